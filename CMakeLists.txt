@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(warptune VERSION 0.1.0 LANGUAGES CXX)
+
+option(WARPTUNE_TESTS "Build the tests" OFF)
+option(WARPTUNE_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(deploy/cmake/dependencies.cmake)
+include(deploy/cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(kernels)
+add_subdirectory(client)
+add_subdirectory(tuner)
+add_subdirectory(server)
+add_subdirectory(examples)
+
+if(WARPTUNE_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

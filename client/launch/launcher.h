@@ -1,0 +1,50 @@
+// Runs a Launch. Users' programs and the tuner both come through here, so what was timed is what is served.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "warptune/v1/launch.pb.h"
+
+namespace warptune::launch {
+
+/// What this process can run. It starts no CUDA, and with `libraries` false it opens none of them.
+v1::Capabilities capabilities(bool libraries);
+
+/// Gives the image of the cubin with a key.
+using CubinFetcher = std::function<std::string(const std::string& key)>;
+
+/// What one call binds to a Launch.
+struct Arguments {
+  std::span<void* const> tensors;   ///< The first element of each, in the order of Launch.tensors.
+  std::span<const double> scalars;  ///< In the order of Launch.scalars.
+  void* stream = nullptr;           ///< A CUstream.
+  void* workspace = nullptr;        ///< Null for the launcher's own. Aligned to 256 bytes.
+  size_t workspace_bytes = 0;
+};
+
+class Launcher {
+ public:
+  /// Fetches the cubins and starts no CUDA. Throws kFailedPrecondition for a Launch of a higher level.
+  Launcher(v1::Launch launch, const CubinFetcher& fetch);
+  ~Launcher();
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+
+  /// Queues the steps on the stream, without synchronizing. It may be captured in a graph, which may outlive this
+  /// object, and it may be called from many threads. It runs on the GPU that holds the output.
+  /// Throws kInvalidArgument for a pointer that is null, not aligned as the signature says, or overlaps the output, and
+  /// for too small a workspace. Shapes, strides and types are the caller's to check.
+  void run(const Arguments& arguments) const;
+
+  [[nodiscard]] const v1::Launch& launch() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace warptune::launch

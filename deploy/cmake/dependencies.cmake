@@ -1,0 +1,30 @@
+# Finds what warptune is built from. deploy/setup.sh installs all of it.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(SQLite3 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# Only CUDA's headers are needed here: its libraries are opened at run time.
+find_path(WARPTUNE_CUDA_INCLUDE nvrtc.h REQUIRED
+  HINTS ${PROJECT_SOURCE_DIR}/.deps/cuda $ENV{CUDA_HOME} /usr/local/cuda PATH_SUFFIXES include)
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${WARPTUNE_CUDA_INCLUDE})
+target_link_libraries(cuda_headers INTERFACE ${CMAKE_DL_LIBS})
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+add_link_options(LINKER:--as-needed)

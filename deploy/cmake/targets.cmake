@@ -1,0 +1,31 @@
+# The few kinds of target that warptune is made of.
+
+add_library(warptune_options INTERFACE)
+target_include_directories(warptune_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(warptune_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
+  $<$<BOOL:${WARPTUNE_WERROR}>:-Werror>)
+target_link_libraries(warptune_options INTERFACE fmt::fmt Threads::Threads)
+
+# warptune_library(NAME SOURCES ... USES ...): the static library warptune_NAME.
+function(warptune_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
+  add_library(warptune_${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(warptune_${name} PUBLIC warptune_options ${ARG_USES})
+endfunction()
+
+# warptune_embed(TARGET FUNCTION FILES...): compiles files into TARGET. It defines
+# `std::span<const EmbeddedFile> warptune::FUNCTION()`, which names each file by its path from the project's root.
+function(warptune_embed target function)
+  set(files "")
+  foreach(file ${ARGN})
+    cmake_path(ABSOLUTE_PATH file)
+    list(APPEND files ${file})
+  endforeach()
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${function}.cc)
+  set(script ${PROJECT_SOURCE_DIR}/deploy/cmake/embed.cmake)
+  add_custom_command(OUTPUT ${output} DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFUNCTION=${function} "-DFILES=${files}" -DOUTPUT=${output}
+            -P ${script})
+  target_sources(${target} PRIVATE ${output})
+  set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

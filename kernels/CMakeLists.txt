@@ -1,0 +1,5 @@
+add_subdirectory(support)
+add_subdirectory(expr)
+add_subdirectory(problem)
+add_subdirectory(jit)
+add_subdirectory(catalog)

@@ -1,0 +1,43 @@
+// All the kernel families behind one door: Problem -> candidates -> Launch. Thread-safe, and needs no GPU.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/catalog/plan.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::kernels {
+
+/// The own kernels that fit, best predicted first, with their fine-tuning parameters at their defaults.
+/// Never empty: throws kFailedPrecondition with each family's reason if none fits.
+std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device);
+
+/// The first `count` candidates that differ in their compiled code, with at most `variants` of each.
+std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
+                                              int variants);
+
+/// The candidates that differ from `candidate` by a step in one parameter.
+std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
+                                      const v1::Candidate& candidate);
+
+/// The own kernel that `config` ("key=value,...") describes, with its prediction. Keys that it leaves out take the
+/// best-predicted values that fit. The family is `family`, else a "family" key, else the first that fits.
+/// Throws kInvalidArgument, naming the key or the constraint, if there is no such kernel for this problem.
+v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
+                       std::string_view config);
+
+/// For an own kernel or a library. Throws kInvalidArgument if the candidate does not fit the problem.
+Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate);
+
+bool is_library(std::string_view family);
+
+/// The hash of today's source of the candidate's family, or the candidate's library version.
+/// Empty for a family that does not exist.
+std::string revision_of(const v1::Candidate& candidate);
+
+/// Equal for equal launches.
+std::string digest_of(const v1::Launch& launch);
+
+}  // namespace warptune::kernels

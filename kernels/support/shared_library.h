@@ -1,0 +1,29 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace warptune {
+
+/// One of NVIDIA's libraries, opened at run time and never closed.
+class SharedLibrary {
+ public:
+  /// Opens the first of `names` that is loaded already or can be found where CUDA is installed.
+  /// Throws kFailedPrecondition with `what` ("the NVIDIA driver") and `remedy` if there is none.
+  SharedLibrary(std::initializer_list<std::string_view> names, std::string_view what, std::string_view remedy);
+
+  /// Throws kFailedPrecondition if the library is too old to have the symbol.
+  template <class Function>
+  Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(symbol(name));
+  }
+
+ private:
+  void* symbol(const char* name) const;
+
+  void* handle_ = nullptr;
+  std::string what_;
+};
+
+}  // namespace warptune

@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# warptune_test(NAME SOURCES ... USES ...): the GoogleTest program test/bin/NAME_test.
+function(warptune_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
+  add_executable(${name}_test ${ARG_SOURCES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE warptune_options GTest::gmock GTest::gtest_main ${ARG_USES})
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+foreach(folder kernels/support kernels/expr kernels/problem kernels/jit kernels/catalog client client/launch
+    tuner/search tuner/worker tuner/replay server gpu)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,62 @@
+// The seam between a search and whatever checks and times its candidates: a GPU, a worker process or a recording.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kernels/jit/compiler.h"
+#include "warptune/v1/launch.pb.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::tuner {
+
+/// A candidate that is ready to run.
+struct Entrant {
+  v1::Candidate candidate;
+  v1::Launch launch;
+  std::map<std::string, std::shared_ptr<const jit::Cubin>> cubins;  ///< By key.
+};
+
+/// What tells the candidates of one problem apart.
+inline std::string identity_of(const v1::Candidate& candidate) { return candidate.family() + ' ' + candidate.config(); }
+
+/// A fault of the candidate, which costs that candidate only. Whatever else a Bench throws is an Error, and ends the job.
+class CandidateFailure : public std::runtime_error {
+ public:
+  CandidateFailure(v1::Failure::Kind kind, const std::string& reason) : std::runtime_error(reason), kind_(kind) {}
+
+  [[nodiscard]] v1::Failure::Kind kind() const noexcept { return kind_; }
+
+ private:
+  v1::Failure::Kind kind_;
+};
+
+/// The candidates that a bench itself brings to a problem.
+struct Offer {
+  std::vector<v1::Candidate> candidates;  ///< A GPU brings the libraries'. A recording brings all that it holds.
+  bool closed = false;                    ///< No others can be measured.
+};
+
+/// For one thread at a time.
+class Bench {
+ public:
+  virtual ~Bench() = default;
+
+  [[nodiscard]] virtual const v1::Device& device() const = 0;
+
+  /// Starts on a problem, and forgets the one before. Throws kResourceExhausted if it does not fit in memory.
+  virtual Offer open(const v1::Problem& problem) = 0;
+
+  /// Returns if the entrant computes the open problem correctly, and throws CandidateFailure if not.
+  virtual void check(const Entrant& entrant) = 0;
+
+  /// One sample of the time of one launch, in microseconds, of an entrant that passed. May throw CandidateFailure.
+  virtual double sample(const Entrant& entrant) = 0;
+
+  virtual v1::Conditions conditions() = 0;
+};
+
+}  // namespace warptune::tuner

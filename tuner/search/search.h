@@ -1,0 +1,59 @@
+// Finds the fastest correct candidate for one problem on one bench.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string_view>
+#include <vector>
+
+#include "kernels/jit/compiler.h"
+#include "tuner/measure/bench.h"
+
+namespace warptune::tuner {
+
+enum class Strategy {
+  kGuided,      ///< The cost model's best, then steps from the fastest so far until none gains.
+  kExhaustive,  ///< Every candidate in predicted order, as far as the budget goes, then the same steps.
+};
+
+/// Empty means the default. Throws kInvalidArgument.
+Strategy parse_strategy(std::string_view name);
+
+struct SearchProgress {
+  int tried = 0;
+  int planned = 0;
+  std::optional<double> best_us;
+};
+
+struct SearchOptions {
+  /// No new candidate is tried after this, once one has passed. The race of those that were tried still runs.
+  std::chrono::duration<double> budget{30};
+  Strategy strategy = Strategy::kGuided;
+  /// Tried first, if they fit: earlier winners, say.
+  std::vector<v1::Candidate> hints;
+  /// To bench: the only own kernel to try.
+  std::optional<v1::Candidate> only;
+  /// Acts as the end of the budget, except that it does not wait for a candidate to pass.
+  std::stop_token stop;
+  std::function<void(const SearchProgress&)> on_progress;
+};
+
+struct SearchOutcome {
+  v1::Result result;  ///< Has neither `own` nor `library` if nothing passed.
+  std::vector<v1::Trial> trials;
+};
+
+/// Throws what the bench and the catalog throw, except for a candidate's own failure, which becomes a trial.
+SearchOutcome search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler);
+
+/// Asks for the cubins that a search of `problem` will start with, and returns without waiting for them.
+void compile_ahead(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
+                   const std::stop_token& stop);
+
+/// Compiles the `count` best-predicted candidates and runs none. Each trial has its resources or a compile failure.
+std::vector<v1::Trial> compile_only(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
+                                    int count);
+
+}  // namespace warptune::tuner

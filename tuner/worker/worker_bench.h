@@ -1,0 +1,26 @@
+// The server's side of warptune-worker: CUDA is used only in other processes.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "tuner/measure/gpu_bench.h"
+
+namespace warptune::tuner {
+
+struct WorkerOptions {
+  std::filesystem::path program;      ///< warptune-worker.
+  std::filesystem::path cache_dir;    ///< The cubin cache.
+  std::chrono::milliseconds deadline{10'000};  ///< For one check or sample. It grows with the problem.
+};
+
+/// list_gpus(), in a process that ends at once.
+std::vector<Gpu> probe_gpus(const WorkerOptions& options);
+
+/// A bench in a worker process, which starts now and ends with this object. A crash or a missed deadline is thrown as
+/// a CandidateFailure, and the next call goes on in a new process.
+std::unique_ptr<Bench> make_worker_bench(const WorkerOptions& options, const Gpu& gpu);
+
+}  // namespace warptune::tuner
