@@ -31,7 +31,8 @@ const std::string& compiler_version();
 /// The hash of the source, the options and the compiler's version.
 std::string key_of(const Source& source);
 
-/// Compiles here and now, with no cache. Safe on many threads at once. A mistake in the source is a defect, not a throw.
+/// Compiles here and now, with no cache. Safe on many threads at once. A mistake in the source is a defect, not a
+/// throw.
 Cubin compile(const Source& source);
 
 enum class Urgency {

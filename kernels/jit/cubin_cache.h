@@ -15,6 +15,8 @@ class CubinCache {
 
   /// Null if the entry is absent or damaged, or `key` is not a key.
   [[nodiscard]] std::shared_ptr<const Cubin> find(std::string_view key) const;
+
+  /// Makes the folder if need be. Throws kFailedPrecondition if it cannot be written, or kResourceExhausted if full.
   void store(const Cubin& cubin) const;
 
  private:

@@ -1,0 +1,7 @@
+warptune_library(support SOURCES cuda_folders.cc hash.cc paths.cc shared_library.cc USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
+
+# For warptune/error.h alone: nothing here waits for the generated messages.
+target_include_directories(warptune_support PUBLIC ${PROJECT_SOURCE_DIR}/proto)
+
+cmake_path(GET WARPTUNE_CUDA_INCLUDE PARENT_PATH cuda_root)
+target_compile_definitions(warptune_support PRIVATE WARPTUNE_BUILD_CUDA="${cuda_root}")

@@ -10,6 +10,7 @@ namespace warptune {
 class SharedLibrary {
  public:
   /// Opens the first of `names` that is loaded already or can be found where CUDA is installed.
+  /// WARPTUNE_CUDA is searched first, then the loader's path, then the usual places. A stub is never taken.
   /// Throws kFailedPrecondition with `what` ("the NVIDIA driver") and `remedy` if there is none.
   SharedLibrary(std::initializer_list<std::string_view> names, std::string_view what, std::string_view remedy);
 
@@ -18,6 +19,9 @@ class SharedLibrary {
   Function* function(const char* name) const {
     return reinterpret_cast<Function*>(symbol(name));
   }
+
+  /// The file that was opened.
+  [[nodiscard]] std::string file() const;
 
  private:
   void* symbol(const char* name) const;

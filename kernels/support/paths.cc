@@ -1,0 +1,113 @@
+#include "kernels/support/paths.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <vector>
+
+#include "kernels/support/environment.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/hash.h"
+
+namespace warptune {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path home_folder(std::string_view remedy) {
+  if (const std::string home = environment_variable("HOME"); !home.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> strings{};
+  getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
+  if (found == nullptr) fail(Code::kFailedPrecondition, "this user has no home folder; set HOME or {}", remedy);
+  return entry.pw_dir;
+}
+
+/// The XDG specification has a relative path in its variables ignored.
+fs::path xdg_folder(const char* variable, std::string_view under_home) {
+  const fs::path folder = environment_variable(variable);
+  return (folder.is_absolute() ? folder : home_folder(variable) / under_home) / "warptune";
+}
+
+/// Also follows a link to a file that does not exist yet, so that the answer is the same once it does.
+fs::path resolve_links(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::absolute(path, error);
+  while (!error) {
+    resolved = fs::weakly_canonical(resolved, error);  // A cycle of links fails here.
+    if (error) break;
+    std::error_code not_a_link;
+    const fs::path target = fs::read_symlink(resolved, not_a_link);
+    if (not_a_link) return resolved;
+    resolved = resolved.parent_path() / target;
+  }
+  fail(Code::kInvalidArgument, "cannot use {} as the database: {}; choose another with --db", path.string(),
+       error.message());
+}
+
+/// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's login shell, cron jobs and services.
+fs::path private_folder() {
+  const std::string folder = fmt::format("/tmp/warptune-{}", geteuid());
+  struct stat status{};
+  if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0) {
+    fail(Code::kFailedPrecondition, "cannot make {}: {}; make /tmp writable", folder,
+         std::generic_category().message(errno));
+  }
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    fail(Code::kFailedPrecondition, "{} is not a folder that only this user can enter; remove it", folder);
+  }
+  return folder;
+}
+
+/// The shared library that holds this code. Empty if the program itself does.
+fs::path this_library() {
+  Dl_info info{};
+  link_map* map = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(&this_library), &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) {
+    return {};
+  }
+  return map->l_name;
+}
+
+}  // namespace
+
+fs::path database_path(std::string_view flag) {
+  fs::path path = flag.empty() ? environment_variable("WARPTUNE_DB") : std::string(flag);
+  if (path.empty()) path = xdg_folder("XDG_DATA_HOME", ".local/share") / "results.db";
+  return resolve_links(path);
+}
+
+fs::path cache_path() {
+  const std::string chosen = environment_variable("WARPTUNE_CACHE");
+  return fs::absolute(chosen.empty() ? xdg_folder("XDG_CACHE_HOME", ".cache") : fs::path(chosen));
+}
+
+fs::path lock_path(const fs::path& database) { return database.string() + ".lock"; }
+
+fs::path socket_path(const fs::path& database) {
+  return private_folder() / (sha256(database.string()).substr(0, 32) + ".sock");
+}
+
+fs::path program_path(std::string_view name) {
+  std::error_code ignored;
+  std::vector<fs::path> folders;
+  // The library's own programs come first: those beside an interpreter may be of another release.
+  if (const fs::path library = this_library(); !library.empty()) {
+    folders.push_back(fs::canonical(library, ignored).parent_path().parent_path() / "bin");
+  }
+  folders.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path());
+  for (const fs::path& folder : folders) {
+    if (folder.is_absolute() && access((folder / name).c_str(), X_OK) == 0) return folder / name;
+  }
+  fail(Code::kFailedPrecondition, "{} is missing from {}; build or install all of warptune", name,
+       folders.front().string());
+}
+
+}  // namespace warptune
