@@ -4,8 +4,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+namespace warptune::v1 {
+class Expr;
+}
 
 namespace warptune::expr {
+
+enum class Op : uint8_t;
 
 /// An expression over named integers, prepared to be evaluated millions of times: a search space's constraint.
 class IntegerProgram {
@@ -17,7 +24,26 @@ class IntegerProgram {
   [[nodiscard]] int64_t evaluate(std::span<const int64_t> values) const;
 
   /// The highest index of a variable that it reads, or -1.
-  [[nodiscard]] int last_variable() const;
+  [[nodiscard]] int last_variable() const { return last_variable_; }
+
+ private:
+  /// A literal, or the index of a variable or of a slot.
+  struct Operand {
+    enum class Kind : uint8_t { kLiteral, kVariable, kSlot };
+    Kind kind = Kind::kLiteral;
+    int64_t value = 0;
+  };
+
+  struct Instruction {
+    Op op;
+    Operand x, y, z;
+  };
+
+  Operand compile(const v1::Expr& expr, std::span<const std::string> variables);
+
+  std::vector<Instruction> code_;  ///< Instruction i writes slot i.
+  Operand result_;
+  int last_variable_ = -1;
 };
 
 }  // namespace warptune::expr

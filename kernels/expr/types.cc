@@ -1,0 +1,48 @@
+#include "kernels/expr/types.h"
+
+#include <algorithm>
+
+#include "kernels/expr/functions.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::expr {
+
+v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
+  if (leaf.has_integer()) return v1::DATA_TYPE_I64;
+  if (leaf.has_real()) return v1::DATA_TYPE_F64;
+  if (leaf.has_element()) {
+    for (const v1::Tensor& tensor : problem.tensors()) {
+      if (tensor.name() == leaf.element().tensor()) return tensor.dtype();
+    }
+    fail(Code::kInternal, "the epilogue reads '{}', which is not a tensor of the problem", leaf.element().tensor());
+  }
+  if (leaf.name() == "acc") {
+    const v1::DataType operand = problem.tensors(0).dtype();
+    if (operand == v1::DATA_TYPE_I8) return v1::DATA_TYPE_I32;
+    return operand == v1::DATA_TYPE_F64 ? operand : v1::DATA_TYPE_F32;
+  }
+  const auto& scalars = problem.scalars();
+  return std::find(scalars.begin(), scalars.end(), leaf.name()) != scalars.end() ? v1::DATA_TYPE_F64
+                                                                                 : v1::DATA_TYPE_I32;
+}
+
+bool is_integer(const v1::Expr& expr, const v1::Problem& problem) {
+  if (!expr.has_call()) {
+    const v1::DataType type = leaf_dtype(expr, problem);
+    return type == v1::DATA_TYPE_I8 || type == v1::DATA_TYPE_I32 || type == v1::DATA_TYPE_I64;
+  }
+  const Function& function = function_of(expr.call());
+  const auto& arguments = expr.call().arguments();
+  if (function.precedence <= Precedence::kComparison) return true;
+  if (function.op == Op::kDivide || function.op == Op::kRealFunction) return false;
+  if (function.op == Op::kPower && !(arguments[1].has_integer() && arguments[1].integer() >= 0)) return false;
+  return std::all_of(arguments.begin() + (function.op == Op::kWhere ? 1 : 0), arguments.end(),
+                     [&](const v1::Expr& argument) { return is_integer(argument, problem); });
+}
+
+bool computes_in_f64(const v1::Problem& problem) {
+  return std::any_of(problem.tensors().begin(), problem.tensors().end(),
+                     [](const v1::Tensor& tensor) { return tensor.dtype() == v1::DATA_TYPE_F64; });
+}
+
+}  // namespace warptune::expr

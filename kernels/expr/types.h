@@ -1,0 +1,17 @@
+// The type of an epilogue's value. These take a normalized problem.
+#pragma once
+
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::expr {
+
+/// Whether `expr`, the problem's epilogue or a part of it, is an exact integer rather than a float.
+bool is_integer(const v1::Expr& expr, const v1::Problem& problem);
+
+/// Whether the epilogue's floats are f64 rather than f32.
+bool computes_in_f64(const v1::Problem& problem);
+
+/// The type of a leaf as it is stored: acc is i32 or a float, a coordinate is i32, and a scalar is f64.
+v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem);
+
+}  // namespace warptune::expr

@@ -1,0 +1,18 @@
+// Text as editors save it, turned into the plain UTF-8 that the parsers read.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace warptune {
+
+bool is_utf8(std::string_view bytes);
+
+/// Reads UTF-8 with or without a BOM, UTF-16 with one, and failing those Windows-1252.
+/// Throws kInvalidArgument for bytes that are not text.
+std::string to_utf8(std::string_view bytes);
+
+/// Undoes what word processors and web pages do to a line: curly quotes, odd spaces, and dashes for minus signs.
+std::string plain_punctuation(std::string_view text);
+
+}  // namespace warptune

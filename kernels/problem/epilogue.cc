@@ -1,0 +1,174 @@
+#include "kernels/problem/epilogue.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "kernels/expr/expr.h"
+#include "kernels/expr/functions.h"
+#include "kernels/expr/lexer.h"
+#include "kernels/expr/spelling.h"
+#include "kernels/problem/layout.h"
+#include "kernels/problem/operation.h"
+#include "kernels/problem/problem.h"
+#include "kernels/problem/words.h"
+#include "kernels/support/fail.h"
+
+namespace warptune {
+namespace {
+
+template <class Names>
+bool has_name(const Names& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool is_indexed_by(const v1::Expr::Element& element, const std::vector<std::string>& coordinates) {
+  return std::equal(element.coordinates().begin(), element.coordinates().end(), coordinates.begin(), coordinates.end());
+}
+
+/// Checks the leaves of one epilogue as they are read, and turns bare tensors into elements.
+class LeafResolver {
+ public:
+  LeafResolver(const v1::Problem& problem, const std::vector<std::string>& listed_scalars)
+      : problem_(problem), coordinates_(coordinates_of(problem)), listed_scalars_(listed_scalars) {
+    for (const std::string& name : listed_scalars) {
+      if (!expr::is_name(name)) {
+        fail(Code::kInvalidArgument, "'{}' cannot name a scalar; write names only, as in scalars=low,high", name);
+      }
+      check_free(name);
+    }
+  }
+
+  void resolve(v1::Expr& leaf) {
+    if (leaf.has_name()) {
+      const std::string name = leaf.name();
+      if (name == "acc" || has_name(coordinates_, name)) return;
+      if (is_scalar(name)) return count(scalars_, name, kMaxScalars, "scalars");
+      leaf.mutable_element()->set_tensor(name);
+      for (const std::string& coordinate : coordinates_) leaf.mutable_element()->add_coordinates(coordinate);
+    }
+    const std::string& name = leaf.element().tensor();
+    if (is_scalar(name)) fail(Code::kInvalidArgument, "{} is a scalar and takes no index; remove the brackets", name);
+    check_free(name);
+    const std::vector<int64_t> shape = shape_read_by(leaf.element());
+    const std::vector<int64_t>& first = shapes_.try_emplace(name, shape).first->second;
+    if (first != shape) {
+      fail(Code::kInvalidArgument, "{} has shape [{}] here and [{}] before; give the two tensors different names", name,
+           format_extents(shape), format_extents(first));
+    }
+    if (name == problem_.inplace() && !is_indexed_by(leaf.element(), coordinates_)) {
+      fail(Code::kInvalidArgument, "inplace={0} overwrites {0}, so it can be read only as {0}[{1}]", name,
+           join(coordinates_, ","));
+    }
+    count(elements_, expr::format(leaf), kMaxEpilogueElements, "tensor elements");
+  }
+
+  [[nodiscard]] bool is_scalar(const std::string& name) const {
+    return is_builtin_scalar(name) || has_name(listed_scalars_, name);
+  }
+
+  [[nodiscard]] const std::vector<int64_t>& shape(const std::string& tensor) const { return shapes_.at(tensor); }
+
+ private:
+  static void count(std::set<std::string>& seen, const std::string& item, size_t limit, std::string_view what) {
+    seen.insert(item);
+    if (seen.size() > limit)
+      fail(Code::kInvalidArgument, "an epilogue may use {} different {}; use fewer", limit, what);
+  }
+
+  /// Throws if a tensor or a scalar cannot have this name.
+  void check_free(const std::string& name) const {
+    if (name == output_of(problem_).name()) {
+      fail(Code::kInvalidArgument, "the epilogue cannot read the output {}; read a tensor c and add inplace=c", name);
+    }
+    for (const v1::Tensor& operand : problem_.tensors()) {
+      if (name != operand.name()) continue;
+      fail(Code::kInvalidArgument, "the epilogue cannot read the operand {}; write acc, or use another name", name);
+    }
+    if (lower_case(name) == "acc") fail(Code::kInvalidArgument, "acc is the product; write it bare and in lower case");
+    if (has_name(coordinates_, name)) fail(Code::kInvalidArgument, "{} is a coordinate; use another name", name);
+    if (has_name(operation_of(problem_).reserved_coordinates, name)) fail_for_coordinate(name);
+    if (name == "stream" || name == "workspace") {
+      fail(Code::kInvalidArgument, "{} is an argument of every launch; use another name", name);
+    }
+    for (const expr::Function& function : expr::all_functions()) {
+      if (name != function.name) continue;
+      fail(Code::kInvalidArgument, "{0} is a function; call it, as in {0}(...), or use another name", name);
+    }
+  }
+
+  [[nodiscard]] std::vector<int64_t> shape_read_by(const v1::Expr::Element& element) const {
+    std::vector<int64_t> shape;
+    std::set<std::string> seen;
+    for (const std::string& coordinate : element.coordinates()) {
+      const auto axis = std::find(coordinates_.begin(), coordinates_.end(), coordinate);
+      if (axis == coordinates_.end()) fail_for_coordinate(coordinate);
+      if (!seen.insert(coordinate).second) {
+        fail(Code::kInvalidArgument, "{0} is indexed by {1} twice; for a diagonal write {0}[{1}] and give {0}.strides",
+             element.tensor(), coordinate);
+      }
+      shape.push_back(output_of(problem_).shape(static_cast<int>(axis - coordinates_.begin())));
+    }
+    return shape;
+  }
+
+  [[noreturn]] void fail_for_coordinate(const std::string& name) const {
+    fail(Code::kInvalidArgument, "this problem has no coordinate '{}'; use one of {}", name, join(coordinates_, ", "));
+  }
+
+  const v1::Problem& problem_;
+  std::vector<std::string> coordinates_;
+  std::vector<std::string> listed_scalars_;
+  std::map<std::string, std::vector<int64_t>> shapes_;
+  std::set<std::string> elements_;
+  std::set<std::string> scalars_;
+};
+
+void drop_default_indices(v1::Expr& node, const std::vector<std::string>& coordinates) {
+  if (node.has_call()) {
+    for (v1::Expr& argument : *node.mutable_call()->mutable_arguments()) drop_default_indices(argument, coordinates);
+  } else if (node.has_element() && is_indexed_by(node.element(), coordinates)) {
+    std::string name = node.element().tensor();
+    node.set_name(std::move(name));
+  }
+}
+
+}  // namespace
+
+void read_epilogue(const Fields& fields, v1::Problem& problem) {
+  problem.set_inplace(fields.find("inplace").value_or(""));
+  const std::vector<std::string> listed_scalars = split_list(fields.find("scalars").value_or(""), ",");
+  LeafResolver resolver(problem, listed_scalars);
+  v1::Expr epilogue = expr::parse(fields.find("epilogue").value_or("acc"),
+                                  {.resolve = [&](v1::Expr& leaf) { resolver.resolve(leaf); }});
+
+  // The order comes from the tree and not from the text, where `x if c else y` names them in another.
+  std::vector<std::string> tensors;
+  expr::for_each_leaf(epilogue, [&](const v1::Expr& leaf) {
+    if (leaf.has_element() && !has_name(tensors, leaf.element().tensor())) tensors.push_back(leaf.element().tensor());
+    if (resolver.is_scalar(leaf.name()) && !has_name(problem.scalars(), leaf.name())) problem.add_scalars(leaf.name());
+  });
+  for (const std::string& name : tensors) {
+    v1::Tensor& tensor = *problem.add_tensors();
+    tensor.set_name(name);
+    for (const int64_t extent : resolver.shape(name)) tensor.add_shape(extent);
+  }
+  for (const std::string& name : listed_scalars) {
+    if (has_name(problem.scalars(), name)) continue;
+    fail(Code::kInvalidArgument, "the epilogue does not use the scalar '{}'; remove it from scalars=", name);
+  }
+  if (!problem.inplace().empty() && !has_name(tensors, problem.inplace())) {
+    fail(Code::kInvalidArgument,
+         "inplace={} names no tensor of the epilogue; write, for example, epilogue=\"acc + c\" inplace=c",
+         problem.inplace());
+  }
+  if (epilogue.name() != "acc") *problem.mutable_epilogue() = std::move(epilogue);
+}
+
+std::string format_epilogue(const v1::Problem& problem) {
+  v1::Expr epilogue = problem.epilogue();
+  drop_default_indices(epilogue, coordinates_of(problem));
+  return expr::format(epilogue);
+}
+
+}  // namespace warptune

@@ -1,0 +1,115 @@
+// d[z,i,j] = sum over k of a[z,i,k] * b[z,k,j].
+#include "kernels/expr/spelling.h"
+#include "kernels/problem/dtype.h"
+#include "kernels/problem/operation.h"
+#include "kernels/support/fail.h"
+
+namespace warptune {
+namespace {
+
+int64_t required_gemm_extent(const Fields& fields, std::string_view key) {
+  const std::optional<int64_t> extent = fields.find_extent(key);
+  if (!extent) fail(Code::kInvalidArgument, "{} is missing; a gemm needs m=, n= and k=", key);
+  return *extent;
+}
+
+LayoutWord matrix_layout(const v1::Tensor& matrix, bool column_major) {
+  const int64_t rows = matrix.shape(matrix.shape_size() - 2);
+  const int64_t columns = matrix.shape(matrix.shape_size() - 1);
+  std::vector<int64_t> strides = {column_major ? 1 : columns, column_major ? rows : 1};
+  if (matrix.shape_size() == 3) strides.insert(strides.begin(), rows * columns);
+  return {matrix.name() + (column_major ? "=col" : "=row"), matrix.name(), strides};
+}
+
+std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
+  v1::Gemm& gemm = *problem.mutable_gemm();
+  gemm.set_m(required_gemm_extent(fields, "m"));
+  gemm.set_n(required_gemm_extent(fields, "n"));
+  gemm.set_k(required_gemm_extent(fields, "k"));
+  if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
+
+  std::vector<LayoutWord> layouts;
+  const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
+    v1::Tensor& matrix = *problem.add_tensors();
+    matrix.set_name(name);
+    if (gemm.has_batch()) matrix.add_shape(gemm.batch());
+    matrix.add_shape(rows);
+    matrix.add_shape(columns);
+    const std::optional<std::string> typed = fields.find(name);
+    if (!typed) return;
+    const std::string layout = lower_case(*typed);
+    if (layout != "row" && layout != "col") {
+      fail(Code::kInvalidArgument, "unknown layout '{1}'; write {0}=row, {0}=col or {0}.strides=", name, *typed);
+    }
+    layouts.push_back(matrix_layout(matrix, layout == "col"));
+  };
+  add_matrix("a", gemm.m(), gemm.k());
+  add_matrix("b", gemm.k(), gemm.n());
+  add_matrix("d", gemm.m(), gemm.n());
+  return layouts;
+}
+
+std::vector<std::string> gemm_size_words(const v1::Problem& problem) {
+  const v1::Gemm& gemm = problem.gemm();
+  std::vector<std::string> words = {fmt::format("m={}", gemm.m()), fmt::format("n={}", gemm.n()),
+                                    fmt::format("k={}", gemm.k())};
+  if (gemm.has_batch()) words.insert(words.begin(), fmt::format("batch={}", gemm.batch()));
+  return words;
+}
+
+std::vector<LayoutWord> gemm_layout_words(const v1::Problem& problem) {
+  return {matrix_layout(problem.tensors(0), true), matrix_layout(problem.tensors(1), true),
+          matrix_layout(problem.tensors(2), true)};
+}
+
+void check_gemm_types(const v1::Problem& problem) {
+  const v1::DataType a = problem.tensors(0).dtype();
+  const v1::DataType b = problem.tensors(1).dtype();
+  const auto is_fp8 = [](v1::DataType type) { return type == v1::DATA_TYPE_E4M3 || type == v1::DATA_TYPE_E5M2; };
+  if (a != b && !(is_fp8(a) && is_fp8(b))) {
+    fail(Code::kInvalidArgument, "a is {} and b is {}; give them one type (only e4m3 and e5m2 may mix)", dtype_name(a),
+         dtype_name(b));
+  }
+  if (is_integer(a) && a != v1::DATA_TYPE_I8) {
+    fail(Code::kInvalidArgument, "a gemm cannot multiply {}; make a and b one of f16, bf16, f32, f64, e4m3, e5m2, i8",
+         dtype_name(a));
+  }
+  if (problem.tf32() && a != v1::DATA_TYPE_F32) {
+    fail(Code::kInvalidArgument, "math=tf32 is for f32 operands, and these are {}; remove it", dtype_name(a));
+  }
+}
+
+std::vector<std::string> gemm_coordinates(const v1::Problem& problem) {
+  if (problem.gemm().has_batch()) return {"z", "i", "j"};
+  return {"i", "j"};
+}
+
+double gemm_flops(const v1::Problem& problem) {
+  const v1::Gemm& gemm = problem.gemm();
+  double flops = 2;
+  for (const int64_t extent : {gemm.m(), gemm.n(), gemm.k(), gemm.has_batch() ? gemm.batch() : 1}) {
+    flops *= static_cast<double>(extent);
+  }
+  return flops;
+}
+
+}  // namespace
+
+const Operation& gemm_operation() {
+  static const Operation kGemm = {
+      .name = "gemm",
+      .kind = v1::Problem::kGemm,
+      .keys = {"m", "n", "k", "batch", "a", "b", "d"},
+      .reserved_coordinates = {"z", "i", "j"},
+      .output_index = 2,
+      .read = read_gemm,
+      .size_words = gemm_size_words,
+      .layout_words = gemm_layout_words,
+      .check_types = check_gemm_types,
+      .coordinates = gemm_coordinates,
+      .flops = gemm_flops,
+  };
+  return kGemm;
+}
+
+}  // namespace warptune

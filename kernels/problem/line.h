@@ -1,0 +1,29 @@
+// Between the words of a problem and its message. Every problem, typed ones too, passes through read_words.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/problem/dtype.h"
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune {
+
+inline constexpr int64_t kDefaultWorkspaceBytes = int64_t{128} << 20;
+
+/// The complete, valid problem that a line's words state. Throws kInvalidArgument.
+v1::Problem read_words(const std::vector<std::string>& words);
+
+/// Throws kInvalidArgument unless `label` can be a problem's name.
+std::string checked_label(std::string label);
+
+/// The shortest natural line that reads back as this problem, without its label.
+std::string canonical_line(const v1::Problem& problem);
+
+/// The type of an epilogue's tensor that states none, given the line's `dtype`.
+inline v1::DataType default_epilogue_dtype(v1::DataType dtype) {
+  return dtype_bytes(dtype) == 1 ? v1::DATA_TYPE_F32 : dtype;
+}
+
+}  // namespace warptune

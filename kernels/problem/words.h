@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warptune {
+
+/// Splits a line as a shell does: quotes of either kind and backslashes keep blanks, and a word that starts with `#`
+/// starts a comment. Throws kInvalidArgument.
+std::vector<std::string> split_words(std::string_view line);
+
+/// Splits at each of the `separators`, and trims blanks from the pieces. An empty text has none.
+std::vector<std::string> split_list(std::string_view text, std::string_view separators);
+
+}  // namespace warptune
