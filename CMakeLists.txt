@@ -24,7 +24,16 @@ add_subdirectory(tuner)
 add_subdirectory(server)
 add_subdirectory(examples)
 
+# What a user runs, without the tests.
+warptune_programs_under(${PROJECT_SOURCE_DIR} programs)
+add_custom_target(programs DEPENDS ${programs})
+
+warptune_glue(warptune_proto warptune_service warptune_wire)
+
 if(WARPTUNE_TESTS)
   enable_testing()
   add_subdirectory(test)
+
+  warptune_programs_under(${PROJECT_SOURCE_DIR}/test/gpu gpu_tests)
+  add_custom_target(gpu_tests DEPENDS ${gpu_tests})
 endif()

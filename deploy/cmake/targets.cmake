@@ -5,6 +5,10 @@ target_include_directories(warptune_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(warptune_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers
   $<$<BOOL:${WARPTUNE_WERROR}>:-Werror>)
 target_link_libraries(warptune_options INTERFACE fmt::fmt Threads::Threads)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC takes the files that a unity build includes for headers, where file-local types would be a mistake.
+  target_compile_options(warptune_options INTERFACE -Wno-subobject-linkage)
+endif()
 
 # warptune_library(NAME SOURCES ... USES ...): the static library warptune_NAME.
 function(warptune_library name)
@@ -28,4 +32,33 @@ function(warptune_embed target function)
             -P ${script})
   target_sources(${target} PRIVATE ${output})
   set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# warptune_glue(TARGETS...): code that is slow to optimise and takes no time to run. The presets' quick build, which
+# is a unity build with no build type, leaves it unoptimised.
+function(warptune_glue)
+  if(CMAKE_BUILD_TYPE OR NOT CMAKE_UNITY_BUILD)
+    return()
+  endif()
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endfunction()
+
+# warptune_programs_under(FOLDER RESULT): the programs and shared libraries defined so far in FOLDER and below it.
+function(warptune_programs_under folder result)
+  set(found "")
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY)$")
+      list(APPEND found ${target})
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child ${children})
+    warptune_programs_under(${child} below)
+    list(APPEND found ${below})
+  endforeach()
+  set(${result} ${found} PARENT_SCOPE)
 endfunction()

@@ -1,0 +1,1 @@
+warptune_test(jit SOURCES jit_test.cc USES warptune_jit)

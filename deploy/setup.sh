@@ -1,0 +1,132 @@
+#!/usr/bin/env bash
+# Installs what is missing of all that warptune is built from, and says so. docs/install.md has the list.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.deps/venv
+cuda=$root/.deps/cuda
+
+packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
+  libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev)
+python_tools=()
+cuda_wheels=()
+
+for argument in "$@"; do
+  case $argument in
+    --bundle) packages+=(patchelf) ;;
+    --tests)
+      packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf)
+      python_tools+=(pytest==9.2.0)
+      ;;
+    --lint)
+      packages+=(clang-format-19 clang-tidy-19 shellcheck git)
+      python_tools+=(ruff==0.17.5 mypy==2.4.1)
+      ;;
+    *)
+      echo "usage: deploy/setup.sh [--tests] [--lint] [--bundle]" >&2
+      exit 2
+      ;;
+  esac
+done
+
+say() { echo "setup: $*"; }
+
+die() {
+  say "$*" >&2
+  exit 1
+}
+
+# holds_library ROOT NAME: whether that CUDA installation has libNAME, of CUDA 12 or 13.
+holds_library() {
+  local file
+  for file in "$1"/{lib,lib64,targets/*/lib}/lib"$2".so.1[23]; do
+    [[ -e $file ]] && return
+  done
+  return 1
+}
+
+# Prints the first installation that will do, in the order in which CMake looks.
+find_cuda() {
+  local folder version
+  for folder in "$cuda" ${CUDA_HOME:+"$CUDA_HOME"} /usr/local/cuda; do
+    [[ -f $folder/include/nvrtc.h && -f $folder/include/cuda.h ]] || continue
+    version=$(sed -n 's/^#define CUDA_VERSION \([0-9]*\).*/\1/p' "$folder/include/cuda.h")
+    if ((version >= 12040)) && holds_library "$folder" nvrtc; then
+      echo "$folder"
+      return
+    fi
+  done
+}
+
+loader_knows() { [[ $(PATH=$PATH:/sbin ldconfig -p) =~ $1 ]]; }
+
+has_driver() { [[ -e /proc/driver/nvidia/version || -e /dev/nvidiactl || -e /usr/lib/wsl/lib/libcuda.so.1 ]]; }
+
+choose_cuda_wheels() {
+  local found
+  found=$(find_cuda)
+  if has_driver && ! holds_library "${found:-$cuda}" cublasLt && ! loader_knows 'libcublasLt\.so\.1[23]'; then
+    cuda_wheels+=(nvidia-cublas==13.1.0.3)
+    # The programs look in the CUDA that they were built with, so that must be the one with cuBLASLt.
+    [[ $found == "$cuda" ]] || found=
+  fi
+  [[ $found ]] || cuda_wheels+=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "this system has no apt; going on as if it had its own forms of: ${packages[*]}"
+    return
+  fi
+  local package installed missing=() as_root=()
+  installed=$(dpkg-query -W -f '${db:Status-Status}=${Package} ' "${packages[@]}" 2>/dev/null || true)
+  for package in "${packages[@]}"; do
+    [[ " $installed" == *" installed=$package "* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing with apt: ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+    apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update || say "apt could not update all of its lists; trying with those that it has"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "apt failed; to see why, run: ${as_root[*]} apt-get install ${missing[*]}"
+}
+
+pip_install() {
+  if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+    # The system's Python is the one that python3-venv completes.
+    "$(PATH=/usr/bin:$PATH command -v python3)" -m venv --clear "$venv"
+  fi
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_cuda_wheels() {
+  ((${#cuda_wheels[@]})) || return 0
+  say "installing NVIDIA's wheels into .deps/cuda: ${cuda_wheels[*]}"
+  local unpacked=$root/.deps/unpacked
+  rm -rf "$unpacked"
+  pip_install --no-deps --only-binary :all: --target "$unpacked" "${cuda_wheels[@]}"
+  mkdir -p "$cuda"
+  cp -alf "$unpacked"/nvidia/cu13/{include,lib} "$cuda"
+  rm -rf "$unpacked"
+}
+
+install_python_tools() {
+  local tool missing=()
+  for tool in "${python_tools[@]}"; do
+    compgen -G "$venv/lib/python3*/site-packages/${tool/==/-}.dist-info" >/dev/null || missing+=("$tool")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing with pip into .deps/venv: ${missing[*]}"
+  pip_install "${missing[@]}"
+}
+
+choose_cuda_wheels
+if ((${#cuda_wheels[@]} + ${#python_tools[@]})); then packages+=(python3 python3-venv); fi
+install_packages
+install_cuda_wheels
+install_python_tools
