@@ -1,0 +1,95 @@
+#include "tuner/worker/channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+namespace warptune::tuner {
+
+Channel::~Channel() { close(socket_); }
+
+Channel::Outcome Channel::send(const google::protobuf::MessageLite& message, Deadline deadline) const {
+  std::string frame(sizeof(uint32_t), '\0');
+  message.AppendToString(&frame);
+  const auto size = static_cast<uint32_t>(frame.size() - sizeof(uint32_t));
+  std::memcpy(frame.data(), &size, sizeof(size));
+
+  for (std::string_view rest = frame; !rest.empty();) {
+    const ssize_t sent = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent >= 0) {
+      rest.remove_prefix(sent);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      return Outcome::kClosed;
+    } else if (!wait_for(POLLOUT, deadline)) {
+      return Outcome::kLate;
+    }
+  }
+  return Outcome::kDone;
+}
+
+Channel::Outcome Channel::receive(google::protobuf::MessageLite& message, Deadline deadline) const {
+  uint32_t size = 0;
+  Outcome outcome = read_exactly(reinterpret_cast<char*>(&size), sizeof(size), deadline);
+  if (outcome != Outcome::kDone) return outcome;
+  if (size > INT_MAX) return Outcome::kClosed;
+  std::string bytes(size, '\0');
+  outcome = read_exactly(bytes.data(), size, deadline);
+  if (outcome != Outcome::kDone) return outcome;
+  return message.ParseFromString(bytes) ? Outcome::kDone : Outcome::kClosed;
+}
+
+bool Channel::closes_by(Deadline deadline) const { return wait_for(POLLRDHUP, deadline); }
+
+void Channel::hang_up() const { shutdown(socket_, SHUT_RDWR); }
+
+bool Channel::wait_for(int events, Deadline deadline) const {
+  // The socket is asked once more after the deadline, so that time which this process lost is not blamed on its peer.
+  while (true) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()).count();
+    pollfd watched{.fd = socket_, .events = static_cast<int16_t>(events)};
+    const int ready = poll(&watched, 1, static_cast<int>(std::clamp<int64_t>(left, 0, INT_MAX)));
+    if (ready > 0) return true;
+    if (ready == 0 && left <= 0) return false;
+  }
+}
+
+Channel::Outcome Channel::read_exactly(char* bytes, size_t size, Deadline deadline) const {
+  for (size_t done = 0; done < size;) {
+    const ssize_t received = recv(socket_, bytes + done, size - done, MSG_DONTWAIT);
+    if (received > 0) {
+      done += received;
+    } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {
+      return Outcome::kClosed;
+    } else if (!wait_for(POLLIN, deadline)) {
+      return Outcome::kLate;
+    }
+  }
+  return Outcome::kDone;
+}
+
+wire::Cubin to_wire(const jit::Cubin& cubin) {
+  wire::Cubin message;
+  message.set_key(cubin.key);
+  message.set_image(cubin.image);
+  message.set_log(cubin.log);
+  message.set_registers(cubin.registers);
+  message.set_spill_bytes(cubin.spill_bytes);
+  message.set_defect(cubin.defect);
+  return message;
+}
+
+jit::Cubin from_wire(const wire::Cubin& cubin) {
+  return {.key = cubin.key(),
+          .image = cubin.image(),
+          .log = cubin.log(),
+          .registers = cubin.registers(),
+          .spill_bytes = cubin.spill_bytes(),
+          .defect = cubin.defect()};
+}
+
+}  // namespace warptune::tuner

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+
+#include "kernels/jit/compiler.h"
+#include "worker.pb.h"
+
+namespace warptune::tuner {
+
+/// A worker finds its end of the channel here.
+inline constexpr int kWorkerSocket = 3;
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// Messages over a stream socket, each behind its length. It raises no SIGPIPE.
+class Channel {
+ public:
+  /// After anything but kDone, the channel is of no more use.
+  enum class Outcome { kDone, kClosed, kLate };
+
+  /// Takes ownership.
+  explicit Channel(int socket) : socket_(socket) {}
+  ~Channel();
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  [[nodiscard]] Outcome send(const google::protobuf::MessageLite& message, Deadline deadline = Deadline::max()) const;
+  [[nodiscard]] Outcome receive(google::protobuf::MessageLite& message, Deadline deadline = Deadline::max()) const;
+
+  /// Whether either end has hung up by the deadline. Safe beside a send or a receive on another thread.
+  [[nodiscard]] bool closes_by(Deadline deadline) const;
+
+  /// Ends a send or a receive on another thread, and all later ones, with kClosed.
+  void hang_up() const;
+
+ private:
+  [[nodiscard]] bool wait_for(int events, Deadline deadline) const;
+  [[nodiscard]] Outcome read_exactly(char* bytes, size_t size, Deadline deadline) const;
+
+  int socket_;
+};
+
+wire::Cubin to_wire(const jit::Cubin& cubin);
+jit::Cubin from_wire(const wire::Cubin& cubin);
+
+}  // namespace warptune::tuner

@@ -1,0 +1,255 @@
+#include "tuner/worker/compile_pool.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "kernels/jit/cubin_cache.h"
+#include "tuner/worker/worker_process.h"
+
+namespace warptune::tuner {
+namespace {
+
+using CubinPointer = std::shared_ptr<const jit::Cubin>;
+
+constexpr size_t kRecentCubins = 1024;
+constexpr size_t kLeastLookupProcesses = 8;
+constexpr std::chrono::milliseconds kTidyPeriod{20};
+
+jit::PendingCubin ready_cubin(CubinPointer cubin) {
+  std::promise<CubinPointer> promise;
+  promise.set_value(std::move(cubin));
+  return promise.get_future().share();
+}
+
+std::exception_ptr compile_cancelled() {
+  return std::make_exception_ptr(Error(Code::kCancelled, "the compile was cancelled"));
+}
+
+class CompilePool final : public jit::Compiler {
+ public:
+  CompilePool(const WorkerOptions& options, size_t processes)
+      : options_(options),
+        cache_(options.cache_dir),
+        ahead_{.role = "compile-ahead", .limit = processes},
+        lookups_{.role = "compile", .limit = std::max(processes, kLeastLookupProcesses)},
+        janitor_([this] { tidy(); }) {}
+
+  ~CompilePool() override {
+    ending_.request_stop();
+    janitor_.join();
+    for (Lane* lane : {&ahead_, &lookups_}) {
+      for (std::thread& runner : lane->runners) runner.join();
+    }
+    for (auto& [key, task] : tasks_) task.promise.set_exception(compile_cancelled());
+  }
+
+  jit::PendingCubin request(const jit::Source& source, jit::Urgency urgency, std::stop_token stop) override {
+    const std::string key = jit::key_of(source);
+    // A lookup's client will fetch the cubin from the disk, so for a lookup only the disk counts.
+    CubinPointer cubin = urgency == jit::Urgency::kLookup ? nullptr : recall(key);
+    if (!cubin) cubin = cache_.find(key);
+
+    const std::lock_guard lock(mutex_);
+    if (cubin) {
+      remember(cubin);
+      return ready_cubin(cubin);
+    }
+    Task& task = tasks_.try_emplace(key, key, source).first->second;
+    if (std::ranges::find(task.askers, stop) == task.askers.end()) task.askers.push_back(std::move(stop));
+    if (!task.started && (task.queue == nullptr || urgency > task.urgency)) enqueue(task, urgency);
+    return task.pending;
+  }
+
+ private:
+  struct Task;
+  using Queue = std::list<Task*>;
+
+  struct Task {
+    Task(std::string key, jit::Source source) : key(std::move(key)), source(std::move(source)) {}
+
+    [[nodiscard]] bool abandoned() const { return std::ranges::all_of(askers, &std::stop_token::stop_requested); }
+
+    const std::string key;
+    const jit::Source source;
+    std::promise<CubinPointer> promise;
+    const jit::PendingCubin pending = promise.get_future().share();
+    std::vector<std::stop_token> askers;
+    jit::Urgency urgency = jit::Urgency::kAhead;
+    Queue* queue = nullptr;
+    Queue::iterator place;
+    bool started = false;
+  };
+
+  struct IdleProcess {
+    std::unique_ptr<WorkerProcess> process;
+    Deadline expiry;
+  };
+
+  /// Lookups have processes of their own, which no job fills and which are not niced.
+  struct Lane {
+    const char* role;
+    size_t limit;
+    Queue urgent;
+    Queue later;
+    size_t busy = 0;
+    std::deque<IdleProcess> idle;  ///< The longest idle is first.
+    std::vector<std::thread> runners;
+
+    [[nodiscard]] size_t queued() const { return urgent.size() + later.size(); }
+  };
+
+  CubinPointer recall(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = recent_.find(key);
+    return found != recent_.end() ? found->second : nullptr;
+  }
+
+  /// Needs the lock.
+  void remember(const CubinPointer& cubin) {
+    if (recent_.emplace(cubin->key, cubin).second) recent_order_.push_back(cubin->key);
+    if (recent_order_.size() <= kRecentCubins) return;
+    recent_.erase(recent_order_.front());
+    recent_order_.pop_front();
+  }
+
+  /// Needs the lock.
+  void enqueue(Task& task, jit::Urgency urgency) {
+    Lane& lane = urgency == jit::Urgency::kLookup ? lookups_ : ahead_;
+    if (task.queue != nullptr) task.queue->erase(task.place);
+    task.urgency = urgency;
+    task.queue = urgency == jit::Urgency::kAhead ? &lane.later : &lane.urgent;
+    task.place = task.queue->insert(task.queue->end(), &task);
+    if (lane.runners.size() < std::min(lane.limit, lane.busy + lane.queued())) {
+      lane.runners.emplace_back([this, &lane] { run(lane); });
+    }
+    changed_.notify_all();
+  }
+
+  /// Needs the lock, and a task that has not started.
+  void drop(Task& task) {
+    task.queue->erase(task.place);
+    task.promise.set_exception(compile_cancelled());
+    tasks_.erase(tasks_.find(task.key));
+  }
+
+  void run(Lane& lane) {
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, ending_.get_token(), [&] { return lane.queued() > 0; }) && !ending_.stop_requested()) {
+      Task& task = *(lane.urgent.empty() ? lane.later : lane.urgent).front();
+      if (task.abandoned()) {
+        drop(task);
+        continue;
+      }
+      task.queue->erase(task.place);
+      task.started = true;
+      ++lane.busy;
+      std::unique_ptr<WorkerProcess> process;
+      if (!lane.idle.empty()) {
+        process = std::move(lane.idle.back().process);
+        lane.idle.pop_back();
+      }
+
+      lock.unlock();
+      CubinPointer cubin;
+      std::exception_ptr error;
+      try {
+        cubin = produce(task, lane.role, process);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      lock.lock();
+
+      if (ending_.stop_requested()) return;
+      --lane.busy;
+      if (process) lane.idle.push_back({std::move(process), std::chrono::steady_clock::now() + options_.compiler_idle});
+      if (cubin) {
+        task.promise.set_value(cubin);
+      } else {
+        task.promise.set_exception(error);
+      }
+      tasks_.erase(tasks_.find(task.key));
+      changed_.notify_all();
+    }
+  }
+
+  CubinPointer produce(const Task& task, const char* role, std::unique_ptr<WorkerProcess>& process) {
+    CubinPointer cubin = cache_.find(task.key);  // Another server may have made it while it waited.
+    if (!cubin) {
+      if (!process || !process->alive()) {
+        process = std::make_unique<WorkerProcess>(options_.program, std::vector<std::string>{role});
+      }
+      try {
+        cubin = compile_in(*process, task);
+      } catch (const WorkerLost& lost) {
+        if (lost.cause() == WorkerLost::Cause::kKilled) throw;
+        const std::string defect = std::string("the compiler failed: ") + lost.what();
+        return std::make_shared<const jit::Cubin>(jit::Cubin{.key = task.key, .defect = defect});
+      }
+      cache_.store(*cubin);
+    }
+    const std::lock_guard lock(mutex_);
+    remember(cubin);
+    return cubin;
+  }
+
+  CubinPointer compile_in(WorkerProcess& process, const Task& task) const {
+    wire::Request request;
+    request.set_call(wire::Request::CALL_COMPILE);
+    request.set_source(task.source.text);
+    request.set_architecture(task.source.architecture);
+    const std::stop_callback interrupt(ending_.get_token(), [&process] { process.interrupt(); });
+    jit::Cubin cubin = from_wire(process.call(request, options_.compile_deadline).cubin());
+    if (cubin.key != task.key) {
+      throw Error(Code::kFailedPrecondition, "the compiler has changed since the server started; restart the server");
+    }
+    return std::make_shared<const jit::Cubin>(std::move(cubin));
+  }
+
+  /// Drops what nobody wants any more, and ends idle processes. It sleeps while there is neither a task nor a process.
+  void tidy() {
+    const std::stop_token ending = ending_.get_token();
+    const auto has_work = [this] { return !tasks_.empty() || !ahead_.idle.empty() || !lookups_.idle.empty(); };
+    while (!ending.stop_requested()) {
+      std::vector<IdleProcess> expired;  // Declared first, to be ended after the lock is released.
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, ending, has_work);
+      changed_.wait_for(lock, ending, kTidyPeriod, [] { return false; });
+      for (auto next = tasks_.begin(); next != tasks_.end();) {
+        Task& task = (next++)->second;
+        if (!task.started && task.abandoned()) drop(task);
+      }
+      for (Lane* lane : {&ahead_, &lookups_}) {
+        while (!lane->idle.empty() && lane->idle.front().expiry < std::chrono::steady_clock::now()) {
+          expired.push_back(std::move(lane->idle.front()));
+          lane->idle.pop_front();
+        }
+      }
+    }
+  }
+
+  const WorkerOptions options_;
+  const jit::CubinCache cache_;
+  std::stop_source ending_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<std::string, Task> tasks_;  ///< Queued or running, by key.
+  std::map<std::string, CubinPointer> recent_;
+  std::deque<std::string> recent_order_;
+  Lane ahead_;
+  Lane lookups_;
+  std::thread janitor_;
+};
+
+}  // namespace
+
+std::unique_ptr<jit::Compiler> make_compile_pool(const WorkerOptions& options, int processes) {
+  return std::make_unique<CompilePool>(options, std::max(processes, 1));
+}
+
+}  // namespace warptune::tuner

@@ -1,0 +1,14 @@
+// warptune-worker: the only program of the server's that compiles, or touches a GPU.
+#include "kernels/jit/cubin_cache.h"
+#include "tuner/worker/serve.h"
+
+int main(int argc, char** argv) {
+  using namespace warptune;
+  std::unique_ptr<jit::Compiler> compiler;
+  const auto make_bench = [&compiler](int ordinal, const std::filesystem::path& cache_dir) {
+    compiler = jit::make_local_compiler(jit::CubinCache(cache_dir));
+    return tuner::make_gpu_bench(ordinal, *compiler);
+  };
+  tuner::run_worker({argv, argv + argc},
+                    {.list_gpus = tuner::list_gpus, .compile = jit::compile, .make_bench = make_bench});
+}

@@ -1,0 +1,156 @@
+#include "tuner/worker/serve.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <map>
+#include <thread>
+
+#include "kernels/support/fail.h"
+#include "tuner/worker/channel.h"
+
+namespace warptune::tuner {
+namespace {
+
+/// Low enough that the measuring worker gets a core whenever it wants one.
+constexpr int kAheadNiceness = 15;
+
+class Responder {
+ public:
+  Responder(const WorkerServices& services, std::vector<std::string> arguments)
+      : services_(services), arguments_(std::move(arguments)) {}
+
+  /// Makes the context while the server is still busy compiling.
+  void warm_up() {
+    try {
+      bench();
+    } catch (const std::exception&) {
+      bench_.reset();  // The first request tries again, and reports why it fails.
+    }
+  }
+
+  wire::Reply answer(const wire::Request& request) {
+    wire::Reply reply;
+    try {
+      carry_out(request, reply);
+    } catch (const CandidateFailure& failure) {
+      reply.set_failure(failure.kind());
+      reply.set_reason(failure.what());
+    } catch (const Error& error) {
+      reply.set_error(static_cast<int>(error.code()));
+      reply.set_reason(error.what());
+    } catch (const std::bad_alloc&) {
+      reply.set_error(static_cast<int>(Code::kResourceExhausted));
+      reply.set_reason("the worker ran out of host memory");
+    } catch (const std::exception& error) {
+      reply.set_error(static_cast<int>(Code::kInternal));
+      reply.set_reason(error.what());
+    }
+    return reply;
+  }
+
+ private:
+  void carry_out(const wire::Request& request, wire::Reply& reply) {
+    switch (request.call()) {
+      case wire::Request::CALL_LIST_GPUS:
+        list_gpus(reply);
+        break;
+      case wire::Request::CALL_COMPILE:
+        *reply.mutable_cubin() = to_wire(services_.compile({request.source(), request.architecture()}));
+        break;
+      case wire::Request::CALL_OPEN:
+        open(request.problem(), reply);
+        break;
+      case wire::Request::CALL_CHECK:
+        bench().check(entrant_of(request));
+        break;
+      case wire::Request::CALL_SAMPLE:
+        reply.set_time_us(bench().sample(entrant_of(request)));
+        break;
+      case wire::Request::CALL_CONDITIONS:
+        *reply.mutable_conditions() = bench().conditions();
+        break;
+      default:
+        fail(Code::kUnimplemented, "warptune-worker is of another release than the server; install both anew");
+    }
+  }
+
+  void list_gpus(wire::Reply& reply) const {
+    for (const Gpu& gpu : services_.list_gpus()) {
+      wire::Gpu& message = *reply.add_gpus();
+      message.set_ordinal(gpu.ordinal);
+      message.set_uuid(gpu.uuid);
+      *message.mutable_device() = gpu.device;
+    }
+  }
+
+  void open(const v1::Problem& problem, wire::Reply& reply) {
+    const Offer offer = bench().open(problem);
+    entrants_.clear();
+    reply.mutable_offered()->Add(offer.candidates.begin(), offer.candidates.end());
+    reply.set_offer_closed(offer.closed);
+  }
+
+  const Entrant& entrant_of(const wire::Request& request) {
+    for (const wire::Cubin& cubin : request.new_cubins()) {
+      cubins_[cubin.key()] = std::make_shared<const jit::Cubin>(from_wire(cubin));
+    }
+    const std::string identity = identity_of(request.candidate());
+    if (request.has_launch()) {
+      Entrant entrant{request.candidate(), request.launch()};
+      for (const std::string& key : request.cubin_keys()) entrant.cubins[key] = cubins_.at(key);
+      entrants_[identity] = std::move(entrant);
+    }
+    return entrants_.at(identity);
+  }
+
+  Bench& bench() {
+    if (!bench_) bench_ = services_.make_bench(std::stoi(arguments_.at(1)), arguments_.at(2));
+    return *bench_;
+  }
+
+  const WorkerServices& services_;
+  const std::vector<std::string> arguments_;
+  std::unique_ptr<Bench> bench_;
+  std::map<std::string, Entrant> entrants_;
+  std::map<std::string, std::shared_ptr<const jit::Cubin>> cubins_;
+};
+
+bool has_server_socket() {
+  struct stat status{};
+  return fstat(kWorkerSocket, &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
+}  // namespace
+
+// Every way out is _exit: the driver's own clean-up can block on a kernel that hangs, and the system's cannot.
+void run_worker(std::span<char* const> command_line, const WorkerServices& services) {
+  if (command_line.size() < 2 || !has_server_socket()) {
+    std::fputs("warptune-worker is started by warptuned; run `warptune serve` instead\n", stderr);
+    _exit(2);
+  }
+  const std::string_view role = command_line[1];
+  if (role == "compile-ahead") setpriority(PRIO_PROCESS, 0, std::max(kAheadNiceness, getpriority(PRIO_PROCESS, 0)));
+  fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
+  const Channel channel(kWorkerSocket);
+
+  // This outlives no server, whatever the main thread is stuck in. PR_SET_PDEATHSIG would follow the server's thread.
+  std::thread([&channel] {
+    if (channel.closes_by(Deadline::max())) _exit(0);
+  }).detach();
+
+  Responder responder(services, {command_line.begin() + 1, command_line.end()});
+  if (channel.send(wire::Reply()) != Channel::Outcome::kDone) _exit(0);
+  if (role == "bench") responder.warm_up();
+
+  for (wire::Request request; channel.receive(request) == Channel::Outcome::kDone;) {
+    const wire::Reply reply = responder.answer(request);
+    if (channel.send(reply) != Channel::Outcome::kDone || reply.failure() == v1::Failure::KIND_CRASH) break;
+  }
+  _exit(0);
+}
+
+}  // namespace warptune::tuner

@@ -1,0 +1,159 @@
+#include "tuner/worker/worker_bench.h"
+
+#include <optional>
+#include <set>
+
+#include "kernels/problem/problem.h"
+#include "kernels/support/fail.h"
+#include "tuner/worker/worker_process.h"
+
+namespace warptune::tuner {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+/// For starting the driver on a cold machine, loading the libraries and compiling the reference kernels.
+constexpr Seconds kSetUpLimit{180};
+
+/// What a problem adds to a deadline: its time at rates far below those of any working kernel.
+Seconds allowance_for(const v1::Problem& problem) {
+  constexpr double kSlowFlopsPerSecond = 2e11;
+  constexpr double kSlowBytesPerSecond = 5e9;
+  return Seconds(flops_of(problem) / kSlowFlopsPerSecond + traffic_bytes_of(problem) / kSlowBytesPerSecond);
+}
+
+wire::Request request_for(wire::Request::Call call) {
+  wire::Request request;
+  request.set_call(call);
+  return request;
+}
+
+class WorkerBench final : public Bench {
+ public:
+  WorkerBench(WorkerOptions options, Gpu gpu) : options_(std::move(options)), gpu_(std::move(gpu)) { ensure_started(); }
+
+  [[nodiscard]] const v1::Device& device() const override { return gpu_.device; }
+
+  Offer open(const v1::Problem& problem) override {
+    problem_.reset();
+    const wire::Reply reply = open_in_worker(ensure_started(), problem);
+    problem_ = problem;
+    return {{reply.offered().begin(), reply.offered().end()}, reply.offer_closed()};
+  }
+
+  void check(const Entrant& entrant) override { run(wire::Request::CALL_CHECK, entrant); }
+
+  double sample(const Entrant& entrant) override { return run(wire::Request::CALL_SAMPLE, entrant).time_us(); }
+
+  v1::Conditions conditions() override {
+    return call_without_candidate(ensure_started(), request_for(wire::Request::CALL_CONDITIONS), kSetUpLimit)
+        .conditions();
+  }
+
+ private:
+  /// A process, and what it has been sent.
+  struct Worker {
+    Worker(const WorkerOptions& options, int ordinal)
+        : process(options.program, {"bench", std::to_string(ordinal), options.cache_dir}) {}
+
+    WorkerProcess process;
+    bool has_problem = false;
+    std::set<std::string> entrants;
+    std::set<std::string> cubins;
+  };
+
+  Worker& ensure_started() {
+    if (worker_ && worker_->process.alive()) return *worker_;
+    return worker_.emplace(options_, gpu_.ordinal);
+  }
+
+  /// Ends the process after an outcome that may have spoilt its context.
+  static wire::Reply call(Worker& worker, const wire::Request& request, Seconds limit) {
+    try {
+      wire::Reply reply = worker.process.call(request, limit);
+      if (reply.failure() == v1::Failure::KIND_CRASH) worker.process.end();
+      return reply;
+    } catch (const Error& error) {
+      // A problem that is merely refused leaves the process as good as new.
+      const bool refused = error.code() == Code::kResourceExhausted || error.code() == Code::kInvalidArgument;
+      if (request.call() != wire::Request::CALL_OPEN || !refused) worker.process.end();
+      throw;
+    }
+  }
+
+  /// Whatever goes wrong here is an Error.
+  wire::Reply call_without_candidate(Worker& worker, const wire::Request& request, Seconds limit) const {
+    try {
+      wire::Reply reply = call(worker, request, limit);
+      if (reply.failure() == v1::Failure::KIND_UNSPECIFIED) return reply;
+      fail(Code::kInternal, "cannot prepare GPU {}: {}", gpu_.ordinal, reply.reason());
+    } catch (const WorkerLost& lost) {
+      fail(Code::kUnavailable, "cannot prepare GPU {}: {}", gpu_.ordinal, lost.what());
+    }
+  }
+
+  wire::Reply open_in_worker(Worker& worker, const v1::Problem& problem) {
+    worker.has_problem = false;
+    worker.entrants.clear();
+    allowance_ = allowance_for(problem);
+    wire::Request request = request_for(wire::Request::CALL_OPEN);
+    *request.mutable_problem() = problem;
+    wire::Reply reply = call_without_candidate(worker, request, kSetUpLimit + 10 * allowance_);
+    worker.has_problem = true;
+    return reply;
+  }
+
+  /// Leaves out what the worker has been sent before.
+  static wire::Request describe(Worker& worker, wire::Request::Call call, const Entrant& entrant) {
+    wire::Request request = request_for(call);
+    *request.mutable_candidate() = entrant.candidate;
+    if (!worker.entrants.insert(identity_of(entrant.candidate)).second) return request;
+    *request.mutable_launch() = entrant.launch;
+    for (const auto& [key, cubin] : entrant.cubins) {
+      request.add_cubin_keys(key);
+      if (!worker.cubins.insert(key).second) continue;
+      wire::Cubin& message = *request.add_new_cubins() = to_wire(*cubin);
+      message.set_key(key);
+    }
+    return request;
+  }
+
+  wire::Reply run(wire::Request::Call kind, const Entrant& entrant) {
+    if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
+    for (bool is_retry = false;; is_retry = true) {
+      Worker& worker = ensure_started();
+      if (!worker.has_problem) open_in_worker(worker, *problem_);
+      try {
+        wire::Reply reply = call(worker, describe(worker, kind, entrant), options_.deadline + allowance_);
+        if (reply.failure() != v1::Failure::KIND_UNSPECIFIED) throw CandidateFailure(reply.failure(), reply.reason());
+        return reply;
+      } catch (const WorkerLost& lost) {
+        if (lost.cause() == WorkerLost::Cause::kCrashed) throw CandidateFailure(v1::Failure::KIND_CRASH, lost.what());
+        if (lost.cause() == WorkerLost::Cause::kLate) throw CandidateFailure(v1::Failure::KIND_TIMEOUT, lost.what());
+        if (is_retry) throw;
+      }
+    }
+  }
+
+  const WorkerOptions options_;
+  const Gpu gpu_;
+  std::optional<v1::Problem> problem_;
+  Seconds allowance_{0};
+  std::optional<Worker> worker_;
+};
+
+}  // namespace
+
+std::vector<Gpu> probe_gpus(const WorkerOptions& options) {
+  WorkerProcess process(options.program, {"probe"});
+  const wire::Reply reply = process.call(request_for(wire::Request::CALL_LIST_GPUS), kSetUpLimit);
+  std::vector<Gpu> gpus;
+  for (const wire::Gpu& gpu : reply.gpus()) gpus.push_back({gpu.ordinal(), gpu.uuid(), gpu.device()});
+  return gpus;
+}
+
+std::unique_ptr<Bench> make_worker_bench(const WorkerOptions& options, const Gpu& gpu) {
+  return std::make_unique<WorkerBench>(options, gpu);
+}
+
+}  // namespace warptune::tuner

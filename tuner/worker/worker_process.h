@@ -1,0 +1,65 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/worker/channel.h"
+#include "warptune/error.h"
+
+namespace warptune::tuner {
+
+/// A worker went without answering, in a way that the request may have caused. Its process has ended.
+class WorkerLost : public Error {
+ public:
+  enum class Cause {
+    kCrashed,
+    kLate,
+    kKilled,  ///< From outside, as when the host is short of memory.
+  };
+
+  WorkerLost(Cause cause, const std::string& message) : Error(Code::kUnavailable, message), cause_(cause) {}
+
+  [[nodiscard]] Cause cause() const noexcept { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+/// One running warptune-worker, which ends with this object or this process. For one thread at a time.
+class WorkerProcess {
+ public:
+  /// Returns without waiting for the program to come up. Throws kFailedPrecondition.
+  WorkerProcess(std::filesystem::path program, std::vector<std::string> arguments);
+  ~WorkerProcess();
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+
+  /// Throws the Error that the reply holds, WorkerLost, or kFailedPrecondition if the program never came up.
+  wire::Reply call(const wire::Request& request, std::chrono::duration<double> limit);
+
+  [[nodiscard]] bool alive() const;
+
+  /// From any thread: makes the call in progress fail at once.
+  void interrupt() const { channel_->hang_up(); }
+
+  /// Kills the process, and waits until it has let go of the GPU.
+  void end();
+
+ private:
+  void await_greeting();
+  /// The status of the process, if it ends in that time.
+  std::optional<int> reap(std::chrono::seconds patience);
+  WorkerLost loss_after_hang_up();
+
+  std::filesystem::path program_;
+  std::optional<Channel> channel_;
+  pid_t pid_ = 0;  ///< 0 once it has been reaped.
+  bool greeted_ = false;
+};
+
+}  // namespace warptune::tuner
