@@ -1,1 +1,22 @@
 add_subdirectory(launch)
+
+# What the library and the program share.
+warptune_library(connection
+  SOURCES rpc/connection.cc rpc/embedded_server.cc rpc/job_watch.cc rpc/json.cc
+  USES warptune_proto warptune_support)
+target_link_libraries(warptune_connection PRIVATE warptune_service nlohmann_json::nlohmann_json)
+
+# libwarptune. It is never unloaded, because its threads may outlive its last handle.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+add_library(warptune_client SHARED library/c_api.cc library/client.cc library/session.cc library/signature.cc)
+set_target_properties(warptune_client PROPERTIES OUTPUT_NAME warptune LINK_DEPENDS ${exports})
+target_include_directories(warptune_client PUBLIC include ${PROJECT_SOURCE_DIR}/proto)
+target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_problem)
+target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
+
+add_executable(warptune cli/config_table.cc cli/input.cc cli/job_commands.cc cli/main.cc cli/output.cc
+  cli/progress_bar.cc cli/query_commands.cc cli/report.cc)
+target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
+# The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
+target_compile_options(warptune PRIVATE -O0)
+target_link_libraries(warptune PRIVATE warptune_connection warptune_problem CLI11::CLI11)

@@ -1,0 +1,2 @@
+add_executable(example_gemm gemm.cc)
+target_link_libraries(example_gemm PRIVATE warptune_client cuda_headers)

@@ -1,0 +1,17 @@
+// The subcommands. Each prints its answer on stdout and its remarks on stderr, or throws an Error.
+#pragma once
+
+#include "client/cli/options.h"
+
+namespace warptune::cli {
+
+ExitStatus run_tune(const Options& options);
+ExitStatus run_bench(const Options& options);
+ExitStatus run_jobs(const Options& options);
+ExitStatus run_best(const Options& options);
+ExitStatus run_space(const Options& options);
+ExitStatus run_problems(const Options& options);
+ExitStatus run_results(const Options& options);
+ExitStatus run_devices(const Options& options);
+
+}  // namespace warptune::cli

@@ -1,0 +1,107 @@
+#include "client/cli/input.h"
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+#include <utility>
+
+#include "client/cli/output.h"
+#include "kernels/problem/problem.h"
+#include "kernels/problem/problem_file.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::cli {
+namespace {
+
+constexpr std::string_view kBlanks = " \t";
+
+std::string requoted(const std::string& word) {
+  const size_t equals = word.find('=');
+  const size_t blank = word.find_first_of(kBlanks);
+  const bool has_bare_blank = blank != std::string::npos && word.find_first_of("\"'") == std::string::npos;
+  return has_bare_blank && equals < blank ? fmt::format("{}=\"{}\"", word.substr(0, equals), word.substr(equals + 1))
+                                          : word;
+}
+
+std::string read_all(std::FILE* file, std::string_view name) {
+  std::string bytes;
+  std::array<char, 65536> block{};
+  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0) {
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+  }
+  if (file == nullptr || std::ferror(file) != 0) {
+    fail(Code::kInvalidArgument, "cannot read {}: {}; give -f a file of problems, one a line", name,
+         std::generic_category().message(errno));
+  }
+  return bytes;
+}
+
+std::string read_path(const std::string& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  return read_all(file.get(), path);
+}
+
+/// Removes the number that `text` starts with.
+template <class Number>
+std::optional<Number> take_number(std::string_view& text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  text.remove_prefix(end - text.data());
+  return error == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+std::string problem_line(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted;
+  quoted.reserve(words.size());
+  for (const std::string& word : words) quoted.push_back(requoted(word));
+  return joined(quoted, " ");
+}
+
+std::vector<v1::Problem> read_problems(const Options& options) {
+  if (options.words.empty() == options.file.empty()) {
+    fail(Code::kInvalidArgument, "give either -f FILE or a problem, such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
+  }
+  if (options.file.empty()) return {parse_problem(problem_line(options.words))};
+
+  const bool piped = options.file == "-";
+  const std::string name = piped ? "stdin" : options.file;
+  std::vector<v1::Problem> problems = parse_problem_file(piped ? read_all(stdin, name) : read_path(name), name);
+  if (problems.empty()) fail(Code::kInvalidArgument, "{} holds no problem; write one a line", name);
+  return problems;
+}
+
+std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard) {
+  std::string_view rest = shard;
+  const std::optional<uint32_t> index = take_number<uint32_t>(rest);
+  const bool has_slash = rest.starts_with('/');
+  if (has_slash) rest.remove_prefix(1);
+  const uint32_t count = take_number<uint32_t>(rest).value_or(0);
+  if (!index || !has_slash || !rest.empty() || count == 0 || *index > count) {
+    fail(Code::kInvalidArgument, "--shard {} is not a shard; give I/N with I from 1 to N, such as 2/8", shard);
+  }
+  std::vector<v1::Problem> taken;
+  for (size_t i = (*index == 0 ? count : *index) - 1; i < problems.size(); i += count) {
+    taken.push_back(std::move(problems[i]));
+  }
+  return taken;
+}
+
+double parse_seconds(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, double>, 6> kUnits{
+      {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}};
+  std::string_view unit = text;
+  const double count = take_number<double>(unit).value_or(0);
+  for (const auto& [name, seconds] : kUnits) {
+    if (unit == name && count > 0 && std::isfinite(count * seconds)) return count * seconds;
+  }
+  fail(Code::kInvalidArgument, "'{}' is not a time above zero; give one such as 500ms, 30s or 2m", text);
+}
+
+}  // namespace warptune::cli

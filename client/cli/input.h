@@ -1,0 +1,25 @@
+// What the user's words and files mean. All of these throw kInvalidArgument.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cli/options.h"
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::cli {
+
+/// The line that a PROBLEM's words stand for, with the quotes that the shell took off put back.
+std::string problem_line(const std::vector<std::string>& words);
+
+/// The PROBLEM, or those in the file. There is at least one.
+std::vector<v1::Problem> read_problems(const Options& options);
+
+/// Every Nth problem from the Ith on, for "I/N". Shard 0 is shard N, so that a count from 0 covers them all too.
+std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard);
+
+/// "500ms", "30s", "2m", "1h", or a number of seconds. It is above 0.
+double parse_seconds(std::string_view text);
+
+}  // namespace warptune::cli

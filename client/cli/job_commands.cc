@@ -1,0 +1,124 @@
+// tune, bench and jobs.
+#include <fmt/core.h>
+
+#include <chrono>
+#include <csignal>
+#include <memory>
+#include <utility>
+
+#include "client/cli/commands.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/cli/progress_bar.h"
+#include "client/cli/report.h"
+#include "client/rpc/connection.h"
+#include "client/rpc/job_watch.h"
+#include "client/rpc/json.h"
+
+namespace warptune::cli {
+namespace {
+
+using client::Connection;
+
+constexpr std::chrono::milliseconds kRedrawInterval{100};
+
+volatile std::sig_atomic_t interrupted = 0;
+
+/// Makes the first Ctrl-C cancel the job that is followed. A second one ends the program.
+void cancel_on_interrupt() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job) {
+  client::JobWatch watch(connection, std::move(job));
+  const ProgressBar bar;
+  while (!watch.wait_for(kRedrawInterval)) {
+    if (interrupted != 0) {
+      interrupted = 0;
+      watch.cancel();
+    }
+    bar.draw(watch.latest());
+  }
+  return watch.latest();
+}
+
+ExitStatus submit(const Options& options, v1::JobKind kind, std::vector<v1::Problem> problems) {
+  v1::SubmitJobRequest request;
+  for (v1::Problem& problem : problems) *request.add_problems() = std::move(problem);
+  request.set_kind(kind);
+  request.set_device(options.device);
+  request.set_replay(options.replay);
+  request.set_strategy(options.strategy);
+  request.set_config(options.config);
+  if (!options.budget.empty()) request.set_budget_seconds(parse_seconds(options.budget));
+
+  const auto connection = std::make_shared<Connection>(options.server, options.db);
+  cancel_on_interrupt();
+  const v1::Job job = connection->submit_job(request);
+  if (!options.detach || interrupted != 0) return report_outcome(follow_to_end(connection, job), options.json);
+
+  print_line(options.json ? client::to_json(job) : std::to_string(job.id()));
+  if (!options.json) print_remark(fmt::format("Follow it with `warptune jobs {} --watch`.", job.id()));
+  return kDone;
+}
+
+void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
+  if (json) {
+    for (const v1::Job& job : jobs) print_line(client::to_json(job));
+    return;
+  }
+  Table table({{"id"},
+               {"kind", Table::kLeft},
+               {"state", Table::kLeft},
+               {"device", Table::kLeft},
+               {"problems"},
+               {"submitted", Table::kLeft},
+               {"seconds"}});
+  for (const v1::Job& job : jobs) {
+    const double seconds = static_cast<double>(job.ended_unix_ms() - job.submitted_unix_ms()) / 1e3;
+    table.add({std::to_string(job.id()), client::enum_word(v1::JobKind_descriptor(), job.kind()),
+               client::enum_word(v1::Job::State_descriptor(), job.state()), job.device(),
+               fmt::format("{}/{}", job.finished_count(), job.problem_count()), date_and_time(job.submitted_unix_ms()),
+               job.ended_unix_ms() > 0 ? figure(seconds) : ""});
+  }
+  table.print();
+  if (jobs.empty()) print_remark("No jobs yet. Start one with `warptune tune PROBLEM`.");
+}
+
+}  // namespace
+
+ExitStatus run_tune(const Options& options) {
+  std::vector<v1::Problem> problems = read_problems(options);
+  if (!options.shard.empty()) problems = take_shard(std::move(problems), options.shard);
+  if (problems.empty()) {
+    print_remark(fmt::format("Shard {} has no problem to tune.", options.shard));
+    return kDone;
+  }
+  return submit(options, v1::JOB_KIND_TUNE, std::move(problems));
+}
+
+ExitStatus run_bench(const Options& options) { return submit(options, v1::JOB_KIND_BENCH, read_problems(options)); }
+
+ExitStatus run_jobs(const Options& options) {
+  const auto connection = std::make_shared<Connection>(options.server, options.db);
+  if (!options.job) {
+    print_jobs(connection->list_all(v1::ListJobsRequest()).jobs(), options.json);
+    return kDone;
+  }
+  if (options.cancel) connection->cancel_job(*options.job);
+  v1::Job job = connection->get_job(*options.job);
+  if (options.watch || options.cancel) job = follow_to_end(connection, std::move(job));
+  if (options.watch) return report_outcome(job, options.json);
+
+  print_jobs({&job, &job + 1}, options.json);
+  if (!options.json && !options.cancel) {
+    if (job.finished_count() > 0) print_line("");
+    report_outcome(job, false);
+  }
+  return kDone;
+}
+
+}  // namespace warptune::cli

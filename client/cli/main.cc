@@ -1,0 +1,147 @@
+// The `warptune` program: its grammar. This is the only file that pays for CLI11's headers.
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <string_view>
+#include <system_error>
+
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/paths.h"
+
+namespace warptune::cli {
+namespace {
+
+using Command = ExitStatus (*)(const Options&);
+
+/// `serve` is warptuned, which parses its own flags. Returns only if the command is another.
+void exec_if_serve(std::vector<char*> arguments) {
+  constexpr std::array<std::string_view, 4> kFlagsWithValues{"--server", "--db", "--device", "--replay"};
+  size_t command = 1;
+  while (command < arguments.size() && arguments[command][0] == '-') {
+    command += std::ranges::count(kFlagsWithValues, arguments[command]) > 0 ? 2 : 1;
+  }
+  if (command >= arguments.size() || std::string_view(arguments[command]) != "serve") return;
+
+  std::string program = program_path("warptuned");
+  arguments.erase(arguments.begin() + static_cast<ptrdiff_t>(command));
+  arguments.front() = program.data();
+  arguments.push_back(nullptr);
+  execv(program.c_str(), arguments.data());
+  fail(Code::kFailedPrecondition, "cannot start {}: {}", program, std::generic_category().message(errno));
+}
+
+void add_common_flags(CLI::App& app, Options& options) {
+  const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
+    app.add_option(flag, value, help)->type_name(type)->group("Common options");
+  };
+  add("--server", options.server, "ADDRESS", "The server (default: WARPTUNE_SERVER, else an embedded one)");
+  add("--db", options.db, "FILE", "The embedded server's database (default: WARPTUNE_DB, else your own)");
+  add("--device", options.device, "NAME", "A model of GPU, as `warptune devices` lists them");
+  add("--replay", options.replay, "NAME", "A recording to use in place of a GPU");
+  app.add_flag("--json", options.json, "Print one JSON object a line")->group("Common options");
+}
+
+CLI::Option* add_problem(CLI::App& command, Options& options) {
+  return command.add_option("PROBLEM", options.words, "Such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col")
+      ->type_name("");
+}
+
+void add_problems(CLI::App& command, Options& options) {
+  add_problem(command, options);
+  command.add_option("-f,--file", options.file, "A file of problems, one a line; - for stdin")->type_name("FILE");
+}
+
+/// Parsing sets `chosen` to the command that was named.
+void add_commands(CLI::App& app, Options& options, Command& chosen) {
+  const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, help)->callback([&chosen, run] { chosen = run; });
+    add_common_flags(command, options);
+    return command;
+  };
+  app.add_subcommand("serve", "Run a server in the foreground");
+
+  CLI::App& tune = add("tune", run_tune, "Search for the fastest launch, and store it");
+  add_problems(tune, options);
+  tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
+  tune.add_option("--strategy", options.strategy, "guided (the default) or exhaustive")->type_name("NAME");
+  tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
+  tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
+
+  CLI::App& best = add("best", run_best, "Look up the best known launch");
+  add_problems(best, options);
+  best.add_flag("--no-libraries", options.no_libraries, "Only warptune's own kernels");
+
+  CLI::App& bench = add("bench", run_bench, "Time one configuration now, beside the library");
+  add_problems(bench, options);
+  bench.add_option("--config", options.config, "What to time (default: the best own kernel)")->type_name("K=V,...");
+
+  CLI::App& space = add("space", run_space, "List a problem's candidates, best predicted first");
+  add_problem(space, options)->required();
+  space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")->type_name("N");
+
+  add_problems(add("problems", run_problems, "Check problems, and print their canonical lines"), options);
+
+  CLI::App& results = add("results", run_results, "List the stored results");
+  CLI::Option* problem = add_problem(results, options);
+  results.add_flag("--trials", options.trials, "List every candidate that was tried")->needs(problem);
+
+  CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
+  CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");
+  CLI::Option* watch = jobs.add_flag("--watch", options.watch, "Wait for the job to end")->needs(id);
+  jobs.add_flag("--cancel", options.cancel, "Stop the job")->needs(id)->excludes(watch);
+
+  add("devices", run_devices, "List the models of GPU that the server knows");
+}
+
+ExitStatus run(int argc, char** argv) {
+  exec_if_serve({argv, argv + argc});
+
+  CLI::App app("Finds the fastest correct way to run a GPU operation, and remembers it.", "warptune");
+  Options options;
+  Command chosen = nullptr;
+  app.set_version_flag("--version", "warptune " WARPTUNE_VERSION);
+  app.require_subcommand(0, 1);
+  add_common_flags(app, options);
+  add_commands(app, options, chosen);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return kDone;
+  } catch (const CLI::ParseError& error) {
+    const auto named = app.get_subcommands();
+    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", error.what(),
+         named.empty() ? "" : named.front()->get_name() + " ");
+  }
+  if (chosen == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadInput;
+  }
+  const ExitStatus status = chosen(options);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(errno));
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace warptune::cli
+
+int main(int argc, char** argv) {
+  namespace cli = warptune::cli;
+  try {
+    return cli::run(argc, argv);
+  } catch (const warptune::Error& error) {
+    cli::print_error(error.what());
+    return cli::exit_status_of(error.code());
+  } catch (const std::exception& error) {
+    cli::print_error(error.what());
+    return cli::kFailed;
+  }
+}

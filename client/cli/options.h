@@ -1,0 +1,38 @@
+// The command line, parsed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace warptune::cli {
+
+enum ExitStatus { kDone = 0, kFailed = 1, kBadInput = 2 };
+
+/// The flags of every command. Each command reads its own.
+struct Options {
+  std::string server;
+  std::string db;
+  std::string device;
+  std::string replay;
+  bool json = false;
+
+  std::vector<std::string> words;  ///< Of a PROBLEM.
+  std::string file;
+  std::string shard;
+
+  std::string budget;
+  std::string strategy;
+  std::string config;
+  bool detach = false;
+  bool no_libraries = false;
+  std::optional<int> limit;
+  bool trials = false;
+
+  std::optional<int64_t> job;
+  bool watch = false;
+  bool cancel = false;
+};
+
+}  // namespace warptune::cli

@@ -1,0 +1,89 @@
+#include "client/cli/output.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <ctime>
+#include <utility>
+
+namespace warptune::cli {
+namespace {
+
+/// Counts UTF-8 code points.
+size_t display_width(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
+}
+
+}  // namespace
+
+void print_line(std::string_view line) { fmt::print("{}\n", line); }
+
+void print_remark(std::string_view line) {
+  std::fflush(stdout);
+  fmt::print(stderr, "{}\n", line);
+}
+
+void print_error(std::string_view message) { print_remark(fmt::format("warptune: {}", message)); }
+
+ExitStatus exit_status_of(Code code) {
+  return code == Code::kInvalidArgument || code == Code::kNotFound ? kBadInput : kFailed;
+}
+
+std::string figure(std::optional<double> value) {
+  if (!value) return "-";
+  return fmt::format("{:.{}f}", *value, *value >= 1000 ? 0 : *value >= 100 ? 1 : 2);
+}
+
+std::string date_and_time(int64_t unix_ms) {
+  const std::time_t seconds = unix_ms / 1000;
+  std::tm local{};
+  localtime_r(&seconds, &local);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &local)};
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string joined(const std::vector<std::string>& words, std::string_view separator) {
+  std::string text;
+  for (const std::string& word : words) {
+    if (!text.empty() && !word.empty()) text += separator;
+    text += word;
+  }
+  return text;
+}
+
+Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
+
+void Table::add(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
+
+std::string Table::text() const {
+  std::vector<size_t> widths(columns_.size());
+  std::vector<std::string> titles;
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    for (const auto& row : rows_) widths[i] = std::max(widths[i], display_width(row.at(i)));
+    if (widths[i] > 0) widths[i] = std::max(widths[i], display_width(columns_[i].title));
+    titles.push_back(columns_[i].title);
+  }
+  const auto line_of = [&](const std::vector<std::string>& cells) {
+    std::string line;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (widths[i] == 0) continue;
+      const std::string padding(widths[i] - display_width(cells[i]), ' ');
+      line += (columns_[i].align == kLeft ? cells[i] + padding : padding + cells[i]) + "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    return line.empty() ? line : line + "\n";
+  };
+  std::string text = line_of(titles);
+  for (const auto& row : rows_) text += line_of(row);
+  return text;
+}
+
+void Table::print() const { fmt::print("{}", text()); }
+
+}  // namespace warptune::cli

@@ -1,0 +1,57 @@
+// Lines, numbers and tables for people.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cli/options.h"
+#include "warptune/error.h"
+
+namespace warptune::cli {
+
+void print_line(std::string_view line);
+
+/// On stderr, after all that is on stdout.
+void print_remark(std::string_view line);
+void print_error(std::string_view message);
+
+ExitStatus exit_status_of(Code code);
+
+/// With fewer decimals the larger it is. "-" if there is none.
+std::string figure(std::optional<double> value);
+
+/// In the local time zone, to the second.
+std::string date_and_time(int64_t unix_ms);
+
+/// "1 problem", "2 problems".
+std::string counted(int64_t count, std::string_view noun);
+
+/// The words that are not empty, with `separator` between them.
+std::string joined(const std::vector<std::string>& words, std::string_view separator = ", ");
+
+class Table {
+ public:
+  enum Align { kLeft, kRight };
+  struct Column {
+    std::string title;
+    Align align = kRight;
+  };
+
+  explicit Table(std::vector<Column> columns);
+
+  /// Takes one cell for each column.
+  void add(std::vector<std::string> cells);
+
+  /// Leaves out a column whose cells are all empty, and the titles if they all are.
+  [[nodiscard]] std::string text() const;
+  void print() const;
+
+ private:
+  std::vector<Column> columns_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace warptune::cli

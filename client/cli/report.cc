@@ -1,0 +1,179 @@
+#include "client/cli/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "client/cli/config_table.h"
+#include "client/cli/output.h"
+#include "client/rpc/json.h"
+#include "client/rpc/result.h"
+
+namespace warptune::cli {
+namespace {
+
+/// Whose figures a table shows: `tune` is about the winner, and `bench` about the own kernel.
+enum class Subject { kWinner, kOwn };
+
+using Results = std::vector<const v1::Result*>;
+
+std::string interval_of(const v1::Timing& timing) {
+  return fmt::format("{}-{}", figure(timing.low_us()), figure(timing.high_us()));
+}
+
+std::string reason_of(const v1::Failure& failure) {
+  const std::string first_line = failure.reason().substr(0, failure.reason().find('\n'));
+  return fmt::format("failed ({}): {}", client::enum_word(v1::Failure::Kind_descriptor(), failure.kind()), first_line);
+}
+
+std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
+  const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
+  const v1::Trial& trial = shown != nullptr ? *shown : v1::Trial::default_instance();
+  const double us = trial.timing().median_us();
+  const auto per_us = [&](double amount) { return figure(us > 0 ? std::optional(amount / us) : std::nullopt); };
+  const std::optional<double> ratio = client::ratio_of(result);
+  const bool searched = subject == Subject::kWinner;
+  return {result.name().empty() ? result.problem() : result.name(),
+          trial.candidate().family(),
+          trial.has_timing() ? figure(us) : "-",
+          trial.has_timing() ? interval_of(trial.timing()) : "-",
+          per_us(result.flops() / 1e6),
+          per_us(result.bytes() / 1e3),
+          !searched && result.library().has_timing() ? figure(result.library().timing().median_us()) : "",
+          ratio ? fmt::format("{:.3f}x", *ratio) : "-",
+          searched ? std::to_string(result.tried()) : "",
+          searched ? std::to_string(result.failed()) : "",
+          joined({result.tie() ? "tie" : "", result.stale() ? "stale" : "", result.shipped() ? "shipped" : ""})};
+}
+
+void print_finalists(const v1::Result& result) {
+  Table table({{"", Table::kLeft}, {""}, {"", Table::kLeft}});
+  for (const auto& [role, trial] : {std::pair("own", &result.own()), std::pair("library", &result.library())}) {
+    if (!trial->has_candidate()) continue;
+    table.add({role, trial->has_timing() ? figure(trial->timing().median_us()) + " us" : "failed",
+               joined({trial->candidate().family(), trial->candidate().config()}, " ")});
+  }
+  print_line("");
+  table.print();
+}
+
+void print_geomean(const Results& results) {
+  std::vector<double> ratios;
+  for (const v1::Result* result : results) {
+    if (const std::optional<double> ratio = client::ratio_of(*result)) ratios.push_back(*ratio);
+  }
+  if (ratios.size() < 2) return;
+  double log_sum = 0;
+  for (const double ratio : ratios) log_sum += std::log(ratio);
+  fmt::print("\nOwn kernels against the library on {} problems: geomean {:.3f}x, worst {:.3f}x, best {:.3f}x\n",
+             ratios.size(), std::exp(log_sum / static_cast<double>(ratios.size())), std::ranges::min(ratios),
+             std::ranges::max(ratios));
+}
+
+void print_device_table(const Results& results, Subject subject) {
+  Table table({{"problem", Table::kLeft},
+               {subject == Subject::kWinner ? "winner" : "family", Table::kLeft},
+               {"time us"},
+               {"95% interval"},
+               {"TFLOP/s"},
+               {"GB/s"},
+               {"library us"},
+               {"own vs library"},
+               {"tried"},
+               {"failed"},
+               {"", Table::kLeft}});
+  for (const v1::Result* result : results) table.add(row_of(*result, subject));
+  print_line("On " + device_label(results.front()->device()));
+  table.print();
+  if (results.size() == 1) print_finalists(*results.front());
+  print_geomean(results);
+}
+
+void print_tables(const Repeated<v1::Result>& results, Subject subject) {
+  std::map<std::string, Results> by_device;
+  for (const v1::Result& result : results) by_device[result.device()].push_back(&result);
+  for (const auto& [device, its_results] : by_device) {
+    if (device != by_device.begin()->first) print_line("");
+    print_device_table(its_results, subject);
+  }
+}
+
+void print_compiled(const v1::ProblemError& error) {
+  ConfigTable table({{"predicted us"}, {"registers"}, {"shared bytes"}});
+  for (const v1::Trial& trial : error.compiled()) {
+    const v1::Candidate& candidate = trial.candidate();
+    table.add(candidate,
+              {candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "-",
+               std::to_string(trial.resources().registers()), std::to_string(trial.resources().shared_bytes())},
+              trial.has_failure() ? reason_of(trial.failure()) : "");
+  }
+  fmt::print("Compiled, but not run, for {}\n{}\n", error.problem(), table.text());
+}
+
+void report_error(const v1::ProblemError& error, bool json, bool only_problem) {
+  if (json) {
+    print_line(client::to_json(error));
+  } else if (!error.compiled().empty()) {
+    print_compiled(error);
+  }
+  const std::string& label = error.name().empty() ? error.problem() : error.name();
+  print_error(joined({only_problem ? "" : label, error.status().message()}, ": "));
+}
+
+}  // namespace
+
+std::string device_label(const std::string& device, bool assumed) {
+  if (client::is_replayed(device)) return device + " (replayed from a recording, not measured here)";
+  return assumed ? device + " (assumed, as the server has no GPU; choose with --device)" : device;
+}
+
+void print_results(const Repeated<v1::Result>& results) { print_tables(results, Subject::kWinner); }
+
+void print_trials(const Repeated<v1::Trial>& trials) {
+  std::vector<const v1::Trial*> sorted;
+  for (const v1::Trial& trial : trials) sorted.push_back(&trial);
+  std::ranges::stable_sort(
+      sorted, {}, [](const v1::Trial* trial) { return std::pair(!trial->has_timing(), trial->timing().median_us()); });
+  ConfigTable table({{"time us"}, {"95% interval"}, {"registers"}});
+  for (const v1::Trial* trial : sorted) {
+    const bool timed = trial->has_timing();
+    const int registers = trial->resources().registers();
+    table.add(trial->candidate(),
+              {timed ? figure(trial->timing().median_us()) : "-", timed ? interval_of(trial->timing()) : "-",
+               registers > 0 ? std::to_string(registers) : ""},
+              joined({trial->finalist() ? "finalist" : "", trial->has_failure() ? reason_of(trial->failure()) : ""}));
+  }
+  table.print();
+}
+
+ExitStatus report_outcome(const v1::Job& job, bool json) {
+  if (json) {
+    for (const v1::Result& result : job.results()) print_line(client::to_json(result));
+  } else {
+    print_tables(job.results(), job.kind() == v1::JOB_KIND_BENCH ? Subject::kOwn : Subject::kWinner);
+    if (!job.results().empty() && !job.errors().empty()) print_line("");
+  }
+  ExitStatus status = kDone;
+  for (const v1::Result& result : job.results()) {
+    if (job.kind() != v1::JOB_KIND_BENCH || !result.own().has_failure()) continue;
+    print_error(fmt::format("{}: {}", result.problem(), reason_of(result.own().failure())));
+    status = kFailed;
+  }
+  for (const v1::ProblemError& error : job.errors()) report_error(error, json, job.problem_count() == 1);
+
+  if (job.state() == v1::Job::STATE_CANCELLED) {
+    print_error(fmt::format("job {} was cancelled after {} of {}; what it measured is kept", job.id(),
+                            job.finished_count(), counted(job.problem_count(), "problem")));
+    return kFailed;
+  }
+  if (job.state() != v1::Job::STATE_FAILED) return status;
+  const bool said_already = !job.errors().empty() && job.finished_count() == job.problem_count();
+  if (!said_already) print_error(job.status().message());
+  return exit_status_of(static_cast<Code>(job.status().code()));
+}
+
+}  // namespace warptune::cli

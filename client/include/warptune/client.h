@@ -1,0 +1,155 @@
+// warptune's C++ client: tune a problem, look up its best launch, and run it. See docs/clients.md.
+//
+// Every failure is a warptune::Error. Client, Job and Launch are thread-safe handles that are cheap to copy.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "warptune/error.h"
+#include "warptune/tensor.h"
+
+namespace warptune {
+
+namespace client {
+class JobWatch;
+class ServedLaunch;
+class Session;
+}  // namespace client
+
+/// Where a lookup's answer comes from.
+enum class Source {
+  kExact = 1,    ///< Tuned for this problem on this model of GPU.
+  kNearest = 2,  ///< A neighbour's configuration that fits this problem.
+  kDefault = 3,  ///< The cost model's first choice.
+};
+
+struct LaunchInfo {
+  std::string problem;  ///< The canonical line.
+  std::string device;
+  Source source = Source::kDefault;
+  std::string family;
+  std::string config;
+  std::optional<double> time_us;  ///< Measured. Only an exact answer has one.
+  std::optional<double> predicted_us;
+  bool checked = false;  ///< This very launch passed the check on this problem.
+  bool stale = false;    ///< Measured with other kernel source, or another compiler or driver.
+  bool shipped = false;  ///< It came with warptune.
+  size_t workspace_bytes = 0;
+  Signature signature;
+};
+
+struct LaunchOptions {
+  void* stream = nullptr;     ///< A CUstream or cudaStream_t.
+  void* workspace = nullptr;  ///< Aligned to 256 bytes. Null for the launcher's own.
+  size_t workspace_bytes = 0;
+};
+
+/// One way to compute one problem. It needs neither its Client nor the server.
+class __attribute__((visibility("default"))) Launch {
+ public:
+  [[nodiscard]] const LaunchInfo& info() const;
+
+  /// Queues the work on the GPU that holds the output. It never synchronizes, and may be captured in a graph.
+  /// Throws kInvalidArgument if the arguments do not match the signature.
+  void operator()(std::span<const Argument> arguments, const LaunchOptions& options = {}) const;
+  void operator()(std::initializer_list<Argument> arguments, const LaunchOptions& options = {}) const {
+    (*this)(std::span(arguments.begin(), arguments.size()), options);
+  }
+
+ private:
+  friend class Client;
+  explicit Launch(std::shared_ptr<const client::ServedLaunch> served);
+
+  std::shared_ptr<const client::ServedLaunch> served_;
+};
+
+/// One candidate's time.
+struct Measurement {
+  std::string family;
+  std::string config;
+  double time_us = 0;  ///< The median.
+  double low_us = 0;   ///< With high_us, a 95% interval for it.
+  double high_us = 0;
+};
+
+/// The outcome of one problem's search.
+struct Result {
+  std::string problem;
+  std::string name;
+  std::string device;
+  std::optional<Measurement> own;      ///< The fastest of warptune's own kernels.
+  std::optional<Measurement> library;  ///< The library's fastest. The faster of the two is served.
+  bool tie = false;                    ///< The runner-up is too close to the winner to tell.
+  int tried = 0;
+  int failed = 0;
+};
+
+/// A search on the server. It goes on when its last handle is destroyed.
+class __attribute__((visibility("default"))) Job {
+ public:
+  [[nodiscard]] int64_t id() const;
+
+  /// Returns the results once the job has ended. Throws if a problem failed or the job was cancelled.
+  std::vector<Result> wait() const;  // NOLINT(modernize-use-nodiscard): many callers go on to a lookup instead.
+
+  /// Whether the job ended in time, in whatever way.
+  [[nodiscard]] bool wait_for(std::chrono::milliseconds timeout) const;
+
+  /// The results so far, in the order of the request. A problem that failed has none.
+  [[nodiscard]] std::vector<Result> results() const;
+
+  /// Stops the job. What it has measured is kept.
+  void cancel() const;
+
+ private:
+  friend class Client;
+  explicit Job(std::shared_ptr<client::JobWatch> watch);
+
+  std::shared_ptr<client::JobWatch> watch_;
+};
+
+struct ClientOptions {
+  std::string address;  ///< HOST:PORT or unix:PATH. Empty means WARPTUNE_SERVER, else an embedded server.
+  std::string db;       ///< The embedded server's database. Empty means WARPTUNE_DB, else the user's own.
+  std::string device;   ///< A model of GPU. Empty means the server's default.
+  std::string replay;   ///< A recording to use in place of a GPU.
+};
+
+struct TuneOptions {
+  std::chrono::duration<double> budget{0};  ///< For each problem's search. 0 means the server's default.
+  std::string strategy;                     ///< "guided" (the default) or "exhaustive".
+};
+
+struct LookupOptions {
+  bool libraries = true;  ///< False asks for warptune's own kernels only.
+};
+
+class __attribute__((visibility("default"))) Client {
+ public:
+  /// Contacts nothing before the first call that needs the server.
+  explicit Client(const ClientOptions& options = {});
+
+  /// Queues a search. A problem is one line of text, such as "gemm m=16 n=4096 k=4096 dtype=bf16 b=col".
+  [[nodiscard]] Job tune(const std::string& problem, const TuneOptions& options = {}) const;
+  [[nodiscard]] Job tune(std::span<const std::string> problems, const TuneOptions& options = {}) const;
+
+  /// The best known launch. It starts no CUDA. The first answer to a problem is kept until refresh(), so that a running
+  /// program's bits do not change under it.
+  [[nodiscard]] Launch lookup(const std::string& problem, const LookupOptions& options = {}) const;
+
+  /// Forgets the kept answers. Launches that were handed out stay valid.
+  void refresh() const;
+
+ private:
+  std::shared_ptr<client::Session> session_;
+};
+
+}  // namespace warptune

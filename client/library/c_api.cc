@@ -1,0 +1,163 @@
+// The C interface that the Python package calls. It is private to the two: client/python/warptune/_native.py declares
+// the same functions, and kAbiVersion changes whenever one of them does.
+//
+// A function that returns int returns 0, or a gRPC status code whose message warptune_last_error gives. A text that is
+// handed out is valid until the same thread's next call.
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/library/session.h"
+#include "client/library/signature.h"
+#include "client/rpc/json.h"
+#include "kernels/problem/dtype.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::client {
+
+using JobHandle = std::shared_ptr<JobWatch>;
+using LaunchHandle = std::shared_ptr<const ServedLaunch>;
+
+/// An argument without its value.
+struct ArgumentLayout {
+  const char* name;
+  const char* dtype;  ///< Null for a scalar.
+  const int64_t* shape;
+  const int64_t* strides;  ///< Null for dense and row-major.
+  size_t rank;
+};
+
+/// The start of a call's block. The tensors' addresses follow it, then the scalars, each in the signature's order.
+struct CallHeader {
+  const LaunchHandle* launch;
+  void* stream;
+  void* workspace;
+  size_t workspace_bytes;
+};
+
+namespace {
+
+constexpr int kAbiVersion = 1;
+
+thread_local std::string last_text;
+
+const char* hand_out(std::string text) {
+  last_text = std::move(text);
+  return last_text.c_str();
+}
+
+template <class Body>
+int guarded(const Body& body) noexcept {
+  try {
+    body();
+    return 0;
+  } catch (const Error& error) {
+    last_text = error.what();
+    return static_cast<int>(error.code());
+  } catch (const std::exception& error) {
+    last_text = error.what();
+    return static_cast<int>(Code::kInternal);
+  }
+}
+
+Argument argument_of(const ArgumentLayout& layout) {
+  if (layout.dtype == nullptr) return {layout.name, 0.0};
+  Tensor tensor{.shape = Dims(std::span(layout.shape, layout.rank))};
+  if (layout.strides != nullptr) tensor.strides = Dims(std::span(layout.strides, layout.rank));
+  try {
+    tensor.dtype = static_cast<DataType>(parse_dtype(layout.dtype));
+  } catch (const Error& error) {
+    fail(error.code(), "tensor {}: {}", layout.name, error.what());
+  }
+  return {layout.name, tensor};
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int warptune_abi_version() { return kAbiVersion; }
+
+const char* warptune_last_error() { return last_text.c_str(); }
+
+int warptune_client_new(const char* address, const char* db, const char* device, const char* replay, Session** client) {
+  return guarded([&] { *client = new Session({.address = address, .db = db, .device = device, .replay = replay}); });
+}
+
+void warptune_client_free(Session* client) { delete client; }
+
+int warptune_client_refresh(Session* client) {
+  return guarded([&] { client->refresh(); });
+}
+
+int warptune_client_tune(Session* client, const char* const* problems, size_t count, double budget_seconds,
+                         const char* strategy, JobHandle** job, int64_t* id) {
+  return guarded([&] {
+    const std::vector<std::string> lines(problems, problems + count);
+    *job = new JobHandle(
+        client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds), .strategy = strategy}));
+    *id = (**job)->id();
+  });
+}
+
+int warptune_client_lookup(Session* client, const char* problem, bool libraries, LaunchHandle** launch,
+                           const char** json) {
+  return guarded([&] {
+    LaunchHandle served = client->lookup(problem, libraries);
+    *json = hand_out(to_json(served->answer()));
+    *launch = new LaunchHandle(std::move(served));
+  });
+}
+
+void warptune_job_free(JobHandle* job) { delete job; }
+
+/// Fails if the job ends in time but did not succeed.
+int warptune_job_wait(const JobHandle* job, int64_t timeout_ms, bool* ended) {
+  return guarded([&] {
+    *ended = (*job)->wait_for(std::chrono::milliseconds(timeout_ms));
+    if (*ended) throw_if_unsuccessful((*job)->latest());
+  });
+}
+
+int warptune_job_describe(const JobHandle* job, const char** json) {
+  return guarded([&] { *json = hand_out(to_json((*job)->current())); });
+}
+
+int warptune_job_cancel(const JobHandle* job) {
+  return guarded([&] { (*job)->cancel(); });
+}
+
+void warptune_launch_free(LaunchHandle* launch) { delete launch; }
+
+/// As match_arguments. The caller keeps the outcome for later calls with the same layouts.
+int warptune_launch_match(const LaunchHandle* launch, const ArgumentLayout* layouts, size_t count, int32_t* sources) {
+  return guarded([&] {
+    const Signature& signature = (*launch)->info().signature;
+    std::vector<Argument> arguments;
+    for (const ArgumentLayout& layout : std::span(layouts, count)) arguments.push_back(argument_of(layout));
+    match_arguments(signature, arguments, {sources, signature.tensors.size() + signature.scalars.size()});
+  });
+}
+
+/// Takes one block, because ctypes spends a good part of a microsecond on each parameter.
+int warptune_launch_run(const CallHeader* call) {
+  return guarded([&] {
+    const ServedLaunch& served = **call->launch;
+    const Signature& signature = served.info().signature;
+    const auto* tensors = reinterpret_cast<void* const*>(call + 1);
+    const auto* scalars = reinterpret_cast<const double*>(tensors + signature.tensors.size());
+    served.launcher().run({.tensors = {tensors, signature.tensors.size()},
+                           .scalars = {scalars, signature.scalars.size()},
+                           .stream = call->stream,
+                           .workspace = call->workspace,
+                           .workspace_bytes = call->workspace_bytes});
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace warptune::client

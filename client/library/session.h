@@ -1,0 +1,54 @@
+// What the C++ and the C interface share.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "client/launch/launcher.h"
+#include "client/rpc/connection.h"
+#include "client/rpc/job_watch.h"
+#include "warptune/client.h"
+
+namespace warptune::client {
+
+/// A lookup's answer, with its cubins fetched. Immutable.
+class ServedLaunch {
+ public:
+  ServedLaunch(v1::LookupResponse answer, Connection& connection);
+
+  [[nodiscard]] const v1::LookupResponse& answer() const { return answer_; }
+  [[nodiscard]] const LaunchInfo& info() const { return info_; }
+  [[nodiscard]] const launch::Launcher& launcher() const { return launcher_; }
+
+ private:
+  v1::LookupResponse answer_;
+  LaunchInfo info_;
+  launch::Launcher launcher_;
+};
+
+/// One client's server, device and kept answers. Thread-safe.
+class Session {
+ public:
+  explicit Session(ClientOptions options);
+
+  std::shared_ptr<JobWatch> tune(std::span<const std::string> problems, const TuneOptions& options);
+  std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, bool libraries);
+  void refresh();
+
+ private:
+  /// A spelling of a problem, and whether libraries may serve it.
+  using Key = std::pair<std::string, bool>;
+
+  std::shared_ptr<const ServedLaunch> kept(const Key& key);
+
+  const ClientOptions options_;
+  const std::shared_ptr<Connection> connection_;
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<const ServedLaunch>> answers_;
+};
+
+}  // namespace warptune::client

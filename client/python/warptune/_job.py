@@ -1,0 +1,99 @@
+"""A search on the server, and its results."""
+
+import json
+import math
+import time
+from ctypes import c_bool, c_char_p
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._errors import DeadlineExceededError
+
+# Python handles signals only between native calls, so this is how long Ctrl-C can take.
+_TURN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One candidate's median time, and a 95% interval for it."""
+
+    family: str
+    config: str
+    time_us: float
+    low_us: float
+    high_us: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one problem's search."""
+
+    problem: str
+    name: str
+    device: str
+    own: Measurement | None
+    """The fastest of warptune's own kernels."""
+    library: Measurement | None
+    """The library's fastest. The faster of the two is served."""
+    tie: bool
+    """The runner-up is too close to the winner to tell."""
+    tried: int
+    failed: int
+
+
+def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
+    if not trial or not trial["timing"]:
+        return None
+    candidate, timing = trial["candidate"], trial["timing"]
+    return Measurement(
+        candidate["family"], candidate["config"], timing["median_us"], timing["low_us"], timing["high_us"]
+    )
+
+
+def _result_of(result: dict[str, Any]) -> Result:
+    plain = {key: result[key] for key in ("problem", "name", "device", "tie", "tried", "failed")}
+    return Result(own=_measurement_of(result["own"]), library=_measurement_of(result["library"]), **plain)
+
+
+class Job:
+    """A search on the server, from `Client.tune`. Only `cancel` stops it.
+
+    Attributes:
+        id: Its number, as `warptune jobs` shows it.
+    """
+
+    def __init__(self, handle: _native.Handle, job_id: int) -> None:
+        self.id = job_id
+        self._handle = handle
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    def wait(self, timeout: float | None = None) -> list[Result]:
+        """Returns the results once the job has ended.
+
+        Raises:
+            DeadlineExceededError: `timeout` seconds have passed. The job goes on.
+            CancelledError: The job was cancelled.
+            Error: A problem could not be tuned. `results` has the others.
+        """
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        ended = c_bool()
+        while True:
+            turn = max(0.0, min(_TURN_SECONDS, deadline - time.monotonic()))
+            _native.check(_native.library().warptune_job_wait(self._handle, math.ceil(turn * 1000), ended))
+            if ended:
+                return self.results()
+            if time.monotonic() >= deadline:
+                raise DeadlineExceededError(f"job {self.id} has not ended after {timeout} s; wait again, or cancel it")
+
+    def results(self) -> list[Result]:
+        """The results so far, in the order of the request. A problem that failed has none."""
+        text = c_char_p()
+        _native.check(_native.library().warptune_job_describe(self._handle, text))
+        return [_result_of(result) for result in json.loads(text.value or b"")["results"]]
+
+    def cancel(self) -> None:
+        """Stops the job. What it has measured is kept."""
+        _native.check(_native.library().warptune_job_cancel(self._handle))

@@ -1,0 +1,104 @@
+"""Finds libwarptune and declares its C interface, which client/library/c_api.cc defines."""
+
+import ctypes
+import functools
+import os
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
+
+_ABI_VERSION = 1
+
+
+class ArgumentLayout(ctypes.Structure):
+    """An argument without its value. A scalar has only a name."""
+
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_char_p),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("rank", c_size_t),
+    )
+
+
+_NEW_HANDLE = POINTER(c_void_p)
+_NEW_TEXT = POINTER(c_char_p)
+
+# The result, then the parameters.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "last_error": (c_char_p,),
+    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, _NEW_HANDLE),
+    "client_free": (None, c_void_p),
+    "client_refresh": (c_int, c_void_p),
+    "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_double, c_char_p, _NEW_HANDLE, POINTER(c_int64)),
+    "client_lookup": (c_int, c_void_p, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
+    "job_free": (None, c_void_p),
+    "job_wait": (c_int, c_void_p, c_int64, POINTER(c_bool)),
+    "job_describe": (c_int, c_void_p, _NEW_TEXT),
+    "job_cancel": (c_int, c_void_p),
+    "launch_free": (None, c_void_p),
+    "launch_match": (c_int, c_void_p, POINTER(ArgumentLayout), c_size_t, POINTER(c_int32)),
+    "launch_run": (c_int, c_char_p),
+}
+
+
+def _library_path() -> Path:
+    if chosen := os.environ.get("WARPTUNE_LIBRARY"):
+        return Path(chosen)
+    above = Path(__file__).resolve().parent.parent.parent  # A bundle's root, or a checkout's client/.
+    build = os.environ.get("WARPTUNE_BUILD")
+    roots = [above, *([Path(build).resolve()] if build else []), above.parent / "build"]
+    for root in roots:
+        if (path := root / "lib" / "libwarptune.so").exists():
+            return path
+    folders = ", ".join(str(root / "lib") for root in roots)
+    raise FailedPreconditionError(f"libwarptune.so is in none of {folders}; build it, or set WARPTUNE_LIBRARY")
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The library, loaded at first use."""
+    path = _library_path()
+    try:
+        loaded = ctypes.CDLL(str(path))
+        version = loaded.warptune_abi_version()
+    except (OSError, AttributeError) as error:
+        raise FailedPreconditionError(f"cannot load {path}: {error}; build it, or set WARPTUNE_LIBRARY") from None
+    if version != _ABI_VERSION:
+        raise FailedPreconditionError(f"{path} is of another release than this package; build it again")
+    for name, (result, *parameters) in _FUNCTIONS.items():
+        function = getattr(loaded, f"warptune_{name}")
+        function.restype, function.argtypes = result, parameters
+    return loaded
+
+
+def last_error(code: int) -> Error:
+    """The exception for the call that has just returned `code` on this thread."""
+    return error_for(code, library().warptune_last_error().decode(errors="replace"))
+
+
+def check(code: int) -> None:
+    """Raises unless a call succeeded."""
+    if code:
+        raise last_error(code)
+
+
+def encode(text: str) -> bytes:
+    """A C string. A NUL in it would cut it short in silence."""
+    if "\0" in text:
+        raise InvalidArgumentError(f"{text!r} holds a NUL character; remove it")
+    return text.encode()
+
+
+class Handle(c_void_p):
+    """Owns a native object: one of "client", "job" or "launch"."""
+
+    def __init__(self, kind: str) -> None:
+        self._free = getattr(library(), f"warptune_{kind}_free")
+
+    def __del__(self) -> None:
+        if self.value:
+            self._free(self)

@@ -1,0 +1,228 @@
+#include "client/rpc/connection.h"
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/support/channel_arguments.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+#include <string_view>
+
+#include "client/rpc/embedded_server.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/paths.h"
+#include "warptune/v1/tuner.grpc.pb.h"
+
+namespace warptune::client {
+namespace {
+
+using Stub = v1::Tuner::Stub;
+
+/// Long enough for a lookup that compiles on a busy machine.
+constexpr std::chrono::seconds kCallLimit{120};
+constexpr int kConnectLimitMs = 5000;
+constexpr int kEmbeddedAttempts = 4;
+
+bool is_local(std::string_view address) {
+  constexpr std::array kPrefixes{"unix:", "localhost:", "127.", "[::1]:", "0.0.0.0:"};
+  return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return address.starts_with(prefix); });
+}
+
+/// Left alone, gRPC takes a missing port for 443 and a URL for a host name, and the failure names neither.
+void check_address(std::string_view address) {
+  const size_t colon = address.rfind(':');
+  const std::string_view port = colon == std::string_view::npos ? "" : address.substr(colon + 1);
+  const bool has_port = !port.empty() && port.find_first_not_of("0123456789") == std::string_view::npos;
+  const bool is_url = address.starts_with("http://") || address.starts_with("https://");
+  if (!address.starts_with("unix:") && (!has_port || colon == 0 || is_url)) {
+    fail(Code::kInvalidArgument, "'{}' is not a server's address; give HOST:PORT or unix:PATH", address);
+  }
+}
+
+std::shared_ptr<Stub> open_stub(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // With a pool of its own, a new channel does not inherit the back-off of one that failed.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Despite its name, this is how long one try at connecting may take.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectLimitMs);
+  if (is_local(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return v1::Tuner::NewStub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+}
+
+void limit_time(grpc::ClientContext& context) { context.set_deadline(std::chrono::system_clock::now() + kCallLimit); }
+
+bool never_connected(const grpc::Status& status) { return status.error_message().starts_with("failed to connect"); }
+
+/// gRPC nests its causes with colons, and the innermost is the one that helps.
+std::string innermost_cause(const std::string& message) {
+  const size_t colon = message.rfind(": ");
+  return colon == std::string::npos ? message : message.substr(colon + 2);
+}
+
+enum class Repeat { kHarmless, kOnlyIfUnsent };
+
+}  // namespace
+
+class Connection::Impl {
+ public:
+  Impl(std::string address, const std::string& database) : address_(std::move(address)) {
+    const char* from_environment = std::getenv("WARPTUNE_SERVER");
+    if (address_.empty() && from_environment != nullptr) address_ = from_environment;
+    if (address_.empty()) {
+      database_ = database_path(database);
+      address_ = "unix:" + socket_path(database_).native();
+    }
+    check_address(address_);
+  }
+
+  /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
+  /// other may have been restarted since the last call.
+  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless) {
+    for (int attempt = 1;; ++attempt) {
+      const auto [stub, is_new] = acquire();
+      grpc::ClientContext context;
+      const grpc::Status status = rpc(*stub, context);
+      if (status.ok()) return;
+      if (status.error_code() != grpc::StatusCode::UNAVAILABLE) raise(status);
+      discard(stub);
+      const bool may_help = embedded() ? attempt < kEmbeddedAttempts : !is_new;
+      if (!may_help || (repeat == Repeat::kOnlyIfUnsent && !never_connected(status))) raise(status);
+    }
+  }
+
+  template <class Request, class Response>
+  Response unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*), const Request& request,
+                 Repeat repeat = Repeat::kHarmless) {
+    Response response;
+    call(
+        [&](Stub& stub, grpc::ClientContext& context) {
+          limit_time(context);
+          return (stub.*method)(&context, request, &response);
+        },
+        repeat);
+    return response;
+  }
+
+ private:
+  [[nodiscard]] bool embedded() const { return !database_.empty(); }
+
+  /// The stub, and whether it was opened just now.
+  std::pair<std::shared_ptr<Stub>, bool> acquire() {
+    const std::lock_guard lock(mutex_);
+    if (stub_) return {stub_, false};
+    if (embedded()) ensure_embedded_server(database_);
+    stub_ = open_stub(address_);
+    return {stub_, true};
+  }
+
+  void discard(const std::shared_ptr<Stub>& stub) {
+    const std::lock_guard lock(mutex_);
+    if (stub_ == stub) stub_.reset();
+  }
+
+  [[noreturn]] void raise(const grpc::Status& status) const {
+    const auto code = static_cast<Code>(status.error_code());
+    const std::string& message = status.error_message();
+    if (code == Code::kUnavailable && embedded()) {
+      fail(code, "lost the server that owns {} ({}); try again", database_.native(), innermost_cause(message));
+    }
+    if (code == Code::kUnavailable) {
+      fail(code, "no server answers at {} ({}); start one with `warptune serve`, or give no address to use your own",
+           address_, innermost_cause(message));
+    }
+    if (code == Code::kDeadlineExceeded) {
+      fail(code, "the server at {} gave no answer in {} s; see its log", address_, kCallLimit.count());
+    }
+    if (message.empty()) {
+      fail(code, "the server at {} refused the call with gRPC status {}; check that it is a current warptuned",
+           address_, static_cast<int>(code));
+    }
+    throw Error(code, message);
+  }
+
+  std::string address_;
+  std::filesystem::path database_;  ///< Empty when an address was given.
+  std::mutex mutex_;
+  std::shared_ptr<Stub> stub_;
+};
+
+Connection::Connection(const std::string& address, const std::string& database)
+    : impl_(std::make_unique<Impl>(address, database)) {}
+
+Connection::~Connection() = default;
+
+v1::Job Connection::submit_job(const v1::SubmitJobRequest& request) {
+  // A call that may be repeated goes first. It replaces a dead channel, and puts off an embedded server's end.
+  v1::ListJobsRequest ping;
+  ping.set_page_size(1);
+  list(ping);
+  return impl_->unary(&Stub::SubmitJob, request, Repeat::kOnlyIfUnsent);
+}
+
+v1::Job Connection::get_job(int64_t id) {
+  v1::GetJobRequest request;
+  request.set_id(id);
+  return impl_->unary(&Stub::GetJob, request);
+}
+
+v1::Job Connection::cancel_job(int64_t id) {
+  v1::CancelJobRequest request;
+  request.set_id(id);
+  return impl_->unary(&Stub::CancelJob, request);
+}
+
+void Connection::watch_job(int64_t id, const std::function<void(const v1::Job&)>& on_change,
+                           const std::stop_token& stop) {
+  v1::WatchJobRequest request;
+  request.set_id(id);
+  impl_->call([&](Stub& stub, grpc::ClientContext& context) {
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const auto reader = stub.WatchJob(&context, request);
+    for (v1::Job job; reader->Read(&job);) on_change(job);
+    return reader->Finish();
+  });
+}
+
+v1::LookupResponse Connection::lookup(const v1::LookupRequest& request) { return impl_->unary(&Stub::Lookup, request); }
+
+std::string Connection::get_artifact(const std::string& key) {
+  v1::GetArtifactRequest request;
+  request.set_key(key);
+  std::string bytes;
+  impl_->call([&](Stub& stub, grpc::ClientContext& context) {
+    bytes.clear();
+    limit_time(context);
+    const auto reader = stub.GetArtifact(&context, request);
+    for (v1::ArtifactChunk chunk; reader->Read(&chunk);) bytes += chunk.data();
+    return reader->Finish();
+  });
+  return bytes;
+}
+
+v1::ListJobsResponse Connection::list(const v1::ListJobsRequest& request) {
+  return impl_->unary(&Stub::ListJobs, request);
+}
+
+v1::ListCandidatesResponse Connection::list(const v1::ListCandidatesRequest& request) {
+  return impl_->unary(&Stub::ListCandidates, request);
+}
+
+v1::ListResultsResponse Connection::list(const v1::ListResultsRequest& request) {
+  return impl_->unary(&Stub::ListResults, request);
+}
+
+v1::ListTrialsResponse Connection::list(const v1::ListTrialsRequest& request) {
+  return impl_->unary(&Stub::ListTrials, request);
+}
+
+v1::ListDevicesResponse Connection::list(const v1::ListDevicesRequest& request) {
+  return impl_->unary(&Stub::ListDevices, request);
+}
+
+}  // namespace warptune::client

@@ -1,0 +1,59 @@
+// The Tuner service as plain calls, with none of gRPC's types.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "warptune/v1/tuner.pb.h"
+
+namespace warptune::client {
+
+/// Every call may be made from many threads, and throws an Error with the server's code and message.
+class Connection {
+ public:
+  /// Talks to `address`, else to WARPTUNE_SERVER, else to the owner of database_path(database), which is started
+  /// whenever a call finds none. Nothing is contacted before the first call.
+  Connection(const std::string& address, const std::string& database);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  /// Never submits twice: if the server goes away during the call, it throws kUnavailable.
+  v1::Job submit_job(const v1::SubmitJobRequest& request);
+  v1::Job get_job(int64_t id);
+  v1::Job cancel_job(int64_t id);
+
+  /// Passes on each state of a job, and returns after the last. Throws kCancelled once `stop` is requested.
+  void watch_job(int64_t id, const std::function<void(const v1::Job&)>& on_change, const std::stop_token& stop);
+
+  v1::LookupResponse lookup(const v1::LookupRequest& request);
+  std::string get_artifact(const std::string& key);
+
+  /// One page of each listing.
+  v1::ListJobsResponse list(const v1::ListJobsRequest& request);
+  v1::ListCandidatesResponse list(const v1::ListCandidatesRequest& request);
+  v1::ListResultsResponse list(const v1::ListResultsRequest& request);
+  v1::ListTrialsResponse list(const v1::ListTrialsRequest& request);
+  v1::ListDevicesResponse list(const v1::ListDevicesRequest& request);
+
+  /// All pages of a listing, merged.
+  template <class Request>
+  auto list_all(Request request) {
+    auto all = list(request);
+    while (!all.next_page_token().empty()) {
+      request.set_page_token(all.next_page_token());
+      all.clear_next_page_token();
+      all.MergeFrom(list(request));
+    }
+    return all;
+  }
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace warptune::client
