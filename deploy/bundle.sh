@@ -90,7 +90,11 @@ copy_elf() {
   strip --strip-unneeded -o "$draft" "$source"
   if ((${#renames[@]})); then patchelf "${renames[@]}" "$draft"; fi
   if [[ $path == lib/* ]]; then patchelf --set-soname "${path#lib/}" "$draft"; fi
-  patchelf --set-rpath "\$ORIGIN/../lib" "$draft"
+  # An RPATH, unlike a RUNPATH, serves the libraries below it too. That spares them an edit, which would add megabytes.
+  if [[ $source == "$build"/* || $(patchelf --print-rpath "$source") ]]; then
+    patchelf --remove-rpath "$draft"
+    patchelf --force-rpath --set-rpath "\$ORIGIN/../lib" "$draft"
+  fi
   chmod 755 "$draft"
   mv -f "$draft" "$bundle/$path"
 }
