@@ -1,0 +1,113 @@
+#include "tuner/replay/replay_bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "kernels/support/fail.h"
+
+namespace warptune::tuner {
+namespace {
+
+/// Counts doublings of an extent. A difference in kind counts as several.
+double problem_distance(const v1::Problem& a, const v1::Problem& b) {
+  constexpr double kOtherOperation = 1000;
+  constexpr double kOtherKind = 4;
+  double distance = a.operation_case() == b.operation_case() ? 0 : kOtherOperation;
+  distance += kOtherKind * std::abs(a.tensors_size() - b.tensors_size());
+  for (int t = 0; t < std::min(a.tensors_size(), b.tensors_size()); ++t) {
+    const auto& x = a.tensors(t).shape();
+    const auto& y = b.tensors(t).shape();
+    if (a.tensors(t).dtype() != b.tensors(t).dtype()) distance += kOtherKind;
+    distance += kOtherKind * std::abs(x.size() - y.size());
+    for (auto i = x.rbegin(), j = y.rbegin(); i != x.rend() && j != y.rend(); ++i, ++j) {
+      distance += std::abs(std::log2((static_cast<double>(*i) + 1) / (static_cast<double>(*j) + 1)));
+    }
+  }
+  return distance;
+}
+
+class ReplayBench final : public Bench {
+ public:
+  explicit ReplayBench(std::shared_ptr<const Recording> recording)
+      : recording_(std::move(recording)), device_(replay_device(*recording_)) {}
+
+  [[nodiscard]] const v1::Device& device() const override { return device_; }
+
+  Offer open(const v1::Problem& problem) override {
+    tracks_.clear();
+    const RecordedSearch* search = find_search(*recording_, problem);
+    if (search == nullptr) {
+      fail(Code::kFailedPrecondition, "the recording of {} does not hold {}", recording_->device.name(),
+           problem.text());
+    }
+    conditions_ = search->result.conditions();
+    Offer offer{.closed = true};
+    for (const v1::Trial& trial : search->trials) {
+      if (tracks_.try_emplace(identity_of(trial.candidate()), Track{&trial}).second) {
+        offer.candidates.push_back(trial.candidate());
+      }
+    }
+    return offer;
+  }
+
+  void check(const Entrant& entrant) override { passing_track(entrant); }
+
+  double sample(const Entrant& entrant) override {
+    Track& track = passing_track(entrant);
+    const auto& samples = track.trial->timing().samples_us();
+    return samples[track.played++ % samples.size()];
+  }
+
+  v1::Conditions conditions() override { return conditions_; }
+
+ private:
+  struct Track {
+    const v1::Trial* trial = nullptr;
+    int played = 0;
+  };
+
+  Track& passing_track(const Entrant& entrant) {
+    const auto found = tracks_.find(identity_of(entrant.candidate));
+    if (found == tracks_.end()) {
+      fail(Code::kFailedPrecondition, "the recording of {} holds no time for {}; only a GPU can measure it",
+           recording_->device.name(), identity_of(entrant.candidate));
+    }
+    const v1::Trial& trial = *found->second.trial;
+    if (trial.has_failure()) throw CandidateFailure(trial.failure().kind(), trial.failure().reason());
+    return found->second;
+  }
+
+  std::shared_ptr<const Recording> recording_;
+  v1::Device device_;
+  v1::Conditions conditions_;
+  std::map<std::string, Track> tracks_;
+};
+
+}  // namespace
+
+v1::Device replay_device(const Recording& recording) {
+  v1::Device device = recording.device;
+  device.set_name(std::string(kReplayPrefix) + device.name());
+  return device;
+}
+
+const RecordedSearch* find_search(const Recording& recording, const v1::Problem& problem) {
+  for (const RecordedSearch& search : recording.searches) {
+    if (search.problem.text() == problem.text()) return &search;
+  }
+  return nullptr;
+}
+
+const RecordedSearch* nearest_search(const Recording& recording, const v1::Problem& problem) {
+  if (const RecordedSearch* same = find_search(recording, problem)) return same;
+  const auto nearest = std::ranges::min_element(
+      recording.searches, {}, [&](const RecordedSearch& search) { return problem_distance(search.problem, problem); });
+  return nearest == recording.searches.end() ? nullptr : &*nearest;
+}
+
+std::unique_ptr<Bench> make_replay_bench(std::shared_ptr<const Recording> recording) {
+  return std::make_unique<ReplayBench>(std::move(recording));
+}
+
+}  // namespace warptune::tuner
