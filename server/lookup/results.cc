@@ -1,0 +1,70 @@
+#include "server/lookup/results.h"
+
+#include <algorithm>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/jit/compiler.h"
+#include "warptune/error.h"
+
+namespace warptune::server {
+namespace {
+
+/// Empty on a host that has no compiler, where results can still be read.
+const std::string& compiler_if_installed() {
+  static const std::string version = []() -> std::string {
+    try {
+      return jit::compiler_version();
+    } catch (const Error&) {
+      return "";
+    }
+  }();
+  return version;
+}
+
+bool differs_from_known(std::string_view then, std::string_view now) { return !now.empty() && then != now; }
+
+}  // namespace
+
+Results::Results(const Store& store, const Devices& devices, const std::vector<tuner::Recording>& shipped)
+    : store_(store), devices_(devices) {
+  for (const tuner::Recording& winners : shipped) {
+    for (const tuner::RecordedSearch& search : winners.searches) shipped_.push_back(search.result);
+  }
+  std::ranges::stable_sort(shipped_, {}, &v1::Result::problem);
+}
+
+std::vector<v1::Result> Results::of(const std::string& problem) const {
+  std::vector<v1::Result> results = store_.results_of(problem);
+  const auto shipped = std::ranges::equal_range(shipped_, problem, {}, &v1::Result::problem);
+  results.insert(results.end(), shipped.begin(), shipped.end());
+  return results;
+}
+
+// A negative cursor lies among the shipped results: -1 is the first.
+Page<v1::Result> Results::list(std::string_view problem, std::string_view device, int64_t cursor, int limit) const {
+  Page<v1::Result> page;
+  if (cursor >= 0) page = store_.results(problem, device, cursor, limit);
+  for (int64_t i = cursor < 0 ? -(cursor + 1) : 0; page.next == 0 && i < std::ssize(shipped_); ++i) {
+    const v1::Result& result = shipped_[i];
+    if ((!problem.empty() && problem != result.problem()) || (!device.empty() && device != result.device())) continue;
+    if (std::ranges::count(store_.results_of(result.problem()), result.device(), &v1::Result::device) > 0) continue;
+    if (std::ssize(page.items) == limit) {
+      page.next = -(i + 1);
+    } else {
+      page.items.push_back(result);
+    }
+  }
+  for (v1::Result& result : page.items) {
+    result.set_stale(is_stale(result, result.has_own() ? result.own() : result.library()));
+  }
+  return page;
+}
+
+bool Results::is_stale(const v1::Result& result, const v1::Trial& trial) const {
+  if (differs_from_known(result.driver(), devices_.driver_of(result.device()))) return true;
+  if (kernels::is_library(trial.candidate().family())) return false;
+  return trial.revision() != kernels::revision_of(trial.candidate()) ||
+         differs_from_known(result.compiler(), compiler_if_installed());
+}
+
+}  // namespace warptune::server

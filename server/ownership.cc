@@ -1,0 +1,131 @@
+#include "server/ownership.h"
+
+#include <fcntl.h>
+#include <spdlog/spdlog.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <system_error>
+#include <thread>
+
+#include "kernels/support/fail.h"
+#include "kernels/support/paths.h"
+
+namespace warptune::server {
+namespace {
+
+[[noreturn]] void fail_on_lock(std::string_view action, const std::filesystem::path& path, int error) {
+  fail(Code::kFailedPrecondition, "cannot {} {}: {}; name a database elsewhere with --db", action, path.string(),
+       std::generic_category().message(error));
+}
+
+const std::filesystem::path& with_its_folder(const std::filesystem::path& file) {
+  std::error_code error;
+  if (std::filesystem::is_directory(file, error)) fail_on_lock("use", file, EISDIR);
+  std::filesystem::create_directories(file.parent_path(), error);
+  if (error) fail_on_lock("make", file.parent_path(), error.value());
+  return file;
+}
+
+bool somebody_listens(const std::filesystem::path& socket) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket.string().copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const int descriptor = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const bool connected = connect(descriptor, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+  close(descriptor);
+  return connected;
+}
+
+}  // namespace
+
+LockFile::LockFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail_on_lock("open", path_, errno);
+}
+
+LockFile::~LockFile() { close(descriptor_); }
+
+bool LockFile::try_lock(int mode) {
+  if (flock(descriptor_, mode | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK && errno != EINTR) fail_on_lock("lock", path_, errno);
+  return false;
+}
+
+void LockFile::unlock() { flock(descriptor_, LOCK_UN); }
+
+std::string LockFile::text() const {
+  std::array<char, 64> bytes{};
+  const ssize_t size = pread(descriptor_, bytes.data(), bytes.size(), 0);
+  return {bytes.data(), size > 0 ? static_cast<size_t>(size) : 0};
+}
+
+void LockFile::set_text(const std::string& text) {
+  // The text only makes a newcomer's message and patience fit, so a full disk need not stop the server here.
+  if (ftruncate(descriptor_, 0) != 0 || pwrite(descriptor_, text.data(), text.size(), 0) < 0) {
+    spdlog::warn("cannot write {}: {}", path_.string(), std::generic_category().message(errno));
+  }
+}
+
+Ownership::Ownership(const std::filesystem::path& database, bool embedded)
+    : database_(with_its_folder(database)),
+      socket_(socket_path(database)),
+      embedded_(embedded),
+      lock_(lock_path(database)),
+      succession_(database.string() + ".next") {}
+
+Ownership::~Ownership() {
+  if (!owner_) return;
+  withdraw();
+  lock_.set_text("");
+}
+
+bool Ownership::acquire(const std::function<bool()>& interrupted) {
+  using namespace std::chrono_literals;
+  // An embedded server outwaits a slow start or exit. One that a person started only bridges a restart.
+  const auto patience = embedded_ ? 30s : 3s;
+  auto give_up = std::chrono::steady_clock::now() + patience;
+  for (bool announced = false; !interrupted(); std::this_thread::sleep_for(20ms)) {
+    if (try_to_own()) return true;
+    const std::string owner = lock_.text();
+    const std::string pid = owner.substr(0, owner.find(' '));
+    const bool answers = somebody_listens(socket_);
+    if (embedded_ && answers) return false;
+    if (!embedded_ && owner.ends_with(" embedded\n")) {
+      succession_.try_lock(LOCK_EX);
+      give_up = std::chrono::steady_clock::now() + patience;
+      if (!announced) spdlog::info("waiting for the embedded server (pid {}) to end its jobs and give way", pid);
+      announced = true;
+    } else if ((answers && !owner.empty()) || std::chrono::steady_clock::now() > give_up) {
+      fail(Code::kFailedPrecondition,
+           "the database {} is owned by another server{}; stop it, or name another with --db", database_.string(),
+           pid.empty() ? "" : fmt::format(" (pid {})", pid));
+    }
+  }
+  return false;
+}
+
+bool Ownership::try_to_own() {
+  if ((embedded_ && successor_waits()) || !lock_.try_lock(LOCK_EX)) return false;
+  owner_ = true;
+  withdraw();  // A server that was killed has left its socket behind.
+  lock_.set_text(fmt::format("{} {}\n", getpid(), embedded_ ? "embedded" : "server"));
+  succession_.unlock();
+  return true;
+}
+
+bool Ownership::successor_waits() {
+  if (!succession_.try_lock(LOCK_SH)) return true;
+  succession_.unlock();
+  return false;
+}
+
+void Ownership::withdraw() {
+  std::error_code ignored;
+  std::filesystem::remove(socket_, ignored);
+}
+
+}  // namespace warptune::server

@@ -1,0 +1,68 @@
+// One server owns a database.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace warptune::server {
+
+/// A file to flock. Its lock ends with this object or with the process, and no child inherits it.
+class LockFile {
+ public:
+  /// Creates the file. Throws kFailedPrecondition.
+  explicit LockFile(std::filesystem::path path);
+  ~LockFile();
+  LockFile(const LockFile&) = delete;
+  LockFile& operator=(const LockFile&) = delete;
+
+  /// LOCK_EX or LOCK_SH. Never waits.
+  bool try_lock(int mode);
+  void unlock();
+
+  [[nodiscard]] std::string text() const;
+  void set_text(const std::string& text);
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+/// The right to write a database and to listen on its socket.
+///
+/// The owner holds the lock file, and writes "PID KIND" in it. A server that waits for an embedded owner to give way
+/// holds a second lock, which the owner polls. Unlike a signal, that cannot reach the wrong process or outlive its
+/// sender.
+class Ownership {
+ public:
+  /// Creates the database's folder, and takes no lock yet.
+  Ownership(const std::filesystem::path& database, bool embedded);
+  ~Ownership();
+  Ownership(const Ownership&) = delete;
+  Ownership& operator=(const Ownership&) = delete;
+
+  /// Waits for an owner that is starting, leaving or giving way. Returns false if `interrupted` turns true, or if this
+  /// is an embedded server and the owner answers on the socket. Throws kFailedPrecondition if the owner stays.
+  bool acquire(const std::function<bool()>& interrupted);
+
+  /// Whether a server that is not embedded is waiting for the database.
+  bool successor_waits();
+
+  /// Removes the socket, so that the next client starts another server.
+  void withdraw();
+
+  [[nodiscard]] const std::filesystem::path& socket() const { return socket_; }
+
+ private:
+  bool try_to_own();
+
+  const std::filesystem::path database_;
+  const std::filesystem::path socket_;
+  const bool embedded_;
+  LockFile lock_;
+  LockFile succession_;
+  bool owner_ = false;
+};
+
+}  // namespace warptune::server

@@ -1,0 +1,60 @@
+// What the server does, free of any transport.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "kernels/jit/cubin_cache.h"
+#include "server/host.h"
+#include "server/jobs/board.h"
+#include "server/jobs/queue.h"
+#include "server/lookup/devices.h"
+#include "server/lookup/lookup.h"
+#include "server/lookup/results.h"
+#include "server/options.h"
+#include "server/store/store.h"
+
+namespace warptune::server {
+
+/// One method for each RPC of tuner.proto, which says what they mean. They throw Errors. Thread-safe.
+class Service {
+ public:
+  /// The caller must own the database.
+  Service(const Options& options, Host host);
+
+  v1::Job submit_job(const v1::SubmitJobRequest& request);
+  /// Returns when the job has ended, or soon after `wanted` turns false.
+  void watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
+                 const std::function<bool()>& wanted);
+  v1::Job get_job(const v1::GetJobRequest& request);
+  v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request);
+  v1::Job cancel_job(const v1::CancelJobRequest& request);
+
+  v1::LookupResponse lookup(const v1::LookupRequest& request);
+  v1::ListCandidatesResponse list_candidates(const v1::ListCandidatesRequest& request);
+  std::shared_ptr<const jit::Cubin> get_artifact(const v1::GetArtifactRequest& request);
+
+  v1::ListResultsResponse list_results(const v1::ListResultsRequest& request);
+  v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);
+  v1::ListDevicesResponse list_devices(const v1::ListDevicesRequest& request);
+
+  /// Whether any job is queued or running.
+  [[nodiscard]] bool busy() const { return queue_.busy(); }
+
+  /// Fails the jobs that have not ended, which ends their watchers, and takes no more.
+  void close() { queue_.close(); }
+
+ private:
+  const Host host_;
+  const jit::CubinCache cubins_;
+  const std::vector<tuner::Recording> winners_;
+  Store store_;
+  Devices devices_;
+  Results results_;
+  Lookup lookup_;
+  Board board_;
+  Queue queue_;
+};
+
+}  // namespace warptune::server

@@ -1,0 +1,124 @@
+#include "server/store/database.h"
+
+#include "kernels/support/fail.h"
+
+namespace warptune::server {
+namespace {
+
+constexpr int64_t kApplicationId = 0x57525054;  // "WRPT"
+constexpr int64_t kFormatVersion = 1;
+
+// A `message` is the Protobuf message that the server reads back. The columns beside it serve queries and the views.
+constexpr std::string_view kSchema = R"sql(
+CREATE TABLE devices (
+  name TEXT PRIMARY KEY,
+  last_tuned INTEGER,  -- Its newest row in searches.
+  message BLOB NOT NULL
+);
+
+-- The answer of the last probe for GPUs. It has one row at most.
+CREATE TABLE probe (host_key TEXT NOT NULL, no_gpu_reason TEXT NOT NULL);
+CREATE TABLE probed_gpus (ordinal INTEGER PRIMARY KEY, uuid TEXT NOT NULL, message BLOB NOT NULL);
+
+CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, ended INTEGER NOT NULL, message BLOB NOT NULL);
+CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT ended;
+
+CREATE TABLE job_errors (id INTEGER PRIMARY KEY, job_id INTEGER NOT NULL, message BLOB NOT NULL);
+CREATE INDEX errors_by_job ON job_errors (job_id);
+
+CREATE TABLE searches (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  job_id INTEGER NOT NULL,
+  outcome TEXT NOT NULL,
+  is_current INTEGER NOT NULL,
+  problem TEXT NOT NULL, name TEXT NOT NULL, device TEXT NOT NULL,
+  family TEXT NOT NULL, config TEXT NOT NULL, revision TEXT NOT NULL,
+  time_us REAL, low_us REAL, high_us REAL, tie INTEGER NOT NULL,
+  own_family TEXT NOT NULL, own_config TEXT NOT NULL, own_time_us REAL, library_time_us REAL,
+  flops REAL, bytes REAL, tried INTEGER NOT NULL, failed INTEGER NOT NULL,
+  compiler TEXT NOT NULL, driver TEXT NOT NULL, measured_unix_ms INTEGER NOT NULL,
+  message BLOB NOT NULL
+);
+CREATE UNIQUE INDEX current_searches ON searches (problem, device) WHERE is_current;
+CREATE INDEX searches_by_job ON searches (job_id);
+
+CREATE TABLE attempts (
+  id INTEGER PRIMARY KEY,
+  search_id INTEGER NOT NULL,
+  family TEXT NOT NULL, config TEXT NOT NULL, revision TEXT NOT NULL,
+  time_us REAL, low_us REAL, high_us REAL, predicted_us REAL, finalist INTEGER NOT NULL,
+  registers INTEGER NOT NULL, shared_bytes INTEGER NOT NULL,
+  failure TEXT, reason TEXT,
+  message BLOB NOT NULL
+);
+CREATE INDEX attempts_by_search ON attempts (search_id);
+
+-- Configurations that failed a check.
+CREATE TABLE rejections (
+  device TEXT, family TEXT, config TEXT, revision TEXT,
+  PRIMARY KEY (device, family, config, revision)
+) WITHOUT ROWID;
+
+CREATE VIEW best AS
+SELECT problem, name, device, family, config, revision, time_us, low_us, high_us, tie,
+       flops / time_us / 1e6 AS tflops, bytes / time_us / 1e3 AS gb_per_s,
+       nullif(own_family, '') AS own_family, nullif(own_config, '') AS own_config, own_time_us, library_time_us,
+       tried, failed, compiler, driver, datetime(measured_unix_ms / 1000, 'unixepoch') AS measured_at,
+       id AS result_id, job_id
+FROM searches WHERE is_current;
+
+CREATE VIEW trials AS
+SELECT s.problem, s.name, s.device, a.family, a.config, a.revision, a.time_us, a.low_us, a.high_us, a.predicted_us,
+       a.finalist, a.registers, a.shared_bytes, a.failure, a.reason, s.outcome, s.is_current,
+       s.compiler, s.driver, datetime(s.measured_unix_ms / 1000, 'unixepoch') AS measured_at,
+       s.id AS result_id, s.job_id
+FROM attempts AS a JOIN searches AS s ON s.id = a.search_id;
+)sql";
+
+}  // namespace
+
+Database::Database(std::filesystem::path file, sql::Connection::Access access)
+    : file_(std::move(file)), writer_(file_, access) {
+  const bool writable = access == sql::Connection::Access::kWrite;
+  const int64_t application = writer_.integer("PRAGMA application_id");
+  const int64_t version = writer_.integer("PRAGMA user_version");
+  const bool blank = application == 0 && version == 0 && writer_.integer("SELECT count(*) FROM sqlite_master") == 0;
+  if (application != kApplicationId && !(blank && writable)) {
+    fail(Code::kFailedPrecondition, "{} is not a warptune database; name another file with --db", file_.string());
+  }
+  if (version > kFormatVersion) {
+    fail(Code::kFailedPrecondition,
+         "the database {} has format {}, and this release reads format {}; upgrade warptune, or name another file "
+         "with --db",
+         file_.string(), version, kFormatVersion);
+  }
+  if (!writable) return;
+  writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+  if (!blank) return;
+  write([](sql::Connection& db) {
+    db.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kSchema, kApplicationId,
+                           kFormatVersion));
+  });
+}
+
+void Database::write(const std::function<void(sql::Connection&)>& body) {
+  const std::lock_guard lock(write_mutex_);
+  sql::Transaction transaction(writer_);
+  body(writer_);
+  transaction.commit();
+}
+
+std::shared_ptr<sql::Connection> Database::reader() {
+  std::unique_ptr<sql::Connection> connection;
+  if (const std::lock_guard lock(readers_mutex_); !idle_readers_.empty()) {
+    connection = std::move(idle_readers_.back());
+    idle_readers_.pop_back();
+  }
+  if (!connection) connection = std::make_unique<sql::Connection>(file_, sql::Connection::Access::kRead);
+  return {connection.release(), [this](sql::Connection* lent) {
+            const std::lock_guard lock(readers_mutex_);
+            idle_readers_.emplace_back(lent);
+          }};
+}
+
+}  // namespace warptune::server

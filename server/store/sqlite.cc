@@ -1,0 +1,100 @@
+#include "server/store/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "kernels/support/fail.h"
+
+namespace warptune::server::sql {
+
+Rows::~Rows() { sqlite3_reset(statement_); }
+
+bool Rows::next() {
+  const int status = sqlite3_step(statement_);
+  connection_.check(status);
+  return status == SQLITE_ROW;
+}
+
+int64_t Rows::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string Rows::text(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return bytes == nullptr ? std::string() : std::string(bytes, sqlite3_column_bytes(statement_, column));
+}
+
+void Rows::parse(int column, google::protobuf::MessageLite& value) const {
+  if (!value.ParseFromString(text(column))) connection_.check(SQLITE_CORRUPT);
+}
+
+void Rows::bind(std::nullopt_t) { connection_.check(sqlite3_bind_null(statement_, ++bound_)); }
+void Rows::bind(int64_t value) { connection_.check(sqlite3_bind_int64(statement_, ++bound_, value)); }
+void Rows::bind(double value) { connection_.check(sqlite3_bind_double(statement_, ++bound_, value)); }
+
+void Rows::bind(std::string_view value) {
+  const char* text = value.empty() ? "" : value.data();  // A null pointer would bind NULL.
+  connection_.check(sqlite3_bind_text64(statement_, ++bound_, text, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
+}
+
+void Rows::bind(const google::protobuf::MessageLite& value) {
+  const std::string bytes = value.SerializeAsString();
+  connection_.check(sqlite3_bind_blob64(statement_, ++bound_, bytes.data(), bytes.size(), SQLITE_TRANSIENT));
+}
+
+Connection::Connection(const std::filesystem::path& file, Access access)
+    : file_(file), handle_(nullptr, sqlite3_close) {
+  constexpr int kBusyTimeoutMs = 10'000;
+  const int mode = access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+  sqlite3* handle = nullptr;
+  const int status = sqlite3_open_v2(file.c_str(), &handle, mode | SQLITE_OPEN_NOMUTEX, nullptr);
+  handle_.reset(handle);
+  check(status);
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+}
+
+Connection::~Connection() {
+  for (const auto& [text, statement] : statements_) sqlite3_finalize(statement);
+}
+
+void Connection::execute(const std::string& script) {
+  check(sqlite3_exec(handle_.get(), script.c_str(), nullptr, nullptr, nullptr));
+}
+
+int64_t Connection::last_row_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
+
+sqlite3_stmt* Connection::prepared(const char* statement) {
+  sqlite3_stmt*& entry = statements_[statement];
+  if (entry == nullptr)
+    check(sqlite3_prepare_v3(handle_.get(), statement, -1, SQLITE_PREPARE_PERSISTENT, &entry, nullptr));
+  return entry;
+}
+
+void Connection::check(int status) const {
+  switch (status) {
+    case SQLITE_OK:
+    case SQLITE_ROW:
+    case SQLITE_DONE:
+      return;
+    case SQLITE_NOTADB:
+      fail(Code::kFailedPrecondition, "{} is not a warptune database; name another file with --db", file_);
+    case SQLITE_CORRUPT:
+      fail(Code::kFailedPrecondition, "the database {} is damaged; restore it, or name another file with --db", file_);
+    case SQLITE_CANTOPEN:
+    case SQLITE_READONLY:
+      fail(Code::kFailedPrecondition, "cannot use the database {}: {}; check the path and its permissions", file_,
+           sqlite3_errstr(status));
+    case SQLITE_FULL:
+      fail(Code::kResourceExhausted, "the disk that holds the database {} is full; free some space", file_);
+    default:
+      fail(Code::kInternal, "the database {} failed: {}", file_, sqlite3_errmsg(handle_.get()));
+  }
+}
+
+Transaction::Transaction(Connection& connection) : connection_(connection) { connection_.run("BEGIN IMMEDIATE"); }
+
+Transaction::~Transaction() {
+  sqlite3* handle = connection_.handle_.get();
+  if (sqlite3_get_autocommit(handle) == 0) sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+void Transaction::commit() { connection_.run("COMMIT"); }
+
+}  // namespace warptune::server::sql

@@ -1,0 +1,126 @@
+// A thin layer over SQLite's C interface: prepared statements are kept, and failures are thrown as Errors.
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace warptune::server::sql {
+
+class Connection;
+
+/// A statement under way. It must not outlive its connection.
+class Rows {
+ public:
+  template <class... Values>
+  Rows(const Connection& connection, sqlite3_stmt* statement, const Values&... values)
+      : connection_(connection), statement_(statement) {
+    (bind(values), ...);
+  }
+  ~Rows();
+  Rows(const Rows&) = delete;
+  Rows& operator=(const Rows&) = delete;
+
+  /// Moves to the next row, if there is one.
+  bool next();
+
+  [[nodiscard]] int64_t integer(int column) const;
+  [[nodiscard]] std::string text(int column) const;
+
+  template <class Message>
+  [[nodiscard]] Message message(int column) const {
+    Message value;
+    parse(column, value);
+    return value;
+  }
+
+ private:
+  void bind(std::nullopt_t);
+  void bind(int64_t value);
+  void bind(int value) { bind(int64_t{value}); }
+  void bind(double value);
+  void bind(std::string_view value);
+  void bind(const google::protobuf::MessageLite& value);
+
+  template <class Value>
+  void bind(const std::optional<Value>& value) {
+    value ? bind(*value) : bind(std::nullopt);
+  }
+
+  void parse(int column, google::protobuf::MessageLite& value) const;
+
+  const Connection& connection_;
+  sqlite3_stmt* statement_;
+  int bound_ = 0;
+};
+
+/// For one thread at a time.
+class Connection {
+ public:
+  enum class Access { kRead, kWrite };
+
+  Connection(const std::filesystem::path& file, Access access);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  /// Runs any number of statements.
+  void execute(const std::string& script);
+
+  /// `statement` is a literal, and `values` fill its question marks. A message is stored as a blob.
+  template <class... Values>
+  Rows query(const char* statement, const Values&... values) {
+    return Rows(*this, prepared(statement), values...);
+  }
+
+  template <class... Values>
+  void run(const char* statement, const Values&... values) {
+    query(statement, values...).next();
+  }
+
+  /// The first column of the first row, or 0 if there is no row.
+  template <class... Values>
+  int64_t integer(const char* statement, const Values&... values) {
+    Rows rows = query(statement, values...);
+    return rows.next() ? rows.integer(0) : 0;
+  }
+
+  [[nodiscard]] int64_t last_row_id() const;
+
+  /// Throws unless `status` is one of SQLite's codes for success.
+  void check(int status) const;
+
+ private:
+  friend class Transaction;
+
+  sqlite3_stmt* prepared(const char* statement);
+
+  std::string file_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  std::unordered_map<const char*, sqlite3_stmt*> statements_;
+};
+
+/// Rolls back unless it is committed.
+class Transaction {
+ public:
+  explicit Transaction(Connection& connection);
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  void commit();
+
+ private:
+  Connection& connection_;
+};
+
+}  // namespace warptune::server::sql

@@ -1,0 +1,260 @@
+#include "server/store/store.h"
+
+#include <limits>
+
+#include "kernels/support/fail.h"
+#include "server/store/database.h"
+#include "tuner/replay/replay_bench.h"
+
+namespace warptune::server {
+namespace {
+
+std::string_view outcome_word(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kTuned:
+      return "tuned";
+    case Outcome::kBenched:
+      return "benched";
+    case Outcome::kFailed:
+      return "failed";
+    case Outcome::kCutShort:
+      break;
+  }
+  return "cut short";
+}
+
+template <class Value>
+std::optional<Value> null_unless(bool present, Value value) {
+  return present ? std::optional(std::move(value)) : std::nullopt;
+}
+
+std::optional<double> median_or_null(const v1::Trial& trial) {
+  return null_unless(trial.has_timing(), trial.timing().median_us());
+}
+
+/// From a row of (id, message).
+template <class Message>
+Message row_message(const sql::Rows& row) {
+  auto message = row.message<Message>(1);
+  if constexpr (requires { message.set_id(0); }) message.set_id(row.integer(0));
+  return message;
+}
+
+template <class Message>
+Page<Message> read_page(sql::Rows rows, int limit) {
+  Page<Message> page;
+  for (int64_t last_id = 0; rows.next(); last_id = rows.integer(0)) {
+    if (std::ssize(page.items) == limit) {
+      page.next = last_id;
+      break;
+    }
+    page.items.push_back(row_message<Message>(rows));
+  }
+  return page;
+}
+
+template <class Message>
+std::vector<Message> read_all(sql::Rows rows) {
+  std::vector<Message> messages;
+  while (rows.next()) messages.push_back(row_message<Message>(rows));
+  return messages;
+}
+
+template <class Message>
+std::optional<Message> read_one(sql::Rows rows) {
+  return rows.next() ? std::optional(row_message<Message>(rows)) : std::nullopt;
+}
+
+int64_t insert_search(sql::Connection& db, const v1::Result& result, Outcome outcome) {
+  const v1::Trial& winner = winner_of(result);
+  const bool timed = winner.has_timing();
+  db.run("INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?)",  //
+         result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                              //
+         result.problem(), result.name(), result.device(),                                                //
+         winner.candidate().family(), winner.candidate().config(), winner.revision(),                     //
+         median_or_null(winner), null_unless(timed, winner.timing().low_us()),
+         null_unless(timed, winner.timing().high_us()), result.tie(),  //
+         result.own().candidate().family(), result.own().candidate().config(), median_or_null(result.own()),
+         median_or_null(result.library()),                                 //
+         result.flops(), result.bytes(), result.tried(), result.failed(),  //
+         result.compiler(), result.driver(), result.measured_unix_ms(), result);
+  return db.last_row_id();
+}
+
+void insert_trial(sql::Connection& db, int64_t search_id, std::string_view device, const v1::Trial& trial) {
+  const v1::Candidate& candidate = trial.candidate();
+  const v1::Failure::Kind kind = trial.failure().kind();
+  const bool timed = trial.has_timing();
+  db.run("INSERT INTO attempts VALUES (NULL, ?, ?,?,?, ?,?,?,?,?, ?,?, lower(replace(?, 'KIND_', '')),?, ?)",  //
+         search_id, candidate.family(), candidate.config(), trial.revision(),                                  //
+         median_or_null(trial), null_unless(timed, trial.timing().low_us()),
+         null_unless(timed, trial.timing().high_us()),
+         null_unless(candidate.has_predicted_us(), candidate.predicted_us()), trial.finalist(),  //
+         trial.resources().registers(), trial.resources().shared_bytes(),                        //
+         null_unless(trial.has_failure(), v1::Failure::Kind_Name(kind)),
+         null_unless(trial.has_failure(), trial.failure().reason()), trial);
+  if (kind == v1::Failure::KIND_WRONG || kind == v1::Failure::KIND_CRASH) {
+    db.run("INSERT OR IGNORE INTO rejections VALUES (?, ?, ?, ?)", device, candidate.family(), candidate.config(),
+           trial.revision());
+  }
+}
+
+void upsert_device(sql::Connection& db, const v1::Device& device) {
+  db.run("INSERT INTO devices (name, message) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET message = ?2",
+         device.name(), device);
+}
+
+}  // namespace
+
+const v1::Trial& winner_of(const v1::Result& result) {
+  if (!result.has_library()) return result.own();
+  const bool own_wins = result.has_own() && result.own().timing().median_us() <= result.library().timing().median_us();
+  return own_wins ? result.own() : result.library();
+}
+
+Store::Store(const std::filesystem::path& file, Access access)
+    : database_(std::make_unique<Database>(
+          file, access == Access::kOwner ? sql::Connection::Access::kWrite : sql::Connection::Access::kRead)) {}
+
+Store::~Store() = default;
+
+int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome) {
+  int64_t id = 0;
+  database_->write([&](sql::Connection& db) {
+    if (outcome == Outcome::kTuned) {
+      db.run("UPDATE searches SET is_current = 0 WHERE problem = ? AND device = ? AND is_current", result.problem(),
+             result.device());
+    }
+    id = insert_search(db, result, outcome);
+    for (const v1::Trial& trial : trials) insert_trial(db, id, result.device(), trial);
+    if (outcome == Outcome::kTuned) db.run("UPDATE devices SET last_tuned = ? WHERE name = ?", id, result.device());
+  });
+  return id;
+}
+
+std::vector<v1::Result> Store::results_of(std::string_view problem) const {
+  const auto db = database_->reader();
+  return read_all<v1::Result>(db->query("SELECT id, message FROM searches WHERE problem = ? AND is_current", problem));
+}
+
+Page<v1::Result> Store::results(std::string_view problem, std::string_view device, int64_t cursor, int limit) const {
+  const auto db = database_->reader();
+  return read_page<v1::Result>(db->query("SELECT id, message FROM searches WHERE id > ? AND is_current"
+                                         " AND ? IN ('', problem) AND ? IN ('', device) ORDER BY id",
+                                         cursor, problem, device),
+                               limit);
+}
+
+Page<v1::Trial> Store::trials(int64_t result_id, int64_t cursor, int limit) const {
+  const auto db = database_->reader();
+  if (db->integer("SELECT 1 FROM searches WHERE id = ?", result_id) == 0) {
+    fail(Code::kNotFound, "there is no stored result {}; `warptune results --json` gives their ids", result_id);
+  }
+  return read_page<v1::Trial>(
+      db->query("SELECT id, message FROM attempts WHERE search_id = ? AND id > ? ORDER BY id", result_id, cursor),
+      limit);
+}
+
+bool Store::failed_check(std::string_view device, const v1::Candidate& candidate, std::string_view revision) const {
+  return database_->reader()->integer(
+             "SELECT 1 FROM rejections WHERE device = ? AND family = ? AND config = ? AND revision = ?", device,
+             candidate.family(), candidate.config(), revision) != 0;
+}
+
+int64_t Store::add_job(const v1::Job& job) {
+  int64_t id = 0;
+  database_->write([&](sql::Connection& db) {
+    db.run("INSERT INTO jobs (ended, message) VALUES (0, ?)", job);
+    id = db.last_row_id();
+  });
+  return id;
+}
+
+void Store::end_job(const v1::Job& job) {
+  database_->write(
+      [&](sql::Connection& db) { db.run("UPDATE jobs SET ended = 1, message = ? WHERE id = ?", job, job.id()); });
+}
+
+void Store::add_job_error(int64_t job_id, const v1::ProblemError& error) {
+  database_->write([&](sql::Connection& db) { db.run("INSERT INTO job_errors VALUES (NULL, ?, ?)", job_id, error); });
+}
+
+std::optional<v1::Job> Store::job(int64_t id) const {
+  const auto db = database_->reader();
+  return read_one<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id = ?", id));
+}
+
+void Store::load_outcomes(v1::Job& job) const {
+  const auto db = database_->reader();
+  sql::Rows results = db->query(
+      "SELECT id, message FROM searches WHERE job_id = ? AND outcome IN ('tuned', 'benched') ORDER BY id", job.id());
+  while (results.next()) *job.add_results() = row_message<v1::Result>(results);
+  sql::Rows errors = db->query("SELECT id, message FROM job_errors WHERE job_id = ? ORDER BY id", job.id());
+  while (errors.next()) *job.add_errors() = row_message<v1::ProblemError>(errors);
+}
+
+Page<v1::Job> Store::jobs(int64_t cursor, int limit) const {
+  const auto db = database_->reader();
+  const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
+  return read_page<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
+}
+
+std::vector<v1::Job> Store::unfinished_jobs() const {
+  const auto db = database_->reader();
+  return read_all<v1::Job>(db->query("SELECT id, message FROM jobs WHERE NOT ended"));
+}
+
+void Store::put_device(const v1::Device& device) {
+  database_->write([&](sql::Connection& db) { upsert_device(db, device); });
+}
+
+std::optional<v1::Device> Store::device(std::string_view name) const {
+  const auto db = database_->reader();
+  return read_one<v1::Device>(db->query("SELECT rowid, message FROM devices WHERE name = ?", name));
+}
+
+std::vector<v1::Device> Store::devices() const {
+  const auto db = database_->reader();
+  return read_all<v1::Device>(db->query("SELECT rowid, message FROM devices ORDER BY name"));
+}
+
+std::string Store::last_tuned_device() const {
+  const auto db = database_->reader();
+  sql::Rows rows =
+      db->query("SELECT name FROM devices WHERE last_tuned AND instr(name, ?) != 1 ORDER BY last_tuned DESC",
+                tuner::kReplayPrefix);
+  return rows.next() ? rows.text(0) : "";
+}
+
+std::map<std::string, int64_t> Store::result_counts() const {
+  const auto db = database_->reader();
+  std::map<std::string, int64_t> counts;
+  sql::Rows rows = db->query("SELECT device, count(*) FROM searches WHERE is_current GROUP BY device");
+  while (rows.next()) counts[rows.text(0)] = rows.integer(1);
+  return counts;
+}
+
+void Store::put_census(std::string_view host_key, const Census& census) {
+  database_->write([&](sql::Connection& db) {
+    db.execute("DELETE FROM probe; DELETE FROM probed_gpus");
+    db.run("INSERT INTO probe VALUES (?, ?)", host_key, census.no_gpu_reason);
+    for (const tuner::Gpu& gpu : census.gpus) {
+      db.run("INSERT INTO probed_gpus VALUES (?, ?, ?)", gpu.ordinal, gpu.uuid, gpu.device);
+      upsert_device(db, gpu.device);
+    }
+  });
+}
+
+std::optional<Census> Store::census(std::string_view host_key) const {
+  const auto db = database_->reader();
+  sql::Rows probe = db->query("SELECT no_gpu_reason FROM probe WHERE host_key = ?", host_key);
+  if (!probe.next()) return std::nullopt;
+  Census census{.no_gpu_reason = probe.text(0)};
+  sql::Rows gpus = db->query("SELECT ordinal, uuid, message FROM probed_gpus ORDER BY ordinal");
+  while (gpus.next()) {
+    census.gpus.push_back({static_cast<int>(gpus.integer(0)), gpus.text(1), gpus.message<v1::Device>(2)});
+  }
+  return census;
+}
+
+}  // namespace warptune::server
