@@ -1,0 +1,3 @@
+warptune_test(problem
+  SOURCES normalize_test.cc problem_file_test.cc problem_test.cc
+  USES warptune_problem rapidcheck)
