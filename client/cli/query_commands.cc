@@ -1,6 +1,7 @@
 // The commands that change nothing: best, space, problems, results and devices.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -116,20 +117,25 @@ ExitStatus run_space(const Options& options) {
   request.set_page_size(limit);
 
   client::Connection connection(options.server, options.db);
-  const v1::ListCandidatesResponse space = limit > 0 ? connection.list(request) : connection.list_all(request);
+  v1::ListCandidatesResponse space = connection.list(request);
+  if (limit == 0 || space.candidates_size() < std::min<int64_t>(limit, space.total())) {
+    space = connection.list_all(request);
+  }
   ConfigTable table({{"rank"}, {"predicted us"}});
   int rank = 0;
   for (const v1::Candidate& candidate : space.candidates()) {
+    if (++rank > limit && limit > 0) break;
     if (options.json) {
       print_line(client::to_json(candidate, {{"problem", space.problem()}, {"device", space.device()}}));
     } else {
-      table.add(candidate, {std::to_string(++rank), figure(candidate.predicted_us())});
+      table.add(candidate, {std::to_string(rank), figure(candidate.predicted_us())});
     }
   }
   if (options.json) return kDone;
   fmt::print("{} for {}\nOn {}\n\n{}", counted(space.total(), "candidate"), space.problem(),
              device_label(space.device(), space.device_assumed()), table.text());
-  if (rank < space.total()) print_remark(fmt::format("These are the first {}; --limit 0 lists all.", rank));
+  if (limit > 0 && limit < space.total())
+    print_remark(fmt::format("These are the first {}; --limit 0 lists all.", limit));
   return kDone;
 }
 

@@ -53,8 +53,8 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
 void print_finalists(const v1::Result& result) {
   Table table({{"", Table::kLeft}, {""}, {"", Table::kLeft}});
   for (const auto& [role, trial] : {std::pair("own", &result.own()), std::pair("library", &result.library())}) {
-    if (!trial->has_candidate()) continue;
-    table.add({role, trial->has_timing() ? figure(trial->timing().median_us()) + " us" : "failed",
+    if (!trial->has_timing()) continue;
+    table.add({role, figure(trial->timing().median_us()) + " us",
                joined({trial->candidate().family(), trial->candidate().config()}, " ")});
   }
   print_line("");
@@ -157,12 +157,6 @@ ExitStatus report_outcome(const v1::Job& job, bool json) {
     print_tables(job.results(), job.kind() == v1::JOB_KIND_BENCH ? Subject::kOwn : Subject::kWinner);
     if (!job.results().empty() && !job.errors().empty()) print_line("");
   }
-  ExitStatus status = kDone;
-  for (const v1::Result& result : job.results()) {
-    if (job.kind() != v1::JOB_KIND_BENCH || !result.own().has_failure()) continue;
-    print_error(fmt::format("{}: {}", result.problem(), reason_of(result.own().failure())));
-    status = kFailed;
-  }
   for (const v1::ProblemError& error : job.errors()) report_error(error, json, job.problem_count() == 1);
 
   if (job.state() == v1::Job::STATE_CANCELLED) {
@@ -170,7 +164,7 @@ ExitStatus report_outcome(const v1::Job& job, bool json) {
                             job.finished_count(), counted(job.problem_count(), "problem")));
     return kFailed;
   }
-  if (job.state() != v1::Job::STATE_FAILED) return status;
+  if (job.state() != v1::Job::STATE_FAILED) return kDone;
   const bool said_already = !job.errors().empty() && job.finished_count() == job.problem_count();
   if (!said_already) print_error(job.status().message());
   return exit_status_of(static_cast<Code>(job.status().code()));

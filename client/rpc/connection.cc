@@ -57,7 +57,11 @@ std::shared_ptr<Stub> open_stub(const std::string& address) {
 
 void limit_time(grpc::ClientContext& context) { context.set_deadline(std::chrono::system_clock::now() + kCallLimit); }
 
-bool never_connected(const grpc::Status& status) { return status.error_message().starts_with("failed to connect"); }
+/// Whether the request certainly had no effect: it never left, or the server turned it away at the door.
+bool had_no_effect(const grpc::Status& status) {
+  const std::string& message = status.error_message();
+  return message.starts_with("failed to connect") || message.starts_with("the server is shutting down");
+}
 
 /// gRPC nests its causes with colons, and the innermost is the one that helps.
 std::string innermost_cause(const std::string& message) {
@@ -65,7 +69,7 @@ std::string innermost_cause(const std::string& message) {
   return colon == std::string::npos ? message : message.substr(colon + 2);
 }
 
-enum class Repeat { kHarmless, kOnlyIfUnsent };
+enum class Repeat { kHarmless, kOnlyIfNoEffect };
 
 }  // namespace
 
@@ -92,7 +96,7 @@ class Connection::Impl {
       if (status.error_code() != grpc::StatusCode::UNAVAILABLE) raise(status);
       discard(stub);
       const bool may_help = embedded() ? attempt < kEmbeddedAttempts : !is_new;
-      if (!may_help || (repeat == Repeat::kOnlyIfUnsent && !never_connected(status))) raise(status);
+      if (!may_help || (repeat == Repeat::kOnlyIfNoEffect && !had_no_effect(status))) raise(status);
     }
   }
 
@@ -162,7 +166,7 @@ v1::Job Connection::submit_job(const v1::SubmitJobRequest& request) {
   v1::ListJobsRequest ping;
   ping.set_page_size(1);
   list(ping);
-  return impl_->unary(&Stub::SubmitJob, request, Repeat::kOnlyIfUnsent);
+  return impl_->unary(&Stub::SubmitJob, request, Repeat::kOnlyIfNoEffect);
 }
 
 v1::Job Connection::get_job(int64_t id) {
