@@ -41,6 +41,11 @@ WARPTUNE_FN float infinity() { return __int_as_float(0x7F800000); }
 template <class T>
 constexpr bool kIsFloat = T(0.5) != T(0);
 
+template <class T>
+WARPTUNE_FN bool is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 // Arithmetic on any type. The generator keeps an int from overflowing, and a long long wraps.
 
 template <class T>
@@ -70,11 +75,11 @@ WARPTUNE_FN T where(bool condition, T x, T y) {
 }
 template <class T>
 WARPTUNE_FN T min(T x, T y) {
-  return (x < y) | (x != x) ? x : y;
+  return where(x < y || is_nan(x), x, y);
 }
 template <class T>
 WARPTUNE_FN T max(T x, T y) {
-  return (x > y) | (x != x) ? x : y;
+  return where(x > y || is_nan(x), x, y);
 }
 template <class T>
 WARPTUNE_FN T clamp(T x, T low, T high) {
@@ -133,7 +138,7 @@ template <class T>
 WARPTUNE_FN T sqrt(T x) {
   const T reciprocal = rsqrt(x);
   const T root = x * reciprocal;
-  return (x == 0) | (x == infinity()) ? x : ::fma(::fma(-root, root, x), T(0.5) * reciprocal, root);
+  return where(x == 0 || x == infinity(), x, ::fma(::fma(-root, root, x), T(0.5) * reciprocal, root));
 }
 
 // `//` and `%` with Python's signs.
@@ -146,7 +151,7 @@ struct Division {
 
 /// Like C's, but any divisor is allowed.
 WARPTUNE_FN Division<int> truncating_division(int x, int y) {
-  if ((y == 0) | (y == -1)) return {int(unsigned(x) * unsigned(y)), 0};
+  if (y == 0 || y == -1) return {int(unsigned(x) * unsigned(y)), 0};
   return {x / y, x % y};
 }
 
@@ -174,7 +179,7 @@ WARPTUNE_FN Division<T> truncating_division(T x, T y) {
 template <class T>
 WARPTUNE_FN Division<T> floor_division(T x, T y) {
   const Division<T> truncated = truncating_division(x, y);
-  const bool adjust = ((truncated.remainder < 0) & (y > 0)) | ((truncated.remainder > 0) & (y < 0));
+  const bool adjust = (truncated.remainder < 0 && y > 0) || (truncated.remainder > 0 && y < 0);
   return adjust ? Division<T>{truncated.quotient - 1, truncated.remainder + y} : truncated;
 }
 
@@ -248,7 +253,7 @@ WARPTUNE_FN float tanh(float x) {
   const float square = x * x;
   const float series = ::fmaf(::fmaf(::fmaf(square, -17.0f / 315, 2.0f / 15), square, -1.0f / 3) * square, x, x);
   const float far = ::fmaf(falling_step(abs(x) * (2 * kLog2E)), -2.0f, 1.0f);
-  return abs(x) < 0.25f ? series : ::copysignf(far, x);
+  return where(abs(x) < 0.25f, series, ::copysignf(far, x));
 }
 WARPTUNE_FN double tanh(double x) { return ::tanh(x); }
 
@@ -308,10 +313,10 @@ WARPTUNE_FN double pow_of_magnitude(double x, double y) {
 /// The special cases are those of C's pow.
 template <class T>
 WARPTUNE_FN T pow(T x, T y) {
-  const T magnitude = (y == 0) | (x == 1) | ((x == -1) & (y == y)) ? T(1) : pow_of_magnitude(abs(x), y);
+  const T magnitude = y == 0 || x == 1 || (x == -1 && !is_nan(y)) ? T(1) : pow_of_magnitude(abs(x), y);
   const bool whole = floor(y) == y;
-  const bool odd = whole & (floor(T(0.5) * y) != T(0.5) * y);
-  const bool undefined = !whole & (x < 0) & (x > -infinity());
+  const bool odd = whole && floor(T(0.5) * y) != T(0.5) * y;
+  const bool undefined = !whole && x < 0 && x > -infinity();
   return undefined ? T(__int_as_float(0x7FFFFFFF)) : odd ? ::copysign(magnitude, x) : magnitude;
 }
 

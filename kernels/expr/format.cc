@@ -10,7 +10,7 @@
 namespace warptune::expr {
 namespace {
 
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(const std::string& name) {
   if (!is_name(name)) {
     fail(Code::kInvalidArgument, "'{}' cannot be a name in an expression; use letters, digits and _, and no keyword",
          name);

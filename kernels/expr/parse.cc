@@ -130,8 +130,9 @@ class Parser {
   template <class T>
   T number(const Token& at, std::string_view if_out_of_range) const {
     T value{};
-    const char* last = at.text.data() + at.text.size();
-    const auto [end, error] = std::from_chars(at.text.data(), last, value);
+    const char* first = at.text.data();
+    const char* last = first + at.text.size();
+    const auto [end, error] = std::from_chars(first, last, value);
     if (end != last) reject(at, "this is not a number; write one like 2, 0.5 or 1e-3, and * to multiply");
     if (error != std::errc()) reject(at, if_out_of_range);
     return value;

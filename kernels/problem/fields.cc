@@ -87,8 +87,9 @@ void Fields::refuse_repeats() const {
 
 int64_t parse_count(std::string_view text, std::string_view what, int64_t limit) {
   int64_t value = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
+  const char* first = text.data();
+  const char* last = first + text.size();
+  const auto [end, error] = std::from_chars(first, last, value);
   if (end != last || error == std::errc::invalid_argument) {
     fail(Code::kInvalidArgument, "{} is '{}', which is not a whole number; write digits only", what, text);
   }
