@@ -1,0 +1,165 @@
+// A server on a made-up host: its GPUs, bench and compiler are fakes, and the catalog, search and store are real.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/catalog/devices.h"
+#include "kernels/problem/problem.h"
+#include "kernels/support/fail.h"
+#include "server/service.h"
+#include "test/scratch_folder.h"
+#include "test/throws_error.h"
+
+namespace warptune::server {
+
+using test::throws_error;
+using testing::HasSubstr;
+
+inline constexpr const char* kSmall = "gemm m=16 n=256 k=256 dtype=bf16 b=col";
+inline constexpr const char* kLarge = "gemm m=512 n=512 k=512 dtype=bf16 b=col";
+
+inline v1::Device built_in(std::string_view alias) {
+  return *std::ranges::find(kernels::built_in_devices(), kernels::canonical_device_name(alias), &v1::Device::name);
+}
+
+/// Waits for another thread to bring something about.
+inline bool eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return true;
+}
+
+/// Set it up before the server starts. Only the atomics may be touched while it runs.
+struct FakeMachine {
+  std::string boot = "first boot";
+  std::vector<tuner::Gpu> gpus;
+  std::vector<EmbeddedFile> shipped;
+  std::function<bool(const std::string& key)> is_defective = [](auto&) { return false; };
+  std::function<void(const v1::Problem&, const v1::Candidate&)> check = [](auto&, auto&) {};
+
+  std::atomic<int> probes = 0;
+  std::atomic<int> compiles = 0;
+  std::atomic<int> benches_made = 0;
+  std::atomic<int> benches_alive = 0;
+
+  void add_gpu(std::string_view alias, const std::string& driver = "580.1") {
+    gpus.push_back({.ordinal = static_cast<int>(gpus.size()), .uuid = "GPU-0", .device = built_in(alias)});
+    gpus.back().device.set_driver(driver);
+  }
+};
+
+class FakeCompiler final : public jit::Compiler {
+ public:
+  explicit FakeCompiler(FakeMachine& machine) : machine_(machine) {}
+
+  /// Long enough to be sent in several pieces.
+  static std::string image_of(const std::string& key) { return std::string(300'000, 'x') + key; }
+
+  jit::PendingCubin request(const jit::Source& source, jit::Urgency urgency, std::stop_token) override {
+    ++machine_.compiles;
+    jit::Cubin cubin{.key = jit::key_of(source), .registers = 96};
+    cubin.image = urgency == jit::Urgency::kLookup ? image_of(cubin.key) : "image";
+    if (machine_.is_defective(cubin.key)) cubin.defect = "it spills";
+    std::promise<std::shared_ptr<const jit::Cubin>> promise;
+    promise.set_value(std::make_shared<const jit::Cubin>(std::move(cubin)));
+    return promise.get_future().share();
+  }
+
+ private:
+  FakeMachine& machine_;
+};
+
+/// Every candidate has a steady time of its own, between 10 and 20 us.
+class FakeBench final : public tuner::Bench {
+ public:
+  FakeBench(FakeMachine& machine, v1::Device device) : machine_(machine), device_(std::move(device)) {
+    ++machine_.benches_made;
+    ++machine_.benches_alive;
+  }
+  ~FakeBench() override { --machine_.benches_alive; }
+
+  [[nodiscard]] const v1::Device& device() const override { return device_; }
+  tuner::Offer open(const v1::Problem& problem) override {
+    problem_ = problem;
+    return {};
+  }
+  void check(const tuner::Entrant& entrant) override { machine_.check(problem_, entrant.candidate); }
+  double sample(const tuner::Entrant& entrant) override {
+    return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(entrant.candidate)) % 1000) / 100;
+  }
+  v1::Conditions conditions() override { return {}; }
+
+ private:
+  FakeMachine& machine_;
+  v1::Device device_;
+  v1::Problem problem_;
+};
+
+class ServerFixture : public testing::Test {
+ protected:
+  Host host() {
+    const auto probe = [this] {
+      ++machine.probes;
+      if (machine.gpus.empty()) fail(Code::kFailedPrecondition, "the NVIDIA driver is not installed");
+      return machine.gpus;
+    };
+    return {.key = machine.boot,
+            .probe_gpus = probe,
+            .make_bench = [this](const tuner::Gpu& gpu) { return std::make_unique<FakeBench>(machine, gpu.device); },
+            .compiler = std::make_shared<FakeCompiler>(machine),
+            .shipped = machine.shipped};
+  }
+
+  /// Starts the server if it is not running.
+  Service& service() {
+    if (!service_) service_ = std::make_unique<Service>(options, host());
+    return *service_;
+  }
+  void stop() { service_.reset(); }
+
+  static v1::SubmitJobRequest job_of(std::initializer_list<const char*> problems) {
+    v1::SubmitJobRequest request;
+    for (const char* text : problems) request.add_problems()->set_text(text);
+    return request;
+  }
+
+  static v1::LookupRequest question_of(const char* problem, const std::string& device = "") {
+    v1::LookupRequest request;
+    request.mutable_problem()->set_text(problem);
+    request.set_device(device);
+    return request;
+  }
+
+  template <class Request>
+  static Request with_id(int64_t id) {
+    Request request;
+    request.set_id(id);
+    return request;
+  }
+
+  v1::Job wait(int64_t id) {
+    v1::Job last;
+    service().watch_job(with_id<v1::WatchJobRequest>(id), [&](const v1::Job& job) { last = job; }, [] { return true; });
+    return last;
+  }
+  v1::Job run(const v1::SubmitJobRequest& request) { return wait(service().submit_job(request).id()); }
+
+  test::ScratchFolder folder;
+  FakeMachine machine;
+  Options options{.listen = "127.0.0.1:0", .database = folder / "results.db", .cubin_cache = folder / "cubins"};
+
+ private:
+  std::unique_ptr<Service> service_;
+};
+
+}  // namespace warptune::server
