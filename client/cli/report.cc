@@ -136,7 +136,7 @@ void print_results(const Repeated<v1::Result>& results) { print_tables(results, 
 void print_trials(const Repeated<v1::Trial>& trials) {
   std::vector<const v1::Trial*> sorted;
   for (const v1::Trial& trial : trials) sorted.push_back(&trial);
-  std::ranges::stable_sort(
+  std::ranges::sort(
       sorted, {}, [](const v1::Trial* trial) { return std::pair(!trial->has_timing(), trial->timing().median_us()); });
   ConfigTable table({{"time us"}, {"95% interval"}, {"registers"}});
   for (const v1::Trial* trial : sorted) {

@@ -1,0 +1,3 @@
+warptune_library(launch
+  SOURCES cublaslt_step.cc driver.cc kernel_step.cc launcher.cc workspace.cc
+  USES warptune_problem warptune_support cuda_headers)

@@ -1,0 +1,15 @@
+# One target holds the catalog and the families behind it.
+set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+warptune_library(catalog
+  SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc space.cc
+          ${kernels}/cublaslt/cublaslt.cc
+          ${kernels}/device/wgmma_text.cc
+          ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/product.cc
+          ${kernels}/gemm/hopper/cost.cc ${kernels}/gemm/hopper/family.cc ${kernels}/gemm/hopper/space.cc
+          ${kernels}/gemm/hopper/tensor_maps.cc
+          ${kernels}/gemm/portable/family.cc ${kernels}/gemm/portable/space.cc
+          ${kernels}/gemm/repack/repack.cc
+  USES warptune_problem warptune_jit)
+
+file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS ${kernels}/*.cuh ${kernels}/*/arguments.h)
+warptune_embed(warptune_catalog device_headers ${device_headers} ${kernels}/device/integers.h)

@@ -14,11 +14,11 @@ namespace warptune::kernels {
 /// Never empty: throws kFailedPrecondition with each family's reason if none fits.
 std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device);
 
-/// The first `count` candidates that differ in their compiled code, with at most `variants` of each.
+/// Well-predicted candidates of up to `count` different cubins, unlike each other, with at most `variants` of each.
 std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
                                               int variants);
 
-/// The candidates that differ from `candidate` by a step in one parameter.
+/// The candidates that differ from `candidate` by a step in one parameter, and need no other cubin.
 std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
                                       const v1::Candidate& candidate);
 

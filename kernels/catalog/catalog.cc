@@ -1,0 +1,136 @@
+#include "kernels/catalog/catalog.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "kernels/catalog/family.h"
+#include "kernels/cublaslt/cublaslt.h"
+#include "kernels/gemm/hopper/family.h"
+#include "kernels/gemm/portable/family.h"
+#include "kernels/problem/problem.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/hash.h"
+
+namespace warptune::kernels {
+namespace {
+
+const Family* find_family(std::string_view name) {
+  const auto found = std::ranges::find(families(), name, &Family::name);
+  return found == families().end() ? nullptr : &*found;
+}
+
+/// Takes "family=NAME" out of a configuration.
+std::string take_family(std::string& config) {
+  constexpr std::string_view kKey = "family=";
+  const size_t start = config.find(kKey);
+  if (start == std::string::npos) return "";
+  const size_t end = std::min(config.find(',', start), config.size());
+  std::string name = config.substr(start + kKey.size(), end - start - kKey.size());
+  config.erase(start, end - start);
+  return name;
+}
+
+/// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
+v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned) {
+  std::optional<v1::Candidate> best;
+  std::string reason;
+  for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
+    reason = family.space.walk(facts, pinned, reach, [&](const Point& point) {
+      if (!best || family.predict_us(point) < best->predicted_us()) best = candidate_at(family, point);
+    });
+    if (best) return *best;
+  }
+  fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
+}
+
+Plan signature_of(const v1::Problem& problem) {
+  Plan plan;
+  plan.launch.set_level(1);
+  *plan.launch.mutable_tensors() = problem.tensors();
+  *plan.launch.mutable_scalars() = problem.scalars();
+  plan.launch.set_output(output_of(problem).name());
+  plan.launch.set_inplace(problem.inplace());
+  return plan;
+}
+
+}  // namespace
+
+std::span<const Family> families() {
+  static const std::array kFamilies = {hopper_gemm_family(), portable_gemm_family()};
+  return kFamilies;
+}
+
+const Family& family_named(std::string_view name) {
+  if (const Family* family = find_family(name)) return *family;
+  std::string known;
+  for (const Family& family : families()) known.append(known.empty() ? "" : ", ").append(family.name);
+  fail(Code::kInvalidArgument, "unknown kernel family '{}'; use {}", name, known);
+}
+
+v1::Candidate candidate_at(const Family& family, const Point& point) {
+  v1::Candidate candidate;
+  candidate.set_family(std::string(family.name));
+  candidate.set_config(point.config());
+  candidate.set_predicted_us(family.predict_us(point));
+  return candidate;
+}
+
+v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
+                       std::string_view config) {
+  std::string text(config);
+  const std::string named = take_family(text);
+  const Values pinned = parse_config(text);
+  if (family.empty()) family = named;
+  if (!family.empty()) return best_with(family_named(family), family_named(family).facts(problem, device), pinned);
+
+  std::string reasons;
+  for (const Family& each : families()) {
+    try {
+      return best_with(each, each.facts(problem, device), pinned);
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument) throw;
+      if (reasons.empty()) reasons = error.what();
+    }
+  }
+  throw Error(Code::kInvalidArgument, reasons);
+}
+
+Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate) {
+  Plan plan = signature_of(problem);
+  if (is_library(candidate.family())) {
+    cublaslt::build(problem, candidate, plan);
+    return plan;
+  }
+  const Family& family = family_named(candidate.family());
+  const Values facts = family.facts(problem, device);
+  const Values config = parse_config(best_with(family, facts, parse_config(candidate.config())).config());
+  if (element_count(output_of(problem)) > 0) {
+    family.space.walk(facts, config, Space::Reach::kLegal,
+                      [&](const Point& point) { family.build(problem, point, plan); });
+  }
+  return plan;
+}
+
+bool is_library(std::string_view family) { return family == cublaslt::kFamily; }
+
+std::string revision_of(const v1::Candidate& candidate) {
+  if (is_library(candidate.family())) return std::to_string(candidate.library_version());
+  const Family* family = find_family(candidate.family());
+  return family == nullptr ? "" : family->revision;
+}
+
+std::string digest_of(const v1::Launch& launch) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    launch.SerializeToCodedStream(&coded);
+  }
+  return sha256(bytes).substr(0, 16);
+}
+
+}  // namespace warptune::kernels

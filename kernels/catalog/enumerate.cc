@@ -1,0 +1,128 @@
+// The part of catalog.h that lists candidates.
+#include <algorithm>
+#include <set>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/catalog/family.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::kernels {
+namespace {
+
+/// A candidate this much slower than the best, by prediction, is not worth a compile.
+constexpr double kWorstSeed = 1.6;
+/// How much slower a cubin counts for each chosen one of its kind, since those would share the model's error.
+constexpr double kSamenessPenalty = 0.04;
+
+using CompiledValues = std::vector<int64_t>;
+
+CompiledValues compiled_values(const Family& family, const Point& point) {
+  CompiledValues values = {&family - families().data()};
+  for (const std::string_view name : family.space.compiled()) values.push_back(point[name]);
+  return values;
+}
+
+void walk_families(const v1::Problem& problem, const v1::Device& device,
+                   const std::function<void(const Family&, const Point&)>& visit) {
+  std::string reasons;
+  for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
+    bool found = false;
+    reasons.clear();
+    for (const Family& family : families()) {
+      const std::string reason = family.space.walk(family.facts(problem, device), {}, reach, [&](const Point& point) {
+        found = true;
+        visit(family, point);
+      });
+      reasons += fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", family.name, reason);
+    }
+    if (found) return;
+  }
+  fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
+}
+
+/// The values to try in place of `current`: all the others if there are few, else the next on each side.
+std::vector<int64_t> steps_from(const Space::Parameter& parameter, int64_t current) {
+  const std::vector<int64_t>& values = parameter.values;
+  const auto below = std::ranges::lower_bound(values, current), above = std::ranges::upper_bound(values, current);
+  const bool few = values.size() <= 4;
+  std::vector<int64_t> steps(few || below == values.begin() ? values.begin() : below - 1, below);
+  steps.insert(steps.end(), above, few || above == values.end() ? values.end() : above + 1);
+  return steps;
+}
+
+}  // namespace
+
+std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device) {
+  std::vector<v1::Candidate> all;
+  walk_families(problem, device,
+                [&](const Family& family, const Point& point) { all.push_back(candidate_at(family, point)); });
+  std::ranges::stable_sort(all, {}, &v1::Candidate::predicted_us);
+  return all;
+}
+
+std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
+                                              int variants) {
+  std::map<CompiledValues, std::vector<v1::Candidate>> by_cubin;
+  double best_us = 1e300;
+  walk_families(problem, device, [&](const Family& family, const Point& point) {
+    const double us = family.predict_us(point);
+    best_us = std::min(best_us, us);
+    if (us > kWorstSeed * best_us) return;
+    std::vector<v1::Candidate>& best = by_cubin[compiled_values(family, point)];
+    const auto place = std::ranges::upper_bound(best, us, {}, &v1::Candidate::predicted_us);
+    if (place - best.begin() >= variants) return;
+    best.insert(place, candidate_at(family, point));
+    if (std::ssize(best) > variants) best.pop_back();
+  });
+
+  const auto too_slow = [&](const v1::Candidate& each) { return each.predicted_us() > kWorstSeed * best_us; };
+  const auto kind_of = [](const CompiledValues& values) { return CompiledValues(values.begin(), values.end() - 1); };
+  std::map<CompiledValues, int> chosen_of_kind;
+  std::vector<v1::Candidate> chosen;
+  std::erase_if(by_cubin, [&](const auto& cubin) { return too_slow(cubin.second.front()); });
+  for (; count > 0 && !by_cubin.empty(); --count) {
+    const auto next = std::ranges::min_element(by_cubin, {}, [&](const auto& cubin) {
+      return cubin.second.front().predicted_us() * (1 + kSamenessPenalty * chosen_of_kind[kind_of(cubin.first)]);
+    });
+    ++chosen_of_kind[kind_of(next->first)];
+    std::ranges::remove_copy_if(next->second, std::back_inserter(chosen), too_slow);
+    by_cubin.erase(next);
+  }
+  return chosen;
+}
+
+std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
+                                      const v1::Candidate& candidate) {
+  const Family& family = family_named(candidate.family());
+  const Values facts = family.facts(problem, device);
+  const Values config = parse_config(candidate.config());
+
+  // Knobs that are at their defaults follow the parameter that moves. The others stay where the search put them.
+  Values kept = config;
+  CompiledValues cubin;
+  for (const Space::Parameter& parameter : family.space.parameters()) {
+    if (!parameter.is_knob) continue;
+    Values others = config;
+    const auto own = others.extract(std::string(parameter.name));
+    family.space.walk(facts, others, Space::Reach::kLegal, [&](const Point& point) {
+      if (point[parameter.name] == own.mapped()) kept.erase(own.key());
+    });
+  }
+  family.space.walk(facts, config, Space::Reach::kLegal,
+                    [&](const Point& point) { cubin = compiled_values(family, point); });
+
+  std::vector<v1::Candidate> found;
+  for (const Space::Parameter& parameter : family.space.parameters()) {
+    const std::string name(parameter.name);
+    for (const int64_t value : steps_from(parameter, config.at(name))) {
+      Values pinned = kept;
+      pinned[name] = value;
+      family.space.walk(facts, pinned, Space::Reach::kPreferred, [&](const Point& point) {
+        if (compiled_values(family, point) == cubin) found.push_back(candidate_at(family, point));
+      });
+    }
+  }
+  return found;
+}
+
+}  // namespace warptune::kernels

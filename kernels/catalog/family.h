@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kernels/catalog/plan.h"
+#include "kernels/catalog/space.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::kernels {
+
+/// A family of kernels answers three questions without a GPU: which configurations fit, how long each is likely to
+/// take, and what its Launch is.
+struct Family {
+  std::string_view name;
+  Space space;
+  /// The hash of its device code.
+  std::string revision;
+  /// The values of the space's facts.
+  Values (*facts)(const v1::Problem&, const v1::Device&);
+  double (*predict_us)(const Point&);
+  /// Adds the steps and the workspace to a plan that has the signature.
+  void (*build)(const v1::Problem&, const Point&, Plan&);
+};
+
+/// The project's own families, the most specialized first.
+std::span<const Family> families();
+
+/// Throws kInvalidArgument.
+const Family& family_named(std::string_view name);
+
+v1::Candidate candidate_at(const Family& family, const Point& point);
+
+}  // namespace warptune::kernels

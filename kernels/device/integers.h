@@ -1,0 +1,34 @@
+// Shared by host and device code. NVRTC has no <cstdint>.
+#pragma once
+
+namespace warptune::gpu {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i8 = signed char;
+using i32 = int;
+using i64 = long long;
+
+/// Division of a number below 2^31 by a constant, as a multiplication.
+struct Divisor {
+  u32 value;
+  u32 multiplier;
+  u32 shift;
+
+  static constexpr Divisor of(u32 value) {
+    u32 shift = 0;
+    while ((u64{1} << shift) < value) ++shift;
+    return {value, static_cast<u32>(((u64{1} << (31 + shift)) + value - 1) / value), shift};
+  }
+
+  [[nodiscard]] constexpr u32 divide(u32 n) const { return static_cast<u32>(u64{2 * n} * multiplier >> 32) >> shift; }
+};
+
+/// A CUtensorMap.
+struct alignas(64) TensorMap {
+  u8 bytes[128];
+};
+
+}  // namespace warptune::gpu

@@ -1,0 +1,100 @@
+// Loads and stores that C++ cannot spell. Shared memory is addressed by 32-bit offsets.
+#pragma once
+
+#include "kernels/device/integers.h"
+
+namespace warptune::gpu {
+
+/// The block's dynamic shared memory. The 128-byte swizzle repeats every 1024 bytes.
+inline u32 shared_base() {
+  extern __shared__ __align__(1024) u8 dynamic_shared[];
+  return static_cast<u32>(__cvta_generic_to_shared(dynamic_shared));
+}
+
+template <class T>
+T& shared_at(u32 address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+/// Four 8x8 blocks of 16-bit elements. Lanes 8b to 8b+7 give the addresses of block b's rows.
+template <bool kTransposed>
+void load_matrices(u32 (&r)[4], u32 address) {
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(address));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                 : "r"(address));
+  }
+}
+
+inline void store_matrices(u32 address, u32 r0, u32 r1, u32 r2, u32 r3) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(address), "r"(r0), "r"(r1),
+               "r"(r2), "r"(r3)
+               : "memory");
+}
+
+inline void store_matrices(u32 address, u32 r0, u32 r1) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1,%2};" ::"r"(address), "r"(r0), "r"(r1) : "memory");
+}
+
+/// Starts to copy kBytes to shared memory, of which the first `valid` are read and the rest become zero.
+template <int kBytes>
+void copy_async(u32 to, const void* from, u32 valid) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(kBytes));
+  }
+}
+
+inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kPending>
+void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// 16 bytes that pass between blocks through L2.
+template <class T>
+struct alignas(16) Chunk {
+  static constexpr int kCount = 16 / sizeof(T);
+  T values[kCount];
+
+  static Chunk load(const Chunk* from) {
+    uint4 v;
+    asm volatile("ld.global.cg.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(from));
+    return __builtin_bit_cast(Chunk, v);
+  }
+
+  void store(Chunk* to) const {
+    const auto v = __builtin_bit_cast(uint4, *this);
+    asm volatile("st.global.cg.v4.u32 [%4], {%0,%1,%2,%3};" ::"r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "l"(to));
+  }
+};
+
+inline u32 load_acquire(const u32* counter) {
+  u32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+  return value;
+}
+
+/// Returns the old count. The arrival that finds `last` wraps the counter to zero.
+inline u32 count_arrival(u32* counter, u32 last) {
+  u32 old;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(old) : "l"(counter), "r"(last) : "memory");
+  return old;
+}
+
+/// Asks L2 for the whole 16-byte pieces of a range.
+inline void prefetch_range(const void* begin, u32 bytes) {
+#if WARPTUNE_ARCHITECTURE >= 90
+  const u64 first = (reinterpret_cast<u64>(begin) + 15) & ~u64{15};
+  const u64 end = (reinterpret_cast<u64>(begin) + bytes) & ~u64{15};
+  if (end > first) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(u32(end - first)));
+#endif
+}
+
+}  // namespace warptune::gpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::kernels {
+
+struct WgmmaShape {
+  int columns;
+  v1::DataType left;  ///< f32 means tf32.
+  v1::DataType right;
+  bool left_k_major;
+  bool right_k_major;
+};
+
+/// The device function `static void wgmma(Sum* d, u64 left, u64 right, bool accumulate)` for 64 rows and 32 bytes of K.
+std::string wgmma_function(const WgmmaShape& shape);
+
+}  // namespace warptune::kernels

@@ -1,0 +1,53 @@
+// What the host passes to every GEMM kernel. Shared by host and device code.
+//
+// A kernel computes left[rows, k] times right[columns, k]. That is a times b, or with `swap` b times a, transposed.
+#pragma once
+
+#include "kernels/device/integers.h"
+
+namespace warptune::gpu {
+
+/// A batch of matrices in global memory. Strides are in elements.
+struct View {
+  void* data;
+  i64 batch_stride;
+  i64 row_stride;
+  i64 column_stride;
+};
+
+/// How tiles are dealt to clusters. A tile here is a whole cluster's, and a cluster may be one block.
+struct ScheduleArguments {
+  u32 cluster_shift;       ///< log2 of the blocks in a cluster.
+  u32 cluster_rows_shift;  ///< log2 of those that lie one below the other.
+  u32 whole_tiles;         ///< The first tiles, each computed by one cluster.
+  Divisor steps;           ///< Along K, in a tile.
+
+  // Tiles are walked in bands, across each band first.
+  Divisor batch_tiles;
+  Divisor band_tiles;
+  Divisor band_width;
+  Divisor last_band_width;
+  u32 last_band;
+  u32 band_length;
+  u32 bands_of_columns;
+
+  // The steps of the remaining tiles are dealt evenly to the first clusters.
+  Divisor sharers;
+  Divisor shared_steps;
+  u32 staggered;  ///< A share does not end where a tile does.
+  void* partial_sums;
+  u32* arrivals;
+};
+
+constexpr int kMaxEpilogueOperands = 8;
+constexpr int kMaxScalars = 8;
+
+struct EpilogueArguments {
+  u32 rows;
+  u32 columns;
+  View output;
+  double scalars[kMaxScalars];
+  View operands[kMaxEpilogueOperands];
+};
+
+}  // namespace warptune::gpu

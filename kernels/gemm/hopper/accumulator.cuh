@@ -1,0 +1,93 @@
+// A warpgroup's sums, and the wgmmas that add a stage to them.
+#pragma once
+
+#include "kernels/gemm/hopper/pipeline.cuh"
+#include "kernels/gemm/hopper/shared_tile.cuh"
+
+namespace warptune::gpu {
+
+template <class C>
+class Accumulator {
+ public:
+  using Sum = typename C::Sum;
+  static constexpr int kRows = C::kPingPong ? C::kTileM : C::kTileM / C::kConsumers;
+  static constexpr int kBlocks = kRows / 64;
+  static constexpr int kPerBlock = C::kTileN / 2;
+
+  Sum sums[kBlocks * kPerBlock];
+
+  Accumulator(const HopperArguments& args, u32 first_row) : args_(args), first_row_(first_row) {}
+
+  /// Sums the pipeline's next `steps` stages. `issued(step)` is called as each is under way.
+  template <class Issued>
+  void multiply(Pipeline& pipeline, u32 steps, Issued issued) {
+    if constexpr (C::kPromotes) {
+      multiply_promoting(pipeline, steps, issued);
+    } else {
+      Stage previous;
+#pragma unroll 1
+      for (u32 step = 0; step < steps; ++step) {
+        const Stage stage = pipeline.wait_full();
+        start(stage, step > 0);
+        issued(step);
+        wgmma_wait<1>();  // This step runs on, and the one before is done with its stage.
+        if (step > 0) pipeline.release(previous);
+        previous = stage;
+      }
+      wgmma_wait<0>();
+      pin(sums);
+      pipeline.release(previous);
+    }
+  }
+
+ private:
+  void start(const Stage& stage, bool accumulate) {
+    const LeftTile<C> left(args_.left, stage.address, first_row_);
+    const RightTile<C> right(args_.right, stage.address, 0);
+    wgmma_fence();
+#pragma unroll
+    for (int slice = 0; slice < LeftTile<C>::kSlices; ++slice) {
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block) {
+        C::wgmma(sums + block * kPerBlock, left.slice(block, slice), right.slice(0, slice), accumulate || slice > 0);
+      }
+    }
+    wgmma_commit();
+  }
+
+  /// The tensor cores keep only about 14 bits of a sum of 8-bit floats, so every 128 of K it moves to real f32.
+  template <class Issued>
+  void multiply_promoting(Pipeline& pipeline, u32 steps, Issued issued) {
+    constexpr int kRuns = LeftTile<C>::kSlabs * kBlocks;
+#pragma unroll
+    for (Sum& sum : sums) sum = 0;
+#pragma unroll 1
+    for (u32 step = 0; step < steps; ++step) {
+      const Stage stage = pipeline.wait_full();
+      const LeftTile<C> left(args_.left, stage.address, first_row_);
+      const RightTile<C> right(args_.right, stage.address, 0);
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) {
+        const int block = run % kBlocks, first = run / kBlocks * 4;
+        Sum narrow_sums[kPerBlock];
+        wgmma_fence();
+#pragma unroll
+        for (int slice = first; slice < first + 4; ++slice) {
+          C::wgmma(narrow_sums, left.slice(block, slice), right.slice(0, slice), slice > first);
+        }
+        wgmma_commit();
+        if (run == kRuns - 1) issued(step);
+        wgmma_wait<0>();
+        pin(narrow_sums);
+        if (run == kRuns - 1) pipeline.release(stage);
+#pragma unroll
+        for (int i = 0; i < kPerBlock; ++i) sums[block * kPerBlock + i] += narrow_sums[i];
+      }
+    }
+  }
+
+  const HopperArguments& args_;
+  u32 first_row_;
+};
+
+}  // namespace warptune::gpu

@@ -1,0 +1,61 @@
+// What the host passes to the Hopper kernel. Shared by host and device code.
+//
+// All that does not change the registers is here and not compiled in, so that one cubin serves many configurations.
+#pragma once
+
+#include "kernels/gemm/arguments.h"
+
+namespace warptune::gpu {
+
+constexpr u32 kSlabRowBytes = 128;
+constexpr u32 kStagingBufferBytes = 16 * kSlabRowBytes;
+constexpr u32 kMaxStages = 16;
+constexpr u32 kBarrierBytes = 512;
+
+/// One operand's place in a stage, and this block's part in filling it.
+struct TmaOperandArguments {
+  u64 l2_policy;
+  u32 batched;
+  u32 offset;
+  u32 slab_bytes;
+  u32 peers;           ///< The ranks that need the same tile as rank 0, as bits. Each loads a share for all.
+  u32 share_rows;      ///< Of a slab.
+  u32 prefetch_steps;  ///< How far L2 is kept ahead of the first loads.
+};
+
+struct PipelineArguments {
+  u32 stages;
+  u32 stage_bytes;
+  u32 loaded_bytes;  ///< Of a stage: rows that do not exist are not loaded.
+  u32 barrier_offset;
+};
+
+struct StagingArguments {
+  u32 offset;
+  u32 buffers;  ///< For each warp: 1, 2 or 4.
+};
+
+struct HopperArguments {
+  TensorMap left_map;
+  TensorMap right_map;
+  TensorMap output_map;
+  TensorMap output_tail_map;  ///< For the narrower patch that ends a tile.
+  TmaOperandArguments left;
+  TmaOperandArguments right;
+  PipelineArguments pipeline;
+  StagingArguments staging;
+  u32 handoff_steps;  ///< The next kernel may start when this many steps are left to load.
+  u32 rolling;
+  u32 skew;
+  ScheduleArguments schedule;
+  EpilogueArguments epilogue;
+};
+
+/// How a tile reaches global memory.
+enum class StorePath {
+  kDirect,  ///< From registers, at any strides.
+  kRows,    ///< Through shared memory, for contiguous rows at any alignment.
+  kTma,     ///< For rows that start and end on 16 bytes: TMA writes no smaller piece.
+};
+
+}  // namespace warptune::gpu

@@ -1,0 +1,87 @@
+// The Hopper main loop: one thread feeds a ring of stages by TMA, and consumer warpgroups multiply them with wgmma.
+//
+// Cooperative consumers split each tile by rows. Ping-pong consumers take whole tiles in turn, so that one multiplies
+// while the other stores.
+#pragma once
+
+#include "kernels/gemm/hopper/accumulator.cuh"
+#include "kernels/gemm/hopper/loader.cuh"
+#include "kernels/gemm/hopper/writer.cuh"
+#include "kernels/gemm/reduction.cuh"
+
+namespace warptune::gpu {
+
+/// The warps of a block that read each stage, and between them hold its tile.
+template <class C>
+constexpr int kTileWarps = C::kPingPong ? 4 : 4 * C::kConsumers;
+
+template <class C, class Loader>
+void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& loader) {
+  Schedule<C> schedule(args.schedule);
+  Work work = schedule.next();
+  loader.prefetch(work);
+  wait_for_previous_kernel();
+  for (bool first = true;; first = false) {
+    const u32 handoff = schedule.done() ? work.steps - 1 - min(args.handoff_steps, work.steps - 1) : ~0U;
+#pragma unroll 1
+    for (u32 step = 0; step < work.steps; ++step) {
+      loader.load(pipeline.wait_empty(), work, step);
+      if (first && args.rolling) loader.prefetch_ahead_of(work, step);
+      if (step == handoff) let_next_kernel_start();
+    }
+    if (schedule.done()) break;
+    work = schedule.next();
+  }
+  pipeline.drain();
+}
+
+template <class C, class Formula>
+void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
+  using Tile = Epilogue<Formula, Accumulator<C>::kBlocks, 64, C::kTileN>;
+  const u32 group = warp / 4;
+  const u32 first_row = C::kPingPong ? 0 : group * Accumulator<C>::kRows;
+  auto writer = make_writer<Formula, C::kStorePath>(args, warp);
+  Schedule<C> schedule(args.schedule);
+  wait_for_previous_kernel();
+
+  for (u32 turn = 0; !schedule.done(); ++turn) {
+    const Work work = schedule.next();
+    if (C::kPingPong && turn % 2 != group) {
+      pipeline.skip(work.steps);
+      continue;
+    }
+    const Corner corner = work.corner.moved(first_row + warp % 4 * 16, 0);
+    Tile::prefetch(args.epilogue, corner);
+
+    if (C::kPingPong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
+    constexpr bool kSkews = !C::kPingPong && C::kConsumers == 2 && !C::kSharesTiles;
+    if (kSkews && args.skew > 0 && group == 1) pipeline.wait_for_turn(1, turn);
+    const u32 pass = C::kPingPong ? work.steps - 1 : group == 0 ? args.skew - 1 : ~0U;
+    Accumulator<C> accumulator(args, first_row);
+    accumulator.multiply(pipeline, work.steps, [&](u32 step) {
+      if ((C::kPingPong || kSkews) && step == pass) pipeline.pass_turn_to(group ^ 1);
+    });
+
+    if (corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns) continue;
+    if (complete_sums<C, kTileWarps<C>>(args.schedule, work, warp % kTileWarps<C>, accumulator.sums)) {
+      Tile::store(args.epilogue, corner, accumulator.sums, writer);
+    }
+  }
+}
+
+/// Every block of the grid has work.
+template <class C, class Formula>
+void hopper_gemm(const HopperArguments& args) {
+  const ClusterPlace place(args.schedule);
+  const u32 warp = warp_index();
+  Pipeline pipeline(args.pipeline, place.size, kTileWarps<C>);
+  if (warp >= 4 * C::kConsumers) {
+    if constexpr (C::kProducerRegisters > 0) give_up_registers<C::kProducerRegisters>();
+    if (warp == 4 * C::kConsumers && elect_one()) produce<C>(args, pipeline, MatrixLoader<C>(args, place));
+  } else {
+    if constexpr (C::kProducerRegisters > 0) claim_registers<C::kConsumerRegisters>();
+    consume<C, Formula>(args, pipeline, warp);
+  }
+}
+
+}  // namespace warptune::gpu

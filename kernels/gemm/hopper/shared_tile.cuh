@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kernels/device/wgmma.cuh"
+#include "kernels/gemm/hopper/arguments.h"
+
+namespace warptune::gpu {
+
+/// An operand's tile in a stage: kRows of M or N by kDepth of K, in slabs of 128-byte rows. Slabs follow each other
+/// along the contiguous axis, which is K if kKMajor.
+template <int kElementBytes, int kRows, int kDepth, bool kKMajor>
+struct SharedTile {
+  static constexpr bool kIsKMajor = kKMajor;
+  static constexpr int kTileDepth = kDepth;
+  static constexpr int kSlabWidth = kSlabRowBytes / kElementBytes;
+  static constexpr int kSlabs = ((kKMajor ? kDepth : kRows) + kSlabWidth - 1) / kSlabWidth;
+  /// One wgmma takes 32 bytes of K.
+  static constexpr int kSlices = kDepth * kElementBytes / 32;
+
+  static_assert(kKMajor || kElementBytes == 2, "wgmma transposes only 16-bit operands");
+
+  /// The tile from `first_row`, a multiple of 64, on.
+  SharedTile(const TmaOperandArguments& args, u32 stage, u32 first_row)
+      : descriptor_(stage + args.offset + first_row / 64 * kBlockBytes, kKMajor ? 16 : kBlockBytes),
+        slab_bytes_(args.slab_bytes) {}
+
+  u64 slice(int block, int slice) const {
+    const u32 along_k = kKMajor ? slice / 4 * slab_bytes_ + slice % 4 * 32 : slice * 16 * kSlabRowBytes;
+    return descriptor_.at(block * kBlockBytes + along_k);
+  }
+
+ private:
+  /// From one block of 64 rows to the next.
+  static constexpr u32 kBlockBytes = (kKMajor ? 64 : kDepth) * kSlabRowBytes;
+  MatrixDescriptor descriptor_;
+  u32 slab_bytes_;
+};
+
+template <class C>
+using LeftTile = SharedTile<C::kElementBytes, C::kTileM, C::kTileK, C::kLeftKMajor>;
+template <class C>
+using RightTile = SharedTile<C::kElementBytes, C::kTileN, C::kTileK, C::kRightKMajor>;
+
+}  // namespace warptune::gpu

@@ -1,0 +1,131 @@
+// The parameters of the Hopper GEMM, and the limits that registers and shared memory put on them.
+#include "kernels/gemm/division.h"
+#include "kernels/gemm/hopper/family.h"
+
+namespace warptune::kernels {
+namespace {
+
+std::vector<int64_t> every_eighth_width() {
+  std::vector<int64_t> widths;
+  for (int64_t width = 8; width <= 256; width += 8) widths.push_back(width);
+  return widths;
+}
+
+void declare_operands(Space& space) {
+  space
+      .facts({"a_k_major", "b_k_major", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
+              "epilogue_registers_plain", "epilogue_registers_swapped", "formula_instructions"})
+      .require("architecture == 90", "it needs a Hopper GPU")
+      .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
+      .require("min(m, n, k) > 0", "the product is empty")
+      .require("max(m, n, k) <= 2147480000", "TMA's coordinates are 32 bits")
+      .prefer("where(swap, m <= 128 or d_by_column, n <= 128 or not d_by_column)")
+      .let("left_k_major", "where(swap, b_k_major, a_k_major)")
+      .let("right_k_major", "where(swap, a_k_major, b_k_major)")
+      .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
+      .let("promotes", "element_bytes == 1 and not is_integer")
+      .let("sum_bytes", "4");
+}
+
+void declare_tile(Space& space) {
+  space.choose("consumers", {1, 2, 3})
+      .choose("pingpong", {0, 1})
+      .require("not pingpong or consumers == 2", "ping-pong takes two consumers")
+      .choose("tile_m", {64, 128, 192, 256})
+      .let("group_rows", "where(pingpong, tile_m, tile_m // consumers)")
+      .require("group_rows % 64 == 0", "each consumer's rows must be a multiple of 64")
+      .prefer("tile_m < rows + 64 and (consumers > 1 or tile_m <= 128)")
+      .choose("tile_n", every_eighth_width())
+      .require("not is_integer or tile_n <= 24 or tile_n % 16 == 0", "with i8, tile_n must be a multiple of 16")
+      .require("store_path != 2 or tile_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
+      .prefer("tile_n < columns + 16 and (right_k_major or tile_n % 64 == 0 or tile_n >= columns)")
+      .prefer("tile_n % 16 == 0 or tile_n == 8 or ceil_div(columns, tile_n) < ceil_div(columns, tile_n - 8)")
+      .let("block_tiles", "ceil_div(rows, tile_m) * ceil_div(columns, tile_n)")
+      .prefer("tile_m * tile_n >= 8192 or block_tiles <= 8 * sm_count or min(rows, columns) < 128")
+
+      // With an occupancy of 2 a block takes half an SM: for a second block, or for the next kernel's.
+      .choose("occupancy", {1, 2})
+      .require("occupancy == 1 or consumers <= 2", "three consumers fill an SM")
+      .choose("blocks", {1, 2})
+      .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
+      .let("sums", "group_rows // 64 * tile_n // 2")
+      .let("registers",
+           "sums + 30 + max(promotes * tile_n // 2, where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
+      .let("register_limit",
+           "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
+      .require("registers <= register_limit", "the tile does not fit in the registers")
+
+      .choose("tile_k", {32, 64, 128, 256, 512})
+      .let("slabs", "tile_k * element_bytes // 128")
+      .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
+      .prefer("slabs == 1 or (2 * tile_k <= k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
+
+      .choose("cluster_m", {1, 2, 4})
+      .choose("cluster_n", {1, 2, 4})
+      .require("cluster_m * cluster_n <= 4", "a cluster has at most 4 blocks")
+      .require("not right_k_major or tile_n % (8 * cluster_m) == 0", "tile_n must be a multiple of 8 * cluster_m")
+      .prefer("(cluster_m - 1) * tile_m < rows and (cluster_n - 1) * tile_n < columns")
+      .prefer("(cluster_n == 1 or rows >= 64) and (cluster_m == 1 or tile_n >= 64)");
+}
+
+/// Shared memory holds the stages, then each warp's staging buffers of 2 KiB, then 512 bytes of barriers.
+void declare_shared_memory(Space& space) {
+  space
+      // TMA is slow to fill rows that do not exist, so they are not loaded. wgmma then multiplies whatever lies there.
+      .let("left_rows", "where(left_k_major and cluster_n == 1, min(rows, tile_m), tile_m)")
+      .let("right_rows", "where(right_k_major and cluster_m == 1, min(columns, tile_n), tile_n)")
+      .let("left_slab", "128 * where(left_k_major, round_up(left_rows, 8), tile_k)")
+      .let("right_slab", "128 * where(right_k_major, tile_n, tile_k)")
+      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m // 64)")
+      .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
+      .let("stage_bytes", "left_bytes + right_bytes")
+      .let("overrun", "left_k_major * max(0, 128 * tile_m - left_slab - right_bytes)")
+      .let("room", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block) - 512 - overrun")
+      .let("buffer_bytes", "where(store_path == 0, 0, 8192 * consumers)")
+      .let("deepest", "(room - buffer_bytes) // stage_bytes")
+      .prefer("deepest >= 3");
+}
+
+void declare_knobs(Space& space) {
+  space.prefer("not pingpong or waves > 1")
+      .prefer("blocks == 1 or clusters * cluster > sm_count")
+      .prefer("not shares or registers + 8 <= register_limit")
+      .knob("buffers", {1, 2, 4},
+            "where(store_path != 2, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
+            " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 4), 2, 1)))")
+      .require("buffers != 3", "buffers must be 1, 2 or 4")
+      .prefer("buffers == 1 or store_path == 2")
+      .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
+      .require("stages * stage_bytes + buffers * buffer_bytes <= room", "the stages do not fit in shared memory")
+      .prefer("stages >= 3")
+      .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + 512 + overrun")
+
+      // KiB that each block asks L2 for while the kernel before is still running.
+      .knob("prefetch", {0, 32, 64, 128, 256}, "64")
+      .knob("rolling", {0, 1}, "0")
+      .prefer("prefetch > 0 or not rolling")
+      // The next kernel may start when this percentage of a block's last run of steps is left to load.
+      .knob("handoff", {0, 10, 30, 100}, "10")
+      // The larger operand is the first to leave L2.
+      .knob("evict", {0, 1}, "0")
+      .knob("skew", {0, 1, 2}, "0")
+      .require("not skew or (consumers == 2 and not pingpong and not shares and steps > stages and skew < stages)",
+               "skew needs two cooperative consumers and whole tiles of more steps than stages")
+      .prefer("not skew or waves > 1");
+}
+
+}  // namespace
+
+Space hopper_space() {
+  Space space;
+  declare_product(space);
+  declare_operands(space);
+  declare_tile(space);
+  declare_shared_memory(space);
+  declare_division(space);
+  declare_knobs(space);
+  space.compiled({"swap", "consumers", "pingpong", "tile_m", "occupancy", "shares", "tile_k", "tile_n"});
+  return space;
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,26 @@
+// Which matrices TMA can move, and the maps that tell it how.
+#pragma once
+
+#include "kernels/gemm/hopper/arguments.h"
+#include "kernels/gemm/product.h"
+
+namespace warptune::kernels {
+
+/// How TMA gets at an operand of rows by K.
+struct TmaAccess {
+  explicit TmaAccess(const Matrix& operand);
+
+  bool k_major = true;
+  bool needs_repack = false;
+  Matrix matrix;  ///< With the contiguous axis as its columns: the operand if k_major, and its transpose if not.
+};
+
+gpu::StorePath store_path_of(const Matrix& output);
+
+/// For boxes of `rows` by `columns`. Rows of 128 bytes get the swizzle.
+v1::TensorMap tensor_map_of(const Matrix& matrix, int64_t rows, int64_t columns);
+
+/// The same for an operand. f32 is rounded to tf32 as it is loaded.
+v1::TensorMap operand_map_of(const Matrix& matrix, int64_t rows);
+
+}  // namespace warptune::kernels

@@ -1,0 +1,106 @@
+// Writes patches of output through shared memory. Each warp has buffers of its own, so warps never wait for each other.
+#pragma once
+
+#include "kernels/device/tma.cuh"
+#include "kernels/gemm/epilogue.cuh"
+#include "kernels/gemm/hopper/arguments.h"
+
+namespace warptune::gpu {
+
+template <class Formula, StorePath kPath>
+class StagedWriter {
+ public:
+  using Output = typename Formula::Output;
+  static constexpr int kGroupBytes = 8 * sizeof(Output);
+  static constexpr int kGroups = kSlabRowBytes / kGroupBytes;
+
+  StagedWriter(const HopperArguments& args, u32 warp)
+      : args_(args), buffers_(shared_base() + args.staging.offset + warp * args.staging.buffers * kStagingBufferBytes) {
+    if (kPath == StorePath::kTma && warp == 0 && elect_one()) prefetch_map(args.output_map);
+  }
+
+  /// Shared memory must outlive the stores that read it.
+  ~StagedWriter() {
+    if (kPath == StorePath::kTma && elect_one()) wait_for_store_sources<0>();
+  }
+
+  void write(const EpilogueArguments& args, Corner patch, const Pair<Output> (&values)[kGroups][2], int groups) {
+    const u32 buffer = free_buffer();
+    stage(buffer, values, groups);
+    if constexpr (kPath == StorePath::kTma) {
+      fence_for_tma();
+      __syncwarp();
+      const TensorMap& map = groups == kGroups ? args_.output_map : args_.output_tail_map;
+      if (elect_one()) store_box(map, {patch.column, patch.row, patch.batch}, buffer);
+    } else {
+      __syncwarp();
+      copy_rows(args, patch, buffer, groups);
+    }
+  }
+
+ private:
+  /// A full patch has the 128-byte swizzle, and a narrower one is dense.
+  static u32 offset_of(u32 row, u32 byte, int groups) {
+    return groups == kGroups ? row * kSlabRowBytes + (byte ^ row % 8 * 16) : row * groups * kGroupBytes + byte;
+  }
+
+  u32 free_buffer() {
+    const u32 count = args_.staging.buffers;
+    if (kPath == StorePath::kTma && elect_one()) {
+      if (count == 1) wait_for_store_sources<0>();
+      if (count == 2) wait_for_store_sources<1>();
+      if (count == 4) wait_for_store_sources<3>();
+    }
+    __syncwarp();
+    return buffers_ + (written_++ & (count - 1)) * kStagingBufferBytes;
+  }
+
+  static void stage(u32 buffer, const Pair<Output> (&values)[kGroups][2], int groups) {
+    const u32 lane = lane_index();
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      if (g >= groups) continue;
+      if constexpr (sizeof(Output) == 2) {
+        if (g % 2 == 1) {
+          store_matrices(buffer + offset_of(lane % 16, (g - 1 + lane / 16) * kGroupBytes, groups), values[g - 1][0].bits,
+                         values[g - 1][1].bits, values[g][0].bits, values[g][1].bits);
+        } else if (g == groups - 1) {
+          store_matrices(buffer + offset_of(lane % 16, g * kGroupBytes, groups), values[g][0].bits, values[g][1].bits);
+        }
+      } else {
+        const u32 byte = g * kGroupBytes + lane % 4 * sizeof(Pair<Output>);
+        shared_at<Pair<Output>>(buffer + offset_of(lane / 4, byte, groups)) = values[g][0];
+        shared_at<Pair<Output>>(buffer + offset_of(lane / 4 + 8, byte, groups)) = values[g][1];
+      }
+    }
+  }
+
+  /// Neighbouring lanes write neighbouring elements, which coalesces at any alignment.
+  static void copy_rows(const EpilogueArguments& args, Corner patch, u32 buffer, int groups) {
+    const u32 rows = min(16U, args.rows - patch.row), columns = min(8U * groups, args.columns - patch.column);
+    Output* to = element_at<Output>(args.output, patch.batch, patch.row, patch.column + lane_index());
+#pragma unroll 4
+    for (u32 row = 0; row < rows; ++row, to += args.output.row_stride) {
+#pragma unroll
+      for (u32 first = 0; first < 8 * kGroups; first += 32) {
+        const u32 column = first + lane_index();
+        if (column < columns) to[first] = shared_at<Output>(buffer + offset_of(row, column * sizeof(Output), groups));
+      }
+    }
+  }
+
+  const HopperArguments& args_;
+  u32 buffers_;
+  u32 written_ = 0;
+};
+
+template <class Formula, StorePath kPath>
+auto make_writer(const HopperArguments& args, u32 warp) {
+  if constexpr (kPath == StorePath::kDirect) {
+    return DirectWriter<Formula>();
+  } else {
+    return StagedWriter<Formula, kPath>(args, warp);
+  }
+}
+
+}  // namespace warptune::gpu

@@ -1,0 +1,67 @@
+#include "kernels/gemm/repack/repack.h"
+
+#include <fmt/core.h>
+
+#include "kernels/catalog/device_code.h"
+#include "kernels/gemm/repack/arguments.h"
+
+namespace warptune::kernels {
+namespace {
+
+/// Rows on whole L2 lines load faster, but short ones would be mostly padding.
+int64_t repacked_pitch_bytes(const Matrix& matrix) {
+  const int64_t bytes = matrix.columns * matrix.element_bytes();
+  return round_up(bytes, bytes >= 1024 ? 128 : 16);
+}
+
+int64_t distinct_batches(const Matrix& matrix) { return matrix.batch_stride == 0 ? 1 : matrix.batch; }
+
+}  // namespace
+
+const std::string& repack_header() {
+  static const std::string kText = pasted_header("kernels/gemm/repack/kernel.cuh");
+  return kText;
+}
+
+int64_t repacked_bytes(const Matrix& matrix) {
+  const double bytes = static_cast<double>(distinct_batches(matrix)) * static_cast<double>(matrix.rows) *
+                       static_cast<double>(repacked_pitch_bytes(matrix));
+  return round_up(static_cast<int64_t>(std::min(bytes, 1e18)), kWorkspaceAlignment);
+}
+
+Matrix repack(const Matrix& matrix, int architecture, Plan& plan) {
+  const int64_t pitch = repacked_pitch_bytes(matrix) / matrix.element_bytes();
+  Matrix copy = matrix;
+  copy.base = reserve_scratch(plan, repacked_bytes(matrix));
+  copy.offset = 0;
+  copy.batch_stride = distinct_batches(matrix) == 1 ? 0 : matrix.rows * pitch;
+  copy.row_stride = pitch;
+  copy.column_stride = 1;
+
+  const int64_t row_tiles = ceil_div(matrix.rows, gpu::kRepackTile);
+  const int64_t column_tiles = ceil_div(matrix.columns, gpu::kRepackTile);
+  KernelStep<gpu::RepackArguments> step;
+  bind_view(step, step.arguments.from, matrix);
+  bind_view(step, step.arguments.to, copy);
+  step.arguments.rows = static_cast<gpu::u32>(matrix.rows);
+  step.arguments.columns = static_cast<gpu::u32>(matrix.columns);
+  step.arguments.row_tiles = gpu::Divisor::of(static_cast<gpu::u32>(row_tiles));
+  step.arguments.column_tiles = gpu::Divisor::of(static_cast<gpu::u32>(column_tiles));
+  step.set_geometry(distinct_batches(matrix) * row_tiles * column_tiles, gpu::kRepackThreads);
+  step.step().set_dependent_launch(architecture >= 90);
+
+  const bool transposes = matrix.row_stride != 0 && matrix.row_stride < matrix.column_stride;
+  const std::string code = fmt::format(R"({}
+#line 1 "generated"
+namespace warptune::gpu {{
+extern "C" __global__ __launch_bounds__(kRepackThreads) void warptune_repack(const RepackArguments args) {{
+  repack<u{}, {}>(args);
+}}
+}}
+)",
+                                       repack_header(), 8 * matrix.element_bytes(), transposes);
+  step.finish("warptune_repack", source_for(architecture, code), plan);
+  return copy;
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,80 @@
+// The candidates of one search, and the ways to measure them: one at a time, or in a race.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "tuner/search/search.h"
+
+namespace warptune::tuner {
+
+/// A candidate on its way through the compiler, the check and the timer.
+struct Contestant {
+  /// Plans it and asks for its cubins.
+  Contestant(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate,
+             jit::Compiler& compiler, jit::Urgency urgency, const std::stop_token& stop);
+
+  [[nodiscard]] bool is_compiled(std::chrono::milliseconds patience) const;
+  /// Waits for its cubins, and records a compile failure if one is unfit.
+  void collect_cubins();
+  void record_failure(v1::Failure::Kind kind, const std::string& reason);
+
+  [[nodiscard]] bool is_library() const;
+  [[nodiscard]] bool is_standing() const { return !samples.empty() && !trial.has_failure(); }
+  /// Whether the two run the same compiled code.
+  [[nodiscard]] bool shares_cubins_with(const Contestant& other) const;
+
+  Entrant entrant;
+  v1::Trial trial;
+  std::vector<jit::PendingCubin> pending;
+  bool tried = false;
+  std::vector<double> samples;
+  double latest_us = 0;  ///< The median of its latest screening or race.
+};
+
+/// Fastest first, once it has been measured.
+using Field = std::vector<Contestant*>;
+
+class Contest {
+ public:
+  Contest(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler);
+  ~Contest();
+  Contest(const Contest&) = delete;
+  Contest& operator=(const Contest&) = delete;
+
+  /// Checks and briefly times those that are new, as their cubins arrive and while the budget lasts.
+  /// Returns those among `candidates` that are standing.
+  Field screen(std::span<const v1::Candidate> candidates);
+
+  /// Times the first `size` of a field in turn, dropping the clearly slower ones. Returns all that ran and still stand.
+  Field race(Field field, size_t size, int rounds);
+
+  /// Times the field afresh, dropping none, and keeps only these samples.
+  Field run_final(Field field);
+
+  [[nodiscard]] Field standing(bool libraries);
+  [[nodiscard]] bool is_out_of_time() const;
+  [[nodiscard]] std::chrono::duration<double> elapsed() const;
+  /// Of those that were tried.
+  [[nodiscard]] std::vector<v1::Trial> trials() const;
+
+ private:
+  void try_out(Contestant& contestant);
+  std::optional<double> sample(Contestant& contestant);
+  Field interleave(Field field, int rounds, bool drops);
+
+  const v1::Problem& problem_;
+  const SearchOptions& options_;
+  Bench& bench_;
+  jit::Compiler& compiler_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::stop_source abandoned_;  ///< Drops the compiles that nobody will wait for.
+  std::deque<Contestant> contestants_;
+  std::map<std::string, Contestant*> by_identity_;
+  SearchProgress progress_;
+  std::optional<double> best_own_us_;
+};
+
+}  // namespace warptune::tuner

@@ -1,0 +1,194 @@
+#include "tuner/search/search.h"
+
+#include <algorithm>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/problem/problem.h"
+#include "kernels/support/fail.h"
+#include "tuner/search/contest.h"
+#include "tuner/search/statistics.h"
+
+namespace warptune::tuner {
+namespace {
+
+// A guided search starts from this many cubins, in this many configurations each, and climbs from the best few.
+const int kSeedCubins = getenv("WT_CUBINS") ? atoi(getenv("WT_CUBINS")) : 16;
+const int kSeedVariants = getenv("WT_VARIANTS") ? atoi(getenv("WT_VARIANTS")) : 2;
+const size_t kClimbs = getenv("WT_CLIMBS") ? atoi(getenv("WT_CLIMBS")) : 2;
+constexpr int kLongestClimb = 4;
+/// A start this much slower than the best is not climbed from.
+constexpr double kHopelessStart = 1.08;
+/// A step must gain this much for the climb to go on.
+constexpr double kRealGain = 1.003;
+/// An exhaustive search keeps this many candidates compiling ahead.
+constexpr size_t kBatch = 256;
+
+std::vector<v1::Candidate> seeds_of(const v1::Problem& problem, const v1::Device& device) {
+  return kernels::diverse_candidates(problem, device, kSeedCubins, kSeedVariants);
+}
+
+/// Those of `candidates` that today's kernels can run on this problem, with today's parameters and predictions.
+std::vector<v1::Candidate> still_fitting(const v1::Problem& problem, const v1::Device& device,
+                                         const std::vector<v1::Candidate>& candidates) {
+  std::vector<v1::Candidate> fitting;
+  for (const v1::Candidate& candidate : candidates) {
+    try {
+      fitting.push_back(kernels::is_library(candidate.family())
+                            ? candidate
+                            : kernels::complete(problem, device, candidate.family(), candidate.config()));
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument) throw;
+    }
+  }
+  return fitting;
+}
+
+class Search {
+ public:
+  Search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler)
+      : problem_(problem), options_(options), bench_(bench), contest_(problem, options, bench, compiler) {}
+
+  SearchOutcome run() {
+    const Offer offer = bench_.open(problem_);
+    std::vector<v1::Candidate> first = still_fitting(problem_, bench_.device(), offer.candidates);
+    Field leaders;
+    if (options_.only) {
+      std::erase_if(first, [](const v1::Candidate& each) { return !kernels::is_library(each.family()); });
+      first.push_back(*options_.only);
+      contest_.screen(first);
+    } else if (offer.closed) {
+      contest_.screen(first);
+    } else {
+      std::ranges::copy(still_fitting(problem_, bench_.device(), options_.hints), std::back_inserter(first));
+      std::ranges::copy(seeds_of(problem_, bench_.device()), std::back_inserter(first));
+      contest_.screen(first);
+      walk_the_rest();
+      leaders = climb_from_the_best();
+    }
+    return finish(leaders);
+  }
+
+ private:
+  /// A guided search does so only until one passes.
+  void walk_the_rest() {
+    const auto goes_on = [&] {
+      return !contest_.is_out_of_time() &&
+             (options_.strategy == Strategy::kExhaustive || contest_.standing(false).empty());
+    };
+    if (!goes_on()) return;
+    const std::vector<v1::Candidate> all = kernels::candidates(problem_, bench_.device());
+    const size_t count = options_.strategy == Strategy::kExhaustive ? all.size() : std::min(all.size(), kBatch);
+    for (size_t next = 0; next < count && goes_on(); next += kBatch) {
+      contest_.screen(std::span(all).subspan(next, std::min(kBatch, count - next)));
+    }
+  }
+
+  /// Returns the ends of the climbs.
+  Field climb_from_the_best() {
+    const Field field = contest_.race(contest_.standing(false), 8, 4);
+    Field starts;
+    for (Contestant* contestant : field) {
+      const auto is_alike = [&](const Contestant* start) { return start->shares_cubins_with(*contestant); };
+      if (starts.size() < kClimbs && contestant->latest_us < kHopelessStart * field.front()->latest_us &&
+          std::ranges::none_of(starts, is_alike)) {
+        starts.push_back(contestant);
+      }
+    }
+    for (Contestant*& start : starts) start = climb(start);
+    return starts;
+  }
+
+  Contestant* climb(Contestant* here) {
+    for (int step = 0; step < kLongestClimb && !contest_.is_out_of_time(); ++step) {
+      Field field = contest_.screen(kernels::neighbours(problem_, bench_.device(), here->entrant.candidate));
+      field.insert(field.begin(), here);
+      field = contest_.race(field, 5, 4);
+      if (field.empty()) break;
+      const bool gained = !here->is_standing() || field.front()->latest_us * kRealGain < here->latest_us;
+      here = field.front();
+      if (!gained) break;
+    }
+    return here;
+  }
+
+  /// The two best own kernels and the library's best, timed afresh. If they fail there, the next best get their turn.
+  Field finalists(Field leaders) {
+    std::erase_if(leaders, [](const Contestant* each) { return !each->is_standing(); });
+    for (Contestant* contestant : contest_.standing(false)) {
+      if (std::ranges::count(leaders, contestant) == 0) leaders.push_back(contestant);
+    }
+    Field own = contest_.race(leaders, 5, 7), library = contest_.race(contest_.standing(true), 3, 5);
+    own.resize(std::min<size_t>(own.size(), 2));
+    library.resize(std::min<size_t>(library.size(), 1));
+    own.insert(own.end(), library.begin(), library.end());
+    const Field finished = contest_.run_final(own);
+    return finished.size() == own.size() ? finished : finalists({});
+  }
+
+  SearchOutcome finish(const Field& leaders) {
+    const Field order = finalists(leaders);
+    SearchOutcome outcome{{}, contest_.trials()};
+    v1::Result& result = outcome.result;
+    for (const Contestant* contestant : order) {
+      v1::Trial& best = contestant->is_library() ? *result.mutable_library() : *result.mutable_own();
+      if (best.has_timing()) continue;
+      best = contestant->trial;
+      *best.mutable_timing() = timing_of(contestant->samples);
+    }
+    result.set_tie(order.size() > 1 && intervals_overlap(timing_of(order[0]->samples), timing_of(order[1]->samples)));
+    result.set_problem(problem_.text());
+    result.set_name(problem_.name());
+    result.set_device(bench_.device().name());
+    result.set_driver(bench_.device().driver());
+    result.set_compiler(jit::compiler_version());
+    result.set_tried(static_cast<int>(outcome.trials.size()));
+    result.set_failed(static_cast<int>(std::ranges::count_if(outcome.trials, &v1::Trial::has_failure)));
+    result.set_flops(flops_of(problem_));
+    result.set_bytes(traffic_bytes_of(problem_));
+    *result.mutable_conditions() = bench_.conditions();
+    result.set_search_seconds(contest_.elapsed().count());
+    return outcome;
+  }
+
+  const v1::Problem& problem_;
+  const SearchOptions& options_;
+  Bench& bench_;
+  Contest contest_;
+};
+
+}  // namespace
+
+Strategy parse_strategy(std::string_view name) {
+  if (name.empty() || name == "guided") return Strategy::kGuided;
+  if (name == "exhaustive") return Strategy::kExhaustive;
+  fail(Code::kInvalidArgument, "unknown strategy '{}'; use guided or exhaustive", name);
+}
+
+SearchOutcome search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler) {
+  return Search(problem, options, bench, compiler).run();
+}
+
+void compile_ahead(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
+                   const std::stop_token& stop) {
+  for (const v1::Candidate& candidate : kernels::diverse_candidates(problem, device, kSeedCubins, 1)) {
+    for (const jit::Source& source : kernels::make_plan(problem, device, candidate).sources) {
+      compiler.request(source, jit::Urgency::kAhead, stop);
+    }
+  }
+}
+
+std::vector<v1::Trial> compile_only(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
+                                    int count) {
+  std::vector<Contestant> contestants;
+  for (const v1::Candidate& candidate : kernels::diverse_candidates(problem, device, count, 1)) {
+    contestants.emplace_back(problem, device, candidate, compiler, jit::Urgency::kNeeded, std::stop_token());
+  }
+  std::vector<v1::Trial> trials;
+  for (Contestant& contestant : contestants) {
+    contestant.collect_cubins();
+    trials.push_back(contestant.trial);
+  }
+  return trials;
+}
+
+}  // namespace warptune::tuner

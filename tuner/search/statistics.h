@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::tuner {
+
+/// `samples` must not be empty.
+double median_of(std::span<const double> samples);
+
+/// The median with its 95% interval. That comes from the samples' ranks, so it assumes no distribution.
+v1::Timing timing_of(std::span<const double> samples);
+
+bool intervals_overlap(const v1::Timing& a, const v1::Timing& b);
+
+}  // namespace warptune::tuner
