@@ -10,10 +10,10 @@
 #include "kernels/problem/dtype.h"
 #include "kernels/support/fail.h"
 
-#define WARPTUNE_LT_FUNCTION(Type, name)                                     \
-  ([] {                                                                      \
-    static auto* const kFunction = cublaslt().function<lt::Type>(#name);     \
-    return kFunction;                                                        \
+#define WARPTUNE_LT_FUNCTION(Type, name)                                 \
+  ([] {                                                                  \
+    static auto* const kFunction = cublaslt().function<lt::Type>(#name); \
+    return kFunction;                                                    \
   }())
 #define WARPTUNE_LT(Type, name, ...) check_cublaslt(WARPTUNE_LT_FUNCTION(Type, name)(__VA_ARGS__), #name)
 
@@ -49,7 +49,8 @@ lt::Object handle_for(unsigned long long context_id) {
 
 int cuda_type_of(v1::DataType type) {
   // In the order of v1::DataType.
-  constexpr std::array kTypes = {lt::kF16, lt::kBf16, lt::kF32, lt::kF64, lt::kE4m3, lt::kE5m2, lt::kI8, lt::kI32, lt::kI64};
+  constexpr std::array kTypes = {lt::kF16,  lt::kBf16, lt::kF32, lt::kF64, lt::kE4m3,
+                                 lt::kE5m2, lt::kI8,   lt::kI32, lt::kI64};
   return kTypes.at(type - v1::DATA_TYPE_F16);
 }
 

@@ -41,7 +41,8 @@ CUcontext primary_context(int ordinal) {
 }  // namespace
 
 DriverError::DriverError(CUresult result, const char* call)
-    : Error(code_of(result), fmt::format("{} failed: {}{}", call, describe_result(driver(), result), remedy_for(result))),
+    : Error(code_of(result),
+            fmt::format("{} failed: {}{}", call, describe_result(driver(), result), remedy_for(result))),
       result_(result) {}
 
 const SharedLibrary& driver() {

@@ -7,10 +7,10 @@
 #include "warptune/error.h"
 
 /// A function of the driver, in the version that cuda.h declares. It is looked up at its first use.
-#define WARPTUNE_DRIVER(name)                                                                               \
-  ([] {                                                                                                     \
+#define WARPTUNE_DRIVER(name)                                                                                  \
+  ([] {                                                                                                        \
     static auto* const kFunction = ::warptune::launch::driver().function<decltype(name)>(WARPTUNE_TEXT(name)); \
-    return kFunction;                                                                                       \
+    return kFunction;                                                                                          \
   }())
 #define WARPTUNE_TEXT(name) #name
 

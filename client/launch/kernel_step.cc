@@ -40,7 +40,9 @@ char* resolve(const v1::Address& address, const Bindings& bindings) {
 
 void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
   // Both enumerations count 0 for none, then the powers of two from their smallest size.
-  const auto code = [](uint32_t bytes, int smallest) { return bytes == 0 ? 0 : std::countr_zero(bytes / smallest) + 1; };
+  const auto code = [](uint32_t bytes, int smallest) {
+    return bytes == 0 ? 0 : std::countr_zero(bytes / smallest) + 1;
+  };
   static constexpr std::array<cuuint32_t, 5> kEveryElement = {1, 1, 1, 1, 1};
   CUtensorMap encoded;
   WARPTUNE_CUDA(cuTensorMapEncodeTiled, &encoded, static_cast<CUtensorMapDataType>(map.element_type()),
@@ -53,7 +55,9 @@ void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
 }
 
 bool is_well_formed(const v1::Launch& launch, const v1::KernelStep& step, const v1::Patch& patch) {
-  const auto exists = [&](const v1::Address& address) { return std::cmp_less(address.tensor(), launch.tensors_size()); };
+  const auto exists = [&](const v1::Address& address) {
+    return std::cmp_less(address.tensor(), launch.tensors_size());
+  };
   const auto fits = [&](size_t bytes) { return patch.offset() + bytes <= step.arguments().size(); };
   if (patch.has_address()) return fits(8) && exists(patch.address());
   if (patch.has_scalar()) return fits(8) && std::cmp_less(patch.scalar(), launch.scalars_size());
@@ -81,7 +85,8 @@ class KernelCall final : public Step {
       }
     }
     std::array<void*, kMaxParameters> parameters;
-    std::ranges::transform(step_.parameter_offsets(), parameters.begin(), [&](uint32_t at) { return block.data() + at; });
+    std::ranges::transform(step_.parameter_offsets(), parameters.begin(),
+                           [&](uint32_t at) { return block.data() + at; });
 
     const Loaded loaded = loaded_in(bindings.context_id);
     std::array<CUlaunchAttribute, 2> attributes{};
@@ -98,8 +103,9 @@ class KernelCall final : public Step {
   };
 
   CUlaunchConfig configure(std::array<CUlaunchAttribute, 2>& attributes, bool dependent) const {
-    CUlaunchConfig config{step_.grid().x(),  step_.grid().y(),     step_.grid().z(), step_.block().x(), step_.block().y(),
-                          step_.block().z(), step_.shared_bytes(), nullptr,          attributes.data(), 0};
+    CUlaunchConfig config{
+        step_.grid().x(),  step_.grid().y(),     step_.grid().z(), step_.block().x(), step_.block().y(),
+        step_.block().z(), step_.shared_bytes(), nullptr,          attributes.data(), 0};
     if (step_.cluster() > 1) {
       CUlaunchAttribute& attribute = attributes.at(config.numAttrs++);
       attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/support/embedded.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
 
@@ -14,10 +13,11 @@ std::span<const EmbeddedFile> device_headers();
 namespace warptune::kernels {
 namespace {
 
-void paste(std::string_view path, std::set<std::string_view>& pasted, std::string& out) {
+void paste(std::string_view path, std::span<const EmbeddedFile> files, std::set<std::string_view>& pasted,
+           std::string& out) {
   if (!pasted.insert(path).second) return;
-  const auto file = std::ranges::find(device_headers(), path, &EmbeddedFile::path);
-  if (file == device_headers().end()) fail(Code::kInternal, "the device header {} is not built in", path);
+  const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
+  if (file == files.end()) fail(Code::kInternal, "the device header {} is not built in", path);
 
   constexpr std::string_view kInclude = "#include \"";
   out += fmt::format("#line 1 \"{}\"\n", path);
@@ -26,7 +26,7 @@ void paste(std::string_view path, std::set<std::string_view>& pasted, std::strin
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     if (line.starts_with(kInclude)) {
-      paste(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), pasted, out);
+      paste(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), files, pasted, out);
       out += fmt::format("#line {} \"{}\"\n", number + 1, path);
     } else {
       out.append(line == "#pragma once" ? "" : line).append("\n");
@@ -36,10 +36,12 @@ void paste(std::string_view path, std::set<std::string_view>& pasted, std::strin
 
 }  // namespace
 
-std::string pasted_header(std::string_view path) {
+std::string pasted_header(std::string_view path) { return pasted_header(path, device_headers()); }
+
+std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> files) {
   std::set<std::string_view> pasted;
   std::string out;
-  paste(path, pasted, out);
+  paste(path, files, pasted, out);
   return out;
 }
 

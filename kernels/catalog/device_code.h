@@ -5,11 +5,15 @@
 #include <string_view>
 
 #include "kernels/jit/compiler.h"
+#include "kernels/support/embedded.h"
 
 namespace warptune::kernels {
 
 /// A header ("kernels/gemm/hopper/kernel.cuh") with the headers that it includes pasted in, each once.
 std::string pasted_header(std::string_view path);
+
+/// The same, from other files than the kernel families'.
+std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> files);
 
 /// A translation unit of `code` for a GPU, such as architecture 90.
 jit::Source source_for(int architecture, std::string_view code);

@@ -5,9 +5,9 @@
 
 namespace warptune::gpu {
 
-#define WARPTUNE_MMA(shape_and_types, sum)                                                           \
+#define WARPTUNE_MMA(shape_and_types, sum)                                                                  \
   asm volatile("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-               : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3])                                          \
+               : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3])                                                 \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 /// 32 bytes of K. With T = f32, the registers hold tf32.

@@ -37,7 +37,8 @@ void declare_division(Space& space) {
       .knob("balance", {0, 1}, "not shares")
       .require("not (balance and shares)", "balance needs whole tiles")
       .prefer("balance or shares or waves * ceil_div(tiles, waves) < waves * min(slots, tiles)")
-      .let("clusters", "where(balance, ceil_div(tiles, waves), where(shares and waves == 1, sharers, min(slots, tiles)))")
+      .let("clusters",
+           "where(balance, ceil_div(tiles, waves), where(shares and waves == 1, sharers, min(slots, tiles)))")
 
       // A wave's tiles lie in bands of `band` tiles of rows (order 0) or of columns (order 1).
       .knob("order", {0, 1}, "rows > columns")

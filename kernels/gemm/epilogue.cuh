@@ -87,7 +87,8 @@ struct Epilogue {
     fragments[0].load(args, args.operands, corner, groups_of(0));
 #pragma unroll
     for (int p = 0; p < kBlocks * kAcross; ++p) {
-      if (p + 1 < kBlocks * kAcross) fragments[(p + 1) % 2].load(args, args.operands, corner_of(p + 1), groups_of(p + 1));
+      if (p + 1 < kBlocks * kAcross)
+        fragments[(p + 1) % 2].load(args, args.operands, corner_of(p + 1), groups_of(p + 1));
       const Corner patch = corner_of(p);
       const Sum* from = sums + p / kAcross * kColumns / 2 + p % kAcross * 4 * kGroups;
       const auto value = [&](int g, int half, int e) {

@@ -13,15 +13,18 @@ namespace warptune::kernels {
 namespace {
 
 std::string operand_type(const Matrix& operand) {
-  const char* along = operand.column_stride == 0 ? "kConstant" : operand.has_aligned_pairs() ? "kAlignedPairs" : "kStrided";
+  const char* along = operand.column_stride == 0    ? "kConstant"
+                      : operand.has_aligned_pairs() ? "kAlignedPairs"
+                                                    : "kStrided";
   return fmt::format("Operand<{}, {}, Along::{}>", dtype_name(operand.dtype), operand.row_stride != 0, along);
 }
 
 int64_t instructions_of(const v1::Expr& node) {
   if (node.has_element()) return 2;
   if (!node.has_call()) return 0;
-  constexpr std::array<std::string_view, 15> kSlow = {"/",   "//",  "%",   "exp",     "log",  "sqrt", "rsqrt",    "tanh",
-                                                      "sin", "cos", "erf", "sigmoid", "gelu", "silu", "gelu_tanh"};
+  constexpr std::array<std::string_view, 15> kSlow = {"/",    "//",      "%",    "exp",  "log",
+                                                      "sqrt", "rsqrt",   "tanh", "sin",  "cos",
+                                                      "erf",  "sigmoid", "gelu", "silu", "gelu_tanh"};
   int64_t count = std::ranges::count(kSlow, node.call().function()) > 0 ? 12 : 1;
   for (const v1::Expr& argument : node.call().arguments()) count += instructions_of(argument);
   return count;

@@ -41,7 +41,9 @@ Matrix element_matrix(const v1::Problem& problem, const v1::Expr::Element& eleme
   matrix.columns = output.columns;
   for (int axis = 0; axis < element.coordinates_size(); ++axis) {
     const std::string& name = element.coordinates(axis);
-    (name == "z" ? matrix.batch_stride : name == "i" ? matrix.row_stride : matrix.column_stride) += tensor.strides(axis);
+    (name == "z"   ? matrix.batch_stride
+     : name == "i" ? matrix.row_stride
+                   : matrix.column_stride) += tensor.strides(axis);
   }
   return matrix;
 }

@@ -49,7 +49,8 @@ class Reduction {
   /// A cluster leaves at most two partial sums: of the tile where its share starts, and of the next.
   Piece* partial_sums_of(u32 cluster) const {
     const u32 slot = cluster + (share_begin(args_, cluster) < tile_begin_ ? args_.sharers.value : 0);
-    return static_cast<Piece*>(args_.partial_sums) + (slot * place_.size * kWarps + twin_) * kPieces * 32 + lane_index();
+    return static_cast<Piece*>(args_.partial_sums) + (slot * place_.size * kWarps + twin_) * kPieces * 32 +
+           lane_index();
   }
 
   /// In staggered shares a tile's first steps are computed last, and then need not be written at all.

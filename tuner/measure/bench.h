@@ -23,7 +23,8 @@ struct Entrant {
 /// What tells the candidates of one problem apart.
 inline std::string identity_of(const v1::Candidate& candidate) { return candidate.family() + ' ' + candidate.config(); }
 
-/// A fault of the candidate, which costs that candidate only. Whatever else a Bench throws is an Error, and ends the job.
+/// A fault of the candidate, which costs that candidate only. Whatever else a Bench throws is an Error, and ends the
+/// job.
 class CandidateFailure : public std::runtime_error {
  public:
   CandidateFailure(v1::Failure::Kind kind, const std::string& reason) : std::runtime_error(reason), kind_(kind) {}

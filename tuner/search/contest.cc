@@ -37,7 +37,8 @@ Contestant::Contestant(const v1::Problem& problem, const v1::Device& device, con
 }
 
 bool Contestant::is_compiled(std::chrono::milliseconds patience) const {
-  return std::ranges::all_of(pending, [&](const auto& cubin) { return cubin.wait_for(patience) == std::future_status::ready; });
+  return std::ranges::all_of(pending,
+                             [&](const auto& cubin) { return cubin.wait_for(patience) == std::future_status::ready; });
 }
 
 void Contestant::collect_cubins() {
@@ -48,7 +49,8 @@ void Contestant::collect_cubins() {
     resources.set_registers(std::max(resources.registers(), cubin->registers));
     resources.set_spill_bytes(std::max(resources.spill_bytes(), cubin->spill_bytes));
     for (const v1::Step& step : entrant.launch.steps()) {
-      resources.set_shared_bytes(std::max(resources.shared_bytes(), static_cast<int32_t>(step.kernel().shared_bytes())));
+      resources.set_shared_bytes(
+          std::max(resources.shared_bytes(), static_cast<int32_t>(step.kernel().shared_bytes())));
     }
     if (!cubin->defect.empty()) record_failure(v1::Failure::KIND_COMPILE, cubin->defect);
   }

@@ -107,8 +107,14 @@ void bind_operands(HopperStep& step, const Product& product, const Point& point,
   // An operand much smaller than the other is shared by many blocks, whose prefetches would only repeat each other.
   const Side left{product.left,       point["left_rows"], point["left_slab"],       point["left_bytes"],
                   point["cluster_n"], point["cluster_m"], left_total > right_total, 4 * left_total >= right_total};
-  const Side right{product.right,      point["right_rows"], point["right_slab"],       point["right_bytes"],
-                   point["cluster_m"], 1,                   right_total >= left_total, 4 * right_total >= left_total};
+  const Side right{product.right,
+                   point["right_rows"],
+                   point["right_slab"],
+                   point["right_bytes"],
+                   point["cluster_m"],
+                   1,
+                   right_total >= left_total,
+                   4 * right_total >= left_total};
   gpu::HopperArguments& arguments = step.arguments;
   arguments.pipeline.loaded_bytes =
       static_cast<gpu::u32>(bind_operand(step, arguments.left_map, arguments.left, left, point, plan));
@@ -136,7 +142,8 @@ void build_hopper(const v1::Problem& problem, const Point& point, Plan& plan) {
   HopperStep step;
   gpu::HopperArguments& arguments = step.arguments;
   bind_operands(step, product, point, plan);
-  bind_schedule(step, arguments.schedule, point, roles.threads, point.is("pingpong") ? 4 : 4 * point["consumers"], plan);
+  bind_schedule(step, arguments.schedule, point, roles.threads, point.is("pingpong") ? 4 : 4 * point["consumers"],
+                plan);
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) == gpu::StorePath::kTma) bind_output_maps(step, product.output, point["tile_n"]);
 

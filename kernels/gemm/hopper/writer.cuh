@@ -62,8 +62,8 @@ class StagedWriter {
       if (g >= groups) continue;
       if constexpr (sizeof(Output) == 2) {
         if (g % 2 == 1) {
-          store_matrices(buffer + offset_of(lane % 16, (g - 1 + lane / 16) * kGroupBytes, groups), values[g - 1][0].bits,
-                         values[g - 1][1].bits, values[g][0].bits, values[g][1].bits);
+          store_matrices(buffer + offset_of(lane % 16, (g - 1 + lane / 16) * kGroupBytes, groups),
+                         values[g - 1][0].bits, values[g - 1][1].bits, values[g][0].bits, values[g][1].bits);
         } else if (g == groups - 1) {
           store_matrices(buffer + offset_of(lane % 16, g * kGroupBytes, groups), values[g][0].bits, values[g][1].bits);
         }

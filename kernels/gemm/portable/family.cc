@@ -21,7 +21,8 @@ const std::string& portable_header() {
 struct CopyAccess {
   explicit CopyAccess(const Matrix& operand)
       // ldmatrix cannot transpose bytes.
-      : k_major(operand.element_bytes() == 1 || operand.row_stride == 0 || operand.column_stride <= operand.row_stride) {
+      : k_major(operand.element_bytes() == 1 || operand.row_stride == 0 ||
+                operand.column_stride <= operand.row_stride) {
     const Matrix lines = k_major ? operand : operand.transposed();
     for (const int64_t bytes : {4, 8, 16}) {
       if (lines.has_rows_aligned_to(bytes)) vector = std::max<int64_t>(1, bytes / operand.element_bytes());

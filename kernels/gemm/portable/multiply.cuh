@@ -1,4 +1,5 @@
-// One warp adds a stage to its sums: kBlocks blocks of 16 rows by kGroups groups of 8 columns, four sums a lane in each.
+// One warp adds a stage to its sums: kBlocks blocks of 16 rows by kGroups groups of 8 columns, four sums a lane in
+// each.
 #pragma once
 
 #include "kernels/device/grid.cuh"

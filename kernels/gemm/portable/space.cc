@@ -22,7 +22,9 @@ double multiplier_rate(const Point& p) {
 Space portable_space() {
   Space space;
   declare_product(space);
-  space.facts({"a_k_major", "b_k_major", "a_vector", "b_vector", "epilogue_registers_plain", "epilogue_registers_swapped"})
+  space
+      .facts(
+          {"a_k_major", "b_k_major", "a_vector", "b_vector", "epilogue_registers_plain", "epilogue_registers_swapped"})
       .require("architecture >= 80", "it needs sm_80 or later")
       .prefer("swap == d_by_column")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
@@ -57,9 +59,10 @@ Space portable_space() {
       .let("depth_bytes", "tile_k * element_bytes")
       .require("depth_bytes >= 64 and depth_bytes <= 256", "tile_k must be 64, 128 or 256 bytes")
       .prefer("depth_bytes == 128 or (depth_bytes == 64) == (element_bytes < 8)")
-      .require("where(left_k_major, tile_k, tile_m) <= threads * left_vector and"
-               " where(right_k_major, tile_k, tile_n) <= threads * right_vector",
-               "a tile's lines are too long for so few threads")
+      .require(
+          "where(left_k_major, tile_k, tile_m) <= threads * left_vector and"
+          " where(right_k_major, tile_k, tile_n) <= threads * right_vector",
+          "a tile's lines are too long for so few threads")
       .let("left_padding", "where(element_bytes == 8 or (element_bytes == 4 and not left_k_major), 32, 16)")
       .let("right_padding", "where(element_bytes == 8 or (element_bytes == 4 and not right_k_major), 32, 16)")
       .let("stage_bytes",

@@ -1,0 +1,110 @@
+// What the host passes to the bench's own kernels. Shared by host and device code.
+//
+// These kernels judge the candidates, so they share no code with them: a common mistake would pass unseen.
+#pragma once
+
+namespace warptune::reference {
+
+using Index = long long;
+using Word = unsigned long long;
+
+/// The values of v1::DataType.
+enum class Type { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64 };
+
+enum class Pattern {
+  kPoison,    ///< NaN, or an unlikely integer.
+  kIntegers,  ///< From -2 to 2: every sum is exact, so a dropped or doubled term shows.
+  kNormal,    ///< Lost precision shows, and the GPU draws the power that it would on real data.
+};
+
+constexpr int kThreads = 256;
+constexpr int kMaxAxes = 8;
+
+constexpr unsigned char poison_byte(Type type) { return type >= Type::kI8 ? 0xB3 : 0xFF; }
+
+struct FillArguments {
+  void* data;
+  Type type;
+  Pattern pattern;
+  Word seed;
+  Index count;
+  int axes;  ///< The finest first.
+  Index extents[kMaxAxes];
+  Index strides[kMaxAxes];
+};
+
+struct ChecksumArguments {
+  const void* data;  ///< Both are multiples of 16 bytes.
+  Index bytes;
+  Word* sum;
+};
+
+struct SettleArguments {
+  const void* data;  ///< Read only to push everything else out of L2.
+  Index bytes;
+  const volatile unsigned* gate;
+  unsigned ticket;
+};
+
+/// A batch of matrices. Strides are in elements.
+struct Matrices {
+  const void* data;
+  Type type;
+  Index batch_stride, row_stride, column_stride;
+};
+
+/// The output is checked in blocks of at most kBlock by kBlock elements.
+constexpr int kBlock = 64;
+
+struct Place {
+  Index batch, row, column;
+};
+
+/// The blocks that are checked. Their sums and their bounds lie block after block, each row-major.
+struct Coverage {
+  const Place* corners;
+  Index rows, columns;  ///< Of the output.
+  int block_rows, block_columns;
+};
+
+struct ProductArguments {
+  Coverage coverage;
+  Matrices a, b;
+  Index depth;
+  double* sums;
+};
+
+/// What an element may be. Two NaNs ask for NaN, and a NaN `low` alone allows anything.
+template <class T>
+struct alignas(2 * sizeof(T)) Bounds {
+  T low, high;
+};
+
+constexpr bool needs_wide_bounds(Type type) { return type == Type::kF64 || type > Type::kI8; }
+
+struct BoundsArguments {
+  Coverage coverage;
+  const double* sums;
+  /// A sum may be off by error * (typical_size + |sum|).
+  double error, typical_size;
+  Matrices operands[8];
+  double scalars[8];
+  Type output_type;
+  void* bounds;
+};
+
+struct Verdict {
+  Word wrong;
+  // One of the wrong elements.
+  Place place;
+  double found, low, high;
+};
+
+struct CompareArguments {
+  Coverage coverage;
+  Matrices output;
+  const void* bounds;
+  Verdict* verdict;
+};
+
+}  // namespace warptune::reference

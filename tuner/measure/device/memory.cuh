@@ -1,0 +1,80 @@
+// The kernels that fill memory, notice when it changes, and clear the way for a timing.
+#pragma once
+
+#include "tuner/measure/device/numbers.cuh"
+
+namespace warptune::reference {
+
+inline Index first_item() { return Index{blockIdx.x} * kThreads + threadIdx.x; }
+inline Index item_stride() { return Index{gridDim.x} * kThreads; }
+
+/// SplitMix64's output function.
+inline Word scramble(Word x) {
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
+
+/// Box and Muller's transform, cut at four deviations.
+inline float normal_from(Word random) {
+  const float radius = sqrtf(-2 * __logf(((random >> 40) + 0.5F) * 0x1p-24F * 0.999999F));
+  return fminf(fmaxf(radius * __cosf((random & 0xFFFFFF) * 0x1p-24F * 6.2831853F), -4), 4);
+}
+
+template <class T>
+void put(const FillArguments& args, Index offset, T value) {
+  if (args.pattern == Pattern::kPoison) memset(&value, poison_byte(args.type), sizeof value);
+  static_cast<T*>(args.data)[offset] = value;
+}
+
+/// An element's value depends on its address alone, so filling again restores it, even where strides overlap.
+extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
+  for (Index item = first_item(); item < args.count; item += item_stride()) {
+    Index offset = 0, rest = item;
+    for (int axis = 0; axis + 1 < args.axes; ++axis) {
+      offset += rest % args.extents[axis] * args.strides[axis];
+      rest /= args.extents[axis];
+    }
+    offset += rest * args.strides[args.axes - 1];
+
+    const Word random = scramble(scramble(args.seed) + offset * 0x9E3779B97F4A7C15);
+    const bool is_normal = args.pattern == Pattern::kNormal;
+    const float value = is_normal ? normal_from(random) : static_cast<unsigned>(random) % 5 - 2.0F;
+    const int whole = is_normal ? min(max(__float2int_rn(40 * value), -128), 127) : static_cast<int>(value);
+    if (args.type <= Type::kBf16) put<unsigned short>(args, offset, encode(value, args.type));
+    if (args.type == Type::kF32) put<float>(args, offset, value);
+    if (args.type == Type::kF64) put<double>(args, offset, is_normal ? value * (1 + random * 0x1p-84) : value);
+    if (args.type == Type::kE4m3 || args.type == Type::kE5m2)
+      put<unsigned char>(args, offset, encode(value, args.type));
+    if (args.type == Type::kI8) put<signed char>(args, offset, whole);
+    if (args.type == Type::kI32) put<int>(args, offset, whole);
+    if (args.type == Type::kI64) put<Index>(args, offset, whole);
+  }
+}
+
+/// Adds a hash of the bytes and their places to *sum.
+extern "C" __global__ void checksum(const ChecksumArguments args) {
+  Word sum = 0;
+#pragma unroll 4
+  for (Index item = first_item(); item < args.bytes / 16; item += item_stride()) {
+    const ulonglong2 words = static_cast<const ulonglong2*>(args.data)[item];
+    sum += scramble(words.x + words.y * 0x9E3779B97F4A7C15 + item);
+  }
+  for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_down_sync(~0U, sum, distance);
+  if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(args.sum, sum);
+}
+
+/// Leaves L2 clean and cold, then holds the stream until the host has queued what is to be timed.
+extern "C" __global__ void settle(const SettleArguments args) {
+#pragma unroll 4
+  for (Index item = first_item(); item < args.bytes / 16; item += item_stride()) {
+    asm volatile("{ .reg .b64 a, b; ld.volatile.global.v2.b64 {a, b}, [%0]; }" ::"l"(
+        static_cast<const uint4*>(args.data) + item));
+  }
+  constexpr Index kLongestWaitClocks = 20'000'000;
+  const Index start = clock64();
+  while (first_item() == 0 && *args.gate != args.ticket && clock64() - start < kLongestWaitClocks) {
+  }
+}
+
+}  // namespace warptune::reference

@@ -1,0 +1,70 @@
+// The reference product in f64, and the comparison of an output with its bounds.
+#pragma once
+
+#include "tuner/measure/device/numbers.cuh"
+
+namespace warptune::reference {
+
+constexpr int kDepth = 16;
+using Panel = double[kDepth][kBlock + 1];
+
+/// panel[k][r] = matrices[batch, first.row + r, first.column + k], or zero outside `rows` by `depth`.
+inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Index rows, Index depth) {
+  const bool along_k = matrices.column_stride == 1;
+#pragma unroll
+  for (int item = threadIdx.x; item < kDepth * kBlock; item += kThreads) {
+    const int r = along_k ? item / kDepth : item % kBlock, k = along_k ? item % kDepth : item / kBlock;
+    const Place at{first.batch, first.row + r, first.column + k};
+    panel[k][r] = at.row < rows && at.column < depth ? load(matrices, at) : 0;
+  }
+}
+
+/// `b` is given transposed, so that K runs along the columns of both. A thread sums 4 by 4 elements, 16 apart.
+extern "C" __global__ __launch_bounds__(kThreads) void product(const __grid_constant__ ProductArguments args) {
+  __shared__ Panel a, b;
+  const Coverage& coverage = args.coverage;
+  const Place corner = coverage.corners[blockIdx.x];
+  const int first_row = threadIdx.x / 16, first_column = threadIdx.x % 16;
+  double sums[16] = {};
+  for (Index first = 0; first < args.depth; first += kDepth) {
+    load_panel(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth);
+    load_panel(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth);
+    __syncthreads();
+#pragma unroll 4
+    for (int k = 0; k < kDepth; ++k) {
+#pragma unroll
+      for (int e = 0; e < 16; ++e) sums[e] += a[k][first_row + e / 4 * 16] * b[k][first_column + e % 4 * 16];
+    }
+    __syncthreads();
+  }
+  double* block = args.sums + Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
+#pragma unroll
+  for (int e = 0; e < 16; ++e) {
+    const int row = first_row + e / 4 * 16, column = first_column + e % 4 * 16;
+    if (row < coverage.block_rows && column < coverage.block_columns) {
+      block[row * coverage.block_columns + column] = sums[e];
+    }
+  }
+}
+
+inline Bounds<double> bounds_at(const CompareArguments& args, Index slot) {
+  if (needs_wide_bounds(args.output.type)) return static_cast<const Bounds<double>*>(args.bounds)[slot];
+  const Bounds<float> bounds = static_cast<const Bounds<float>*>(args.bounds)[slot];
+  return {bounds.low, bounds.high};
+}
+
+extern "C" __global__ __launch_bounds__(kThreads, 8) void compare(const __grid_constant__ CompareArguments args) {
+  for_own_elements(args.coverage, [&](Place at, Index slot) {
+    const auto [low, high] = bounds_at(args, slot);
+    const double found = load(args.output, at);
+    if (isnan(low) ? !isnan(high) || isnan(found) : low <= found && found <= high) return;
+    Verdict& verdict = *args.verdict;
+    if (atomicAdd(&verdict.wrong, 1) > 0) return;
+    verdict.place = at;
+    verdict.found = found;
+    verdict.low = low;
+    verdict.high = high;
+  });
+}
+
+}  // namespace warptune::reference

@@ -1,0 +1,143 @@
+#include "tuner/measure/reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "kernels/problem/dtype.h"
+#include "kernels/problem/problem.h"
+#include "tuner/measure/sources.h"
+
+namespace warptune::tuner {
+namespace {
+
+using reference::kBlock;
+using reference::Matrices;
+using reference::Place;
+
+// Beyond either of these, the reference covers the edges and a random sample.
+constexpr double kMostReferenceFlops = 4e12;
+constexpr int64_t kMostCheckedElements = int64_t{1} << 28;
+constexpr int64_t kFewestBlocks = 256, kMostBlocks = int64_t{1} << 22;
+
+/// The output, cut into blocks.
+struct BlockGrid {
+  explicit BlockGrid(const v1::Gemm& gemm)
+      : coverage{nullptr, gemm.m(), gemm.n(), static_cast<int>(std::clamp<int64_t>(gemm.m(), 1, kBlock)),
+                 static_cast<int>(std::clamp<int64_t>(gemm.n(), 1, kBlock))},
+        extents{gemm.has_batch() ? gemm.batch() : 1, (gemm.m() + kBlock - 1) / kBlock,
+                (gemm.n() + kBlock - 1) / kBlock},
+        all(extents.batch * extents.row * extents.column) {
+    const double affordable = kMostReferenceFlops / (2.0 * kBlock * kBlock * static_cast<double>(gemm.k() + 1));
+    const int64_t storable = kMostCheckedElements / (int64_t{coverage.block_rows} * coverage.block_columns);
+    checked =
+        std::min(all, std::clamp(std::min(static_cast<int64_t>(affordable), storable), kFewestBlocks, kMostBlocks));
+  }
+
+  [[nodiscard]] std::vector<Place> corners() const {
+    std::vector<Place> corners;
+    std::mt19937_64 random(checked);
+    for (int64_t n = 0; n < checked; ++n) {
+      // In a sample the first 27 blocks take every mix of first, last and any, and so does every other one after them.
+      const auto pick = [&](int64_t extent, int64_t digit) -> int64_t {
+        const int64_t kind = n < 27 || n % 2 == 0 ? n / digit % 3 : 2;
+        return kind == 0 ? 0 : kind == 1 ? extent - 1 : static_cast<int64_t>(random() % extent);
+      };
+      const Place block =
+          checked == all ? Place{n / extents.column / extents.row, n / extents.column % extents.row, n % extents.column}
+                         : Place{pick(extents.batch, 9), pick(extents.row, 3), pick(extents.column, 1)};
+      corners.push_back({block.batch, block.row * kBlock, block.column * kBlock});
+    }
+    return corners;
+  }
+
+  reference::Coverage coverage;
+  Place extents;
+  int64_t all;
+  int64_t checked;
+};
+
+int64_t bounds_bytes_of(const v1::Problem& problem) {
+  return reference::needs_wide_bounds(static_cast<reference::Type>(output_of(problem).dtype())) ? 16 : 8;
+}
+
+/// A tensor whose axes are `axes`, as matrices over "z", "i" and "j".
+template <class Names>
+Matrices matrices_of(const v1::Problem& problem, const TensorSet& set, std::string_view name, const Names& axes) {
+  const int index = tensor_index(problem, name);
+  const v1::Tensor& tensor = problem.tensors(index);
+  Matrices matrices{set.tensors()[index], static_cast<reference::Type>(tensor.dtype())};
+  for (int axis = 0; const std::string& along : axes) {
+    auto& stride = along == "z" ? matrices.batch_stride : along == "i" ? matrices.row_stride : matrices.column_stride;
+    stride += tensor.strides(axis++);
+  }
+  return matrices;
+}
+
+/// How far a sum of k products of normal values may be off, as a share of its typical size. It passes every order of
+/// summation in the stated types, and fails operands or partial sums that are narrower.
+double allowed_error(const v1::Problem& problem) {
+  const auto k = static_cast<double>(problem.gemm().k());
+  const v1::DataType type = problem.tensors(0).dtype();
+  if (is_integer(type)) return 0;
+  if (type == v1::DATA_TYPE_F64) return 0x1p-50 * (16 + std::sqrt(k));
+  if (type == v1::DATA_TYPE_F32 && !problem.tf32()) return 0x1p-21 * (16 + std::sqrt(k));
+  // Tensor cores cut sums off instead of rounding them, so their errors add up.
+  const double summing = 0x1p-21 * (16 + k / 16);
+  return summing + (type == v1::DATA_TYPE_F32 ? 4e-3 : dtype_bytes(type) == 1 ? 0x1p-8 : 0);
+}
+
+}  // namespace
+
+int64_t Reference::bytes_for(const v1::Problem& problem, int patterns) {
+  const BlockGrid grid(problem.gemm());
+  const int64_t per_element = sizeof(double) + patterns * bounds_bytes_of(problem);
+  return grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(Place));
+}
+
+Reference::Reference(Workshop& workshop, const v1::Problem& problem) : workshop_(workshop), problem_(problem) {
+  const BlockGrid grid(problem.gemm());
+  const std::vector<Place> corners = grid.corners();
+  blocks_ = grid.checked;
+  corners_ = DeviceBuffer(blocks_ * int64_t{sizeof(Place)});
+  workshop.upload(corners_.data(), corners.data(), corners_.bytes());
+  coverage_ = grid.coverage;
+  coverage_.corners = corners_.data<Place>();
+  for (const Place& corner : corners) {
+    checked_elements_ += std::min<int64_t>(kBlock, coverage_.rows - corner.row) *
+                         std::min<int64_t>(kBlock, coverage_.columns - corner.column);
+  }
+}
+
+DeviceBuffer Reference::bounds_for(const TensorSet& set) const {
+  const int64_t slots = blocks_ * coverage_.block_rows * coverage_.block_columns;
+  const DeviceBuffer sums(slots * int64_t{sizeof(double)});
+  DeviceBuffer bounds(slots * bounds_bytes_of(problem_));
+
+  const std::vector<std::string> plain = coordinates_of(problem_);
+  std::vector<std::string> transposed = plain;
+  std::swap(transposed.back(), transposed[transposed.size() - 2]);
+  const int64_t k = problem_.gemm().k();
+  workshop_.run("product", blocks_,
+                reference::ProductArguments{coverage_, matrices_of(problem_, set, "a", plain),
+                                            matrices_of(problem_, set, "b", transposed), k, sums.data<double>()});
+
+  const double error = set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_) : 0;
+  reference::BoundsArguments arguments{coverage_, sums.data<double>(), error, 16 + std::sqrt(static_cast<double>(k))};
+  for (int index = 0; const v1::Expr::Element& element : bounds_operands(problem_)) {
+    arguments.operands[index++] = matrices_of(problem_, set, element.tensor(), element.coordinates());
+  }
+  std::ranges::copy(scalars_for(problem_), arguments.scalars);
+  arguments.output_type = static_cast<reference::Type>(output_of(problem_).dtype());
+  arguments.bounds = bounds.data();
+  workshop_.run(bounds_source(problem_, workshop_.device().architecture()), "bounds", blocks_, arguments);
+  WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+  return bounds;
+}
+
+void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const {
+  const Matrices output = matrices_of(problem_, set, output_of(problem_).name(), coordinates_of(problem_));
+  workshop_.run("compare", blocks_, reference::CompareArguments{coverage_, output, bounds.data(), verdict});
+}
+
+}  // namespace warptune::tuner

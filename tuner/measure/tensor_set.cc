@@ -1,0 +1,98 @@
+#include "tuner/measure/tensor_set.h"
+
+#include <algorithm>
+
+#include "kernels/problem/dtype.h"
+#include "kernels/problem/problem.h"
+
+namespace warptune::tuner {
+namespace {
+
+using reference::Pattern;
+
+int64_t region_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
+  if (!problem.inplace().empty() && tensor.name() == output_of(problem).name()) return 0;
+  return (span_bytes(tensor) / kGuardBytes + 3) * kGuardBytes;
+}
+
+/// The tensor's distinct places, as few axes as hold them.
+void describe_axes(const v1::Tensor& tensor, reference::FillArguments& arguments) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < tensor.shape_size(); ++axis) {
+    if (tensor.strides(axis) != 0) axes.emplace_back(tensor.strides(axis), tensor.shape(axis));
+  }
+  if (axes.empty()) axes.emplace_back(1, 1);
+  std::ranges::sort(axes);
+  arguments.count = element_count(tensor) == 0 ? 0 : 1;
+  for (const auto& [stride, extent] : axes) {
+    const int last = arguments.axes - 1;
+    arguments.count *= extent;
+    if (last >= 0 && stride == arguments.strides[last] * arguments.extents[last]) {
+      arguments.extents[last] *= extent;
+    } else {
+      arguments.strides[arguments.axes] = stride;
+      arguments.extents[arguments.axes++] = extent;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<double> scalars_for(const v1::Problem& problem) {
+  std::vector<double> scalars(problem.scalars_size());
+  for (double next = 0.375; double& scalar : scalars) scalar = std::exchange(next, next + 0.375);
+  return scalars;
+}
+
+int64_t TensorSet::bytes_for(const v1::Problem& problem) {
+  int64_t bytes = 0;
+  for (const v1::Tensor& tensor : problem.tensors()) bytes += region_bytes(problem, tensor);
+  return bytes;
+}
+
+TensorSet::TensorSet(const v1::Problem& problem, char* memory, uint64_t seed)
+    : problem_(problem),
+      seed_(seed),
+      output_(tensor_index(problem, output_of(problem).name())),
+      output_owner_(problem.inplace().empty() ? output_ : tensor_index(problem, problem.inplace())) {
+  for (const v1::Tensor& tensor : problem.tensors()) {
+    regions_.emplace_back(memory, region_bytes(problem, tensor));
+    tensors_.push_back(memory + kGuardBytes + tensor.offset() * dtype_bytes(tensor.dtype()));
+    memory += regions_.back().size();
+  }
+  tensors_[output_] = tensors_[output_owner_];
+}
+
+void TensorSet::fill(Workshop& workshop, Pattern pattern) {
+  pattern_ = pattern;
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    const auto type = static_cast<reference::Type>(problem_.tensors(index).dtype());
+    workshop.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
+    if (index != output_) fill_elements(workshop, index, pattern);
+  }
+}
+
+void TensorSet::restore_output(Workshop& workshop) const {
+  fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : pattern_);
+}
+
+void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) const {
+  const v1::Tensor& tensor = problem_.tensors(index);
+  reference::FillArguments arguments{tensors_[index], static_cast<reference::Type>(tensor.dtype()), pattern,
+                                     seed_ << 8 | static_cast<uint64_t>(index)};
+  describe_axes(tensor, arguments);
+  if (pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
+    workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
+  } else {
+    workshop.run("fill", workshop.blocks_for(arguments.count), arguments);
+  }
+}
+
+void TensorSet::add_checksums(Workshop& workshop, reference::Word* sums) const {
+  for (const std::span<char> region : regions_) {
+    workshop.run("checksum", workshop.blocks_for(std::ssize(region) / 64),
+                 reference::ChecksumArguments{region.data(), std::ssize(region), sums++});
+  }
+}
+
+}  // namespace warptune::tuner

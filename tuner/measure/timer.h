@@ -1,0 +1,39 @@
+// Times launches with CUDA events around a graph that rotates over more data than L2 holds.
+#pragma once
+
+#include <span>
+
+#include "client/launch/launcher.h"
+#include "tuner/measure/tensor_set.h"
+
+namespace warptune::tuner {
+
+/// Launches back to back, ready to be replayed.
+struct Rotation {
+  DriverHandle<CUgraphExec> graph;
+  int64_t launches;
+};
+
+class Timer {
+ public:
+  explicit Timer(Workshop& workshop);
+
+  /// How many sets keep each launch from finding its data in L2.
+  [[nodiscard]] int64_t sets_for(const v1::Problem& problem) const;
+
+  /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
+  [[nodiscard]] Rotation capture(const v1::Problem& problem, const launch::Launcher& launcher,
+                                 std::span<const TensorSet> sets, const DeviceBuffer& scratch) const;
+
+  /// The time of one launch.
+  double sample_us(const Rotation& rotation);
+
+ private:
+  Workshop& workshop_;
+  DeviceBuffer sweep_;
+  DriverHandle<CUevent> start_, end_;
+  DriverHandle<void*> gate_;  ///< Host memory that the GPU reads.
+  unsigned ticket_ = 0;
+};
+
+}  // namespace warptune::tuner
