@@ -1,0 +1,101 @@
+// The check catches kernels that were broken on purpose, and a trap or a hang costs that candidate only.
+#include "test/gpu/gpu_test.h"
+#include "tuner/search/search.h"
+
+namespace warptune::tuner {
+namespace {
+
+using testing::HasSubstr;
+
+class BenchTest : public GpuTest {
+ protected:
+  /// The fault of the portable kernel with `edit`, which passes without it.
+  static std::string fault_with(const char* line, const Edit& edit) {
+    const v1::Problem problem = parse_problem(line);
+    bench().open(problem);
+    std::string fault = fault_of(entrant_for(problem, kConfig, edit));
+    EXPECT_EQ(fault_of(entrant_for(problem, kConfig)), "");
+    return fault;
+  }
+
+  /// Runs a statement in one thread, when the kernel's work is done.
+  static Edit afterwards(const std::string& statement) {
+    return replacing("<Config, Formula>(args);",
+                     "<Config, Formula>(args); __syncthreads(); if (blockIdx.x + threadIdx.x == 0) {" + statement + "}");
+  }
+
+  static constexpr const char* kConfig = "family=portable_gemm,swap=0,split=1,stream=0";
+  static constexpr const char* kSlice = "gemm m=100 n=72 k=512 dtype=bf16 b=col d.strides=80x1";
+};
+
+TEST_F(BenchTest, CatchesOneUnwrittenElement) {
+  EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.data)[3] = 0xFFFF;")),
+              HasSubstr("KIND_WRONG: on small integers 1 of 7200 checked elements are wrong: d[0,3] is nan"));
+}
+
+TEST_F(BenchTest, CatchesOneDroppedTerm) {
+  EXPECT_THAT(fault_with(kSlice, replacing("depth_left_(depth - k", "depth_left_(depth - 1 - k")),
+              HasSubstr("KIND_WRONG: on small integers"));
+}
+
+TEST_F(BenchTest, CatchesLostPrecision) {
+  EXPECT_THAT(fault_with("gemm m=100 n=72 k=4096 dtype=f32",
+                         replacing("return at.acc();", "return __int_as_float(__float_as_int(at.acc()) & ~0x7FF);")),
+              HasSubstr("KIND_WRONG: on normal data"));
+}
+
+TEST_F(BenchTest, CatchesAnotherFunction) {
+  EXPECT_THAT(fault_with(R"x(gemm m=100 n=72 k=8 dtype=f32 epilogue="gelu(acc)")x",
+                         replacing("return fn::gelu(", "return fn::gelu_tanh(")),
+              HasSubstr("KIND_WRONG"));
+}
+
+TEST_F(BenchTest, CatchesWritesBeforeBetweenAndAfterTheRows) {
+  for (const std::string place : {"-1", "72", "99 * 80 + 72"}) {
+    EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.data)[" + place + "] = 0;")),
+                HasSubstr("it wrote outside the elements of d"));
+  }
+}
+
+TEST_F(BenchTest, CatchesAWriteToAnInput) {
+  EXPECT_THAT(fault_with("gemm m=16 n=16 k=64 dtype=f16", afterwards("static_cast<u16*>(args.right.data)[5] ^= 1;")),
+              HasSubstr("it wrote to its input b"));
+}
+
+TEST_F(BenchTest, ATrapCostsThatCandidateOnly) {
+  EXPECT_THAT(fault_with(kSlice, afterwards("__trap();")), HasSubstr("KIND_CRASH"));
+}
+
+TEST_F(BenchTest, AHangCostsThatCandidateOnly) {
+  WorkerOptions options = worker_options();
+  options.deadline = std::chrono::milliseconds(1500);
+  const auto impatient = make_worker_bench(options, gpu().value_or(Gpu{}));
+  const v1::Problem problem = parse_problem(kSlice);
+  impatient->open(problem);
+  // It ends by itself after about three seconds.
+  const Edit hang = afterwards("for (const i64 start = clock64(); clock64() - start < 5'000'000'000;) {}");
+  EXPECT_THAT([&] { impatient->check(entrant_for(problem, kConfig, hang)); },
+              testing::Throws<CandidateFailure>(testing::Property(&CandidateFailure::kind, v1::Failure::KIND_TIMEOUT)));
+  impatient->check(entrant_for(problem, kConfig));
+  EXPECT_GT(impatient->sample(entrant_for(problem, kConfig)), 1);
+}
+
+TEST_F(BenchTest, TimesAKernelOfKnownLength) {
+  const v1::Problem problem = parse_problem("gemm m=16 n=16 k=16 dtype=f16");
+  bench().open(problem);
+  const Edit wait = afterwards(R"(
+      const auto now = [] { u64 ns; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(ns)); return ns; };
+      for (const u64 start = now(); now() - start < 200'000;) {})");
+  EXPECT_NEAR(bench().sample(entrant_for(problem, kConfig, wait)), 203, 4);
+}
+
+TEST_F(BenchTest, RefusesAProblemLargerThanTheGpuAndGoesOn) {
+  EXPECT_THAT([] { bench().open(parse_problem("gemm m=1000000 n=1000000 k=8 dtype=f16")); },
+              testing::Throws<Error>(testing::Property(&Error::code, Code::kResourceExhausted)));
+  const SearchOutcome outcome = search(parse_problem(kSlice), {}, bench(), compiler());
+  EXPECT_GT(outcome.result.own().timing().median_us(), 1);
+  EXPECT_EQ(outcome.result.failed(), 0);
+}
+
+}  // namespace
+}  // namespace warptune::tuner

@@ -1,0 +1,98 @@
+// Dependent launch makes a missing wait look like speed. Here the launch before lets ours start at once, and then
+// takes its time to write an input, or to read the output.
+#include "kernels/catalog/device_code.h"
+#include "test/gpu/gpu_test.h"
+#include "test/gpu/operands.h"
+
+namespace warptune::tuner {
+namespace {
+
+struct LateCopy {
+  char* to;
+  const char* from;
+  int64_t bytes;
+};
+
+constexpr const char* kLateCopy = R"(
+struct LateCopy { char* to; const char* from; long long bytes; };
+extern "C" __global__ void late_copy(LateCopy copy) {
+  asm volatile("griddepcontrol.launch_dependents;");
+  for (const long long start = clock64(); clock64() - start < 4000000;) {}
+  for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < copy.bytes; i += gridDim.x * blockDim.x) {
+    copy.to[i] = static_cast<const volatile char*>(copy.from)[i];
+  }
+})";
+
+struct ChainCase {
+  const char* name;
+  const char* problem;
+  const char* config;
+};
+
+constexpr const char* kFused = R"x(gemm m=384 n=512 k=1024 dtype=bf16 b=col epilogue="acc * s[] + bias[j] + skip")x";
+
+constexpr std::array kChainCases = {
+    ChainCase{"cooperative", kFused, "family=hopper_gemm,consumers=2,pingpong=0,cluster_m=2,split=1,stream=0"},
+    ChainCase{"pingpong", kFused, "family=hopper_gemm,pingpong=1,split=1,stream=0"},
+    ChainCase{"split", "gemm m=16 n=512 k=4096 dtype=f16 b=col", "family=hopper_gemm,swap=1,split=4"},
+    ChainCase{"repacked", "gemm m=200 n=131 k=333 dtype=bf16", "family=hopper_gemm"},
+    ChainCase{"portable", kFused, "family=portable_gemm"},
+};
+
+class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<ChainCase, bool>> {
+ protected:
+  void SetUp() override {
+    GpuTest::SetUp();
+    if (!IsSkipped() && !is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  }
+
+  /// The tensors whose chain goes wrong.
+  static std::vector<std::string> broken_chains(const Edit& edit) {
+    const auto [each, in_graph] = GetParam();
+    const v1::Problem problem = parse_problem(each.problem);
+    Workshop workshop(0, compiler());
+    const launch::Launcher launcher = launcher_for(entrant_for(problem, each.config, edit));
+    const Operands source(workshop, problem, 1);
+    const std::string wanted = source.result_of(launcher);
+
+    std::vector<std::string> broken;
+    for (int t = 0; t < problem.tensors_size(); ++t) {
+      const Operands operands(workshop, problem, 1);
+      const DeviceBuffer &ours = operands.buffers[t], &theirs = source.buffers[t];
+      const bool reads = t == operands.output;
+      const auto chain = [&] {
+        workshop.run(kernels::source_for(90, kLateCopy), "late_copy", 4,
+                     LateCopy{(reads ? theirs : ours).data(), (reads ? ours : theirs).data(), ours.bytes()});
+        operands.launch(launcher, workshop.stream());
+      };
+      chain();  // Loads the kernels.
+      operands.poison(t);
+      operands.poison(operands.output);
+      const std::string poison = operands.bytes_of(operands.output);
+      if (in_graph) {
+        WARPTUNE_CUDA(cuGraphLaunch, graph_of(workshop.stream(), chain).get(), workshop.stream());
+      } else {
+        chain();
+      }
+      if (operands.bytes_of(operands.output) != wanted || (reads && source.bytes_of(t) != poison)) {
+        broken.push_back(problem.tensors(t).name());
+      }
+    }
+    return broken;
+  }
+};
+
+TEST_P(ChainTest, WaitsForTheLaunchBefore) { EXPECT_THAT(broken_chains({}), testing::IsEmpty()); }
+
+TEST_P(ChainTest, FailsOnEveryTensorWithoutTheWait) {
+  const int tensors = parse_problem(std::get<0>(GetParam()).problem).tensors_size();
+  EXPECT_THAT(broken_chains(replacing("griddepcontrol.wait;", "")), testing::SizeIs(tensors));
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, ChainTest, testing::Combine(testing::ValuesIn(kChainCases), testing::Bool()),
+                         [](const auto& info) {
+                           return std::get<0>(info.param).name + std::string(std::get<1>(info.param) ? "_graph" : "_stream");
+                         });
+
+}  // namespace
+}  // namespace warptune::tuner

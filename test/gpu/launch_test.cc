@@ -1,0 +1,104 @@
+// A launch in a user's program: on several streams, in graphs, and with the BLAS rule for beta.
+#include "test/gpu/gpu_test.h"
+#include "test/gpu/operands.h"
+
+namespace warptune::tuner {
+namespace {
+
+/// The parameter is a family.
+class LaunchTest : public GpuTest, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    GpuTest::SetUp();
+    if (IsSkipped()) return;
+    if (GetParam() == "hopper_gemm" && !is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+    workshop_ = std::make_unique<Workshop>(0, compiler());
+  }
+
+  static launch::Launcher launcher_of(const v1::Problem& problem, const std::string& config) {
+    return launcher_for(entrant_for(problem, "family=" + GetParam() + "," + config));
+  }
+
+  const v1::Problem long_k_ = parse_problem("gemm m=48 n=200 k=16384 dtype=bf16 b=col d.dtype=f32");
+  std::unique_ptr<Workshop> workshop_;
+};
+
+TEST_P(LaunchTest, SplitSumsGiveTheSameBitsOnTwoStreamsAtOnce) {
+  for (const char* config : {"split=8", "stream=1"}) {
+    const launch::Launcher launcher = launcher_of(long_k_, config);
+    const Operands first(*workshop_, long_k_, 1), second(*workshop_, long_k_, 2);
+    const std::string first_result = first.result_of(launcher), second_result = second.result_of(launcher);
+    const auto first_stream = make_stream(), second_stream = make_stream();
+    for (int round = 0; round < 10; ++round) {
+      for (int n = 0; n < 20; ++n) {
+        first.launch(launcher, first_stream.get());
+        second.launch(launcher, second_stream.get());
+      }
+      ASSERT_TRUE(first.bytes_of(first.output) == first_result) << config;
+      ASSERT_TRUE(second.bytes_of(second.output) == second_result) << config;
+    }
+  }
+}
+
+TEST_P(LaunchTest, AGraphOutlivesItsLauncherItsStreamAndLaterWorkspaces) {
+  const Operands operands(*workshop_, long_k_, 1);
+  const std::string wanted = operands.result_of(launcher_of(long_k_, "split=4"));
+  const auto graph = [&] {
+    const launch::Launcher launcher = launcher_of(long_k_, "split=4");
+    const auto stream = make_stream();
+    return graph_of(stream.get(), [&] { operands.launch(launcher, stream.get()); });
+  }();
+
+  const Operands others(*workshop_, long_k_, 2);
+  const launch::Launcher larger = launcher_of(long_k_, "split=16");
+  const std::string others_wanted = others.result_of(larger);
+  const auto stream = make_stream();
+  for (int round = 0; round < 10; ++round) {
+    const auto brief = graph_of(stream.get(), [&] { others.launch(larger, stream.get()); });
+    operands.poison(operands.output);
+    WARPTUNE_CUDA(cuGraphLaunch, brief.get(), stream.get());
+    WARPTUNE_CUDA(cuGraphLaunch, graph.get(), workshop_->stream());
+    others.launch(larger, stream.get());
+    ASSERT_TRUE(operands.bytes_of(operands.output) == wanted);
+    ASSERT_TRUE(others.bytes_of(others.output) == others_wanted);
+  }
+}
+
+TEST_P(LaunchTest, ABetaOfZeroIgnoresNaN) {
+  const v1::Problem problem = parse_problem(R"(gemm m=100 n=72 k=64 dtype=f16 epilogue="alpha * acc + beta * c")");
+  const launch::Launcher launcher = launcher_of(problem, "");
+  Operands operands(*workshop_, problem, 1);
+  operands.scalars = {2, 0};
+  const std::string wanted = operands.result_of(launcher);
+  operands.poison(tensor_index(problem, "c"));
+  EXPECT_TRUE(operands.result_of(launcher) == wanted);
+  operands.scalars = {2, 1};
+  EXPECT_FALSE(operands.result_of(launcher) == wanted);
+}
+
+/// Run this under compute-sanitizer too.
+TEST_P(LaunchTest, RaggedTensorsInExactAllocationsGiveTheSameBitsTwice) {
+  for (const char* line : {
+           R"(gemm m=131 n=77 k=203 dtype=bf16 a.offset=1 epilogue="acc + bias[j] * row[i] + c")",
+           R"(gemm batch=3 m=70 n=136 k=520 dtype=f16 a=col b=col d=col epilogue="acc + c")",
+           R"(gemm m=300 n=264 k=328 dtype=bf16 b=col epilogue="acc + bias[j] + c")",
+           "gemm m=5 n=333 k=2000 dtype=e4m3 d.dtype=bf16 b=col",
+           "gemm m=65 n=47 k=301 dtype=i8 d.dtype=i32",
+           "gemm m=129 n=65 k=260 dtype=f32 math=tf32",
+       }) {
+    const v1::Problem problem = parse_problem(line);
+    const Operands operands(*workshop_, problem, 1);
+    for (const char* config : {"swap=0,split=1,stream=0", "swap=1,split=2"}) {
+      const launch::Launcher launcher = launcher_of(problem, config);
+      const std::string result = operands.result_of(launcher);
+      EXPECT_FALSE(result == operands.bytes_of(operands.output)) << line;
+      EXPECT_TRUE(result == operands.result_of(launcher)) << line;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, LaunchTest, testing::Values("hopper_gemm", "portable_gemm"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace warptune::tuner
