@@ -24,6 +24,7 @@ struct Divisor {
   }
 
   [[nodiscard]] constexpr u32 divide(u32 n) const { return static_cast<u32>(u64{2 * n} * multiplier >> 32) >> shift; }
+  [[nodiscard]] constexpr u32 remainder(u32 n) const { return n - divide(n) * value; }
 };
 
 /// A CUtensorMap.

@@ -13,7 +13,7 @@ void declare_division(Space& space) {
       .let("tiles", "batch * row_tiles * column_tiles")
       .let("steps", "max(1, ceil_div(k, tile_k))")
       // Clusters of more than two leave some SMs unused, because a cluster lies within one GPC.
-      .let("slots", "where(cluster > 2, sm_count - cluster, sm_count) // cluster * blocks")
+      .let("slots", "where(cluster > 2, sm_count * 10 // 11, sm_count) // cluster * blocks")
       .require("slots > 0", "the cluster is larger than the GPU")
       .let("waves", "ceil_div(tiles, slots)")
       .let("tail", "tiles % slots")

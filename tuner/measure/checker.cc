@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "kernels/problem/problem.h"
 #include "tuner/measure/bench.h"
 
@@ -72,7 +74,7 @@ std::string Checker::fault_in(const Findings& findings, const Case& each) const 
                                                           : fmt::format("{:.9g}", verdict.low);
     return fmt::format("{} of {} checked elements are wrong: {}[{}{},{}] is {:.9g} and should be {}", verdict.wrong,
                        reference_.checked_elements(), output, batch, verdict.place.row, verdict.place.column,
-                       verdict.found, wanted);
+                       std::isnan(verdict.found) ? NAN : verdict.found, wanted);
   }
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (findings.checksums.at(index) == each.untouched.checksums.at(index)) continue;

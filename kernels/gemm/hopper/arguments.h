@@ -20,7 +20,7 @@ struct TmaOperandArguments {
   u32 slab_bytes;
   u32 peers;           ///< The ranks that need the same tile as rank 0, as bits. Each loads a share for all.
   u32 share_rows;      ///< Of a slab.
-  u32 prefetch_steps;  ///< How far L2 is kept ahead of the first loads.
+  Divisor readers;     ///< The clusters of the first wave that read the same tiles. They prefetch steps in turn.
 };
 
 struct PipelineArguments {
@@ -44,9 +44,8 @@ struct HopperArguments {
   TmaOperandArguments right;
   PipelineArguments pipeline;
   StagingArguments staging;
+  u32 prefetch_steps;  ///< How much of its first tile a block wants in L2 before it starts.
   u32 handoff_steps;  ///< The next kernel may start when this many steps are left to load.
-  u32 rolling;
-  u32 skew;
   ScheduleArguments schedule;
   EpilogueArguments epilogue;
 };

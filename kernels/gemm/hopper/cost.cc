@@ -28,9 +28,9 @@ double predict_hopper_us(const Point& p) {
   const double alone = p["consumers"] == 1 && on_sm == 1 ? 1.03 : 1;
   const double multiply = wgmmas * std::max(tile_n / 2, (64 + tile_n) / 4) * alone * (p.is("promotes") ? 1.15 : 1);
   const double from_l2 = p.real("left_bytes") / p.real("cluster_n") + p.real("right_bytes") / p.real("cluster_m");
-  const double feed = std::max({on_sm * p.real("stage_bytes") / 60, blocks * from_l2 / 3400, 1200 / p.real("stages"),
+  const double feed = std::max({on_sm * p.real("stage_bytes") / 70, blocks * from_l2 / 6000, 1200 / p.real("stages"),
                                 70 * p.real("slabs") + 60});
-  const double step = overlapped(on_sm * multiply, feed) + from_l2 / 1500;
+  const double step = overlapped(on_sm * multiply, feed) + from_l2 / 2500;
 
   const double elements = std::min(tile_m, p.real("rows")) * tile_n;
   const double per_element = p["store_path"] == 2 ? p.real("output_bytes") / 56 : 0.12;
@@ -43,7 +43,7 @@ double predict_hopper_us(const Point& p) {
   const double bytes_per_us = 920 * p.real("gb_per_s");
   const double memory_us = p.real("traffic_bytes") / bytes_per_us + (store + partials) / clocks_per_us / 2;
   const double repack_us = p.is("other_scratch_bytes") ? 2 + 3 * p.real("other_scratch_bytes") / bytes_per_us : 0;
-  const double start_us = p["occupancy"] > p["blocks"] ? 1.4 : 2.2;
+  const double start_us = p["occupancy"] > p["blocks"] ? 2.0 : 2.2;
   return start_us + repack_us + overlapped((busy + partials) / clocks_per_us, memory_us);
 }
 

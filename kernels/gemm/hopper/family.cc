@@ -82,8 +82,8 @@ struct Side {
   int64_t tile_bytes;
   int64_t peers;      ///< Blocks that need the same tile.
   int64_t peer_step;  ///< Between their ranks.
+  int64_t readers;    ///< Clusters of the first wave that need it.
   bool is_larger;
-  bool is_prefetched;
 };
 
 /// Returns the bytes that a stage of it gets.
@@ -94,6 +94,7 @@ int64_t bind_operand(HopperStep& step, gpu::TensorMap& map, gpu::TmaOperandArgum
   const int64_t slab_rows = access.k_major ? side.loaded_rows : point["tile_k"];
   step.bind(map, operand_map_of(matrix, slab_rows / side.peers));
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
+  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = matrix.batch_stride != 0;
   arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
   arguments.share_rows = static_cast<gpu::u32>(slab_rows / side.peers);
@@ -104,17 +105,12 @@ int64_t bind_operand(HopperStep& step, gpu::TensorMap& map, gpu::TmaOperandArgum
 void bind_operands(HopperStep& step, const Product& product, const Point& point, Plan& plan) {
   const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
   const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
-  // An operand much smaller than the other is shared by many blocks, whose prefetches would only repeat each other.
-  const Side left{product.left,       point["left_rows"], point["left_slab"],       point["left_bytes"],
-                  point["cluster_n"], point["cluster_m"], left_total > right_total, 4 * left_total >= right_total};
-  const Side right{product.right,
-                   point["right_rows"],
-                   point["right_slab"],
-                   point["right_bytes"],
-                   point["cluster_m"],
-                   1,
-                   right_total >= left_total,
-                   4 * right_total >= left_total};
+  const int64_t across = std::min(point["band"], point["across"]);
+  const int64_t along = std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
+  const Side left{product.left, point["left_rows"], point["left_slab"], point["left_bytes"], point["cluster_n"], point["cluster_m"],
+                  point.is("order") ? across : along, left_total > right_total};
+  const Side right{product.right, point["right_rows"], point["right_slab"], point["right_bytes"], point["cluster_m"], 1,
+                   point.is("order") ? along : across, right_total >= left_total};
   gpu::HopperArguments& arguments = step.arguments;
   arguments.pipeline.loaded_bytes =
       static_cast<gpu::u32>(bind_operand(step, arguments.left_map, arguments.left, left, point, plan));
@@ -122,10 +118,8 @@ void bind_operands(HopperStep& step, const Product& product, const Point& point,
       static_cast<gpu::u32>(bind_operand(step, arguments.right_map, arguments.right, right, point, plan));
   arguments.right.offset = point.u32("left_bytes");
 
-  const auto step_bytes = [](const Side& side) { return side.is_prefetched ? side.tile_bytes / side.peers : 0; };
-  const auto steps = static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, step_bytes(left) + step_bytes(right)));
-  arguments.left.prefetch_steps = left.is_prefetched ? steps : 0;
-  arguments.right.prefetch_steps = right.is_prefetched ? steps : 0;
+  const auto own_bytes = [](const Side& side) { return ceil_div(side.tile_bytes, side.peers * side.readers); };
+  arguments.prefetch_steps = static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes(left) + own_bytes(right)));
 }
 
 void bind_output_maps(HopperStep& step, const Matrix& output, int64_t tile_columns) {
@@ -154,8 +148,6 @@ void build_hopper(const v1::Problem& problem, const Point& point, Plan& plan) {
   arguments.staging.buffers = point.u32("buffers");
   const int64_t last_run = point.is("shares") ? point["tail"] * point["steps"] / point["sharers"] : point["steps"];
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
-  arguments.rolling = point.u32("rolling");
-  arguments.skew = point.u32("skew");
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
   const KernelText text{hopper_header(), "hopper_gemm",     "HopperArguments", hopper_config(product, point, roles),

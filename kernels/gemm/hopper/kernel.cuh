@@ -21,12 +21,11 @@ void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& load
   Work work = schedule.next();
   loader.prefetch(work);
   wait_for_previous_kernel();
-  for (bool first = true;; first = false) {
+  for (;;) {
     const u32 handoff = schedule.done() ? work.steps - 1 - min(args.handoff_steps, work.steps - 1) : ~0U;
 #pragma unroll 1
     for (u32 step = 0; step < work.steps; ++step) {
       loader.load(pipeline.wait_empty(), work, step);
-      if (first && args.rolling) loader.prefetch_ahead_of(work, step);
       if (step == handoff) let_next_kernel_start();
     }
     if (schedule.done()) break;
@@ -54,12 +53,9 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
     Tile::prefetch(args.epilogue, corner);
 
     if (C::kPingPong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
-    constexpr bool kSkews = !C::kPingPong && C::kConsumers == 2 && !C::kSharesTiles;
-    if (kSkews && args.skew > 0 && group == 1) pipeline.wait_for_turn(1, turn);
-    const u32 pass = C::kPingPong ? work.steps - 1 : group == 0 ? args.skew - 1 : ~0U;
     Accumulator<C> accumulator(args, first_row);
     accumulator.multiply(pipeline, work.steps, [&](u32 step) {
-      if ((C::kPingPong || kSkews) && step == pass) pipeline.pass_turn_to(group ^ 1);
+      if (C::kPingPong && step == work.steps - 1) pipeline.pass_turn_to(group ^ 1);
     });
 
     if (corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns) continue;

@@ -29,9 +29,13 @@ class TmaOperand {
     }
   }
 
-  void prefetch(u32 batch, u32 row, u32 step) const {
+  /// Asks L2 for those of the steps that fall to this reader.
+  void prefetch(u32 reader, u32 batch, u32 row, u32 first_step, u32 steps) const {
+#pragma unroll 1
+    for (u32 step = args_.readers.remainder(reader); step < steps; step += args_.readers.value) {
 #pragma unroll
-    for (int slab = 0; slab < Tile::kSlabs; ++slab) prefetch_box(map_, box(batch, row, step, slab));
+      for (int slab = 0; slab < Tile::kSlabs; ++slab) prefetch_box(map_, box(batch, row, first_step + step, slab));
+    }
   }
 
  private:
@@ -62,22 +66,13 @@ class MatrixLoader {
 
   /// Starts the work's first steps on their way to L2, so that memory is busy while the kernel before ends.
   void prefetch(const Work& work) const {
-    const u32 steps = min(work.steps, max(args_.left.prefetch_steps, args_.right.prefetch_steps));
-#pragma unroll 1
-    for (u32 step = 0; step < steps; ++step) prefetch_step(work, step);
-  }
-
-  void prefetch_ahead_of(const Work& work, u32 step) const {
-    step += max(args_.left.prefetch_steps, args_.right.prefetch_steps);
-    if (step < work.steps) prefetch_step(work, step);
+    const auto [batch, row, column] = work.corner;
+    const u32 steps = min(work.steps, args_.prefetch_steps), rows_shift = args_.schedule.cluster_rows_shift;
+    left_.prefetch(column / C::kTileN >> (args_.schedule.cluster_shift - rows_shift), batch, row, work.first_step, steps);
+    right_.prefetch(row / C::kTileM >> rows_shift, batch, column, work.first_step, steps);
   }
 
  private:
-  void prefetch_step(const Work& work, u32 step) const {
-    if (args_.left.prefetch_steps > 0) left_.prefetch(work.corner.batch, work.corner.row, work.first_step + step);
-    if (args_.right.prefetch_steps > 0) right_.prefetch(work.corner.batch, work.corner.column, work.first_step + step);
-  }
-
   const HopperArguments& args_;
   TmaOperand<LeftTile<C>> left_;
   TmaOperand<RightTile<C>> right_;

@@ -53,6 +53,7 @@ void declare_tile(Space& space) {
            "sums + 30 + max(promotes * tile_n // 2, where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
+      .require("consumers < 3 or tile_n <= 200", "one wgmma must fit the registers that a block starts with")
       .require("registers <= register_limit", "the tile does not fit in the registers")
 
       .choose("tile_k", {32, 64, 128, 256, 512})
@@ -101,17 +102,11 @@ void declare_knobs(Space& space) {
       .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + 512 + overrun")
 
       // KiB that each block asks L2 for while the kernel before is still running.
-      .knob("prefetch", {0, 32, 64, 128, 256}, "64")
-      .knob("rolling", {0, 1}, "0")
-      .prefer("prefetch > 0 or not rolling")
+      .knob("prefetch", {0, 8, 16, 32, 48, 64, 96}, "32")
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
-      .knob("handoff", {0, 10, 30, 100}, "10")
-      // The larger operand is the first to leave L2.
-      .knob("evict", {0, 1}, "0")
-      .knob("skew", {0, 1, 2}, "0")
-      .require("not skew or (consumers == 2 and not pingpong and not shares and steps > stages and skew < stages)",
-               "skew needs two cooperative consumers and whole tiles of more steps than stages")
-      .prefer("not skew or waves > 1");
+      .knob("handoff", {0, 5, 10, 20, 40}, "10")
+      // The larger operand is the first to leave L2, which suits one that is read once.
+      .knob("evict", {0, 1}, "where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
 }
 
 }  // namespace
