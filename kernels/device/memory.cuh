@@ -11,9 +11,10 @@ inline u32 shared_base() {
   return static_cast<u32>(__cvta_generic_to_shared(dynamic_shared));
 }
 
+/// A constant `offset` becomes part of the instruction, which it cannot as a term of the address.
 template <class T>
-T& shared_at(u32 address) {
-  return *static_cast<T*>(__cvta_shared_to_generic(address));
+T& shared_at(u32 address, int offset = 0) {
+  return *reinterpret_cast<T*>(static_cast<u8*>(__cvta_shared_to_generic(address)) + offset);
 }
 
 /// Four 8x8 blocks of 16-bit elements. Lanes 8b to 8b+7 give the addresses of block b's rows.
@@ -47,6 +48,16 @@ void copy_async(u32 to, const void* from, u32 valid) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(kBytes));
+  }
+}
+
+/// The same with all bytes valid, which takes far fewer instructions.
+template <int kBytes>
+void copy_async(u32 to, const void* from) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(kBytes));
   }
 }
 

@@ -87,8 +87,8 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   for (int i = 0; i < problem.scalars_size(); ++i) step.bind_scalar(arguments.scalars[i], i);
 }
 
-int64_t epilogue_registers(const v1::Problem& problem, const Product& product, int64_t groups) {
-  int64_t registers = problem.has_epilogue() ? 8 : 0;
+int64_t epilogue_registers(const Product& product, int64_t groups) {
+  int64_t registers = 0;
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;

@@ -26,7 +26,7 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
                    const Product& product);
 
 /// About how many registers the epilogue needs beside the sums, for patches of `groups` groups of 8 columns.
-int64_t epilogue_registers(const v1::Problem& problem, const Product& product, int64_t groups);
+int64_t epilogue_registers(const Product& product, int64_t groups);
 
 /// About how many instructions the formula takes for one element.
 int64_t formula_instructions(const v1::Problem& problem);

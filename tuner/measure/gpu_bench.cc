@@ -8,6 +8,7 @@
 #include "kernels/support/fail.h"
 #include "tuner/measure/checker.h"
 #include "tuner/measure/gpus.h"
+#include "tuner/measure/pacer.h"
 #include "tuner/measure/timer.h"
 
 namespace warptune::tuner {
@@ -58,14 +59,23 @@ class OpenProblem {
     checker_.emplace(workshop, problem_, sets_.back(), sets_.front());
   }
 
-  void check(const Entrant& entrant) { checker_->check(runner_of(entrant).launcher, scratch_); }
+  void check(const Entrant& entrant) {
+    const launch::Launcher& launcher = runner_of(entrant).launcher;
+    const auto start = Pacer::Clock::now();
+    checker_->check(launcher, scratch_);
+    pacer_.worked_since(start, timer_.intensity_of(problem_));
+  }
 
   double sample(const Entrant& entrant) {
     Runner& runner = runner_of(entrant);
     if (sets_.front().pattern() != reference::Pattern::kNormal)
       sets_.front().fill(workshop_, reference::Pattern::kNormal);
     if (!runner.rotation) runner.rotation = timer_.capture(problem_, runner.launcher, timed_, scratch_);
-    return timer_.sample_us(*runner.rotation);
+    pacer_.rest();
+    const auto start = Pacer::Clock::now();
+    const double us = timer_.sample_us(*runner.rotation);
+    pacer_.worked_since(start, timer_.intensity_of(problem_));
+    return us;
   }
 
  private:
@@ -101,6 +111,7 @@ class OpenProblem {
   Workshop& workshop_;
   Timer& timer_;
   v1::Problem problem_;
+  Pacer pacer_;
   DeviceBuffer memory_;
   DeviceBuffer scratch_;
   std::vector<TensorSet> sets_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 
 namespace warptune::tuner {
@@ -11,8 +12,8 @@ namespace {
 constexpr double kMostSets = 128;
 constexpr double kMostLaunches = 40;
 constexpr double kRotationUs = 1000;
-/// Of 16-bit operands on Hopper, in a clock of an SM. It only has to size the rotation.
-constexpr double kFlopsPerClock = 3000;
+/// What an SM of Hopper reaches in a clock, with 8-bit operands and with f32 or f64. They only have to be near.
+constexpr double kByteFlopsPerClock = 6000, kWideFlopsPerClock = 220;
 
 DriverHandle<CUevent> make_event() {
   CUevent event = nullptr;
@@ -57,14 +58,25 @@ int64_t Timer::sets_for(const v1::Problem& problem) const {
   return static_cast<int64_t>(std::clamp(std::ceil(wanted), 2.0, kMostSets));
 }
 
+double Timer::arithmetic_us(const v1::Problem& problem) const {
+  const v1::DataType type = problem.tensors(0).dtype();
+  const bool is_wide = type == v1::DATA_TYPE_F64 || (type == v1::DATA_TYPE_F32 && !problem.tf32());
+  const double per_clock = is_wide ? kWideFlopsPerClock : kByteFlopsPerClock / dtype_bytes(type);
+  return flops_of(problem) / (per_clock * workshop_.device().sm_count() * workshop_.device().sm_clock_mhz());
+}
+
+double Timer::least_us(const v1::Problem& problem) const {
+  return std::max({arithmetic_us(problem), traffic_bytes_of(problem) / (1e3 * workshop_.device().memory_gb_per_s()), 1.0});
+}
+
+double Timer::intensity_of(const v1::Problem& problem) const { return arithmetic_us(problem) / least_us(problem); }
+
 Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
                         const DeviceBuffer& scratch) const {
-  const v1::Device& device = workshop_.device();
-  const double least_us = std::max({flops_of(problem) / (kFlopsPerClock * device.sm_count() * device.sm_clock_mhz()),
-                                    traffic_bytes_of(problem) / (1e3 * device.memory_gb_per_s()), 1.0});
+  const double least = least_us(problem);
   // One launch is enough of a product that takes many milliseconds, since L2 cannot matter to it.
-  const int64_t fewest = least_us > 5 * kRotationUs ? 1 : std::ssize(sets);
-  const int64_t launches = std::max(fewest, static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least_us)));
+  const int64_t fewest = least > 5 * kRotationUs ? 1 : std::ssize(sets);
+  const int64_t launches = std::max(fewest, static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least)));
 
   const std::vector<double> scalars = scalars_for(problem);
   const DriverHandle<CUgraph> graph = record_graph(workshop_.stream(), [&] {

@@ -21,6 +21,9 @@ class Timer {
   /// How many sets keep each launch from finding its data in L2.
   [[nodiscard]] int64_t sets_for(const v1::Problem& problem) const;
 
+  /// How much of the problem's least time is arithmetic, from 0 to 1.
+  [[nodiscard]] double intensity_of(const v1::Problem& problem) const;
+
   /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
   [[nodiscard]] Rotation capture(const v1::Problem& problem, const launch::Launcher& launcher,
                                  std::span<const TensorSet> sets, const DeviceBuffer& scratch) const;
@@ -29,6 +32,9 @@ class Timer {
   double sample_us(const Rotation& rotation);
 
  private:
+  [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
+  [[nodiscard]] double least_us(const v1::Problem& problem) const;
+
   Workshop& workshop_;
   DeviceBuffer sweep_;
   DriverHandle<CUevent> start_, end_;

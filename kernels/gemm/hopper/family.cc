@@ -38,8 +38,8 @@ Values hopper_facts(const v1::Problem& problem, const v1::Device& device) {
                 {"other_scratch_bytes", scratch(a) + scratch(b)},
                 {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
                 {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
-                {"epilogue_registers_plain", epilogue_registers(problem, plain, patch_groups(plain.output))},
-                {"epilogue_registers_swapped", epilogue_registers(problem, swapped, patch_groups(swapped.output))},
+                {"epilogue_registers_plain", epilogue_registers(plain, patch_groups(plain.output))},
+                {"epilogue_registers_swapped", epilogue_registers(swapped, patch_groups(swapped.output))},
                 {"formula_instructions", formula_instructions(problem)}});
   return facts;
 }
@@ -92,7 +92,9 @@ int64_t bind_operand(HopperStep& step, gpu::TensorMap& map, gpu::TmaOperandArgum
   const TmaAccess access(side.operand);
   const Matrix matrix = access.needs_repack ? repack(access.matrix, 90, plan) : access.matrix;
   const int64_t slab_rows = access.k_major ? side.loaded_rows : point["tile_k"];
-  step.bind(map, operand_map_of(matrix, slab_rows / side.peers));
+  auto tm = operand_map_of(matrix, slab_rows / side.peers);
+  tm.set_l2_promotion_bytes(point.u32("promotion"));
+  step.bind(map, tm);
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
   arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = matrix.batch_stride != 0;

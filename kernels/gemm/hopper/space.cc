@@ -50,7 +50,7 @@ void declare_tile(Space& space) {
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("sums", "group_rows // 64 * tile_n // 2")
       .let("registers",
-           "sums + 30 + max(promotes * tile_n // 2, where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
+           "sums + 30 + max(promotes * (tile_n // 2 + 4), where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
       .require("consumers < 3 or tile_n <= 200", "one wgmma must fit the registers that a block starts with")
@@ -105,6 +105,7 @@ void declare_knobs(Space& space) {
       .knob("prefetch", {0, 8, 16, 32, 48, 64, 96}, "32")
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
       .knob("handoff", {0, 5, 10, 20, 40}, "10")
+      .knob("promotion", {0, 64, 128, 256}, "256")
       // The larger operand is the first to leave L2, which suits one that is read once.
       .knob("evict", {0, 1}, "where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
 }

@@ -41,8 +41,8 @@ Values portable_facts(const v1::Problem& problem, const v1::Device& device) {
                 {"b_k_major", b.k_major},
                 {"a_vector", a.vector},
                 {"b_vector", b.vector},
-                {"epilogue_registers_plain", epilogue_registers(problem, plain, 4)},
-                {"epilogue_registers_swapped", epilogue_registers(problem, Product(problem, true), 4)}});
+                {"epilogue_registers_plain", epilogue_registers(plain, 4)},
+                {"epilogue_registers_swapped", epilogue_registers(Product(problem, true), 4)}});
   return facts;
 }
 

@@ -46,9 +46,8 @@ void portable_gemm(const PortableArguments& args) {
     for (u32 step = 0, stage = 0, freed = C::kStages - 1; step < work.steps; ++step) {
       wait_for_copies<C::kStages - 2>();
       __syncthreads();
-      load(step + C::kStages - 1, freed);
-      multiply<C::kMultiplier, kRows / 16, kColumns / 8>(sums, left_tile(stage).from_row(first_row),
-                                                         right_tile(stage).from_row(first_column));
+      multiply<C::kMultiplier, kRows / 16, kColumns / 8>(sums, left_tile(stage).from(first_row, 0),
+                                                         right_tile(stage).from(first_column, 0), [&] { load(step + C::kStages - 1, freed); });
       freed = stage;
       stage = stage + 1 == C::kStages ? 0 : stage + 1;
     }

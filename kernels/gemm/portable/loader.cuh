@@ -20,9 +20,15 @@ struct PaddedTile {
 
   u32 base;
 
-  u32 address(u32 row, u32 k) const { return base + (kKMajor ? row : k) * kPitch + (kKMajor ? k : row) * sizeof(T); }
-  T at(u32 row, u32 k) const { return shared_at<T>(address(row, k)); }
-  PaddedTile from_row(u32 row) const { return {address(row, 0)}; }
+  static u32 offset_of(u32 row, u32 k) { return (kKMajor ? row : k) * kPitch + (kKMajor ? k : row) * sizeof(T); }
+  PaddedTile from(u32 row, u32 k) const { return {base + offset_of(row, k)}; }
+
+  // These take constants. What differs between lanes goes into from().
+  u32 address(u32 row, u32 k) const { return base + offset_of(row, k); }
+  template <class V = T>
+  V at(u32 row, u32 k) const {
+    return shared_at<V>(base, offset_of(row, k));
+  }
 };
 
 /// kVector elements are contiguous and aligned in global memory. What lies outside the matrix becomes zero.
@@ -41,32 +47,40 @@ class CopyLoader {
   void load(Tile tile) {
     const int lines = Tile::kIsKMajor ? rows_left_ : depth_left_;
     const u32 valid = min(max(Tile::kIsKMajor ? depth_left_ : rows_left_, 0), kVector) * sizeof(T);
-    const i64 pass_stride = kLinesPerPass * (Tile::kIsKMajor ? view_.row_stride : view_.column_stride);
-    const T* from = from_;
-    const u32 to = tile.address(own_row(), own_k());
-#pragma unroll(kVector * sizeof(T) >= 4 ? 16 : 8)
-    for (int line = 0; line < Tile::kLines; line += kLinesPerPass, from += pass_stride) {
-      if (Tile::kLines % kLinesPerPass != 0 && own_line() + line >= Tile::kLines) break;
-      if constexpr (kVector * sizeof(T) >= 4) {
-        copy_async<kVector * sizeof(T)>(to + line * Tile::kPitch, from, line < lines ? valid : 0);
-      } else {
-        shared_at<T>(to + line * Tile::kPitch) = line < lines && valid > 0 ? *from : T{};
-      }
+    if constexpr (kBytes < 4) {
+      for_own_pieces(tile, [&](u32 to, const T* from, int line) { shared_at<T>(to) = line < lines && valid > 0 ? *from : T{}; });
+    } else if (valid == kBytes && lines > (Tile::kLines - 1) / kLinesPerPass * kLinesPerPass) {
+      for_own_pieces(tile, [](u32 to, const T* from, int) { copy_async<kBytes>(to, from); });
+    } else {
+      for_own_pieces(tile, [&](u32 to, const T* from, int line) { copy_async<kBytes>(to, from, line < lines ? valid : 0); });
     }
     from_ += Tile::kTileDepth * view_.column_stride;
     depth_left_ -= Tile::kTileDepth;
   }
 
  private:
+  static constexpr int kBytes = kVector * sizeof(T);
   static constexpr int kThreadsPerLine = Tile::kLineLength / kVector;
   static constexpr int kLinesPerPass = kThreads / kThreadsPerLine;
   static_assert(kThreads % kThreadsPerLine == 0);
-  static_assert(kVector == 1 || kVector * sizeof(T) >= 4, "cp.async moves 4, 8 or 16 bytes");
+  static_assert(kVector == 1 || kBytes >= 4, "cp.async moves 4, 8 or 16 bytes");
 
   static u32 own_line() { return threadIdx.x / kThreadsPerLine; }
   static u32 own_place() { return threadIdx.x % kThreadsPerLine * kVector; }
   static u32 own_row() { return Tile::kIsKMajor ? own_line() : own_place(); }
   static u32 own_k() { return Tile::kIsKMajor ? own_place() : own_line(); }
+
+  template <class Copy>
+  void for_own_pieces(Tile tile, Copy copy) const {
+    const i64 pass_stride = kLinesPerPass * (Tile::kIsKMajor ? view_.row_stride : view_.column_stride);
+    const T* from = from_;
+    const u32 to = tile.from(own_row(), own_k()).base;
+#pragma unroll(kBytes >= 4 ? 16 : 8)
+    for (int line = 0; line < Tile::kLines; line += kLinesPerPass, from += pass_stride) {
+      if (Tile::kLines % kLinesPerPass != 0 && own_line() + line >= Tile::kLines) break;
+      copy(to + line * Tile::kPitch, from, line);
+    }
+  }
 
   const View& view_;
   const T* from_;

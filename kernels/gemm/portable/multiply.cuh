@@ -16,13 +16,13 @@ void load_fragment(u32 (&r)[4], Tile tile, u32 row, u32 k) {
   constexpr u32 kHalfDepth = 16 / sizeof(T);
   const u32 lane = lane_index();
   if constexpr (Tile::kIsKMajor) {
-    load_matrices<false>(r, tile.address(row + lane % 16, k + lane / 16 * kHalfDepth));
+    load_matrices<false>(r, tile.from(lane % 16, lane / 16 * kHalfDepth).address(row, k));
   } else if constexpr (sizeof(T) == 2) {
-    load_matrices<true>(r, tile.address(row + (lane & 8), k + lane % 8 + lane / 16 * kHalfDepth));
+    load_matrices<true>(r, tile.from(lane & 8, lane % 8 + lane / 16 * kHalfDepth).address(row, k));
   } else {
     static_assert(kSame<T, f32>, "8-bit tiles lie along K");
 #pragma unroll
-    for (int i = 0; i < 4; ++i) r[i] = __float_as_uint(tile.at(row + lane / 4 + i % 2 * 8, k + lane % 4 + i / 2 * 4));
+    for (int i = 0; i < 4; ++i) r[i] = __float_as_uint(tile.from(lane / 4, lane % 4).at(row + i % 2 * 8, k + i / 2 * 4));
   }
   if constexpr (kSame<T, f32>) {
 #pragma unroll
@@ -37,8 +37,8 @@ void expand_fragment(u32 (&wide)[4], const u32 (&r)[4], int half) {
   for (int i = 0; i < 4; ++i) wide[i] = to_f16_pair(Pair<T>{static_cast<u16>(r[2 * half + i % 2] >> i / 2 * 16)});
 }
 
-template <int kBlocks, int kGroups, class Sum, class Left, class Right>
-void multiply_on_tensor_cores(Sum* sums, Left left, Right right) {
+template <int kBlocks, int kGroups, class Sum, class Left, class Right, class Meanwhile>
+void multiply_on_tensor_cores(Sum* sums, Left left, Right right, Meanwhile meanwhile) {
   using T = typename Left::Element;
   const auto multiply_pair = []<class E>(E, Sum* d, const u32(&a)[4], const u32(&b)[4]) {
     mma<E>(d, a, b[0], b[2]);
@@ -66,32 +66,34 @@ void multiply_on_tensor_cores(Sum* sums, Left left, Right right) {
         multiply_pair(T{}, sums + 8 * n, a[block], b[pair]);
       }
     }
+    if (k == 0) meanwhile();
   }
 }
 
-template <int kBlocks, int kGroups, class Left, class Right>
-void multiply_on_f64_cores(f64* sums, Left left, Right right) {
-  const u32 row = lane_index() / 4;
+template <int kBlocks, int kGroups, class Left, class Right, class Meanwhile>
+void multiply_on_f64_cores(f64* sums, Left left, Right right, Meanwhile meanwhile) {
+  left = left.from(lane_index() / 4, lane_index() % 4);
+  right = right.from(lane_index() / 4, lane_index() % 4);
 #pragma unroll
-  for (int first = 0; first < Left::kTileDepth; first += 8) {
-    const u32 k = first + lane_index() % 4;
+  for (int k = 0; k < Left::kTileDepth; k += 8) {
     f64 a[kBlocks][4];
 #pragma unroll
-    for (int n = 0; n < 4 * kBlocks; ++n) a[n / 4][n % 4] = left.at(row + n / 4 * 16 + n % 2 * 8, k + n % 4 / 2 * 4);
+    for (int n = 0; n < 4 * kBlocks; ++n) a[n / 4][n % 4] = left.at(n / 4 * 16 + n % 2 * 8, k + n % 4 / 2 * 4);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const f64 b[2] = {right.at(row + 8 * group, k), right.at(row + 8 * group, k + 4)};
+      const f64 b[2] = {right.at(8 * group, k), right.at(8 * group, k + 4)};
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block) mma_f64(sums + 4 * (block * kGroups + group), a[block], b);
     }
+    if (k == 0) meanwhile();
   }
 }
 
 /// Four values along K.
 template <class Tile>
-float4 load_quad(Tile tile, u32 row, u32 k) {
-  if constexpr (Tile::kIsKMajor) return shared_at<float4>(tile.address(row, k));
-  return {tile.at(row, k), tile.at(row, k + 1), tile.at(row, k + 2), tile.at(row, k + 3)};
+float4 load_quad(Tile tile, u32 row) {
+  if constexpr (Tile::kIsKMajor) return tile.template at<float4>(row, 0);
+  return {tile.at(row, 0), tile.at(row, 1), tile.at(row, 2), tile.at(row, 3)};
 }
 
 template <int kBlocks, int kGroups, class Left, class Right>
@@ -100,10 +102,10 @@ void multiply_by_fma(f32* sums, Left left, Right right) {
   for (int k = 0; k < Left::kTileDepth; k += 4) {
     float4 a[2 * kBlocks];
 #pragma unroll
-    for (int r = 0; r < 2 * kBlocks; ++r) a[r] = load_quad(left, 8 * r + lane_index() / 4, k);
+    for (int r = 0; r < 2 * kBlocks; ++r) a[r] = load_quad(left.from(lane_index() / 4, k), 8 * r);
 #pragma unroll
     for (int c = 0; c < 2 * kGroups; ++c) {
-      const float4 b = load_quad(right, c / 2 * 8 + lane_index() % 4 * 2 + c % 2, k);
+      const float4 b = load_quad(right.from(lane_index() % 4 * 2, k), c / 2 * 8 + c % 2);
 #pragma unroll
       for (int r = 0; r < 2 * kBlocks; ++r) {
         f32& sum = sums[4 * (r / 2 * kGroups + c / 2) + r % 2 * 2 + c % 2];
@@ -113,11 +115,17 @@ void multiply_by_fma(f32* sums, Left left, Right right) {
   }
 }
 
-template <Multiplier kUnit, int kBlocks, int kGroups, class Sum, class Left, class Right>
-void multiply(Sum* sums, Left left, Right right) {
-  if constexpr (kUnit == Multiplier::kTensorCores) multiply_on_tensor_cores<kBlocks, kGroups>(sums, left, right);
-  if constexpr (kUnit == Multiplier::kF64Cores) multiply_on_f64_cores<kBlocks, kGroups>(sums, left, right);
-  if constexpr (kUnit == Multiplier::kFma) multiply_by_fma<kBlocks, kGroups>(sums, left, right);
+/// `meanwhile` is called once, when the tensor cores have work to go on with.
+template <Multiplier kUnit, int kBlocks, int kGroups, class Sum, class Left, class Right, class Meanwhile>
+void multiply(Sum* sums, Left left, Right right, Meanwhile meanwhile) {
+  if constexpr (kUnit == Multiplier::kTensorCores) {
+    multiply_on_tensor_cores<kBlocks, kGroups>(sums, left, right, meanwhile);
+  } else if constexpr (kUnit == Multiplier::kF64Cores) {
+    multiply_on_f64_cores<kBlocks, kGroups>(sums, left, right, meanwhile);
+  } else {
+    meanwhile();
+    multiply_by_fma<kBlocks, kGroups>(sums, left, right);
+  }
 }
 
 }  // namespace warptune::gpu
