@@ -87,12 +87,16 @@ class Connection::Impl {
 
   /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
   /// other may have been restarted since the last call.
-  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless) {
+  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless, const std::stop_token& stop = {}) {
     for (int attempt = 1;; ++attempt) {
       const auto [stub, is_new] = acquire();
       grpc::ClientContext context;
-      const grpc::Status status = rpc(*stub, context);
+      grpc::Status status = rpc(*stub, context);
       if (status.ok()) return;
+      // A server that is shutting down cancels the calls that have arrived and that it has not begun.
+      if (status.error_code() == grpc::StatusCode::CANCELLED && !stop.stop_requested()) {
+        status = {grpc::StatusCode::UNAVAILABLE, "it cancelled the call"};
+      }
       if (status.error_code() != grpc::StatusCode::UNAVAILABLE) raise(status);
       discard(stub);
       const bool may_help = embedded() ? attempt < kEmbeddedAttempts : !is_new;
@@ -190,7 +194,7 @@ void Connection::watch_job(int64_t id, const std::function<void(const v1::Job&)>
     const auto reader = stub.WatchJob(&context, request);
     for (v1::Job job; reader->Read(&job);) on_change(job);
     return reader->Finish();
-  });
+  }, Repeat::kHarmless, stop);
 }
 
 v1::LookupResponse Connection::lookup(const v1::LookupRequest& request) { return impl_->unary(&Stub::Lookup, request); }

@@ -41,23 +41,13 @@ inline void store_matrices(u32 address, u32 r0, u32 r1) {
   asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1,%2};" ::"r"(address), "r"(r0), "r"(r1) : "memory");
 }
 
-/// Starts to copy kBytes to shared memory, of which the first `valid` are read and the rest become zero.
+/// Starts to copy kBytes to shared memory. Unless they are `valid`, it reads nothing and writes zeros.
 template <int kBytes>
-void copy_async(u32 to, const void* from, u32 valid) {
+void copy_async(u32 to, const void* from, bool valid) {
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p; }" ::"r"(to), "l"(from), "r"(u32{valid}));
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(kBytes));
-  }
-}
-
-/// The same with all bytes valid, which takes far fewer instructions.
-template <int kBytes>
-void copy_async(u32 to, const void* from) {
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from));
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(kBytes));
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p; }" ::"r"(to), "l"(from), "r"(u32{valid}), "n"(kBytes));
   }
 }
 

@@ -63,36 +63,38 @@ struct DirectWriter {
   }
 };
 
-/// A warp holds kBlocks blocks of 16 rows by kColumns, which lie kBlockRows apart.
-template <class Formula, int kBlocks, int kBlockRows, int kColumns>
-struct Epilogue {
-  static void prefetch(const EpilogueArguments& args, Corner corner) {
+/// One warp's part of a tile: kBlocks blocks of 16 rows by kColumns, which lie kBlockRows apart.
+template <class Formula, class Writer, int kBlocks, int kBlockRows, int kColumns>
+class Epilogue {
+ public:
+  /// Each warp has two slots for staged operands, in shared memory from `slots` on.
+  Epilogue(const EpilogueArguments& args, Corner corner, u32 slots = 0, u32 warp = 0)
+      : args_(args), corner_(corner), slots_(slots + 2 * warp * Fragments::kSlotBytes) {}
+
+  /// Starts the operands on their way, before the sums are computed.
+  void prefetch() const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
-      Formula::Operands::prefetch(args, args.operands, corner.moved(block * kBlockRows, 0), kColumns);
+      Formula::Operands::prefetch(args_, args_.operands, corner_.moved(block * kBlockRows, 0), kColumns);
     }
+    await<0>();  // The tile before may have been finished by another block, and its operands left unread.
+    stage(0);
+    stage(1);
   }
 
-  /// Goes patch by patch, with the next patch's operands on their way.
-  template <class Writer, class Sum>
-  static void store(const EpilogueArguments& args, Corner corner, const Sum (&sums)[kBlocks * kColumns / 2],
-                    Writer& writer) {
-    constexpr int kGroups = Writer::kGroups;
-    constexpr int kAcross = (kColumns / 8 + kGroups - 1) / kGroups;
-    using Fragments = typename Formula::Operands::template Fragments<kGroups>;
-    const auto corner_of = [&](int p) { return corner.moved(p / kAcross * kBlockRows, p % kAcross * 8 * kGroups); };
-    const auto groups_of = [](int p) { return min(kGroups, kColumns / 8 - p % kAcross * kGroups); };
-
+  /// Goes patch by patch, with the next patches' operands on their way.
+  template <class Sum>
+  void store(const Sum (&sums)[kBlocks * kColumns / 2], Writer& writer) const {
     Fragments fragments[2];
-    fragments[0].load(args, args.operands, corner, groups_of(0));
+    load(fragments[0], 0);
 #pragma unroll
-    for (int p = 0; p < kBlocks * kAcross; ++p) {
-      if (p + 1 < kBlocks * kAcross)
-        fragments[(p + 1) % 2].load(args, args.operands, corner_of(p + 1), groups_of(p + 1));
+    for (int p = 0; p < kPatches; ++p) {
+      if (p + 1 < kPatches) load(fragments[(p + 1) % 2], p + 1);
+      await<1>();
       const Corner patch = corner_of(p);
       const Sum* from = sums + p / kAcross * kColumns / 2 + p % kAcross * 4 * kGroups;
       const auto value = [&](int g, int half, int e) {
-        return Formula::value(ElementContext<Formula, Sum, Fragments>{args, fragments[p % 2], lane_corner(patch), half,
+        return Formula::value(ElementContext<Formula, Sum, Fragments>{args_, fragments[p % 2], lane_corner(patch), half,
                                                                       g, e, from[4 * g + 2 * half + e]});
       };
       Pair<typename Formula::Output> values[kGroups][2];
@@ -102,9 +104,43 @@ struct Epilogue {
           values[n / 2][n % 2] = narrow<typename Formula::Output>(value(n / 2, n % 2, 0), value(n / 2, n % 2, 1));
         }
       }
-      if (patch.row < args.rows && patch.column < args.columns) writer.write(args, patch, values, groups_of(p));
+      stage(p + 2);
+      if (patch.row < args_.rows && patch.column < args_.columns) writer.write(args_, patch, values, groups_of(p));
     }
   }
+
+ private:
+  static constexpr int kGroups = Writer::kGroups;
+  static constexpr int kAcross = (kColumns / 8 + kGroups - 1) / kGroups;
+  static constexpr int kPatches = kBlocks * kAcross;
+  using Fragments = typename Formula::Operands::template Fragments<kGroups>;
+
+  Corner corner_of(int p) const { return corner_.moved(p / kAcross * kBlockRows, p % kAcross * 8 * kGroups); }
+  static int groups_of(int p) { return min(kGroups, kColumns / 8 - p % kAcross * kGroups); }
+  u32 slot_of(int p) const { return slots_ + p % 2 * Fragments::kSlotBytes; }
+
+  void load(Fragments& fragments, int p) const { fragments.load(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p)); }
+
+  void stage(int p) const {
+    if constexpr (Fragments::kSlotBytes > 0) {
+      __syncwarp();
+      if (p < kPatches) Fragments::stage(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p));
+      commit_copies();
+    }
+  }
+
+  /// Until all but the newest kPending patches are in their slots.
+  template <int kPending>
+  static void await() {
+    if constexpr (Fragments::kSlotBytes > 0) {
+      wait_for_copies<kPending>();
+      __syncwarp();
+    }
+  }
+
+  const EpilogueArguments& args_;
+  Corner corner_;
+  u32 slots_;
 };
 
 }  // namespace warptune::gpu

@@ -12,7 +12,15 @@
 namespace warptune::kernels {
 namespace {
 
-std::string operand_type(const Matrix& operand) {
+bool can_be_staged(const Matrix& operand) {
+  return operand.element_bytes() > 1 && operand.has_rows_aligned_to(16) && operand.column_stride == 1 &&
+         operand.columns * operand.element_bytes() % 16 == 0;
+}
+
+std::string operand_type(const Matrix& operand, bool stages) {
+  if (stages && can_be_staged(operand)) {
+    return fmt::format("StagedOperand<{}, {}>", dtype_name(operand.dtype), operand.row_stride != 0);
+  }
   const char* along = operand.column_stride == 0    ? "kConstant"
                       : operand.has_aligned_pairs() ? "kAlignedPairs"
                                                     : "kStrided";
@@ -30,9 +38,9 @@ int64_t instructions_of(const v1::Expr& node) {
   return count;
 }
 
-std::string formula_source(const v1::Problem& problem, const Product& product) {
+std::string formula_source(const v1::Problem& problem, const Product& product, bool stages) {
   std::string operands;
-  for (const Matrix& operand : product.operands) operands += (operands.empty() ? "" : ", ") + operand_type(operand);
+  for (const Matrix& operand : product.operands) operands += (operands.empty() ? "" : ", ") + operand_type(operand, stages);
   return fmt::format(R"(struct Formula {{
   using Real = {};
   using Output = {};
@@ -73,7 +81,7 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 )",
                      fmt::arg("library", problem.has_epilogue() ? formula_library() : ""),
                      fmt::arg("header", text.header), fmt::arg("config", text.config),
-                     fmt::arg("formula", formula_source(problem, product)), fmt::arg("threads", text.threads),
+                     fmt::arg("formula", formula_source(problem, product, text.stages_operands)), fmt::arg("threads", text.threads),
                      fmt::arg("blocks", text.blocks_per_sm), fmt::arg("function", text.function),
                      fmt::arg("arguments", text.arguments_type));
 }
@@ -87,15 +95,16 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   for (int i = 0; i < problem.scalars_size(); ++i) step.bind_scalar(arguments.scalars[i], i);
 }
 
-int64_t epilogue_registers(const Product& product, int64_t groups) {
-  int64_t registers = 0;
+EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;
     const int64_t per_row = operand.column_stride == 0 ? per_element : groups * per_group;
-    registers += 2 * (operand.row_stride == 0 ? 1 : 2) * per_row + 2;  // Two patches, and a pointer.
+    const int64_t loaded = 2 * (operand.row_stride == 0 ? 1 : 2) * per_row + 2;  // Two patches, and a pointer.
+    registers += loaded;
+    staged_registers += can_be_staged(operand) ? 4 : loaded;
+    if (can_be_staged(operand)) staged_bytes += 2 * (operand.row_stride == 0 ? 1 : 16) * 8 * (groups + 1) * operand.element_bytes();
   }
-  return registers;
 }
 
 int64_t formula_instructions(const v1::Problem& problem) { return instructions_of(problem.epilogue()); }

@@ -19,14 +19,21 @@ struct KernelText {
   std::string config;
   int64_t threads;
   int64_t blocks_per_sm;
+  bool stages_operands = false;  ///< Those that can come through shared memory do.
 };
 std::string kernel_source(const v1::Problem& problem, const Product& product, const KernelText& text);
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);
 
-/// About how many registers the epilogue needs beside the sums, for patches of `groups` groups of 8 columns.
-int64_t epilogue_registers(const Product& product, int64_t groups);
+/// What the epilogue's operands take, for patches of `groups` groups of 8 columns.
+struct EpilogueNeeds {
+  EpilogueNeeds(const Product& product, int64_t groups);
+
+  int64_t registers = 0;         ///< About, beside the sums, if none is staged.
+  int64_t staged_registers = 0;  ///< The same if all are staged that can be,
+  int64_t staged_bytes = 0;      ///< and the shared memory that each warp then needs.
+};
 
 /// About how many instructions the formula takes for one element.
 int64_t formula_instructions(const v1::Problem& problem);

@@ -22,13 +22,20 @@ T* element_at(const View& view, u32 batch, u32 row, i64 column_offset) {
 /// How a tensor's elements follow each other along the columns.
 enum class Along { kConstant, kStrided, kAlignedPairs };
 
+/// A tensor that is loaded straight into registers, at any strides.
 template <class T, bool kVariesByRow, Along kColumns>
 struct Operand {
+  template <int kGroups>
+  static constexpr u32 kSlotBytes = 0;
+
+  template <int kGroups>
+  static void stage(const EpilogueArguments&, const View&, Corner, int, u32) {}
+
   /// A lane's elements of one patch. They stay as they were loaded, so that nothing waits for them before their use.
   template <int kGroups>
   class Fragment {
    public:
-    void load(const EpilogueArguments& args, const View& view, Corner patch, int groups) {
+    void load(const EpilogueArguments& args, const View& view, Corner patch, int groups, u32) {
       const Corner lane = lane_corner(patch);
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
@@ -71,11 +78,58 @@ struct Operand {
   }
 };
 
+/// A tensor whose rows are whole 16-byte pieces. Its patches come through a slot in shared memory, which takes no
+/// registers while they are on their way.
+template <class T, bool kVariesByRow>
+struct StagedOperand : Operand<T, kVariesByRow, Along::kAlignedPairs> {
+  static constexpr u32 kRows = kVariesByRow ? 16 : 1;
+  /// The padding keeps a warp's reads on different banks.
+  template <int kGroups>
+  static constexpr u32 kPitch = 8 * (kGroups + 1) * sizeof(T);
+  template <int kGroups>
+  static constexpr u32 kSlotBytes = kRows * kPitch<kGroups>;
+
+  template <int kGroups>
+  static void stage(const EpilogueArguments& args, const View& view, Corner patch, int groups, u32 slot) {
+    constexpr u32 kPiece = 16 / sizeof(T), kPieces = 8 * kGroups / kPiece, kLanes = kPieces < 32 ? kPieces : 32;
+    const u32 first_row = lane_index() / kLanes, first_column = lane_index() % kLanes * kPiece;
+    const T* from = element_at<T>(view, patch.batch, patch.row + first_row, patch.column + first_column);
+    const u32 to = slot + first_row * kPitch<kGroups> + first_column * sizeof(T);
+    const int rows = min(static_cast<int>(kRows), static_cast<int>(args.rows - patch.row)) - first_row;
+    const int columns = min(8 * groups, static_cast<int>(args.columns - patch.column)) - first_column;
+#pragma unroll
+    for (int row = 0; row < kRows; row += 32 / kLanes, from += 32 / kLanes * view.row_stride) {
+#pragma unroll
+      for (int column = 0; column < 8 * kGroups; column += kLanes * kPiece) {
+        if (row < rows && column < columns) copy_async<16>(to + row * kPitch<kGroups> + column * sizeof(T), from + column, true);
+      }
+    }
+  }
+
+  template <int kGroups>
+  class Fragment {
+   public:
+    void load(const EpilogueArguments&, const View&, Corner, int, u32 slot) {
+      own_ = slot + lane_index() / 4 % kRows * kPitch<kGroups> + lane_index() % 4 * sizeof(Pair<T>);
+    }
+
+    auto at(int half, int group, int e) const {
+      const Pair<T> pair = shared_at<Pair<T>>(own_, 8 * half % kRows * kPitch<kGroups> + 8 * group * sizeof(T));
+      return widen(pair[e]);
+    }
+
+   private:
+    u32 own_;
+  };
+};
+
 template <class... Operands>
 struct OperandList {
   template <int kGroups>
   struct Fragments {
-    void load(const EpilogueArguments&, const View*, Corner, int) {}
+    static constexpr u32 kSlotBytes = 0;
+    static void stage(const EpilogueArguments&, const View*, Corner, int, u32) {}
+    void load(const EpilogueArguments&, const View*, Corner, int, u32) {}
   };
 
   static void prefetch(const EpilogueArguments&, const View*, Corner, u32) {}
@@ -85,12 +139,20 @@ template <class First, class... Rest>
 struct OperandList<First, Rest...> {
   template <int kGroups>
   struct Fragments {
-    typename First::template Fragment<kGroups> first;
-    typename OperandList<Rest...>::template Fragments<kGroups> rest;
+    using Others = typename OperandList<Rest...>::template Fragments<kGroups>;
+    static constexpr u32 kSlotBytes = First::template kSlotBytes<kGroups> + Others::kSlotBytes;
 
-    void load(const EpilogueArguments& args, const View* views, Corner patch, int groups) {
-      first.load(args, *views, patch, groups);
-      rest.load(args, views + 1, patch, groups);
+    typename First::template Fragment<kGroups> first;
+    Others rest;
+
+    static void stage(const EpilogueArguments& args, const View* views, Corner patch, int groups, u32 slot) {
+      First::template stage<kGroups>(args, *views, patch, groups, slot + Others::kSlotBytes);
+      Others::stage(args, views + 1, patch, groups, slot);
+    }
+
+    void load(const EpilogueArguments& args, const View* views, Corner patch, int groups, u32 slot) {
+      first.load(args, *views, patch, groups, slot + Others::kSlotBytes);
+      rest.load(args, views + 1, patch, groups, slot);
     }
 
     template <int kIndex>

@@ -33,6 +33,7 @@ struct PipelineArguments {
 struct StagingArguments {
   u32 offset;
   u32 buffers;  ///< For each warp: 1, 2 or 4.
+  u32 slots_offset;  ///< For the epilogue's operands.
 };
 
 struct HopperArguments {

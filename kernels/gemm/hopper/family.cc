@@ -32,14 +32,19 @@ Values hopper_facts(const v1::Problem& problem, const v1::Device& device) {
   const Product plain(problem, false), swapped(problem, true);
   const TmaAccess a(plain.left), b(plain.right);
   const auto scratch = [](const TmaAccess& access) { return access.needs_repack ? repacked_bytes(access.matrix) : 0; };
+  const EpilogueNeeds plain_needs(plain, patch_groups(plain.output)), swapped_needs(swapped, patch_groups(swapped.output));
   Values facts = product_facts(problem, device);
   facts.insert({{"a_k_major", a.k_major},
                 {"b_k_major", b.k_major},
                 {"other_scratch_bytes", scratch(a) + scratch(b)},
                 {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
                 {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
-                {"epilogue_registers_plain", epilogue_registers(plain, patch_groups(plain.output))},
-                {"epilogue_registers_swapped", epilogue_registers(swapped, patch_groups(swapped.output))},
+                {"epilogue_registers_plain", plain_needs.registers},
+                {"epilogue_registers_swapped", swapped_needs.registers},
+                {"staged_registers_plain", plain_needs.staged_registers},
+                {"staged_registers_swapped", swapped_needs.staged_registers},
+                {"staged_bytes_plain", plain_needs.staged_bytes},
+                {"staged_bytes_swapped", swapped_needs.staged_bytes},
                 {"formula_instructions", formula_instructions(problem)}});
   return facts;
 }
@@ -92,9 +97,7 @@ int64_t bind_operand(HopperStep& step, gpu::TensorMap& map, gpu::TmaOperandArgum
   const TmaAccess access(side.operand);
   const Matrix matrix = access.needs_repack ? repack(access.matrix, 90, plan) : access.matrix;
   const int64_t slab_rows = access.k_major ? side.loaded_rows : point["tile_k"];
-  auto tm = operand_map_of(matrix, slab_rows / side.peers);
-  tm.set_l2_promotion_bytes(point.u32("promotion"));
-  step.bind(map, tm);
+  step.bind(map, operand_map_of(matrix, slab_rows / side.peers));
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
   arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = matrix.batch_stride != 0;
@@ -147,13 +150,14 @@ void build_hopper(const v1::Problem& problem, const Point& point, Plan& plan) {
   arguments.pipeline.stage_bytes = point.u32("stage_bytes");
   arguments.pipeline.barrier_offset = point.u32("shared_bytes") - gpu::kBarrierBytes;
   arguments.staging.offset = point.u32("stages") * point.u32("stage_bytes");
+  arguments.staging.slots_offset = arguments.staging.offset + point.u32("buffers") * point.u32("buffer_bytes");
   arguments.staging.buffers = point.u32("buffers");
   const int64_t last_run = point.is("shares") ? point["tail"] * point["steps"] / point["sharers"] : point["steps"];
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
   const KernelText text{hopper_header(), "hopper_gemm",     "HopperArguments", hopper_config(product, point, roles),
-                        roles.threads,   point["occupancy"]};
+                        roles.threads,   point["occupancy"], point.is("staged")};
   step.finish("warptune_hopper_gemm", source_for(90, kernel_source(problem, product, text)), plan);
 }
 

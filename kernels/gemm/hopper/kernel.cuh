@@ -36,10 +36,10 @@ void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& load
 
 template <class C, class Formula>
 void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
-  using Tile = Epilogue<Formula, Accumulator<C>::kBlocks, 64, C::kTileN>;
   const u32 group = warp / 4;
   const u32 first_row = C::kPingPong ? 0 : group * Accumulator<C>::kRows;
   auto writer = make_writer<Formula, C::kStorePath>(args, warp);
+  using Tile = Epilogue<Formula, decltype(writer), Accumulator<C>::kBlocks, 64, C::kTileN>;
   Schedule<C> schedule(args.schedule);
   wait_for_previous_kernel();
 
@@ -50,7 +50,8 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
       continue;
     }
     const Corner corner = work.corner.moved(first_row + warp % 4 * 16, 0);
-    Tile::prefetch(args.epilogue, corner);
+    const Tile tile(args.epilogue, corner, shared_base() + args.staging.slots_offset, warp);
+    tile.prefetch();
 
     if (C::kPingPong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
     Accumulator<C> accumulator(args, first_row);
@@ -60,7 +61,7 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
 
     if (corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns) continue;
     if (complete_sums<C, kTileWarps<C>>(args.schedule, work, warp % kTileWarps<C>, accumulator.sums)) {
-      Tile::store(args.epilogue, corner, accumulator.sums, writer);
+      tile.store(accumulator.sums, writer);
     }
   }
 }

@@ -14,7 +14,7 @@ std::vector<int64_t> every_eighth_width() {
 void declare_operands(Space& space) {
   space
       .facts({"a_k_major", "b_k_major", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
-              "epilogue_registers_plain", "epilogue_registers_swapped", "formula_instructions"})
+              "epilogue_registers_plain", "epilogue_registers_swapped", "staged_registers_plain", "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped", "formula_instructions"})
       .require("architecture == 90", "it needs a Hopper GPU")
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
@@ -24,7 +24,14 @@ void declare_operands(Space& space) {
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
       .let("promotes", "element_bytes == 1 and not is_integer")
-      .let("sum_bytes", "4");
+      .let("sum_bytes", "4")
+
+      // The epilogue's operands come through shared memory instead of waiting in registers.
+      .choose("staged", {0, 1})
+      .let("staged_bytes", "staged * where(swap, staged_bytes_swapped, staged_bytes_plain)")
+      .require("staged_bytes > 0 or not staged", "the epilogue has no operand with aligned rows to stage")
+      .let("epilogue_registers", "where(staged, where(swap, staged_registers_swapped, staged_registers_plain),"
+           " where(swap, epilogue_registers_swapped, epilogue_registers_plain))");
 }
 
 void declare_tile(Space& space) {
@@ -49,8 +56,7 @@ void declare_tile(Space& space) {
       .choose("blocks", {1, 2})
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("sums", "group_rows // 64 * tile_n // 2")
-      .let("registers",
-           "sums + 30 + max(promotes * (tile_n // 2 + 4), where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
+      .let("registers", "sums + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers)")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
       .require("consumers < 3 or tile_n <= 200", "one wgmma must fit the registers that a block starts with")
@@ -69,7 +75,7 @@ void declare_tile(Space& space) {
       .prefer("(cluster_n == 1 or rows >= 64) and (cluster_m == 1 or tile_n >= 64)");
 }
 
-/// Shared memory holds the stages, then each warp's staging buffers of 2 KiB, then 512 bytes of barriers.
+/// Shared memory holds the stages, then each warp's staging buffers of 2 KiB and its slots, then 512 bytes of barriers.
 void declare_shared_memory(Space& space) {
   space
       // TMA is slow to fill rows that do not exist, so they are not loaded. wgmma then multiplies whatever lies there.
@@ -81,7 +87,8 @@ void declare_shared_memory(Space& space) {
       .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
       .let("stage_bytes", "left_bytes + right_bytes")
       .let("overrun", "left_k_major * max(0, 128 * tile_m - left_slab - right_bytes)")
-      .let("room", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block) - 512 - overrun")
+      .let("slot_bytes", "4 * consumers * staged_bytes")
+      .let("room", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block) - 512 - overrun - slot_bytes")
       .let("buffer_bytes", "where(store_path == 0, 0, 8192 * consumers)")
       .let("deepest", "(room - buffer_bytes) // stage_bytes")
       .prefer("deepest >= 3");
@@ -99,13 +106,12 @@ void declare_knobs(Space& space) {
       .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
       .require("stages * stage_bytes + buffers * buffer_bytes <= room", "the stages do not fit in shared memory")
       .prefer("stages >= 3")
-      .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + 512 + overrun")
+      .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + slot_bytes + 512 + overrun")
 
       // KiB that each block asks L2 for while the kernel before is still running.
       .knob("prefetch", {0, 8, 16, 32, 48, 64, 96}, "32")
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
-      .knob("handoff", {0, 5, 10, 20, 40}, "10")
-      .knob("promotion", {0, 64, 128, 256}, "256")
+      .knob("handoff", {0, 10, 20, 40}, "20")
       // The larger operand is the first to leave L2, which suits one that is read once.
       .knob("evict", {0, 1}, "where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
 }
@@ -120,7 +126,7 @@ Space hopper_space() {
   declare_shared_memory(space);
   declare_division(space);
   declare_knobs(space);
-  space.compiled({"swap", "consumers", "pingpong", "tile_m", "occupancy", "shares", "tile_k", "tile_n"});
+  space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "tile_k", "tile_n"});
   return space;
 }
 

@@ -57,7 +57,7 @@ v1::TensorMap tensor_map_of(const Matrix& matrix, int64_t rows, int64_t columns)
 v1::TensorMap operand_map_of(const Matrix& matrix, int64_t rows) {
   v1::TensorMap map = tensor_map_of(matrix, rows, gpu::kSlabRowBytes / matrix.element_bytes());
   if (matrix.dtype == v1::DATA_TYPE_F32) map.set_element_type(kTf32MapType);
-  map.set_l2_promotion_bytes(256);
+  map.set_l2_promotion_bytes(128);
   return map;
 }
 

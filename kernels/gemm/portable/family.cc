@@ -25,7 +25,7 @@ struct CopyAccess {
                 operand.column_stride <= operand.row_stride) {
     const Matrix lines = k_major ? operand : operand.transposed();
     for (const int64_t bytes : {4, 8, 16}) {
-      if (lines.has_rows_aligned_to(bytes)) vector = std::max<int64_t>(1, bytes / operand.element_bytes());
+      if (lines.has_rows_aligned_to(bytes) && lines.columns * operand.element_bytes() % bytes == 0) vector = std::max<int64_t>(1, bytes / operand.element_bytes());
     }
   }
 
@@ -41,8 +41,8 @@ Values portable_facts(const v1::Problem& problem, const v1::Device& device) {
                 {"b_k_major", b.k_major},
                 {"a_vector", a.vector},
                 {"b_vector", b.vector},
-                {"epilogue_registers_plain", epilogue_registers(plain, 4)},
-                {"epilogue_registers_swapped", epilogue_registers(Product(problem, true), 4)}});
+                {"epilogue_registers_plain", EpilogueNeeds(plain, 4).registers},
+                {"epilogue_registers_swapped", EpilogueNeeds(Product(problem, true), 4).registers}});
   return facts;
 }
 

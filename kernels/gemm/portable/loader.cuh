@@ -31,7 +31,8 @@ struct PaddedTile {
   }
 };
 
-/// kVector elements are contiguous and aligned in global memory. What lies outside the matrix becomes zero.
+/// kVector elements are contiguous and aligned in global memory, and lie wholly inside `rows` by `depth` or wholly
+/// outside. Those outside become zero.
 template <class Tile, int kVector, int kThreads>
 class CopyLoader {
  public:
@@ -43,16 +44,21 @@ class CopyLoader {
             (k + own_k()) * view.column_stride;
   }
 
-  /// Starts to copy the next step.
+  /// Starts to copy the next step. It has no branch, so that the compiler can spread it among the multiplications.
   void load(Tile tile) {
-    const int lines = Tile::kIsKMajor ? rows_left_ : depth_left_;
-    const u32 valid = min(max(Tile::kIsKMajor ? depth_left_ : rows_left_, 0), kVector) * sizeof(T);
-    if constexpr (kBytes < 4) {
-      for_own_pieces(tile, [&](u32 to, const T* from, int line) { shared_at<T>(to) = line < lines && valid > 0 ? *from : T{}; });
-    } else if (valid == kBytes && lines > (Tile::kLines - 1) / kLinesPerPass * kLinesPerPass) {
-      for_own_pieces(tile, [](u32 to, const T* from, int) { copy_async<kBytes>(to, from); });
-    } else {
-      for_own_pieces(tile, [&](u32 to, const T* from, int line) { copy_async<kBytes>(to, from, line < lines ? valid : 0); });
+    const bool inside = (Tile::kIsKMajor ? depth_left_ : rows_left_) > 0;
+    const int lines = inside ? (Tile::kIsKMajor ? rows_left_ : depth_left_) : 0;
+    const i64 pass_stride = kLinesPerPass * (Tile::kIsKMajor ? view_.row_stride : view_.column_stride);
+    const T* from = from_;
+    const u32 to = tile.from(own_row(), own_k()).base;
+#pragma unroll(kBytes >= 4 ? 16 : 8)
+    for (int line = 0; line < Tile::kLines; line += kLinesPerPass, from += pass_stride) {
+      if (Tile::kLines % kLinesPerPass != 0 && own_line() + line >= Tile::kLines) break;
+      if constexpr (kBytes >= 4) {
+        copy_async<kBytes>(to + line * Tile::kPitch, from, line < lines);
+      } else {
+        shared_at<T>(to, line * Tile::kPitch) = line < lines ? *from : T{};
+      }
     }
     from_ += Tile::kTileDepth * view_.column_stride;
     depth_left_ -= Tile::kTileDepth;
@@ -69,18 +75,6 @@ class CopyLoader {
   static u32 own_place() { return threadIdx.x % kThreadsPerLine * kVector; }
   static u32 own_row() { return Tile::kIsKMajor ? own_line() : own_place(); }
   static u32 own_k() { return Tile::kIsKMajor ? own_place() : own_line(); }
-
-  template <class Copy>
-  void for_own_pieces(Tile tile, Copy copy) const {
-    const i64 pass_stride = kLinesPerPass * (Tile::kIsKMajor ? view_.row_stride : view_.column_stride);
-    const T* from = from_;
-    const u32 to = tile.from(own_row(), own_k()).base;
-#pragma unroll(kBytes >= 4 ? 16 : 8)
-    for (int line = 0; line < Tile::kLines; line += kLinesPerPass, from += pass_stride) {
-      if (Tile::kLines % kLinesPerPass != 0 && own_line() + line >= Tile::kLines) break;
-      copy(to + line * Tile::kPitch, from, line);
-    }
-  }
 
   const View& view_;
   const T* from_;

@@ -49,16 +49,18 @@ Space portable_space() {
       .let("warp_n", "tile_n // warps_n")
       .require("min(warp_m, warp_n) >= 16 and max(warp_m, warp_n) <= 64", "a warp takes 16 to 64 rows and columns")
       .prefer("threads <= 256 and (threads >= 128 or tile_m * tile_n <= 512) and warp_m <= 2 * warp_n")
+      .let("slice_registers",
+           "where(multiplier == 2, warp_m + 2 * warp_n, (warp_m + warp_n) // where(element_bytes == 8, 1, 2) + 24 * widen)")
       .let("registers",
-           "warp_m * warp_n * sum_bytes // 128 + 48 + max((warp_m + warp_n) // where(multiplier, 2, 3),"
-           " where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
+           "warp_m * warp_n * sum_bytes // 128 + 30 +"
+           " max(slice_registers, 16 + where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
       .require("registers <= min(255, 65536 // threads) or warp_m * warp_n == 256",
                "the tile does not fit in the registers")
 
-      .choose("tile_k", {8, 16, 32, 64, 128})
+      .choose("tile_k", {16, 32, 64, 128})
       .let("depth_bytes", "tile_k * element_bytes")
       .require("depth_bytes >= 64 and depth_bytes <= 256", "tile_k must be 64, 128 or 256 bytes")
-      .prefer("depth_bytes == 128 or (depth_bytes == 64) == (element_bytes < 8)")
+      .prefer("where(multiplier == 2, depth_bytes == 64, depth_bytes == 128 or (depth_bytes == 64) == (element_bytes < 8))")
       .require(
           "where(left_k_major, tile_k, tile_m) <= threads * left_vector and"
           " where(right_k_major, tile_k, tile_n) <= threads * right_vector",
@@ -71,7 +73,6 @@ Space portable_space() {
       .choose("stages", {2, 3, 4})
       .let("shared_bytes", "stages * stage_bytes")
       .require("shared_bytes <= shared_per_block", "the stages do not fit in shared memory")
-      .prefer("stages > 2 or 3 * stage_bytes > shared_per_block")
       .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 65536 // (threads * (registers + 32))), 1, 4)")
 
       .let("cluster_m", "1")
@@ -95,11 +96,11 @@ double predict_portable_us(const Point& p) {
   };
   const double copies = copy_clocks(tile_m, p.real("left_vector")) + copy_clocks(tile_n, p.real("right_vector"));
   const double work = std::max({multiply, shared_reads, copies}) + 0.15 * (shared_reads + copies);
-  const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 1));
+  const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 0.75));
   const double store = 1500 + tile_m * tile_n * 0.12;
   const double clocks = load.steps * step + load.tiles * store + load.partial_bytes / 48 + 700 * load.partial_trips;
   return 2.2 + std::max(clocks / (0.9 * p.real("clock_mhz")), p.real("traffic_bytes") / (800 * p.real("gb_per_s"))) +
-         0.05 * clocks / p.real("clock_mhz");
+         (0.03 + 0.06 / p.real("stages")) * clocks / p.real("clock_mhz");
 }
 
 }  // namespace warptune::kernels
