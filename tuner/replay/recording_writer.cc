@@ -32,6 +32,7 @@ class RecordingWriter {
     if (result.driver() != driver_) line("driver {}", driver_ = result.driver());
     line("problem {}", result.problem());
     if (!result.name().empty()) line("name {}", on_one_line(result.name()));
+    if (!result.has_conditions()) return;
     const v1::Conditions& state = result.conditions();
     line("conditions {} {} {} {}", state.sm_clock_mhz(), state.memory_clock_mhz(), state.power_limit_w(),
          state.temperature_c());

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "kernels/catalog/catalog.h"
+#include "kernels/catalog/family.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::tuner {
@@ -27,6 +29,26 @@ double problem_distance(const v1::Problem& a, const v1::Problem& b) {
   return distance;
 }
 
+/// A recording outlives the parameters of its day: retired ones are left out, and new ones take their defaults.
+v1::Candidate with_todays_parameters(const v1::Candidate& recorded, const v1::Problem& problem,
+                                     const v1::Device& device) {
+  if (kernels::is_library(recorded.family())) return recorded;
+  try {
+    const kernels::Family& family = kernels::family_named(recorded.family());
+    const kernels::Values values = kernels::parse_config(recorded.config());
+    std::string config;
+    for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
+      if (const auto found = values.find(parameter.name); found != values.end()) {
+        config += fmt::format("{}={},", parameter.name, found->second);
+      }
+    }
+    return kernels::complete(problem, device, family.name, config);
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidArgument) throw;
+    return recorded;  // A search passes over what no longer fits.
+  }
+}
+
 class ReplayBench final : public Bench {
  public:
   explicit ReplayBench(std::shared_ptr<const Recording> recording)
@@ -44,9 +66,8 @@ class ReplayBench final : public Bench {
     conditions_ = search->result.conditions();
     Offer offer{.closed = true};
     for (const v1::Trial& trial : search->trials) {
-      if (tracks_.try_emplace(identity_of(trial.candidate()), Track{&trial}).second) {
-        offer.candidates.push_back(trial.candidate());
-      }
+      const v1::Candidate candidate = with_todays_parameters(trial.candidate(), problem, device_);
+      if (tracks_.try_emplace(identity_of(candidate), Track{&trial}).second) offer.candidates.push_back(candidate);
     }
     return offer;
   }

@@ -3,7 +3,9 @@
 #include <array>
 #include <fstream>
 
+#include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
+#include "test/built_in_device.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"
 #include "tuner/replay/archive.h"
@@ -134,6 +136,20 @@ TEST(ReplayBench, PlaysWhatWasRecordedAndNothingElse) {
   EXPECT_THAT([&] { bench->sample(entrant_of(offer.candidates[2])); }, throws_error(Code::kFailedPrecondition));
   EXPECT_THAT([&] { bench->open(parse_problem("gemm m=1 n=8 k=8 dtype=f16")); },
               throws_error(Code::kFailedPrecondition, "does not hold"));
+}
+
+TEST(ReplayBench, PlaysAFamilyWhoseParametersHaveChanged) {
+  Recording recording = parse_recording(kRecording, "test");
+  recording.device = test::built_in("h100");
+  const v1::Problem problem = recording.searches[1].problem;
+  v1::Candidate& recorded = *recording.searches[1].trials[0].mutable_candidate();
+  recorded.set_family("hopper_gemm");
+  recorded.set_config("tile_m=64,retired=1");
+  const v1::Candidate today = kernels::complete(problem, recording.device, "hopper_gemm", "tile_m=64");
+
+  const std::unique_ptr<Bench> bench = make_replay_bench(std::make_shared<const Recording>(recording));
+  EXPECT_EQ(bench->open(problem).candidates.at(0).config(), today.config());
+  EXPECT_EQ(bench->sample(entrant_of(today)), 170);
 }
 
 TEST(ReplayBench, FindsTheNearestProblemByRatio) {
