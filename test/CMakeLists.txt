@@ -12,6 +12,6 @@ function(warptune_test name)
 endfunction()
 
 foreach(folder kernels/support kernels/expr kernels/problem kernels/jit kernels/catalog client client/launch
-    tuner/search tuner/worker tuner/replay server deploy gpu)
+    tuner/measure tuner/search tuner/worker tuner/replay server deploy gpu)
   add_subdirectory(${folder})
 endforeach()

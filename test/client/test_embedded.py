@@ -88,5 +88,5 @@ def test_a_client_outlasts_a_restart_of_its_server(serve):
 
 def test_a_server_that_cannot_start_says_why(database):
     database.write_text("A list of groceries, not a database.\n" * 50)
-    with pytest.raises(warptune.Error, match=r"could not start: .*not a database"):
+    with pytest.raises(warptune.Error, match=r"could not start: .*not a warptune database"):
         warptune.Client().lookup(PROBLEM)

@@ -10,24 +10,21 @@
 #include <thread>
 
 #include "kernels/catalog/catalog.h"
-#include "kernels/catalog/devices.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "server/service.h"
+#include "test/built_in_device.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"
 
 namespace warptune::server {
 
+using test::built_in;
 using test::throws_error;
 using testing::HasSubstr;
 
 inline constexpr const char* kSmall = "gemm m=16 n=256 k=256 dtype=bf16 b=col";
 inline constexpr const char* kLarge = "gemm m=512 n=512 k=512 dtype=bf16 b=col";
-
-inline v1::Device built_in(std::string_view alias) {
-  return *std::ranges::find(kernels::built_in_devices(), kernels::canonical_device_name(alias), &v1::Device::name);
-}
 
 /// Waits for another thread to bring something about.
 inline bool eventually(const std::function<bool()>& condition) {

@@ -1,3 +1,4 @@
+#include "test/library_candidate.h"
 #include "test/server/fixture.h"
 
 namespace warptune::server {
@@ -107,9 +108,7 @@ TEST_F(LookupTest, OtherSourceCompilerOrDriverMakesAResultStale) {
 
 TEST_F(LookupTest, ALibraryIsServedOnlyToThoseWhoWantItAndHaveIt) {
   v1::Result result = result_of(own_trial(3, 7));
-  result.mutable_library()->mutable_candidate()->set_family("cublaslt");
-  result.mutable_library()->mutable_candidate()->set_config("algo=1");
-  result.mutable_library()->mutable_candidate()->set_library_version(130000);
+  *result.mutable_library()->mutable_candidate() = test::library_candidate(1);
   result.mutable_library()->mutable_timing()->set_median_us(6);
   put(result);
   EXPECT_EQ(ask().time_us(), 6);
@@ -117,10 +116,10 @@ TEST_F(LookupTest, ALibraryIsServedOnlyToThoseWhoWantItAndHaveIt) {
   v1::LookupRequest request = question_to_launch();
   EXPECT_EQ(service().lookup(request).time_us(), 7);
   auto& versions = *request.mutable_capabilities()->mutable_library_versions();
-  versions["cublaslt"] = 130001;
+  versions["cublaslt"] = test::kLibraryVersion + 1;
   EXPECT_EQ(service().lookup(request).time_us(), 7);
-  versions["cublaslt"] = 130000;
-  EXPECT_EQ(service().lookup(request).launch().steps().at(0).library().version(), 130000);
+  versions["cublaslt"] = test::kLibraryVersion;
+  EXPECT_EQ(service().lookup(request).launch().steps().at(0).library().version(), test::kLibraryVersion);
   request.set_no_libraries(true);
   EXPECT_EQ(service().lookup(request).time_us(), 7);
 }
@@ -180,7 +179,7 @@ TEST_F(LookupTest, ReplayedResultsAreNotLent) {
 
 TEST_F(LookupTest, WhatFailedACheckIsNeverServedThere) {
   put(result_of(own_trial(0, 7)));
-  put_failed_check(own_trial(0, 0), "h200");
+  put_failed_check(own_trial(0, 0), "h200-sxm");
   EXPECT_EQ(ask().source(), Answer::SOURCE_EXACT);
   EXPECT_NE(ask("h200").config(), ranked[0].config());
   put_failed_check(own_trial(0, 0));

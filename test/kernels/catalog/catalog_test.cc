@@ -1,0 +1,222 @@
+#include "kernels/catalog/catalog.h"
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <sstream>
+
+#include "kernels/catalog/family.h"
+#include "kernels/problem/problem.h"
+#include "kernels/problem/problem_file.h"
+#include "test/built_in_device.h"
+#include "test/library_candidate.h"
+#include "test/throws_error.h"
+
+namespace warptune::kernels {
+namespace {
+
+using test::built_in;
+using test::throws_error;
+
+class Catalog : public testing::Test {
+ protected:
+  Plan plan_of(const v1::Candidate& candidate) { return make_plan(problem, device, candidate); }
+
+  std::string cubins_of(const v1::Candidate& candidate) {
+    const Plan plan = plan_of(candidate);
+    std::string keys;
+    for (const v1::Step& step : plan.launch.steps()) keys += step.kernel().cubin();
+    return keys;
+  }
+
+  auto completing(const char* family, const char* config) {
+    return [=, this] { complete(problem, device, family, config); };
+  }
+
+  v1::Problem problem = parse_problem("gemm m=512 n=6144 k=4096 dtype=bf16 b=col");
+  v1::Device device = built_in("h100");
+};
+
+TEST_F(Catalog, ListsEachCandidateOnceAndTheBestPredictedFirst) {
+  const std::vector<v1::Candidate> all = candidates(problem, device);
+  std::set<std::pair<std::string, std::string>> different;
+  for (const v1::Candidate& candidate : all) different.emplace(candidate.family(), candidate.config());
+  EXPECT_EQ(different.size(), all.size());
+  EXPECT_TRUE(std::ranges::is_sorted(all, {}, &v1::Candidate::predicted_us));
+  EXPECT_EQ(all.front().family(), "hopper_gemm");
+  // An H100 does at most 1100 TFLOP/s, and a fair kernel a third of that.
+  EXPECT_GT(all.front().predicted_us(), flops_of(problem) / 1100e6);
+  EXPECT_LT(all.front().predicted_us(), 3 * flops_of(problem) / 1100e6);
+}
+
+TEST_F(Catalog, OffersHopperKernelsOnHopperOnly) {
+  device = built_in("a100");
+  EXPECT_THAT(candidates(problem, device), testing::Each(testing::Property(&v1::Candidate::family, "portable_gemm")));
+  EXPECT_THAT(completing("hopper_gemm", ""), throws_error(Code::kInvalidArgument, "it needs a Hopper GPU"));
+  EXPECT_EQ(complete(problem, device, "", "").family(), "portable_gemm");
+}
+
+TEST_F(Catalog, SaysWhyEachFamilyRefusesAnOldGpu) {
+  device.set_architecture(75);
+  for (const char* reason : {"Hopper", "sm_80"}) {
+    EXPECT_THAT([&] { candidates(problem, device); }, throws_error(Code::kFailedPrecondition, reason));
+  }
+}
+
+TEST_F(Catalog, CompletesAConfigurationWithTheBestPredictedRest) {
+  const std::vector<v1::Candidate> all = candidates(problem, device);
+  const v1::Candidate best = *std::ranges::find_if(all, [](const v1::Candidate& each) {
+    return each.family() == "hopper_gemm" && parse_config(each.config()).at("tile_m") == 64;
+  });
+  EXPECT_EQ(complete(problem, device, "", "tile_m=64").config(), best.config());
+  EXPECT_EQ(complete(problem, device, "", "tile_m=64,family=portable_gemm,stages=3").family(), "portable_gemm");
+  for (const v1::Candidate& whole : {all.front(), all.back()}) {
+    EXPECT_EQ(complete(problem, device, whole.family(), whole.config()).DebugString(), whole.DebugString());
+  }
+}
+
+TEST_F(Catalog, CompletesWhatIsLegalButNotWorthASearch) {
+  problem = parse_problem("gemm m=8 n=8 k=64 dtype=bf16 b=col");
+  EXPECT_EQ(parse_config(complete(problem, device, "hopper_gemm", "tile_n=256").config()).at("tile_n"), 256);
+}
+
+TEST_F(Catalog, NamesWhatIsWrongWithAConfiguration) {
+  EXPECT_THAT(completing("", "colour=1"), throws_error(Code::kInvalidArgument, "unknown parameter 'colour'"));
+  EXPECT_THAT(completing("", "tile_m=100"), throws_error(Code::kInvalidArgument, "tile_m=100 is not offered"));
+  EXPECT_THAT(completing("", "family=abacus"), throws_error(Code::kInvalidArgument, "'abacus'; use hopper_gemm"));
+  EXPECT_THAT(completing("hopper_gemm", "tile_m=256,tile_n=256"), throws_error(Code::kInvalidArgument, "registers"));
+  EXPECT_THAT(completing("hopper_gemm", "tile_m=128,tile_n=256,stages=8"),
+              throws_error(Code::kInvalidArgument, "shared memory"));
+}
+
+TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
+  const std::vector<v1::Candidate> chosen = diverse_candidates(problem, device, 5, 2);
+  EXPECT_EQ(chosen.front().predicted_us(), candidates(problem, device).front().predicted_us());
+  std::map<std::string, int> variants;
+  for (const v1::Candidate& candidate : chosen) ++variants[cubins_of(candidate)];
+  EXPECT_EQ(variants.size(), 5);
+  EXPECT_THAT(variants, testing::Each(testing::Pair(testing::_, testing::Le(2))));
+  EXPECT_GT(chosen.size(), 5);
+}
+
+TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
+  problem = parse_problem("gemm m=4096 n=4096 k=4096 dtype=bf16 b=col");
+  for (const Family& family : families()) {
+    const v1::Candidate start = complete(problem, device, family.name, "");
+    const std::vector<v1::Candidate> near = neighbours(problem, device, start);
+    EXPECT_FALSE(near.empty()) << family.name;
+    for (const v1::Candidate& neighbour : near) {
+      EXPECT_NE(neighbour.config(), start.config());
+      EXPECT_EQ(cubins_of(neighbour), cubins_of(start)) << neighbour.config();
+    }
+  }
+}
+
+TEST_F(Catalog, OneCubinServesManyShapes) {
+  const v1::Candidate candidate = candidates(problem, device).front();
+  const std::string cubins = cubins_of(candidate), digest = digest_of(plan_of(candidate).launch);
+  EXPECT_EQ(digest_of(plan_of(candidate).launch), digest);
+
+  problem = parse_problem("gemm m=510 n=6144 k=8192 dtype=bf16 b=col");
+  EXPECT_EQ(cubins_of(candidate), cubins);
+  EXPECT_NE(digest_of(plan_of(candidate).launch), digest);
+}
+
+TEST_F(Catalog, APlanHasTheProblemsSignature) {
+  problem = parse_problem("gemm m=96 n=304 k=128 dtype=f16 epilogue='alpha * acc + beta * c' inplace=c");
+  const v1::Launch launch = plan_of(candidates(problem, device).front()).launch;
+  std::vector<std::string> names;
+  for (const v1::Tensor& tensor : launch.tensors()) names.push_back(tensor.name());
+  EXPECT_THAT(names, testing::ElementsAre("a", "b", "d", "c"));
+  EXPECT_THAT(launch.scalars(), testing::ElementsAre("alpha", "beta"));
+  EXPECT_EQ(launch.output(), "d");
+  EXPECT_EQ(launch.inplace(), "c");
+}
+
+TEST_F(Catalog, AnEmptyOutputHasNoStepsButAnEmptySumHas) {
+  for (const auto& [sizes, steps] : {std::pair("m=0 n=64 k=64", 0), std::pair("m=64 n=0 k=64", 0),
+                                     std::pair("batch=0 m=64 n=64 k=64", 0), std::pair("m=64 n=64 k=0", 1)}) {
+    problem = parse_problem(std::string("gemm dtype=bf16 ") + sizes);
+    const Plan plan = plan_of(candidates(problem, device).front());
+    EXPECT_EQ(plan.launch.steps_size(), steps) << sizes;
+    EXPECT_EQ(plan.sources.size(), steps) << sizes;
+  }
+}
+
+TEST_F(Catalog, KeepsWithinTheProblemsWorkspace) {
+  const auto most_scratch = [&](const std::string& line) {
+    problem = parse_problem(line);
+    int64_t most = 0;
+    for (const v1::Candidate& candidate : diverse_candidates(problem, device, 30, 2)) {
+      most = std::max(most, plan_of(candidate).launch.scratch_bytes());
+    }
+    return most;
+  };
+  // The first would be split along k, and the second would have an operand repacked.
+  for (const std::string line : {"gemm m=16 n=256 k=65536 dtype=bf16 b=col", "gemm m=4096 n=4096 k=1001 dtype=f16"}) {
+    EXPECT_GT(most_scratch(line), 100'000) << line;
+    EXPECT_LE(most_scratch(line + " workspace=100000"), 100'000) << line;
+    EXPECT_EQ(most_scratch(line + " workspace=0"), 0) << line;
+  }
+}
+
+TEST_F(Catalog, ALibrarysPlanCarriesItsAlgorithmAndVersion) {
+  const v1::Candidate candidate = test::library_candidate(18, 4096);
+  const Plan plan = plan_of(candidate);
+  ASSERT_EQ(plan.launch.steps_size(), 1);
+  EXPECT_EQ(plan.launch.steps(0).library().version(), test::kLibraryVersion);
+  EXPECT_EQ(plan.launch.steps(0).library().cublaslt().algorithm().at(8), 18);
+  EXPECT_EQ(plan.launch.scratch_bytes(), 4096);
+  EXPECT_TRUE(plan.sources.empty());
+  EXPECT_EQ(revision_of(candidate), std::to_string(test::kLibraryVersion));
+
+  EXPECT_THAT([&] { plan_of(test::library_candidate(18, problem.workspace_bytes() + 1)); },
+              throws_error(Code::kInvalidArgument, "workspace"));
+  problem = parse_problem(problem.text() + " epilogue='gelu(acc)'");
+  EXPECT_THAT([&] { plan_of(candidate); }, throws_error(Code::kInvalidArgument, "epilogue"));
+}
+
+TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
+  std::set<std::string> revisions;
+  for (const Family& family : families()) revisions.insert(revision_of(complete(problem, device, family.name, "")));
+  EXPECT_EQ(revisions.size(), families().size());
+  EXPECT_FALSE(revisions.contains(""));
+  EXPECT_EQ(revision_of(v1::Candidate()), "");
+}
+
+void expect_fits(const Plan& plan, const v1::Problem& problem, const v1::Device& device) {
+  EXPECT_LE(plan.launch.scratch_bytes(), problem.workspace_bytes());
+  ASSERT_EQ(plan.launch.steps_size(), plan.sources.size());
+  ASSERT_FALSE(plan.sources.empty());
+  for (int i = 0; i < plan.launch.steps_size(); ++i) {
+    const v1::KernelStep& step = plan.launch.steps(i).kernel();
+    EXPECT_EQ(step.cubin(), jit::key_of(plan.sources[i]));
+    EXPECT_LE(step.shared_bytes(), device.shared_bytes_per_block());
+    EXPECT_LE(step.block().x() * step.block().y() * step.block().z(), 1024);
+    EXPECT_GT(step.grid().x(), 0);
+    EXPECT_EQ(step.grid().x() % std::max(1U, step.cluster()), 0);
+  }
+}
+
+TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
+  int lines = 0;
+  for (const auto& suite : std::filesystem::directory_iterator("bench/suites")) {
+    std::ostringstream text;
+    text << std::ifstream(suite.path()).rdbuf();
+    for (const v1::Problem& problem : parse_problem_file(text.str(), suite.path().string())) {
+      ++lines;
+      for (const v1::Device& device : {built_in("h100"), built_in("a100")}) {
+        SCOPED_TRACE(problem.text() + " on " + device.name());
+        const std::vector<v1::Candidate> chosen = diverse_candidates(problem, device, 8, 1);
+        EXPECT_FALSE(chosen.empty());
+        for (const v1::Candidate& each : chosen) expect_fits(make_plan(problem, device, each), problem, device);
+      }
+    }
+  }
+  EXPECT_GT(lines, 0);
+}
+
+}  // namespace
+}  // namespace warptune::kernels

@@ -1,0 +1,135 @@
+// A sample of every family must compile with no error, no spill and no serialized wgmma.
+#include <gmock/gmock.h>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/catalog/family.h"
+#include "kernels/problem/problem.h"
+#include "test/built_in_device.h"
+#include "test/compile_defects.h"
+
+namespace warptune::kernels {
+namespace {
+
+class Compiling : public testing::Test {
+ protected:
+  /// The family's best-predicted kernel. Returns the number of its steps.
+  size_t add_best(std::string_view family, const std::string& keys) {
+    const v1::Problem problem = parse_problem("gemm " + keys);
+    return add(problem, complete(problem, device, family, ""));
+  }
+
+  /// For each compiled-in value, the best-predicted kernel that has it: so ping-pong and cooperative, swapped and
+  /// plain, split and whole. Of a parameter with many values, only the least and the greatest.
+  void add_each_variant(std::string_view name, const std::string& keys) {
+    constexpr size_t kFewValues = 3;
+    const v1::Problem problem = parse_problem("gemm " + keys);
+    const Family& family = family_named(name);
+    std::map<std::string_view, std::map<int64_t, v1::Candidate>> best;
+    family.space.walk(family.facts(problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
+      const double us = family.predict_us(point);
+      for (const std::string_view parameter : family.space.compiled()) {
+        v1::Candidate& held = best[parameter][point[parameter]];
+        if (!held.has_predicted_us() || us < held.predicted_us()) held = candidate_at(family, point);
+      }
+    });
+    ASSERT_FALSE(best.empty()) << keys;
+    for (auto& [parameter, by_value] : best) {
+      if (by_value.size() > kFewValues) by_value.erase(std::next(by_value.begin()), std::prev(by_value.end()));
+      for (const auto& [value, candidate] : by_value) add(problem, candidate);
+    }
+  }
+
+  void expect_no_defect() { EXPECT_THAT(test::defects_of(sources), testing::IsEmpty()); }
+
+  v1::Device device = test::built_in("h100");
+  test::LabelledSources sources;
+
+ private:
+  size_t add(const v1::Problem& problem, const v1::Candidate& candidate) {
+    const Plan plan = make_plan(problem, device, candidate);
+    for (const jit::Source& source : plan.sources) {
+      sources.emplace(problem.text() + " with " + candidate.family() + " " + candidate.config(), source);
+    }
+    return plan.sources.size();
+  }
+};
+
+const std::string kSquare = "m=4096 n=4096 k=4096 ";
+
+TEST_F(Compiling, HopperVariants) {
+  add_each_variant("hopper_gemm", kSquare + "dtype=bf16 b=col");
+  add_each_variant("hopper_gemm", "m=16 n=4096 k=14336 dtype=bf16 b=col");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, HopperTypes) {
+  for (const char* types : {"dtype=f16", "dtype=bf16 d.dtype=f32", "dtype=e4m3 d.dtype=bf16", "dtype=i8 d.dtype=i32",
+                            "dtype=e4m3 a.dtype=e5m2 d.dtype=e4m3", "dtype=f32 math=tf32"}) {
+    add_best("hopper_gemm", kSquare + "b=col " + types);
+  }
+  expect_no_defect();
+}
+
+TEST_F(Compiling, HopperLayouts) {
+  for (const char* layout : {"", "a=col", "a=col b=col", "b=col d=col", "b=col d.offset=1"}) {
+    add_best("hopper_gemm", kSquare + "dtype=bf16 " + layout);
+  }
+  expect_no_defect();
+}
+
+TEST_F(Compiling, HopperWithOperandsThatMustBeRepacked) {
+  EXPECT_GT(add_best("hopper_gemm", "m=4097 n=4097 k=4097 dtype=bf16 b=col"), 1);
+  EXPECT_GT(add_best("hopper_gemm", kSquare + "dtype=e4m3 d.dtype=bf16"), 1);
+  expect_no_defect();
+}
+
+TEST_F(Compiling, EpiloguesInEveryFamily) {
+  for (const Family& family : families()) {
+    for (const char* keys : {"dtype=bf16 epilogue='gelu_tanh(acc + bias[j])'",
+                             "dtype=f16 epilogue='where(j <= i, alpha * acc + beta * c, -inf)' inplace=c",
+                             "dtype=e4m3 d.dtype=bf16 epilogue='acc * row[i] * col[j]'"}) {
+      add_best(family.name, kSquare + "b=col " + keys);
+    }
+  }
+  expect_no_defect();
+}
+
+TEST_F(Compiling, PortableVariantsTypesAndLayouts) {
+  device = test::built_in("a100");
+  add_each_variant("portable_gemm", "m=512 n=1024 k=4096 dtype=bf16 b=col");
+  for (const char* keys : {"dtype=f16 a=col", "dtype=f32", "dtype=f32 math=tf32", "dtype=f64",
+                           "dtype=i8 d.dtype=i32 b=col", "dtype=e5m2 d.dtype=f16", "dtype=f16 a.offset=1 d=col"}) {
+    add_best("portable_gemm", kSquare + keys);
+  }
+  expect_no_defect();
+}
+
+class CompilingFor : public Compiling, public testing::WithParamInterface<int> {};
+
+TEST_P(CompilingFor, Portable) {
+  constexpr int kFirstBlackwell = 100;
+  if (GetParam() >= kFirstBlackwell && jit::compiler_version() < "nvrtc 12.8") GTEST_SKIP() << "it needs NVRTC 12.8";
+  device.set_architecture(GetParam());
+  if (GetParam() % 10 != 0 || GetParam() == 120) {
+    device.set_shared_bytes_per_sm(100 << 10);
+    device.set_shared_bytes_per_block(99 << 10);
+  }
+  add_best("portable_gemm", kSquare + "dtype=bf16 b=col");
+  add_best("portable_gemm", "m=16 n=256 k=65536 dtype=e4m3 d.dtype=f16 b=col epilogue='relu(acc + bias[j])'");
+  add_best("portable_gemm", "m=517 n=259 k=1003 dtype=f32");
+  expect_no_defect();
+}
+
+INSTANTIATE_TEST_SUITE_P(Architectures, CompilingFor, testing::Values(80, 86, 89, 90, 100, 120),
+                         testing::PrintToStringParamName());
+
+TEST_F(Compiling, AKernelThatIsStarvedOfRegistersIsCaught) {
+  add_best("portable_gemm", kSquare + "dtype=bf16 b=col");
+  std::string& text = sources.begin()->second.text;
+  const size_t bounds = text.rfind("__launch_bounds__(");
+  text.replace(bounds, text.find(')', bounds) - bounds, "__launch_bounds__(1024, 2");
+  EXPECT_THAT(test::defects_of(sources), testing::ElementsAre(testing::HasSubstr("spills")));
+}
+
+}  // namespace
+}  // namespace warptune::kernels
