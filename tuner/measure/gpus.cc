@@ -19,7 +19,7 @@ class Nvml {
   static const std::optional<Nvml>& instance() {
     static const auto kInstance = []() -> std::optional<Nvml> {
       try {
-        const Nvml nvml;
+        Nvml nvml;
         if (nvml.call("nvmlInit_v2") == 0) return nvml;
         return std::nullopt;
       } catch (const Error&) {
