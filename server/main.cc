@@ -45,7 +45,7 @@ int run(int argc, char** argv) {
   std::string log_level = "info";
 
   CLI::App app("The warptune server: it tunes GPU kernels, stores the winners and serves them over gRPC.", "warptuned");
-  app.add_option("--listen", options.listen, "Where to listen; port 0 picks a free one")
+  app.add_option("--listen,--server", options.listen, "Where to listen; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str()
       ->check(host_and_port_mistake);

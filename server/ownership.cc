@@ -23,7 +23,7 @@ namespace {
        std::generic_category().message(error));
 }
 
-const std::filesystem::path& with_its_folder(const std::filesystem::path& file) {
+std::filesystem::path with_its_folder(const std::filesystem::path& file) {
   std::error_code error;
   if (std::filesystem::is_directory(file, error)) fail_on_lock("use", file, EISDIR);
   std::filesystem::create_directories(file.parent_path(), error);

@@ -72,6 +72,7 @@ v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
 v1::LookupResponse Service::lookup(const v1::LookupRequest& request) {
   const v1::Problem problem = normalize(request.problem());
   const Target target = devices_.resolve(request.device(), request.replay());
+  check_fits_memory(problem, target.device);
   v1::LookupResponse response =
       lookup_.answer({.problem = problem,
                       .device = target.device,
@@ -84,6 +85,7 @@ v1::LookupResponse Service::lookup(const v1::LookupRequest& request) {
 v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequest& request) {
   const v1::Problem problem = normalize(request.problem());
   const Target target = devices_.resolve(request.device(), request.replay());
+  check_fits_memory(problem, target.device);
   const std::vector<v1::Candidate> all = kernels::candidates(problem, target.device);
   const int64_t total = std::ssize(all);
   const int64_t first = std::clamp<int64_t>(cursor_of(request), 0, total);

@@ -27,8 +27,9 @@ check 'ruff format' .deps/venv/bin/ruff format --diff --quiet
 check ruff .deps/venv/bin/ruff check --quiet
 check mypy .deps/venv/bin/mypy
 # A unity build's translation units hold all the sources, and parse the heavy headers once a target.
+# Deprecations are left to the build: clang sees false ones inside GCC 12's own headers.
 check clang-tidy run-clang-tidy-19 -p "$build" -quiet -j "$(nproc)" -config-file .clang-tidy \
-  -extra-arg=-Wno-unknown-warning-option '^(?!.*\.pb\.cc$)'
+  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-deprecated-declarations '^(?!.*\.pb\.cc$)'
 
 if ((${#failed[@]})); then
   echo "lint: failed: ${failed[*]}" >&2

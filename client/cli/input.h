@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/cli/options.h"
+#include "warptune/error.h"
 #include "warptune/v1/problem.pb.h"
 
 namespace warptune::cli {
@@ -21,5 +22,15 @@ std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::stri
 
 /// "500ms", "30s", "2m", "1h", or a number of seconds. It is above 0.
 double parse_seconds(std::string_view text);
+
+/// Makes a call about a problem. One that is too large for the GPU is bad input, unlike memory that runs out in a job.
+template <class Call>
+auto with_size_as_input(const Call& call) {
+  try {
+    return call();
+  } catch (const Error& error) {
+    throw Error(error.code() == Code::kResourceExhausted ? Code::kInvalidArgument : error.code(), error.what());
+  }
+}
 
 }  // namespace warptune::cli

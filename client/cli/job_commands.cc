@@ -45,15 +45,6 @@ v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job
   return watch.latest();
 }
 
-/// A problem that is too large for the GPU is bad input, unlike memory that runs out during a job.
-v1::Job submit_or_refuse(Connection& connection, const v1::SubmitJobRequest& request) {
-  try {
-    return connection.submit_job(request);
-  } catch (const Error& error) {
-    throw Error(error.code() == Code::kResourceExhausted ? Code::kInvalidArgument : error.code(), error.what());
-  }
-}
-
 ExitStatus submit(const Options& options, v1::JobKind kind, std::vector<v1::Problem> problems) {
   v1::SubmitJobRequest request;
   for (v1::Problem& problem : problems) *request.add_problems() = std::move(problem);
@@ -66,7 +57,7 @@ ExitStatus submit(const Options& options, v1::JobKind kind, std::vector<v1::Prob
 
   const auto connection = std::make_shared<Connection>(options.server, options.db);
   cancel_on_interrupt();
-  const v1::Job job = submit_or_refuse(*connection, request);
+  const v1::Job job = with_size_as_input([&] { return connection->submit_job(request); });
   if (!options.detach || interrupted != 0) return report_outcome(follow_to_end(connection, job), options.json);
 
   print_line(options.json ? client::to_json(job) : std::to_string(job.id()));

@@ -97,7 +97,7 @@ ExitStatus run_best(const Options& options) {
   std::vector<v1::LookupResponse> answers;
   for (const v1::Problem& problem : problems) {
     *request.mutable_problem() = problem;
-    answers.push_back(connection.lookup(request));
+    answers.push_back(with_size_as_input([&] { return connection.lookup(request); }));
     if (options.json) print_line(client::to_json(answers.back(), {{"name", problem.name()}}));
   }
   if (options.json) return kDone;
@@ -117,7 +117,7 @@ ExitStatus run_space(const Options& options) {
   request.set_page_size(limit);
 
   client::Connection connection(options.server, options.db);
-  v1::ListCandidatesResponse space = connection.list(request);
+  v1::ListCandidatesResponse space = with_size_as_input([&] { return connection.list(request); });
   if (limit == 0 || space.candidates_size() < std::min<int64_t>(limit, space.total())) {
     space = connection.list_all(request);
   }
@@ -134,8 +134,9 @@ ExitStatus run_space(const Options& options) {
   if (options.json) return kDone;
   fmt::print("{} for {}\nOn {}\n\n{}", counted(space.total(), "candidate"), space.problem(),
              device_label(space.device(), space.device_assumed()), table.text());
-  if (limit > 0 && limit < space.total())
+  if (limit > 0 && limit < space.total()) {
     print_remark(fmt::format("These are the first {}; --limit 0 lists all.", limit));
+  }
   return kDone;
 }
 

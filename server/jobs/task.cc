@@ -31,15 +31,6 @@ void for_each_problem(const v1::SubmitJobRequest& request, Step step) {
   }
 }
 
-void check_fits_memory(const v1::Problem& problem, const v1::Device& device) {
-  constexpr double kGibibyte = 1 << 30;
-  const int64_t bytes = footprint_bytes_of(problem);
-  if (bytes <= device.memory_bytes()) return;
-  fail(Code::kResourceExhausted, "the tensors of '{}' take {:.1f} GiB and {} has {:.1f} GiB; make the problem smaller",
-       problem.text(), static_cast<double>(bytes) / kGibibyte, device.name(),
-       static_cast<double>(device.memory_bytes()) / kGibibyte);
-}
-
 v1::Candidate kernel_to_bench(const v1::Problem& problem, const v1::Device& device, const std::string& config,
                               Lookup& lookup) {
   if (!config.empty()) return kernels::complete(problem, device, "", config);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/catalog/devices.h"
+#include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "tuner/replay/replay_bench.h"
 
@@ -23,6 +24,15 @@ Target replay_target(std::shared_ptr<const tuner::Recording> recording) {
 }  // namespace
 
 bool is_replayed(std::string_view device) { return device.starts_with(tuner::kReplayPrefix); }
+
+void check_fits_memory(const v1::Problem& problem, const v1::Device& device) {
+  constexpr double kGibibyte = 1 << 30;
+  const int64_t bytes = footprint_bytes_of(problem);
+  if (bytes <= device.memory_bytes()) return;
+  fail(Code::kResourceExhausted, "the tensors of '{}' take {:.1f} GiB and {} has {:.1f} GiB; make the problem smaller",
+       problem.text(), static_cast<double>(bytes) / kGibibyte, device.name(),
+       static_cast<double>(device.memory_bytes()) / kGibibyte);
+}
 
 std::string comma_separated(const std::vector<std::string>& names) {
   std::string text;

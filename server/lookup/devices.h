@@ -23,6 +23,9 @@ struct Target {
 
 bool is_replayed(std::string_view device);
 
+/// Throws kResourceExhausted if the problem is larger than the device's memory.
+void check_fits_memory(const v1::Problem& problem, const v1::Device& device);
+
 /// "a, b, c"
 std::string comma_separated(const std::vector<std::string>& names);
 

@@ -40,6 +40,8 @@ def test_a_file_may_come_from_any_editor_or_from_stdin(tmp_path):
         (["best", PROBLEM, "--device", "abacus"], "abacus"),
         (["tune", PROBLEM, "--replay", "mixtape"], "mixtape"),
         (["tune", "gemm m=1000000 n=1000000 k=64 dtype=bf16 b=col", "--device", "h100"], "h100"),
+        (["best", "gemm m=1000000 n=1000000 k=64 dtype=bf16 b=col", "--device", "h100"], "h100"),
+        (["space", "gemm m=1000000 n=1000000 k=64 dtype=bf16 b=col", "--device", "h100"], "h100"),
         (["tune", PROBLEM, "--strategy", "luck"], "luck"),
         (["tune", PROBLEM, "--budget", "soon"], "soon"),
         (["tune", PROBLEM, "--budget", "0s"], "0s"),
@@ -122,3 +124,8 @@ def test_tune_without_a_gpu_compiles_and_fails():
     assert error["status"]["code"] == 9
     assert all(trial["resources"]["registers"] > 0 and trial["timing"] is None for trial in error["compiled"])
     assert ask("results") == []
+
+
+def test_serve_takes_the_address_as_its_clients_do(dead_address):
+    line = refusal("serve", "--server", dead_address, status=1)
+    assert f"cannot listen on {dead_address}" in line

@@ -57,10 +57,19 @@ TEST(CublasLtApi, Structures) {
   EXPECT_EQ(offsetof(HeuristicResult, status), offsetof(cublasLtMatmulHeuristicResult_t, state));
 }
 
-/// All that the calling convention sees of a function: each parameter's size, and whether it is a pointer.
+/// All that the calling convention sees of a type.
+template <class T>
+std::string passed_as() {
+  if constexpr (std::is_pointer_v<T>) {
+    return "pointer";
+  } else {
+    return std::to_string(sizeof(T)) + " bytes";
+  }
+}
+
 template <class Result, class... Parameters>
-std::vector<std::pair<size_t, bool>> shape_of(std::type_identity<Result(Parameters...)>) {
-  return {{sizeof(Result), std::is_pointer_v<Result>}, {sizeof(Parameters), std::is_pointer_v<Parameters>}...};
+std::vector<std::string> shape_of(std::type_identity<Result(Parameters...)>) {
+  return {passed_as<Result>(), passed_as<Parameters>()...};
 }
 
 #define EXPECT_DECLARES(Ours, theirs) \
