@@ -9,6 +9,8 @@ function(warptune_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE warptune_options GTest::gmock GTest::gtest_main ${ARG_USES})
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # A program that skipped every test is listed as skipped. Any failure would be named after the last of them.
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n(.  SKIPPED [^\n]*\n)+$")
 endfunction()
 
 foreach(folder kernels/support kernels/expr kernels/problem kernels/jit kernels/catalog client client/launch
