@@ -28,7 +28,7 @@ add_subdirectory(examples)
 warptune_programs_under(${PROJECT_SOURCE_DIR} programs)
 add_custom_target(programs DEPENDS ${programs})
 
-warptune_glue(warptune_proto warptune_service warptune_wire)
+warptune_glue(warptune_proto warptune_service)
 
 if(WARPTUNE_TESTS)
   enable_testing()

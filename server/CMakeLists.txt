@@ -1,3 +1,5 @@
+warptune_messages(health rpc/health.proto)
+
 warptune_library(server
   SOURCES host.cc ownership.cc serve.cc service.cc shipping.cc
           jobs/board.cc jobs/compile_ahead.cc jobs/job_run.cc jobs/queue.cc jobs/task.cc
@@ -5,7 +7,7 @@ warptune_library(server
           rpc/activity.cc rpc/rpc_server.cc
           store/database.cc store/sqlite.cc store/store.cc
   USES warptune_replay warptune_search warptune_worker warptune_catalog warptune_jit warptune_problem warptune_support
-       warptune_service ${GRPC_REFLECTION} SQLite::SQLite3 spdlog::spdlog)
+       warptune_service warptune_health ${GRPC_REFLECTION} SQLite::SQLite3 spdlog::spdlog)
 
 add_executable(warptuned main.cc)
 target_link_libraries(warptuned PRIVATE warptune_server CLI11::CLI11)

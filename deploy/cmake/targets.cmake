@@ -17,6 +17,22 @@ function(warptune_library name)
   target_link_libraries(warptune_${name} PUBLIC warptune_options ${ARG_USES})
 endfunction()
 
+# warptune_messages(NAME FILE): the static library warptune_NAME, of the messages in a private .proto file.
+function(warptune_messages name file)
+  cmake_path(ABSOLUTE_PATH file)
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET file STEM stem)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_custom_command(OUTPUT ${output}/${stem}.pb.cc ${output}/${stem}.pb.h DEPENDS ${file} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${output}
+    COMMAND protobuf::protoc -I ${folder} -I ${PROJECT_SOURCE_DIR}/proto --cpp_out=${output} ${file})
+  add_library(warptune_${name} STATIC ${output}/${stem}.pb.cc)
+  target_include_directories(warptune_${name} SYSTEM PUBLIC ${output})
+  target_link_libraries(warptune_${name} PUBLIC warptune_proto)
+  set_target_properties(warptune_${name} PROPERTIES UNITY_BUILD OFF)
+  warptune_glue(warptune_${name})
+endfunction()
+
 # warptune_embed(TARGET FUNCTION FILES...): compiles files into TARGET. It defines
 # `std::span<const EmbeddedFile> warptune::FUNCTION()`, which names each file by its path from the project's root.
 function(warptune_embed target function)

@@ -8,6 +8,7 @@
 #include <grpcpp/server_builder.h>
 #include <spdlog/spdlog.h>
 
+#include "health.pb.h"
 #include "kernels/support/fail.h"
 #include "server/service.h"
 #include "warptune/v1/tuner.grpc.pb.h"
@@ -128,6 +129,7 @@ RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem
     : running_(std::make_unique<Running>()), address_("unix:" + socket.string()) {
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
   grpc::EnableDefaultHealthCheckService(true);
+  grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection to find.
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   grpc::ServerBuilder builder;

@@ -1,3 +1,4 @@
+#include <google/protobuf/empty.pb.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/client_unary_call.h>
 
@@ -151,6 +152,26 @@ TEST_F(RpcTest, IsHealthy) {
       grpc::internal::BlockingUnaryCall(channel_to(address).get(), check, &context, service_name, &health).ok());
   constexpr int kServing = 1;
   EXPECT_EQ(health.code(), kServing);
+}
+
+TEST_F(RpcTest, ReflectionDescribesEachService) {
+  using Raw = google::protobuf::Empty;
+  constexpr int kFileContainingSymbol = 4;
+  const ServerThread server(options, host());
+  ASSERT_TRUE(answers());
+  const auto channel = channel_to(address);
+  const grpc::internal::RpcMethod ask("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+                                      grpc::internal::RpcMethod::BIDI_STREAMING);
+  for (const auto& [service, message] :
+       {std::pair("warptune.v1.Tuner", "LookupRequest"), std::pair("grpc.health.v1.Health", "HealthCheckRequest")}) {
+    grpc::ClientContext context;
+    const std::unique_ptr<grpc::ClientReaderWriter<Raw, Raw>> stream(
+        grpc::internal::ClientReaderWriterFactory<Raw, Raw>::Create(channel.get(), ask, &context));
+    Raw request, reply;
+    Raw::GetReflection()->MutableUnknownFields(&request)->AddLengthDelimited(kFileContainingSymbol, service);
+    ASSERT_TRUE(stream->Write(request) && stream->Read(&reply));
+    EXPECT_THAT(reply.SerializeAsString(), HasSubstr(message));
+  }
 }
 
 TEST_F(RpcTest, ADatabaseHasOneOwner) {
