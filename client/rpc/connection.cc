@@ -87,7 +87,8 @@ class Connection::Impl {
 
   /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
   /// other may have been restarted since the last call.
-  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless, const std::stop_token& stop = {}) {
+  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless,
+            const std::stop_token& stop = {}) {
     for (int attempt = 1;; ++attempt) {
       const auto [stub, is_new] = acquire();
       grpc::ClientContext context;
@@ -189,12 +190,14 @@ void Connection::watch_job(int64_t id, const std::function<void(const v1::Job&)>
                            const std::stop_token& stop) {
   v1::WatchJobRequest request;
   request.set_id(id);
-  impl_->call([&](Stub& stub, grpc::ClientContext& context) {
-    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
-    const auto reader = stub.WatchJob(&context, request);
-    for (v1::Job job; reader->Read(&job);) on_change(job);
-    return reader->Finish();
-  }, Repeat::kHarmless, stop);
+  impl_->call(
+      [&](Stub& stub, grpc::ClientContext& context) {
+        const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+        const auto reader = stub.WatchJob(&context, request);
+        for (v1::Job job; reader->Read(&job);) on_change(job);
+        return reader->Finish();
+      },
+      Repeat::kHarmless, stop);
 }
 
 v1::LookupResponse Connection::lookup(const v1::LookupRequest& request) { return impl_->unary(&Stub::Lookup, request); }

@@ -138,7 +138,7 @@ class Space::Walk {
       } else if (!next.program) {
         for (const int64_t value : space_.parameters_[next.parameter].values) {
           values_[next.slot] = value;
-          from(position + 1);
+          if (!stopped_) from(position + 1);
         }
         return;
       } else if (next.kind == Kind::kKnob || next.kind == Kind::kLet) {
@@ -151,6 +151,8 @@ class Space::Walk {
     visit_(Point(space_, values_));
   }
 
+  void stop() { stopped_ = true; }
+
   [[nodiscard]] std::string_view reason() const { return furthest_ ? space_.declarations_[*furthest_].reason : ""; }
 
  private:
@@ -160,6 +162,7 @@ class Space::Walk {
   std::vector<int64_t> values_;
   std::vector<std::optional<int64_t>> pins_;
   std::optional<size_t> furthest_;
+  bool stopped_ = false;
 };
 
 std::string Space::walk(const Values& facts, const Values& pinned, Reach reach,
@@ -168,6 +171,19 @@ std::string Space::walk(const Values& facts, const Values& pinned, Reach reach,
   for (const auto& [name, value] : pinned) walk.pin(name, value);
   walk.from(0);
   return std::string(walk.reason());
+}
+
+bool Space::allows(const Values& facts, const Values& pinned) const {
+  bool found = false;
+  std::function<void(const Point&)> visit;
+  Walk walk(*this, facts, Reach::kLegal, visit);
+  visit = [&](const Point&) {
+    found = true;
+    walk.stop();
+  };
+  for (const auto& [name, value] : pinned) walk.pin(name, value);
+  walk.from(0);
+  return found;
 }
 
 }  // namespace warptune::kernels

@@ -72,6 +72,9 @@ class Space {
   std::string walk(const Values& facts, const Values& pinned, Reach reach,
                    const std::function<void(const Point&)>& visit) const;
 
+  /// Whether any legal point has the `pinned` values.
+  [[nodiscard]] bool allows(const Values& facts, const Values& pinned) const;
+
   [[nodiscard]] std::span<const Parameter> parameters() const { return parameters_; }
   [[nodiscard]] std::span<const std::string_view> compiled() const { return compiled_; }
   [[nodiscard]] size_t slot_of(std::string_view name) const;

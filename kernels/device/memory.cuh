@@ -45,9 +45,12 @@ inline void store_matrices(u32 address, u32 r0, u32 r1) {
 template <int kBytes>
 void copy_async(u32 to, const void* from, bool valid) {
   if constexpr (kBytes == 16) {
-    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p; }" ::"r"(to), "l"(from), "r"(u32{valid}));
+    asm volatile(
+        "{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p; }" ::"r"(to),
+        "l"(from), "r"(u32{valid}));
   } else {
-    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p; }" ::"r"(to), "l"(from), "r"(u32{valid}), "n"(kBytes));
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p; }" ::"r"(to),
+                 "l"(from), "r"(u32{valid}), "n"(kBytes));
   }
 }
 

@@ -119,7 +119,9 @@ class Epilogue {
   static int groups_of(int p) { return min(kGroups, kColumns / 8 - p % kAcross * kGroups); }
   u32 slot_of(int p) const { return slots_ + p % 2 * Fragments::kSlotBytes; }
 
-  void load(Fragments& fragments, int p) const { fragments.load(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p)); }
+  void load(Fragments& fragments, int p) const {
+    fragments.load(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p));
+  }
 
   void stage(int p) const {
     if constexpr (Fragments::kSlotBytes > 0) {

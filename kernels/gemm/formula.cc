@@ -40,7 +40,8 @@ int64_t instructions_of(const v1::Expr& node) {
 
 std::string formula_source(const v1::Problem& problem, const Product& product, bool stages) {
   std::string operands;
-  for (const Matrix& operand : product.operands) operands += (operands.empty() ? "" : ", ") + operand_type(operand, stages);
+  for (const Matrix& operand : product.operands)
+    operands += (operands.empty() ? "" : ", ") + operand_type(operand, stages);
   return fmt::format(R"(struct Formula {{
   using Real = {};
   using Output = {};
@@ -81,9 +82,9 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 )",
                      fmt::arg("library", problem.has_epilogue() ? formula_library() : ""),
                      fmt::arg("header", text.header), fmt::arg("config", text.config),
-                     fmt::arg("formula", formula_source(problem, product, text.stages_operands)), fmt::arg("threads", text.threads),
-                     fmt::arg("blocks", text.blocks_per_sm), fmt::arg("function", text.function),
-                     fmt::arg("arguments", text.arguments_type));
+                     fmt::arg("formula", formula_source(problem, product, text.stages_operands)),
+                     fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
+                     fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
 }
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
@@ -103,7 +104,8 @@ EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
     const int64_t loaded = 2 * (operand.row_stride == 0 ? 1 : 2) * per_row + 2;  // Two patches, and a pointer.
     registers += loaded;
     staged_registers += can_be_staged(operand) ? 4 : loaded;
-    if (can_be_staged(operand)) staged_bytes += 2 * (operand.row_stride == 0 ? 1 : 16) * 8 * (groups + 1) * operand.element_bytes();
+    if (can_be_staged(operand))
+      staged_bytes += 2 * (operand.row_stride == 0 ? 1 : 16) * 8 * (groups + 1) * operand.element_bytes();
   }
 }
 

@@ -101,7 +101,8 @@ struct StagedOperand : Operand<T, kVariesByRow, Along::kAlignedPairs> {
     for (int row = 0; row < kRows; row += 32 / kLanes, from += 32 / kLanes * view.row_stride) {
 #pragma unroll
       for (int column = 0; column < 8 * kGroups; column += kLanes * kPiece) {
-        if (row < rows && column < columns) copy_async<16>(to + row * kPitch<kGroups> + column * sizeof(T), from + column, true);
+        if (row < rows && column < columns)
+          copy_async<16>(to + row * kPitch<kGroups> + column * sizeof(T), from + column, true);
       }
     }
   }

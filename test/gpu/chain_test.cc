@@ -91,7 +91,8 @@ TEST_P(ChainTest, FailsOnEveryTensorWithoutTheWait) {
 
 INSTANTIATE_TEST_SUITE_P(Families, ChainTest, testing::Combine(testing::ValuesIn(kChainCases), testing::Bool()),
                          [](const auto& info) {
-                           return std::get<0>(info.param).name + std::string(std::get<1>(info.param) ? "_graph" : "_stream");
+                           return std::get<0>(info.param).name +
+                                  std::string(std::get<1>(info.param) ? "_graph" : "_stream");
                          });
 
 }  // namespace

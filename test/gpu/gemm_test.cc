@@ -60,13 +60,17 @@ TEST_F(GemmTest, TheLibrarysEpiloguesMatchOurs) {
 TEST_F(GemmTest, TheCodeForOlderGpusIsRight) {
   v1::Device older = device();
   older.set_architecture(80);
-  for (const char* line : {"gemm m=150 n=90 k=200 dtype=e4m3 a.dtype=e5m2 d.dtype=e4m3", "gemm m=150 n=90 k=200 dtype=f64",
-                           "gemm m=150 n=90 k=200 dtype=f32", "gemm m=150 n=90 k=200 dtype=bf16 d.dtype=e5m2"}) {
+  for (const char* line :
+       {"gemm m=150 n=90 k=200 dtype=e4m3 a.dtype=e5m2 d.dtype=e4m3", "gemm m=150 n=90 k=200 dtype=f64",
+        "gemm m=150 n=90 k=200 dtype=f32", "gemm m=150 n=90 k=200 dtype=bf16 d.dtype=e5m2"}) {
     const v1::Problem problem = parse_problem(line);
     const v1::Candidate candidate = kernels::complete(problem, older, "portable_gemm", "");
-    const Edit for_this_gpu = [](jit::Source& source) { source.architecture = "sm_" + std::to_string(device().architecture()); };
+    const Edit for_this_gpu = [](jit::Source& source) {
+      source.architecture = "sm_" + std::to_string(device().architecture());
+    };
     bench().open(problem);
-    EXPECT_EQ(fault_of(entrant_from(candidate, kernels::make_plan(problem, older, candidate), for_this_gpu)), "") << line;
+    EXPECT_EQ(fault_of(entrant_from(candidate, kernels::make_plan(problem, older, candidate), for_this_gpu)), "")
+        << line;
   }
 }
 

@@ -54,7 +54,8 @@ class GpuTest : public testing::Test {
   static bool is_hopper() { return device().architecture() == 90; }
 
   static jit::Compiler& compiler() {
-    static const auto kPool = make_compile_pool(worker_options(), static_cast<int>(std::thread::hardware_concurrency()));
+    static const auto kPool =
+        make_compile_pool(worker_options(), static_cast<int>(std::thread::hardware_concurrency()));
     return *kPool;
   }
 
@@ -70,7 +71,7 @@ class GpuTest : public testing::Test {
 
   static Entrant entrant_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
     Entrant entrant{candidate, std::move(plan.launch)};
-    for (int step = 0; jit::Source& source : plan.sources) {
+    for (int step = 0; jit::Source & source : plan.sources) {
       if (edit) edit(source);
       const auto cubin = compiler().request(source, jit::Urgency::kNeeded, {}).get();
       EXPECT_FALSE(cubin->image.empty()) << cubin->log;

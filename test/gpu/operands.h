@@ -40,8 +40,14 @@ class Operands {
       const DeviceBuffer& buffer = buffers.emplace_back(count * size);
       tensors.push_back(buffer.data() + tensor.offset() * size);
       workshop.run("fill", workshop.blocks_for(count),
-                   reference::FillArguments{buffer.data(), static_cast<reference::Type>(tensor.dtype()),
-                                            reference::Pattern::kNormal, 16 * seed + tensors.size(), count, 1, {count}, {1}});
+                   reference::FillArguments{buffer.data(),
+                                            static_cast<reference::Type>(tensor.dtype()),
+                                            reference::Pattern::kNormal,
+                                            16 * seed + tensors.size(),
+                                            count,
+                                            1,
+                                            {count},
+                                            {1}});
     }
     WARPTUNE_CUDA(cuCtxSynchronize);
   }

@@ -29,12 +29,14 @@ class Dice {
 
 std::string random_formula(Dice& dice, int depth) {
   if (depth == 0) {
-    return dice.pick<const char*>({"acc", "acc", "bias[j]", "row[i]", "c", "t[j,i]", "s[]", "alpha", "i", "j", "3", "0.3"});
+    return dice.pick<const char*>(
+        {"acc", "acc", "bias[j]", "row[i]", "c", "t[j,i]", "s[]", "alpha", "i", "j", "3", "0.3"});
   }
   const std::string x = random_formula(dice, depth - 1), y = random_formula(dice, static_cast<int>(dice.below(depth)));
-  const char* operation = dice.pick<const char*>({"+", "-", "*", "+", "*", "/", "//", "%", "<", ">=", "==", "and", "or"});
-  const char* function = dice.pick<const char*>({"abs", "floor", "exp", "log", "sqrt", "rsqrt", "tanh", "sin", "cos", "erf",
-                                                 "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "-", "not "});
+  const char* operation =
+      dice.pick<const char*>({"+", "-", "*", "+", "*", "/", "//", "%", "<", ">=", "==", "and", "or"});
+  const char* function = dice.pick<const char*>({"abs", "floor", "exp", "log", "sqrt", "rsqrt", "tanh", "sin", "cos",
+                                                 "erf", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "-", "not "});
   return dice.pick({fmt::format("({} {} {})", x, operation, y), fmt::format("({} {} {})", y, operation, x),
                     fmt::format("({}({}))", function, x), fmt::format("({}({} / 16))", function, x),
                     fmt::format("{}({}, {})", dice.one_in(2) ? "min" : "max", x, y),
@@ -59,22 +61,25 @@ std::string random_problem(Dice& dice) {
     return dice.one_in(2) ? (any + 7) / 8 * 8 : any;
   };
   const int64_t m = size(), n = size(), k = size(), batch = dice.one_in(4) ? 1 + dice.below(6) : 0;
-  const std::string type = dice.pick<const char*>({"bf16", "bf16", "f16", "f16", "e4m3", "e5m2 a.dtype=e4m3", "i8",
-                                                   "f32 math=tf32", "f32", "f64"});
+  const std::string type = dice.pick<const char*>(
+      {"bf16", "bf16", "f16", "f16", "e4m3", "e5m2 a.dtype=e4m3", "i8", "f32 math=tf32", "f32", "f64"});
   std::string line = fmt::format("gemm m={} n={} k={} dtype={}", m, n, k, type);
   if (batch > 0) line += fmt::format(" batch={}", batch);
   if (type[0] == 'e' || type[0] == 'i' || dice.one_in(4)) {
-    line += fmt::format(" d.dtype={}",
-                        dice.pick<const char*>({"bf16", "f16", "f32", "f32", "f64", "e4m3", "e5m2", "i8", "i32", "i64"}));
+    line +=
+        fmt::format(" d.dtype={}",
+                    dice.pick<const char*>({"bf16", "f16", "f32", "f32", "f64", "e4m3", "e5m2", "i8", "i32", "i64"}));
   }
-  line += random_layout(dice, "a", batch, m, k, !dice.one_in(4)) + random_layout(dice, "b", batch, k, n, !dice.one_in(4));
+  line +=
+      random_layout(dice, "a", batch, m, k, !dice.one_in(4)) + random_layout(dice, "b", batch, k, n, !dice.one_in(4));
   line += random_layout(dice, "d", batch, m, n, !dice.one_in(3));
   if (dice.one_in(3)) return line;
 
   const std::string formula = random_formula(dice, static_cast<int>(dice.below(4)));
   line += fmt::format(" epilogue=\"acc / 4 + {}\"", formula);
   if (formula.find("bias") != std::string::npos && dice.one_in(2)) {
-    line += fmt::format(" bias.dtype={} bias.offset={}", dice.pick<const char*>({"f32", "i8", "i32", "e4m3"}), dice.below(2));
+    line += fmt::format(" bias.dtype={} bias.offset={}", dice.pick<const char*>({"f32", "i8", "i32", "e4m3"}),
+                        dice.below(2));
   }
   return line;
 }
@@ -84,27 +89,29 @@ std::optional<v1::Candidate> random_candidate(Dice& dice, const kernels::Family&
                                               const v1::Device& device) {
   const kernels::Values facts = family.facts(problem, device);
   kernels::Values pinned;
-  std::optional<v1::Candidate> found;
+  if (!family.space.allows(facts, pinned)) return std::nullopt;
   for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
     const std::string name(parameter.name);
     std::vector<int64_t> values = parameter.values;
-    for (bool fits = false; !fits;) {
-      if (values.empty()) return found;
+    while (!pinned.contains(name) && !values.empty()) {  // A knob whose steps do not fit keeps its default.
       const auto value = values.begin() + dice.below(std::ssize(values));
       pinned[name] = *value;
       values.erase(value);
-      family.space.walk(facts, pinned, kernels::Space::Reach::kLegal, [&](const kernels::Point& point) {
-        if (!std::exchange(fits, true)) found = kernels::candidate_at(family, point);
-      });
+      if (!family.space.allows(facts, pinned)) pinned.erase(name);
     }
   }
+  std::optional<v1::Candidate> found;
+  family.space.walk(facts, pinned, kernels::Space::Reach::kLegal,
+                    [&](const kernels::Point& point) { found = kernels::candidate_at(family, point); });
   return found;
 }
 
 using RandomTest = GpuTest;
 
 TEST_F(RandomTest, EveryConfigurationIsRight) {
-  const auto setting = [](const char* name, int otherwise) { return environment_variable(name).empty() ? otherwise : std::stoi(environment_variable(name)); };
+  const auto setting = [](const char* name, int otherwise) {
+    return environment_variable(name).empty() ? otherwise : std::stoi(environment_variable(name));
+  };
   Dice dice(setting("WARPTUNE_TEST_SEED", 1));
   std::vector<std::pair<v1::Problem, std::vector<v1::Candidate>>> cases;
   for (int left = setting("WARPTUNE_TEST_PROBLEMS", 60); left > 0; --left) {

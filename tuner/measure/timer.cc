@@ -66,7 +66,8 @@ double Timer::arithmetic_us(const v1::Problem& problem) const {
 }
 
 double Timer::least_us(const v1::Problem& problem) const {
-  return std::max({arithmetic_us(problem), traffic_bytes_of(problem) / (1e3 * workshop_.device().memory_gb_per_s()), 1.0});
+  return std::max(
+      {arithmetic_us(problem), traffic_bytes_of(problem) / (1e3 * workshop_.device().memory_gb_per_s()), 1.0});
 }
 
 double Timer::intensity_of(const v1::Problem& problem) const { return arithmetic_us(problem) / least_us(problem); }

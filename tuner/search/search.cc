@@ -12,9 +12,9 @@ namespace warptune::tuner {
 namespace {
 
 // A guided search starts from this many cubins, in this many configurations each, and climbs from the best few.
-const int kSeedCubins = getenv("WT_CUBINS") ? atoi(getenv("WT_CUBINS")) : 16;
-const int kSeedVariants = getenv("WT_VARIANTS") ? atoi(getenv("WT_VARIANTS")) : 2;
-const size_t kClimbs = getenv("WT_CLIMBS") ? atoi(getenv("WT_CLIMBS")) : 2;
+constexpr int kSeedCubins = 20;
+constexpr int kSeedVariants = 3;
+constexpr size_t kClimbs = 2;
 constexpr int kLongestClimb = 4;
 /// A start this much slower than the best is not climbed from.
 constexpr double kHopelessStart = 1.08;

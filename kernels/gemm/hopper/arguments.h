@@ -18,9 +18,9 @@ struct TmaOperandArguments {
   u32 batched;
   u32 offset;
   u32 slab_bytes;
-  u32 peers;           ///< The ranks that need the same tile as rank 0, as bits. Each loads a share for all.
-  u32 share_rows;      ///< Of a slab.
-  Divisor readers;     ///< The clusters of the first wave that read the same tiles. They prefetch steps in turn.
+  u32 peers;        ///< The ranks that need the same tile as rank 0, as bits. Each loads a share for all.
+  u32 share_rows;   ///< Of a slab.
+  Divisor readers;  ///< The clusters of the first wave that read the same tiles. They prefetch steps in turn.
 };
 
 struct PipelineArguments {
@@ -32,7 +32,7 @@ struct PipelineArguments {
 
 struct StagingArguments {
   u32 offset;
-  u32 buffers;  ///< For each warp: 1, 2 or 4.
+  u32 buffers;       ///< For each warp: 1, 2 or 4.
   u32 slots_offset;  ///< For the epilogue's operands.
 };
 
@@ -46,7 +46,7 @@ struct HopperArguments {
   PipelineArguments pipeline;
   StagingArguments staging;
   u32 prefetch_steps;  ///< How much of its first tile a block wants in L2 before it starts.
-  u32 handoff_steps;  ///< The next kernel may start when this many steps are left to load.
+  u32 handoff_steps;   ///< The next kernel may start when this many steps are left to load.
   ScheduleArguments schedule;
   EpilogueArguments epilogue;
 };

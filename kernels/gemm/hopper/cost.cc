@@ -1,4 +1,6 @@
 // How long a configuration of the Hopper GEMM is likely to take. It only has to put the good ones near the top.
+//
+// The constants are a least-squares fit to 6,000 timed configurations of 80 shapes on an H100 and an H200.
 #include <algorithm>
 #include <cmath>
 
@@ -14,37 +16,76 @@ double overlapped(double a, double b) {
   return std::sqrt(std::sqrt(std::sqrt(a2 * a2 * a2 * a2 + b2 * b2 * b2 * b2)));
 }
 
+/// Times are in clocks unless they say otherwise.
+class HopperCost {
+ public:
+  explicit HopperCost(const Point& p)
+      : p_(p),
+        load_(p),
+        tile_n_(p.real("tile_n")),
+        blocks_(p.real("clusters") * p.real("cluster")),
+        on_sm_(std::ceil(blocks_ / p.real("sm_count"))),
+        wgmmas_(p.real("tile_m") / 64 * 4 * p.real("slabs")),
+        from_l2_(p.real("left_bytes") / p.real("cluster_n") + p.real("right_bytes") / p.real("cluster_m")),
+        leaves_room_(p["occupancy"] > p["blocks"]) {}
+
+  [[nodiscard]] double total_us() const {
+    const double clocks_per_us = 0.886 * p_.real("clock_mhz"), bytes_per_us = 951 * p_.real("gb_per_s");
+    const double storing = store(), multiplying = load_.steps * step();
+    const double partials = load_.partial_bytes / 36 + 480 * load_.partial_trips;
+    const double hidden_stores = (load_.tiles - 1) * storing * on_sm_ / (1 + p_.real("pingpong"));
+    const double busy = p_.is("pingpong") || on_sm_ > 1 ? overlapped(multiplying, hidden_stores) + storing
+                                                        : multiplying + load_.tiles * storing;
+    // Busy tensor cores draw enough power to lower the clock.
+    const double heat = 0.085 * blocks_ / p_.real("sm_count") * load_.steps * wgmmas_ * tile_n_ / 2;
+
+    const double memory_us =
+        traffic_bytes() / bytes_per_us * (leaves_room_ ? 1.07 : 1) + 0.82 * (storing + partials) / clocks_per_us;
+    const double repack_us = p_.is("other_scratch_bytes") ? 2 + 3 * p_.real("other_scratch_bytes") / bytes_per_us : 0;
+    const double start_us = (leaves_room_ ? 1.25 : 1.75) + 0.13 * std::log2(p_.real("cluster"));
+    return start_us + repack_us + overlapped((busy + partials + heat) / clocks_per_us, memory_us);
+  }
+
+ private:
+  [[nodiscard]] double step() const {
+    // A wgmma takes tile_n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
+    const double multiply = wgmmas_ * (std::max(tile_n_ / 2, (64 + tile_n_) / 4) + 2);
+    // Blocks that leave room for the next kernel's may end up sharing an SM with each other.
+    const double sharing = leaves_room_ && 2 * blocks_ > p_.real("sm_count") ? 1.6 : on_sm_;
+    const double feed = std::max({on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
+                                  1800 / p_.real("stages"), 80 * p_.real("slabs") + 150});
+    return overlapped(sharing * multiply, feed) + on_sm_ * from_l2_ / 490;
+  }
+
+  [[nodiscard]] double store() const {
+    const double writing = p_["store_path"] == 2 ? p_.real("output_bytes") / 118 : 0.087;
+    const double per_element = writing + p_.real("formula_instructions") / 140 + p_.real("epilogue_registers") / 500;
+    const bool by_one_warpgroup = p_.is("pingpong") || p_["consumers"] == 1;
+    return 460 + std::min(p_.real("tile_m"), p_.real("rows")) * tile_n_ * per_element * (by_one_warpgroup ? 1.5 : 1);
+  }
+
+  /// Loading an operand again costs a little even from L2, and more where staggered shares never meet in it.
+  [[nodiscard]] double traffic_bytes() const {
+    const double least = p_.real("traffic_bytes"), inputs = p_.real("a_total_bytes") + p_.real("b_total_bytes");
+    const double loaded_again = std::max(0.0, blocks_ * load_.steps * from_l2_ - inputs);
+    const bool misses = p_.is("stream") && 2 * inputs > p_.real("l2_bytes");
+    const bool splits_lines = p_["tile_n"] * p_["output_bytes"] % 128 != 0;
+    return least + loaded_again * (0.12 + (misses ? 0.23 * p_.real("tail") / p_.real("tiles") : 0)) +
+           (splits_lines ? 0.16 * std::max(0.0, least - inputs) : 0);
+  }
+
+  const Point& p_;
+  BlockLoad load_;
+  double tile_n_;
+  double blocks_;
+  double on_sm_;
+  double wgmmas_;   ///< In a step.
+  double from_l2_;  ///< Bytes that a block loads in a step.
+  bool leaves_room_;
+};
+
 }  // namespace
 
-double predict_hopper_us(const Point& p) {
-  const BlockLoad load(p);
-  const double clocks_per_us = 0.87 * p.real("clock_mhz");
-  const double tile_m = p.real("tile_m"), tile_n = p.real("tile_n");
-  const double blocks = p.real("clusters") * p.real("cluster");
-  const double on_sm = std::ceil(blocks / p.real("sm_count"));
-
-  // A wgmma takes tile_n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
-  const double wgmmas = tile_m / 64 * 4 * p.real("slabs");
-  const double alone = p["consumers"] == 1 && on_sm == 1 ? 1.03 : 1;
-  const double multiply = wgmmas * std::max(tile_n / 2, (64 + tile_n) / 4) * alone * (p.is("promotes") ? 1.15 : 1);
-  const double from_l2 = p.real("left_bytes") / p.real("cluster_n") + p.real("right_bytes") / p.real("cluster_m");
-  const double feed = std::max({on_sm * p.real("stage_bytes") / 70, blocks * from_l2 / 6000, 1200 / p.real("stages"),
-                                70 * p.real("slabs") + 60});
-  const double step = overlapped(on_sm * multiply, feed) + from_l2 / 2500;
-
-  const double elements = std::min(tile_m, p.real("rows")) * tile_n;
-  const double per_element = p["store_path"] == 2 ? p.real("output_bytes") / 56 : 0.12;
-  const double store = 400 + elements * (per_element + p.real("formula_instructions") / 110);
-  const double partials = load.partial_bytes / 56 + 700 * load.partial_trips;
-  const bool hides_stores = p.is("pingpong") || on_sm > 1;
-  const double busy = hides_stores ? overlapped(load.steps * step, (load.tiles - 1) * store * on_sm) + 1.3 * store
-                                   : load.steps * step + load.tiles * store;
-
-  const double bytes_per_us = 920 * p.real("gb_per_s");
-  const double memory_us = p.real("traffic_bytes") / bytes_per_us + (store + partials) / clocks_per_us / 2;
-  const double repack_us = p.is("other_scratch_bytes") ? 2 + 3 * p.real("other_scratch_bytes") / bytes_per_us : 0;
-  const double start_us = p["occupancy"] > p["blocks"] ? 2.0 : 2.2;
-  return start_us + repack_us + overlapped((busy + partials) / clocks_per_us, memory_us);
-}
+double predict_hopper_us(const Point& point) { return HopperCost(point).total_us(); }
 
 }  // namespace warptune::kernels

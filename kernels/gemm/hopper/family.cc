@@ -32,7 +32,8 @@ Values hopper_facts(const v1::Problem& problem, const v1::Device& device) {
   const Product plain(problem, false), swapped(problem, true);
   const TmaAccess a(plain.left), b(plain.right);
   const auto scratch = [](const TmaAccess& access) { return access.needs_repack ? repacked_bytes(access.matrix) : 0; };
-  const EpilogueNeeds plain_needs(plain, patch_groups(plain.output)), swapped_needs(swapped, patch_groups(swapped.output));
+  const EpilogueNeeds plain_needs(plain, patch_groups(plain.output)),
+      swapped_needs(swapped, patch_groups(swapped.output));
   Values facts = product_facts(problem, device);
   facts.insert({{"a_k_major", a.k_major},
                 {"b_k_major", b.k_major},
@@ -111,11 +112,24 @@ void bind_operands(HopperStep& step, const Product& product, const Point& point,
   const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
   const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
   const int64_t across = std::min(point["band"], point["across"]);
-  const int64_t along = std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
-  const Side left{product.left, point["left_rows"], point["left_slab"], point["left_bytes"], point["cluster_n"], point["cluster_m"],
-                  point.is("order") ? across : along, left_total > right_total};
-  const Side right{product.right, point["right_rows"], point["right_slab"], point["right_bytes"], point["cluster_m"], 1,
-                   point.is("order") ? along : across, right_total >= left_total};
+  const int64_t along =
+      std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
+  const Side left{product.left,
+                  point["left_rows"],
+                  point["left_slab"],
+                  point["left_bytes"],
+                  point["cluster_n"],
+                  point["cluster_m"],
+                  point.is("order") ? across : along,
+                  left_total > right_total};
+  const Side right{product.right,
+                   point["right_rows"],
+                   point["right_slab"],
+                   point["right_bytes"],
+                   point["cluster_m"],
+                   1,
+                   point.is("order") ? along : across,
+                   right_total >= left_total};
   gpu::HopperArguments& arguments = step.arguments;
   arguments.pipeline.loaded_bytes =
       static_cast<gpu::u32>(bind_operand(step, arguments.left_map, arguments.left, left, point, plan));
@@ -124,7 +138,8 @@ void bind_operands(HopperStep& step, const Product& product, const Point& point,
   arguments.right.offset = point.u32("left_bytes");
 
   const auto own_bytes = [](const Side& side) { return ceil_div(side.tile_bytes, side.peers * side.readers); };
-  arguments.prefetch_steps = static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes(left) + own_bytes(right)));
+  arguments.prefetch_steps =
+      static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes(left) + own_bytes(right)));
 }
 
 void bind_output_maps(HopperStep& step, const Matrix& output, int64_t tile_columns) {
@@ -156,7 +171,7 @@ void build_hopper(const v1::Problem& problem, const Point& point, Plan& plan) {
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  const KernelText text{hopper_header(), "hopper_gemm",     "HopperArguments", hopper_config(product, point, roles),
+  const KernelText text{hopper_header(), "hopper_gemm",      "HopperArguments", hopper_config(product, point, roles),
                         roles.threads,   point["occupancy"], point.is("staged")};
   step.finish("warptune_hopper_gemm", source_for(90, kernel_source(problem, product, text)), plan);
 }

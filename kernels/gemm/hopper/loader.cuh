@@ -68,7 +68,8 @@ class MatrixLoader {
   void prefetch(const Work& work) const {
     const auto [batch, row, column] = work.corner;
     const u32 steps = min(work.steps, args_.prefetch_steps), rows_shift = args_.schedule.cluster_rows_shift;
-    left_.prefetch(column / C::kTileN >> (args_.schedule.cluster_shift - rows_shift), batch, row, work.first_step, steps);
+    left_.prefetch(column / C::kTileN >> (args_.schedule.cluster_shift - rows_shift), batch, row, work.first_step,
+                   steps);
     right_.prefetch(row / C::kTileM >> rows_shift, batch, column, work.first_step, steps);
   }
 

@@ -14,12 +14,13 @@ std::vector<int64_t> every_eighth_width() {
 void declare_operands(Space& space) {
   space
       .facts({"a_k_major", "b_k_major", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
-              "epilogue_registers_plain", "epilogue_registers_swapped", "staged_registers_plain", "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped", "formula_instructions"})
+              "epilogue_registers_plain", "epilogue_registers_swapped", "staged_registers_plain",
+              "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped", "formula_instructions"})
       .require("architecture == 90", "it needs a Hopper GPU")
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
       .require("max(m, n, k) <= 2147480000", "TMA's coordinates are 32 bits")
-      .prefer("where(swap, m <= 128 or d_by_column, n <= 128 or not d_by_column)")
+      .prefer("where(swap, m <= 128 or (m < 512 and m % 64 > 0) or d_by_column, n <= 128 or not d_by_column)")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
@@ -30,7 +31,8 @@ void declare_operands(Space& space) {
       .choose("staged", {0, 1})
       .let("staged_bytes", "staged * where(swap, staged_bytes_swapped, staged_bytes_plain)")
       .require("staged_bytes > 0 or not staged", "the epilogue has no operand with aligned rows to stage")
-      .let("epilogue_registers", "where(staged, where(swap, staged_registers_swapped, staged_registers_plain),"
+      .let("epilogue_registers",
+           "where(staged, where(swap, staged_registers_swapped, staged_registers_plain),"
            " where(swap, epilogue_registers_swapped, epilogue_registers_plain))");
 }
 
@@ -96,6 +98,7 @@ void declare_shared_memory(Space& space) {
 
 void declare_knobs(Space& space) {
   space.prefer("not pingpong or waves > 1")
+      .prefer("occupancy == blocks or waves == 1")
       .prefer("blocks == 1 or clusters * cluster > sm_count")
       .prefer("not shares or registers + 8 <= register_limit")
       .knob("buffers", {1, 2, 4},

@@ -25,7 +25,8 @@ struct CopyAccess {
                 operand.column_stride <= operand.row_stride) {
     const Matrix lines = k_major ? operand : operand.transposed();
     for (const int64_t bytes : {4, 8, 16}) {
-      if (lines.has_rows_aligned_to(bytes) && lines.columns * operand.element_bytes() % bytes == 0) vector = std::max<int64_t>(1, bytes / operand.element_bytes());
+      if (lines.has_rows_aligned_to(bytes) && lines.columns * operand.element_bytes() % bytes == 0)
+        vector = std::max<int64_t>(1, bytes / operand.element_bytes());
     }
   }
 

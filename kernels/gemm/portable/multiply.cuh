@@ -38,7 +38,8 @@ class Slice<Multiplier::kTensorCores, Left, Right, kBlocks, kGroups> {
         using U = typename Right::Element;
 #pragma unroll
         for (int h = 0; h < 2; ++h) {
-          const u32 wide[4] = {as_f16<T>(a[2 * h], 0), as_f16<T>(a[2 * h + 1], 0), as_f16<T>(a[2 * h], 1), as_f16<T>(a[2 * h + 1], 1)};
+          const u32 wide[4] = {as_f16<T>(a[2 * h], 0), as_f16<T>(a[2 * h + 1], 0), as_f16<T>(a[2 * h], 1),
+                               as_f16<T>(a[2 * h + 1], 1)};
           mma<f16>(sums + 4 * n, wide, as_f16<U>(b[h], 0), as_f16<U>(b[h], 1));
         }
       } else {

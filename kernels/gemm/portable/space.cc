@@ -50,7 +50,8 @@ Space portable_space() {
       .require("min(warp_m, warp_n) >= 16 and max(warp_m, warp_n) <= 64", "a warp takes 16 to 64 rows and columns")
       .prefer("threads <= 256 and (threads >= 128 or tile_m * tile_n <= 512) and warp_m <= 2 * warp_n")
       .let("slice_registers",
-           "where(multiplier == 2, warp_m + 2 * warp_n, (warp_m + warp_n) // where(element_bytes == 8, 1, 2) + 24 * widen)")
+           "where(multiplier == 2, warp_m + 2 * warp_n, (warp_m + warp_n) // where(element_bytes == 8, 1, 2) + 24 * "
+           "widen)")
       .let("registers",
            "warp_m * warp_n * sum_bytes // 128 + 30 +"
            " max(slice_registers, 16 + where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
@@ -60,7 +61,8 @@ Space portable_space() {
       .choose("tile_k", {16, 32, 64, 128})
       .let("depth_bytes", "tile_k * element_bytes")
       .require("depth_bytes >= 64 and depth_bytes <= 256", "tile_k must be 64, 128 or 256 bytes")
-      .prefer("where(multiplier == 2, depth_bytes == 64, depth_bytes == 128 or (depth_bytes == 64) == (element_bytes < 8))")
+      .prefer(
+          "where(multiplier == 2, depth_bytes == 64, depth_bytes == 128 or (depth_bytes == 64) == (element_bytes < 8))")
       .require(
           "where(left_k_major, tile_k, tile_m) <= threads * left_vector and"
           " where(right_k_major, tile_k, tile_n) <= threads * right_vector",
