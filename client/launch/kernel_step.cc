@@ -43,14 +43,23 @@ void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
   const auto code = [](uint32_t bytes, int smallest) {
     return bytes == 0 ? 0 : std::countr_zero(bytes / smallest) + 1;
   };
-  static constexpr std::array<cuuint32_t, 5> kEveryElement = {1, 1, 1, 1, 1};
+  const auto type = static_cast<CUtensorMapDataType>(map.element_type());
+  const auto swizzle = static_cast<CUtensorMapSwizzle>(code(map.swizzle_bytes(), 32));
+  const auto promotion = static_cast<CUtensorMapL2promotion>(code(map.l2_promotion_bytes(), 64));
+  std::array<cuuint32_t, 5> steps = {1, 1, 1, 1, 1};
   CUtensorMap encoded;
-  WARPTUNE_CUDA(cuTensorMapEncodeTiled, &encoded, static_cast<CUtensorMapDataType>(map.element_type()),
-                map.extents_size(), resolve(map.base(), bindings), map.extents().data(), map.byte_strides().data(),
-                map.box().data(), kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                static_cast<CUtensorMapSwizzle>(code(map.swizzle_bytes(), 32)),
-                static_cast<CUtensorMapL2promotion>(code(map.l2_promotion_bytes(), 64)),
-                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (map.has_im2col()) {
+    const v1::TensorMap::Im2col& window = map.im2col();
+    std::ranges::copy(window.pixel_steps(), steps.begin() + 1);
+    WARPTUNE_CUDA(cuTensorMapEncodeIm2col, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
+                  map.extents().data(), map.byte_strides().data(), window.lower_corner().data(),
+                  window.upper_corner().data(), map.box(0), map.box(1), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                  swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  } else {
+    WARPTUNE_CUDA(cuTensorMapEncodeTiled, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
+                  map.extents().data(), map.byte_strides().data(), map.box().data(), steps.data(),
+                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  }
   std::memcpy(to, &encoded, sizeof encoded);
 }
 
@@ -62,8 +71,12 @@ bool is_well_formed(const v1::Launch& launch, const v1::KernelStep& step, const 
   if (patch.has_address()) return fits(8) && exists(patch.address());
   if (patch.has_scalar()) return fits(8) && std::cmp_less(patch.scalar(), launch.scalars_size());
   const v1::TensorMap& map = patch.tensor_map();
-  return fits(sizeof(CUtensorMap)) && exists(map.base()) && map.extents_size() <= 5 &&
-         map.box_size() == map.extents_size() && map.byte_strides_size() == map.extents_size() - 1;
+  const int rank = map.extents_size();
+  const v1::TensorMap::Im2col& window = map.im2col();
+  const bool has_window = map.box_size() == 2 && window.lower_corner_size() == rank - 2 &&
+                          window.upper_corner_size() == rank - 2 && window.pixel_steps_size() == rank - 2;
+  return fits(sizeof(CUtensorMap)) && exists(map.base()) && rank <= 5 && map.byte_strides_size() == rank - 1 &&
+         (map.has_im2col() ? has_window : map.box_size() == rank);
 }
 
 class KernelCall final : public Step {

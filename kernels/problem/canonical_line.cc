@@ -36,7 +36,7 @@ void write_layouts(const v1::Problem& problem, std::vector<std::string>& words) 
         return candidate.tensor == tensor.name() && canonical_strides(tensor, candidate.strides) == strides;
       });
       if (layout != layouts.end()) {
-        words.push_back(layout->word);
+        if (words.back() != layout->word) words.push_back(layout->word);
       } else {
         attributes.push_back(fmt::format("{}.strides={}", tensor.name(), format_extents(strides)));
       }

@@ -1,6 +1,5 @@
 // d[z,i,j] = sum over k of a[z,i,k] * b[z,k,j].
 #include "kernels/expr/spelling.h"
-#include "kernels/problem/dtype.h"
 #include "kernels/problem/operation.h"
 #include "kernels/support/fail.h"
 
@@ -62,23 +61,6 @@ std::vector<LayoutWord> gemm_layout_words(const v1::Problem& problem) {
           matrix_layout(problem.tensors(2), true)};
 }
 
-void check_gemm_types(const v1::Problem& problem) {
-  const v1::DataType a = problem.tensors(0).dtype();
-  const v1::DataType b = problem.tensors(1).dtype();
-  const auto is_fp8 = [](v1::DataType type) { return type == v1::DATA_TYPE_E4M3 || type == v1::DATA_TYPE_E5M2; };
-  if (a != b && !(is_fp8(a) && is_fp8(b))) {
-    fail(Code::kInvalidArgument, "a is {} and b is {}; give them one type (only e4m3 and e5m2 may mix)", dtype_name(a),
-         dtype_name(b));
-  }
-  if (is_integer(a) && a != v1::DATA_TYPE_I8) {
-    fail(Code::kInvalidArgument, "a gemm cannot multiply {}; make a and b one of f16, bf16, f32, f64, e4m3, e5m2, i8",
-         dtype_name(a));
-  }
-  if (problem.tf32() && a != v1::DATA_TYPE_F32) {
-    fail(Code::kInvalidArgument, "math=tf32 is for f32 operands, and these are {}; remove it", dtype_name(a));
-  }
-}
-
 std::vector<std::string> gemm_coordinates(const v1::Problem& problem) {
   if (problem.gemm().has_batch()) return {"z", "i", "j"};
   return {"i", "j"};
@@ -105,7 +87,7 @@ const Operation& gemm_operation() {
       .read = read_gemm,
       .size_words = gemm_size_words,
       .layout_words = gemm_layout_words,
-      .check_types = check_gemm_types,
+      .check_types = check_product_types,
       .coordinates = gemm_coordinates,
       .flops = gemm_flops,
   };

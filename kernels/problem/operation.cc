@@ -3,12 +3,13 @@
 #include <array>
 
 #include "kernels/expr/spelling.h"
+#include "kernels/problem/dtype.h"
 #include "kernels/support/fail.h"
 
 namespace warptune {
 namespace {
 
-std::array<const Operation*, 1> all_operations() { return {&gemm_operation()}; }
+std::array<const Operation*, 2> all_operations() { return {&gemm_operation(), &conv_operation()}; }
 
 }  // namespace
 
@@ -20,7 +21,7 @@ const Operation& operation_named(std::string_view name) {
     known.emplace_back(operation->name);
   }
   const std::string choices = join(known, " or ");
-  if (lower == "conv" || lower == "elementwise" || lower == "contract" || lower == "custom") {
+  if (lower == "elementwise" || lower == "contract" || lower == "custom") {
     fail(Code::kInvalidArgument, "{} problems are not implemented in this release; it tunes {}", lower, choices);
   }
   if (lower.find('=') != std::string::npos) {
@@ -33,7 +34,23 @@ const Operation& operation_of(const v1::Problem& problem) {
   for (const Operation* operation : all_operations()) {
     if (operation->kind == problem.operation_case()) return *operation;
   }
-  fail(Code::kInvalidArgument, "the problem has no operation; give its text, or set gemm and its tensors");
+  fail(Code::kInvalidArgument, "the problem has no operation; give its text, or set gemm or conv and its tensors");
+}
+
+void check_product_types(const v1::Problem& problem) {
+  const v1::Tensor &a = problem.tensors(0), &b = problem.tensors(1);
+  const auto is_fp8 = [](v1::DataType type) { return type == v1::DATA_TYPE_E4M3 || type == v1::DATA_TYPE_E5M2; };
+  if (a.dtype() != b.dtype() && !(is_fp8(a.dtype()) && is_fp8(b.dtype()))) {
+    fail(Code::kInvalidArgument, "{} is {} and {} is {}; give them one type (only e4m3 and e5m2 may mix)", a.name(),
+         dtype_name(a.dtype()), b.name(), dtype_name(b.dtype()));
+  }
+  if (is_integer(a.dtype()) && a.dtype() != v1::DATA_TYPE_I8) {
+    fail(Code::kInvalidArgument, "a {} cannot multiply {}; make {} and {} one of f16, bf16, f32, f64, e4m3, e5m2, i8",
+         operation_of(problem).name, dtype_name(a.dtype()), a.name(), b.name());
+  }
+  if (problem.tf32() && a.dtype() != v1::DATA_TYPE_F32) {
+    fail(Code::kInvalidArgument, "math=tf32 is for f32 operands, and these are {}; remove it", dtype_name(a.dtype()));
+  }
 }
 
 }  // namespace warptune

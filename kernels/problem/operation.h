@@ -15,6 +15,7 @@ struct LayoutWord {
   std::string word;
   std::string tensor;
   std::vector<int64_t> strides;
+  bool yields = false;  ///< To T.strides, which would otherwise contradict it.
 };
 
 struct Operation {
@@ -48,6 +49,10 @@ struct Operation {
 };
 
 const Operation& gemm_operation();
+const Operation& conv_operation();
+
+/// For an operation that multiplies its first two tensors.
+void check_product_types(const v1::Problem& problem);
 
 /// Both throw kInvalidArgument if there is none.
 const Operation& operation_named(std::string_view name);

@@ -69,7 +69,7 @@ void read_tensor(const Fields& fields, const std::vector<LayoutWord>& layouts, v
   tensor.set_dtype(dtype);
   tensor.mutable_strides()->Assign(strides.begin(), strides.end());
   read_attributes(fields, tensor);
-  if (has_word && strides_of(tensor) != strides) {
+  if (has_word && !layout->yields && strides_of(tensor) != strides) {
     fail(Code::kInvalidArgument, "{} means strides {}, which {}.strides contradicts; keep one of the two", layout->word,
          format_extents(layout->strides), tensor.name());
   }
