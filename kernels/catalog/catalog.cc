@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "kernels/catalog/family.h"
+#include "kernels/conv/families.h"
 #include "kernels/cublaslt/cublaslt.h"
 #include "kernels/gemm/hopper/family.h"
 #include "kernels/gemm/portable/family.h"
@@ -33,19 +34,6 @@ std::string take_family(std::string& config) {
   return name;
 }
 
-/// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
-v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned) {
-  std::optional<v1::Candidate> best;
-  std::string reason;
-  for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
-    reason = family.space.walk(facts, pinned, reach, [&](const Point& point) {
-      if (!best || family.predict_us(point) < best->predicted_us()) best = candidate_at(family, point);
-    });
-    if (best) return *best;
-  }
-  fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
-}
-
 Plan signature_of(const v1::Problem& problem) {
   Plan plan;
   plan.launch.set_level(1);
@@ -59,14 +47,18 @@ Plan signature_of(const v1::Problem& problem) {
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array kFamilies = {hopper_gemm_family(), portable_gemm_family()};
+  static const std::array kFamilies = {hopper_gemm_family(), portable_gemm_family(), hopper_conv_family(),
+                                       direct_conv_family(), portable_conv_family()};
   return kFamilies;
 }
 
-const Family& family_named(std::string_view name) {
-  if (const Family* family = find_family(name)) return *family;
+const Family& family_named(std::string_view name, const v1::Problem& problem) {
   std::string known;
-  for (const Family& family : families()) known.append(known.empty() ? "" : ", ").append(family.name);
+  for (const Family& family : families()) {
+    if (family.operation != problem.operation_case()) continue;
+    if (family.name == name) return family;
+    known.append(known.empty() ? "" : ", ").append(family.name);
+  }
   fail(Code::kInvalidArgument, "unknown kernel family '{}'; use {}", name, known);
 }
 
@@ -78,16 +70,30 @@ v1::Candidate candidate_at(const Family& family, const Point& point) {
   return candidate;
 }
 
+v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned) {
+  std::optional<v1::Candidate> best;
+  std::string reason;
+  for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
+    reason = family.space.walk(facts, pinned, reach, [&](const Point& point) {
+      if (!best || family.predict_us(point) < best->predicted_us()) best = candidate_at(family, point);
+    });
+    if (best) return *best;
+  }
+  fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
+}
+
 v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
                        std::string_view config) {
   std::string text(config);
   const std::string named = take_family(text);
   const Values pinned = parse_config(text);
   if (family.empty()) family = named;
-  if (!family.empty()) return best_with(family_named(family), family_named(family).facts(problem, device), pinned);
+  if (!family.empty())
+    return best_with(family_named(family, problem), family_named(family, problem).facts(problem, device), pinned);
 
   std::string reasons;
   for (const Family& each : families()) {
+    if (each.operation != problem.operation_case()) continue;
     try {
       return best_with(each, each.facts(problem, device), pinned);
     } catch (const Error& error) {
@@ -104,12 +110,12 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
     cublaslt::build(problem, candidate, plan);
     return plan;
   }
-  const Family& family = family_named(candidate.family());
+  const Family& family = family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const Values config = parse_config(best_with(family, facts, parse_config(candidate.config())).config());
   if (element_count(output_of(problem)) > 0) {
     family.space.walk(facts, config, Space::Reach::kLegal,
-                      [&](const Point& point) { family.build(problem, point, plan); });
+                      [&](const Point& point) { family.build(problem, device, point, plan); });
   }
   return plan;
 }

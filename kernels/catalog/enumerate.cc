@@ -29,6 +29,7 @@ void walk_families(const v1::Problem& problem, const v1::Device& device,
     bool found = false;
     reasons.clear();
     for (const Family& family : families()) {
+      if (family.operation != problem.operation_case()) continue;
       const std::string reason = family.space.walk(family.facts(problem, device), {}, reach, [&](const Point& point) {
         found = true;
         visit(family, point);
@@ -93,7 +94,7 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
 
 std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
                                       const v1::Candidate& candidate) {
-  const Family& family = family_named(candidate.family());
+  const Family& family = family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const Values config = parse_config(candidate.config());
 

@@ -14,6 +14,7 @@ namespace warptune::kernels {
 /// take, and what its Launch is.
 struct Family {
   std::string_view name;
+  v1::Problem::OperationCase operation;
   Space space;
   /// The hash of its device code.
   std::string revision;
@@ -21,15 +22,18 @@ struct Family {
   Values (*facts)(const v1::Problem&, const v1::Device&);
   double (*predict_us)(const Point&);
   /// Adds the steps and the workspace to a plan that has the signature.
-  void (*build)(const v1::Problem&, const Point&, Plan&);
+  void (*build)(const v1::Problem&, const v1::Device&, const Point&, Plan&);
 };
 
 /// The project's own families, the most specialized first.
 std::span<const Family> families();
 
-/// Throws kInvalidArgument.
-const Family& family_named(std::string_view name);
+/// Throws kInvalidArgument unless there is such a family for the problem's operation.
+const Family& family_named(std::string_view name, const v1::Problem& problem);
 
 v1::Candidate candidate_at(const Family& family, const Point& point);
+
+/// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
+v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned);
 
 }  // namespace warptune::kernels

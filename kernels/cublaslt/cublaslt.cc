@@ -106,7 +106,7 @@ class EpilogueMatcher {
 }  // namespace
 
 std::optional<v1::CublasLtStep> call_for(const v1::Problem& problem) {
-  const Product product(problem, !Product(problem, false).output.has_contiguous_rows());
+  const Product product = Product(problem).oriented(!Product(problem).output.has_contiguous_rows());
   const Matrix& output = product.output;
   if (std::min({output.batch, output.rows, output.columns, product.left.columns}) == 0) return std::nullopt;
 

@@ -27,6 +27,27 @@ struct Divisor {
   [[nodiscard]] constexpr u32 remainder(u32 n) const { return n - divide(n) * value; }
 };
 
+constexpr int kDigits = 4;
+
+/// An index that runs over several axes, taken apart. The finest axis comes first.
+struct Digits {
+  u32 of[kDigits];
+
+  [[nodiscard]] constexpr i64 dot(const i64 (&steps)[kDigits]) const {
+    return of[0] * steps[0] + of[1] * steps[1] + of[2] * steps[2] + of[3] * steps[3];
+  }
+};
+
+/// The extents of those axes. The last takes whatever is left.
+struct Nest {
+  Divisor extents[kDigits - 1];
+
+  [[nodiscard]] constexpr Digits split(u32 index) const {
+    const u32 a = extents[0].divide(index), b = extents[1].divide(a), c = extents[2].divide(b);
+    return {{index - a * extents[0].value, a - b * extents[1].value, b - c * extents[2].value, c}};
+  }
+};
+
 /// A CUtensorMap.
 struct alignas(64) TensorMap {
   u8 bytes[128];

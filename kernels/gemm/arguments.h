@@ -42,12 +42,30 @@ struct ScheduleArguments {
 constexpr int kMaxEpilogueOperands = 8;
 constexpr int kMaxScalars = 8;
 
+constexpr int kMaxCoordinates = 5;
+
+/// A tensor over the output's rows and columns. Where these run over several of its axes, they have a step for each.
+struct NestedView {
+  View flat;
+  i64 row_steps[kDigits];
+  i64 column_steps[kDigits];
+};
+
+/// A coordinate of the problem is origin + step * digit + batch_step * batch.
+struct CoordinateArguments {
+  u32 origin, step, batch_step;
+};
+
 struct EpilogueArguments {
   u32 rows;
   u32 columns;
-  View output;
+  NestedView output;
   double scalars[kMaxScalars];
-  View operands[kMaxEpilogueOperands];
+  NestedView operands[kMaxEpilogueOperands];
+  Nest row_nest;
+  Nest column_nest;
+  u32 first_digit_limit;  ///< Nested columns whose first digit reaches this are padding.
+  CoordinateArguments coordinates[kMaxCoordinates];
 };
 
 }  // namespace warptune::gpu

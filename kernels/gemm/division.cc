@@ -11,7 +11,7 @@ void declare_division(Space& space) {
       .let("column_tiles", "ceil_div(columns, tile_n * cluster_n)")
       .require("row_tiles * column_tiles <= 1073741824 // batch", "it would have more than 2^30 tiles")
       .let("tiles", "batch * row_tiles * column_tiles")
-      .let("steps", "max(1, ceil_div(k, tile_k))")
+      .let("steps", "max(1, taps * ceil_div(k, tile_k))")
       // Clusters of more than two leave some SMs unused, because a cluster lies within one GPC.
       .let("slots", "where(cluster > 2, sm_count * 10 // 11, sm_count) // cluster * blocks")
       .require("slots > 0", "the cluster is larger than the GPU")

@@ -8,12 +8,10 @@
 namespace warptune::gpu {
 
 /// What a formula can ask about one element of the output.
-template <class Formula, class Sum, class Fragments>
+template <class Formula, class Sum>
 struct ElementContext {
   const EpilogueArguments& args;
-  const Fragments& fragments;
-  Corner lane;
-  int half, group, e;
+  Corner place;
   Sum sum;
 
   auto acc() const {
@@ -23,18 +21,37 @@ struct ElementContext {
       return static_cast<typename Formula::Real>(sum);
     }
   }
-  int row() const { return lane.row + 8 * half; }
-  int column() const { return lane.column + 8 * group + e; }
-  int z() const { return lane.batch; }
-  int i() const { return Formula::kSwapped ? column() : row(); }
-  int j() const { return Formula::kSwapped ? row() : column(); }
   auto scalar(int index) const { return static_cast<typename Formula::Real>(args.scalars[index]); }
+
+  int row_coordinate(int index, int digit) const { return coordinate(index, args.row_nest.split(place.row).of[digit]); }
+  int column_coordinate(int index, int digit) const {
+    return coordinate(index, args.column_nest.split(place.column).of[digit]);
+  }
+  int coordinate(int index, u32 digit) const {
+    const CoordinateArguments& rule = args.coordinates[index];
+    return rule.origin + rule.step * digit + rule.batch_step * place.batch;
+  }
+
+  template <int kIndex>
+  auto operand() const {
+    return Formula::Operands::template single<kIndex>(args, args.operands, place);
+  }
+};
+
+/// The same for an element whose operands have been fetched with its patch.
+template <class Formula, class Sum, class Fragments>
+struct PatchContext : ElementContext<Formula, Sum> {
+  const Fragments& fragments;
+  int half, group, e;
 
   template <int kIndex>
   auto operand() const {
     return fragments.template at<kIndex>(half, group, e);
   }
 };
+
+template <class Formula>
+using OutputRow = RowTail<typename Formula::Output, Formula::kOutputRows, Formula::kOutputColumns>;
 
 /// Writes patches straight from registers, at any strides.
 template <class Formula>
@@ -43,20 +60,16 @@ struct DirectWriter {
   static constexpr int kGroups = 4;
 
   void write(const EpilogueArguments& args, Corner patch, const Pair<Output> (&values)[kGroups][2], int groups) const {
-    const Corner lane = lane_corner(patch);
-    const i64 stride = Formula::kOutputInPairs ? 1 : args.output.column_stride;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const u32 row = lane.row + 8 * half;
-      Output* to = element_at<Output>(args.output, lane.batch, row, lane.column * stride);
-      const int inside = row < args.rows ? args.columns - lane.column : 0;
+      const OutputRow<Formula> to(args, args.output, lane_corner(patch).moved(8 * half, 0));
 #pragma unroll
       for (int g = 0; g < groups; ++g) {
-        if constexpr (Formula::kOutputInPairs) {
-          if (8 * g < inside) *reinterpret_cast<Pair<Output>*>(to + 8 * g) = values[g][half];
+        if constexpr (Formula::kOutputColumns == Along::kAlignedPairs) {
+          if (to.has(8 * g)) *reinterpret_cast<Pair<Output>*>(to.at(8 * g)) = values[g][half];
         } else {
-          if (8 * g < inside) to[8 * g * stride] = values[g][half][0];
-          if (8 * g + 1 < inside) to[(8 * g + 1) * stride] = values[g][half][1];
+          if (to.has(8 * g)) *to.at(8 * g) = values[g][half][0];
+          if (to.has(8 * g + 1)) *to.at(8 * g + 1) = values[g][half][1];
         }
       }
     }
@@ -94,8 +107,9 @@ class Epilogue {
       const Corner patch = corner_of(p);
       const Sum* from = sums + p / kAcross * kColumns / 2 + p % kAcross * 4 * kGroups;
       const auto value = [&](int g, int half, int e) {
-        return Formula::value(ElementContext<Formula, Sum, Fragments>{args_, fragments[p % 2], lane_corner(patch), half,
-                                                                      g, e, from[4 * g + 2 * half + e]});
+        const Corner place = lane_corner(patch).moved(8 * half, 8 * g + e);
+        return Formula::value(PatchContext<Formula, Sum, Fragments>{
+            {args_, place, from[4 * g + 2 * half + e]}, fragments[p % 2], half, g, e});
       };
       Pair<typename Formula::Output> values[kGroups][2];
 #pragma unroll

@@ -6,6 +6,7 @@
 
 #include "kernels/catalog/device_code.h"
 #include "kernels/expr/cuda.h"
+#include "kernels/expr/expr.h"
 #include "kernels/expr/types.h"
 #include "kernels/problem/dtype.h"
 
@@ -14,17 +15,45 @@ namespace {
 
 bool can_be_staged(const Matrix& operand) {
   return operand.element_bytes() > 1 && operand.has_rows_aligned_to(16) && operand.column_stride == 1 &&
-         operand.columns * operand.element_bytes() % 16 == 0;
+         !operand.row_steps && operand.columns * operand.element_bytes() % 16 == 0;
+}
+
+const char* along_rows(const Matrix& matrix) {
+  return matrix.row_steps ? "Along::kNested" : matrix.row_stride == 0 ? "Along::kConstant" : "Along::kStrided";
+}
+
+const char* along_columns(const Matrix& matrix) {
+  if (matrix.column_steps) return "Along::kNested";
+  if (matrix.column_stride == 0) return "Along::kConstant";
+  return matrix.has_aligned_pairs() ? "Along::kAlignedPairs" : "Along::kStrided";
 }
 
 std::string operand_type(const Matrix& operand, bool stages) {
   if (stages && can_be_staged(operand)) {
     return fmt::format("StagedOperand<{}, {}>", dtype_name(operand.dtype), operand.row_stride != 0);
   }
-  const char* along = operand.column_stride == 0    ? "kConstant"
-                      : operand.has_aligned_pairs() ? "kAlignedPairs"
-                                                    : "kStrided";
-  return fmt::format("Operand<{}, {}, Along::{}>", dtype_name(operand.dtype), operand.row_stride != 0, along);
+  return fmt::format("Operand<{}, {}, {}>", dtype_name(operand.dtype), along_rows(operand), along_columns(operand));
+}
+
+/// A method of the formula's argument for each coordinate that it uses.
+std::string coordinate_methods(const v1::Problem& problem, const Indexing& indexing) {
+  std::string methods;
+  for (int index = 0; const Coordinate& coordinate : indexing.coordinates) {
+    const char* side = coordinate.step == 0 ? "batch" : coordinate.of_rows ? "row" : "column";
+    const std::string value = indexing.is_plain ? fmt::format("place.{}", side)
+                                                : fmt::format("{}_coordinate({}, {})", side, index, coordinate.digit);
+    bool is_used = false;
+    expr::for_each_leaf(problem.epilogue(), [&](const v1::Expr& leaf) { is_used |= leaf.name() == coordinate.name; });
+    if (is_used) methods += fmt::format(" int {}() const {{ return this->{}; }}", coordinate.name, value);
+    ++index;
+  }
+  return methods;
+}
+
+void bind_nested_view(KernelStepBase& step, gpu::NestedView& view, const Matrix& matrix) {
+  bind_view(step, view.flat, matrix);
+  std::ranges::copy(matrix.row_steps.value_or(PerDigit{}), view.row_steps);
+  std::ranges::copy(matrix.column_steps.value_or(PerDigit{}), view.column_steps);
 }
 
 int64_t instructions_of(const v1::Expr& node) {
@@ -46,13 +75,20 @@ std::string formula_source(const v1::Problem& problem, const Product& product, b
   using Real = {};
   using Output = {};
   using Operands = OperandList<{}>;
-  static constexpr bool kSwapped = {}, kOutputInPairs = {};
+  static constexpr Along kOutputRows = {}, kOutputColumns = {};
 
-  template <class At>
-  static auto value(const At& at) {{ return {}; }}
+  template <class Context>
+  struct Named : Context {{{} }};
+
+  template <class Context>
+  static auto value(const Context& context) {{
+    [[maybe_unused]] const Named<Context> at{{context}};
+    return {};
+  }}
 }};)",
                      expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
-                     product.swapped, product.output.has_aligned_pairs(),
+                     product.output.row_steps ? "Along::kNested" : "Along::kStrided", along_columns(product.output),
+                     coordinate_methods(problem, product.indexing),
                      problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()");
 }
 
@@ -63,8 +99,9 @@ const std::string& formula_library() {
   return kText;
 }
 
-std::string kernel_source(const v1::Problem& problem, const Product& product, const KernelText& text) {
-  return fmt::format(R"({library}{header}
+void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
+                 int architecture, Plan& plan) {
+  const std::string code = fmt::format(R"({library}{header}
 #line 1 "generated"
 namespace warptune::gpu {{
 
@@ -80,23 +117,35 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 
 }}
 )",
-                     fmt::arg("library", problem.has_epilogue() ? formula_library() : ""),
-                     fmt::arg("header", text.header), fmt::arg("config", text.config),
-                     fmt::arg("formula", formula_source(problem, product, text.stages_operands)),
-                     fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
-                     fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
+                                       fmt::arg("library", problem.has_epilogue() ? formula_library() : ""),
+                                       fmt::arg("header", text.header), fmt::arg("config", text.config),
+                                       fmt::arg("formula", formula_source(problem, product, text.stages_operands)),
+                                       fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
+                                       fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
+  step.finish(fmt::format("warptune_{}", text.function), source_for(architecture, code), plan);
 }
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product) {
   arguments.rows = static_cast<gpu::u32>(product.output.rows);
   arguments.columns = static_cast<gpu::u32>(product.output.columns);
-  bind_view(step, arguments.output, product.output);
-  for (size_t i = 0; i < product.operands.size(); ++i) bind_view(step, arguments.operands[i], product.operands[i]);
+  bind_nested_view(step, arguments.output, product.output);
+  for (size_t i = 0; i < product.operands.size(); ++i)
+    bind_nested_view(step, arguments.operands[i], product.operands[i]);
   for (int i = 0; i < problem.scalars_size(); ++i) step.bind_scalar(arguments.scalars[i], i);
+
+  const Indexing& indexing = product.indexing;
+  arguments.row_nest = nest_of(indexing.rows);
+  arguments.column_nest = nest_of(indexing.columns);
+  arguments.first_digit_limit = static_cast<gpu::u32>(indexing.columns[0] - indexing.column_padding);
+  std::ranges::transform(indexing.coordinates, arguments.coordinates, [](const Coordinate& each) {
+    return gpu::CoordinateArguments{static_cast<gpu::u32>(each.origin), static_cast<gpu::u32>(each.step),
+                                    static_cast<gpu::u32>(each.batch_step)};
+  });
 }
 
 EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
+  if (product.output.row_steps || product.output.column_steps) registers = staged_registers = 8;
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;

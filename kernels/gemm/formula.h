@@ -17,11 +17,14 @@ struct KernelText {
   std::string_view function;
   std::string_view arguments_type;
   std::string config;
-  int64_t threads;
-  int64_t blocks_per_sm;
+  int64_t threads = 0;
+  int64_t blocks_per_sm = 1;
   bool stages_operands = false;  ///< Those that can come through shared memory do.
 };
-std::string kernel_source(const v1::Problem& problem, const Product& product, const KernelText& text);
+
+/// Appends a step of that kernel to the plan.
+void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
+                 int architecture, Plan& plan);
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);

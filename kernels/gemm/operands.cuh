@@ -19,38 +19,73 @@ T* element_at(const View& view, u32 batch, u32 row, i64 column_offset) {
   return static_cast<T*>(view.data) + batch * view.batch_stride + row * view.row_stride + column_offset;
 }
 
-/// How a tensor's elements follow each other along the columns.
-enum class Along { kConstant, kStrided, kAlignedPairs };
+/// How a tensor's elements follow each other along the rows or the columns.
+enum class Along { kConstant, kStrided, kAlignedPairs, kNested };
+
+/// A row of a tensor from one column on.
+template <class T, Along kRows, Along kColumns>
+class RowTail {
+ public:
+  RowTail(const EpilogueArguments& args, const NestedView& view, Corner first)
+      : args_(args),
+        view_(view),
+        column_(first.column),
+        inside_(first.row < args.rows ? args.columns - first.column : 0),
+        stride_(kColumns == Along::kStrided ? view.flat.column_stride : kColumns == Along::kAlignedPairs),
+        first_(element_at<T>(view.flat, first.batch, kRows == Along::kStrided ? first.row : 0, column_ * stride_)) {
+    if constexpr (kRows == Along::kNested) first_ += args.row_nest.split(first.row).dot(view.row_steps);
+  }
+
+  bool has(int n) const {
+    return n < inside_ && (kColumns != Along::kNested || digits(n).of[0] < args_.first_digit_limit);
+  }
+  T* at(int n) const { return first_ + (kColumns == Along::kNested ? digits(n).dot(view_.column_steps) : n * stride_); }
+
+ private:
+  Digits digits(int n) const { return args_.column_nest.split(column_ + n); }
+
+  const EpilogueArguments& args_;
+  const NestedView& view_;
+  u32 column_;
+  int inside_;
+  i64 stride_;
+  T* first_;
+};
 
 /// A tensor that is loaded straight into registers, at any strides.
-template <class T, bool kVariesByRow, Along kColumns>
+template <class T, Along kRows, Along kColumns>
 struct Operand {
+  static constexpr bool kVariesByRow = kRows != Along::kConstant;
+
   template <int kGroups>
   static constexpr u32 kSlotBytes = 0;
 
   template <int kGroups>
-  static void stage(const EpilogueArguments&, const View&, Corner, int, u32) {}
+  static void stage(const EpilogueArguments&, const NestedView&, Corner, int, u32) {}
+
+  /// One element that exists.
+  static auto single(const EpilogueArguments& args, const NestedView& view, Corner place) {
+    return widen(*RowTail<const T, kRows, kColumns>(args, view, place).at(0));
+  }
 
   /// A lane's elements of one patch. They stay as they were loaded, so that nothing waits for them before their use.
   template <int kGroups>
   class Fragment {
    public:
-    void load(const EpilogueArguments& args, const View& view, Corner patch, int groups, u32) {
+    void load(const EpilogueArguments& args, const NestedView& view, Corner patch, int groups, u32) {
       const Corner lane = lane_corner(patch);
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
         const u32 row = kVariesByRow ? min(lane.row + 8 * half, args.rows - 1) : 0;
-        const i64 stride = kColumns == Along::kStrided ? view.column_stride : kColumns == Along::kAlignedPairs;
-        const T* from = element_at<T>(view, lane.batch, row, lane.column * stride);
-        const int inside = args.columns - lane.column;
-        if constexpr (kColumns == Along::kConstant) singles_[half][0] = *from;
+        const RowTail<const T, kRows, kColumns> from(args, view, {lane.batch, row, lane.column});
+        if constexpr (kColumns == Along::kConstant) singles_[half][0] = *from.at(0);
 #pragma unroll
         for (int g = 0; g < groups; ++g) {
           if constexpr (kColumns == Along::kAlignedPairs) {
-            pairs_[half][g] = 8 * g < inside ? *reinterpret_cast<const Pair<T>*>(from + 8 * g) : Pair<T>{};
-          } else if constexpr (kColumns == Along::kStrided) {
-            singles_[half][2 * g] = 8 * g < inside ? from[8 * g * stride] : T{};
-            singles_[half][2 * g + 1] = 8 * g + 1 < inside ? from[(8 * g + 1) * stride] : T{};
+            pairs_[half][g] = from.has(8 * g) ? *reinterpret_cast<const Pair<T>*>(from.at(8 * g)) : Pair<T>{};
+          } else if constexpr (kColumns != Along::kConstant) {
+            singles_[half][2 * g] = from.has(8 * g) ? *from.at(8 * g) : T{};
+            singles_[half][2 * g + 1] = from.has(8 * g + 1) ? *from.at(8 * g + 1) : T{};
           }
         }
       }
@@ -58,7 +93,7 @@ struct Operand {
 
     auto at(int half, int group, int e) const {
       if constexpr (kColumns == Along::kAlignedPairs) return widen(pairs_[half % kHalves][group][e]);
-      return widen(singles_[half % kHalves][kColumns == Along::kStrided ? 2 * group + e : 0]);
+      return widen(singles_[half % kHalves][kColumns == Along::kConstant ? 0 : 2 * group + e]);
     }
 
    private:
@@ -68,11 +103,11 @@ struct Operand {
   };
 
   /// Asks L2 for 16 rows, long before they are loaded.
-  static void prefetch(const EpilogueArguments& args, const View& view, Corner corner, u32 columns) {
+  static void prefetch(const EpilogueArguments& args, const NestedView& view, Corner corner, u32 columns) {
     const u32 row = corner.row + lane_index();
     if (kColumns == Along::kAlignedPairs && lane_index() < (kVariesByRow ? 16 : 1) && row < args.rows &&
         corner.column < args.columns) {
-      prefetch_range(element_at<T>(view, corner.batch, row, corner.column),
+      prefetch_range(RowTail<T, kRows, kColumns>(args, view, {corner.batch, row, corner.column}).at(0),
                      min(columns, args.columns - corner.column) * sizeof(T));
     }
   }
@@ -81,7 +116,7 @@ struct Operand {
 /// A tensor whose rows are whole 16-byte pieces. Its patches come through a slot in shared memory, which takes no
 /// registers while they are on their way.
 template <class T, bool kVariesByRow>
-struct StagedOperand : Operand<T, kVariesByRow, Along::kAlignedPairs> {
+struct StagedOperand : Operand<T, kVariesByRow ? Along::kStrided : Along::kConstant, Along::kAlignedPairs> {
   static constexpr u32 kRows = kVariesByRow ? 16 : 1;
   /// The padding keeps a warp's reads on different banks.
   template <int kGroups>
@@ -90,15 +125,15 @@ struct StagedOperand : Operand<T, kVariesByRow, Along::kAlignedPairs> {
   static constexpr u32 kSlotBytes = kRows * kPitch<kGroups>;
 
   template <int kGroups>
-  static void stage(const EpilogueArguments& args, const View& view, Corner patch, int groups, u32 slot) {
+  static void stage(const EpilogueArguments& args, const NestedView& view, Corner patch, int groups, u32 slot) {
     constexpr u32 kPiece = 16 / sizeof(T), kPieces = 8 * kGroups / kPiece, kLanes = kPieces < 32 ? kPieces : 32;
     const u32 first_row = lane_index() / kLanes, first_column = lane_index() % kLanes * kPiece;
-    const T* from = element_at<T>(view, patch.batch, patch.row + first_row, patch.column + first_column);
+    const T* from = element_at<T>(view.flat, patch.batch, patch.row + first_row, patch.column + first_column);
     const u32 to = slot + first_row * kPitch<kGroups> + first_column * sizeof(T);
     const int rows = min(static_cast<int>(kRows), static_cast<int>(args.rows - patch.row)) - first_row;
     const int columns = min(8 * groups, static_cast<int>(args.columns - patch.column)) - first_column;
 #pragma unroll
-    for (int row = 0; row < kRows; row += 32 / kLanes, from += 32 / kLanes * view.row_stride) {
+    for (int row = 0; row < kRows; row += 32 / kLanes, from += 32 / kLanes * view.flat.row_stride) {
 #pragma unroll
       for (int column = 0; column < 8 * kGroups; column += kLanes * kPiece) {
         if (row < rows && column < columns)
@@ -110,7 +145,7 @@ struct StagedOperand : Operand<T, kVariesByRow, Along::kAlignedPairs> {
   template <int kGroups>
   class Fragment {
    public:
-    void load(const EpilogueArguments&, const View&, Corner, int, u32 slot) {
+    void load(const EpilogueArguments&, const NestedView&, Corner, int, u32 slot) {
       own_ = slot + lane_index() / 4 % kRows * kPitch<kGroups> + lane_index() % 4 * sizeof(Pair<T>);
     }
 
@@ -129,11 +164,11 @@ struct OperandList {
   template <int kGroups>
   struct Fragments {
     static constexpr u32 kSlotBytes = 0;
-    static void stage(const EpilogueArguments&, const View*, Corner, int, u32) {}
-    void load(const EpilogueArguments&, const View*, Corner, int, u32) {}
+    static void stage(const EpilogueArguments&, const NestedView*, Corner, int, u32) {}
+    void load(const EpilogueArguments&, const NestedView*, Corner, int, u32) {}
   };
 
-  static void prefetch(const EpilogueArguments&, const View*, Corner, u32) {}
+  static void prefetch(const EpilogueArguments&, const NestedView*, Corner, u32) {}
 };
 
 template <class First, class... Rest>
@@ -146,12 +181,12 @@ struct OperandList<First, Rest...> {
     typename First::template Fragment<kGroups> first;
     Others rest;
 
-    static void stage(const EpilogueArguments& args, const View* views, Corner patch, int groups, u32 slot) {
+    static void stage(const EpilogueArguments& args, const NestedView* views, Corner patch, int groups, u32 slot) {
       First::template stage<kGroups>(args, *views, patch, groups, slot + Others::kSlotBytes);
       Others::stage(args, views + 1, patch, groups, slot);
     }
 
-    void load(const EpilogueArguments& args, const View* views, Corner patch, int groups, u32 slot) {
+    void load(const EpilogueArguments& args, const NestedView* views, Corner patch, int groups, u32 slot) {
       first.load(args, *views, patch, groups, slot + Others::kSlotBytes);
       rest.load(args, views + 1, patch, groups, slot);
     }
@@ -166,7 +201,16 @@ struct OperandList<First, Rest...> {
     }
   };
 
-  static void prefetch(const EpilogueArguments& args, const View* views, Corner corner, u32 columns) {
+  template <int kIndex>
+  static auto single(const EpilogueArguments& args, const NestedView* views, Corner place) {
+    if constexpr (kIndex == 0) {
+      return First::single(args, *views, place);
+    } else {
+      return OperandList<Rest...>::template single<kIndex - 1>(args, views + 1, place);
+    }
+  }
+
+  static void prefetch(const EpilogueArguments& args, const NestedView* views, Corner corner, u32 columns) {
     First::prefetch(args, *views, corner, columns);
     OperandList<Rest...>::prefetch(args, views + 1, corner, columns);
   }

@@ -1,6 +1,7 @@
 #include "kernels/gemm/product.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/expr/cuda.h"
 #include "kernels/problem/dtype.h"
@@ -9,46 +10,84 @@
 namespace warptune::kernels {
 namespace {
 
-Matrix matrix_at(const v1::Problem& problem, int index) {
-  Matrix matrix;
-  matrix.base.set_tensor(index);
-  matrix.dtype = problem.tensors(index).dtype();
-  matrix.offset = problem.tensors(index).offset();
+void set_steps(const PerDigit& extents, PerDigit steps, bool stays_nested, int64_t& stride,
+               std::optional<PerDigit>& nested) {
+  for (size_t digit = 0; digit < steps.size(); ++digit) steps.at(digit) *= extents.at(digit) > 1 ? 1 : 0;
+  const std::optional<int64_t> flat = flat_stride(extents, steps);
+  stride = flat.value_or(std::gcd(std::gcd(steps[0], steps[1]), std::gcd(steps[2], steps[3])));
+  if (!flat || (stays_nested && stride != 0)) nested = steps;
+}
+
+/// A tensor whose axes are the coordinates `names`, broadcast to the product's shape.
+template <class Names>
+Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std::string_view tensor,
+                      const Names& names) {
+  const int index = tensor_index(problem, tensor);
+  int64_t origin = 0, batch_stride = 0;
+  PerDigit row_steps{}, column_steps{};
+  for (int axis = 0; const std::string& name : names) {
+    const Coordinate& coordinate = *std::ranges::find(indexing.coordinates, name, &Coordinate::name);
+    const int64_t stride = problem.tensors(index).strides(axis++);
+    origin += coordinate.origin * stride;
+    batch_stride += coordinate.batch_step * stride;
+    (coordinate.of_rows ? row_steps : column_steps).at(coordinate.digit) += coordinate.step * stride;
+  }
+  Matrix matrix = matrix_at(problem, index, origin);
+  matrix.batch = indexing.batch;
+  matrix.batch_stride = indexing.batch > 1 ? batch_stride : 0;
+  matrix.rows = count_of(indexing.rows);
+  matrix.columns = count_of(indexing.columns);
+  set_steps(indexing.rows, row_steps, false, matrix.row_stride, matrix.row_steps);
+  set_steps(indexing.columns, column_steps, indexing.column_padding > 0, matrix.column_stride, matrix.column_steps);
+  if (indexing.column_padding > 0 && tensor == output_of(problem).name()) matrix.column_steps = column_steps;
   return matrix;
 }
 
-Matrix named_matrix(const v1::Problem& problem, std::string_view name) {
-  Matrix matrix = matrix_at(problem, tensor_index(problem, name));
-  const v1::Tensor& tensor = problem.tensors(static_cast<int>(matrix.base.tensor()));
+Indexing gemm_indexing(const v1::Gemm& gemm) {
+  return {.batch = gemm.has_batch() ? gemm.batch() : 1,
+          .rows = {gemm.m(), 1, 1, 1},
+          .columns = {gemm.n(), 1, 1, 1},
+          .coordinates = {{.name = "z", .step = 0, .batch_step = 1}, {"i", true}, {"j", false}},
+          .is_plain = true};
+}
+
+void take_strides(const v1::Tensor& tensor, bool transposed, Matrix& matrix) {
   const int row = tensor.shape_size() - 2;
-  if (row == 1) {
-    matrix.batch = tensor.shape(0);
-    matrix.batch_stride = tensor.strides(0);
-  }
-  matrix.rows = tensor.shape(row);
-  matrix.row_stride = tensor.strides(row);
-  matrix.columns = tensor.shape(row + 1);
-  matrix.column_stride = tensor.strides(row + 1);
-  return matrix;
-}
-
-/// An epilogue's tensor, broadcast to the output's shape.
-Matrix element_matrix(const v1::Problem& problem, const v1::Expr::Element& element, const Matrix& output) {
-  Matrix matrix = matrix_at(problem, tensor_index(problem, element.tensor()));
-  const v1::Tensor& tensor = problem.tensors(static_cast<int>(matrix.base.tensor()));
-  matrix.batch = output.batch;
-  matrix.rows = output.rows;
-  matrix.columns = output.columns;
-  for (int axis = 0; axis < element.coordinates_size(); ++axis) {
-    const std::string& name = element.coordinates(axis);
-    (name == "z"   ? matrix.batch_stride
-     : name == "i" ? matrix.row_stride
-                   : matrix.column_stride) += tensor.strides(axis);
-  }
-  return matrix;
+  matrix.batch_stride = row == 1 ? tensor.strides(0) : 0;
+  matrix.row_stride = tensor.strides(transposed ? row + 1 : row);
+  matrix.column_stride = tensor.strides(transposed ? row : row + 1);
 }
 
 }  // namespace
+
+int64_t count_of(const PerDigit& extents) { return extents[0] * extents[1] * extents[2] * extents[3]; }
+
+gpu::Nest nest_of(const PerDigit& extents) {
+  const auto divisor = [](int64_t extent) {
+    return gpu::Divisor::of(static_cast<gpu::u32>(std::max<int64_t>(extent, 1)));
+  };
+  return {{divisor(extents[0]), divisor(extents[1]), divisor(extents[2])}};
+}
+
+std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps) {
+  int64_t stride = 0, before = 1;
+  for (size_t digit = 0; digit < extents.size(); ++digit) {
+    if (extents.at(digit) <= 1) continue;
+    if (before == 1) stride = steps.at(digit);
+    if (steps.at(digit) != stride * before) return std::nullopt;
+    before *= extents.at(digit);
+  }
+  return stride;
+}
+
+Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements) {
+  Matrix matrix;
+  matrix.dtype = problem.tensors(index).dtype();
+  matrix.base.set_tensor(index);
+  matrix.base.set_byte_offset(elements * matrix.element_bytes());
+  matrix.offset = problem.tensors(index).offset() + elements;
+  return matrix;
+}
 
 int64_t Matrix::element_bytes() const { return dtype_bytes(dtype); }
 
@@ -56,6 +95,7 @@ Matrix Matrix::transposed() const {
   Matrix other = *this;
   std::swap(other.rows, other.columns);
   std::swap(other.row_stride, other.column_stride);
+  std::swap(other.row_steps, other.column_steps);
   return other;
 }
 
@@ -66,21 +106,35 @@ bool Matrix::has_rows_aligned_to(int64_t bytes) const {
 
 bool Matrix::has_aligned_pairs() const { return columns % 2 == 0 && has_rows_aligned_to(2 * element_bytes()); }
 
-Product::Product(const v1::Problem& problem, bool swapped)
-    : swapped(swapped),
-      left(named_matrix(problem, "a")),
-      right(named_matrix(problem, "b").transposed()),
-      output(named_matrix(problem, "d")) {
-  if (problem.has_epilogue()) {
-    for (const v1::Expr::Element& element : expr::elements_of(problem.epilogue())) {
-      operands.push_back(element_matrix(problem, element, output));
-    }
+Product::Product(const v1::Problem& problem)
+    : Product(problem, gemm_indexing(problem.gemm()), 0, 1, problem.gemm().k()) {
+  take_strides(problem.tensors(0), false, left);
+  take_strides(problem.tensors(1), true, right);
+}
+
+Product::Product(const v1::Problem& problem, Indexing its_indexing, int left_tensor, int right_tensor, int64_t depth)
+    : indexing(std::move(its_indexing)),
+      left(matrix_at(problem, left_tensor)),
+      right(matrix_at(problem, right_tensor)),
+      output(indexed_matrix(problem, indexing, output_of(problem).name(), coordinates_of(problem))) {
+  left.batch = right.batch = output.batch;
+  left.rows = output.rows;
+  right.rows = output.columns;
+  left.columns = right.columns = depth;
+  for (const v1::Expr::Element& element : expr::elements_of(problem.epilogue())) {
+    operands.push_back(indexed_matrix(problem, indexing, element.tensor(), element.coordinates()));
   }
-  if (swapped) {
-    std::swap(left, right);
-    output = output.transposed();
-    for (Matrix& operand : operands) operand = operand.transposed();
-  }
+}
+
+Product Product::oriented(bool swap) const {
+  Product other = *this;
+  if (!swap) return other;
+  std::swap(other.left, other.right);
+  std::swap(other.indexing.rows, other.indexing.columns);
+  for (Coordinate& coordinate : other.indexing.coordinates) coordinate.of_rows = !coordinate.of_rows;
+  other.output = output.transposed();
+  for (Matrix& operand : other.operands) operand = operand.transposed();
+  return other;
 }
 
 void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix) {
@@ -90,43 +144,47 @@ void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix) {
   view.column_stride = matrix.column_stride;
 }
 
-void declare_product(Space& space) {
+void declare_product_facts(Space& space) {
   space
-      .facts({"m", "n", "k", "batch", "element_bytes", "output_bytes", "is_integer", "tf32", "d_by_column",
-              "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace"})
-      .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"})
-      .choose("swap", {0, 1})
-      .let("rows", "max(1, where(swap, n, m))")
-      .let("columns", "max(1, where(swap, m, n))");
+      .facts({"m", "n", "k", "batch", "taps", "work_percent", "element_bytes", "output_bytes", "is_integer", "tf32",
+              "d_by_column", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace"})
+      .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"});
 }
 
-Values product_facts(const v1::Problem& problem, const v1::Device& device) {
-  const Product product(problem, false);
+void declare_product(Space& space) {
+  declare_product_facts(space);
+  space.choose("swap", {0, 1}).let("rows", "max(1, where(swap, n, m))").let("columns", "max(1, where(swap, m, n))");
+}
+
+Values product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device) {
   const auto total_bytes = [](const Matrix& matrix) {
     const double batches = matrix.batch_stride == 0 ? 1 : static_cast<double>(matrix.batch);
     const double elements = batches * static_cast<double>(matrix.rows) * static_cast<double>(matrix.columns);
     return static_cast<int64_t>(std::min(elements, 1e17)) * matrix.element_bytes();
   };
-  return {{"m", product.output.rows},
-          {"n", product.output.columns},
-          {"k", product.left.columns},
-          {"batch", std::max<int64_t>(1, product.output.batch)},
-          {"element_bytes", product.left.element_bytes()},
-          {"output_bytes", product.output.element_bytes()},
-          {"is_integer", is_integer(product.left.dtype)},
-          {"tf32", problem.tf32()},
-          {"d_by_column", product.output.row_stride == 1 && product.output.column_stride != 1},
-          {"a_total_bytes", total_bytes(product.left)},
-          {"b_total_bytes", total_bytes(product.right)},
-          {"traffic_bytes", static_cast<int64_t>(std::min(traffic_bytes_of(problem), 1e18))},
-          {"workspace", problem.workspace_bytes()},
-          {"architecture", device.architecture()},
-          {"sm_count", device.sm_count()},
-          {"shared_per_block", device.shared_bytes_per_block()},
-          {"shared_per_sm", device.shared_bytes_per_sm()},
-          {"l2_bytes", device.l2_bytes()},
-          {"clock_mhz", device.sm_clock_mhz()},
-          {"gb_per_s", static_cast<int64_t>(device.memory_gb_per_s())}};
+  return {
+      {"m", product.output.rows},
+      {"n", product.output.columns},
+      {"k", product.left.columns},
+      {"batch", std::max<int64_t>(1, product.output.batch)},
+      {"taps", 1},
+      {"work_percent", 100},
+      {"element_bytes", product.left.element_bytes()},
+      {"output_bytes", product.output.element_bytes()},
+      {"is_integer", is_integer(product.left.dtype)},
+      {"tf32", problem.tf32()},
+      {"d_by_column", product.output.row_stride == 1 && product.output.column_stride != 1 && !product.output.row_steps},
+      {"a_total_bytes", total_bytes(product.left)},
+      {"b_total_bytes", total_bytes(product.right)},
+      {"traffic_bytes", static_cast<int64_t>(std::min(traffic_bytes_of(problem), 1e18))},
+      {"workspace", problem.workspace_bytes()},
+      {"architecture", device.architecture()},
+      {"sm_count", device.sm_count()},
+      {"shared_per_block", device.shared_bytes_per_block()},
+      {"shared_per_sm", device.shared_bytes_per_sm()},
+      {"l2_bytes", device.l2_bytes()},
+      {"clock_mhz", device.sm_clock_mhz()},
+      {"gb_per_s", static_cast<int64_t>(device.memory_gb_per_s())}};
 }
 
 }  // namespace warptune::kernels

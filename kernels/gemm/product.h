@@ -1,6 +1,9 @@
-// A GEMM problem as the kernels see it: batches of strided matrices.
+// A problem as the main loops see it: batches of matrix products.
 #pragma once
 
+#include <array>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "kernels/catalog/kernel_step.h"
@@ -10,6 +13,15 @@
 
 namespace warptune::kernels {
 
+/// One value for each digit of an index that runs over several axes, the finest first.
+using PerDigit = std::array<int64_t, gpu::kDigits>;
+
+int64_t count_of(const PerDigit& extents);
+gpu::Nest nest_of(const PerDigit& extents);
+
+/// The one stride that such an index has, if it has one.
+std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps);
+
 /// Strides and the offset are in elements. A stride is 0 where its extent is 1.
 struct Matrix {
   v1::Address base;
@@ -17,22 +29,50 @@ struct Matrix {
   int64_t offset = 0;
   int64_t batch = 1, rows = 1, columns = 1;
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
+  /// For an index that has no one stride. Its stride above is then a common divisor of these.
+  std::optional<PerDigit> row_steps, column_steps;
 
   [[nodiscard]] int64_t element_bytes() const;
   [[nodiscard]] Matrix transposed() const;
-  [[nodiscard]] bool has_contiguous_rows() const { return column_stride == 1 || columns == 1; }
+  [[nodiscard]] bool has_contiguous_rows() const { return !column_steps && (column_stride == 1 || columns == 1); }
   /// Rows are contiguous, and each starts on a multiple of `bytes`, which is at most 16.
   [[nodiscard]] bool has_rows_aligned_to(int64_t bytes) const;
   /// Two neighbours in a row can be moved as one.
   [[nodiscard]] bool has_aligned_pairs() const;
 };
 
+/// The first element of one of the problem's tensors, or the one `elements` after it.
+Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements = 0);
+
+/// How a coordinate of the problem follows from a place in the product: origin + step * digit + batch_step * batch.
+struct Coordinate {
+  std::string name;
+  bool of_rows = true;
+  int digit = 0;
+  int64_t origin = 0, step = 1, batch_step = 0;
+};
+
+/// What a product's batches, rows and columns run over.
+struct Indexing {
+  int64_t batch = 1;
+  PerDigit rows = {1, 1, 1, 1};
+  PerDigit columns = {1, 1, 1, 1};
+  std::vector<Coordinate> coordinates;
+  int64_t column_padding = 0;  ///< So many values of the columns' first digit stand for nothing.
+  bool is_plain = false;       ///< Each coordinate is the batch, the row or the column itself.
+};
+
 /// output[rows, columns] = formula(left[rows, k] times right[columns, k], operands[rows, columns]...).
 struct Product {
-  /// With `swapped`, rows are the problem's n and columns its m.
-  Product(const v1::Problem& problem, bool swapped);
+  /// Of a GEMM problem.
+  explicit Product(const v1::Problem& problem);
+  /// The operands get their types and extents only. Whoever loads them knows the rest.
+  Product(const v1::Problem& problem, Indexing indexing, int left_tensor, int right_tensor, int64_t depth);
 
-  bool swapped;
+  /// With `swap`, the transposed product.
+  [[nodiscard]] Product oriented(bool swap) const;
+
+  Indexing indexing;
   Matrix left;
   Matrix right;
   Matrix output;
@@ -41,8 +81,11 @@ struct Product {
 
 void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix);
 
-/// Declares the facts that all GEMM families share, then `swap`, `rows` and `columns`.
+/// The facts that all families of products share. K is `taps` runs of `k`, each padded to whole steps. The problem is
+/// `work_percent` of this product, where it takes several.
+void declare_product_facts(Space& space);
+/// Those, then `swap`, `rows` and `columns`.
 void declare_product(Space& space);
-Values product_facts(const v1::Problem& problem, const v1::Device& device);
+Values product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device);
 
 }  // namespace warptune::kernels

@@ -69,11 +69,10 @@ Checker::Findings Checker::collect(const TensorSet& set) {
 std::string Checker::fault_in(const Findings& findings, const Case& each) const {
   const std::string& output = output_of(problem_).name();
   if (const reference::Verdict& verdict = findings.verdict; verdict.wrong > 0) {
-    const std::string batch = problem_.gemm().has_batch() ? fmt::format("{},", verdict.place.batch) : "";
     const std::string wanted = verdict.low < verdict.high ? fmt::format("{:.9g} to {:.9g}", verdict.low, verdict.high)
                                                           : fmt::format("{:.9g}", verdict.low);
-    return fmt::format("{} of {} checked elements are wrong: {}[{}{},{}] is {:.9g} and should be {}", verdict.wrong,
-                       reference_.checked_elements(), output, batch, verdict.place.row, verdict.place.column,
+    return fmt::format("{} of {} checked elements are wrong: {} is {:.9g} and should be {}", verdict.wrong,
+                       reference_.checked_elements(), Meaning(problem_).element_at(verdict.place),
                        std::isnan(verdict.found) ? NAN : verdict.found, wanted);
   }
   for (int index = 0; index < problem_.tensors_size(); ++index) {

@@ -22,13 +22,14 @@ constexpr int64_t kFewestBlocks = 256, kMostBlocks = int64_t{1} << 22;
 
 /// The output, cut into blocks.
 struct BlockGrid {
-  explicit BlockGrid(const v1::Gemm& gemm)
-      : coverage{nullptr, gemm.m(), gemm.n(), static_cast<int>(std::clamp<int64_t>(gemm.m(), 1, kBlock)),
-                 static_cast<int>(std::clamp<int64_t>(gemm.n(), 1, kBlock))},
-        extents{gemm.has_batch() ? gemm.batch() : 1, (gemm.m() + kBlock - 1) / kBlock,
-                (gemm.n() + kBlock - 1) / kBlock},
+  explicit BlockGrid(const Meaning& meaning) : BlockGrid(meaning.extents(), meaning.depth()) {}
+
+  BlockGrid(Place output, int64_t depth)
+      : coverage{nullptr, output.row, output.column, static_cast<int>(std::clamp<int64_t>(output.row, 1, kBlock)),
+                 static_cast<int>(std::clamp<int64_t>(output.column, 1, kBlock))},
+        extents{output.batch, (output.row + kBlock - 1) / kBlock, (output.column + kBlock - 1) / kBlock},
         all(extents.batch * extents.row * extents.column) {
-    const double affordable = kMostReferenceFlops / (2.0 * kBlock * kBlock * static_cast<double>(gemm.k() + 1));
+    const double affordable = kMostReferenceFlops / (2.0 * kBlock * kBlock * static_cast<double>(depth + 1));
     const int64_t storable = kMostCheckedElements / (int64_t{coverage.block_rows} * coverage.block_columns);
     checked =
         std::min(all, std::clamp(std::min(static_cast<int64_t>(affordable), storable), kFewestBlocks, kMostBlocks));
@@ -61,23 +62,9 @@ int64_t bounds_bytes_of(const v1::Problem& problem) {
   return reference::needs_wide_bounds(static_cast<reference::Type>(output_of(problem).dtype())) ? 16 : 8;
 }
 
-/// A tensor whose axes are `axes`, as matrices over "z", "i" and "j".
-template <class Names>
-Matrices matrices_of(const v1::Problem& problem, const TensorSet& set, std::string_view name, const Names& axes) {
-  const int index = tensor_index(problem, name);
-  const v1::Tensor& tensor = problem.tensors(index);
-  Matrices matrices{set.tensors()[index], static_cast<reference::Type>(tensor.dtype())};
-  for (int axis = 0; const std::string& along : axes) {
-    auto& stride = along == "z" ? matrices.batch_stride : along == "i" ? matrices.row_stride : matrices.column_stride;
-    stride += tensor.strides(axis++);
-  }
-  return matrices;
-}
-
 /// How far a sum of k products of normal values may be off, as a share of its typical size. It passes every order of
 /// summation in the stated types, and fails operands or partial sums that are narrower.
-double allowed_error(const v1::Problem& problem) {
-  const auto k = static_cast<double>(problem.gemm().k());
+double allowed_error(const v1::Problem& problem, double k) {
   const v1::DataType type = problem.tensors(0).dtype();
   if (is_integer(type)) return 0;
   if (type == v1::DATA_TYPE_F64) return 0x1p-50 * (16 + std::sqrt(k));
@@ -90,13 +77,14 @@ double allowed_error(const v1::Problem& problem) {
 }  // namespace
 
 int64_t Reference::bytes_for(const v1::Problem& problem, int patterns) {
-  const BlockGrid grid(problem.gemm());
+  const BlockGrid grid{Meaning(problem)};
   const int64_t per_element = sizeof(double) + patterns * bounds_bytes_of(problem);
   return grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(Place));
 }
 
-Reference::Reference(Workshop& workshop, const v1::Problem& problem) : workshop_(workshop), problem_(problem) {
-  const BlockGrid grid(problem.gemm());
+Reference::Reference(Workshop& workshop, const v1::Problem& problem)
+    : workshop_(workshop), problem_(problem), meaning_(problem) {
+  const BlockGrid grid(meaning_);
   const std::vector<Place> corners = grid.corners();
   blocks_ = grid.checked;
   corners_ = DeviceBuffer(blocks_ * int64_t{sizeof(Place)});
@@ -114,19 +102,20 @@ DeviceBuffer Reference::bounds_for(const TensorSet& set) const {
   const DeviceBuffer sums(slots * int64_t{sizeof(double)});
   DeviceBuffer bounds(slots * bounds_bytes_of(problem_));
 
-  const std::vector<std::string> plain = coordinates_of(problem_);
-  std::vector<std::string> transposed = plain;
-  std::swap(transposed.back(), transposed[transposed.size() - 2]);
-  const int64_t k = problem_.gemm().k();
+  const int64_t k = meaning_.depth();
   workshop_.run("product", blocks_,
-                reference::ProductArguments{coverage_, matrices_of(problem_, set, "a", plain),
-                                            matrices_of(problem_, set, "b", transposed), k, sums.data<double>()});
+                reference::ProductArguments{coverage_, meaning_.left(set.tensors()), meaning_.right(set.tensors()), k,
+                                            sums.data<double>()});
 
-  const double error = set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_) : 0;
+  const double error =
+      set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_, static_cast<double>(k)) : 0;
   reference::BoundsArguments arguments{coverage_, sums.data<double>(), error, 16 + std::sqrt(static_cast<double>(k))};
   for (int index = 0; const v1::Expr::Element& element : bounds_operands(problem_)) {
-    arguments.operands[index++] = matrices_of(problem_, set, element.tensor(), element.coordinates());
+    arguments.operands[index++] =
+        meaning_.indexed(set.tensors(), element.tensor(), {element.coordinates().begin(), element.coordinates().end()});
   }
+  for (int axis = 0; axis < output_of(problem_).shape_size(); ++axis)
+    arguments.coordinates[axis] = meaning_.coordinate(axis);
   std::ranges::copy(scalars_for(problem_), arguments.scalars);
   arguments.output_type = static_cast<reference::Type>(output_of(problem_).dtype());
   arguments.bounds = bounds.data();
@@ -136,7 +125,7 @@ DeviceBuffer Reference::bounds_for(const TensorSet& set) const {
 }
 
 void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const {
-  const Matrices output = matrices_of(problem_, set, output_of(problem_).name(), coordinates_of(problem_));
+  const Matrices output = meaning_.indexed(set.tensors(), output_of(problem_).name(), coordinates_of(problem_));
   workshop_.run("compare", blocks_, reference::CompareArguments{coverage_, output, bounds.data(), verdict});
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tuner/measure/meaning.h"
 #include "tuner/measure/tensor_set.h"
 
 namespace warptune::tuner {
@@ -26,6 +27,7 @@ class Reference {
  private:
   Workshop& workshop_;
   const v1::Problem& problem_;
+  Meaning meaning_;
   reference::Coverage coverage_;
   int64_t blocks_;
   int64_t checked_elements_ = 0;

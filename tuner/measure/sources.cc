@@ -70,8 +70,9 @@ class IntervalWriter {
     }
     if (node.name() == "acc") return fmt::format("at.{}_acc()", kind);
     const auto scalar = std::ranges::find(problem_.scalars(), node.name());
-    if (scalar == problem_.scalars().end()) return fmt::format("at.{}()", node.name());
-    return fmt::format("at.scalar({})", scalar - problem_.scalars().begin());
+    if (scalar != problem_.scalars().end()) return fmt::format("at.scalar({})", scalar - problem_.scalars().begin());
+    const std::vector<std::string> coordinates = coordinates_of(problem_);
+    return fmt::format("at.coordinate({})", std::ranges::find(coordinates, node.name()) - coordinates.begin());
   }
 
   const v1::Problem& problem_;

@@ -34,7 +34,7 @@ v1::Candidate with_todays_parameters(const v1::Candidate& recorded, const v1::Pr
                                      const v1::Device& device) {
   if (kernels::is_library(recorded.family())) return recorded;
   try {
-    const kernels::Family& family = kernels::family_named(recorded.family());
+    const kernels::Family& family = kernels::family_named(recorded.family(), problem);
     const kernels::Values values = kernels::parse_config(recorded.config());
     std::string config;
     for (const kernels::Space::Parameter& parameter : family.space.parameters()) {

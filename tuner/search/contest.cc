@@ -129,10 +129,11 @@ std::optional<double> Contest::sample(Contestant& contestant) {
 
 Field Contest::race(Field field, size_t size, int rounds) {
   field.resize(std::min(size, field.size()));
-  return field.size() > 1 ? interleave(field, rounds, true) : field;
+  if (field.size() < 2) return field;
+  return interleave(field, rounds, true);
 }
 
-Field Contest::run_final(Field field) {
+Field Contest::run_final(const Field& field) {
   for (Contestant* contestant : field) {
     contestant->samples.clear();
     contestant->trial.set_finalist(true);
@@ -141,7 +142,7 @@ Field Contest::run_final(Field field) {
 }
 
 /// Clocks drift as the GPU warms, so only samples from the same rounds are compared, and the order rotates.
-Field Contest::interleave(Field field, int rounds, bool drops) {
+Field Contest::interleave(const Field& field, int rounds, bool drops) {
   const auto deadline = std::max<std::chrono::duration<double>>(options_.budget, elapsed() + kLongestLateRace);
   std::map<const Contestant*, std::vector<double>> fresh;
   Field running = field;

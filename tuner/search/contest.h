@@ -52,7 +52,7 @@ class Contest {
   Field race(Field field, size_t size, int rounds);
 
   /// Times the field afresh, dropping none, and keeps only these samples.
-  Field run_final(Field field);
+  Field run_final(const Field& field);
 
   [[nodiscard]] Field standing(bool libraries);
   [[nodiscard]] bool is_out_of_time() const;
@@ -63,7 +63,7 @@ class Contest {
  private:
   void try_out(Contestant& contestant);
   std::optional<double> sample(Contestant& contestant);
-  Field interleave(Field field, int rounds, bool drops);
+  Field interleave(const Field& field, int rounds, bool drops);
 
   const v1::Problem& problem_;
   const SearchOptions& options_;

@@ -53,9 +53,10 @@ struct HopperArguments {
 
 /// How a tile reaches global memory.
 enum class StorePath {
-  kDirect,  ///< From registers, at any strides.
-  kRows,    ///< Through shared memory, for contiguous rows at any alignment.
-  kTma,     ///< For rows that start and end on 16 bytes: TMA writes no smaller piece.
+  kDirect,      ///< From registers, at any strides.
+  kRows,        ///< Through shared memory, for contiguous rows at any alignment.
+  kTma,         ///< For rows that start and end on 16 bytes: TMA writes no smaller piece.
+  kTmaColumns,  ///< The same for columns of 16-bit elements.
 };
 
 }  // namespace warptune::gpu

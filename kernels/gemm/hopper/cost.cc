@@ -58,7 +58,7 @@ class HopperCost {
   }
 
   [[nodiscard]] double store() const {
-    const double writing = p_["store_path"] == 2 ? p_.real("output_bytes") / 118 : 0.087;
+    const double writing = p_["store_path"] >= 2 ? p_.real("output_bytes") / 118 : 0.087;
     const double per_element = writing + p_.real("formula_instructions") / 140 + p_.real("epilogue_registers") / 500;
     const bool by_one_warpgroup = p_.is("pingpong") || p_["consumers"] == 1;
     return 460 + std::min(p_.real("tile_m"), p_.real("rows")) * tile_n_ * per_element * (by_one_warpgroup ? 1.5 : 1);
@@ -69,7 +69,7 @@ class HopperCost {
     const double least = p_.real("traffic_bytes"), inputs = p_.real("a_total_bytes") + p_.real("b_total_bytes");
     const double loaded_again = std::max(0.0, blocks_ * load_.steps * from_l2_ - inputs);
     const bool misses = p_.is("stream") && 2 * inputs > p_.real("l2_bytes");
-    const bool splits_lines = p_["tile_n"] * p_["output_bytes"] % 128 != 0;
+    const bool splits_lines = p_["store_path"] != 3 && p_["tile_n"] * p_["output_bytes"] % 128 != 0;
     return least + loaded_again * (0.12 + (misses ? 0.23 * p_.real("tail") / p_.real("tiles") : 0)) +
            (splits_lines ? 0.16 * std::max(0.0, least - inputs) : 0);
   }
@@ -86,6 +86,6 @@ class HopperCost {
 
 }  // namespace
 
-double predict_hopper_us(const Point& point) { return HopperCost(point).total_us(); }
+double predict_hopper_us(const Point& point) { return HopperCost(point).total_us() * point.real("work_percent") / 100; }
 
 }  // namespace warptune::kernels

@@ -1,186 +1,44 @@
-// From a configuration of the Hopper GEMM to its source and its Launch.
 #include "kernels/gemm/hopper/family.h"
 
-#include <fmt/core.h>
-
 #include "kernels/catalog/device_code.h"
-#include "kernels/device/wgmma_text.h"
-#include "kernels/gemm/division.h"
-#include "kernels/gemm/formula.h"
-#include "kernels/gemm/hopper/tensor_maps.h"
-#include "kernels/gemm/repack/repack.h"
+#include "kernels/gemm/hopper/step.h"
 
 namespace warptune::kernels {
 namespace {
-
-using HopperStep = KernelStep<gpu::HopperArguments>;
-
-// The encodings that createpolicy gives.
-constexpr gpu::u64 kEvictNormal = 0x1000000000000000;
-constexpr gpu::u64 kEvictFirst = 0x12F0000000000000;
 
 const std::string& hopper_header() {
   static const std::string kText = pasted_header("kernels/gemm/hopper/kernel.cuh");
   return kText;
 }
 
-int64_t patch_groups(const Matrix& output) {
-  return store_path_of(output) == gpu::StorePath::kDirect ? 4 : gpu::kSlabRowBytes / 8 / output.element_bytes();
+HopperProduct hopper_product(const v1::Problem& problem, Scratch& scratch) {
+  const Product product(problem);
+  return {product, matrix_operand(product.left, scratch), matrix_operand(product.right, scratch)};
 }
 
-Values hopper_facts(const v1::Problem& problem, const v1::Device& device) {
-  const Product plain(problem, false), swapped(problem, true);
-  const TmaAccess a(plain.left), b(plain.right);
-  const auto scratch = [](const TmaAccess& access) { return access.needs_repack ? repacked_bytes(access.matrix) : 0; };
-  const EpilogueNeeds plain_needs(plain, patch_groups(plain.output)),
-      swapped_needs(swapped, patch_groups(swapped.output));
-  Values facts = product_facts(problem, device);
-  facts.insert({{"a_k_major", a.k_major},
-                {"b_k_major", b.k_major},
-                {"other_scratch_bytes", scratch(a) + scratch(b)},
-                {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
-                {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
-                {"epilogue_registers_plain", plain_needs.registers},
-                {"epilogue_registers_swapped", swapped_needs.registers},
-                {"staged_registers_plain", plain_needs.staged_registers},
-                {"staged_registers_swapped", swapped_needs.staged_registers},
-                {"staged_bytes_plain", plain_needs.staged_bytes},
-                {"staged_bytes_swapped", swapped_needs.staged_bytes},
-                {"formula_instructions", formula_instructions(problem)}});
-  return facts;
+Values hopper_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
+  Scratch scratch;
+  const HopperProduct work = hopper_product(problem, scratch);
+  return hopper_facts(problem, work, device, scratch.bytes);
 }
 
-/// The producer is one warp, or a whole warpgroup where it must hand its registers to the consumers.
-struct Roles {
-  explicit Roles(const Point& point) : threads(128 * point["consumers"] + 32) {
-    if (point["occupancy"] == 2 || point["consumers"] == 1) return;
-    threads += 96;
-    consumer_registers = point["consumers"] == 3 ? 160 : point["registers"] > 224 ? 240 : 232;
-    producer_registers = (point["consumers"] == 3 ? 512 : 504) - point["consumers"] * consumer_registers;
-  }
-
-  int64_t threads;
-  int64_t producer_registers = 0;
-  int64_t consumer_registers = 0;
-};
-
-std::string hopper_config(const Product& product, const Point& point, const Roles& roles) {
-  return fmt::format(R"(
-  using Sum = {};
-  static constexpr int kElementBytes = {}, kTileM = {}, kTileN = {}, kTileK = {};
-  static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
-  static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
-  static constexpr auto kStorePath = StorePath({});
-{})",
-                     point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
-                     point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
-                     point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
-                     point.is("shares"), point["store_path"],
-                     wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
-                                     point.is("left_k_major"), point.is("right_k_major")}));
-}
-
-/// What differs between the left operand and the right.
-struct Side {
-  const Matrix& operand;
-  int64_t loaded_rows;
-  int64_t slab_bytes;
-  int64_t tile_bytes;
-  int64_t peers;      ///< Blocks that need the same tile.
-  int64_t peer_step;  ///< Between their ranks.
-  int64_t readers;    ///< Clusters of the first wave that need it.
-  bool is_larger;
-};
-
-/// Returns the bytes that a stage of it gets.
-int64_t bind_operand(HopperStep& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments, const Side& side,
-                     const Point& point, Plan& plan) {
-  const TmaAccess access(side.operand);
-  const Matrix matrix = access.needs_repack ? repack(access.matrix, 90, plan) : access.matrix;
-  const int64_t slab_rows = access.k_major ? side.loaded_rows : point["tile_k"];
-  step.bind(map, operand_map_of(matrix, slab_rows / side.peers));
-  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
-  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
-  arguments.batched = matrix.batch_stride != 0;
-  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
-  arguments.share_rows = static_cast<gpu::u32>(slab_rows / side.peers);
-  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
-  return side.tile_bytes / side.slab_bytes * slab_rows * gpu::kSlabRowBytes;
-}
-
-void bind_operands(HopperStep& step, const Product& product, const Point& point, Plan& plan) {
-  const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
-  const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
-  const int64_t across = std::min(point["band"], point["across"]);
-  const int64_t along =
-      std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
-  const Side left{product.left,
-                  point["left_rows"],
-                  point["left_slab"],
-                  point["left_bytes"],
-                  point["cluster_n"],
-                  point["cluster_m"],
-                  point.is("order") ? across : along,
-                  left_total > right_total};
-  const Side right{product.right,
-                   point["right_rows"],
-                   point["right_slab"],
-                   point["right_bytes"],
-                   point["cluster_m"],
-                   1,
-                   point.is("order") ? along : across,
-                   right_total >= left_total};
-  gpu::HopperArguments& arguments = step.arguments;
-  arguments.pipeline.loaded_bytes =
-      static_cast<gpu::u32>(bind_operand(step, arguments.left_map, arguments.left, left, point, plan));
-  arguments.pipeline.loaded_bytes +=
-      static_cast<gpu::u32>(bind_operand(step, arguments.right_map, arguments.right, right, point, plan));
-  arguments.right.offset = point.u32("left_bytes");
-
-  const auto own_bytes = [](const Side& side) { return ceil_div(side.tile_bytes, side.peers * side.readers); };
-  arguments.prefetch_steps =
-      static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes(left) + own_bytes(right)));
-}
-
-void bind_output_maps(HopperStep& step, const Matrix& output, int64_t tile_columns) {
-  const int64_t patch_columns = 8 * patch_groups(output);
-  step.bind(step.arguments.output_map, tensor_map_of(output, 16, patch_columns));
-  if (const int64_t tail = tile_columns % patch_columns; tail > 0) {
-    step.bind(step.arguments.output_tail_map, tensor_map_of(output, 16, tail));
-  }
-}
-
-void build_hopper(const v1::Problem& problem, const Point& point, Plan& plan) {
-  const Product product(problem, point.is("swap"));
-  const Roles roles(point);
-  HopperStep step;
-  gpu::HopperArguments& arguments = step.arguments;
-  bind_operands(step, product, point, plan);
-  bind_schedule(step, arguments.schedule, point, roles.threads, point.is("pingpong") ? 4 : 4 * point["consumers"],
-                plan);
-  bind_epilogue(step, arguments.epilogue, problem, product);
-  if (store_path_of(product.output) == gpu::StorePath::kTma) bind_output_maps(step, product.output, point["tile_n"]);
-
-  arguments.pipeline.stages = point.u32("stages");
-  arguments.pipeline.stage_bytes = point.u32("stage_bytes");
-  arguments.pipeline.barrier_offset = point.u32("shared_bytes") - gpu::kBarrierBytes;
-  arguments.staging.offset = point.u32("stages") * point.u32("stage_bytes");
-  arguments.staging.slots_offset = arguments.staging.offset + point.u32("buffers") * point.u32("buffer_bytes");
-  arguments.staging.buffers = point.u32("buffers");
-  const int64_t last_run = point.is("shares") ? point["tail"] * point["steps"] / point["sharers"] : point["steps"];
-  arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
-  step.step().set_shared_bytes(point.u32("shared_bytes"));
-
-  const KernelText text{hopper_header(), "hopper_gemm",      "HopperArguments", hopper_config(product, point, roles),
-                        roles.threads,   point["occupancy"], point.is("staged")};
-  step.finish("warptune_hopper_gemm", source_for(90, kernel_source(problem, product, text)), plan);
+void build_hopper_gemm(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+  Scratch scratch{&plan};
+  KernelStep<gpu::HopperArguments> step;
+  finish_hopper_step(step, step.arguments, problem, hopper_product(problem, scratch),
+                     {hopper_header(), "hopper_gemm", "HopperArguments"}, point, plan);
 }
 
 }  // namespace
 
 Family hopper_gemm_family() {
-  return {"hopper_gemm", hopper_space(),    revision_of_code(formula_library() + hopper_header() + repack_header()),
-          hopper_facts,  predict_hopper_us, build_hopper};
+  return {.name = "hopper_gemm",
+          .operation = v1::Problem::kGemm,
+          .space = hopper_space(),
+          .revision = revision_of_code(formula_library() + hopper_header() + repack_header()),
+          .facts = hopper_gemm_facts,
+          .predict_us = predict_hopper_us,
+          .build = build_hopper_gemm};
 }
 
 }  // namespace warptune::kernels

@@ -7,7 +7,8 @@ namespace warptune::kernels {
 
 Family hopper_gemm_family();
 
-Space hopper_space();
+/// Adds to a space that may have facts and requirements of its own.
+Space hopper_space(Space space = {});
 double predict_hopper_us(const Point& point);
 
 }  // namespace warptune::kernels

@@ -66,19 +66,24 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
   }
 }
 
-/// Every block of the grid has work.
-template <class C, class Formula>
-void hopper_gemm(const HopperArguments& args) {
+/// Every block of the grid has work. The loader is made from `for_loader`.
+template <class C, class Formula, class Loader, class Arguments>
+void run_hopper(const HopperArguments& args, const Arguments& for_loader) {
   const ClusterPlace place(args.schedule);
   const u32 warp = warp_index();
   Pipeline pipeline(args.pipeline, place.size, kTileWarps<C>);
   if (warp >= 4 * C::kConsumers) {
     if constexpr (C::kProducerRegisters > 0) give_up_registers<C::kProducerRegisters>();
-    if (warp == 4 * C::kConsumers && elect_one()) produce<C>(args, pipeline, MatrixLoader<C>(args, place));
+    if (warp == 4 * C::kConsumers && elect_one()) produce<C>(args, pipeline, Loader(for_loader, place));
   } else {
     if constexpr (C::kProducerRegisters > 0) claim_registers<C::kConsumerRegisters>();
     consume<C, Formula>(args, pipeline, warp);
   }
+}
+
+template <class C, class Formula>
+void hopper_gemm(const HopperArguments& args) {
+  run_hopper<C, Formula, MatrixLoader<C>>(args, args);
 }
 
 }  // namespace warptune::gpu

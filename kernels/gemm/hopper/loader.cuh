@@ -8,69 +8,92 @@
 
 namespace warptune::gpu {
 
+/// This block's part in filling an operand's tile for all its peers.
+struct TileShare {
+  /// It is number `share` among peers whose ranks start at `first_peer`.
+  TileShare(const TensorMap& map, const TmaOperandArguments& args, u32 share, u32 first_peer)
+      : map(map), args(args), first_row(share * args.share_rows), peers(args.peers << first_peer) {
+    prefetch_map(map);
+  }
+
+  static TileShare left(const HopperArguments& args, const ClusterPlace& place) {
+    return {args.left_map, args.left, place.column, place.row};
+  }
+  static TileShare right(const HopperArguments& args, const ClusterPlace& place) {
+    return {args.right_map, args.right, place.row, place.rank - place.row};
+  }
+
+  u32 destination(const Stage& stage, int slab) const {
+    return stage.address + args.offset + slab * args.slab_bytes + first_row * kSlabRowBytes;
+  }
+
+  const TensorMap& map;
+  const TmaOperandArguments& args;
+  u32 first_row;  ///< Of a slab.
+  u16 peers;
+};
+
 template <class Tile>
 class TmaOperand {
  public:
-  /// This block loads share number `share` for its peers, whose ranks start at `first_peer`.
-  TmaOperand(const TensorMap& map, const TmaOperandArguments& args, u32 share, u32 first_peer)
-      : map_(map), args_(args), share_row_(share * args.share_rows), peers_(args.peers << first_peer) {
-    prefetch_map(map);
-  }
+  explicit TmaOperand(const TileShare& share) : share_(share) {}
 
   void load(const Stage& stage, u32 batch, u32 row, u32 step) const {
 #pragma unroll
     for (int slab = 0; slab < Tile::kSlabs; ++slab) {
-      const u32 to = stage.address + args_.offset + slab * args_.slab_bytes + share_row_ * kSlabRowBytes;
-      if (args_.peers == 1) {
-        load_box(to, map_, box(batch, row, step, slab), stage.full, args_.l2_policy);
+      const u32 to = share_.destination(stage, slab);
+      if (share_.args.peers == 1) {
+        load_box(to, share_.map, box(batch, row, step, slab), stage.full, share_.args.l2_policy);
       } else {
-        multicast_box(to, map_, box(batch, row, step, slab), stage.full, peers_, args_.l2_policy);
+        multicast_box(to, share_.map, box(batch, row, step, slab), stage.full, share_.peers, share_.args.l2_policy);
       }
     }
   }
 
-  /// Asks L2 for those of the steps that fall to this reader.
-  void prefetch(u32 reader, u32 batch, u32 row, u32 first_step, u32 steps) const {
-#pragma unroll 1
-    for (u32 step = args_.readers.remainder(reader); step < steps; step += args_.readers.value) {
+  void prefetch(u32 batch, u32 row, u32 step) const {
 #pragma unroll
-      for (int slab = 0; slab < Tile::kSlabs; ++slab) prefetch_box(map_, box(batch, row, first_step + step, slab));
-    }
+    for (int slab = 0; slab < Tile::kSlabs; ++slab) prefetch_box(share_.map, box(batch, row, step, slab));
   }
 
  private:
   BoxCorner box(u32 batch, u32 row, u32 step, int slab) const {
     const u32 k = step * Tile::kTileDepth;
-    return {(Tile::kIsKMajor ? k : row) + slab * Tile::kSlabWidth, (Tile::kIsKMajor ? row : k) + share_row_,
-            batch * args_.batched};
+    return {(Tile::kIsKMajor ? k : row) + slab * Tile::kSlabWidth, (Tile::kIsKMajor ? row : k) + share_.first_row,
+            batch * share_.args.batched};
   }
 
-  const TensorMap& map_;
-  const TmaOperandArguments& args_;
-  u32 share_row_;
-  u16 peers_;
+  TileShare share_;
 };
+
+/// Visits those of the work's first steps that fall to this block to ask L2 for, so that memory is busy while the
+/// kernel before ends.
+template <class C, bool kLeft, class Visit>
+void for_steps_to_prefetch(const HopperArguments& args, const Work& work, Visit visit) {
+  const u32 rows_shift = args.schedule.cluster_rows_shift, columns_shift = args.schedule.cluster_shift - rows_shift;
+  const u32 reader =
+      kLeft ? work.corner.column / C::kTileN >> columns_shift : work.corner.row / C::kTileM >> rows_shift;
+  const Divisor& readers = kLeft ? args.left.readers : args.right.readers;
+#pragma unroll 1
+  for (u32 step = readers.remainder(reader); step < min(work.steps, args.prefetch_steps); step += readers.value) {
+    visit(work.first_step + step);
+  }
+}
 
 template <class C>
 class MatrixLoader {
  public:
   MatrixLoader(const HopperArguments& args, const ClusterPlace& place)
-      : args_(args),
-        left_(args.left_map, args.left, place.column, place.row),
-        right_(args.right_map, args.right, place.row, place.rank - place.row) {}
+      : args_(args), left_(TileShare::left(args, place)), right_(TileShare::right(args, place)) {}
 
   void load(const Stage& stage, const Work& work, u32 step) const {
     left_.load(stage, work.corner.batch, work.corner.row, work.first_step + step);
     right_.load(stage, work.corner.batch, work.corner.column, work.first_step + step);
   }
 
-  /// Starts the work's first steps on their way to L2, so that memory is busy while the kernel before ends.
   void prefetch(const Work& work) const {
-    const auto [batch, row, column] = work.corner;
-    const u32 steps = min(work.steps, args_.prefetch_steps), rows_shift = args_.schedule.cluster_rows_shift;
-    left_.prefetch(column / C::kTileN >> (args_.schedule.cluster_shift - rows_shift), batch, row, work.first_step,
-                   steps);
-    right_.prefetch(row / C::kTileM >> rows_shift, batch, column, work.first_step, steps);
+    const Corner at = work.corner;
+    for_steps_to_prefetch<C, true>(args_, work, [&](u32 step) { left_.prefetch(at.batch, at.row, step); });
+    for_steps_to_prefetch<C, false>(args_, work, [&](u32 step) { right_.prefetch(at.batch, at.column, step); });
   }
 
  private:

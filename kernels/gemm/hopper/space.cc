@@ -20,7 +20,9 @@ void declare_operands(Space& space) {
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
       .require("max(m, n, k) <= 2147480000", "TMA's coordinates are 32 bits")
-      .prefer("where(swap, m <= 128 or (m < 512 and m % 64 > 0) or d_by_column, n <= 128 or not d_by_column)")
+      .prefer(
+          "where(swap, m <= 128 or (m < 512 and m % 64 > 0) or 32 < n <= 64 or d_by_column, n <= 128 or not "
+          "d_by_column)")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
@@ -67,7 +69,7 @@ void declare_tile(Space& space) {
       .choose("tile_k", {32, 64, 128, 256, 512})
       .let("slabs", "tile_k * element_bytes // 128")
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
-      .prefer("slabs == 1 or (2 * tile_k <= k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
+      .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
 
       .choose("cluster_m", {1, 2, 4})
       .choose("cluster_n", {1, 2, 4})
@@ -102,10 +104,10 @@ void declare_knobs(Space& space) {
       .prefer("blocks == 1 or clusters * cluster > sm_count")
       .prefer("not shares or registers + 8 <= register_limit")
       .knob("buffers", {1, 2, 4},
-            "where(store_path != 2, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
+            "where(store_path < 2, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
             " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 4), 2, 1)))")
       .require("buffers != 3", "buffers must be 1, 2 or 4")
-      .prefer("buffers == 1 or store_path == 2")
+      .prefer("buffers == 1 or store_path >= 2")
       .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
       .require("stages * stage_bytes + buffers * buffer_bytes <= room", "the stages do not fit in shared memory")
       .prefer("stages >= 3")
@@ -116,13 +118,13 @@ void declare_knobs(Space& space) {
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
       .knob("handoff", {0, 10, 20, 40}, "20")
       // The larger operand is the first to leave L2, which suits one that is read once.
-      .knob("evict", {0, 1}, "where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
+      .knob("evict", {0, 1},
+            "taps == 1 and where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
 }
 
 }  // namespace
 
-Space hopper_space() {
-  Space space;
+Space hopper_space(Space space) {
   declare_product(space);
   declare_operands(space);
   declare_tile(space);

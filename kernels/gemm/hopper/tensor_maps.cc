@@ -10,9 +10,9 @@ constexpr std::array<uint32_t, 4> kUnsignedMapTypes = {0, 1, 2, 4};
 constexpr uint32_t kTf32MapType = 11;
 
 bool suits_tma(const Matrix& matrix) {
-  constexpr int64_t kLongestStride = int64_t{1} << 40;
-  return matrix.has_rows_aligned_to(16) && (matrix.rows == 1 || matrix.row_stride >= matrix.columns) &&
-         std::max(matrix.row_stride, matrix.batch_stride) < kLongestStride / matrix.element_bytes();
+  return matrix.has_rows_aligned_to(16) && !matrix.row_steps &&
+         (matrix.rows == 1 || matrix.row_stride >= matrix.columns) &&
+         std::max(matrix.row_stride, matrix.batch_stride) < kLongestTmaStride / matrix.element_bytes();
 }
 
 }  // namespace
@@ -30,10 +30,14 @@ TmaAccess::TmaAccess(const Matrix& operand) : matrix(operand) {
 }
 
 gpu::StorePath store_path_of(const Matrix& output) {
+  const auto by_tma = [](const Matrix& matrix) {
+    return suits_tma(matrix) && matrix.columns * matrix.element_bytes() % 16 == 0;
+  };
   // Staging pays only for patches that are full of long rows.
-  if (!output.has_contiguous_rows() || output.rows <= 16 || output.columns < 16) return gpu::StorePath::kDirect;
-  const bool whole_pieces = output.columns * output.element_bytes() % 16 == 0;
-  return suits_tma(output) && whole_pieces ? gpu::StorePath::kTma : gpu::StorePath::kRows;
+  if (output.rows <= 16 || output.columns < 16 || output.row_steps) return gpu::StorePath::kDirect;
+  if (output.has_contiguous_rows()) return by_tma(output) ? gpu::StorePath::kTma : gpu::StorePath::kRows;
+  const bool by_columns = output.element_bytes() == 2 && output.columns >= 32 && by_tma(output.transposed());
+  return by_columns ? gpu::StorePath::kTmaColumns : gpu::StorePath::kDirect;
 }
 
 v1::TensorMap tensor_map_of(const Matrix& matrix, int64_t rows, int64_t columns) {

@@ -6,6 +6,8 @@
 
 namespace warptune::kernels {
 
+constexpr int64_t kLongestTmaStride = int64_t{1} << 40;  ///< In bytes.
+
 /// How TMA gets at an operand of rows by K.
 struct TmaAccess {
   explicit TmaAccess(const Matrix& operand);

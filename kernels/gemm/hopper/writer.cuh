@@ -16,22 +16,24 @@ class StagedWriter {
 
   StagedWriter(const HopperArguments& args, u32 warp)
       : args_(args), buffers_(shared_base() + args.staging.offset + warp * args.staging.buffers * kStagingBufferBytes) {
-    if (kPath == StorePath::kTma && warp == 0 && elect_one()) prefetch_map(args.output_map);
+    if (kByTma && warp == 0 && elect_one()) prefetch_map(args.output_map);
   }
 
   /// Shared memory must outlive the stores that read it.
   ~StagedWriter() {
-    if (kPath == StorePath::kTma && elect_one()) wait_for_store_sources<0>();
+    if (kByTma && elect_one()) wait_for_store_sources<0>();
   }
 
   void write(const EpilogueArguments& args, Corner patch, const Pair<Output> (&values)[kGroups][2], int groups) {
     const u32 buffer = free_buffer();
     stage(buffer, values, groups);
-    if constexpr (kPath == StorePath::kTma) {
+    if constexpr (kByTma) {
       fence_for_tma();
       __syncwarp();
       const TensorMap& map = groups == kGroups ? args_.output_map : args_.output_tail_map;
-      if (elect_one()) store_box(map, {patch.column, patch.row, patch.batch}, buffer);
+      const auto [batch, row, column] = patch;
+      if (elect_one())
+        store_box(map, kByColumns ? BoxCorner{row, column, batch} : BoxCorner{column, row, batch}, buffer);
     } else {
       __syncwarp();
       copy_rows(args, patch, buffer, groups);
@@ -39,6 +41,17 @@ class StagedWriter {
   }
 
  private:
+  static constexpr bool kByColumns = kPath == StorePath::kTmaColumns;
+  static constexpr bool kByTma = kPath != StorePath::kRows;
+
+  /// Where this lane's line of an 8 by 8 block goes, in a store of the blocks from `group` on.
+  static u32 line_offset(int group, int groups) {
+    const u32 lane = lane_index();
+    group += lane / 16;
+    return kByColumns ? (8 * group + lane % 8) * 32 + lane / 8 % 2 * 16
+                      : offset_of(lane % 16, group * kGroupBytes, groups);
+  }
+
   /// A full patch has the 128-byte swizzle, and a narrower one is dense.
   static u32 offset_of(u32 row, u32 byte, int groups) {
     return groups == kGroups ? row * kSlabRowBytes + (byte ^ row % 8 * 16) : row * groups * kGroupBytes + byte;
@@ -46,7 +59,7 @@ class StagedWriter {
 
   u32 free_buffer() {
     const u32 count = args_.staging.buffers;
-    if (kPath == StorePath::kTma && elect_one()) {
+    if (kByTma && elect_one()) {
       if (count == 1) wait_for_store_sources<0>();
       if (count == 2) wait_for_store_sources<1>();
       if (count == 4) wait_for_store_sources<3>();
@@ -62,10 +75,10 @@ class StagedWriter {
       if (g >= groups) continue;
       if constexpr (sizeof(Output) == 2) {
         if (g % 2 == 1) {
-          store_matrices(buffer + offset_of(lane % 16, (g - 1 + lane / 16) * kGroupBytes, groups),
-                         values[g - 1][0].bits, values[g - 1][1].bits, values[g][0].bits, values[g][1].bits);
+          store_matrices<kByColumns>(buffer + line_offset(g - 1, groups), values[g - 1][0].bits, values[g - 1][1].bits,
+                                     values[g][0].bits, values[g][1].bits);
         } else if (g == groups - 1) {
-          store_matrices(buffer + offset_of(lane % 16, g * kGroupBytes, groups), values[g][0].bits, values[g][1].bits);
+          store_matrices<kByColumns>(buffer + line_offset(g, groups), values[g][0].bits, values[g][1].bits);
         }
       } else {
         const u32 byte = g * kGroupBytes + lane % 4 * sizeof(Pair<Output>);
@@ -78,9 +91,9 @@ class StagedWriter {
   /// Neighbouring lanes write neighbouring elements, which coalesces at any alignment.
   static void copy_rows(const EpilogueArguments& args, Corner patch, u32 buffer, int groups) {
     const u32 rows = min(16U, args.rows - patch.row), columns = min(8U * groups, args.columns - patch.column);
-    Output* to = element_at<Output>(args.output, patch.batch, patch.row, patch.column + lane_index());
+    Output* to = element_at<Output>(args.output.flat, patch.batch, patch.row, patch.column + lane_index());
 #pragma unroll 4
-    for (u32 row = 0; row < rows; ++row, to += args.output.row_stride) {
+    for (u32 row = 0; row < rows; ++row, to += args.output.flat.row_stride) {
 #pragma unroll
       for (u32 first = 0; first < 8 * kGroups; first += 32) {
         const u32 column = first + lane_index();

@@ -5,10 +5,11 @@
 
 namespace warptune::gpu {
 
+template <class OperandView>
 struct PortableArguments {
-  View left;   ///< Its columns are K.
-  View right;  ///< Likewise.
-  u32 depth;   ///< K.
+  OperandView left;   ///< Its columns are K.
+  OperandView right;  ///< Likewise.
+  u32 depth;          ///< K.
   ScheduleArguments schedule;
   EpilogueArguments epilogue;
 };

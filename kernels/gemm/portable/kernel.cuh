@@ -7,8 +7,8 @@
 
 namespace warptune::gpu {
 
-template <class C, class Formula>
-void portable_gemm(const PortableArguments& args) {
+template <class C, class Formula, class OperandView>
+void portable_gemm(const PortableArguments<OperandView>& args) {
   using Left = PaddedTile<typename C::Left, C::kTileM, C::kTileK, C::kLeftKMajor, C::kLeftPadding>;
   using Right = PaddedTile<typename C::Right, C::kTileN, C::kTileK, C::kRightKMajor, C::kRightPadding>;
   constexpr int kWarps = C::kWarpsM * C::kWarpsN;
@@ -32,10 +32,10 @@ void portable_gemm(const PortableArguments& args) {
   while (!schedule.done()) {
     const Work work = schedule.next();
     const u32 k = work.first_step * C::kTileK, end = min(args.depth, k + work.steps * C::kTileK);
-    CopyLoader<Left, C::kLeftVector, 32 * kWarps> left(args.left, work.corner.batch, work.corner.row,
-                                                       args.epilogue.rows, k, end);
-    CopyLoader<Right, C::kRightVector, 32 * kWarps> right(args.right, work.corner.batch, work.corner.column,
-                                                          args.epilogue.columns, k, end);
+    typename C::template LeftLoader<Left, C::kLeftVector, 32 * kWarps> left(
+        args.left, work.corner.batch, work.corner.row, args.epilogue.rows, k, end);
+    typename C::template RightLoader<Right, C::kRightVector, 32 * kWarps> right(
+        args.right, work.corner.batch, work.corner.column, args.epilogue.columns, k, end);
     const auto load = [&](u32 stage) {
       left.load(left_tile(stage));
       right.load(right_tile(stage));

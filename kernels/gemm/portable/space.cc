@@ -23,8 +23,8 @@ Space portable_space() {
   Space space;
   declare_product(space);
   space
-      .facts(
-          {"a_k_major", "b_k_major", "a_vector", "b_vector", "epilogue_registers_plain", "epilogue_registers_swapped"})
+      .facts({"a_k_major", "b_k_major", "a_vector", "b_vector", "loader_registers", "epilogue_registers_plain",
+              "epilogue_registers_swapped"})
       .require("architecture >= 80", "it needs sm_80 or later")
       .prefer("swap == d_by_column")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
@@ -54,7 +54,8 @@ Space portable_space() {
            "widen)")
       .let("registers",
            "warp_m * warp_n * sum_bytes // 128 + 30 +"
-           " max(slice_registers, 16 + where(swap, epilogue_registers_swapped, epilogue_registers_plain))")
+           " max(slice_registers + loader_registers, 16 + where(swap, epilogue_registers_swapped, "
+           "epilogue_registers_plain))")
       .require("registers <= min(255, 65536 // threads) or warp_m * warp_n == 256",
                "the tile does not fit in the registers")
 
@@ -81,6 +82,8 @@ Space portable_space() {
       .let("cluster_n", "1")
       .let("other_scratch_bytes", "0");
   declare_division(space);
+  // The largest warp tile then spills before sm_90.
+  space.prefer("not shares or architecture >= 90 or warp_m * warp_n * sum_bytes < 16384");
   space.compiled({"swap", "widen", "tile_m", "tile_n", "shares", "warps_m", "warps_n", "tile_k", "stages"});
   return space;
 }
@@ -94,15 +97,17 @@ double predict_portable_us(const Point& p) {
   const double multiply = tile_m * tile_n * tile_k / multiplier_rate(p) * std::max(1.0, 4 / (warps * on_sm));
   const double shared_reads = warps * (p.real("warp_m") + p.real("warp_n")) * p.real("depth_bytes") / 128;
   const auto copy_clocks = [&](double rows, double vector) {
-    return rows * tile_k * std::max(p.real("element_bytes") / 48, 0.12 / vector);
+    return rows * tile_k * std::max(p.real("element_bytes") / 48, (p.is("loader_registers") ? 0.3 : 0.12) / vector);
   };
   const double copies = copy_clocks(tile_m, p.real("left_vector")) + copy_clocks(tile_n, p.real("right_vector"));
-  const double work = std::max({multiply, shared_reads, copies}) + 0.15 * (shared_reads + copies);
+  const double addressing = p.is("loader_registers") ? 60 : 0;
+  const double work = addressing + std::max({multiply, shared_reads, copies}) + 0.15 * (shared_reads + copies);
   const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 0.75));
   const double store = 1500 + tile_m * tile_n * 0.12;
   const double clocks = load.steps * step + load.tiles * store + load.partial_bytes / 48 + 700 * load.partial_trips;
-  return 2.2 + std::max(clocks / (0.9 * p.real("clock_mhz")), p.real("traffic_bytes") / (800 * p.real("gb_per_s"))) +
-         (0.03 + 0.06 / p.real("stages")) * clocks / p.real("clock_mhz");
+  const double memory_us = p.real("traffic_bytes") / (800 * p.real("gb_per_s")), busy_us = clocks / p.real("clock_mhz");
+  return (2.2 + std::max(busy_us / 0.9, memory_us) + (0.03 + 0.06 / p.real("stages")) * busy_us) *
+         p.real("work_percent") / 100;
 }
 
 }  // namespace warptune::kernels

@@ -23,20 +23,22 @@ const std::string& repack_header() {
   return kText;
 }
 
-int64_t repacked_bytes(const Matrix& matrix) {
-  const double bytes = static_cast<double>(distinct_batches(matrix)) * static_cast<double>(matrix.rows) *
-                       static_cast<double>(repacked_pitch_bytes(matrix));
-  return round_up(static_cast<int64_t>(std::min(bytes, 1e18)), kWorkspaceAlignment);
+v1::Address Scratch::reserve(double size) {
+  const int64_t rounded = round_up(static_cast<int64_t>(std::min(size, 1e18)), kWorkspaceAlignment);
+  bytes += rounded;
+  return plan == nullptr ? v1::Address() : reserve_scratch(*plan, rounded);
 }
 
-Matrix repack(const Matrix& matrix, int architecture, Plan& plan) {
+Matrix repack(const Matrix& matrix, Scratch& scratch) {
   const int64_t pitch = repacked_pitch_bytes(matrix) / matrix.element_bytes();
   Matrix copy = matrix;
-  copy.base = reserve_scratch(plan, repacked_bytes(matrix));
+  copy.base = scratch.reserve(static_cast<double>(distinct_batches(matrix) * matrix.rows) *
+                              static_cast<double>(repacked_pitch_bytes(matrix)));
   copy.offset = 0;
   copy.batch_stride = distinct_batches(matrix) == 1 ? 0 : matrix.rows * pitch;
   copy.row_stride = pitch;
   copy.column_stride = 1;
+  if (scratch.plan == nullptr) return copy;
 
   const int64_t row_tiles = ceil_div(matrix.rows, gpu::kRepackTile);
   const int64_t column_tiles = ceil_div(matrix.columns, gpu::kRepackTile);
@@ -48,7 +50,7 @@ Matrix repack(const Matrix& matrix, int architecture, Plan& plan) {
   step.arguments.row_tiles = gpu::Divisor::of(static_cast<gpu::u32>(row_tiles));
   step.arguments.column_tiles = gpu::Divisor::of(static_cast<gpu::u32>(column_tiles));
   step.set_geometry(distinct_batches(matrix) * row_tiles * column_tiles, gpu::kRepackThreads);
-  step.step().set_dependent_launch(architecture >= 90);
+  step.step().set_dependent_launch(true);
 
   const bool transposes = matrix.row_stride != 0 && matrix.row_stride < matrix.column_stride;
   const std::string code = fmt::format(R"({}
@@ -60,7 +62,7 @@ extern "C" __global__ __launch_bounds__(kRepackThreads) void warptune_repack(con
 }}
 )",
                                        repack_header(), 8 * matrix.element_bytes(), transposes);
-  step.finish("warptune_repack", source_for(architecture, code), plan);
+  step.finish("warptune_repack", source_for(90, code), *scratch.plan);
   return copy;
 }
 

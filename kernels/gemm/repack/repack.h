@@ -1,15 +1,22 @@
-// A step that makes any operand fit for TMA, by copying it into aligned rows in the workspace.
+// The step that copies a matrix which TMA cannot read into aligned rows in scratch.
 #pragma once
 
 #include "kernels/gemm/product.h"
 
 namespace warptune::kernels {
 
+/// Where copies of operands go. With no plan, it only counts their bytes.
+struct Scratch {
+  Plan* plan = nullptr;
+  int64_t bytes = 0;
+
+  /// `size` may be beyond any workspace.
+  v1::Address reserve(double size);
+};
+
 const std::string& repack_header();
 
-int64_t repacked_bytes(const Matrix& matrix);
-
-/// Adds the step to the plan, and returns the copy.
-Matrix repack(const Matrix& matrix, int architecture, Plan& plan);
+/// Adds the step, and returns the copy.
+Matrix repack(const Matrix& matrix, Scratch& scratch);
 
 }  // namespace warptune::kernels

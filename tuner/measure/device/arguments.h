@@ -46,19 +46,63 @@ struct SettleArguments {
   unsigned ticket;
 };
 
-/// A batch of matrices. Strides are in elements.
+struct Place {
+  Index batch, row, column;
+};
+
+/// One of the indices that a batch, a row or a column stands for.
+struct Digit {
+  unsigned extent;
+  int window;  ///< It steps through the window of this number, counted from 1, or with 0 through memory.
+  Index step;
+};
+
+struct Run {
+  int count;
+  Digit digits[4];  ///< The finest first.
+};
+
+/// An axis along which the position is (start + steps) / divisor. Unless that is whole and inside, the element is zero.
+struct Window {
+  Index start, divisor, extent, stride;
+};
+
+/// A batch of matrices. Steps and strides are in elements.
 struct Matrices {
   const void* data;
   Type type;
-  Index batch_stride, row_stride, column_stride;
+  int window_count;
+  Run batch, row, column;
+  Window windows[3];
+
+  /// -1 for an element that is not in memory.
+  [[nodiscard]] constexpr Index offset_of(Place at) const {
+    Index offset = 0, positions[3] = {};
+    const auto walk = [&](const Run& run, unsigned rest) {
+      for (int n = 0; n < run.count; ++n) {
+        const Digit& digit = run.digits[n];
+        const unsigned above = n + 1 == run.count ? 0 : rest / digit.extent;
+        const Index moved = (rest - above * digit.extent) * digit.step;
+        if (digit.window == 0) offset += moved;
+        for (int w = 0; w < 3; ++w) positions[w] += digit.window == w + 1 ? moved : 0;
+        rest = above;
+      }
+    };
+    walk(batch, static_cast<unsigned>(at.batch));
+    walk(row, static_cast<unsigned>(at.row));
+    walk(column, static_cast<unsigned>(at.column));
+    for (int w = 0; w < 3 && w < window_count; ++w) {
+      const Window& window = windows[w];
+      const Index steps = window.start + positions[w], position = window.divisor == 1 ? steps : steps / window.divisor;
+      if (steps < 0 || position >= window.extent || position * window.divisor != steps) return -1;
+      offset += position * window.stride;
+    }
+    return offset;
+  }
 };
 
 /// The output is checked in blocks of at most kBlock by kBlock elements.
 constexpr int kBlock = 64;
-
-struct Place {
-  Index batch, row, column;
-};
 
 /// The blocks that are checked. Their sums and their bounds lie block after block, each row-major.
 struct Coverage {
@@ -88,6 +132,7 @@ struct BoundsArguments {
   /// A sum may be off by error * (typical_size + |sum|).
   double error, typical_size;
   Matrices operands[8];
+  Matrices coordinates[5];  ///< Their offsets are the coordinates.
   double scalars[8];
   Type output_type;
   void* bounds;

@@ -283,11 +283,11 @@ struct Element {
   }
   Whole whole_acc() const { return whole(static_cast<int>(static_cast<Index>(sum))); }
   Real real_operand(int index) const { return real(load(args.operands[index], place)); }
-  Whole whole_operand(int index) const { return whole(load_integer(args.operands[index], place)); }
+  Whole whole_operand(int index) const {
+    return whole(load_integer(args.operands[index], args.operands[index].offset_of(place)));
+  }
   Real scalar(int index) const { return real(args.scalars[index]); }
-  Whole z() const { return whole(place.batch); }
-  Whole i() const { return whole(place.row); }
-  Whole j() const { return whole(place.column); }
+  Whole coordinate(int axis) const { return whole(args.coordinates[axis].offset_of(place)); }
 };
 
 inline Bounds<double> stored(Type type, Whole x) { return {round_to(type, x.low), round_to(type, x.high)}; }

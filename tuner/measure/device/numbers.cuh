@@ -38,25 +38,21 @@ inline unsigned encode(float value, Type type) {
   return magnitude >> (23 - format.fraction_bits) | (value < 0 ? 1U << (format.bits - 1) : 0);
 }
 
-inline Index offset_of(const Matrices& matrices, Place at) {
-  return at.batch * matrices.batch_stride + at.row * matrices.row_stride + at.column * matrices.column_stride;
-}
-
-inline Index load_integer(const Matrices& matrices, Place at) {
-  const Index offset = offset_of(matrices, at);
+inline Index load_integer(const Matrices& matrices, Index offset) {
   if (matrices.type == Type::kI8) return static_cast<const signed char*>(matrices.data)[offset];
   if (matrices.type == Type::kI32) return static_cast<const int*>(matrices.data)[offset];
   return static_cast<const Index*>(matrices.data)[offset];
 }
 
 inline double load(const Matrices& matrices, Place at) {
-  const Index offset = offset_of(matrices, at);
+  const Index offset = matrices.offset_of(at);
   const Type type = matrices.type;
+  if (offset < 0) return 0;
   if (type <= Type::kBf16) return decode(static_cast<const unsigned short*>(matrices.data)[offset], type);
   if (type == Type::kF32) return static_cast<const float*>(matrices.data)[offset];
   if (type == Type::kF64) return static_cast<const double*>(matrices.data)[offset];
   if (type <= Type::kE5m2) return decode(static_cast<const unsigned char*>(matrices.data)[offset], type);
-  return static_cast<double>(load_integer(matrices, at));
+  return static_cast<double>(load_integer(matrices, offset));
 }
 
 /// The value that a correct kernel stores for x.
@@ -79,11 +75,11 @@ template <class Visit>
 void for_own_elements(const Coverage& coverage, Visit visit) {
   const Place corner = coverage.corners[blockIdx.x];
   const Index first_slot = Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
-  const int column = threadIdx.x % kBlock;
+  const int shift = 32 - __clz(coverage.block_columns - 1), column = threadIdx.x % (1U << shift);
   const int rows = min(Index{kBlock}, coverage.rows - corner.row);
   if (corner.column + column >= coverage.columns) return;
 #pragma unroll 1
-  for (int row = threadIdx.x / kBlock; row < rows; row += kThreads / kBlock) {
+  for (int row = threadIdx.x >> shift; row < rows; row += kThreads >> shift) {
     visit(Place{corner.batch, corner.row + row, corner.column + column},
           first_slot + row * coverage.block_columns + column);
   }

@@ -10,8 +10,8 @@ using Panel = double[kDepth][kBlock + 1];
 
 /// panel[k][r] = matrices[batch, first.row + r, first.column + k], or zero outside `rows` by `depth`.
 inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Index rows, Index depth) {
-  const bool along_k = matrices.column_stride == 1;
-#pragma unroll
+  const bool along_k = matrices.column.digits[0].step == 1;
+#pragma unroll 2
   for (int item = threadIdx.x; item < kDepth * kBlock; item += kThreads) {
     const int r = along_k ? item / kDepth : item % kBlock, k = along_k ? item % kDepth : item / kBlock;
     const Place at{first.batch, first.row + r, first.column + k};
@@ -20,7 +20,7 @@ inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Inde
 }
 
 /// `b` is given transposed, so that K runs along the columns of both. A thread sums 4 by 4 elements, 16 apart.
-extern "C" __global__ __launch_bounds__(kThreads) void product(const __grid_constant__ ProductArguments args) {
+extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_constant__ ProductArguments args) {
   __shared__ Panel a, b;
   const Coverage& coverage = args.coverage;
   const Place corner = coverage.corners[blockIdx.x];
@@ -53,7 +53,7 @@ inline Bounds<double> bounds_at(const CompareArguments& args, Index slot) {
   return {bounds.low, bounds.high};
 }
 
-extern "C" __global__ __launch_bounds__(kThreads, 8) void compare(const __grid_constant__ CompareArguments args) {
+extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_constant__ CompareArguments args) {
   for_own_elements(args.coverage, [&](Place at, Index slot) {
     const auto [low, high] = bounds_at(args, slot);
     const double found = load(args.output, at);

@@ -1,0 +1,42 @@
+#include "kernels/conv/parts.h"
+
+#include <algorithm>
+
+#include "kernels/support/fail.h"
+
+namespace warptune::kernels {
+
+const Correlation& largest_of(const std::vector<Correlation>& parts) {
+  return *std::ranges::max_element(parts, {}, [](const Correlation& part) { return part.pixel_count() * part.taps(); });
+}
+
+void build_part(const Family& family, const Values& facts, Values config,
+                const std::function<void(const Point&)>& build) {
+  // Later parameters depend on earlier ones, so they are the first to be given up.
+  const std::span<const Space::Parameter> parameters = family.space.parameters();
+  for (size_t kept = parameters.size(); !family.space.allows(facts, config);
+       config.erase(std::string(parameters[--kept].name))) {
+    if (kept == 0) fail(Code::kInvalidArgument, "no configuration of {} fits every part of the problem", family.name);
+  }
+  family.space.walk(facts, parse_config(best_with(family, facts, config).config()), Space::Reach::kLegal, build);
+}
+
+WorkspaceReuse::WorkspaceReuse(Plan& plan)
+    : launch_(plan.launch),
+      first_scratch_(launch_.scratch_bytes()),
+      first_counter_(launch_.counter_bytes()),
+      most_scratch_(first_scratch_),
+      most_counters_(first_counter_) {}
+
+void WorkspaceReuse::rewind() {
+  finish();
+  launch_.set_scratch_bytes(first_scratch_);
+  launch_.set_counter_bytes(first_counter_);
+}
+
+void WorkspaceReuse::finish() {
+  launch_.set_scratch_bytes(most_scratch_ = std::max(most_scratch_, launch_.scratch_bytes()));
+  launch_.set_counter_bytes(most_counters_ = std::max(most_counters_, launch_.counter_bytes()));
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,147 @@
+// Random sizes, types, strides, offsets and epilogues.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <numeric>
+#include <random>
+
+#include "kernels/problem/problem.h"
+
+namespace warptune::test {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : engine_(seed) {}
+
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  bool one_in(int count) { return below(count) == 0; }
+
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+inline std::string random_formula(Dice& dice, const std::vector<std::string>& at, int depth) {
+  if (depth == 0) {
+    const auto any = [&] { return at[dice.below(std::ssize(at))]; };
+    return dice.pick<std::string>({"acc", "acc", "bias[" + at.back() + "]", "row[" + at[at.size() - 2] + "]", "old",
+                                   "turned[" + at.back() + "," + at[0] + "]", "one[]", "alpha", any(), any(), "3",
+                                   "0.3"});
+  }
+  const std::string x = random_formula(dice, at, depth - 1),
+                    y = random_formula(dice, at, static_cast<int>(dice.below(depth)));
+  const char* operation =
+      dice.pick<const char*>({"+", "-", "*", "+", "*", "/", "//", "%", "<", ">=", "==", "and", "or"});
+  const char* function = dice.pick<const char*>({"abs", "floor", "exp", "log", "sqrt", "rsqrt", "tanh", "sin", "cos",
+                                                 "erf", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "-", "not "});
+  return dice.pick(
+      {fmt::format("({} {} {})", x, operation, y), fmt::format("({} {} {})", y, operation, x),
+       fmt::format("({}({}))", function, x), fmt::format("({}({} / 16))", function, x),
+       fmt::format("{}({}, {})", dice.one_in(2) ? "min" : "max", x, y),
+       dice.pick({fmt::format("where({} <= {}, {}, {})", at.back(), at[0], x, y), fmt::format("clamp({}, -2, 5)", x),
+                  fmt::format("({} ** 2)", x), fmt::format("(abs({}) ** 0.7)", x)})});
+}
+
+/// The keys for a tensor of `rows` by `columns`: dense, padded, transposed, strided or broadcast.
+inline std::string random_layout(Dice& dice, const char* name, int64_t batch, int64_t rows, int64_t columns,
+                                 bool tidy) {
+  const bool by_column = dice.one_in(name[0] == 'd' ? 4 : 2), may_repeat = name[0] != 'd';
+  const int64_t step = !tidy && dice.one_in(6) ? 2 : 1, length = (by_column ? rows : columns) * step;
+  const int64_t pitch = tidy ? (length + 15) / 16 * 16 + 16 * dice.below(2) : length + dice.below(3);
+  const int64_t outer = may_repeat && !tidy && dice.one_in(12) ? 0 : pitch;
+  const int64_t batch_stride = may_repeat && dice.one_in(4) ? 0 : pitch * (by_column ? columns : rows);
+  return fmt::format(" {0}.strides={1}{2}x{3} {0}.offset={4}", name, batch > 0 ? fmt::format("{}x", batch_stride) : "",
+                     by_column ? step : outer, by_column ? outer : step, tidy ? 0 : dice.below(4));
+}
+
+/// The types of the operands and of the output.
+inline std::string random_types(Dice& dice, const char* first, const char* output) {
+  const auto type =
+      dice.pick<std::string>({"bf16", "bf16", "bf16", "f16", "f16", "e4m3", fmt::format("e5m2 {}.dtype=e4m3", first),
+                              "i8", "f32 math=tf32", "f32", "f64"});
+  if (type[0] != 'e' && type[0] != 'i' && !dice.one_in(4)) return " dtype=" + type;
+  return fmt::format(" dtype={} {}.dtype={}", type, output,
+                     dice.pick<const char*>({"bf16", "f16", "f32", "f32", "f64", "e4m3", "e5m2", "i8", "i32", "i64"}));
+}
+
+inline v1::Problem with_random_epilogue(Dice& dice, std::string line) {
+  if (dice.one_in(3)) return parse_problem(line);
+  const std::string formula =
+      random_formula(dice, coordinates_of(parse_problem(line)), static_cast<int>(dice.below(4)));
+  line += fmt::format(" epilogue=\"acc / 4 + {}\"", formula);
+  if (formula.find("bias") != std::string::npos && dice.one_in(2)) {
+    line += fmt::format(" bias.dtype={} bias.offset={}", dice.pick<const char*>({"f32", "i8", "i32", "e4m3"}),
+                        dice.below(2));
+  }
+  return parse_problem(line);
+}
+
+inline v1::Problem random_gemm(Dice& dice) {
+  const auto size = [&] {
+    const int64_t any = 1 + dice.below(dice.pick({4, 40, 300, 300, 1200, 3000}));
+    return dice.one_in(2) ? (any + 7) / 8 * 8 : any;
+  };
+  const int64_t m = size(), n = size(), k = size(), batch = dice.one_in(4) ? 1 + dice.below(6) : 0;
+  std::string line = fmt::format("gemm m={} n={} k={}{}", m, n, k, random_types(dice, "a", "d"));
+  if (batch > 0) line += fmt::format(" batch={}", batch);
+  line += random_layout(dice, "a", batch, m, k, !dice.one_in(4));
+  line += random_layout(dice, "b", batch, k, n, !dice.one_in(4));
+  line += random_layout(dice, "d", batch, m, n, !dice.one_in(3));
+  return with_random_epilogue(dice, line);
+}
+
+/// Dense, with padded axes, or with the channels second.
+inline std::string random_image_layout(Dice& dice, const v1::Tensor& tensor) {
+  if (!dice.one_in(3)) return "";
+  std::vector<int> order(tensor.shape_size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  if (dice.one_in(2)) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+  std::vector<int64_t> strides(order.size());
+  for (int64_t stride = 1; const int axis : order) {
+    strides[axis] = stride;
+    stride *= tensor.shape(axis) + dice.pick({0, 0, 8, 1});
+  }
+  return fmt::format(" {0}.strides={1} {0}.offset={2}", tensor.name(), fmt::join(strides, "x"), dice.one_in(4) ? 1 : 0);
+}
+
+inline std::string random_geometry(Dice& dice) {
+  const int64_t rank = dice.pick({1, 2, 2, 2, 3});
+  std::array<std::vector<int64_t>, 5> axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t filter = dice.pick({1, 2, 3, 3, rank == 3 ? 3 : 5}),
+                  stride = dice.pick({1, 1, 1, 2, 2, rank == 1 ? 9 : 3});
+    const int64_t pad = dice.pick({int64_t{0}, filter / 2, filter / 2, filter + 1}),
+                  dilation = dice.pick({1, 1, 1, 2, 3});
+    const int64_t size = std::max<int64_t>(1, (filter - 1) * dilation + 1 - 2 * pad) + dice.below(rank == 1   ? 300
+                                                                                                  : rank == 2 ? 30
+                                                                                                              : 9);
+    for (int key = 0; const int64_t value : {size, filter, stride, pad, dilation}) axes.at(key++).push_back(value);
+  }
+  return fmt::format(" size={} filter={} stride={} pad={} dilation={}", fmt::join(axes[0], "x"),
+                     fmt::join(axes[1], "x"), fmt::join(axes[2], "x"), fmt::join(axes[3], "x"),
+                     fmt::join(axes[4], "x"));
+}
+
+inline v1::Problem random_conv(Dice& dice) {
+  const bool depthwise = dice.one_in(6);
+  const int64_t groups = depthwise ? dice.pick({5, 24, 72}) : dice.pick({1, 1, 1, 2, 3, 12});
+  const auto channels = [&] {
+    return depthwise ? 1 : groups > 3 ? dice.pick({1, 2, 4, 8}) : dice.pick({1, 3, 4, 8, 24, 35, 64, 64, 128, 200});
+  };
+  const auto [pass, first, output] =
+      dice.pick({std::tuple("fprop", "x", "y"), std::tuple("dgrad", "y", "x"), std::tuple("wgrad", "x", "w")});
+  const int64_t n = 1 + dice.below(6), c = groups * channels(), k = groups * channels();
+  std::string line =
+      fmt::format("conv pass={} n={} c={} k={} groups={}{}", pass, n, c, k, groups, random_geometry(dice));
+  line += random_types(dice, first, output);
+  const v1::Problem dense = parse_problem(line);
+  for (const v1::Tensor& tensor : dense.tensors()) line += random_image_layout(dice, tensor);
+  return with_random_epilogue(dice, line);
+}
+
+}  // namespace warptune::test

@@ -1,0 +1,162 @@
+#include "tuner/measure/meaning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/problem/problem.h"
+
+namespace warptune::tuner {
+namespace {
+
+int64_t combinations_of(const auto& indices) {
+  int64_t count = 1;
+  for (const auto& index : indices) count *= index.extent;
+  return count;
+}
+
+/// Joins a digit to the one before it where the two step through memory as one.
+void append_digit(reference::Run& run, reference::Digit digit) {
+  if (digit.extent <= 1) return;
+  if (run.count > 0) {
+    reference::Digit& last = run.digits[run.count - 1];
+    if (last.window == digit.window && last.step * last.extent == digit.step) {
+      last.extent *= digit.extent;
+      return;
+    }
+  }
+  run.digits[run.count++] = digit;
+}
+
+}  // namespace
+
+Meaning::Meaning(const v1::Problem& problem) : problem_(problem) {
+  if (problem.has_gemm()) {
+    define_gemm();
+  } else {
+    define_conv();
+  }
+}
+
+void Meaning::define_gemm() {
+  const v1::Gemm& gemm = problem_.gemm();
+  if (gemm.has_batch()) batch_ = {{'z', gemm.batch()}};
+  rows_ = {{'i', gemm.m()}};
+  columns_ = {{'j', gemm.n()}};
+  depth_ = {{'k', gemm.k()}};
+  const auto access = [&](const char* tensor, std::string_view names) {
+    Access access{tensor};
+    for (const char name : names.substr(gemm.has_batch() ? 0 : 1)) access.axes.push_back({{{name, 1}}});
+    return access;
+  };
+  left_ = access("a", "zik");
+  right_ = access("b", "zkj");
+  output_ = access("d", "zij");
+}
+
+void Meaning::define_conv() {
+  const v1::Conv& conv = problem_.conv();
+  const bool is_dgrad = conv.pass() == v1::Conv::PASS_DGRAD;
+  const Index c{'c', conv.c() / conv.groups()}, k{'k', conv.k() / conv.groups()};
+  const v1::Tensor& walked = problem_.tensors(tensor_index(problem_, is_dgrad ? "x" : "y"));
+
+  // The pixel indices are those of y, but for the data gradient those of x.
+  Indices pixels = {{'n', conv.n()}}, taps;
+  Access x{"x", {{{{'n', 1}}}}}, y{"y", x.axes}, w{"w", {{{{'g', k.extent}, {'k', 1}}}}};
+  for (int axis = 0; axis < conv.size_size(); ++axis) {
+    const char pixel = "zpq"[axis], tap = "trs"[axis];
+    pixels.insert(pixels.begin(), {pixel, walked.shape(axis + 1)});
+    taps.insert(taps.begin(), {tap, conv.filter(axis)});
+    const Position plain{{{pixel, 1}}};
+    const Position in_x{{{pixel, conv.stride(axis)}, {tap, conv.dilation(axis)}}, true, -conv.pad(axis)};
+    const Position in_y{{{pixel, 1}, {tap, -conv.dilation(axis)}}, true, conv.pad(axis), conv.stride(axis)};
+    x.axes.push_back(is_dgrad ? plain : in_x);
+    y.axes.push_back(is_dgrad ? in_y : plain);
+    w.axes.push_back({{{tap, 1}}});
+  }
+  x.axes.push_back({{{'g', c.extent}, {'c', 1}}});
+  y.axes.push_back({{{'g', k.extent}, {'k', 1}}});
+  w.axes.push_back({{{'c', 1}}});
+  taps.insert(taps.begin(), is_dgrad ? k : c);
+
+  batch_ = {{'g', conv.groups()}};
+  if (conv.pass() == v1::Conv::PASS_WGRAD) {
+    std::tie(rows_, columns_, depth_, left_, right_, output_) = std::tuple(Indices{k}, taps, pixels, y, x, w);
+  } else if (is_dgrad) {
+    std::tie(rows_, columns_, depth_, left_, right_, output_) = std::tuple(pixels, Indices{c}, taps, y, w, x);
+  } else {
+    std::tie(rows_, columns_, depth_, left_, right_, output_) = std::tuple(pixels, Indices{k}, taps, x, w, y);
+  }
+}
+
+reference::Place Meaning::extents() const {
+  return {combinations_of(batch_), combinations_of(rows_), combinations_of(columns_)};
+}
+
+int64_t Meaning::depth() const { return combinations_of(depth_); }
+
+reference::Matrices Meaning::left(std::span<void* const> tensors) const {
+  return matrices_of(tensors, left_, rows_, depth_);
+}
+
+reference::Matrices Meaning::right(std::span<void* const> tensors) const {
+  return matrices_of(tensors, right_, columns_, depth_);
+}
+
+reference::Matrices Meaning::indexed(std::span<void* const> tensors, const std::string& name,
+                                     const std::vector<std::string>& coordinates) const {
+  const std::vector<std::string> all = coordinates_of(problem_);
+  Access access{name};
+  for (const std::string& each : coordinates)
+    access.axes.push_back(output_.axes[std::ranges::find(all, each) - all.begin()]);
+  return matrices_of(tensors, access, rows_, columns_);
+}
+
+reference::Matrices Meaning::coordinate(int axis) const {
+  v1::Tensor line;
+  line.add_strides(1);
+  return matrices_of(line, {output_.axes[axis]}, rows_, columns_);
+}
+
+std::string Meaning::element_at(reference::Place place) const {
+  std::vector<int64_t> coordinates(output_.axes.size());
+  for (int axis = 0; int64_t& value : coordinates) value = coordinate(axis++).offset_of(place);
+  return fmt::format("{}[{}]", output_.tensor, fmt::join(coordinates, ","));
+}
+
+reference::Matrices Meaning::matrices_of(std::span<void* const> tensors, const Access& access, const Indices& rows,
+                                         const Indices& columns) const {
+  const int index = tensor_index(problem_, access.tensor);
+  reference::Matrices matrices = matrices_of(problem_.tensors(index), access.axes, rows, columns);
+  matrices.data = tensors[index];
+  return matrices;
+}
+
+reference::Matrices Meaning::matrices_of(const v1::Tensor& tensor, const std::vector<Position>& axes,
+                                         const Indices& rows, const Indices& columns) const {
+  reference::Matrices matrices{.type = static_cast<reference::Type>(tensor.dtype())};
+  std::map<char, reference::Digit> digits;
+  for (int axis = 0; const Position& position : axes) {
+    const int64_t stride = tensor.strides(axis);
+    if (position.is_window)
+      matrices.windows[matrices.window_count++] = {position.start, position.divisor, tensor.shape(axis), stride};
+    for (const auto& [name, factor] : position.terms) {
+      digits[name] = {.window = position.is_window ? matrices.window_count : 0,
+                      .step = position.is_window ? factor : factor * stride};
+    }
+    ++axis;
+  }
+  const auto run_of = [&](const Indices& indices) {
+    reference::Run run{};
+    for (const Index& index : indices)
+      append_digit(run, {static_cast<unsigned>(index.extent), digits[index.name].window, digits[index.name].step});
+    return run;
+  };
+  matrices.batch = run_of(batch_);
+  matrices.row = run_of(rows);
+  matrices.column = run_of(columns);
+  return matrices;
+}
+
+}  // namespace warptune::tuner
