@@ -127,7 +127,7 @@ def report(runs: Sequence[SuiteRun]) -> str:
         lines += [
             f"{last.gpu}, driver {sample['driver']}, {sample['compiler']}; {machine}.",
             "",
-            "| problem | own µs | TFLOP/s | GB/s | tuned cuBLASLt µs | ratio |",
+            "| problem | own µs | TFLOP/s | GB/s | tuned library µs | ratio |",
             "|---|--:|--:|--:|--:|--:|",
             *map(table_row, last.results),
             "",

@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "client/launch/cublaslt_step.h"
+#include "client/launch/cudnn_library.h"
+#include "client/launch/cudnn_step.h"
 #include "client/launch/kernel_step.h"
 #include "client/launch/workspace.h"
 #include "kernels/problem/dtype.h"
@@ -29,14 +31,29 @@ struct Placement {
   bool has_gaps;
 };
 
+bool is_convolution(std::string_view line) {
+  try {
+    return parse_problem(line).has_conv();
+  } catch (const Error&) {
+    return false;  // The server judges the line, and may know more kinds of problem than this client.
+  }
+}
+
+std::unique_ptr<Step> make_library_step(const v1::Launch& launch, const v1::LibraryStep& step) {
+  return step.has_cudnn() ? make_cudnn_step(launch, step) : make_cublaslt_step(launch, step);
+}
+
 }  // namespace
 
-v1::Capabilities capabilities(bool libraries) {
+v1::Capabilities capabilities(bool libraries, std::string_view problem) {
   v1::Capabilities capabilities;
   capabilities.set_launcher_level(kLauncherLevel);
-  if (const auto version = libraries ? cublaslt_version() : std::nullopt) {
-    (*capabilities.mutable_library_versions())["cublaslt"] = *version;
-  }
+  if (!libraries) return capabilities;
+  const auto list = [&](const char* family, std::optional<uint64_t> version) {
+    if (version) (*capabilities.mutable_library_versions())[family] = *version;
+  };
+  list("cublaslt", cublaslt_version());
+  if (is_convolution(problem)) list("cudnn", cudnn_version());
   return capabilities;
 }
 
@@ -52,7 +69,7 @@ class Launcher::Impl {
     if (output_ == placements_.size()) fail(Code::kInternal, "the launch has no output; look the problem up again");
     for (const v1::Step& step : launch_.steps()) {
       steps_.push_back(step.has_kernel() ? make_kernel_step(launch_, step.kernel(), fetch(step.kernel().cubin()))
-                                         : make_cublaslt_step(launch_, step.library()));
+                                         : make_library_step(launch_, step.library()));
     }
   }
 

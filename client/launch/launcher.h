@@ -6,13 +6,16 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "warptune/v1/launch.pb.h"
 
 namespace warptune::launch {
 
 /// What this process can run. It starts no CUDA, and with `libraries` false it opens none of them.
-v1::Capabilities capabilities(bool libraries);
+/// cuDNN is opened only if `problem` is the line of a convolution: a framework that loads later would be bound to the
+/// copy that is found here.
+v1::Capabilities capabilities(bool libraries, std::string_view problem = {});
 
 /// Gives the image of the cubin with a key.
 using CubinFetcher = std::function<std::string(const std::string& key)>;

@@ -51,7 +51,7 @@ std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, 
   request.set_device(options_.device);
   request.set_replay(options_.replay);
   request.set_no_libraries(!libraries);
-  *request.mutable_capabilities() = launch::capabilities(libraries);
+  *request.mutable_capabilities() = launch::capabilities(libraries, problem);
   v1::LookupResponse answer = connection_->lookup(request);
 
   // Another spelling, or another thread, may have been answered first. That answer stands.

@@ -2,7 +2,7 @@
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
   SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc space.cc
-          ${kernels}/cublaslt/cublaslt.cc
+          ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
           ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/product.cc
           ${kernels}/gemm/hopper/cost.cc ${kernels}/gemm/hopper/family.cc ${kernels}/gemm/hopper/space.cc

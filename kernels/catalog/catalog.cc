@@ -8,6 +8,7 @@
 
 #include "kernels/catalog/family.h"
 #include "kernels/cublaslt/cublaslt.h"
+#include "kernels/cudnn/cudnn.h"
 #include "kernels/gemm/hopper/family.h"
 #include "kernels/gemm/portable/family.h"
 #include "kernels/problem/problem.h"
@@ -101,7 +102,7 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
 Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate) {
   Plan plan = signature_of(problem);
   if (is_library(candidate.family())) {
-    cublaslt::build(problem, candidate, plan);
+    (candidate.family() == cudnn::kFamily ? cudnn::build : cublaslt::build)(problem, candidate, plan);
     return plan;
   }
   const Family& family = family_named(candidate.family());
@@ -114,7 +115,7 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
   return plan;
 }
 
-bool is_library(std::string_view family) { return family == cublaslt::kFamily; }
+bool is_library(std::string_view family) { return family == cublaslt::kFamily || family == cudnn::kFamily; }
 
 std::string revision_of(const v1::Candidate& candidate) {
   if (is_library(candidate.family())) return std::to_string(candidate.library_version());

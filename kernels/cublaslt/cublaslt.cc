@@ -106,6 +106,7 @@ class EpilogueMatcher {
 }  // namespace
 
 std::optional<v1::CublasLtStep> call_for(const v1::Problem& problem) {
+  if (!problem.has_gemm()) return std::nullopt;
   const Product product(problem, !Product(problem, false).output.has_contiguous_rows());
   const Matrix& output = product.output;
   if (std::min({output.batch, output.rows, output.columns, product.left.columns}) == 0) return std::nullopt;
@@ -141,7 +142,7 @@ v1::Candidate candidate_of(const v1::CublasLtStep& call, int64_t workspace_bytes
 
 void build(const v1::Problem& problem, const v1::Candidate& candidate, Plan& plan) {
   std::optional<v1::CublasLtStep> call = call_for(problem);
-  if (!call) fail(Code::kInvalidArgument, "cuBLASLt has no call for this problem's layout or epilogue");
+  if (!call) fail(Code::kInvalidArgument, "cuBLASLt has no call for this problem's operation, layout or epilogue");
   const Values config = parse_config(candidate.config());
   const auto value_of = [&](std::string_view key) {
     const auto found = config.find(key);

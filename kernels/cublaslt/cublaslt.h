@@ -11,7 +11,7 @@ namespace warptune::kernels::cublaslt {
 
 constexpr std::string_view kFamily = "cublaslt";
 
-/// The call that computes the problem, with no algorithm. Empty if cuBLASLt has no such layout or epilogue.
+/// The call that computes the problem, with no algorithm. Empty if cuBLASLt has no such operation, layout or epilogue.
 std::optional<v1::CublasLtStep> call_for(const v1::Problem& problem);
 
 /// The candidate for a call's algorithm.

@@ -1,5 +1,5 @@
 warptune_library(measure
-  SOURCES checker.cc gpu_bench.cc gpus.cc reference.cc sources.cc tensor_set.cc timer.cc workshop.cc
+  SOURCES checker.cc gpu_bench.cc gpus.cc library_offer.cc reference.cc sources.cc tensor_set.cc timer.cc workshop.cc
   USES warptune_catalog warptune_launch)
 
 file(GLOB reference_headers CONFIGURE_DEPENDS device/*)

@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <optional>
 
-#include "client/launch/cublaslt_step.h"
-#include "kernels/cublaslt/cublaslt.h"
 #include "kernels/support/fail.h"
 #include "tuner/measure/checker.h"
 #include "tuner/measure/gpus.h"
+#include "tuner/measure/library_offer.h"
 #include "tuner/measure/pacer.h"
 #include "tuner/measure/timer.h"
 
 namespace warptune::tuner {
 namespace {
 
-constexpr int kLibraryCandidates = 8;
 /// For modules, graphs and the libraries' own needs.
 constexpr int64_t kReservedBytes = int64_t{384} << 20;
 
@@ -130,15 +128,7 @@ class GpuBench final : public Bench {
   Offer open(const v1::Problem& problem) override {
     open_.reset();
     open_ = std::make_unique<OpenProblem>(workshop_, timer_, problem);
-
-    Offer offer;
-    const std::optional<uint64_t> version = launch::cublaslt_version();
-    const std::optional<v1::CublasLtStep> call = kernels::cublaslt::call_for(problem);
-    if (!version || !call) return offer;
-    for (const auto& choice : launch::cublaslt_choices(problem, *call, workshop_.context_id(), kLibraryCandidates)) {
-      offer.candidates.push_back(kernels::cublaslt::candidate_of(choice.call, choice.workspace_bytes, *version));
-    }
-    return offer;
+    return {.candidates = library_candidates(problem, workshop_.context_id())};
   }
 
   void check(const Entrant& entrant) override {

@@ -1,0 +1,73 @@
+#include "client/launch/cudnn_step.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "client/launch/cudnn_graph.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::launch {
+namespace {
+
+class CudnnCall final : public Step {
+ public:
+  CudnnCall(const v1::Launch& launch, const v1::CudnnStep& call) : launch_(launch), call_(call) {}
+
+  void run(const Bindings& bindings) const override {
+    const CaptureExemption exemption;  // cuDNN loads a kernel as late as its first launch.
+    const dnn::Handle handle(bindings.context_id);
+    handle.execute(plan_in(bindings.context_id, handle),
+                   dnn::make_variant_pack(call_, bindings.tensors, bindings.scratch), bindings.stream);
+  }
+
+ private:
+  dnn::Descriptor plan_in(unsigned long long context_id, const dnn::Handle& handle) const {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = plans_.find(context_id); found != plans_.end()) return found->second;
+
+    const dnn::Descriptor plan = dnn::make_plan(handle, dnn::make_graph(handle, launch_.tensors(), call_), call_);
+    if (const int64_t needed = plan.get(dnn::kPlanWorkspace); needed > launch_.scratch_bytes()) {
+      fail(Code::kInternal,
+           "cuDNN needs {} bytes of workspace here and the launch has {}; tune the problem on this GPU", needed,
+           launch_.scratch_bytes());
+    }
+    return plans_.emplace(context_id, plan).first->second;
+  }
+
+  const v1::Launch& launch_;
+  const v1::CudnnStep& call_;
+  mutable std::mutex mutex_;
+  mutable std::map<unsigned long long, dnn::Descriptor> plans_;
+};
+
+bool is_well_formed(const v1::Launch& launch, const v1::CudnnStep& call) {
+  const int rank = call.stride_size();
+  const auto fits = [&](const v1::CudnnStep::View& view) {
+    if (std::cmp_greater_equal(view.tensor(), launch.tensors_size())) return false;
+    const v1::DataType type = launch.tensors(static_cast<int>(view.tensor())).dtype();
+    return type >= v1::DATA_TYPE_F16 && type <= v1::DATA_TYPE_F64 && view.extents_size() == rank + 2 &&
+           view.strides_size() == rank + 2;
+  };
+  const bool epilogue_fits = call.has_bias() ? call.pass() == v1::Conv::PASS_FPROP && fits(call.bias()) &&
+                                                   (!call.has_skip() || fits(call.skip()))
+                                             : !call.has_skip() && !call.relu();
+  return v1::Conv::Pass_IsValid(call.pass()) && call.pad_size() == rank && call.dilation_size() == rank &&
+         fits(call.x()) && fits(call.w()) && fits(call.y()) && epilogue_fits;
+}
+
+}  // namespace
+
+std::unique_ptr<Step> make_cudnn_step(const v1::Launch& launch, const v1::LibraryStep& step) {
+  if (!is_well_formed(launch, step.cudnn())) {
+    fail(Code::kInternal, "the cuDNN step is malformed; look the problem up again");
+  }
+  if (cudnn_version() != step.version()) {
+    fail(Code::kFailedPrecondition, "this launch needs cuDNN {}; look the problem up from this process",
+         step.version());
+  }
+  return std::make_unique<CudnnCall>(launch, step.cudnn());
+}
+
+}  // namespace warptune::launch
