@@ -1,8 +1,8 @@
 #include "client/launch/cudnn_step.h"
 
-#include <algorithm>
 #include <map>
 #include <mutex>
+#include <string>
 #include <utility>
 
 #include "client/launch/cudnn_graph.h"
@@ -11,35 +11,55 @@
 namespace warptune::launch {
 namespace {
 
+/// Plans stay until the process ends: one may own its kernel, which a captured graph still needs when the step is gone.
+class PlanCache {
+ public:
+  using Key = std::pair<unsigned long long, std::string>;  ///< A context, and all that a plan is made from.
+
+  /// The caller holds the context's handle, so no plan is made twice.
+  template <class Make>
+  static const dnn::Descriptor& find_or_make(const Key& key, Make make) {
+    static auto* const kCache = new PlanCache();  // cuDNN may be gone by the time that statics are destroyed.
+    std::unique_lock lock(kCache->mutex_);
+    if (const auto found = kCache->plans_.find(key); found != kCache->plans_.end()) return found->second;
+    lock.unlock();
+    const dnn::Descriptor plan = make();
+    lock.lock();
+    return kCache->plans_.emplace(key, plan).first->second;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, dnn::Descriptor> plans_;
+};
+
 class CudnnCall final : public Step {
  public:
-  CudnnCall(const v1::Launch& launch, const v1::CudnnStep& call) : launch_(launch), call_(call) {}
+  CudnnCall(const v1::Launch& launch, const v1::CudnnStep& call)
+      : launch_(launch), call_(call), identity_(launch.ShortDebugString() + call.ShortDebugString()) {}
 
   void run(const Bindings& bindings) const override {
     const CaptureExemption exemption;  // cuDNN loads a kernel as late as its first launch.
     const dnn::Handle handle(bindings.context_id);
-    handle.execute(plan_in(bindings.context_id, handle),
-                   dnn::make_variant_pack(call_, bindings.tensors, bindings.scratch), bindings.stream);
+    const dnn::Descriptor& plan =
+        PlanCache::find_or_make({bindings.context_id, identity_}, [&] { return plan_for(handle); });
+    handle.execute(plan, dnn::make_variant_pack(call_, bindings.tensors, bindings.scratch), bindings.stream);
   }
 
  private:
-  dnn::Descriptor plan_in(unsigned long long context_id, const dnn::Handle& handle) const {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = plans_.find(context_id); found != plans_.end()) return found->second;
-
-    const dnn::Descriptor plan = dnn::make_plan(handle, dnn::make_graph(handle, launch_.tensors(), call_), call_);
+  [[nodiscard]] dnn::Descriptor plan_for(const dnn::Handle& handle) const {
+    dnn::Descriptor plan = dnn::make_plan(handle, dnn::make_graph(handle, launch_.tensors(), call_), call_);
     if (const int64_t needed = plan.get(dnn::kPlanWorkspace); needed > launch_.scratch_bytes()) {
       fail(Code::kInternal,
            "cuDNN needs {} bytes of workspace here and the launch has {}; tune the problem on this GPU", needed,
            launch_.scratch_bytes());
     }
-    return plans_.emplace(context_id, plan).first->second;
+    return plan;
   }
 
   const v1::Launch& launch_;
   const v1::CudnnStep& call_;
-  mutable std::mutex mutex_;
-  mutable std::map<unsigned long long, dnn::Descriptor> plans_;
+  std::string identity_;  ///< Text, unlike the wire format, has the knobs in one order.
 };
 
 bool is_well_formed(const v1::Launch& launch, const v1::CudnnStep& call) {
