@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "test/declares.h"
+
 // NVIDIA's wheels have the first of these without the second, which it needs.
 #if __has_include(<cublasLt.h>) && __has_include(<crt/host_defines.h>)
 #include <cublasLt.h>
@@ -56,24 +58,6 @@ TEST(CublasLtApi, Structures) {
   EXPECT_EQ(offsetof(HeuristicResult, workspace_bytes), offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));
   EXPECT_EQ(offsetof(HeuristicResult, status), offsetof(cublasLtMatmulHeuristicResult_t, state));
 }
-
-/// All that the calling convention sees of a type.
-template <class T>
-std::string passed_as() {
-  if constexpr (std::is_pointer_v<T>) {
-    return "pointer";
-  } else {
-    return std::to_string(sizeof(T)) + " bytes";
-  }
-}
-
-template <class Result, class... Parameters>
-std::vector<std::string> shape_of(std::type_identity<Result(Parameters...)>) {
-  return {passed_as<Result>(), passed_as<Parameters>()...};
-}
-
-#define EXPECT_DECLARES(Ours, theirs) \
-  EXPECT_EQ(shape_of(std::type_identity<Ours>()), shape_of(std::type_identity<decltype(theirs)>()))
 
 TEST(CublasLtApi, Functions) {
   EXPECT_DECLARES(GetVersion, cublasLtGetVersion);

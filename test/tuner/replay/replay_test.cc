@@ -72,6 +72,22 @@ TEST(Recording, SurvivesARoundTrip) {
   }
 }
 
+TEST(Recording, KeepsDifferentKeysOfOneFamilyApart) {
+  Recording recording = parse_recording(kRecording, "test");
+  const std::array configs = {"engine=62,knob2=4,knob13=1,workspace=131", "engine=0,workspace=0",
+                              "engine=45,knob2=3,knob5=-1,workspace=0"};
+  for (size_t t = 0; t < configs.size(); ++t) {
+    v1::Trial& trial = recording.searches[0].trials[t];
+    trial.set_revision("91900");
+    trial.mutable_candidate()->set_family("cudnn");
+    trial.mutable_candidate()->set_library_version(91900);
+    trial.mutable_candidate()->set_config(configs.at(t));
+  }
+  const Recording after = parse_recording(format_recording(recording), "written");
+  for (size_t t = 0; t < configs.size(); ++t)
+    EXPECT_EQ(after.searches[0].trials[t].candidate().config(), configs.at(t));
+}
+
 TEST(Recording, KeepsAReasonOnOneLine) {
   Recording recording = parse_recording(kRecording, "test");
   recording.searches[0].trials[1].mutable_failure()->set_reason("first\nok 0 1,1 1");
