@@ -6,7 +6,7 @@ warptune_library(catalog
           ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc
           ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
-          ${kernels}/cublaslt/cublaslt.cc
+          ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
           ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/product.cc
           ${kernels}/gemm/hopper/cost.cc ${kernels}/gemm/hopper/family.cc ${kernels}/gemm/hopper/space.cc

@@ -31,12 +31,19 @@ struct ChainCase {
 
 constexpr const char* kFused = R"x(gemm m=384 n=512 k=1024 dtype=bf16 b=col epilogue="acc * s[] + bias[j] + skip")x";
 
+constexpr const char* kConv = "conv n=2 c=64 k=128 size=14x14 filter=3 pad=1 dtype=f16 epilogue=acc+bias[k]+skip";
+
 constexpr std::array kChainCases = {
     ChainCase{"cooperative", kFused, "family=hopper_gemm,consumers=2,pingpong=0,cluster_m=2,split=1,stream=0"},
     ChainCase{"pingpong", kFused, "family=hopper_gemm,pingpong=1,split=1,stream=0"},
     ChainCase{"split", "gemm m=16 n=512 k=4096 dtype=f16 b=col", "family=hopper_gemm,swap=1,split=4"},
     ChainCase{"repacked", "gemm m=200 n=131 k=333 dtype=bf16", "family=hopper_gemm"},
     ChainCase{"portable", kFused, "family=portable_gemm"},
+    ChainCase{"conv", kConv, "family=hopper_conv"},
+    ChainCase{"folded_conv", "conv n=2 c=3 k=32 size=40x40 filter=5 dtype=f16", "family=hopper_conv"},
+    ChainCase{"portable_conv", kConv, "family=portable_conv"},
+    ChainCase{"direct_conv", "conv n=2 c=32 k=32 groups=32 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]", "family=direct_conv"},
+    ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16", "family=direct_conv"},
 };
 
 class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<ChainCase, bool>> {

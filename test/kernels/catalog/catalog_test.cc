@@ -12,6 +12,7 @@
 #include "kernels/problem/problem_file.h"
 #include "test/built_in_device.h"
 #include "test/library_candidate.h"
+#include "test/random_problems.h"
 #include "test/throws_error.h"
 
 namespace warptune::kernels {
@@ -102,8 +103,8 @@ TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
 }
 
 TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
-  problem = parse_problem("gemm m=4096 n=4096 k=4096 dtype=bf16 b=col");
   for (const Family& family : families()) {
+    problem = parse_problem(family.operation == v1::Problem::kGemm ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col" : "conv n=64 c=32 k=32 size=56x56 filter=3 dtype=f16");
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
     EXPECT_FALSE(near.empty()) << family.name;
@@ -180,7 +181,11 @@ TEST_F(Catalog, ALibrarysPlanCarriesItsAlgorithmAndVersion) {
 
 TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   std::set<std::string> revisions;
-  for (const Family& family : families()) revisions.insert(revision_of(complete(problem, device, family.name, "")));
+  for (const Family& family : families()) {
+ v1::Candidate candidate;
+ candidate.set_family(std::string(family.name));
+ revisions.insert(revision_of(candidate));
+}
   EXPECT_EQ(revisions.size(), families().size());
   EXPECT_FALSE(revisions.contains(""));
   EXPECT_EQ(revision_of(v1::Candidate()), "");
@@ -216,6 +221,18 @@ TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
     }
   }
   EXPECT_GT(lines, 0);
+}
+
+TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
+  test::Dice dice(3);
+  for (int n = 0; n < 200; ++n) {
+    const v1::Problem problem = n % 4 == 0 ? test::random_gemm(dice) : test::random_conv(dice);
+    const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");
+    SCOPED_TRACE(problem.text() + " on " + device.name());
+    for (const v1::Candidate& each : diverse_candidates(problem, device, 4, 1)) {
+      expect_fits(make_plan(problem, device, each), problem, device);
+    }
+  }
 }
 
 }  // namespace

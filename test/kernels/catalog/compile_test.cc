@@ -14,7 +14,7 @@ class Compiling : public testing::Test {
  protected:
   /// The family's best-predicted kernel. Returns the number of its steps.
   size_t add_best(std::string_view family, const std::string& keys) {
-    const v1::Problem problem = parse_problem("gemm " + keys);
+    const v1::Problem problem = parse_problem((family.ends_with("conv") ? "conv " : "gemm ") + keys);
     return add(problem, complete(problem, device, family, ""));
   }
 
@@ -23,7 +23,7 @@ class Compiling : public testing::Test {
   void add_each_variant(std::string_view name, const std::string& keys) {
     constexpr size_t kFewValues = 3;
     const v1::Problem problem = parse_problem("gemm " + keys);
-    const Family& family = family_named(name);
+    const Family& family = family_named(name, problem);
     std::map<std::string_view, std::map<int64_t, v1::Candidate>> best;
     family.space.walk(family.facts(problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
       const double us = family.predict_us(point);
@@ -83,12 +83,12 @@ TEST_F(Compiling, HopperWithOperandsThatMustBeRepacked) {
   expect_no_defect();
 }
 
-TEST_F(Compiling, EpiloguesInEveryFamily) {
-  for (const Family& family : families()) {
+TEST_F(Compiling, Epilogues) {
+  for (const char* family : {"hopper_gemm", "portable_gemm"}) {
     for (const char* keys : {"dtype=bf16 epilogue='gelu_tanh(acc + bias[j])'",
                              "dtype=f16 epilogue='where(j <= i, alpha * acc + beta * c, -inf)' inplace=c",
                              "dtype=e4m3 d.dtype=bf16 epilogue='acc * row[i] * col[j]'"}) {
-      add_best(family.name, kSquare + "b=col " + keys);
+      add_best(family, kSquare + "b=col " + keys);
     }
   }
   expect_no_defect();
@@ -101,6 +101,18 @@ TEST_F(Compiling, PortableVariantsTypesAndLayouts) {
                            "dtype=i8 d.dtype=i32 b=col", "dtype=e5m2 d.dtype=f16", "dtype=f16 a.offset=1 d=col"}) {
     add_best("portable_gemm", kSquare + keys);
   }
+  expect_no_defect();
+}
+
+TEST_F(Compiling, Convolutions) {
+  for (const std::string pass : {"fprop", "dgrad", "wgrad"}) {
+    const std::string keys = "n=32 size=28x28 filter=3 pad=1 dtype=f16 epilogue=relu(acc+old) pass=" + pass;
+    add_best("hopper_conv", keys + " c=128 k=128");
+    add_best("portable_conv", keys + " c=48 k=64");
+    add_best("direct_conv", keys + " c=96 k=96 groups=96");
+  }
+  EXPECT_GT(add_best("hopper_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16"), 2);
+  add_best("hopper_conv", "n=2 c=64 k=64 size=32x32x32 filter=3 dtype=f32 math=tf32 layout=nchw");
   expect_no_defect();
 }
 
@@ -117,6 +129,8 @@ TEST_P(CompilingFor, Portable) {
   add_best("portable_gemm", kSquare + "dtype=bf16 b=col");
   add_best("portable_gemm", "m=16 n=256 k=65536 dtype=e4m3 d.dtype=f16 b=col epilogue='relu(acc + bias[j])'");
   add_best("portable_gemm", "m=517 n=259 k=1003 dtype=f32");
+  add_best("portable_conv", "n=4 c=64 k=64 size=14x14 filter=3 dtype=f16");
+  add_best("direct_conv", "n=4 c=64 k=64 groups=64 size=14x14 filter=3 dtype=bf16");
   expect_no_defect();
 }
 

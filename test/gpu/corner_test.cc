@@ -1,23 +1,29 @@
-// The corners of GEMM that random problems do not reach.
+// The corners that random problems do not reach.
+#include <fmt/core.h>
+
+#include <fstream>
+
+#include "kernels/problem/words.h"
+#include "kernels/support/environment.h"
 #include "test/gpu/gpu_test.h"
 
 namespace warptune::tuner {
 namespace {
 
-class GemmTest : public GpuTest {
+class CornerTest : public GpuTest {
  protected:
-  /// Checks each family that fits, and the library.
-  static void expect_right(std::initializer_list<const char*> lines) {
+  /// Checks the best-predicted kernel, and with `every_family` a second, the portable one and the library.
+  static void expect_right(const std::vector<std::string>& lines, bool every_family = true) {
     std::vector<std::pair<v1::Problem, std::vector<v1::Candidate>>> cases;
-    for (const char* line : lines) {
+    for (const std::string& line : lines) {
       auto& [problem, candidates] = cases.emplace_back(parse_problem(line), std::vector<v1::Candidate>());
-      candidates = kernels::diverse_candidates(problem, device(), 2, 1);
-      candidates.push_back(kernels::complete(problem, device(), "portable_gemm", ""));
+      candidates = kernels::diverse_candidates(problem, device(), every_family ? 2 : 1, 1);
+      if (every_family) candidates.push_back(kernels::complete(problem, device(), problem.has_gemm() ? "portable_gemm" : "portable_conv", ""));
       for (const v1::Candidate& candidate : candidates) compile_ahead(kernels::make_plan(problem, device(), candidate));
     }
     for (auto& [problem, candidates] : cases) {
       const Offer offer = bench().open(problem);
-      if (!offer.candidates.empty()) candidates.push_back(offer.candidates.front());
+      if (every_family && !offer.candidates.empty()) candidates.push_back(offer.candidates.front());
       for (const v1::Candidate& candidate : candidates) {
         EXPECT_EQ(fault_of(entrant_from(candidate, kernels::make_plan(problem, device(), candidate))), "")
             << problem.text() << "\n"
@@ -27,12 +33,12 @@ class GemmTest : public GpuTest {
   }
 };
 
-TEST_F(GemmTest, EmptyProblemsSucceed) {
+TEST_F(CornerTest, EmptyProblemsSucceed) {
   expect_right({"gemm m=0 n=64 k=64 dtype=bf16", "gemm batch=0 m=8 n=8 k=8 dtype=f16", "gemm m=70 n=33 k=0 dtype=f32",
                 R"(gemm m=200 n=136 k=0 dtype=bf16 b=col epilogue="acc + bias[j] + i")"});
 }
 
-TEST_F(GemmTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {
+TEST_F(CornerTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {
   expect_right({R"(gemm batch=70001 m=8 n=16 k=16 dtype=f16 epilogue="acc + z % 7")"});
   if (!is_hopper()) return;
   const v1::Problem problem = parse_problem("gemm batch=5 m=384 n=384 k=128 dtype=bf16 b=col");
@@ -40,7 +46,7 @@ TEST_F(GemmTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {
   EXPECT_EQ(fault_of(entrant_for(problem, "family=hopper_gemm,tile_m=128,tile_n=128,cluster_m=2,cluster_n=2")), "");
 }
 
-TEST_F(GemmTest, OffsetsPast2To31) {
+TEST_F(CornerTest, OffsetsPast2To31) {
   if (device().memory_bytes() < int64_t{24} << 30) GTEST_SKIP() << "the GPU has less than 24 GiB";
   expect_right({"gemm m=300 n=200 k=256 dtype=bf16 b=col a.strides=16000000x1",
                 "gemm m=300 n=200 k=256 dtype=f16 b.strides=18000001x1",
@@ -49,15 +55,44 @@ TEST_F(GemmTest, OffsetsPast2To31) {
                 "gemm m=47000 n=47000 k=16 dtype=bf16 b=col"});
 }
 
-TEST_F(GemmTest, TheLibrarysEpiloguesMatchOurs) {
+TEST_F(CornerTest, TheLibrarysEpiloguesMatchOurs) {
   expect_right({R"x(gemm m=256 n=384 k=128 dtype=bf16 b=col epilogue="gelu_tanh(acc + bias[j])")x",
                 R"x(gemm m=256 n=384 k=128 dtype=f16 epilogue="relu(acc + bias[j])")x",
                 R"x(gemm m=256 n=384 k=128 dtype=f16 d=col epilogue="acc + bias[i]")x",
                 R"x(gemm m=256 n=384 k=128 dtype=bf16 a=col epilogue="alpha * acc + beta * c" inplace=c)x"});
 }
 
+TEST_F(CornerTest, ConvolutionsWithNothingToSum) {
+  expect_right({"conv n=0 c=8 k=8 size=5x5 filter=3 dtype=f16", "conv pass=wgrad n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
+                "conv n=2 c=0 k=8 size=5x5 filter=3 dtype=f16 epilogue=acc+p", "conv n=2 c=64 k=8 size=0x5 filter=3 pad=2 dtype=f16",
+                "conv pass=dgrad n=3 c=64 k=64 size=17x19 filter=2x1 stride=3x4 dtype=bf16 epilogue=acc+q"});
+}
+
+TEST_F(CornerTest, ConvolutionsInSeveralLaunchesAndPast2To31) {
+  expect_right({"conv n=7 c=3 k=16 size=60x50 filter=5 pad=2 dtype=f16 workspace=600000 epilogue=acc+n+old",
+                "conv n=3 c=64 k=64 size=9x9 filter=3 dtype=f16 x.strides=1100000000x576x64x1 y.strides=1100000000x448x64x1",
+                "conv n=2 c=64 k=48 size=300x20 filter=3 pad=200x1 dilation=140x1 dtype=f16"});
+}
+
+/// WARPTUNE_WORKLOADS names the folder of DeepBench's deepbench_conv.csv, which is not part of this project.
+TEST_F(CornerTest, EveryDeepBenchConvolution) {
+  std::ifstream table(environment_variable("WARPTUNE_WORKLOADS") + "/deepbench_conv.csv");
+  std::string row;
+  if (!std::getline(table, row)) GTEST_SKIP() << "WARPTUNE_WORKLOADS has no deepbench_conv.csv";
+  std::vector<std::string> lines;
+  while (table >> row) {
+    const std::vector<std::string> v = split_list(row, ",");
+    for (const char* pass : {"fprop", "dgrad", "wgrad"}) {
+      lines.push_back(fmt::format("conv pass={} size={}x{} c={} n={} k={} filter={}x{} pad={}x{} stride={}x{} dtype=f16", pass, v.at(2), v.at(1), v.at(3), v.at(4), v.at(5), v.at(7), v.at(6), v.at(9), v.at(8), v.at(11), v.at(10)));
+      if (v.front() != "training") break;
+    }
+  }
+  ASSERT_FALSE(lines.empty());
+  expect_right(lines, false);
+}
+
 /// The code for GPUs without Hopper's instructions, compiled for this one.
-TEST_F(GemmTest, TheCodeForOlderGpusIsRight) {
+TEST_F(CornerTest, TheCodeForOlderGpusIsRight) {
   v1::Device older = device();
   older.set_architecture(80);
   for (const char* line :
