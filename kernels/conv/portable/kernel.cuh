@@ -23,7 +23,7 @@ class WindowLoader {
 
   void load(Tile tile) {
     asm volatile("" : "+r"(row_));  // Otherwise every line's digits are kept from step to step, in too many registers.
-#pragma unroll(P::kBytes == 16 ? 8 : 4)
+#pragma unroll(P::kBytes >= 4 ? 2 : 4)
     for (int line = 0; line < Tile::kLines; line += P::kLinesPerPass) {
       const u32 row = Tile::kIsKMajor ? row_ + line : row_, k = Tile::kIsKMajor ? k_ : k_ + line;
       const Digits outer = view_.outer.split(kRowsAreOuter ? row : k),
