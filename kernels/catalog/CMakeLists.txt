@@ -2,15 +2,15 @@
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
   SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc space.cc
-          ${kernels}/conv/correlation.cc ${kernels}/conv/parts.cc ${kernels}/conv/window.cc
+          ${kernels}/conv/correlation.cc ${kernels}/conv/window.cc
           ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc
           ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
-          ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/product.cc
+          ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/parts.cc ${kernels}/gemm/product.cc
           ${kernels}/gemm/hopper/cost.cc ${kernels}/gemm/hopper/family.cc ${kernels}/gemm/hopper/space.cc
-          ${kernels}/gemm/hopper/step.cc ${kernels}/gemm/hopper/tensor_maps.cc
+          ${kernels}/gemm/hopper/panels.cc ${kernels}/gemm/hopper/step.cc ${kernels}/gemm/hopper/tensor_maps.cc
           ${kernels}/gemm/portable/family.cc ${kernels}/gemm/portable/space.cc ${kernels}/gemm/portable/step.cc
           ${kernels}/gemm/repack/repack.cc
   USES warptune_problem warptune_jit)

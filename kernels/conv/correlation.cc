@@ -1,5 +1,6 @@
 #include "kernels/conv/correlation.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/problem/conv.h"
@@ -84,6 +85,10 @@ std::vector<Correlation> correlations_of(const v1::Problem& problem) {
   if (conv.pass() != v1::Conv::PASS_DGRAD) return {forward};
   std::swap(forward.inputs, forward.outputs);
   return phases_of(forward, images_of(problem, 2).extents);
+}
+
+const Correlation& largest_of(const std::vector<Correlation>& parts) {
+  return *std::ranges::max_element(parts, {}, [](const Correlation& part) { return part.pixel_count() * part.taps(); });
 }
 
 Product product_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple,

@@ -50,6 +50,8 @@ struct Correlation {
 /// Throws kFailedPrecondition if a data gradient's strides make too many.
 std::vector<Correlation> correlations_of(const v1::Problem& problem);
 
+const Correlation& largest_of(const std::vector<Correlation>& parts);
+
 /// Pixels by outputs, or for the weight gradient outputs by inputs and taps, with the inputs padded to
 /// `input_multiple`. Each group is a batch, unless the groups' outputs are to lie `side_by_side`.
 Product product_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple = 1,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/catalog/family.h"
+#include "kernels/conv/correlation.h"
 
 namespace warptune::kernels {
 
@@ -12,5 +13,9 @@ Family direct_conv_family();
 
 /// The portable main loop with a loader that takes any strides.
 Family portable_conv_family();
+
+/// Adds a step of the portable kernel for one part. It takes any, even one with nothing to sum.
+void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
+                         const Values& config, Plan& plan);
 
 }  // namespace warptune::kernels

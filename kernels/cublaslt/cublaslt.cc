@@ -45,6 +45,8 @@ class EpilogueMatcher {
   bool match() {
     const v1::Expr* sum = &problem_.epilogue();
     const std::string& function = sum->call().function();
+    // Its GELU is only as exact as a 16-bit output.
+    if (function == "gelu_tanh" && product_.output.element_bytes() > 2) return false;
     if (function == "relu" || function == "gelu_tanh") {
       call_.set_epilogue(function == "relu" ? kRelu : kGelu);
       sum = &sum->call().arguments(0);
@@ -78,6 +80,8 @@ class EpilogueMatcher {
     if (operand.dtype != product_.output.dtype) return false;
     if (!factor && !call_.has_bias() && operand.column_stride == 1 && operand.row_stride == 0 &&
         operand.batch_stride == 0) {
+      // With 8-bit operands it takes the bias for 16 bits, whatever the output is.
+      if (product_.left.element_bytes() == 1 && operand.element_bytes() != 2) return false;
       call_.set_bias(operand.base.tensor());
       call_.set_epilogue(call_.epilogue() | kBias);
       return true;

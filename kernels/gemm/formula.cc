@@ -7,6 +7,7 @@
 #include "kernels/catalog/device_code.h"
 #include "kernels/expr/cuda.h"
 #include "kernels/expr/expr.h"
+#include "kernels/expr/functions.h"
 #include "kernels/expr/types.h"
 #include "kernels/problem/dtype.h"
 
@@ -59,10 +60,14 @@ void bind_nested_view(KernelStepBase& step, gpu::NestedView& view, const Matrix&
 int64_t instructions_of(const v1::Expr& node) {
   if (node.has_element()) return 2;
   if (!node.has_call()) return 0;
-  constexpr std::array<std::string_view, 15> kSlow = {"/",    "//",      "%",    "exp",  "log",
-                                                      "sqrt", "rsqrt",   "tanh", "sin",  "cos",
-                                                      "erf",  "sigmoid", "gelu", "silu", "gelu_tanh"};
-  int64_t count = std::ranges::count(kSlow, node.call().function()) > 0 ? 12 : 1;
+  const expr::Op op = expr::function_of(node.call()).op;
+  const std::string& name = node.call().function();
+  const bool is_long = op == expr::Op::kFloorDivide || op == expr::Op::kModulo || name == "sin" || name == "cos" ||
+                       name == "erf" || name == "gelu";
+  const bool is_plain_power = op == expr::Op::kPower && node.call().arguments(1).has_integer();
+  const bool is_function =
+      op == expr::Op::kRealFunction || op == expr::Op::kDivide || (op == expr::Op::kPower && !is_plain_power);
+  int64_t count = is_long ? 24 : is_function ? 12 : 1;
   for (const v1::Expr& argument : node.call().arguments()) count += instructions_of(argument);
   return count;
 }
@@ -158,6 +163,8 @@ EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
   }
 }
 
-int64_t formula_instructions(const v1::Problem& problem) { return instructions_of(problem.epilogue()); }
+int64_t formula_instructions(const v1::Problem& problem) {
+  return instructions_of(problem.epilogue()) * (expr::computes_in_f64(problem) ? 4 : 1);
+}
 
 }  // namespace warptune::kernels

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/expr/cuda.h"
+#include "kernels/gemm/formula.h"
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 
@@ -43,22 +44,36 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
   return matrix;
 }
 
-Indexing gemm_indexing(const v1::Gemm& gemm) {
-  return {.batch = gemm.has_batch() ? gemm.batch() : 1,
-          .rows = {gemm.m(), 1, 1, 1},
-          .columns = {gemm.n(), 1, 1, 1},
-          .coordinates = {{.name = "z", .step = 0, .batch_step = 1}, {"i", true}, {"j", false}},
-          .is_plain = true};
+Indexing gemm_indexing(const Panel& panel) {
+  const auto [batches, rows, columns] = panel;
+  return {
+      .batch = batches.count,
+      .rows = {rows.count, 1, 1, 1},
+      .columns = {columns.count, 1, 1, 1},
+      .coordinates = {{"z", true, 0, batches.first, 0, 1}, {"i", true, 0, rows.first}, {"j", false, 0, columns.first}},
+      .is_plain = batches.first + rows.first + columns.first == 0};
 }
 
-void take_strides(const v1::Tensor& tensor, bool transposed, Matrix& matrix) {
-  const int row = tensor.shape_size() - 2;
-  matrix.batch_stride = row == 1 ? tensor.strides(0) : 0;
-  matrix.row_stride = tensor.strides(transposed ? row + 1 : row);
-  matrix.column_stride = tensor.strides(transposed ? row : row + 1);
+/// a, or b transposed.
+Matrix gemm_operand(const v1::Problem& problem, int index, Range batches, Range rows) {
+  const v1::Tensor& tensor = problem.tensors(index);
+  const int first_axis = tensor.shape_size() - 2;
+  const int64_t batch_stride = first_axis == 1 ? tensor.strides(0) : 0, row_stride = tensor.strides(first_axis + index);
+  Matrix matrix = matrix_at(problem, index, batches.first * batch_stride + rows.first * row_stride);
+  matrix.batch = batches.count;
+  matrix.batch_stride = batches.count > 1 ? batch_stride : 0;
+  matrix.rows = rows.count;
+  matrix.row_stride = rows.count > 1 ? row_stride : 0;
+  matrix.columns = problem.gemm().k();
+  matrix.column_stride = tensor.strides(first_axis + 1 - index);
+  return matrix;
 }
 
 }  // namespace
+
+Panel whole_of(const v1::Gemm& gemm) {
+  return {{0, gemm.has_batch() ? gemm.batch() : 1}, {0, gemm.m()}, {0, gemm.n()}};
+}
 
 int64_t count_of(const PerDigit& extents) { return extents[0] * extents[1] * extents[2] * extents[3]; }
 
@@ -106,10 +121,10 @@ bool Matrix::has_rows_aligned_to(int64_t bytes) const {
 
 bool Matrix::has_aligned_pairs() const { return columns % 2 == 0 && has_rows_aligned_to(2 * element_bytes()); }
 
-Product::Product(const v1::Problem& problem)
-    : Product(problem, gemm_indexing(problem.gemm()), 0, 1, problem.gemm().k()) {
-  take_strides(problem.tensors(0), false, left);
-  take_strides(problem.tensors(1), true, right);
+Product::Product(const v1::Problem& problem, const Panel& panel)
+    : Product(problem, gemm_indexing(panel), 0, 1, problem.gemm().k()) {
+  left = gemm_operand(problem, 0, panel.batches, panel.rows);
+  right = gemm_operand(problem, 1, panel.batches, panel.columns);
 }
 
 Product::Product(const v1::Problem& problem, Indexing its_indexing, int left_tensor, int right_tensor, int64_t depth)
@@ -147,8 +162,10 @@ void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix) {
 void declare_product_facts(Space& space) {
   space
       .facts({"m", "n", "k", "batch", "taps", "work_percent", "element_bytes", "output_bytes", "is_integer", "tf32",
-              "d_by_column", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace"})
-      .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"});
+              "d_by_column", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace", "formula_instructions"})
+      .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"})
+      // The compiler overlaps the elements of a long formula, and each then holds several values.
+      .let("formula_registers", "clamp(formula_instructions - 28, 0, 96)");
 }
 
 void declare_product(Space& space) {
@@ -177,6 +194,7 @@ Values product_facts(const v1::Problem& problem, const Product& product, const v
       {"a_total_bytes", total_bytes(product.left)},
       {"b_total_bytes", total_bytes(product.right)},
       {"traffic_bytes", static_cast<int64_t>(std::min(traffic_bytes_of(problem), 1e18))},
+      {"formula_instructions", formula_instructions(problem)},
       {"workspace", problem.workspace_bytes()},
       {"architecture", device.architecture()},
       {"sm_count", device.sm_count()},

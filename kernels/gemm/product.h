@@ -62,10 +62,22 @@ struct Indexing {
   bool is_plain = false;       ///< Each coordinate is the batch, the row or the column itself.
 };
 
+/// A range of a GEMM's batches, rows or columns.
+struct Range {
+  int64_t first = 0, count = 0;
+};
+
+struct Panel {
+  Range batches, rows, columns;
+};
+
+Panel whole_of(const v1::Gemm& gemm);
+
 /// output[rows, columns] = formula(left[rows, k] times right[columns, k], operands[rows, columns]...).
 struct Product {
-  /// Of a GEMM problem.
-  explicit Product(const v1::Problem& problem);
+  /// Of a GEMM problem, or of a part of it.
+  explicit Product(const v1::Problem& problem) : Product(problem, whole_of(problem.gemm())) {}
+  Product(const v1::Problem& problem, const Panel& panel);
   /// The operands get their types and extents only. Whoever loads them knows the rest.
   Product(const v1::Problem& problem, Indexing indexing, int left_tensor, int right_tensor, int64_t depth);
 

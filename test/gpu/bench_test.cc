@@ -45,6 +45,21 @@ TEST_F(BenchTest, CatchesLostPrecision) {
               HasSubstr("KIND_WRONG: on normal data"));
 }
 
+TEST_F(BenchTest, CatchesPartialSumsOf16Bits) {
+  EXPECT_THAT(fault_with("gemm m=100 n=72 k=4096 dtype=bf16 d.dtype=f32",
+                         replacing("return at.acc();", "return widen(narrow<bf16>(at.acc(), 0.0F)[0]);")),
+              HasSubstr("KIND_WRONG"));
+}
+
+TEST_F(BenchTest, CatchesSumsOf8BitFloatsThatAreNotPromoted) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  const v1::Problem problem = parse_problem("gemm m=256 n=256 k=8192 dtype=e4m3 d.dtype=f32 b=col");
+  bench().open(problem);
+  EXPECT_THAT(fault_of(entrant_for(problem, "family=hopper_gemm,split=1,stream=0",
+                                   replacing("kPromotes = true", "kPromotes = false"))),
+              HasSubstr("KIND_WRONG"));
+}
+
 TEST_F(BenchTest, CatchesAnotherFunction) {
   EXPECT_THAT(fault_with(R"x(gemm m=100 n=72 k=8 dtype=f32 epilogue="gelu(acc)")x",
                          replacing("return fn::gelu(", "return fn::gelu_tanh(")),

@@ -18,7 +18,9 @@ class CornerTest : public GpuTest {
     for (const std::string& line : lines) {
       auto& [problem, candidates] = cases.emplace_back(parse_problem(line), std::vector<v1::Candidate>());
       candidates = kernels::diverse_candidates(problem, device(), every_family ? 2 : 1, 1);
-      if (every_family) candidates.push_back(kernels::complete(problem, device(), problem.has_gemm() ? "portable_gemm" : "portable_conv", ""));
+      if (every_family)
+        candidates.push_back(
+            kernels::complete(problem, device(), problem.has_gemm() ? "portable_gemm" : "portable_conv", ""));
       for (const v1::Candidate& candidate : candidates) compile_ahead(kernels::make_plan(problem, device(), candidate));
     }
     for (auto& [problem, candidates] : cases) {
@@ -55,23 +57,44 @@ TEST_F(CornerTest, OffsetsPast2To31) {
                 "gemm m=47000 n=47000 k=16 dtype=bf16 b=col"});
 }
 
+TEST_F(CornerTest, UnalignedOperandsLargerThanTheWorkspaceGoInPanels) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  for (const char* line : {"gemm m=901 n=777 k=515 dtype=bf16 workspace=700000 epilogue=acc+i-j+c",
+                           "gemm batch=7 m=130 n=70 k=333 dtype=f16 workspace=400000 epilogue=acc+z"}) {
+    const v1::Problem problem = parse_problem(line);
+    const Entrant entrant = entrant_for(problem, "family=hopper_gemm");
+    EXPECT_GT(entrant.launch.steps_size(), 3);
+    bench().open(problem);
+    EXPECT_EQ(fault_of(entrant), "") << line;
+  }
+}
+
+TEST_F(CornerTest, ASumOfOneRepeatedTermPasses) {
+  expect_right({"gemm m=64 n=64 k=65536 dtype=f32 a.strides=1x0 b.strides=0x1"});
+}
+
 TEST_F(CornerTest, TheLibrarysEpiloguesMatchOurs) {
   expect_right({R"x(gemm m=256 n=384 k=128 dtype=bf16 b=col epilogue="gelu_tanh(acc + bias[j])")x",
                 R"x(gemm m=256 n=384 k=128 dtype=f16 epilogue="relu(acc + bias[j])")x",
+                "gemm m=256 n=384 k=128 dtype=e4m3 d.dtype=f32 b=col epilogue=acc+bias[j]",
+                "gemm m=256 n=384 k=128 dtype=f32 epilogue=gelu_tanh(acc)",
                 R"x(gemm m=256 n=384 k=128 dtype=f16 d=col epilogue="acc + bias[i]")x",
                 R"x(gemm m=256 n=384 k=128 dtype=bf16 a=col epilogue="alpha * acc + beta * c" inplace=c)x"});
 }
 
 TEST_F(CornerTest, ConvolutionsWithNothingToSum) {
-  expect_right({"conv n=0 c=8 k=8 size=5x5 filter=3 dtype=f16", "conv pass=wgrad n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
-                "conv n=2 c=0 k=8 size=5x5 filter=3 dtype=f16 epilogue=acc+p", "conv n=2 c=64 k=8 size=0x5 filter=3 pad=2 dtype=f16",
+  expect_right({"conv n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
+                "conv pass=wgrad n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
+                "conv n=2 c=0 k=8 size=5x5 filter=3 dtype=f16 epilogue=acc+p",
+                "conv n=2 c=64 k=8 size=0x5 filter=3 pad=2 dtype=f16",
                 "conv pass=dgrad n=3 c=64 k=64 size=17x19 filter=2x1 stride=3x4 dtype=bf16 epilogue=acc+q"});
 }
 
 TEST_F(CornerTest, ConvolutionsInSeveralLaunchesAndPast2To31) {
-  expect_right({"conv n=7 c=3 k=16 size=60x50 filter=5 pad=2 dtype=f16 workspace=600000 epilogue=acc+n+old",
-                "conv n=3 c=64 k=64 size=9x9 filter=3 dtype=f16 x.strides=1100000000x576x64x1 y.strides=1100000000x448x64x1",
-                "conv n=2 c=64 k=48 size=300x20 filter=3 pad=200x1 dilation=140x1 dtype=f16"});
+  expect_right(
+      {"conv n=7 c=3 k=16 size=60x50 filter=5 pad=2 dtype=f16 workspace=600000 epilogue=acc+n+old",
+       "conv n=3 c=64 k=64 size=9x9 filter=3 dtype=f16 x.strides=1100000000x576x64x1 y.strides=1100000000x448x64x1",
+       "conv n=2 c=64 k=48 size=300x20 filter=3 pad=200x1 dilation=140x1 dtype=f16"});
 }
 
 /// WARPTUNE_WORKLOADS names the folder of DeepBench's deepbench_conv.csv, which is not part of this project.
@@ -83,7 +106,9 @@ TEST_F(CornerTest, EveryDeepBenchConvolution) {
   while (table >> row) {
     const std::vector<std::string> v = split_list(row, ",");
     for (const char* pass : {"fprop", "dgrad", "wgrad"}) {
-      lines.push_back(fmt::format("conv pass={} size={}x{} c={} n={} k={} filter={}x{} pad={}x{} stride={}x{} dtype=f16", pass, v.at(2), v.at(1), v.at(3), v.at(4), v.at(5), v.at(7), v.at(6), v.at(9), v.at(8), v.at(11), v.at(10)));
+      lines.push_back(fmt::format(
+          "conv pass={} size={}x{} c={} n={} k={} filter={}x{} pad={}x{} stride={}x{} dtype=f16", pass, v.at(2),
+          v.at(1), v.at(3), v.at(4), v.at(5), v.at(7), v.at(6), v.at(9), v.at(8), v.at(11), v.at(10)));
       if (v.front() != "training") break;
     }
   }

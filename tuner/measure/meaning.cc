@@ -96,6 +96,20 @@ reference::Place Meaning::extents() const {
 
 int64_t Meaning::depth() const { return combinations_of(depth_); }
 
+bool Meaning::repeats_terms() const {
+  const auto moves = [&](const Access& access, char name) {
+    const v1::Tensor& tensor = problem_.tensors(tensor_index(problem_, access.tensor));
+    for (int axis = 0; const Position& position : access.axes) {
+      if (tensor.strides(axis++) != 0 && std::ranges::count(position.terms, name, &std::pair<char, int64_t>::first) > 0)
+        return true;
+    }
+    return false;
+  };
+  return std::ranges::any_of(depth_, [&](const Index& index) {
+    return index.extent > 1 && !moves(left_, index.name) && !moves(right_, index.name);
+  });
+}
+
 reference::Matrices Meaning::left(std::span<void* const> tensors) const {
   return matrices_of(tensors, left_, rows_, depth_);
 }

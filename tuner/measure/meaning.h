@@ -18,6 +18,8 @@ class Meaning {
   /// The batches, the rows and the columns.
   [[nodiscard]] reference::Place extents() const;
   [[nodiscard]] int64_t depth() const;
+  /// Whether both operands are broadcast along a part of the depth, so that a sum has one term many times.
+  [[nodiscard]] bool repeats_terms() const;
 
   // `tensors` has the first element of each of the problem's. The columns of both operands are the depth.
   [[nodiscard]] reference::Matrices left(std::span<void* const> tensors) const;

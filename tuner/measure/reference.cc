@@ -64,11 +64,13 @@ int64_t bounds_bytes_of(const v1::Problem& problem) {
 
 /// How far a sum of k products of normal values may be off, as a share of its typical size. It passes every order of
 /// summation in the stated types, and fails operands or partial sums that are narrower.
-double allowed_error(const v1::Problem& problem, double k) {
+double allowed_error(const v1::Problem& problem, const Meaning& meaning) {
+  const auto k = static_cast<double>(meaning.depth());
+  const double roundings = 16 + (meaning.repeats_terms() ? k : std::sqrt(k));  // Those of unlike terms cancel.
   const v1::DataType type = problem.tensors(0).dtype();
   if (is_integer(type)) return 0;
-  if (type == v1::DATA_TYPE_F64) return 0x1p-50 * (16 + std::sqrt(k));
-  if (type == v1::DATA_TYPE_F32 && !problem.tf32()) return 0x1p-21 * (16 + std::sqrt(k));
+  if (type == v1::DATA_TYPE_F64) return 0x1p-50 * roundings;
+  if (type == v1::DATA_TYPE_F32 && !problem.tf32()) return 0x1p-21 * roundings;
   // Tensor cores cut sums off instead of rounding them, so their errors add up.
   const double summing = 0x1p-21 * (16 + k / 16);
   return summing + (type == v1::DATA_TYPE_F32 ? 4e-3 : dtype_bytes(type) == 1 ? 0x1p-8 : 0);
@@ -107,8 +109,7 @@ DeviceBuffer Reference::bounds_for(const TensorSet& set) const {
                 reference::ProductArguments{coverage_, meaning_.left(set.tensors()), meaning_.right(set.tensors()), k,
                                             sums.data<double>()});
 
-  const double error =
-      set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_, static_cast<double>(k)) : 0;
+  const double error = set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_, meaning_) : 0;
   reference::BoundsArguments arguments{coverage_, sums.data<double>(), error, 16 + std::sqrt(static_cast<double>(k))};
   for (int index = 0; const v1::Expr::Element& element : bounds_operands(problem_)) {
     arguments.operands[index++] =

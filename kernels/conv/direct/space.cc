@@ -29,8 +29,9 @@ void declare_thread(Space& space) {
       .let("input_height", "min((tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1, tile_p * taps_p)")
       .let("input_width", "min((tile_q - 1) * stride_q + (taps_q - 1) * dilation_q + 1, tile_q * taps_q)")
       .require("multiplies <= 3200", "the unrolled tile would be too long")
+      .prefer("sums_pixels or tile_p * tile_q == 1 or tile_p * tile_q * vector * formula_instructions <= 4096")
       .let("registers",
-           "40 + tile_p * tile_q * vector + input_width * loaded * 3 // 2 +"
+           "40 + formula_registers + tile_p * tile_q * vector + input_width * loaded * 3 // 2 +"
            " where(sums_pixels, weights, weights // taps_p * min(taps_p, tile_p))")
       .require("registers <= 224", "the tile does not fit in the registers");
 }

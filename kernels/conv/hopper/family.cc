@@ -6,8 +6,8 @@
 #include "kernels/conv/families.h"
 #include "kernels/conv/hopper/arguments.h"
 #include "kernels/conv/hopper/lowering.h"
-#include "kernels/conv/parts.h"
 #include "kernels/conv/unfold/unfold.h"
+#include "kernels/gemm/parts.h"
 
 namespace warptune::kernels {
 namespace {

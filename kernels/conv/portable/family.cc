@@ -2,8 +2,8 @@
 
 #include "kernels/catalog/device_code.h"
 #include "kernels/conv/families.h"
-#include "kernels/conv/parts.h"
 #include "kernels/conv/window.h"
+#include "kernels/gemm/parts.h"
 #include "kernels/gemm/portable/family.h"
 #include "kernels/gemm/portable/step.h"
 

@@ -15,7 +15,7 @@ void declare_operands(Space& space) {
   space
       .facts({"a_k_major", "b_k_major", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
               "epilogue_registers_plain", "epilogue_registers_swapped", "staged_registers_plain",
-              "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped", "formula_instructions"})
+              "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped"})
       .require("architecture == 90", "it needs a Hopper GPU")
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
@@ -60,9 +60,10 @@ void declare_tile(Space& space) {
       .choose("blocks", {1, 2})
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("sums", "group_rows // 64 * tile_n // 2")
-      .let("registers", "sums + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers)")
+      .let("registers", "sums + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
+      .prefer("sums <= 16 or sums * formula_instructions <= 6144")
       .require("consumers < 3 or tile_n <= 200", "one wgmma must fit the registers that a block starts with")
       .require("registers <= register_limit", "the tile does not fit in the registers")
 

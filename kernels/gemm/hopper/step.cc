@@ -138,8 +138,7 @@ Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const
                 {"staged_registers_plain", plain_needs.staged_registers},
                 {"staged_registers_swapped", swapped_needs.staged_registers},
                 {"staged_bytes_plain", plain_needs.staged_bytes},
-                {"staged_bytes_swapped", swapped_needs.staged_bytes},
-                {"formula_instructions", formula_instructions(problem)}});
+                {"staged_bytes_swapped", swapped_needs.staged_bytes}});
   return facts;
 }
 

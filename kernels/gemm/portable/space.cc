@@ -54,11 +54,12 @@ Space portable_space() {
            "widen)")
       .let("registers",
            "warp_m * warp_n * sum_bytes // 128 + 30 +"
-           " max(slice_registers + loader_registers, 16 + where(swap, epilogue_registers_swapped, "
+           " max(slice_registers + loader_registers, 16 + formula_registers + where(swap, epilogue_registers_swapped, "
            "epilogue_registers_plain))")
       .require("registers <= min(255, 65536 // threads) or warp_m * warp_n == 256",
                "the tile does not fit in the registers")
 
+      .prefer("warp_m * warp_n == 256 or warp_m * warp_n // 32 * formula_instructions <= 6144")
       .choose("tile_k", {16, 32, 64, 128})
       .let("depth_bytes", "tile_k * element_bytes")
       .require("depth_bytes >= 64 and depth_bytes <= 256", "tile_k must be 64, 128 or 256 bytes")
@@ -97,7 +98,12 @@ double predict_portable_us(const Point& p) {
   const double multiply = tile_m * tile_n * tile_k / multiplier_rate(p) * std::max(1.0, 4 / (warps * on_sm));
   const double shared_reads = warps * (p.real("warp_m") + p.real("warp_n")) * p.real("depth_bytes") / 128;
   const auto copy_clocks = [&](double rows, double vector) {
-    return rows * tile_k * std::max(p.real("element_bytes") / 48, (p.is("loader_registers") ? 0.3 : 0.12) / vector);
+    const bool is_synchronous = vector * p.real("element_bytes") < 4;
+    return rows * tile_k *
+           std::max(p.real("element_bytes") / 48, (is_synchronous             ? 0.5
+                                                   : p.is("loader_registers") ? 0.3
+                                                                              : 0.12) /
+                                                      vector);
   };
   const double copies = copy_clocks(tile_m, p.real("left_vector")) + copy_clocks(tile_n, p.real("right_vector"));
   const double addressing = p.is("loader_registers") ? 60 : 0;

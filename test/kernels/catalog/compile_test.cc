@@ -87,6 +87,8 @@ TEST_F(Compiling, Epilogues) {
   for (const char* family : {"hopper_gemm", "portable_gemm"}) {
     for (const char* keys : {"dtype=bf16 epilogue='gelu_tanh(acc + bias[j])'",
                              "dtype=f16 epilogue='where(j <= i, alpha * acc + beta * c, -inf)' inplace=c",
+                             "dtype=bf16 epilogue='acc * cos(i * f[j]) + r * sin(i * f[j])'",
+                             "dtype=bf16 d.dtype=f64 epilogue='gelu(acc) % c'",
                              "dtype=e4m3 d.dtype=bf16 epilogue='acc * row[i] * col[j]'"}) {
       add_best(family, kSquare + "b=col " + keys);
     }

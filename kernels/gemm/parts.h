@@ -1,12 +1,9 @@
-// A launch of several correlations, one after the other. Its configuration is that of the largest.
+// A launch of several products, one after the other. Its configuration is that of the largest.
 #pragma once
 
 #include "kernels/catalog/family.h"
-#include "kernels/conv/correlation.h"
 
 namespace warptune::kernels {
-
-const Correlation& largest_of(const std::vector<Correlation>& parts);
 
 /// Calls `build` with as much of `config` as fits a part with these facts. Throws kInvalidArgument if nothing fits.
 void build_part(const Family& family, const Values& facts, Values config,
@@ -27,9 +24,5 @@ class WorkspaceReuse {
   int64_t first_scratch_, first_counter_;
   int64_t most_scratch_, most_counters_;
 };
-
-/// Adds a step of the portable kernel for one part. It takes any, even one with nothing to sum.
-void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
-                         const Values& config, Plan& plan);
 
 }  // namespace warptune::kernels

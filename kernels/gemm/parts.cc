@@ -1,14 +1,10 @@
-#include "kernels/conv/parts.h"
+#include "kernels/gemm/parts.h"
 
 #include <algorithm>
 
 #include "kernels/support/fail.h"
 
 namespace warptune::kernels {
-
-const Correlation& largest_of(const std::vector<Correlation>& parts) {
-  return *std::ranges::max_element(parts, {}, [](const Correlation& part) { return part.pixel_count() * part.taps(); });
-}
 
 void build_part(const Family& family, const Values& facts, Values config,
                 const std::function<void(const Point&)>& build) {
