@@ -131,11 +131,13 @@ inline v1::Problem random_conv(Dice& dice) {
   const bool depthwise = dice.one_in(6);
   const int64_t groups = depthwise ? dice.pick({5, 24, 72}) : dice.pick({1, 1, 1, 2, 3, 12});
   const auto channels = [&] {
-    return depthwise ? 1 : groups > 3 ? dice.pick({1, 2, 4, 8}) : dice.pick({1, 3, 4, 8, 24, 35, 64, 64, 128, 200});
+    return depthwise    ? 1
+           : groups > 3 ? dice.pick({2, 4, 8, 8, 16, 32})
+                        : dice.pick({1, 3, 4, 8, 24, 35, 64, 64, 128, 200});
   };
   const auto [pass, first, output] =
       dice.pick({std::tuple("fprop", "x", "y"), std::tuple("dgrad", "y", "x"), std::tuple("wgrad", "x", "w")});
-  const int64_t n = 1 + dice.below(6), c = groups * channels(), k = groups * channels();
+  const int64_t n = 1 + dice.below(6), c = groups * channels(), k = dice.one_in(2) ? c : groups * channels();
   std::string line =
       fmt::format("conv pass={} n={} c={} k={} groups={}{}", pass, n, c, k, groups, random_geometry(dice));
   line += random_types(dice, first, output);

@@ -2,8 +2,8 @@
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
   SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc space.cc
-          ${kernels}/conv/correlation.cc ${kernels}/conv/window.cc
-          ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc
+          ${kernels}/conv/correlation.cc ${kernels}/conv/tiles.cc ${kernels}/conv/window.cc
+          ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc ${kernels}/conv/grouped/family.cc
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc
           ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc

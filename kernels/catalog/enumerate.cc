@@ -13,6 +13,8 @@ namespace {
 constexpr double kWorstSeed = 1.6;
 /// How much slower a cubin counts for each chosen one of its kind, since those would share the model's error.
 constexpr double kSamenessPenalty = 0.04;
+/// The same for each chosen one of its family.
+constexpr double kFamilyPenalty = 0.02;
 
 using CompiledValues = std::vector<int64_t>;
 
@@ -79,13 +81,17 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
   const auto too_slow = [&](const v1::Candidate& each) { return each.predicted_us() > kWorstSeed * best_us; };
   const auto kind_of = [](const CompiledValues& values) { return CompiledValues(values.begin(), values.end() - 1); };
   std::map<CompiledValues, int> chosen_of_kind;
+  std::map<int64_t, int> chosen_of_family;
   std::vector<v1::Candidate> chosen;
   std::erase_if(by_cubin, [&](const auto& cubin) { return too_slow(cubin.second.front()); });
   for (; count > 0 && !by_cubin.empty(); --count) {
     const auto next = std::ranges::min_element(by_cubin, {}, [&](const auto& cubin) {
-      return cubin.second.front().predicted_us() * (1 + kSamenessPenalty * chosen_of_kind[kind_of(cubin.first)]);
+      const double sameness = kSamenessPenalty * chosen_of_kind[kind_of(cubin.first)] +
+                              kFamilyPenalty * chosen_of_family[cubin.first.front()];
+      return cubin.second.front().predicted_us() * (1 + sameness);
     });
     ++chosen_of_kind[kind_of(next->first)];
+    ++chosen_of_family[next->first.front()];
     std::ranges::remove_copy_if(next->second, std::back_inserter(chosen), too_slow);
     by_cubin.erase(next);
   }

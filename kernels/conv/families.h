@@ -8,6 +8,9 @@ namespace warptune::kernels {
 /// The Hopper main loop with TMA's im2col loads.
 Family hopper_conv_family();
 
+/// mma.sync on tiles with their borders, for groups of 8 to 32 channels.
+Family grouped_conv_family();
+
 /// No matrix product: for depthwise layers and small groups.
 Family direct_conv_family();
 

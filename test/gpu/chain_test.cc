@@ -42,8 +42,12 @@ constexpr std::array kChainCases = {
     ChainCase{"conv", kConv, "family=hopper_conv"},
     ChainCase{"folded_conv", "conv n=2 c=3 k=32 size=40x40 filter=5 dtype=f16", "family=hopper_conv"},
     ChainCase{"portable_conv", kConv, "family=portable_conv"},
-    ChainCase{"direct_conv", "conv n=2 c=32 k=32 groups=32 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]", "family=direct_conv"},
-    ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16", "family=direct_conv"},
+    ChainCase{"direct_conv", "conv n=2 c=32 k=32 groups=32 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]",
+              "family=direct_conv"},
+    ChainCase{"grouped_conv", "conv n=2 c=96 k=96 groups=12 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]",
+              "family=grouped_conv"},
+    ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16",
+              "family=direct_conv"},
 };
 
 class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<ChainCase, bool>> {

@@ -29,27 +29,6 @@ void stage_weights(const DirectArguments& args, u32 first_vector) {
 }
 
 template <class C, class Formula>
-void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[C::kVector]) {
-  using Output = typename Formula::Output;
-  const auto value = [&](int v) {
-    return Formula::value(ElementContext<Formula, f32>{args, place.moved(0, v), sums[v]});
-  };
-  const OutputRow<Formula> to(args, args.output, place);
-  if constexpr (C::kStoresVectors) {
-    Channels<Output, C::kVector> values;
-#pragma unroll
-    for (int v = 0; v < C::kVector; v += 2) values.pairs[v / 2] = narrow<Output>(value(v), value(v + 1));
-    *reinterpret_cast<Channels<Output, C::kVector>*>(to.at(0)) = values;
-  } else {
-#pragma unroll
-    for (int v = 0; v < C::kVector; ++v) {
-      const auto single = value(v);
-      *to.at(v) = narrow<Output>(single, single)[0];
-    }
-  }
-}
-
-template <class C, class Formula>
 void direct_conv(const DirectArguments& args) {
   const DirectPlace place(args);
   wait_for_previous_kernel();
@@ -61,7 +40,7 @@ void direct_conv(const DirectArguments& args) {
   const u32 output = place.vector * C::kVector;
 #pragma unroll 1
   for (u32 tile = place.worker; tile < args.tile_count; tile += args.workers) {
-    const Digits corner = tile_corner<C>(args, tile);
+    const Digits corner = tile_corner<C>(args.tiles, tile);
     f32 sums[C::kTileP][C::kTileQ][C::kVector] = {};
     u32 weights = shared_base() + 4 * place.lane * args.lane_pitch;
 #pragma unroll 1
@@ -85,7 +64,7 @@ void direct_conv(const DirectArguments& args) {
     for (int n = 0; n < C::kTileP * C::kTileQ; ++n) {
       const int p = n / C::kTileQ, q = n % C::kTileQ;
       if (corner.of[1] + p < args.height && corner.of[0] + q < args.width) {
-        store_pixel<C, Formula>(args.epilogue, {0, first_row + p * args.width + q, output}, sums[p][q]);
+        store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_row + p * args.width + q, output}, sums[p][q]);
       }
     }
   }

@@ -34,7 +34,7 @@ void direct_conv(const DirectArguments& args) {
 #pragma unroll 1
   for (u32 tile = place.worker; tile < args.tile_count; tile += args.workers) {
     // The tile divides the image: a pixel that is not there would turn an infinite input into NaN.
-    const Digits corner = tile_corner<C>(args, tile);
+    const Digits corner = tile_corner<C>(args.tiles, tile);
     const T* from = gradient + corner.dot(args.other.outer_steps);
     Channels<T, C::kVector> y[C::kTileP][C::kTileQ];
 #pragma unroll

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/gemm/product.h"
+#include "kernels/conv/tiles.h"
 
 namespace warptune::kernels {
 namespace {
@@ -14,7 +14,7 @@ void declare_thread(Space& space) {
       .choose("chunk", {1, 2, 4, 8})
       .let("depthwise", "inputs == 1 and outputs == 1")
       .let("loaded", "where(depthwise, vector, chunk)")
-      .require("where(depthwise, channels, outputs) % vector == 0 and max(inputs, 1) % chunk == 0",
+      .require("where(depthwise, channels, outputs) % vector == 0 and inputs % chunk == 0",
                "vector and chunk must divide a group's channels")
       .require("loaded <= input_vector and (not sums_pixels or vector <= gradient_vector)",
                "the channels are not contiguous or not aligned for so wide a load")
@@ -37,8 +37,8 @@ void declare_thread(Space& space) {
 }
 
 void declare_grid(Space& space) {
-  space.let("chunks", "max(1, inputs // chunk)")
-      .let("vectors", "max(1, channels // vector) * where(sums_pixels, chunks * depth_taps, 1)")
+  space.let("chunks", "inputs // chunk")
+      .let("vectors", "channels // vector * where(sums_pixels, chunks * depth_taps, 1)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .let("lane_weights", "where(sums_pixels, 0, depth_taps * chunks * round_up(weights, 4))")
       .let("lane_pitch", "lane_weights + 4 * (lane_weights % 8 == 0)")
@@ -53,9 +53,9 @@ void declare_grid(Space& space) {
       .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 512 // (registers + 24)), 1, 8)")
       // How many blocks there are for each that an SM holds, in halves.
       .knob("waves", {1, 2, 4, 8}, "2")
-      .let("most_crews", "clamp(sm_count * blocks * waves // 2 // lane_blocks, 1, max(1, ceil_div(tiles, crew)))")
-      .let("trips", "ceil_div(max(tiles, 1), most_crews * crew)")
-      .let("crews", "ceil_div(max(tiles, 1), trips * crew)")
+      .let("most_crews", "clamp(sm_count * blocks * waves // 2 // lane_blocks, 1, ceil_div(tiles, crew))")
+      .let("trips", "ceil_div(tiles, most_crews * crew)")
+      .let("crews", "ceil_div(tiles, trips * crew)")
       .let("partial_bytes", "sums_pixels * 4 * weights * vectors * crews * crew")
       .require("partial_bytes <= workspace", "it needs more than the problem's workspace");
 }
@@ -64,13 +64,11 @@ void declare_grid(Space& space) {
 
 Space direct_space() {
   Space space;
-  declare_product_facts(space);
-  space
-      .facts({"is_suited", "sums_pixels", "channels_last", "channels", "inputs", "outputs", "input_vector",
-              "gradient_vector", "width", "height", "planes", "depth_taps", "taps_p", "taps_q", "stride_p", "stride_q",
-              "dilation_p", "dilation_q"})
+  declare_tile_facts(space);
+  space.facts({"channels_last", "input_vector", "gradient_vector"})
       .require("architecture >= 80", "it needs sm_80 or later")
-      .require("is_suited", "it is for f16, bf16 and f32, small groups, and windows of modest reach");
+      .require("element_bytes == 2 or element_bytes == 4", "it is for f16, bf16 and f32")
+      .require("inputs * outputs <= 1024", "it is for small groups");
   declare_thread(space);
   declare_grid(space);
   space.compiled({"vector", "chunk", "blocks", "tile_p", "tile_q"});

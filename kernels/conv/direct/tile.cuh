@@ -5,25 +5,9 @@
 #pragma once
 
 #include "kernels/conv/direct/arguments.h"
-#include "kernels/gemm/epilogue.cuh"
+#include "kernels/conv/pixel.cuh"
 
 namespace warptune::gpu {
-
-/// Neighbouring channels, moved as one and computed with as f32.
-template <class T, int kCount>
-struct alignas(kCount * sizeof(T)) Channels {
-  Pair<T> pairs[kCount / 2];
-  f32 operator[](int e) const {
-    if constexpr (kSame<T, bf16>)
-      return __uint_as_float(e % 2 == 0 ? pairs[e / 2].bits << 16 : pairs[e / 2].bits & 0xFFFF0000);
-    return widen(pairs[e / 2][e % 2]);
-  }
-};
-template <class T>
-struct Channels<T, 1> {
-  T value;
-  f32 operator[](int) const { return widen(value); }
-};
 
 template <int kCount, class T>
 Channels<T, kCount> load_channels(const T* from, bool valid) {
@@ -43,15 +27,6 @@ struct DirectPlace {
     has_work = mate < args.crew && vector < args.vectors;
   }
 };
-
-/// The first pixel of a tile.
-template <class C>
-Digits tile_corner(const DirectArguments& args, u32 tile) {
-  Digits corner = args.tiles.split(tile);
-  corner.of[0] *= C::kTileQ;
-  corner.of[1] *= C::kTileP;
-  return corner;
-}
 
 /// Loads each input pixel of a tile once, and calls use(p, q, r, s, channels) for each output pixel and tap that sees
 /// it. `channels` points at this thread's first, in the view's first pixel.

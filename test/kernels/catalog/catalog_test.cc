@@ -104,7 +104,10 @@ TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
 
 TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
   for (const Family& family : families()) {
-    problem = parse_problem(family.operation == v1::Problem::kGemm ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col" : "conv n=64 c=32 k=32 size=56x56 filter=3 dtype=f16");
+    problem =
+        parse_problem(family.operation == v1::Problem::kGemm ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col"
+                                                             : "conv n=64 c=32 k=32 size=56x56 filter=3 dtype=f16");
+    if (family.space.parameters().size() == family.space.compiled().size()) continue;
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
     EXPECT_FALSE(near.empty()) << family.name;
@@ -182,10 +185,10 @@ TEST_F(Catalog, ALibrarysPlanCarriesItsAlgorithmAndVersion) {
 TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   std::set<std::string> revisions;
   for (const Family& family : families()) {
- v1::Candidate candidate;
- candidate.set_family(std::string(family.name));
- revisions.insert(revision_of(candidate));
-}
+    v1::Candidate candidate;
+    candidate.set_family(std::string(family.name));
+    revisions.insert(revision_of(candidate));
+  }
   EXPECT_EQ(revisions.size(), families().size());
   EXPECT_FALSE(revisions.contains(""));
   EXPECT_EQ(revision_of(v1::Candidate()), "");

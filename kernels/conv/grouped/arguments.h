@@ -1,0 +1,25 @@
+// What the host passes to the kernel for small groups. Shared by host and device code.
+#pragma once
+
+#include "kernels/conv/arguments.h"
+#include "kernels/gemm/arguments.h"
+
+namespace warptune::gpu {
+
+/// A block takes this many channels of a tile of pixels, and each of its warps 8 outputs.
+constexpr u32 kGroupedChannels = 64;
+constexpr u32 kGroupedThreads = 32 * kGroupedChannels / 8;
+/// Of a pixel in shared memory. The padding keeps ldmatrix's rows on different banks.
+constexpr u32 kGroupedPitch = 2 * kGroupedChannels + 16;
+
+struct GroupedArguments {
+  WindowView input;
+  WindowView filter;
+  i64 row_stride, column_stride;  ///< Of the input.
+  u32 width, height, depth;       ///< Of the output's images.
+  Divisor slabs;                  ///< Of channels.
+  Nest tiles;
+  EpilogueArguments epilogue;
+};
+
+}  // namespace warptune::gpu

@@ -1,0 +1,57 @@
+// For kernels whose threads hold a few channels of single pixels, in tiles of kTileP by kTileQ.
+#pragma once
+
+#include "kernels/gemm/epilogue.cuh"
+
+namespace warptune::gpu {
+
+/// Neighbouring channels, moved as one and computed with as f32.
+template <class T, int kCount>
+struct alignas(kCount * sizeof(T)) Channels {
+  Pair<T> pairs[kCount / 2];
+
+  f32 operator[](int e) const {
+    if constexpr (kSame<T, bf16>)
+      return __uint_as_float(e % 2 == 0 ? pairs[e / 2].bits << 16 : pairs[e / 2].bits & 0xFFFF0000);
+    return widen(pairs[e / 2][e % 2]);
+  }
+};
+template <class T>
+struct Channels<T, 1> {
+  T value;
+
+  f32 operator[](int) const { return widen(value); }
+};
+
+/// The first pixel of a tile.
+template <class C>
+Digits tile_corner(const Nest& tiles, u32 tile) {
+  Digits corner = tiles.split(tile);
+  corner.of[0] *= C::kTileQ;
+  corner.of[1] *= C::kTileP;
+  return corner;
+}
+
+/// Runs the epilogue on neighbouring channels, and stores them: as one if kAligned.
+template <class Formula, bool kAligned, int kCount>
+void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[kCount]) {
+  using Output = typename Formula::Output;
+  const auto value = [&](int v) {
+    return Formula::value(ElementContext<Formula, f32>{args, place.moved(0, v), sums[v]});
+  };
+  const OutputRow<Formula> to(args, args.output, place);
+  if constexpr (kAligned) {
+    Channels<Output, kCount> values;
+#pragma unroll
+    for (int v = 0; v < kCount; v += 2) values.pairs[v / 2] = narrow<Output>(value(v), value(v + 1));
+    *reinterpret_cast<Channels<Output, kCount>*>(to.at(0)) = values;
+  } else {
+#pragma unroll
+    for (int v = 0; v < kCount; ++v) {
+      const auto single = value(v);
+      *to.at(v) = narrow<Output>(single, single)[0];
+    }
+  }
+}
+
+}  // namespace warptune::gpu

@@ -1,0 +1,39 @@
+// What the families share that cut each plane of the output into tiles, and have the window's shape compiled in.
+#pragma once
+
+#include "kernels/catalog/family.h"
+#include "kernels/conv/window.h"
+
+namespace warptune::kernels {
+
+void declare_tile_facts(Space& space);
+Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part);
+
+/// The part with the most taps. It needs the most registers and shared memory, so what fits it fits the others.
+Correlation widest_part(const v1::Problem& problem);
+
+/// The start of a Config, from the facts, `tile_p` and `tile_q`.
+std::string tile_config(const Correlation& part, const Point& point);
+
+template <class Arguments>
+void bind_tiles(KernelStepBase& step, Arguments& arguments, const Correlation& part, const Point& point) {
+  bind_window(step, arguments.input, input_window(part));
+  arguments.row_stride = part.input.strides[1];
+  arguments.width = point.u32("width");
+  arguments.height = point.u32("height");
+  arguments.depth = static_cast<gpu::u32>(part.axes[2].pixels);
+  arguments.tiles =
+      nest_of({ceil_div(point["width"], point["tile_q"]), ceil_div(point["height"], point["tile_p"]), arguments.depth});
+  step.step().set_dependent_launch(point["architecture"] >= 90);
+}
+
+struct TiledFamily {
+  std::string_view name;
+  Values (*part_facts)(const v1::Problem&, const v1::Device&, const Correlation&);
+  void (*build_part)(const v1::Problem&, const Correlation&, const Point&, Plan&);
+};
+
+void build_tiled_parts(const TiledFamily& family, const v1::Problem& problem, const v1::Device& device,
+                       const Point& point, Plan& plan);
+
+}  // namespace warptune::kernels
