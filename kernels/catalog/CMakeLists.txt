@@ -5,7 +5,7 @@ warptune_library(catalog
           ${kernels}/conv/correlation.cc ${kernels}/conv/tiles.cc ${kernels}/conv/window.cc
           ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc ${kernels}/conv/grouped/family.cc
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc
-          ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
+          ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
           ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/parts.cc ${kernels}/gemm/product.cc

@@ -49,7 +49,8 @@ Plan signature_of(const v1::Problem& problem) {
 
 std::span<const Family> families() {
   static const std::array kFamilies = {hopper_gemm_family(),  portable_gemm_family(), hopper_conv_family(),
-                                       grouped_conv_family(), direct_conv_family(),   portable_conv_family()};
+                                       grouped_conv_family(), image_conv_family(),    direct_conv_family(),
+                                       portable_conv_family()};
   return kFamilies;
 }
 

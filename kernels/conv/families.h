@@ -11,6 +11,9 @@ Family hopper_conv_family();
 /// mma.sync on tiles with their borders, for groups of 8 to 32 channels.
 Family grouped_conv_family();
 
+/// mma.sync on tiles with their borders, for inputs of up to 4 channels.
+Family image_conv_family();
+
 /// No matrix product: for depthwise layers and small groups.
 Family direct_conv_family();
 

@@ -45,6 +45,11 @@ Correlation widest_part(const v1::Problem& problem) {
   return std::ranges::max(correlations_of(problem), {}, &Correlation::taps);
 }
 
+bool stores_vectors(const Matrix& output, int64_t channels) {
+  const int64_t bytes = channels * output.element_bytes();
+  return channels > 1 && bytes <= 16 && output.has_rows_aligned_to(bytes);
+}
+
 std::string tile_config(const Correlation& part, const Point& point) {
   return fmt::format(R"(
   using Element = {};

@@ -6,11 +6,19 @@
 
 namespace warptune::kernels {
 
+/// Of a tile with its border, once `tile_p` and `tile_q` are declared.
+constexpr std::string_view kTileInputPixels =
+    "((tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1) * ((tile_q - 1) * stride_q + (taps_q - 1) * dilation_q "
+    "+ 1)";
+
 void declare_tile_facts(Space& space);
 Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part);
 
 /// The part with the most taps. It needs the most registers and shared memory, so what fits it fits the others.
 Correlation widest_part(const v1::Problem& problem);
+
+/// Whether so many neighbouring channels of the output can be stored as one.
+bool stores_vectors(const Matrix& output, int64_t channels);
 
 /// The start of a Config, from the facts, `tile_p` and `tile_q`.
 std::string tile_config(const Correlation& part, const Point& point);

@@ -84,12 +84,16 @@ class Epilogue {
   Epilogue(const EpilogueArguments& args, Corner corner, u32 slots = 0, u32 warp = 0)
       : args_(args), corner_(corner), slots_(slots + 2 * warp * Fragments::kSlotBytes) {}
 
-  /// Starts the operands on their way, before the sums are computed.
+  /// Asks L2 for the operands.
   void prefetch() const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
       Formula::Operands::prefetch(args_, args_.operands, corner_.moved(block * kBlockRows, 0), kColumns);
     }
+  }
+
+  /// Starts the first patches' operands on their way, before the sums are computed.
+  void begin() const {
     await<0>();  // The tile before may have been finished by another block, and its operands left unread.
     stage(0);
     stage(1);

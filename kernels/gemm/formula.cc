@@ -41,8 +41,10 @@ std::string coordinate_methods(const v1::Problem& problem, const Indexing& index
   std::string methods;
   for (int index = 0; const Coordinate& coordinate : indexing.coordinates) {
     const char* side = coordinate.step == 0 ? "batch" : coordinate.of_rows ? "row" : "column";
-    const std::string value = indexing.is_plain ? fmt::format("place.{}", side)
-                                                : fmt::format("{}_coordinate({}, {})", side, index, coordinate.digit);
+    const std::string value =
+        indexing.is_plain
+            ? fmt::format("place.{}", side)
+            : fmt::format("{}_coordinate({}, {})", coordinate.of_rows ? "row" : "column", index, coordinate.digit);
     bool is_used = false;
     expr::for_each_leaf(problem.epilogue(), [&](const v1::Expr& leaf) { is_used |= leaf.name() == coordinate.name; });
     if (is_used) methods += fmt::format(" int {}() const {{ return this->{}; }}", coordinate.name, value);

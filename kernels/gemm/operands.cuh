@@ -56,6 +56,7 @@ class RowTail {
 template <class T, Along kRows, Along kColumns>
 struct Operand {
   static constexpr bool kVariesByRow = kRows != Along::kConstant;
+  static constexpr bool kIsMatrix = kVariesByRow && kColumns == Along::kAlignedPairs;
 
   template <int kGroups>
   static constexpr u32 kSlotBytes = 0;
@@ -161,6 +162,8 @@ struct StagedOperand : Operand<T, kVariesByRow ? Along::kStrided : Along::kConst
 
 template <class... Operands>
 struct OperandList {
+  static constexpr bool kHasMatrix = false;
+
   template <int kGroups>
   struct Fragments {
     static constexpr u32 kSlotBytes = 0;
@@ -173,6 +176,8 @@ struct OperandList {
 
 template <class First, class... Rest>
 struct OperandList<First, Rest...> {
+  static constexpr bool kHasMatrix = First::kIsMatrix || OperandList<Rest...>::kHasMatrix;
+
   template <int kGroups>
   struct Fragments {
     using Others = typename OperandList<Rest...>::template Fragments<kGroups>;

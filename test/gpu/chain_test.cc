@@ -46,6 +46,8 @@ constexpr std::array kChainCases = {
               "family=direct_conv"},
     ChainCase{"grouped_conv", "conv n=2 c=96 k=96 groups=12 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]",
               "family=grouped_conv"},
+    ChainCase{"image_conv", "conv n=2 c=3 k=40 size=40x40 filter=5 dtype=f16 epilogue=acc+bias[k]",
+              "family=image_conv"},
     ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16",
               "family=direct_conv"},
 };

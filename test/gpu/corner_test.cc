@@ -97,6 +97,24 @@ TEST_F(CornerTest, ConvolutionsInSeveralLaunchesAndPast2To31) {
        "conv n=2 c=64 k=48 size=300x20 filter=3 pad=200x1 dilation=140x1 dtype=f16"});
 }
 
+TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"image_conv", "n=3 c=3 k=72 size=37x45 filter=7x5 stride=2x1 pad=3x6 dtype=f16 epilogue=relu(acc+bias[k])+p"},
+      {"image_conv", "n=2 c=1 k=8 size=5x21x19 filter=1x3x3 pad=1 dilation=1x2x3 dtype=bf16 y.dtype=f32 layout=nchw"},
+      {"image_conv", "pass=dgrad n=2 c=40 k=4 size=301 filter=5 stride=3 dtype=f16 y.offset=1"},
+      {"grouped_conv", "n=3 c=96 k=96 groups=6 size=17x23 filter=3 stride=2x1 pad=1 dtype=bf16 epilogue=acc+old+q"},
+      {"grouped_conv", "pass=dgrad n=2 c=96 k=96 groups=3 size=15x14 filter=3x2 stride=2 pad=1 dtype=f16"},
+      {"hopper_conv", "n=3 c=3 k=72 size=5x37x45 filter=2x7x5 stride=1x2x3 pad=1x3x2 dtype=f16"},
+      {"hopper_conv", "pass=dgrad n=3 c=88 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 epilogue=acc+old"},
+      {"hopper_conv", "pass=dgrad n=3 c=44 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 x.dtype=f32"}};
+  for (const auto& [family, keys] : cases) {
+    if (family == std::string("hopper_conv") && !is_hopper()) continue;
+    const v1::Problem problem = parse_problem(fmt::format("conv {}", keys));
+    bench().open(problem);
+    EXPECT_EQ(fault_of(entrant_for(problem, fmt::format("family={}", family))), "") << keys;
+  }
+}
+
 /// WARPTUNE_WORKLOADS names the folder of DeepBench's deepbench_conv.csv, which is not part of this project.
 TEST_F(CornerTest, EveryDeepBenchConvolution) {
   std::ifstream table(environment_variable("WARPTUNE_WORKLOADS") + "/deepbench_conv.csv");

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kMostSets = 128;
 constexpr double kMostLaunches = 40;
-constexpr double kRotationUs = 1000;
+constexpr double kRotationUs = 1000, kLongestRotationUs = 6000;
 /// What an SM of Hopper reaches in a clock, with 8-bit operands and with f32 or f64. They only have to be near.
 constexpr double kByteFlopsPerClock = 6000, kWideFlopsPerClock = 220;
 
@@ -73,18 +73,24 @@ double Timer::least_us(const v1::Problem& problem) const {
 double Timer::intensity_of(const v1::Problem& problem) const { return arithmetic_us(problem) / least_us(problem); }
 
 Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
-                        const DeviceBuffer& scratch) const {
-  const double least = least_us(problem);
-  // One launch is enough of a product that takes many milliseconds, since L2 cannot matter to it.
-  const int64_t fewest = least > 5 * kRotationUs ? 1 : std::ssize(sets);
-  const int64_t launches = std::max(fewest, static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least)));
-
+                        const DeviceBuffer& scratch) {
   const std::vector<double> scalars = scalars_for(problem);
+  const auto launch = [&](int64_t n) {
+    launcher.run({sets[n % sets.size()].tensors(), scalars, workshop_.stream(), scratch.data(),
+                  static_cast<size_t>(scratch.bytes())});
+  };
+  const int64_t usual =
+      std::max(std::ssize(sets), static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least_us(problem))));
+  // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
+  double affordable = 0;
+  for (int attempt = 0; attempt < 2 && affordable < static_cast<double>(usual); ++attempt)
+    affordable = kLongestRotationUs / time_us([&] { launch(0); });
+  return rotation_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), launch);
+}
+
+Rotation Timer::rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const {
   const DriverHandle<CUgraph> graph = record_graph(workshop_.stream(), [&] {
-    for (int64_t n = 0; n < launches; ++n) {
-      launcher.run({sets[n % sets.size()].tensors(), scalars, workshop_.stream(), scratch.data(),
-                    static_cast<size_t>(scratch.bytes())});
-    }
+    for (int64_t n = 0; n < launches; ++n) launch(n);
   });
   CUgraphExec executable = nullptr;
   WARPTUNE_CUDA(cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
@@ -94,11 +100,16 @@ Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& laun
 }
 
 double Timer::sample_us(const Rotation& rotation) {
+  const double us = time_us([&] { WARPTUNE_CUDA(cuGraphLaunch, rotation.graph.get(), workshop_.stream()); });
+  return us / static_cast<double>(rotation.launches);
+}
+
+double Timer::time_us(const std::function<void()>& queue) {
   auto* gate = static_cast<volatile unsigned*>(gate_.get());
   workshop_.run("settle", workshop_.blocks_for(sweep_.bytes() / 16),
                 reference::SettleArguments{sweep_.data(), sweep_.bytes(), gate, ++ticket_});
   WARPTUNE_CUDA(cuEventRecord, start_.get(), workshop_.stream());
-  WARPTUNE_CUDA(cuGraphLaunch, rotation.graph.get(), workshop_.stream());
+  queue();
   WARPTUNE_CUDA(cuEventRecord, end_.get(), workshop_.stream());
   *gate = ticket_;
   WARPTUNE_CUDA(cuEventSynchronize, end_.get());
@@ -107,7 +118,7 @@ double Timer::sample_us(const Rotation& rotation) {
   static auto* const kElapsed = launch::driver().function<CUresult(float*, CUevent, CUevent)>("cuEventElapsedTime");
   float milliseconds = 0;
   launch::check_driver(kElapsed(&milliseconds, start_.get(), end_.get()), "cuEventElapsedTime");
-  return 1e3 * milliseconds / static_cast<double>(rotation.launches);
+  return 1e3 * milliseconds;
 }
 
 }  // namespace warptune::tuner

@@ -1,6 +1,7 @@
 // Times launches with CUDA events around a graph that rotates over more data than L2 holds.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "client/launch/launcher.h"
@@ -25,13 +26,16 @@ class Timer {
   [[nodiscard]] double intensity_of(const v1::Problem& problem) const;
 
   /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
-  [[nodiscard]] Rotation capture(const v1::Problem& problem, const launch::Launcher& launcher,
-                                 std::span<const TensorSet> sets, const DeviceBuffer& scratch) const;
+  /// Only one that turns out far slower gets fewer.
+  Rotation capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
+                   const DeviceBuffer& scratch);
 
   /// The time of one launch.
   double sample_us(const Rotation& rotation);
 
  private:
+  [[nodiscard]] Rotation rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const;
+  double time_us(const std::function<void()>& queue);
   [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
   [[nodiscard]] double least_us(const v1::Problem& problem) const;
 

@@ -27,15 +27,12 @@ Values direct_part_facts(const v1::Problem& problem, const v1::Device& device, c
 }
 
 std::string direct_config(const Correlation& part, const Product& product, const Point& point) {
-  const int64_t vector_bytes = point["vector"] * product.output.element_bytes();
-  const bool stores_vectors =
-      point["vector"] > 1 && vector_bytes <= 16 && product.output.has_rows_aligned_to(vector_bytes);
   return tile_config(part, point) + fmt::format(R"(
   static constexpr int kVector = {}, kChunk = {};
   static constexpr bool kDepthwise = {}, kStoresVectors = {};
   static constexpr i64 kPixelStride = {};)",
-                                                point["vector"], point["chunk"], point.is("depthwise"), stores_vectors,
-                                                part.input.strides[0]);
+                                                point["vector"], point["chunk"], point.is("depthwise"),
+                                                stores_vectors(product.output, point["vector"]), part.input.strides[0]);
 }
 
 void bind_direct(KernelStep<gpu::DirectArguments>& step, const Correlation& part, const Point& point) {

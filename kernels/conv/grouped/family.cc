@@ -31,9 +31,7 @@ Space grouped_space() {
       .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
       .choose("tile_q", {4, 7, 8, 14, 16, 28, 32, 64, 128})
       .prefer("(tile_p < 2 * height) and (tile_q < 2 * width or tile_q == 4)")
-      .let("shared_bytes",
-           "144 * ((tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1) * ((tile_q - 1) * stride_q + (taps_q - 1) "
-           "* dilation_q + 1)")
+      .let("shared_bytes", fmt::format("{} * {}", gpu::kGroupedPitch, kTileInputPixels))
       .require("shared_bytes <= shared_per_block", "the tile does not fit in shared memory")
       .let("blocks",
            "clamp(min(shared_per_sm // (shared_bytes + 1024), 256 // (48 + 2 * runs + formula_registers)), 1, 4)")
@@ -46,9 +44,10 @@ Space grouped_space() {
 
 double predict_grouped_us(const Point& p) {
   const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 16) * 8;
-  const double block = products * (14 + 2.2 * p.real("runs")) + p.real("shared_bytes") / 60 + 20 * p.real("runs");
+  const double block = products * (22 + 2.2 * p.real("runs")) + p.real("shared_bytes") / 30 + 20 * p.real("runs");
   const double on_sm = std::ceil(p.real("tiles") * p.real("slabs") / p.real("sm_count"));
-  const double busy_us = on_sm * std::max(block, (block + 2500) / p.real("blocks")) / (0.9 * p.real("clock_mhz"));
+  const double busy_us =
+      (on_sm * std::max(block, (block + 2500) / p.real("blocks")) + 2 * block) / (0.9 * p.real("clock_mhz"));
   return (2 + std::hypot(busy_us, p.real("traffic_bytes") / (850 * p.real("gb_per_s")))) * p.real("work_percent") / 100;
 }
 

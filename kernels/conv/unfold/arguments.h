@@ -6,7 +6,6 @@
 namespace warptune::gpu {
 
 constexpr u32 kUnfoldThreads = 256;
-constexpr u32 kUnfoldRowsPerThread = 4;
 
 struct UnfoldArguments {
   WindowView from;

@@ -7,7 +7,8 @@
 namespace warptune::gpu {
 
 /// T is an unsigned integer of the element's size. A thread keeps its piece from row to row, and so its taps.
-template <class T>
+/// Only the axes that are bits of kPaddedAxes reach outside the tensor.
+template <class T, int kPaddedAxes>
 void unfold(const UnfoldArguments& args) {
   constexpr u32 kCount = 16 / sizeof(T);
   struct alignas(16) Piece {
@@ -20,22 +21,34 @@ void unfold(const UnfoldArguments& args) {
   let_next_kernel_start();
   if (first_row >= args.row_step) return;
 
-  Piece pieces[kUnfoldRowsPerThread];
+  const T* columns[kCount];
+  u32 reaches[kCount][3];
 #pragma unroll
-  for (u32 n = 0; n < kUnfoldRowsPerThread; ++n) {
-    const Digits outer = view.outer.split(min(first_row + n * args.row_step, args.rows - 1));
-    const T* from = static_cast<const T*>(view.data) + outer.dot(view.outer_steps);
+  for (u32 e = 0; e < kCount; ++e) {
+    const Digits inner = view.inner.split(min(piece * kCount + e, args.columns - 1));
+    columns[e] = static_cast<const T*>(view.data) + inner.dot(view.inner_steps);
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis)
+      reaches[e][axis] = view.bounds[axis].lower + inner.of[axis + 1] * view.bounds[axis].dilation;
+  }
+  const u32 valid = args.columns - piece * kCount;
+
+#pragma unroll 2
+  for (u32 row = first_row; row < args.rows; row += args.row_step) {
+    const Digits outer = view.outer.split(row);
+    const i64 offset = outer.dot(view.outer_steps);
+    Piece values;
 #pragma unroll
     for (u32 e = 0; e < kCount; ++e) {
-      const u32 column = piece * kCount + e;
-      const Digits inner = view.inner.split(column);
-      pieces[n].values[e] = column < args.columns && view.holds(outer, inner) ? from[inner.dot(view.inner_steps)] : 0;
-    }
-  }
+      bool inside = e < valid;
 #pragma unroll
-  for (u32 n = 0; n < kUnfoldRowsPerThread; ++n) {
-    const u32 row = first_row + n * args.row_step;
-    if (row < args.rows) static_cast<Piece*>(args.to)[u64{row} * args.pieces.value + piece] = pieces[n];
+      for (int axis = 0; axis < 3; ++axis) {
+        if (kPaddedAxes >> axis & 1)
+          inside &= outer.of[axis] * view.bounds[axis].stride + reaches[e][axis] < view.bounds[axis].size;
+      }
+      values.values[e] = inside ? columns[e][offset] : 0;
+    }
+    static_cast<Piece*>(args.to)[u64{row} * args.pieces.value + piece] = values;
   }
 }
 

@@ -55,6 +55,7 @@ struct HopperArguments {
 enum class StorePath {
   kDirect,      ///< From registers, at any strides.
   kRows,        ///< Through shared memory, for contiguous rows at any alignment.
+  kPieces,      ///< The same in pieces of 16 bytes, for rows that have no one stride.
   kTma,         ///< For rows that start and end on 16 bytes: TMA writes no smaller piece.
   kTmaColumns,  ///< The same for columns of 16-bit elements.
 };

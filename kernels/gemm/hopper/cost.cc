@@ -52,13 +52,17 @@ class HopperCost {
     const double multiply = wgmmas_ * (std::max(tile_n_ / 2, (64 + tile_n_) / 4) + 2);
     // Blocks that leave room for the next kernel's may end up sharing an SM with each other.
     const double sharing = leaves_room_ && 2 * blocks_ > p_.real("sm_count") ? 1.6 : on_sm_;
-    const double feed = std::max({on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
+    // TMA walks windows at about three clocks a pixel.
+    const double pixel_bytes =
+        p_.is("swap") ? p_.real("right_bytes") / p_.real("cluster_m") : p_.real("left_bytes") / p_.real("cluster_n");
+    const double walking = p_["taps"] > 1 ? on_sm_ * pixel_bytes / 128 * 3.2 : 0;
+    const double feed = std::max({walking, on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
                                   1800 / p_.real("stages"), 80 * p_.real("slabs") + 150});
     return overlapped(sharing * multiply, feed) + on_sm_ * from_l2_ / 490;
   }
 
   [[nodiscard]] double store() const {
-    const double writing = p_["store_path"] >= 2 ? p_.real("output_bytes") / 118 : 0.087;
+    const double writing = p_["store_path"] < 2 ? 0.087 : p_.real("output_bytes") / (p_.is("by_tma") ? 118 : 60);
     const double per_element = writing + p_.real("formula_instructions") / 140 + p_.real("epilogue_registers") / 500;
     const bool by_one_warpgroup = p_.is("pingpong") || p_["consumers"] == 1;
     return 460 + std::min(p_.real("tile_m"), p_.real("rows")) * tile_n_ * per_element * (by_one_warpgroup ? 1.5 : 1);
@@ -69,7 +73,7 @@ class HopperCost {
     const double least = p_.real("traffic_bytes"), inputs = p_.real("a_total_bytes") + p_.real("b_total_bytes");
     const double loaded_again = std::max(0.0, blocks_ * load_.steps * from_l2_ - inputs);
     const bool misses = p_.is("stream") && 2 * inputs > p_.real("l2_bytes");
-    const bool splits_lines = p_["store_path"] != 3 && p_["tile_n"] * p_["output_bytes"] % 128 != 0;
+    const bool splits_lines = p_["store_path"] != 4 && p_["tile_n"] * p_["output_bytes"] % 128 != 0;
     return least + loaded_again * (0.12 + (misses ? 0.23 * p_.real("tail") / p_.real("tiles") : 0)) +
            (splits_lines ? 0.16 * std::max(0.0, least - inputs) : 0);
   }

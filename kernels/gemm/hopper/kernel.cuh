@@ -15,6 +15,8 @@ namespace warptune::gpu {
 template <class C>
 constexpr int kTileWarps = C::kPingPong ? 4 : 4 * C::kConsumers;
 
+constexpr u32 kShortTileSteps = 4;
+
 template <class C, class Loader>
 void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& loader) {
   Schedule<C> schedule(args.schedule);
@@ -51,7 +53,18 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
     }
     const Corner corner = work.corner.moved(first_row + warp % 4 * 16, 0);
     const Tile tile(args.epilogue, corner, shared_base() + args.staging.slots_offset, warp);
-    tile.prefetch();
+    tile.begin();
+    if constexpr (Formula::Operands::kHasMatrix) {
+      // A short tile does not last long enough to hide its own operands' trip from memory.
+      const bool looks_ahead = work.steps <= kShortTileSteps;
+      if (!looks_ahead || turn < 2) tile.prefetch();
+      Schedule<C> ahead = schedule;
+      if (looks_ahead && !ahead.done()) ahead.next();
+      if (looks_ahead && !ahead.done())
+        Tile(args.epilogue, ahead.next().corner.moved(first_row + warp % 4 * 16, 0)).prefetch();
+    } else {
+      tile.prefetch();
+    }
 
     if (C::kPingPong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
     Accumulator<C> accumulator(args, first_row);

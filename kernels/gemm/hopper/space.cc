@@ -26,6 +26,7 @@ void declare_operands(Space& space) {
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
+      .let("by_tma", "store_path >= 3")
       .let("promotes", "element_bytes == 1 and not is_integer")
       .let("sum_bytes", "4")
 
@@ -48,7 +49,7 @@ void declare_tile(Space& space) {
       .prefer("tile_m < rows + 64 and (consumers > 1 or tile_m <= 128)")
       .choose("tile_n", every_eighth_width())
       .require("not is_integer or tile_n <= 24 or tile_n % 16 == 0", "with i8, tile_n must be a multiple of 16")
-      .require("store_path != 2 or tile_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
+      .require("store_path != 3 or tile_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
       .prefer("tile_n < columns + 16 and (right_k_major or tile_n % 64 == 0 or tile_n >= columns)")
       .prefer("tile_n % 16 == 0 or tile_n == 8 or ceil_div(columns, tile_n) < ceil_div(columns, tile_n - 8)")
       .let("block_tiles", "ceil_div(rows, tile_m) * ceil_div(columns, tile_n)")
@@ -105,10 +106,10 @@ void declare_knobs(Space& space) {
       .prefer("blocks == 1 or clusters * cluster > sm_count")
       .prefer("not shares or registers + 8 <= register_limit")
       .knob("buffers", {1, 2, 4},
-            "where(store_path < 2, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
+            "where(not by_tma, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
             " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 4), 2, 1)))")
       .require("buffers != 3", "buffers must be 1, 2 or 4")
-      .prefer("buffers == 1 or store_path >= 2")
+      .prefer("buffers == 1 or by_tma")
       .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
       .require("stages * stage_bytes + buffers * buffer_bytes <= room", "the stages do not fit in shared memory")
       .prefer("stages >= 3")

@@ -34,7 +34,12 @@ gpu::StorePath store_path_of(const Matrix& output) {
     return suits_tma(matrix) && matrix.columns * matrix.element_bytes() % 16 == 0;
   };
   // Staging pays only for patches that are full of long rows.
-  if (output.rows <= 16 || output.columns < 16 || output.row_steps) return gpu::StorePath::kDirect;
+  if (output.rows <= 16 || output.columns < 16) return gpu::StorePath::kDirect;
+  if (output.row_steps) {
+    const bool in_pieces = output.element_bytes() > 1 && output.has_rows_aligned_to(16) &&
+                           output.columns * output.element_bytes() % 16 == 0;
+    return in_pieces ? gpu::StorePath::kPieces : gpu::StorePath::kDirect;
+  }
   if (output.has_contiguous_rows()) return by_tma(output) ? gpu::StorePath::kTma : gpu::StorePath::kRows;
   const bool by_columns = output.element_bytes() == 2 && output.columns >= 32 && by_tma(output.transposed());
   return by_columns ? gpu::StorePath::kTmaColumns : gpu::StorePath::kDirect;

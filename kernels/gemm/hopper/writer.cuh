@@ -36,13 +36,14 @@ class StagedWriter {
         store_box(map, kByColumns ? BoxCorner{row, column, batch} : BoxCorner{column, row, batch}, buffer);
     } else {
       __syncwarp();
-      copy_rows(args, patch, buffer, groups);
+      if constexpr (kPath == StorePath::kRows) copy_rows(args, patch, buffer, groups);
+      if constexpr (kPath == StorePath::kPieces) copy_pieces(args, patch, buffer, groups);
     }
   }
 
  private:
   static constexpr bool kByColumns = kPath == StorePath::kTmaColumns;
-  static constexpr bool kByTma = kPath != StorePath::kRows;
+  static constexpr bool kByTma = kPath >= StorePath::kTma;
 
   /// Where this lane's line of an 8 by 8 block goes, in a store of the blocks from `group` on.
   static u32 line_offset(int group, int groups) {
@@ -99,6 +100,17 @@ class StagedWriter {
         const u32 column = first + lane_index();
         if (column < columns) to[first] = shared_at<Output>(buffer + offset_of(row, column * sizeof(Output), groups));
       }
+    }
+  }
+
+  static void copy_pieces(const EpilogueArguments& args, Corner patch, u32 buffer, int groups) {
+    const u32 byte = lane_index() % 8 * 16;
+#pragma unroll
+    for (u32 first = 0; first < 16; first += 4) {
+      const u32 row = first + lane_index() / 8;
+      const OutputRow<Formula> to(args, args.output, patch.moved(row, byte / sizeof(Output)));
+      if (byte < groups * kGroupBytes && to.has(0))
+        *reinterpret_cast<uint4*>(to.at(0)) = shared_at<uint4>(buffer + offset_of(row, byte, groups));
     }
   }
 

@@ -106,7 +106,7 @@ double predict_portable_us(const Point& p) {
                                                       vector);
   };
   const double copies = copy_clocks(tile_m, p.real("left_vector")) + copy_clocks(tile_n, p.real("right_vector"));
-  const double addressing = p.is("loader_registers") ? 60 : 0;
+  const double addressing = p.is("loader_registers") ? 400 + 2 * copies : 0;
   const double work = addressing + std::max({multiply, shared_reads, copies}) + 0.15 * (shared_reads + copies);
   const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 0.75));
   const double store = 1500 + tile_m * tile_n * 0.12;

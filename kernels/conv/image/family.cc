@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "kernels/catalog/device_code.h"
+#include "kernels/conv/families.h"
+#include "kernels/conv/image/arguments.h"
+#include "kernels/conv/tiles.h"
+#include "kernels/gemm/formula.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& image_header() {
+  static const std::string kText = pasted_header("kernels/conv/image/kernel.cuh");
+  return kText;
+}
+
+Space image_space() {
+  Space space;
+  declare_tile_facts(space);
+  space.require("architecture >= 80", "it needs sm_80 or later")
+      .require("element_bytes == 2 and not sums_pixels and depth_taps == 1",
+               "it has no weight gradient, and takes 16-bit planes")
+      .require("channels == outputs and inputs <= 4 and outputs % 8 == 0",
+               "it takes one group of up to 4 inputs, and outputs in eights")
+      .let("steps", "ceil_div(taps_p * taps_q, 4)")
+      .let("registers", "9 * steps + 72 + formula_registers")
+      .require("registers <= 240", "the weights do not fit in the registers")
+      .choose("blocks", {2, 3, 4})
+      .require("blocks * (registers - 24) <= 512", "the registers do not hold so many blocks")
+      .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
+      .choose("tile_q", {8, 16, 28, 32, 56, 64, 112, 128, 256})
+      .prefer("tile_p < 2 * height and (tile_q < 2 * width or tile_q == 8)")
+      .let("warps_across", "where(outputs > 32, 2, 1)")
+      .let("input_pixels", kTileInputPixels)
+      .let("shared_bytes", "8 * max(input_pixels, 128 * warps_across * steps)")
+      .require("blocks * (shared_bytes + 1024) <= shared_per_sm", "the tile does not fit in shared memory")
+      .let("slabs", "ceil_div(outputs, 32 * warps_across)")
+      .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
+      .let("trips", "ceil_div(tiles, max(1, sm_count * blocks // slabs))")
+      .let("workers", "ceil_div(tiles, trips)")
+      .compiled({"blocks", "tile_p", "tile_q"});
+  return space;
+}
+
+double predict_image_us(const Point& p) {
+  const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 64 * p.real("warps_across"));
+  const double batches = std::ceil(p.real("input_pixels") / 128 / 6);
+  const double work = products * (28 * p.real("steps") + 60) + 180 * batches, waiting = 900 * batches + 200;
+  const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
+  const double busy_us = (3000 + p.real("trips") * (on_sm * work + waiting / on_sm)) / (0.9 * p.real("clock_mhz"));
+  return (2 + std::hypot(busy_us, p.real("traffic_bytes") / (850 * p.real("gb_per_s")))) * p.real("work_percent") / 100;
+}
+
+void build_image_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
+  const Product product = product_of(problem, part, 1, true);
+  KernelStep<gpu::ImageArguments> step;
+  gpu::ImageArguments& arguments = step.arguments;
+  bind_tiles(step, arguments, part, point);
+  bind_window(step, arguments.filter, filter_window(part));
+  bind_epilogue(step, arguments.epilogue, problem, product);
+  arguments.column_stride = part.input.strides[0];
+  arguments.tile_count = point.u32("tiles");
+  arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
+  arguments.workers = point.u32("workers");
+  step.set_geometry(point["workers"] * point["slabs"], gpu::kImageThreads);
+  step.step().set_shared_bytes(point.u32("shared_bytes"));
+
+  const std::string config =
+      tile_config(part, point) + fmt::format(R"(
+  static constexpr int kChannels = {}, kWarpsAcross = {};
+  static constexpr bool kStoresVectors = {};)",
+                                             part.inputs, point["warps_across"], stores_vectors(product.output, 8));
+  const KernelText text{image_header(), "image_conv", "ImageArguments", config, gpu::kImageThreads, point["blocks"]};
+  finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+}
+
+}  // namespace
+
+Family image_conv_family() {
+  return {.name = "image_conv",
+          .operation = v1::Problem::kConv,
+          .space = image_space(),
+          .revision = revision_of_code(formula_library() + image_header()),
+          .facts = [](const v1::Problem& problem,
+                      const v1::Device& device) { return tile_facts(problem, device, widest_part(problem)); },
+          .predict_us = predict_image_us,
+          .build =
+              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+                build_tiled_parts({"image_conv", tile_facts, build_image_part}, problem, device, point, plan);
+              }};
+}
+
+}  // namespace warptune::kernels
