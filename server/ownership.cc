@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -42,17 +43,34 @@ bool somebody_listens(const std::filesystem::path& socket) {
 
 }  // namespace
 
-LockFile::LockFile(std::filesystem::path path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) fail_on_lock("open", path_, errno);
-}
+LockFile::LockFile(std::filesystem::path path) : path_(std::move(path)) { open_file(); }
 
 LockFile::~LockFile() { close(descriptor_); }
 
+void LockFile::open_file() {
+  constexpr int kFlags = O_RDWR | O_CREAT | O_CLOEXEC;
+  descriptor_ = open(path_.c_str(), kFlags | O_EXCL, 0666);
+  is_new_ = descriptor_ >= 0;
+  if (!is_new_) descriptor_ = open(path_.c_str(), kFlags, 0666);
+  if (descriptor_ < 0) fail_on_lock("open", path_, errno);
+}
+
 bool LockFile::try_lock(int mode) {
-  if (flock(descriptor_, mode | LOCK_NB) == 0) return true;
+  while (flock(descriptor_, mode | LOCK_NB) == 0) {
+    struct stat held{};
+    struct stat named{};
+    if (fstat(descriptor_, &held) != 0) fail_on_lock("lock", path_, errno);
+    if (stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev && named.st_ino == held.st_ino) return true;
+    close(descriptor_);
+    open_file();
+  }
   if (errno != EWOULDBLOCK && errno != EINTR) fail_on_lock("lock", path_, errno);
   return false;
+}
+
+void LockFile::remove_if_new() {
+  std::error_code ignored;
+  if (is_new_) std::filesystem::remove(path_, ignored);
 }
 
 void LockFile::unlock() { flock(descriptor_, LOCK_UN); }
@@ -81,6 +99,9 @@ Ownership::~Ownership() {
   if (!owner_) return;
   withdraw();
   lock_.set_text("");
+  if (confirmed_) return;
+  succession_.remove_if_new();
+  lock_.remove_if_new();  // Last, for from here on another server may own the database.
 }
 
 bool Ownership::acquire(const std::function<bool()>& interrupted) {

@@ -17,16 +17,22 @@ class LockFile {
   LockFile(const LockFile&) = delete;
   LockFile& operator=(const LockFile&) = delete;
 
-  /// LOCK_EX or LOCK_SH. Never waits.
+  /// LOCK_EX or LOCK_SH. Never waits. If the file has been removed, it locks the one that now has its name.
   bool try_lock(int mode);
   void unlock();
 
   [[nodiscard]] std::string text() const;
   void set_text(const std::string& text);
 
+  /// Removes the file, unless it was there before this object.
+  void remove_if_new();
+
  private:
+  void open_file();
+
   std::filesystem::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
+  bool is_new_ = false;
 };
 
 /// The right to write a database and to listen on its socket.
@@ -46,6 +52,9 @@ class Ownership {
   /// is an embedded server and the owner answers on the socket. Throws kFailedPrecondition if the owner stays.
   bool acquire(const std::function<bool()>& interrupted);
 
+  /// Says that the database has been opened. An owner that ends without this takes away the lock files that it made.
+  void confirm() { confirmed_ = true; }
+
   /// Whether a server that is not embedded is waiting for the database.
   bool successor_waits();
 
@@ -63,6 +72,7 @@ class Ownership {
   LockFile lock_;
   LockFile succession_;
   bool owner_ = false;
+  bool confirmed_ = false;
 };
 
 }  // namespace warptune::server

@@ -25,6 +25,7 @@ void serve(const Options& options, Host host, const std::function<bool()>& inter
   Ownership ownership(options.database, options.embedded);
   if (!ownership.acquire(interrupted)) return;
   Service service(options, std::move(host));
+  ownership.confirm();
   Activity activity;
   const RpcServer rpc(service, activity, ownership.socket(), options.embedded ? "" : options.listen);
 
