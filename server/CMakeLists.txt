@@ -3,7 +3,7 @@ warptune_messages(health rpc/health.proto)
 warptune_library(server
   SOURCES host.cc ownership.cc serve.cc service.cc shipping.cc
           jobs/board.cc jobs/compile_ahead.cc jobs/job_run.cc jobs/queue.cc jobs/task.cc
-          lookup/devices.cc lookup/inventory.cc lookup/lookup.cc lookup/results.cc
+          lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc lookup/results.cc lookup/waiting.cc
           rpc/activity.cc rpc/rpc_server.cc
           store/database.cc store/sqlite.cc store/store.cc
   USES warptune_replay warptune_search warptune_worker warptune_catalog warptune_jit warptune_problem warptune_support

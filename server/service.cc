@@ -69,17 +69,28 @@ v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
   return board_.get(request.id());
 }
 
-v1::LookupResponse Service::lookup(const v1::LookupRequest& request) {
+void Service::close() {
+  closed_ = true;
+  queue_.close();
+}
+
+v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wanted& wanted) {
   const v1::Problem problem = normalize(request.problem());
   const Target target = devices_.resolve(request.device(), request.replay());
   check_fits_memory(problem, target.device);
-  v1::LookupResponse response =
-      lookup_.answer({.problem = problem,
-                      .device = target.device,
-                      .libraries = !request.no_libraries(),
-                      .capabilities = request.has_capabilities() ? &request.capabilities() : nullptr});
-  response.set_device_assumed(target.assumed);
-  return response;
+  try {
+    v1::LookupResponse response =
+        lookup_.answer({.problem = problem,
+                        .device = target.device,
+                        .libraries = !request.no_libraries(),
+                        .capabilities = request.has_capabilities() ? &request.capabilities() : nullptr,
+                        .wanted = [&] { return !closed_ && (!wanted || wanted()); }});
+    response.set_device_assumed(target.assumed);
+    return response;
+  } catch (const Error& error) {
+    if (closed_ && error.code() == Code::kCancelled) fail(Code::kUnavailable, "the server is shutting down; try again");
+    throw;
+  }
 }
 
 v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequest& request) {

@@ -1,6 +1,7 @@
 // What the server does, free of any transport.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -31,7 +32,8 @@ class Service {
   v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request);
   v1::Job cancel_job(const v1::CancelJobRequest& request);
 
-  v1::LookupResponse lookup(const v1::LookupRequest& request);
+  /// Throws kCancelled soon after `wanted` turns false.
+  v1::LookupResponse lookup(const v1::LookupRequest& request, const Wanted& wanted = {});
   v1::ListCandidatesResponse list_candidates(const v1::ListCandidatesRequest& request);
   std::shared_ptr<const jit::Cubin> get_artifact(const v1::GetArtifactRequest& request);
 
@@ -42,8 +44,9 @@ class Service {
   /// Whether any job is queued or running.
   [[nodiscard]] bool busy() const { return queue_.busy(); }
 
-  /// Fails the jobs that have not ended, which ends their watchers, and takes no more.
-  void close() { queue_.close(); }
+  /// Fails the jobs that have not ended, which ends their watchers, and takes no more. Fails the lookups that wait for
+  /// a compile.
+  void close();
 
  private:
   const Host host_;
@@ -55,6 +58,7 @@ class Service {
   Lookup lookup_;
   Board board_;
   Queue queue_;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace warptune::server

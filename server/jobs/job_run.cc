@@ -7,6 +7,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "server/jobs/compile_ahead.h"
+#include "server/lookup/waiting.h"
 #include "tuner/replay/replay_bench.h"
 
 namespace warptune::server {
@@ -139,25 +140,28 @@ void JobRun::compile_and_refuse(const v1::Problem& problem) {
           : fmt::format("there is no {} to run on ({})", device, task_.why_no_gpu);
   std::vector<v1::Trial> compiled;
   if (task_.kind == v1::JOB_KIND_TUNE) {
-    compiled = tuner::compile_only(problem, task_.target.device, workshop_.compiler, kCompiledWithoutGpu);
+    CompilesWhileWanted compiler(workshop_.compiler, [this] { return !stop_.stop_requested(); });
+    compiled = tuner::compile_only(problem, task_.target.device, compiler, kCompiledWithoutGpu);
   }
   add_error(problem, Error(Code::kFailedPrecondition, fmt::format("{}; {}", cause, replay_hint(problem))), compiled);
 }
 
 std::string JobRun::replay_hint(const v1::Problem& problem) const {
+  const std::string_view verb = task_.kind == v1::JOB_KIND_BENCH ? "bench" : "tune";
   if (const auto& recording = task_.target.recording) {
     const tuner::RecordedSearch* nearest = tuner::nearest_search(*recording, problem);
-    return nearest == nullptr ? "tune it on a GPU"
-                              : fmt::format("tune it on a GPU, or replay the nearest: '{}'", nearest->problem.text());
+    if (nearest == nullptr) return fmt::format("{} it on a GPU", verb);
+    return fmt::format("{} it on a GPU, or replay the nearest: '{}'", verb, nearest->problem.text());
   }
+  std::string elsewhere = fmt::format("{} on a host that has one", verb);
   const std::vector<std::string> names = workshop_.archive.names();
-  if (names.empty()) return "tune on a host that has one";
+  if (names.empty()) return elsewhere;
   const auto own = std::ranges::find(names, task_.target.device.name());
   const std::string& name = own == names.end() ? names.front() : *own;
   const tuner::RecordedSearch* nearest = tuner::nearest_search(*workshop_.archive.find(name), problem);
-  if (nearest == nullptr) return "tune on a host that has one";
+  if (nearest == nullptr) return elsewhere;
   if (nearest->problem.text() == problem.text()) return fmt::format("this problem is recorded: use --replay {}", name);
-  return fmt::format("tune on a host that has one, or use --replay {} with the nearest recorded problem: '{}'", name,
+  return fmt::format("{}, or use --replay {} with the nearest recorded problem: '{}'", elsewhere, name,
                      nearest->problem.text());
 }
 

@@ -5,12 +5,14 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/support/fail.h"
+#include "server/lookup/fallbacks.h"
 
 namespace warptune::server {
 namespace {
 
 constexpr size_t kShortlistLength = 64;
 constexpr size_t kShortlistsKept = 1024;
+constexpr size_t kFallbacksAtOnce = 3;
 
 bool client_has_library(const Question& question, const v1::Candidate& candidate) {
   if (question.capabilities == nullptr) return true;
@@ -19,17 +21,20 @@ bool client_has_library(const Question& question, const v1::Candidate& candidate
   return found != versions.end() && found->second == candidate.library_version();
 }
 
-/// Whether the launch that is served today is the one that `trial` checked.
-bool is_checked_launch(const Question& question, const v1::LookupResponse& response, const v1::Trial& trial) {
-  if (response.has_launch()) return kernels::digest_of(response.launch()) == trial.launch_digest();
-  v1::Candidate candidate = trial.candidate();
-  candidate.set_config(response.config());
+/// Empty on a host that has no compiler, if the answer will only be read.
+std::optional<kernels::Plan> plan_for(const Question& question, const v1::Candidate& candidate) {
   try {
-    const kernels::Plan plan = kernels::make_plan(question.problem, question.device, candidate);
-    return kernels::digest_of(plan.launch) == trial.launch_digest();
+    return kernels::make_plan(question.problem, question.device, candidate);
   } catch (const Error&) {
-    return false;  // With no compiler there is no launch to compare, but the answer can still be read.
+    if (question.capabilities != nullptr) throw;
+    return std::nullopt;
   }
+}
+
+/// Whether today's launch of `candidate` is the one that `trial` checked.
+bool is_checked_launch(const Question& question, const v1::Candidate& candidate, const v1::Trial& trial) {
+  const std::optional<kernels::Plan> plan = plan_for(question, candidate);
+  return plan && kernels::digest_of(plan->launch) == trial.launch_digest();
 }
 
 }  // namespace
@@ -39,27 +44,28 @@ Lookup::Lookup(const Store& store, const Devices& devices, const Results& result
     : store_(store), devices_(devices), results_(results), compiler_(compiler), cubins_(cubins) {}
 
 v1::LookupResponse Lookup::answer(const Question& question) {
+  CompilesWhileWanted compiler(compiler_, question.wanted);
   const std::vector<v1::Result> results = results_.of(question.problem.text());
   for (const v1::Result& result : results) {
     if (result.device() != question.device.name()) continue;
-    if (std::optional<v1::LookupResponse> response = exact(question, result)) return std::move(*response);
+    if (std::optional<v1::LookupResponse> response = exact(question, result, compiler)) return std::move(*response);
   }
-  if (std::optional<v1::LookupResponse> response = nearest(question, results)) return std::move(*response);
-  return by_default(question);
+  if (std::optional<v1::LookupResponse> response = nearest(question, results, compiler)) return std::move(*response);
+  return by_default(question, compiler);
 }
 
-std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const v1::Result& result) const {
+std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const v1::Result& result,
+                                                jit::Compiler& compiler) const {
   const v1::Trial* winner = &winner_of(result);
   for (const v1::Trial* trial : {winner, winner == &result.own() ? &result.library() : &result.own()}) {
     if (!trial->has_timing()) continue;
     if (trial == &result.library() && !(question.libraries && client_has_library(question, trial->candidate()))) {
       continue;
     }
-    std::optional<v1::LookupResponse> response = from_trial(question, result, *trial);
+    std::optional<v1::LookupResponse> response = from_trial(question, result, *trial, compiler);
     if (!response) continue;
     response->set_source(v1::LookupResponse::SOURCE_EXACT);
     response->set_time_us(trial->timing().median_us());
-    response->set_checked(is_checked_launch(question, *response, *trial));
     return response;
   }
   return std::nullopt;
@@ -67,8 +73,8 @@ std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const 
 
 // Only own kernels are lent: a library's algorithm is valid for the device that offered it. Replays neither lend nor
 // borrow, so that they never mix with real results.
-std::optional<v1::LookupResponse> Lookup::nearest(const Question& question,
-                                                  const std::vector<v1::Result>& results) const {
+std::optional<v1::LookupResponse> Lookup::nearest(const Question& question, const std::vector<v1::Result>& results,
+                                                  jit::Compiler& compiler) const {
   if (is_replayed(question.device.name())) return std::nullopt;
   std::multimap<int, const v1::Result*> by_sm_difference;
   for (const v1::Result& result : results) {
@@ -80,7 +86,7 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question,
   for (const auto& [difference, result] : by_sm_difference) {
     const v1::Candidate& lent = result->own().candidate();
     if (store_.failed_check(result->device(), lent, kernels::revision_of(lent))) continue;
-    std::optional<v1::LookupResponse> response = from_trial(question, *result, result->own());
+    std::optional<v1::LookupResponse> response = from_trial(question, *result, result->own(), compiler);
     if (!response) continue;
     response->set_source(v1::LookupResponse::SOURCE_NEAREST);
     response->mutable_neighbour()->set_problem(result->problem());
@@ -91,82 +97,129 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question,
   return std::nullopt;
 }
 
-v1::LookupResponse Lookup::by_default(const Question& question) {
-  const Shortlist candidates = shortlist(question);
+// The order does not depend on which compile ends first, so a reader and every client come to the same answer.
+v1::LookupResponse Lookup::by_default(const Question& question, jit::Compiler& compiler) {
   std::string first_obstacle;
-  for (const v1::Candidate& candidate : *candidates) {
-    v1::LookupResponse response;
-    std::string obstacle = serve(question, candidate, response);
-    if (obstacle.empty()) {
-      response.set_source(v1::LookupResponse::SOURCE_DEFAULT);
-      return response;
-    }
-    if (first_obstacle.empty()) first_obstacle = std::move(obstacle);
+  size_t tried = 0;
+  const auto settle = [&](Attempt& attempt) {
+    ++tried;
+    std::optional<v1::LookupResponse> response = finish(question, attempt);
+    if (response) response->set_source(v1::LookupResponse::SOURCE_DEFAULT);
+    if (first_obstacle.empty()) first_obstacle = attempt.obstacle;
+    return response;
+  };
+
+  for (const Shortlist fastest = shortlist(question, Ranking::kFastest); const v1::Candidate& candidate : *fastest) {
+    Attempt attempt = begin(question, candidate, compiler);
+    if (std::optional<v1::LookupResponse> response = settle(attempt)) return std::move(*response);
+    if (attempt.has_defect) break;
   }
-  fail(Code::kFailedPrecondition, "none of the {} best-predicted kernels can be served on {}; the first: {}",
-       candidates->size(), question.device.name(), first_obstacle);
+
+  const Shortlist lighter = shortlist(question, Ranking::kLighter);
+  std::deque<Attempt> started;
+  for (auto next = lighter->begin(); next != lighter->end() || !started.empty(); started.pop_front()) {
+    // More are started only behind one that has yet to compile: one that is in the cache decides by itself.
+    while (next != lighter->end() &&
+           (started.empty() || (!started.front().pending.empty() && started.size() < kFallbacksAtOnce))) {
+      started.push_back(begin(question, *next++, compiler));
+    }
+    if (std::optional<v1::LookupResponse> response = settle(started.front())) return std::move(*response);
+  }
+  fail(Code::kFailedPrecondition, "none of the {} kernels that were tried can be served on {}; the first: {}", tried,
+       question.device.name(), first_obstacle);
 }
 
 std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, const v1::Result& result,
-                                                     const v1::Trial& trial) const {
-  v1::Candidate candidate = trial.candidate();
-  v1::LookupResponse response;
+                                                     const v1::Trial& trial, jit::Compiler& compiler) const {
   try {
+    v1::Candidate candidate = trial.candidate();
     if (!kernels::is_library(candidate.family())) {
       candidate = kernels::complete(question.problem, question.device, candidate.family(), candidate.config());
     }
-    if (!serve(question, candidate, response).empty()) return std::nullopt;
+    const bool checked = result.device() == question.device.name() && is_checked_launch(question, candidate, trial);
+    Attempt attempt = begin(question, std::move(candidate), compiler, checked ? &result : nullptr);
+    std::optional<v1::LookupResponse> response = finish(question, attempt);
+    if (!response) return std::nullopt;
+    response->set_checked(checked);
+    response->set_stale(results_.is_stale(result, trial));
+    response->set_shipped(result.shipped());
+    return response;
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument) throw;
     return std::nullopt;
   }
-  response.set_stale(results_.is_stale(result, trial));
-  response.set_shipped(result.shipped());
+}
+
+Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
+                              const v1::Result* passed_in) const {
+  Attempt attempt{.candidate = std::move(candidate)};
+  if (is_banned(question, attempt.candidate, passed_in)) {
+    attempt.obstacle = "it failed a check on this device";
+    return attempt;
+  }
+  std::optional<kernels::Plan> plan = plan_for(question, attempt.candidate);
+  if (!plan) return attempt;
+  if (question.capabilities != nullptr && plan->launch.level() > question.capabilities->launcher_level()) {
+    attempt.obstacle = fmt::format("it needs launcher level {} and the client has level {}, so upgrade the client",
+                                   plan->launch.level(), question.capabilities->launcher_level());
+    return attempt;
+  }
+  std::vector<const jit::Source*> missing;
+  for (const jit::Source& source : plan->sources) {
+    const std::shared_ptr<const jit::Cubin> cached = cubins_.find(jit::key_of(source));
+    if (!cached) missing.push_back(&source);
+    if (cached && !cached->defect.empty()) {
+      attempt.obstacle = cached->defect;
+      attempt.has_defect = true;
+      return attempt;
+    }
+  }
+  if (question.capabilities == nullptr) return attempt;
+  for (const jit::Source* source : missing)
+    attempt.pending.push_back(compiler.request(*source, jit::Urgency::kLookup, {}));
+  attempt.launch = std::move(plan->launch);
+  return attempt;
+}
+
+std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attempt& attempt) const {
+  if (!attempt.obstacle.empty()) return std::nullopt;
+  for (const jit::PendingCubin& compiled : attempt.pending) {
+    const jit::Cubin& cubin = *compiled.get();
+    if (!cubin.defect.empty()) {
+      attempt.obstacle = cubin.defect;
+      attempt.has_defect = true;
+      return std::nullopt;
+    }
+    if (!cubins_.find(cubin.key)) cubins_.store(cubin);  // The compiler may remember one that was deleted since.
+  }
+  v1::LookupResponse response;
+  if (question.capabilities != nullptr) *response.mutable_launch() = std::move(attempt.launch);
+  response.set_problem(question.problem.text());
+  response.set_device(question.device.name());
+  response.set_family(attempt.candidate.family());
+  response.set_config(attempt.candidate.config());
+  if (attempt.candidate.has_predicted_us()) response.set_predicted_us(attempt.candidate.predicted_us());
   return response;
 }
 
-std::string Lookup::serve(const Question& question, const v1::Candidate& candidate,
-                          v1::LookupResponse& response) const {
-  if (store_.failed_check(question.device.name(), candidate, kernels::revision_of(candidate))) {
-    return "it failed a check on this device";
-  }
-  if (question.capabilities != nullptr) {
-    kernels::Plan plan = kernels::make_plan(question.problem, question.device, candidate);
-    if (plan.launch.level() > question.capabilities->launcher_level()) {
-      return fmt::format("it needs launcher level {} and the client has level {}, so upgrade the client",
-                         plan.launch.level(), question.capabilities->launcher_level());
-    }
-    if (std::string defect = compile(plan); !defect.empty()) return defect;
-    *response.mutable_launch() = std::move(plan.launch);
-  }
-  response.set_problem(question.problem.text());
-  response.set_device(question.device.name());
-  response.set_family(candidate.family());
-  response.set_config(candidate.config());
-  if (candidate.has_predicted_us()) response.set_predicted_us(candidate.predicted_us());
-  return "";
+// A failure on another problem casts doubt only on an own kernel that has not passed on this one. A library's
+// configuration is other code for each problem.
+bool Lookup::is_banned(const Question& question, const v1::Candidate& candidate, const v1::Result* passed_in) const {
+  const std::string& device = question.device.name();
+  const std::string revision = kernels::revision_of(candidate);
+  if (!store_.failed_check(device, candidate, revision)) return false;
+  if (passed_in == nullptr && !kernels::is_library(candidate.family())) return true;
+  return store_.last_failed_check(question.problem.text(), device, candidate, revision) >
+         (passed_in == nullptr ? 0 : passed_in->id());
 }
 
-std::string Lookup::compile(const kernels::Plan& plan) const {
-  std::vector<jit::PendingCubin> pending;
-  for (const jit::Source& source : plan.sources) {
-    const std::shared_ptr<const jit::Cubin> cached = cubins_.find(jit::key_of(source));
-    if (!cached) pending.push_back(compiler_.request(source, jit::Urgency::kLookup, {}));
-    if (cached && !cached->defect.empty()) return cached->defect;
-  }
-  for (const jit::PendingCubin& compiled : pending) {
-    const jit::Cubin& cubin = *compiled.get();
-    if (!cubin.defect.empty()) return cubin.defect;
-    if (!cubins_.find(cubin.key)) cubins_.store(cubin);  // The compiler may remember one that was deleted since.
-  }
-  return "";
-}
-
-Lookup::Shortlist Lookup::shortlist(const Question& question) {
-  const std::string key = question.problem.text() + '\n' + question.device.SerializeAsString();
+Lookup::Shortlist Lookup::shortlist(const Question& question, Ranking ranking) {
+  const std::string key =
+      fmt::format("{} {}\n{}", static_cast<int>(ranking), question.problem.text(), question.device.SerializeAsString());
   if (const std::lock_guard lock(shortlists_mutex_); shortlists_.contains(key)) return shortlists_.at(key);
 
-  std::vector<v1::Candidate> all = kernels::candidates(question.problem, question.device);
+  std::vector<v1::Candidate> all =
+      (ranking == Ranking::kFastest ? kernels::candidates : lighter_candidates)(question.problem, question.device);
   if (all.size() > kShortlistLength) all.resize(kShortlistLength);
   Shortlist best = std::make_shared<const std::vector<v1::Candidate>>(all.begin(), all.end());
 

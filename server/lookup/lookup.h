@@ -13,6 +13,7 @@
 #include "kernels/jit/cubin_cache.h"
 #include "server/lookup/devices.h"
 #include "server/lookup/results.h"
+#include "server/lookup/waiting.h"
 
 namespace warptune::server {
 
@@ -22,6 +23,7 @@ struct Question {
   const v1::Device& device;
   bool libraries = true;
   const v1::Capabilities* capabilities = nullptr;  ///< Null if the answer will only be read.
+  Wanted wanted;
 };
 
 /// Thread-safe. It touches no GPU, and waits for no job.
@@ -32,29 +34,46 @@ class Lookup {
          const jit::CubinCache& cubins);
 
   /// The first of the exact, nearest and default answers that can be served. With capabilities, its cubins are in the
-  /// cache on return. Throws kFailedPrecondition if nothing can be served.
+  /// cache on return. Throws kFailedPrecondition if nothing can be served, and kCancelled once it is not wanted.
   v1::LookupResponse answer(const Question& question);
 
  private:
   using Shortlist = std::shared_ptr<const std::vector<v1::Candidate>>;
+  enum class Ranking { kFastest, kLighter };
 
-  [[nodiscard]] std::optional<v1::LookupResponse> exact(const Question& question, const v1::Result& result) const;
+  /// A candidate on its way to becoming the answer.
+  struct Attempt {
+    v1::Candidate candidate;
+    v1::Launch launch;
+    std::vector<jit::PendingCubin> pending;
+    std::string obstacle;  ///< Why it cannot be served, as far as is known.
+    bool has_defect = false;
+  };
+
+  [[nodiscard]] std::optional<v1::LookupResponse> exact(const Question& question, const v1::Result& result,
+                                                        jit::Compiler& compiler) const;
   [[nodiscard]] std::optional<v1::LookupResponse> nearest(const Question& question,
-                                                          const std::vector<v1::Result>& results) const;
-  v1::LookupResponse by_default(const Question& question);
+                                                          const std::vector<v1::Result>& results,
+                                                          jit::Compiler& compiler) const;
+  v1::LookupResponse by_default(const Question& question, jit::Compiler& compiler);
 
   /// Empty if the trial's configuration no longer fits, or cannot be served.
   [[nodiscard]] std::optional<v1::LookupResponse> from_trial(const Question& question, const v1::Result& result,
-                                                             const v1::Trial& trial) const;
+                                                             const v1::Trial& trial, jit::Compiler& compiler) const;
 
-  /// Fills in `response`, or returns why the candidate cannot be served.
-  std::string serve(const Question& question, const v1::Candidate& candidate, v1::LookupResponse& response) const;
+  /// Looks for obstacles that take no compile to find. If there is none, it asks for the cubins that a client needs.
+  /// `passed_in` is the result in which this very launch passed the check on this problem and device, if there is one.
+  [[nodiscard]] Attempt begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
+                              const v1::Result* passed_in = nullptr) const;
 
-  /// Returns the first defect among the plan's cubins, if any.
-  [[nodiscard]] std::string compile(const kernels::Plan& plan) const;
+  /// Waits for the cubins. Empty if there is an obstacle, which `attempt` then has.
+  std::optional<v1::LookupResponse> finish(const Question& question, Attempt& attempt) const;
 
-  /// The cost model's first choices. Ranking them takes tens of milliseconds, so the latest answers are kept.
-  Shortlist shortlist(const Question& question);
+  [[nodiscard]] bool is_banned(const Question& question, const v1::Candidate& candidate,
+                               const v1::Result* passed_in) const;
+
+  /// Ranking takes tens of milliseconds, so the latest answers are kept.
+  Shortlist shortlist(const Question& question, Ranking ranking);
 
   const Store& store_;
   const Devices& devices_;

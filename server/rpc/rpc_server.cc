@@ -63,8 +63,8 @@ class Handlers final : public v1::Tuner::Service {
     return handle([&] { *response = service_.cancel_job(*request); });
   }
 
-  grpc::Status Lookup(Context*, const v1::LookupRequest* request, v1::LookupResponse* response) override {
-    return handle([&] { *response = service_.lookup(*request); });
+  grpc::Status Lookup(Context* context, const v1::LookupRequest* request, v1::LookupResponse* response) override {
+    return handle([&] { *response = service_.lookup(*request, [&] { return !context->IsCancelled(); }); });
   }
 
   grpc::Status ListCandidates(Context*, const v1::ListCandidatesRequest* request,

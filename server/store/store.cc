@@ -161,6 +161,15 @@ bool Store::failed_check(std::string_view device, const v1::Candidate& candidate
              candidate.family(), candidate.config(), revision) != 0;
 }
 
+int64_t Store::last_failed_check(std::string_view problem, std::string_view device, const v1::Candidate& candidate,
+                                 std::string_view revision) const {
+  return database_->reader()->integer(
+      "SELECT max(s.id) FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
+      " WHERE s.problem = ? AND s.device = ? AND a.family = ? AND a.config = ? AND a.revision = ?"
+      " AND a.failure IN ('wrong', 'crash')",
+      problem, device, candidate.family(), candidate.config(), revision);
+}
+
 int64_t Store::add_job(const v1::Job& job) {
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {

@@ -73,6 +73,10 @@ class Store {
   [[nodiscard]] bool failed_check(std::string_view device, const v1::Candidate& candidate,
                                   std::string_view revision) const;
 
+  /// The id of the latest search of `problem` in which it did so, or 0. Far slower than failed_check.
+  [[nodiscard]] int64_t last_failed_check(std::string_view problem, std::string_view device,
+                                          const v1::Candidate& candidate, std::string_view revision) const;
+
   // Jobs. Their results and errors are stored apart from them, as they come.
 
   /// Returns the job's id, which is never used again.

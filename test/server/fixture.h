@@ -7,6 +7,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "kernels/catalog/catalog.h"
@@ -44,10 +45,20 @@ struct FakeMachine {
   std::function<bool(const std::string& key)> is_defective = [](auto&) { return false; };
   std::function<void(const v1::Problem&, const v1::Candidate&)> check = [](auto&, auto&) {};
 
+  /// Compiles never end. They are counted in `compiles`, and their askers' tokens are kept.
+  bool compiler_hangs = false;
+  std::mutex hung_mutex;
+  std::vector<std::pair<std::promise<std::shared_ptr<const jit::Cubin>>, std::stop_token>> hung;
+
   std::atomic<int> probes = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> benches_made = 0;
   std::atomic<int> benches_alive = 0;
+
+  bool hung_compiles_are_abandoned() {
+    const std::lock_guard lock(hung_mutex);
+    return !hung.empty() && std::ranges::all_of(hung, [](const auto& each) { return each.second.stop_requested(); });
+  }
 
   void add_gpu(std::string_view alias, const std::string& driver = "580.1") {
     gpus.push_back({.ordinal = static_cast<int>(gpus.size()), .uuid = "GPU-0", .device = built_in(alias)});
@@ -62,8 +73,14 @@ class FakeCompiler final : public jit::Compiler {
   /// Long enough to be sent in several pieces.
   static std::string image_of(const std::string& key) { return std::string(300'000, 'x') + key; }
 
-  jit::PendingCubin request(const jit::Source& source, jit::Urgency urgency, std::stop_token) override {
+  jit::PendingCubin request(const jit::Source& source, jit::Urgency urgency, std::stop_token stop) override {
+    const std::lock_guard lock(machine_.hung_mutex);
     ++machine_.compiles;
+    if (machine_.compiler_hangs) {
+      auto& [promise, token] = machine_.hung.emplace_back();
+      token = std::move(stop);
+      return promise.get_future().share();
+    }
     jit::Cubin cubin{.key = jit::key_of(source), .registers = 96};
     cubin.image = urgency == jit::Urgency::kLookup ? image_of(cubin.key) : "image";
     if (machine_.is_defective(cubin.key)) cubin.defect = "it spills";

@@ -1,3 +1,8 @@
+#include <set>
+
+#include "kernels/catalog/space.h"
+#include "kernels/cudnn/cudnn.h"
+#include "server/lookup/fallbacks.h"
 #include "test/library_candidate.h"
 #include "test/server/fixture.h"
 
@@ -33,10 +38,11 @@ class LookupTest : public ServerFixture {
     Store(options.database).add_search(result, {}, Outcome::kTuned);
   }
 
-  void put_failed_check(v1::Trial trial, const std::string& device = "h100-sxm") {
+  void put_failed_check(v1::Trial trial, const std::string& device = "h100-sxm",
+                        const std::string& on = "another problem") {
     stop();
     v1::Result elsewhere;
-    elsewhere.set_problem("another problem");
+    elsewhere.set_problem(on);
     elsewhere.set_device(device);
     trial.mutable_failure()->set_kind(v1::Failure::KIND_WRONG);
     Store(options.database).add_search(elsewhere, std::vector{trial}, Outcome::kFailed);
@@ -54,6 +60,10 @@ class LookupTest : public ServerFixture {
     v1::LookupRequest request = question_of(kLarge, "h100");
     request.mutable_capabilities()->set_launcher_level(1000);
     return request;
+  }
+
+  [[nodiscard]] std::string cubin_of(const v1::Candidate& candidate) const {
+    return kernels::make_plan(problem, h100, candidate).launch.steps(0).kernel().cubin();
   }
 
   const v1::Problem problem = parse_problem(kLarge);
@@ -177,14 +187,120 @@ TEST_F(LookupTest, ReplayedResultsAreNotLent) {
   EXPECT_EQ(ask("replay:h100").source(), Answer::SOURCE_EXACT);
 }
 
-TEST_F(LookupTest, WhatFailedACheckIsNeverServedThere) {
-  put(result_of(own_trial(0, 7)));
-  put_failed_check(own_trial(0, 0), "h200-sxm");
-  EXPECT_EQ(ask().source(), Answer::SOURCE_EXACT);
-  EXPECT_NE(ask("h200").config(), ranked[0].config());
+TEST_F(LookupTest, WhatFailedACheckIsNotServedUncheckedThere) {
   put_failed_check(own_trial(0, 0));
-  EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
   EXPECT_EQ(ask().config(), ranked[1].config());
+
+  put(result_of(own_trial(3, 7)));
+  put_failed_check(own_trial(3, 0), "h200-sxm");
+  EXPECT_EQ(ask("h200").source(), Answer::SOURCE_DEFAULT);
+
+  v1::Result other_launch = result_of(own_trial(0, 7));
+  other_launch.mutable_own()->set_launch_digest("older");
+  put(other_launch);
+  EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
+}
+
+TEST_F(LookupTest, ALaunchThatPassedOnThisProblemIsServedUntilItFailsOnIt) {
+  put_failed_check(own_trial(3, 0), "h100-sxm", problem.text());
+  put(result_of(own_trial(3, 7)));
+  put_failed_check(own_trial(3, 0));
+  EXPECT_EQ(ask().time_us(), 7);
+  EXPECT_EQ(service().lookup(question_to_launch()).time_us(), 7);
+  put_failed_check(own_trial(3, 0), "h100-sxm", problem.text());
+  EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
+}
+
+TEST_F(LookupTest, ALibraryIsBannedOnlyOnTheProblemWhereItFailed) {
+  v1::Result result = result_of(own_trial(3, 7));
+  v1::Trial& library = *result.mutable_library();
+  *library.mutable_candidate() = test::library_candidate(1);
+  library.set_revision(kernels::revision_of(library.candidate()));
+  library.mutable_timing()->set_median_us(6);
+  put(result);
+  put_failed_check(library);
+  EXPECT_EQ(ask().time_us(), 6);
+  put_failed_check(library, "h100-sxm", problem.text());
+  EXPECT_EQ(ask().time_us(), 7);
+}
+
+TEST_F(LookupTest, AfterADefectComeFewKernelsAndFarLighterOnes) {
+  const auto sums_of = [](const std::string& config) {
+    const kernels::Values values = kernels::parse_config(config);
+    const int64_t warps = values.contains("warps_m")   ? values.at("warps_m") * values.at("warps_n")
+                          : values.at("pingpong") != 0 ? 4
+                                                       : 4 * values.at("consumers");
+    return values.at("tile_m") * values.at("tile_n") / (32 * warps);
+  };
+  v1::LookupRequest request = question_to_launch();
+  request.mutable_problem()->set_text("gemm m=4096 n=4096 k=4096 dtype=bf16 b=col");
+  v1::LookupRequest reading = request;
+  reading.clear_capabilities();
+  const int64_t first_sums = sums_of(service().lookup(reading).config());
+  stop();
+  machine.is_defective = [&](const std::string&) { return machine.compiles == 1; };
+  EXPECT_LE(sums_of(service().lookup(request).config()), first_sums * 2 / 3);
+  EXPECT_EQ(machine.compiles, 4);  // The first, and then three at once.
+
+  stop();
+  std::filesystem::remove_all(options.cubin_cache);
+  machine.compiles = 0;
+  machine.is_defective = [](const std::string&) { return true; };
+  EXPECT_THAT([&] { service().lookup(request); }, throws_error(Code::kFailedPrecondition, "it spills"));
+  EXPECT_LE(machine.compiles, 12);
+}
+
+TEST_F(LookupTest, EveryFamilyOffersLighterKernels) {
+  const auto families_for = [&](const char* text) {
+    std::set<std::string> families;
+    for (const v1::Candidate& each : lighter_candidates(parse_problem(text), h100)) families.insert(each.family());
+    return families;
+  };
+  EXPECT_THAT(families_for(kLarge), testing::IsSupersetOf({"hopper_gemm", "portable_gemm"}));
+  EXPECT_THAT(families_for("conv n=8 c=64 k=64 size=28x28 filter=3 dtype=f16"),
+              testing::IsSupersetOf({"hopper_conv", "portable_conv"}));
+  EXPECT_THAT(families_for("conv n=8 c=64 k=64 groups=64 size=28x28 filter=3 dtype=f16"),
+              testing::Contains("direct_conv"));
+}
+
+TEST_F(LookupTest, AReaderIsNotToldOfAKernelThatIsKnownToHaveADefect) {
+  const jit::CubinCache cache(options.cubin_cache);
+  for (const v1::Candidate& candidate : {ranked[0], lighter_candidates(problem, h100).at(0)}) {
+    cache.store({.key = cubin_of(candidate), .defect = "it spills"});
+  }
+  put(result_of(own_trial(0, 7)));
+  const Answer read = ask();
+  EXPECT_EQ(machine.compiles, 0);
+  EXPECT_EQ(read.source(), Answer::SOURCE_DEFAULT);
+  EXPECT_EQ(read.config(), service().lookup(question_to_launch()).config());
+}
+
+TEST_F(LookupTest, AConvolutionsShippedWinnerMayBeCudnn) {
+  const v1::Problem conv = parse_problem("conv pass=dgrad n=8 c=64 k=64 size=28x28 filter=3 stride=2 dtype=f16");
+  v1::CudnnStep call;
+  call.set_engine(34);
+  (*call.mutable_knobs())[2] = 5;
+  v1::Result result = result_of({});
+  result.set_problem(conv.text());
+  const auto fill = [&](v1::Trial& trial, const v1::Candidate& candidate, double time_us) {
+    *trial.mutable_candidate() = candidate;
+    trial.set_revision(kernels::revision_of(candidate));
+    trial.set_launch_digest(kernels::digest_of(kernels::make_plan(conv, h100, candidate).launch));
+    trial.mutable_timing()->set_median_us(time_us);
+  };
+  fill(*result.mutable_own(), kernels::candidates(conv, h100).at(1), 7);
+  fill(*result.mutable_library(), kernels::cudnn::candidate_of(call, 0, 91000), 6);
+  ship(result);
+
+  v1::LookupRequest request = question_to_launch();
+  *request.mutable_problem() = conv;
+  const Answer own = service().lookup(request);
+  EXPECT_EQ(own.time_us(), 7);
+  EXPECT_EQ(own.launch().output(), "x");
+  (*request.mutable_capabilities()->mutable_library_versions())["cudnn"] = 91000;
+  const Answer library = service().lookup(request);
+  EXPECT_EQ(library.family(), "cudnn");
+  EXPECT_TRUE(own.checked() && library.checked());
 }
 
 TEST_F(LookupTest, AWinnerThatNoLongerFitsFallsThrough) {

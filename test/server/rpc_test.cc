@@ -1,6 +1,7 @@
 #include <google/protobuf/empty.pb.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/client_unary_call.h>
+#include <sys/file.h>
 
 #include <future>
 
@@ -221,6 +222,53 @@ TEST_F(RpcTest, StoppingTheServerFailsItsJobs) {
     EXPECT_EQ(wait(id).status().code(), grpc::UNAVAILABLE);
     EXPECT_THAT(wait(id).status().message(), HasSubstr("was stopped"));
   }
+}
+
+TEST_F(RpcTest, ALookupEndsWithItsCall) {
+  machine.compiler_hangs = true;
+  const ServerThread server(options, host());
+  ASSERT_TRUE(answers());
+  v1::LookupRequest question = question_of(kSmall);
+  question.mutable_capabilities()->set_launcher_level(1000);
+  grpc::ClientContext context;
+  v1::LookupResponse answer;
+  auto status =
+      std::async(std::launch::async, [&] { return Stub(channel_to(address)).Lookup(&context, question, &answer); });
+  EXPECT_TRUE(eventually([&] { return machine.compiles > 0; }));
+  EXPECT_FALSE(machine.hung_compiles_are_abandoned());
+  context.TryCancel();
+  EXPECT_EQ(status.get().error_code(), grpc::CANCELLED);
+  EXPECT_TRUE(eventually([&] { return machine.hung_compiles_are_abandoned(); }));
+}
+
+TEST_F(RpcTest, TheServerStopsWhileALookupAndAJobWaitForTheCompiler) {
+  machine.gpus.clear();
+  machine.compiler_hangs = true;
+  v1::LookupRequest question = question_of(kSmall);
+  question.mutable_capabilities()->set_launcher_level(1000);
+  std::future<grpc::Status> status;
+  {
+    const ServerThread server(options, host());
+    ASSERT_TRUE(answers());
+    status = std::async(std::launch::async, [&] { return call(&Stub::Lookup, question); });
+    ASSERT_TRUE(eventually([&] { return machine.compiles == 1; }));
+    ASSERT_TRUE(call(&Stub::SubmitJob, job_of({kLarge})).ok());
+    ASSERT_TRUE(eventually([&] { return machine.compiles > 1; }));
+  }
+  const grpc::Status ended = status.get();
+  EXPECT_EQ(ended.error_code(), grpc::UNAVAILABLE);
+  EXPECT_THAT(ended.error_message(), HasSubstr("shutting down"));
+  EXPECT_EQ(wait(1).status().code(), grpc::UNAVAILABLE);
+}
+
+TEST_F(RpcTest, ALockFileThatWasTakenAwayGivesNoSecondOwner) {
+  std::optional<Ownership> failing(std::in_place, options.database, false);
+  ASSERT_TRUE(failing->acquire([] { return false; }));
+  Ownership waiting(options.database, false);
+  failing.reset();
+  ASSERT_FALSE(std::filesystem::exists(lock_path(options.database)));
+  ASSERT_TRUE(waiting.acquire([] { return false; }));
+  EXPECT_FALSE(LockFile(lock_path(options.database)).try_lock(LOCK_EX));
 }
 
 }  // namespace

@@ -1,0 +1,58 @@
+#include "server/lookup/fallbacks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/catalog/family.h"
+
+namespace warptune::server {
+namespace {
+
+using ByRegisters = std::map<int64_t, v1::Candidate>;
+
+/// The best-predicted candidate for each estimate of registers.
+ByRegisters best_by_registers(const kernels::Family& family, const kernels::Values& facts) {
+  kernels::Values pinned;
+  for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
+    // A block that shares its SM has half the registers, which would undo what a smaller tile gains.
+    if (parameter.name == "occupancy") pinned.emplace(parameter.name, 1);
+  }
+  ByRegisters best;
+  for (const auto reach : {kernels::Space::Reach::kPreferred, kernels::Space::Reach::kLegal}) {
+    family.space.walk(facts, pinned, reach, [&](const kernels::Point& point) {
+      const auto [entry, is_new] = best.try_emplace(point["registers"]);
+      if (is_new || family.predict_us(point) < entry->second.predicted_us()) {
+        entry->second = kernels::candidate_at(family, point);
+      }
+    });
+    if (!best.empty()) break;
+  }
+  return best;
+}
+
+ByRegisters::const_iterator fastest_up_to(const ByRegisters& all, int64_t registers) {
+  return std::ranges::min_element(all.begin(), all.upper_bound(registers), {},
+                                  [](const auto& entry) { return entry.second.predicted_us(); });
+}
+
+}  // namespace
+
+std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const v1::Device& device) {
+  std::vector<v1::Candidate> lighter;
+  for (const kernels::Family& family : kernels::families()) {
+    if (family.operation != problem.operation_case()) continue;
+    const ByRegisters all = best_by_registers(family, family.facts(problem, device));
+    if (all.empty()) continue;
+    // What a kernel takes beyond the family's least is mostly sums, and each step halves that at least.
+    const int64_t least = all.begin()->first;
+    auto step = fastest_up_to(all, all.rbegin()->first);
+    do {
+      step = fastest_up_to(all, least + (step->first - least) / 2);
+      lighter.push_back(step->second);
+    } while (step->first > least);
+  }
+  std::ranges::stable_sort(lighter, {}, &v1::Candidate::predicted_us);
+  return lighter;
+}
+
+}  // namespace warptune::server
