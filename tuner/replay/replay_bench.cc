@@ -13,9 +13,9 @@ namespace {
 
 /// Counts doublings of an extent. A difference in kind counts as several.
 double problem_distance(const v1::Problem& a, const v1::Problem& b) {
-  constexpr double kOtherOperation = 1000;
   constexpr double kOtherKind = 4;
-  double distance = a.operation_case() == b.operation_case() ? 0 : kOtherOperation;
+  constexpr double kOtherPass = 1000;
+  double distance = a.conv().pass() == b.conv().pass() ? 0 : kOtherPass;
   distance += kOtherKind * std::abs(a.tensors_size() - b.tensors_size());
   for (int t = 0; t < std::min(a.tensors_size(), b.tensors_size()); ++t) {
     const auto& x = a.tensors(t).shape();
@@ -122,9 +122,14 @@ const RecordedSearch* find_search(const Recording& recording, const v1::Problem&
 
 const RecordedSearch* nearest_search(const Recording& recording, const v1::Problem& problem) {
   if (const RecordedSearch* same = find_search(recording, problem)) return same;
-  const auto nearest = std::ranges::min_element(
-      recording.searches, {}, [&](const RecordedSearch& search) { return problem_distance(search.problem, problem); });
-  return nearest == recording.searches.end() ? nullptr : &*nearest;
+  const RecordedSearch* nearest = nullptr;
+  for (const RecordedSearch& search : recording.searches) {
+    if (search.problem.operation_case() != problem.operation_case()) continue;
+    if (nearest == nullptr || problem_distance(search.problem, problem) < problem_distance(nearest->problem, problem)) {
+      nearest = &search;
+    }
+  }
+  return nearest;
 }
 
 std::unique_ptr<Bench> make_replay_bench(std::shared_ptr<const Recording> recording) {

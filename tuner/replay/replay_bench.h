@@ -18,7 +18,7 @@ v1::Device replay_device(const Recording& recording);
 /// Null if the problem was not recorded.
 const RecordedSearch* find_search(const Recording& recording, const v1::Problem& problem);
 
-/// The recorded problem that is most like `problem` in kind, types and sizes. Null if the recording is empty.
+/// The recorded problem that is most like `problem` in kind, types and sizes. Null if none has its operation.
 const RecordedSearch* nearest_search(const Recording& recording, const v1::Problem& problem);
 
 /// It offers the recorded candidates and no others, fails those that failed, and cycles through each one's samples.

@@ -174,6 +174,18 @@ TEST(ReplayBench, FindsTheNearestProblemByRatio) {
   EXPECT_EQ(nearest_search(recording, parse_problem("gemm m=1 n=128 k=128 dtype=f16")), &recording.searches[0]);
 }
 
+TEST(ReplayBench, TheNearestProblemHasTheSameOperationAndPass) {
+  const v1::Problem gradient = parse_problem("conv pass=dgrad n=8 c=64 k=64 size=28x28 filter=1 dtype=f16");
+  EXPECT_EQ(nearest_search(parse_recording(kRecording, "test"), gradient), nullptr);
+  const Recording recording = parse_recording(std::string(kRecording) +
+                                                  "problem conv n=8 c=64 k=64 size=28x28 filter=1x1 dtype=f16\n"
+                                                  "ok 0 64,4 5\n"
+                                                  "problem conv pass=dgrad n=1 c=8 k=8 size=7x7 filter=1x1 dtype=f16\n"
+                                                  "ok 0 64,4 5\n",
+                                              "test");
+  EXPECT_EQ(nearest_search(recording, gradient), &recording.searches.at(3));
+}
+
 TEST(Archive, FindsRecordingsByNameAndNeverByPath) {
   const test::ScratchFolder folder;
   std::ofstream(folder / "frozen.recording") << kRecording;
