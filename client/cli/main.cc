@@ -99,6 +99,16 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add("devices", run_devices, "List the models of GPU that the server knows");
 }
 
+/// CLI11 takes an unknown command for one more stray word, and lists those backwards.
+std::string mistake_of(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<std::string> before_command = app.remaining();
+  if (!before_command.empty() && !before_command.front().starts_with('-')) {
+    return fmt::format("unknown command '{}'", before_command.front());
+  }
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr) return error.what();
+  return "unexpected on the command line: " + joined(app.remaining(/*recurse=*/true), " ");
+}
+
 ExitStatus run(int argc, char** argv) {
   exec_if_serve({argv, argv + argc});
 
@@ -116,7 +126,7 @@ ExitStatus run(int argc, char** argv) {
     return kDone;
   } catch (const CLI::ParseError& error) {
     const auto named = app.get_subcommands();
-    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", error.what(),
+    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", mistake_of(app, error),
          named.empty() ? "" : named.front()->get_name() + " ");
   }
   if (chosen == nullptr) {

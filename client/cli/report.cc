@@ -30,6 +30,14 @@ std::string reason_of(const v1::Failure& failure) {
   return fmt::format("failed ({}): {}", client::enum_word(v1::Failure::Kind_descriptor(), failure.kind()), first_line);
 }
 
+/// Not the result's `tie`, which is about the runner-up, and that is most often another own kernel.
+bool own_and_library_tie(const v1::Result& result) {
+  if (!result.own().has_timing() || !result.library().has_timing()) return false;
+  const v1::Timing& own = result.own().timing();
+  const v1::Timing& library = result.library().timing();
+  return own.low_us() <= library.high_us() && library.low_us() <= own.high_us();
+}
+
 std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
   const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
   const v1::Trial& trial = shown != nullptr ? *shown : v1::Trial::default_instance();
@@ -47,7 +55,8 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           ratio ? fmt::format("{:.3f}x", *ratio) : "-",
           searched ? std::to_string(result.tried()) : "",
           searched ? std::to_string(result.failed()) : "",
-          joined({result.tie() ? "tie" : "", result.stale() ? "stale" : "", result.shipped() ? "shipped" : ""})};
+          joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
+                  result.shipped() ? "shipped" : ""})};
 }
 
 void print_finalists(const v1::Result& result) {

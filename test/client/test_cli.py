@@ -57,7 +57,9 @@ def test_a_file_may_come_from_any_editor_or_from_stdin(tmp_path):
         (["jobs", "7"], "7"),
         (["jobs", "--cancel"], "ID"),
         (["devices", "--server", "localhost"], "HOST:PORT"),
-        (["frobnicate"], "frobnicate"),
+        (["frobnicate"], "unknown command 'frobnicate'"),
+        (["--device", "h100", "frobnicate", "a", "b"], "unknown command 'frobnicate'"),
+        (["devices", "one", "two"], "one two"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(arguments, cause):
@@ -129,3 +131,26 @@ def test_tune_without_a_gpu_compiles_and_fails():
 def test_serve_takes_the_address_as_its_clients_do(dead_address):
     line = refusal("serve", "--server", dead_address, status=1)
     assert f"cannot listen on {dead_address}" in line
+
+
+def test_bench_without_a_gpu_says_where_to_bench():
+    assert "; bench on a host that has one" in refusal("bench", PROBLEM, status=1)
+
+
+def test_a_file_that_is_refused_as_the_database_gets_no_lock_files(tmp_path):
+    notes = tmp_path / "notes.md"
+    notes.write_text("A list of groceries, not a database.\n" * 50)
+    assert "not a warptune database" in refusal("jobs", "--db", notes, status=1)
+    assert list(tmp_path.glob("notes.md*")) == [notes]
+
+
+@pytest.mark.parametrize("which", ["fprop", "dgrad", "wgrad"])
+def test_a_convolution_goes_through_the_commands(which, recorded):
+    conv = f"conv pass={which} n=2 c=8 k=16 size=9x8 filter=3 pad=1 dtype=f16"
+    assert ask("problems", conv)[0]["conv"]["pass"] == which
+    (answer,) = ask("best", conv)
+    assert answer["family"].endswith("_conv")
+    assert ask("space", conv, "--limit", 1)[0]["config"] == answer["config"]
+    (error,) = ask("tune", conv, "--replay", "frozen", status=1)
+    assert all(trial["resources"]["registers"] > 0 for trial in error["compiled"])
+    assert "gemm" not in error["status"]["message"]

@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from client_harness import (
@@ -67,6 +68,25 @@ def test_the_table_is_labelled_and_a_pipe_gets_no_progress_bar(suite, recorded):
         assert word in done.stdout
     assert "replayed" in run("results", *REPLAY).stdout
     assert "replayed" in run("best", recorded[0], *REPLAY).stdout
+
+
+@pytest.mark.parametrize(("library_us", "tied"), [(10, True), (14, False)])
+def test_the_table_shows_a_tie_only_between_own_and_library(library_us, tied, recorded, tmp_path, monkeypatch):
+    """In this copy of the recording, all own kernels take 10 us."""
+    lines, libraries = [], set()
+    for line in (Path(os.environ["WARPTUNE_RECORDINGS"]) / "frozen.recording").read_text().splitlines():
+        words = line.split()
+        if words[:1] == ["family"] and words[2] == "cublaslt":
+            libraries.add(words[1])
+        if words[:1] == ["ok"]:
+            line = " ".join([*words[:3], str(library_us if words[1] in libraries else 10)])
+        lines.append(line + "\n")
+    (tmp_path / "frozen.recording").write_text("".join(lines))
+    monkeypatch.setenv("WARPTUNE_RECORDINGS", str(tmp_path))
+
+    assert ask("tune", recorded[0], *REPLAY)[0]["tie"]
+    row = next(line for line in run("results", *REPLAY).stdout.splitlines() if line.startswith(recorded[0]))
+    assert row.endswith("own and library tie") if tied else "tie" not in row
 
 
 def test_trials_are_listed_and_can_be_benched(recorded):
