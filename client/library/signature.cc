@@ -55,10 +55,22 @@ bool same_layout(const Signature::Parameter& wanted, const Dims& strides) {
   return true;
 }
 
+/// As PyTorch has a convolution's channels, whatever their place in memory.
+bool has_last_axis_second(const Dims& given, const Dims& wanted) {
+  const size_t rank = wanted.size();
+  return rank >= 3 && given.size() == rank && given[0] == wanted[0] && given[1] == wanted[rank - 1] &&
+         std::equal(given.begin() + 2, given.end(), wanted.begin() + 1);
+}
+
 void check_tensor(const Signature::Parameter& wanted, const Tensor& given) {
   if (given.dtype != wanted.dtype) {
     fail(Code::kInvalidArgument, "tensor {} has type {}, but this launch takes {}; look up the problem for that type",
          wanted.name, text_of(given.dtype), text_of(wanted.dtype));
+  }
+  if (given.shape != wanted.shape && has_last_axis_second(given.shape, wanted.shape)) {
+    fail(Code::kInvalidArgument,
+         "tensor {} has shape {}, but this launch takes {}; pass a view with axis 1 last, as movedim(1, -1) gives",
+         wanted.name, text_of(given.shape), text_of(wanted.shape));
   }
   if (given.shape != wanted.shape) {
     fail(Code::kInvalidArgument, "tensor {} has shape {}, but this launch takes {}; look up the problem for that shape",

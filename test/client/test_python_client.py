@@ -98,6 +98,30 @@ def test_scalars_and_in_place_outputs():
         launch(a=a, b=b, d=d, c=array((200, 264), address=4 << 40), alpha=0.5, beta=1)
 
 
+@pytest.mark.parametrize("layout", ["nhwc", "nchw"])
+@pytest.mark.parametrize("size", [(9,), (9, 7), (9, 7, 5)])
+@pytest.mark.parametrize(("which", "output"), [("fprop", "y"), ("dgrad", "x"), ("wgrad", "w")])
+def test_a_convolutions_tensors_have_their_channels_last_in_either_layout(which, output, size, layout):
+    def view(shape, layout):
+        last = len(shape) - 1
+        fastest_first = [*range(last - 1, 0, -1), last, 0] if layout == "nchw" else range(last, -1, -1)
+        strides, stride = [0] * len(shape), 2
+        for axis in fastest_first:
+            strides[axis], stride = stride, stride * shape[axis]
+        return array(shape, tuple(strides))
+
+    extents = "x".join(map(str, size))
+    launch = look_up(f"conv pass={which} n=2 c=8 k=16 size={extents} filter=3 pad=1 layout={layout} dtype=f16")
+    shapes = {"x": (2, *size, 8), "w": (16, *[3] * len(size), 8), "y": (2, *size, 16)}
+    given = {name: view(shape, layout) for name, shape in shapes.items()}
+    assert launch.signature.output == output
+    launch.check(**given)
+    with pytest.raises(warptune.InvalidArgumentError, match="tensor x has strides"):
+        launch.check(**given | {"x": view(shapes["x"], "nhwc" if layout == "nchw" else "nchw")})
+    with pytest.raises(warptune.InvalidArgumentError, match=r"tensor x has shape .* movedim\(1, -1\)"):
+        launch.check(**given | {"x": array((2, 8, *size))})
+
+
 def test_a_missing_library_is_named(tmp_path):
     environment = os.environ | {"WARPTUNE_LIBRARY": str(tmp_path / "absent.so")}
     command = [sys.executable, "-c", "import warptune; warptune.Client()"]
