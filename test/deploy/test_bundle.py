@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,18 @@ def test_python_looks_up_beside_the_hosts_own_libraries(bundle, environment):
     script = f"import ssl, zlib, warptune; print(warptune.Client().lookup({PROBLEM!r}, libraries=False).config)"
     environment["PYTHONPATH"] = str(bundle / "python")
     assert "=" in output_of([sys.executable, "-B", "-c", script], env=environment)
+
+
+def test_a_copy_of_the_checkout_with_no_build_can_test_a_bundle(bundle, environment, tmp_path):
+    """As docs/install.md has it. The GPU tests skip without a GPU, so a lookup stands in for them."""
+    copy = tmp_path / "checkout"
+    shutil.copytree(ROOT / "client/python", copy / "client/python")
+    shutil.copy(ROOT / "pyproject.toml", copy)
+    (copy / "test_lookup.py").write_text(
+        f"import warptune\ndef test(): assert warptune.Client().lookup({PROBLEM!r}, libraries=False).config\n"
+    )
+    environment["WARPTUNE_LIBRARY"] = str(bundle / "lib/libwarptune.so")
+    assert "1 passed" in output_of([sys.executable, "-m", "pytest", "test_lookup.py"], env=environment, cwd=copy)
 
 
 def test_second_run_removes_what_is_no_longer_wanted_and_keeps_the_rest(tmp_path):
