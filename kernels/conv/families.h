@@ -1,16 +1,24 @@
 #pragma once
 
 #include "kernels/catalog/family.h"
+#include "kernels/conv/correlation.h"
 
 namespace warptune::kernels {
 
 /// The Hopper main loop with TMA's im2col loads.
 Family hopper_conv_family();
 
+/// mma.sync on tiles with their borders, for groups of 8 to 32 channels.
+Family grouped_conv_family();
+
 /// No matrix product: for depthwise layers and small groups.
 Family direct_conv_family();
 
 /// The portable main loop with a loader that takes any strides.
 Family portable_conv_family();
+
+/// Adds a step of the portable kernel for one part. It takes any, even one with nothing to sum.
+void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
+                         const Values& config, Plan& plan);
 
 }  // namespace warptune::kernels
