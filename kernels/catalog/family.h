@@ -15,6 +15,7 @@ namespace warptune::kernels {
 struct Family {
   std::string_view name;
   v1::Problem::OperationCase operation;
+  /// It defines `registers`, an estimate of what a thread needs.
   Space space;
   /// The hash of its device code.
   std::string revision;

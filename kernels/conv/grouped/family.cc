@@ -33,8 +33,8 @@ Space grouped_space() {
       .prefer("(tile_p < 2 * height) and (tile_q < 2 * width or tile_q == 4)")
       .let("shared_bytes", fmt::format("{} * {}", gpu::kGroupedPitch, kTileInputPixels))
       .require("shared_bytes <= shared_per_block", "the tile does not fit in shared memory")
-      .let("blocks",
-           "clamp(min(shared_per_sm // (shared_bytes + 1024), 256 // (48 + 2 * runs + formula_registers)), 1, 4)")
+      .let("registers", "48 + 2 * runs + formula_registers")
+      .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 256 // registers), 1, 4)")
       .let("slabs", "ceil_div(channels, 64)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .require("tiles * slabs < 2147483648", "it would have more than 2^31 blocks")

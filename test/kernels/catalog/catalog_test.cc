@@ -182,6 +182,11 @@ TEST_F(Catalog, ALibrarysPlanCarriesItsAlgorithmAndVersion) {
   EXPECT_THAT([&] { plan_of(candidate); }, throws_error(Code::kInvalidArgument, "epilogue"));
 }
 
+TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {
+  for (const Family& family : families())
+    EXPECT_NO_THROW(std::ignore = family.space.slot_of("registers")) << family.name;
+}
+
 TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   std::set<std::string> revisions;
   for (const Family& family : families()) {
