@@ -104,10 +104,11 @@ TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
 
 TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
   for (const Family& family : families()) {
-    problem =
-        parse_problem(family.operation == v1::Problem::kGemm ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col"
-                                                             : "conv n=64 c=32 k=32 size=56x56 filter=3 dtype=f16");
     if (family.space.parameters().size() == family.space.compiled().size()) continue;
+    const std::string groups = family.name == "direct_conv" ? "1024" : "1";
+    problem = parse_problem(family.operation == v1::Problem::kGemm
+                                ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col"
+                                : "conv n=64 c=1024 k=1024 size=28x28 filter=3 dtype=f16 groups=" + groups);
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
     EXPECT_FALSE(near.empty()) << family.name;
