@@ -127,7 +127,8 @@ inline std::string random_geometry(Dice& dice) {
                      fmt::join(axes[4], "x"));
 }
 
-inline v1::Problem random_conv(Dice& dice) {
+/// The words of a convolution, up to its types.
+inline std::string random_conv_line(Dice& dice, bool forward) {
   const bool depthwise = dice.one_in(6);
   const int64_t groups = depthwise ? dice.pick({5, 24, 72}) : dice.pick({1, 1, 1, 2, 3, 12});
   const auto channels = [&] {
@@ -135,15 +136,70 @@ inline v1::Problem random_conv(Dice& dice) {
            : groups > 3 ? dice.pick({2, 4, 8, 8, 16, 32})
                         : dice.pick({1, 3, 4, 8, 24, 35, 64, 64, 128, 200});
   };
-  const auto [pass, first, output] =
-      dice.pick({std::tuple("fprop", "x", "y"), std::tuple("dgrad", "y", "x"), std::tuple("wgrad", "x", "w")});
+  const auto [pass, first, output] = forward || dice.one_in(3)
+                                         ? std::tuple("fprop", "x", "y")
+                                         : dice.pick({std::tuple("dgrad", "y", "x"), std::tuple("wgrad", "x", "w")});
   const int64_t n = 1 + dice.below(6), c = groups * channels(), k = dice.one_in(2) ? c : groups * channels();
   std::string line =
       fmt::format("conv pass={} n={} c={} k={} groups={}{}", pass, n, c, k, groups, random_geometry(dice));
-  line += random_types(dice, first, output);
+  return line + random_types(dice, first, output);
+}
+
+inline v1::Problem random_conv(Dice& dice) {
+  std::string line = random_conv_line(dice, false);
   const v1::Problem dense = parse_problem(line);
   for (const v1::Tensor& tensor : dense.tensors()) line += random_image_layout(dice, tensor);
   return with_random_epilogue(dice, line);
+}
+
+/// It gathers, scatters or both, at times in slices.
+inline v1::Problem random_sparse_conv(Dice& dice) {
+  std::string line = random_conv_line(dice, true);
+  const int64_t tables = 1 + dice.below(3);
+  if (tables != 1) line += fmt::format(" gather={}", dice.pick({1, 50, 3000}));
+  if (tables != 2) line += fmt::format(" scatter={}", dice.pick({50, 3000, 20000}));
+  const v1::Problem dense = parse_problem(line);
+  for (const v1::Tensor& tensor : dense.tensors()) {
+    line += random_image_layout(dice, tensor);
+    if (tensor.name().ends_with("_index") && dice.one_in(3)) line += fmt::format(" {}.dtype=i64", tensor.name());
+  }
+  if (dice.one_in(3)) line += " workspace=300000";
+  return with_random_epilogue(dice, line);
+}
+
+/// A chain of GEMMs, a convolution with a 1x1 after it, or a gated GEMM.
+inline v1::Problem random_pair(Dice& dice) {
+  const auto size = [&] {
+    return (1 + dice.below(dice.pick({5, 40, 150}))) * 8 - (dice.one_in(5) ? dice.below(8) : 0);
+  };
+  const int64_t kind = dice.below(3), hidden = dice.one_in(8) ? size() : dice.pick({8, 40, 64, 77, 128, 200, 256});
+  const std::string types = dice.one_in(4) ? random_types(dice, kind == 0 ? "x" : "a", kind == 0 ? "y" : "d")
+                                           : dice.pick({" dtype=f16", " dtype=bf16"});
+  const std::string limit = dice.one_in(4) ? " workspace=400000" : "";
+  const auto activation = [&](const char* row, const char* column) {
+    return fmt::format(
+        " hidden={} activation='{}'", hidden,
+        dice.pick<std::string>({"acc", "1 / (2 + abs(acc))", fmt::format("relu(acc + shift[{}])", column),
+                                fmt::format("gelu(acc / 8 + kept) + {} % 3 - {} % 5", row, column)}));
+  };
+  if (kind == 0) {
+    const int64_t n = 1 + dice.below(6), c = dice.pick({3, 24, 64, 128}), k = size();
+    const std::string geometry = random_geometry(dice);
+    return with_random_epilogue(
+        dice, fmt::format("conv n={} c={} k={}{}{}{}{}", n, c, k, geometry, types, activation("n", "k"), limit));
+  }
+  const int64_t m = size(), n = size(), k = size(), batch = dice.one_in(4) ? 1 + dice.below(4) : 0;
+  std::string line = fmt::format("gemm m={} n={} k={}{}{}", m, n, k, types, limit);
+  if (batch > 0) line += fmt::format(" batch={}", batch);
+  line += random_layout(dice, "a", batch, m, k, !dice.one_in(4));
+  line += random_layout(dice, "d", batch, m, n, !dice.one_in(3));
+  if (kind == 1) {
+    line += random_layout(dice, "b", batch, k, hidden, !dice.one_in(4));
+    line += random_layout(dice, "b2", batch, hidden, n, !dice.one_in(4));
+    return with_random_epilogue(dice, line + activation("i", "j"));
+  }
+  line += dice.pick({"", " b=col b2=col", " b=col b2=col", " b2=col"});
+  return parse_problem(line + dice.pick({" epilogue=silu(acc)*acc2", " epilogue=acc-2*acc2+old+i+bias[j]"}));
 }
 
 }  // namespace warptune::test

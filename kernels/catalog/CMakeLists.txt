@@ -1,10 +1,11 @@
 # One target holds the catalog and the families behind it.
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
-  SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc space.cc
+  SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc slices.cc space.cc
           ${kernels}/conv/correlation.cc ${kernels}/conv/tiles.cc ${kernels}/conv/window.cc
           ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc ${kernels}/conv/grouped/family.cc
-          ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc
+          ${kernels}/conv/gather/gather.cc
+          ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc ${kernels}/conv/hopper/step.cc
           ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
@@ -13,6 +14,7 @@ warptune_library(catalog
           ${kernels}/gemm/hopper/panels.cc ${kernels}/gemm/hopper/step.cc ${kernels}/gemm/hopper/tensor_maps.cc
           ${kernels}/gemm/portable/family.cc ${kernels}/gemm/portable/space.cc ${kernels}/gemm/portable/step.cc
           ${kernels}/gemm/repack/repack.cc
+          ${kernels}/pair/chain/family.cc ${kernels}/pair/gated/family.cc ${kernels}/pair/unfused.cc
   USES warptune_problem warptune_jit)
 
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS ${kernels}/*.cuh ${kernels}/*/arguments.h)

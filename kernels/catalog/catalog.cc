@@ -8,10 +8,13 @@
 
 #include "kernels/catalog/family.h"
 #include "kernels/conv/families.h"
+#include "kernels/conv/gather/gather.h"
 #include "kernels/cublaslt/cublaslt.h"
 #include "kernels/cudnn/cudnn.h"
 #include "kernels/gemm/hopper/family.h"
 #include "kernels/gemm/portable/family.h"
+#include "kernels/pair/families.h"
+#include "kernels/pair/unfused.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
@@ -48,16 +51,23 @@ Plan signature_of(const v1::Problem& problem) {
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array kFamilies = {hopper_gemm_family(),  portable_gemm_family(), hopper_conv_family(),
-                                       grouped_conv_family(), image_conv_family(),    direct_conv_family(),
-                                       portable_conv_family()};
+  static const std::array kFamilies = {hopper_gemm_family(),
+                                       portable_gemm_family(),
+                                       with_gathering(hopper_conv_family()),
+                                       with_gathering(grouped_conv_family()),
+                                       with_gathering(image_conv_family()),
+                                       with_gathering(direct_conv_family()),
+                                       portable_conv_family(),
+                                       hopper_gated_family(),
+                                       hopper_gemm_chain_family(),
+                                       hopper_conv_chain_family()};
   return kFamilies;
 }
 
 const Family& family_named(std::string_view name, const v1::Problem& problem) {
   std::string known;
   for (const Family& family : families()) {
-    if (family.operation != problem.operation_case()) continue;
+    if (family.form != form_of(problem)) continue;
     if (family.name == name) return family;
     known.append(known.empty() ? "" : ", ").append(family.name);
   }
@@ -90,12 +100,13 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
   const std::string named = take_family(text);
   const Values pinned = parse_config(text);
   if (family.empty()) family = named;
+  if (unfused::is_family(family)) return unfused::complete(problem, device, family, text);
   if (!family.empty())
     return best_with(family_named(family, problem), family_named(family, problem).facts(problem, device), pinned);
 
   std::string reasons;
   for (const Family& each : families()) {
-    if (each.operation != problem.operation_case()) continue;
+    if (each.form != form_of(problem)) continue;
     try {
       return best_with(each, each.facts(problem, device), pinned);
     } catch (const Error& error) {
@@ -103,6 +114,9 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
       if (reasons.empty()) reasons = error.what();
     }
   }
+  const bool suits_two =
+      std::ranges::all_of(pinned, [](const auto& pin) { return pin.first.find('.') != std::string::npos; });
+  if (is_pair(form_of(problem)) && suits_two) return unfused::complete(problem, device, "+", text);
   throw Error(Code::kInvalidArgument, reasons);
 }
 
@@ -112,10 +126,14 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
     (candidate.family() == cudnn::kFamily ? cudnn::build : cublaslt::build)(problem, candidate, plan);
     return plan;
   }
+  if (unfused::is_family(candidate.family())) {
+    unfused::build(problem, device, candidate, plan);
+    return plan;
+  }
   const Family& family = family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const Values config = parse_config(best_with(family, facts, parse_config(candidate.config())).config());
-  if (element_count(output_of(problem)) > 0) {
+  if (!is_empty(problem)) {
     family.space.walk(facts, config, Space::Reach::kLegal,
                       [&](const Point& point) { family.build(problem, device, point, plan); });
   }
@@ -126,6 +144,7 @@ bool is_library(std::string_view family) { return family == cublaslt::kFamily ||
 
 std::string revision_of(const v1::Candidate& candidate) {
   if (is_library(candidate.family())) return std::to_string(candidate.library_version());
+  if (unfused::is_family(candidate.family())) return unfused::revision_of(candidate.family());
   const Family* family = find_family(candidate.family());
   return family == nullptr ? "" : family->revision;
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/family.h"
+#include "kernels/pair/unfused.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::kernels {
@@ -24,14 +25,15 @@ CompiledValues compiled_values(const Family& family, const Point& point) {
   return values;
 }
 
-void walk_families(const v1::Problem& problem, const v1::Device& device,
+/// Throws if there is no point, unless there is another candidate.
+void walk_families(const v1::Problem& problem, const v1::Device& device, bool has_other,
                    const std::function<void(const Family&, const Point&)>& visit) {
   std::string reasons;
   for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
     bool found = false;
     reasons.clear();
     for (const Family& family : families()) {
-      if (family.operation != problem.operation_case()) continue;
+      if (family.form != form_of(problem)) continue;
       const std::string reason = family.space.walk(family.facts(problem, device), {}, reach, [&](const Point& point) {
         found = true;
         visit(family, point);
@@ -40,6 +42,8 @@ void walk_families(const v1::Problem& problem, const v1::Device& device,
     }
     if (found) return;
   }
+  if (has_other) return;
+  if (is_pair(form_of(problem))) reasons += "; two launches: the workspace is too small for the intermediate";
   fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
 }
 
@@ -57,7 +61,8 @@ std::vector<int64_t> steps_from(const Space::Parameter& parameter, int64_t curre
 
 std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device) {
   std::vector<v1::Candidate> all;
-  walk_families(problem, device,
+  if (const std::optional<v1::Candidate> two = unfused::best(problem, device)) all.push_back(*two);
+  walk_families(problem, device, !all.empty(),
                 [&](const Family& family, const Point& point) { all.push_back(candidate_at(family, point)); });
   std::ranges::stable_sort(all, {}, &v1::Candidate::predicted_us);
   return all;
@@ -67,7 +72,11 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
                                               int variants) {
   std::map<CompiledValues, std::vector<v1::Candidate>> by_cubin;
   double best_us = 1e300;
-  walk_families(problem, device, [&](const Family& family, const Point& point) {
+  if (const std::optional<v1::Candidate> two = unfused::best(problem, device)) {
+    by_cubin[{std::ssize(families()), 0}] = {*two};
+    best_us = two->predicted_us();
+  }
+  walk_families(problem, device, !by_cubin.empty(), [&](const Family& family, const Point& point) {
     const double us = family.predict_us(point);
     best_us = std::min(best_us, us);
     if (us > kWorstSeed * best_us) return;
@@ -100,6 +109,7 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
 
 std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
                                       const v1::Candidate& candidate) {
+  if (unfused::is_family(candidate.family())) return {};
   const Family& family = family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const Values config = parse_config(candidate.config());

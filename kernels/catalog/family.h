@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "kernels/catalog/plan.h"
 #include "kernels/catalog/space.h"
+#include "kernels/problem/problem.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::kernels {
@@ -14,22 +16,22 @@ namespace warptune::kernels {
 /// take, and what its Launch is.
 struct Family {
   std::string_view name;
-  v1::Problem::OperationCase operation;
+  Form form;
   /// It defines `registers`, an estimate of what a thread needs.
   Space space;
   /// The hash of its device code.
   std::string revision;
   /// The values of the space's facts.
-  Values (*facts)(const v1::Problem&, const v1::Device&);
+  std::function<Values(const v1::Problem&, const v1::Device&)> facts;
   double (*predict_us)(const Point&);
   /// Adds the steps and the workspace to a plan that has the signature.
-  void (*build)(const v1::Problem&, const v1::Device&, const Point&, Plan&);
+  std::function<void(const v1::Problem&, const v1::Device&, const Point&, Plan&)> build;
 };
 
 /// The project's own families, the most specialized first.
 std::span<const Family> families();
 
-/// Throws kInvalidArgument unless there is such a family for the problem's operation.
+/// Throws kInvalidArgument unless there is such a family for the problem's form.
 const Family& family_named(std::string_view name, const v1::Problem& problem);
 
 v1::Candidate candidate_at(const Family& family, const Point& point);

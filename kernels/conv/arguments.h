@@ -1,7 +1,7 @@
 // A tensor seen as the matrix of its sliding windows. Shared by host and device code.
 #pragma once
 
-#include "kernels/device/integers.h"
+#include "kernels/gemm/arguments.h"
 
 namespace warptune::gpu {
 
@@ -17,6 +17,7 @@ struct WindowView {
   Nest outer, inner;
   i64 outer_steps[kDigits], inner_steps[kDigits];
   WindowBound bounds[3];
+  RowTable table;  ///< Of a gathered tensor. All steps but the channels' then lead through its index.
 
   /// False in the padding.
   [[nodiscard]] constexpr bool holds(const Digits& pixel, const Digits& term) const {

@@ -13,10 +13,12 @@ namespace {
 constexpr int64_t kMostPhases = 4096;
 
 Images images_of(const v1::Problem& problem, int index) {
-  const v1::Tensor& tensor = problem.tensors(index);
+  const v1::Tensor tensor = as_addressed(problem, problem.tensors(index).name());
   const int last = tensor.shape_size() - 1;
-  Images images{
-      .first = matrix_at(problem, index), .channels = tensor.shape(last), .channel_stride = tensor.strides(last)};
+  Images images{.first = matrix_at(problem, index),
+                .channels = tensor.shape(last),
+                .channel_stride = tensor.strides(last),
+                .table = table_of(problem, tensor.name())};
   for (int axis = 0; axis < last; ++axis) {
     const int digit = axis == 0 ? 3 : last - 1 - axis;
     images.extents.at(digit) = tensor.shape(axis);

@@ -20,6 +20,7 @@ struct Images {
   PerDigit strides = {};
   int64_t channels = 0;
   int64_t channel_stride = 0;
+  std::optional<RowTable> table;  ///< With one, `strides` are those of its index.
 
   [[nodiscard]] double bytes() const;
 };

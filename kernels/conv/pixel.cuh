@@ -40,6 +40,7 @@ void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[
     return Formula::value(ElementContext<Formula, f32>{args, place.moved(0, v), sums[v]});
   };
   const OutputRow<Formula> to(args, args.output, place);
+  if (Formula::kOutputRows == Along::kScattered && !to.has(0)) return;
   if constexpr (kAligned) {
     Channels<Output, kCount> values;
 #pragma unroll

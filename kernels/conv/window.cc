@@ -6,7 +6,9 @@
 namespace warptune::kernels {
 namespace {
 
-void advance(Matrix& first, int64_t elements) {
+void advance(Window& window, int64_t elements) {
+  if (window.table) return window.table->advance(elements);
+  Matrix& first = window.first;
   first.base.set_byte_offset(first.base.byte_offset() + elements * first.element_bytes());
   first.offset += elements;
 }
@@ -17,8 +19,8 @@ Matrix Window::runs() const {
   Matrix runs = first;
   runs.columns = inner[0];
   runs.column_stride = inner_steps[0];
-  runs.row_stride = batch_stride;
-  for (size_t digit = 0; digit < outer.size(); ++digit) {
+  runs.row_stride = table ? std::gcd(batch_stride, table->row_stride) : batch_stride;
+  for (size_t digit = 0; digit < outer.size() && !table; ++digit) {
     if (outer.at(digit) > 1) runs.row_stride = std::gcd(runs.row_stride, outer_steps.at(digit));
     if (inner.at(digit) > 1 && digit > 0) runs.row_stride = std::gcd(runs.row_stride, inner_steps.at(digit));
   }
@@ -31,17 +33,18 @@ Window plain_window(const Images& images, int64_t channels) {
           .outer = images.extents,
           .inner = {channels, 1, 1, 1},
           .outer_steps = images.strides,
-          .inner_steps = {images.channel_stride}};
+          .inner_steps = {images.channel_stride},
+          .table = images.table};
 }
 
 Window input_window(const Correlation& correlation) {
   const Images& input = correlation.input;
   Window window = plain_window(input, correlation.inputs);
   window.outer = correlation.pixels();
-  advance(window.first, correlation.first_image * input.strides[3]);
+  advance(window, correlation.first_image * input.strides[3]);
   for (size_t digit = 0; const WindowAxis& axis : correlation.axes) {
     const int64_t stride = input.strides.at(digit);
-    advance(window.first, axis.lower * stride);
+    advance(window, axis.lower * stride);
     window.outer_steps.at(digit) = axis.stride * stride;
     window.inner.at(digit + 1) = axis.taps;
     window.inner_steps.at(digit + 1) = axis.dilation * stride;
@@ -62,7 +65,7 @@ Window filter_window(const Correlation& correlation) {
                 .outer_steps = {0, 0, 0, transposed ? w.channel_stride : w.strides[3]},
                 .inner_steps = {transposed ? w.strides[3] : w.channel_stride}};
   for (size_t digit = 0; const WindowAxis& axis : correlation.axes) {
-    advance(window.first, axis.first_tap * w.strides.at(digit));
+    advance(window, axis.first_tap * w.strides.at(digit));
     window.inner.at(digit + 1) = axis.taps;
     window.inner_steps.at(digit + 1) = axis.tap_step * w.strides.at(digit);
     ++digit;
@@ -78,6 +81,7 @@ void bind_window(KernelStepBase& step, gpu::WindowView& view, const Window& wind
   std::ranges::copy(window.outer_steps, view.outer_steps);
   std::ranges::copy(window.inner_steps, view.inner_steps);
   std::ranges::copy(window.bounds, view.bounds);
+  bind_table(step, view.table, window.table);
 }
 
 }  // namespace warptune::kernels

@@ -12,6 +12,7 @@ struct Window {
   PerDigit outer = {1, 1, 1, 1}, inner = {1, 1, 1, 1};
   PerDigit outer_steps = {}, inner_steps = {};
   std::array<gpu::WindowBound, 3> bounds = {{{0, 0, 0, 1}, {0, 0, 0, 1}, {0, 0, 0, 1}}};
+  std::optional<RowTable> table;
 
   /// The runs along the first inner digit, with what is known of their alignment.
   [[nodiscard]] Matrix runs() const;

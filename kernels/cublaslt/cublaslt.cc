@@ -110,7 +110,7 @@ class EpilogueMatcher {
 }  // namespace
 
 std::optional<v1::CublasLtStep> call_for(const v1::Problem& problem) {
-  if (!problem.has_gemm()) return std::nullopt;
+  if (form_of(problem) != Form::kGemm) return std::nullopt;
   const Product product = Product(problem).oriented(!Product(problem).output.has_contiguous_rows());
   const Matrix& output = product.output;
   if (std::min({output.batch, output.rows, output.columns, product.left.columns}) == 0) return std::nullopt;

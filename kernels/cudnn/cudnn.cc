@@ -134,7 +134,8 @@ uint32_t knob_type_of(std::string_view key) {
 }  // namespace
 
 std::optional<v1::CudnnStep> call_for(const v1::Problem& problem) {
-  if (!problem.has_conv() || !has_cudnn_types(problem)) return std::nullopt;
+  if (form_of(problem) != Form::kConv || !has_cudnn_types(problem)) return std::nullopt;
+  if (problem.conv().has_gather() || problem.conv().has_scatter()) return std::nullopt;
   if (!std::ranges::all_of(problem.tensors(), has_distinct_elements)) return std::nullopt;
 
   const v1::Conv& conv = problem.conv();

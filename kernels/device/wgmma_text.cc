@@ -24,18 +24,25 @@ std::string wgmma_function(const WgmmaShape& shape) {
     outputs += fmt::format("{}\"+{}\"(d[{}])", i == 0 ? "" : ", ", integer ? 'r' : 'f', i);
   }
   std::string modifiers = integer ? "" : ", 1, 1";
-  if (dtype_bytes(shape.left) == 2) modifiers += fmt::format(", {:d}, {:d}", !shape.left_k_major, !shape.right_k_major);
+  if (dtype_bytes(shape.left) == 2) {
+    if (!shape.left_in_registers) modifiers += fmt::format(", {:d}", !shape.left_k_major);
+    modifiers += fmt::format(", {:d}", !shape.right_k_major);
+  }
+  const bool held = shape.left_in_registers;
+  const std::string left =
+      held ? fmt::format("{{%{},%{},%{},%{}}}", sums + 2, sums + 3, sums + 4, sums + 5) : fmt::format("%{}", sums + 2);
 
   return fmt::format(R"(
-  static void wgmma(Sum* d, u64 left, u64 right, bool accumulate) {{
+  static void wgmma(Sum* d, {} left, u64 right, bool accumulate) {{
     asm volatile("{{ .reg .pred p; setp.ne.b32 p, %{}, 0; "
-                 "wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, %{}, %{}, p{}; }}"
+                 "wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, {}, %{}, p{}; }}"
                  : {}
-                 : "l"(left), "l"(right), "r"(u32{{accumulate}}));
+                 : "l"(right), "r"(u32{{accumulate}}), {});
   }})",
-                     sums + 2, shape.columns, 32 / dtype_bytes(shape.left), integer ? "s32" : "f32",
-                     ptx_operand_type(shape.left), ptx_operand_type(shape.right), placeholders, sums, sums + 1,
-                     modifiers, outputs);
+                     held ? "const u32*" : "u64", sums + 1, shape.columns, 32 / dtype_bytes(shape.left),
+                     integer ? "s32" : "f32", ptx_operand_type(shape.left), ptx_operand_type(shape.right), placeholders,
+                     left, sums, modifiers, outputs,
+                     held ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))");
 }
 
 }  // namespace warptune::kernels

@@ -12,9 +12,11 @@ struct WgmmaShape {
   v1::DataType right;
   bool left_k_major;
   bool right_k_major;
+  bool left_in_registers = false;
 };
 
 /// The device function `static void wgmma(Sum* d, u64 left, u64 right, bool accumulate)` for 64 rows and 32 bytes of K.
+/// In registers, `left` is a `const u32*` to four of them.
 std::string wgmma_function(const WgmmaShape& shape);
 
 }  // namespace warptune::kernels

@@ -100,7 +100,7 @@ class CudaWriter {
     if (expr.has_element()) {
       return loaded(fmt::format("at.template operand<{}>()", position_of(expr.element(), elements_)), type);
     }
-    if (expr.name() == "acc") return loaded("at.acc()", type);
+    if (expr.name() == "acc" || expr.name() == "acc2") return loaded(fmt::format("at.{}()", expr.name()), type);
     if (type == v1::DATA_TYPE_F64) return {scalar(expr.name()), CType::kReal};
     if (expr.name().size() != 1) fail(Code::kInternal, "'{}' is neither a scalar nor a coordinate", expr.name());
     return {fmt::format("at.{}()", expr.name()), CType::kInt, {0, Interval::of<int32_t>().high}};

@@ -12,7 +12,7 @@ namespace warptune::expr {
 /// problem's types but not on its sizes. It needs kernels/device/math.cuh, and these in scope:
 ///
 ///   Real                         double if computes_in_f64(problem), else float
-///   at.acc()                     the product
+///   at.acc(), at.acc2()          the product, and a gated problem's second
 ///   at.z(), at.i(), at.j()       the coordinates, each a non-negative int
 ///   at.scalar(s)                 problem.scalars(s), as a Real
 ///   at.template operand<t>()     elements_of(expr)[t]

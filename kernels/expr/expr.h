@@ -33,4 +33,11 @@ std::string format(const v1::Expr& expr);
 /// Calls `visit` on each node that is not a call, from left to right. This is the "order of first use".
 void for_each_leaf(const v1::Expr& expr, const std::function<void(const v1::Expr&)>& visit);
 
+/// Whether a leaf is this bare name.
+inline bool uses_name(const v1::Expr& expr, std::string_view name) {
+  bool found = false;
+  for_each_leaf(expr, [&](const v1::Expr& leaf) { found |= leaf.name() == name; });
+  return found;
+}
+
 }  // namespace warptune::expr

@@ -16,7 +16,7 @@ v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
     }
     fail(Code::kInternal, "the epilogue reads '{}', which is not a tensor of the problem", leaf.element().tensor());
   }
-  if (leaf.name() == "acc") {
+  if (leaf.name() == "acc" || leaf.name() == "acc2") {
     const v1::DataType operand = problem.tensors(0).dtype();
     if (operand == v1::DATA_TYPE_I8) return v1::DATA_TYPE_I32;
     return operand == v1::DATA_TYPE_F64 ? operand : v1::DATA_TYPE_F32;

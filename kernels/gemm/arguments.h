@@ -56,6 +56,14 @@ struct CoordinateArguments {
   u32 origin, step, batch_step;
 };
 
+/// A tensor whose rows are reached through another, of row numbers.
+struct RowTable {
+  const void* index;
+  u32 is_wide;  ///< The numbers are i64, not i32.
+  u32 rows;
+  i64 row_stride;
+};
+
 struct EpilogueArguments {
   u32 rows;
   u32 columns;
@@ -66,6 +74,7 @@ struct EpilogueArguments {
   Nest column_nest;
   u32 first_digit_limit;  ///< Nested columns whose first digit reaches this are padding.
   CoordinateArguments coordinates[kMaxCoordinates];
+  RowTable table;  ///< Of a scattered output, whose row steps then lead through the index.
 };
 
 }  // namespace warptune::gpu

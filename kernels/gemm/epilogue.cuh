@@ -13,12 +13,15 @@ struct ElementContext {
   const EpilogueArguments& args;
   Corner place;
   Sum sum;
+  Sum second_sum = {};
 
-  auto acc() const {
+  auto acc() const { return as_computed(sum); }
+  auto acc2() const { return as_computed(second_sum); }
+  static auto as_computed(Sum value) {
     if constexpr (kIsInteger<Sum>) {
-      return sum;
+      return value;
     } else {
-      return static_cast<typename Formula::Real>(sum);
+      return static_cast<typename Formula::Real>(value);
     }
   }
   auto scalar(int index) const { return static_cast<typename Formula::Real>(args.scalars[index]); }
@@ -99,9 +102,19 @@ class Epilogue {
     stage(1);
   }
 
-  /// Goes patch by patch, with the next patches' operands on their way.
-  template <class Sum>
-  void store(const Sum (&sums)[kBlocks * kColumns / 2], Writer& writer) const {
+  template <class Sum, int kCount>
+  void store(const Sum (&sums)[kCount], Writer& writer) const {
+    evaluate(sums, [&](int block, int first_group, const auto& values, int groups) {
+      const Corner patch = corner_.moved(block * kBlockRows, 8 * first_group);
+      if (patch.row < args_.rows && patch.column < args_.columns) writer.write(args_, patch, values, groups);
+    });
+  }
+
+  /// Gives `take` the values patch by patch, with the next patches' operands on their way. A second product's sums may
+  /// follow the first's.
+  template <class Sum, int kCount, class Take>
+  void evaluate(const Sum (&sums)[kCount], Take take) const {
+    constexpr int kSecond = kCount - kBlocks * kColumns / 2;
     Fragments fragments[2];
     load(fragments[0], 0);
 #pragma unroll
@@ -112,8 +125,9 @@ class Epilogue {
       const Sum* from = sums + p / kAcross * kColumns / 2 + p % kAcross * 4 * kGroups;
       const auto value = [&](int g, int half, int e) {
         const Corner place = lane_corner(patch).moved(8 * half, 8 * g + e);
+        const int at = 4 * g + 2 * half + e;
         return Formula::value(PatchContext<Formula, Sum, Fragments>{
-            {args_, place, from[4 * g + 2 * half + e]}, fragments[p % 2], half, g, e});
+            {args_, place, from[at], from[kSecond + at]}, fragments[p % 2], half, g, e});
       };
       Pair<typename Formula::Output> values[kGroups][2];
 #pragma unroll
@@ -123,7 +137,7 @@ class Epilogue {
         }
       }
       stage(p + 2);
-      if (patch.row < args_.rows && patch.column < args_.columns) writer.write(args_, patch, values, groups_of(p));
+      take(p / kAcross, p % kAcross * kGroups, values, groups_of(p));
     }
   }
 

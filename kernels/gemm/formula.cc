@@ -20,6 +20,7 @@ bool can_be_staged(const Matrix& operand) {
 }
 
 const char* along_rows(const Matrix& matrix) {
+  if (matrix.table) return "Along::kScattered";
   return matrix.row_steps ? "Along::kNested" : matrix.row_stride == 0 ? "Along::kConstant" : "Along::kStrided";
 }
 
@@ -45,9 +46,8 @@ std::string coordinate_methods(const v1::Problem& problem, const Indexing& index
         indexing.is_plain
             ? fmt::format("place.{}", side)
             : fmt::format("{}_coordinate({}, {})", coordinate.of_rows ? "row" : "column", index, coordinate.digit);
-    bool is_used = false;
-    expr::for_each_leaf(problem.epilogue(), [&](const v1::Expr& leaf) { is_used |= leaf.name() == coordinate.name; });
-    if (is_used) methods += fmt::format(" int {}() const {{ return this->{}; }}", coordinate.name, value);
+    if (expr::uses_name(problem.epilogue(), coordinate.name))
+      methods += fmt::format(" int {}() const {{ return this->{}; }}", coordinate.name, value);
     ++index;
   }
   return methods;
@@ -74,11 +74,13 @@ int64_t instructions_of(const v1::Expr& node) {
   return count;
 }
 
-std::string formula_source(const v1::Problem& problem, const Product& product, bool stages) {
+}  // namespace
+
+std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product, bool stages) {
   std::string operands;
   for (const Matrix& operand : product.operands)
     operands += (operands.empty() ? "" : ", ") + operand_type(operand, stages);
-  return fmt::format(R"(struct Formula {{
+  return fmt::format(R"(struct {} {{
   using Real = {};
   using Output = {};
   using Operands = OperandList<{}>;
@@ -93,13 +95,11 @@ std::string formula_source(const v1::Problem& problem, const Product& product, b
     return {};
   }}
 }};)",
-                     expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
-                     product.output.row_steps ? "Along::kNested" : "Along::kStrided", along_columns(product.output),
-                     coordinate_methods(problem, product.indexing),
+                     name, expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
+                     product.output.row_steps ? along_rows(product.output) : "Along::kStrided",
+                     along_columns(product.output), coordinate_methods(problem, product.indexing),
                      problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()");
 }
-
-}  // namespace
 
 const std::string& formula_library() {
   static const std::string kText = pasted_header("kernels/device/math.cuh");
@@ -108,9 +108,13 @@ const std::string& formula_library() {
 
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
                  int architecture, Plan& plan) {
-  const std::string code = fmt::format(R"({library}{header}
+  const bool has_formula = problem.has_epilogue() || !text.other_formula.empty();
+  const std::string code =
+      fmt::format(R"({library}{header}
 #line 1 "generated"
 namespace warptune::gpu {{
+
+{other}
 
 struct Config {{{config}
 }};
@@ -124,11 +128,11 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 
 }}
 )",
-                                       fmt::arg("library", problem.has_epilogue() ? formula_library() : ""),
-                                       fmt::arg("header", text.header), fmt::arg("config", text.config),
-                                       fmt::arg("formula", formula_source(problem, product, text.stages_operands)),
-                                       fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
-                                       fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
+                  fmt::arg("library", has_formula ? formula_library() : ""), fmt::arg("other", text.other_formula),
+                  fmt::arg("header", text.header), fmt::arg("config", text.config),
+                  fmt::arg("formula", formula_source("Formula", problem, product, text.stages_operands)),
+                  fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
+                  fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
   step.finish(fmt::format("warptune_{}", text.function), source_for(architecture, code), plan);
 }
 
@@ -137,6 +141,7 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   arguments.rows = static_cast<gpu::u32>(product.output.rows);
   arguments.columns = static_cast<gpu::u32>(product.output.columns);
   bind_nested_view(step, arguments.output, product.output);
+  bind_table(step, arguments.table, product.output.table);
   for (size_t i = 0; i < product.operands.size(); ++i)
     bind_nested_view(step, arguments.operands[i], product.operands[i]);
   for (int i = 0; i < problem.scalars_size(); ++i) step.bind_scalar(arguments.scalars[i], i);
@@ -152,7 +157,8 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
 }
 
 EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
-  if (product.output.row_steps || product.output.column_steps) registers = staged_registers = 8;
+  if (product.output.row_steps || product.output.column_steps)
+    registers = staged_registers = product.output.table ? 16 : 8;
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;

@@ -20,7 +20,11 @@ struct KernelText {
   int64_t threads = 0;
   int64_t blocks_per_sm = 1;
   bool stages_operands = false;  ///< Those that can come through shared memory do.
+  std::string other_formula;     ///< It stands before the Config.
 };
+
+/// `struct NAME`, the Formula of a problem's epilogue. With `stages`, as in KernelText.
+std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product, bool stages);
 
 /// Appends a step of that kernel to the plan.
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,

@@ -8,6 +8,7 @@
 #include "kernels/device/grid.cuh"
 #include "kernels/device/memory.cuh"
 #include "kernels/gemm/schedule.cuh"
+#include "kernels/gemm/table.cuh"
 
 namespace warptune::gpu {
 
@@ -20,7 +21,7 @@ T* element_at(const View& view, u32 batch, u32 row, i64 column_offset) {
 }
 
 /// How a tensor's elements follow each other along the rows or the columns.
-enum class Along { kConstant, kStrided, kAlignedPairs, kNested };
+enum class Along { kConstant, kStrided, kAlignedPairs, kNested, kScattered };
 
 /// A row of a tensor from one column on.
 template <class T, Along kRows, Along kColumns>
@@ -34,6 +35,11 @@ class RowTail {
         stride_(kColumns == Along::kStrided ? view.flat.column_stride : kColumns == Along::kAlignedPairs),
         first_(element_at<T>(view.flat, first.batch, kRows == Along::kStrided ? first.row : 0, column_ * stride_)) {
     if constexpr (kRows == Along::kNested) first_ += args.row_nest.split(first.row).dot(view.row_steps);
+    if constexpr (kRows == Along::kScattered) {
+      const i64 offset = inside_ > 0 ? row_offset(args.table, args.row_nest.split(first.row).dot(view.row_steps)) : -1;
+      first_ += offset;
+      if (offset < 0) inside_ = 0;
+    }
   }
 
   bool has(int n) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::kernels {
@@ -15,6 +16,13 @@ void build_part(const Family& family, const Values& facts, Values config,
     if (kept == 0) fail(Code::kInvalidArgument, "no configuration of {} fits every part of the problem", family.name);
   }
   family.space.walk(facts, parse_config(best_with(family, facts, config).config()), Space::Reach::kLegal, build);
+}
+
+void build_like(const Family& family, const v1::Problem& part, const v1::Device& device, const Values& config,
+                Plan& plan) {
+  if (is_empty(part)) return;
+  build_part(family, family.facts(part, device), config,
+             [&](const Point& point) { family.build(part, device, point, plan); });
 }
 
 WorkspaceReuse::WorkspaceReuse(Plan& plan)

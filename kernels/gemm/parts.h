@@ -9,6 +9,10 @@ namespace warptune::kernels {
 void build_part(const Family& family, const Values& facts, Values config,
                 const std::function<void(const Point&)>& build);
 
+/// The same for a part that is a problem of its own.
+void build_like(const Family& family, const v1::Problem& part, const v1::Device& device, const Values& config,
+                Plan& plan);
+
 /// Lets parts use the same workspace, since each waits for the one before.
 class WorkspaceReuse {
  public:

@@ -24,16 +24,18 @@ template <class Names>
 Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std::string_view tensor,
                       const Names& names) {
   const int index = tensor_index(problem, tensor);
+  const v1::Tensor addressed = as_addressed(problem, tensor);
   int64_t origin = 0, batch_stride = 0;
   PerDigit row_steps{}, column_steps{};
   for (int axis = 0; const std::string& name : names) {
     const Coordinate& coordinate = *std::ranges::find(indexing.coordinates, name, &Coordinate::name);
-    const int64_t stride = problem.tensors(index).strides(axis++);
+    const int64_t stride = addressed.strides(axis++);
     origin += coordinate.origin * stride;
     batch_stride += coordinate.batch_step * stride;
     (coordinate.of_rows ? row_steps : column_steps).at(coordinate.digit) += coordinate.step * stride;
   }
-  Matrix matrix = matrix_at(problem, index, origin);
+  const std::optional<RowTable> table = table_of(problem, tensor);
+  Matrix matrix = matrix_at(problem, index, table ? 0 : origin);
   matrix.batch = indexing.batch;
   matrix.batch_stride = indexing.batch > 1 ? batch_stride : 0;
   matrix.rows = count_of(indexing.rows);
@@ -41,6 +43,12 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
   set_steps(indexing.rows, row_steps, false, matrix.row_stride, matrix.row_steps);
   set_steps(indexing.columns, column_steps, indexing.column_padding > 0, matrix.column_stride, matrix.column_steps);
   if (indexing.column_padding > 0 && tensor == output_of(problem).name()) matrix.column_steps = column_steps;
+  if (table) {
+    matrix.table = table;
+    matrix.table->advance(origin);
+    matrix.row_steps = row_steps;
+    matrix.row_stride = table->row_stride;
+  }
   return matrix;
 }
 
@@ -104,6 +112,22 @@ Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements) {
   return matrix;
 }
 
+std::optional<RowTable> table_of(const v1::Problem& problem, std::string_view tensor) {
+  const std::optional<int> position = index_of_table(problem, tensor);
+  if (!position) return std::nullopt;
+  const Matrix index = matrix_at(problem, *position);
+  const v1::Tensor& table = problem.tensors(tensor_index(problem, tensor));
+  return RowTable{index.base, index.element_bytes(), table.shape(0), table.strides(0)};
+}
+
+void bind_table(KernelStepBase& step, gpu::RowTable& arguments, const std::optional<RowTable>& table) {
+  if (!table) return;
+  step.bind(arguments.index, table->index);
+  arguments.is_wide = table->index_bytes == 8;
+  arguments.rows = static_cast<gpu::u32>(table->rows);
+  arguments.row_stride = table->row_stride;
+}
+
 int64_t Matrix::element_bytes() const { return dtype_bytes(dtype); }
 
 Matrix Matrix::transposed() const {
@@ -162,15 +186,20 @@ void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix) {
 void declare_product_facts(Space& space) {
   space
       .facts({"m", "n", "k", "batch", "taps", "work_percent", "element_bytes", "output_bytes", "is_integer", "tf32",
-              "d_by_column", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace", "formula_instructions"})
+              "d_by_column", "scatters", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace",
+              "formula_instructions"})
       .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"})
+      .require("workspace >= 0", "the gathered images do not fit in the problem's workspace")
       // The compiler overlaps the elements of a long formula, and each then holds several values.
       .let("formula_registers", "clamp(formula_instructions - 28, 0, 96)");
 }
 
 void declare_product(Space& space) {
   declare_product_facts(space);
-  space.choose("swap", {0, 1}).let("rows", "max(1, where(swap, n, m))").let("columns", "max(1, where(swap, m, n))");
+  space.choose("swap", {0, 1})
+      .require("not (swap and scatters)", "a scattered output cannot be swapped")
+      .let("rows", "max(1, where(swap, n, m))")
+      .let("columns", "max(1, where(swap, m, n))");
 }
 
 Values product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device) {
@@ -191,6 +220,7 @@ Values product_facts(const v1::Problem& problem, const Product& product, const v
       {"is_integer", is_integer(product.left.dtype)},
       {"tf32", problem.tf32()},
       {"d_by_column", product.output.row_stride == 1 && product.output.column_stride != 1 && !product.output.row_steps},
+      {"scatters", product.output.table.has_value()},
       {"a_total_bytes", total_bytes(product.left)},
       {"b_total_bytes", total_bytes(product.right)},
       {"traffic_bytes", static_cast<int64_t>(std::min(traffic_bytes_of(problem), 1e18))},

@@ -22,6 +22,21 @@ gpu::Nest nest_of(const PerDigit& extents);
 /// The one stride that such an index has, if it has one.
 std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps);
 
+/// The host's side of a gpu::RowTable.
+struct RowTable {
+  v1::Address index;
+  int64_t index_bytes = 0;
+  int64_t rows = 0, row_stride = 0;
+
+  /// Moves along the index.
+  void advance(int64_t elements) { index.set_byte_offset(index.byte_offset() + elements * index_bytes); }
+};
+
+/// Empty unless the tensor is gathered or scattered.
+std::optional<RowTable> table_of(const v1::Problem& problem, std::string_view tensor);
+
+void bind_table(KernelStepBase& step, gpu::RowTable& arguments, const std::optional<RowTable>& table);
+
 /// Strides and the offset are in elements. A stride is 0 where its extent is 1.
 struct Matrix {
   v1::Address base;
@@ -31,6 +46,7 @@ struct Matrix {
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
   /// For an index that has no one stride. Its stride above is then a common divisor of these.
   std::optional<PerDigit> row_steps, column_steps;
+  std::optional<RowTable> table;  ///< With one, `row_steps` lead through its index.
 
   [[nodiscard]] int64_t element_bytes() const;
   [[nodiscard]] Matrix transposed() const;

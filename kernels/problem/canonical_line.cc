@@ -19,7 +19,7 @@ void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
     const v1::Tensor& tensor = problem.tensors(index);
     if (tensor.name() == problem.inplace()) continue;
     const bool required = index == output_index && dtype_bytes(dtype) == 1;
-    if (required || tensor.dtype() != (index > output_index ? default_epilogue_dtype(dtype) : dtype)) {
+    if (required || tensor.dtype() != default_dtype(problem, index, dtype)) {
       words.push_back(fmt::format("{}.dtype={}", tensor.name(), dtype_name(tensor.dtype())));
     }
   }
@@ -36,7 +36,7 @@ void write_layouts(const v1::Problem& problem, std::vector<std::string>& words) 
         return candidate.tensor == tensor.name() && canonical_strides(tensor, candidate.strides) == strides;
       });
       if (layout != layouts.end()) {
-        if (words.back() != layout->word) words.push_back(layout->word);
+        if (std::ranges::count(words, layout->word) == 0) words.push_back(layout->word);
       } else {
         attributes.push_back(fmt::format("{}.strides={}", tensor.name(), format_extents(strides)));
       }
@@ -47,8 +47,10 @@ void write_layouts(const v1::Problem& problem, std::vector<std::string>& words) 
 }
 
 void write_epilogue(const v1::Problem& problem, std::vector<std::string>& words) {
-  if (!problem.has_epilogue()) return;
-  words.push_back(fmt::format("epilogue=\"{}\"", format_epilogue(problem)));
+  if (problem.has_activation())
+    words.push_back(fmt::format("activation=\"{}\"", format_epilogue(problem.activation(), problem)));
+  if (problem.has_epilogue())
+    words.push_back(fmt::format("epilogue=\"{}\"", format_epilogue(problem.epilogue(), problem)));
   std::vector<std::string> listed;
   for (const std::string& scalar : problem.scalars()) {
     if (!is_builtin_scalar(scalar)) listed.push_back(scalar);

@@ -9,6 +9,7 @@
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/operation.h"
+#include "kernels/problem/problem.h"
 #include "kernels/problem/words.h"
 #include "kernels/support/fail.h"
 
@@ -72,11 +73,13 @@ v1::Conv::Pass read_pass(const Fields& fields) {
 }
 
 void check_geometry(const v1::Conv& conv) {
-  if (conv.groups() == 0 || conv.c() % conv.groups() != 0 || conv.k() % conv.groups() != 0) {
-    fail(Code::kInvalidArgument, "groups={} must divide both c={} and k={}", conv.groups(), conv.c(), conv.k());
+  if (conv.groups() == 0 || conv.c() % conv.groups() != 0 || filter_count(conv) % conv.groups() != 0) {
+    fail(Code::kInvalidArgument, "groups={} must divide both c={} and {}={}", conv.groups(), conv.c(),
+         conv.has_hidden() ? "hidden" : "k", filter_count(conv));
   }
   const auto at_least_one = [](int64_t extent) { return static_cast<double>(std::max<int64_t>(extent, 1)); };
-  double padded_pixels = at_least_one(conv.n()), terms = at_least_one(std::max(conv.c(), conv.k()) / conv.groups());
+  double padded_pixels = at_least_one(conv.n()),
+         terms = at_least_one(std::max(conv.c(), filter_count(conv)) / conv.groups());
   for (int axis = 0; axis < conv.size_size(); ++axis) {
     const int64_t window = (conv.filter(axis) - 1) * conv.dilation(axis) + 1;
     const int64_t padded = conv.size(axis) + 2 * conv.pad(axis);
@@ -91,6 +94,33 @@ void check_geometry(const v1::Conv& conv) {
   if (std::max(padded_pixels, terms) > kLargestConvExtent) {
     fail(Code::kInvalidArgument, "the conv has {:.0f} padded pixels and {:.0f} terms in a sum; keep both under 2^31",
          padded_pixels, terms);
+  }
+}
+
+void read_extensions(const Fields& fields, v1::Conv& conv) {
+  if (const auto hidden = fields.find_extent("hidden")) conv.set_hidden(*hidden);
+  if (const auto rows = fields.find_extent("gather")) conv.set_gather(*rows);
+  if (const auto rows = fields.find_extent("scatter")) conv.set_scatter(*rows);
+  const bool has_table = conv.has_gather() || conv.has_scatter();
+  if (conv.pass() != v1::Conv::PASS_FPROP && (has_table || conv.has_hidden()))
+    fail(Code::kInvalidArgument, "hidden, gather and scatter are for the forward pass; remove them, or remove pass=");
+  if (has_table && conv.has_hidden())
+    fail(Code::kInvalidArgument, "hidden does not go with gather or scatter; make each convolution its own problem");
+  if (has_table && fields.find("layout"))
+    fail(Code::kInvalidArgument, "layout does not go with gather or scatter; give T.strides instead");
+  if (conv.has_scatter() && fields.find("inplace"))
+    fail(Code::kInvalidArgument, "a scattered output has another shape than the epilogue's tensors; remove inplace=");
+}
+
+void check_conv_types(const v1::Problem& problem) {
+  check_product_types(problem);
+  for (const char* table : {"x", "y"}) {
+    const std::optional<int> position = index_of_table(problem, table);
+    if (!position) continue;
+    const v1::Tensor& index = problem.tensors(*position);
+    if (index.dtype() != v1::DATA_TYPE_I32 && index.dtype() != v1::DATA_TYPE_I64)
+      fail(Code::kInvalidArgument, "{0} holds row numbers; make {0}.dtype i32 or i64", index.name());
+    if (table == output_of(problem).name()) check_no_overlap(index);
   }
 }
 
@@ -110,17 +140,41 @@ std::vector<LayoutWord> all_channels_second(const v1::Problem& problem) {
           channels_second(problem.tensors(2))};
 }
 
+/// Of x, w or y, where it is no table.
+std::vector<int64_t> dense_shape(const v1::Conv& conv, char name) {
+  std::vector<int64_t> shape = {name == 'w' ? filter_count(conv) : conv.n()};
+  for (int axis = 0; axis < conv.size_size(); ++axis)
+    shape.push_back(name == 'w' ? conv.filter(axis) : name == 'x' ? conv.size(axis) : output_extent(conv, axis));
+  shape.push_back(name == 'w' ? conv.c() / conv.groups() : name == 'x' ? conv.c() : conv.k());
+  return shape;
+}
+
 void add_conv_tensors(v1::Problem& problem) {
   const v1::Conv& conv = problem.conv();
-  for (const char name : pass_of(conv).tensors) {
+  const auto add = [&](std::string name, const std::vector<int64_t>& shape) -> v1::Tensor& {
     v1::Tensor& tensor = *problem.add_tensors();
-    tensor.set_name(std::string(1, name));
-    tensor.add_shape(name == 'w' ? conv.k() : conv.n());
-    for (int axis = 0; axis < conv.size_size(); ++axis) {
-      tensor.add_shape(name == 'w' ? conv.filter(axis) : name == 'x' ? conv.size(axis) : output_extent(conv, axis));
-    }
-    tensor.add_shape(name == 'w' ? conv.c() / conv.groups() : name == 'x' ? conv.c() : conv.k());
+    tensor.set_name(std::move(name));
+    tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+    return tensor;
+  };
+  for (const char name : pass_of(conv).tensors) {
+    std::vector<int64_t> shape = dense_shape(conv, name);
+    if (name == 'x' && conv.has_gather()) shape = {conv.gather(), conv.c()};
+    if (name == 'y' && conv.has_scatter()) shape = {conv.scatter(), conv.k()};
+    add({name}, shape);
   }
+  if (conv.has_gather()) add("x_index", dense_shape(conv, 'x')).mutable_shape()->RemoveLast();
+  if (conv.has_scatter()) add("y_index", dense_shape(conv, 'y')).mutable_shape()->RemoveLast();
+  if (conv.has_hidden()) {
+    std::vector<int64_t> shape(conv.size_size() + 2, 1);
+    shape.front() = conv.k();
+    shape.back() = conv.hidden();
+    add("w2", shape);
+  }
+}
+
+std::vector<int64_t> conv_extents(const v1::Problem& problem) {
+  return dense_shape(problem.conv(), pass_of(problem.conv()).tensors.back());
 }
 
 std::vector<LayoutWord> read_conv(const Fields& fields, v1::Problem& problem) {
@@ -140,6 +194,7 @@ std::vector<LayoutWord> read_conv(const Fields& fields, v1::Problem& problem) {
   *conv.mutable_dilation() = read_axes(fields, "dilation", conv.size_size(), 1, "1");
   conv.set_groups(fields.find_extent("groups").value_or(1));
   conv.set_pass(read_pass(fields));
+  read_extensions(fields, conv);
   check_geometry(conv);
   add_conv_tensors(problem);
 
@@ -164,11 +219,15 @@ std::vector<std::string> conv_size_words(const v1::Problem& problem) {
   add_axes("pad", conv.pad(), 0);
   add_axes("dilation", conv.dilation(), 1);
   if (conv.groups() != 0 && conv.groups() != 1) words.push_back(fmt::format("groups={}", conv.groups()));
+  if (conv.has_hidden()) words.push_back(fmt::format("hidden={}", conv.hidden()));
+  if (conv.has_gather()) words.push_back(fmt::format("gather={}", conv.gather()));
+  if (conv.has_scatter()) words.push_back(fmt::format("scatter={}", conv.scatter()));
   return words;
 }
 
 /// The word stands for all three tensors, so it is written only if all three follow it.
 std::vector<LayoutWord> conv_layout_words(const v1::Problem& problem) {
+  if (problem.conv().has_gather() || problem.conv().has_scatter()) return {};
   std::vector<LayoutWord> words = all_channels_second(problem);
   for (int index = 0; const LayoutWord& word : words) {
     const v1::Tensor& tensor = problem.tensors(index++);
@@ -188,11 +247,12 @@ std::vector<std::string> conv_coordinates(const v1::Problem& problem) {
 double conv_flops(const v1::Problem& problem) {
   const v1::Conv& conv = problem.conv();
   const int64_t group_channels = conv.c() / conv.groups();
-  double flops = 2 * static_cast<double>(conv.n() * conv.k()) * static_cast<double>(group_channels);
+  auto pixels = static_cast<double>(conv.n()), weights = static_cast<double>(filter_count(conv) * group_channels);
   for (int axis = 0; axis < conv.size_size(); ++axis) {
-    flops *= static_cast<double>(output_extent(conv, axis) * conv.filter(axis));
+    pixels *= static_cast<double>(output_extent(conv, axis));
+    weights *= static_cast<double>(conv.filter(axis));
   }
-  return flops;
+  return 2 * pixels * (weights + static_cast<double>(conv.hidden() * conv.k()));
 }
 
 }  // namespace
@@ -201,14 +261,16 @@ const Operation& conv_operation() {
   static const Operation kConv = {
       .name = "conv",
       .kind = v1::Problem::kConv,
-      .keys = {"n", "c", "k", "size", "filter", "stride", "pad", "dilation", "groups", "pass", "layout"},
+      .keys = {"n", "c", "k", "size", "filter", "stride", "pad", "dilation", "groups", "pass", "layout", "hidden",
+               "gather", "scatter"},
       .reserved_coordinates = {"n", "z", "p", "q", "k"},
       .output_index = 2,
       .read = read_conv,
       .size_words = conv_size_words,
       .layout_words = conv_layout_words,
-      .check_types = check_product_types,
+      .check_types = check_conv_types,
       .coordinates = conv_coordinates,
+      .extents = conv_extents,
       .flops = conv_flops,
   };
   return kConv;

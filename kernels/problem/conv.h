@@ -12,4 +12,7 @@ inline int64_t output_extent(const v1::Conv& conv, int axis) {
   return (conv.size(axis) + 2 * conv.pad(axis) - window) / conv.stride(axis) + 1;
 }
 
+/// How many filters w has.
+inline int64_t filter_count(const v1::Conv& conv) { return conv.has_hidden() ? conv.hidden() : conv.k(); }
+
 }  // namespace warptune

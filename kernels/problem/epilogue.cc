@@ -26,7 +26,7 @@ bool is_indexed_by(const v1::Expr::Element& element, const std::vector<std::stri
   return std::equal(element.coordinates().begin(), element.coordinates().end(), coordinates.begin(), coordinates.end());
 }
 
-/// Checks the leaves of one epilogue as they are read, and turns bare tensors into elements.
+/// Checks the leaves of one problem's expressions as they are read, and turns bare tensors into elements.
 class LeafResolver {
  public:
   LeafResolver(const v1::Problem& problem, const std::vector<std::string>& listed_scalars)
@@ -39,10 +39,26 @@ class LeafResolver {
     }
   }
 
+  /// An expression for each element of a tensor with these extents.
+  v1::Expr read(const std::string& text, std::vector<int64_t> extents) {
+    extents_ = std::move(extents);
+    elements_.clear();
+    return expr::parse(text, {.resolve = [&](v1::Expr& leaf) { resolve(leaf); }});
+  }
+
+  [[nodiscard]] bool is_scalar(const std::string& name) const {
+    return is_builtin_scalar(name) || has_name(listed_scalars_, name);
+  }
+
+  [[nodiscard]] const std::vector<int64_t>& shape(const std::string& tensor) const { return shapes_.at(tensor); }
+
+ private:
   void resolve(v1::Expr& leaf) {
     if (leaf.has_name()) {
       const std::string name = leaf.name();
       if (name == "acc" || has_name(coordinates_, name)) return;
+      if (name == "acc2" && form_of(problem_) == Form::kGemm)
+        return count(elements_, name, kMaxEpilogueElements, "tensor elements");
       if (is_scalar(name)) return count(scalars_, name, kMaxScalars, "scalars");
       leaf.mutable_element()->set_tensor(name);
       for (const std::string& coordinate : coordinates_) leaf.mutable_element()->add_coordinates(coordinate);
@@ -63,13 +79,6 @@ class LeafResolver {
     count(elements_, expr::format(leaf), kMaxEpilogueElements, "tensor elements");
   }
 
-  [[nodiscard]] bool is_scalar(const std::string& name) const {
-    return is_builtin_scalar(name) || has_name(listed_scalars_, name);
-  }
-
-  [[nodiscard]] const std::vector<int64_t>& shape(const std::string& tensor) const { return shapes_.at(tensor); }
-
- private:
   static void count(std::set<std::string>& seen, const std::string& item, size_t limit, std::string_view what) {
     seen.insert(item);
     if (seen.size() > limit)
@@ -86,6 +95,10 @@ class LeafResolver {
       fail(Code::kInvalidArgument, "the epilogue cannot read the operand {}; write acc, or use another name", name);
     }
     if (lower_case(name) == "acc") fail(Code::kInvalidArgument, "acc is the product; write it bare and in lower case");
+    if (lower_case(name) == "acc2") {
+      fail(Code::kInvalidArgument,
+           "acc2 is the product of a and b2, in a gemm without hidden=; there, write it bare and in lower case");
+    }
     if (has_name(coordinates_, name)) fail(Code::kInvalidArgument, "{} is a coordinate; use another name", name);
     if (has_name(operation_of(problem_).reserved_coordinates, name)) fail_for_coordinate(name);
     if (name == "stream" || name == "workspace") {
@@ -107,7 +120,7 @@ class LeafResolver {
         fail(Code::kInvalidArgument, "{0} is indexed by {1} twice; for a diagonal write {0}[{1}] and give {0}.strides",
              element.tensor(), coordinate);
       }
-      shape.push_back(output_of(problem_).shape(static_cast<int>(axis - coordinates_.begin())));
+      shape.push_back(extents_[axis - coordinates_.begin()]);
     }
     return shape;
   }
@@ -119,6 +132,7 @@ class LeafResolver {
   const v1::Problem& problem_;
   std::vector<std::string> coordinates_;
   std::vector<std::string> listed_scalars_;
+  std::vector<int64_t> extents_;
   std::map<std::string, std::vector<int64_t>> shapes_;
   std::set<std::string> elements_;
   std::set<std::string> scalars_;
@@ -133,21 +147,37 @@ void drop_default_indices(v1::Expr& node, const std::vector<std::string>& coordi
   }
 }
 
+v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafResolver& resolver) {
+  const std::optional<std::string> text = fields.find("activation");
+  if (text && !is_chain(form_of(problem)))
+    fail(Code::kInvalidArgument, "an activation stands between two products; add hidden=, or write epilogue=");
+  std::vector<int64_t> extents = extents_of(problem);
+  extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
+  v1::Expr activation = resolver.read(text.value_or("acc"), extents);
+  expr::for_each_leaf(activation, [&](const v1::Expr& leaf) {
+    if (!leaf.has_element() || leaf.element().tensor() != problem.inplace()) return;
+    fail(Code::kInvalidArgument, "inplace={0} overwrites {0}, so the activation cannot read it", problem.inplace());
+  });
+  return activation;
+}
+
 }  // namespace
 
 void read_epilogue(const Fields& fields, v1::Problem& problem) {
   problem.set_inplace(fields.find("inplace").value_or(""));
   const std::vector<std::string> listed_scalars = split_list(fields.find("scalars").value_or(""), ",");
   LeafResolver resolver(problem, listed_scalars);
-  v1::Expr epilogue = expr::parse(fields.find("epilogue").value_or("acc"),
-                                  {.resolve = [&](v1::Expr& leaf) { resolver.resolve(leaf); }});
+  v1::Expr activation = read_activation(fields, problem, resolver);
+  v1::Expr epilogue = resolver.read(fields.find("epilogue").value_or("acc"), extents_of(problem));
 
   // The order comes from the tree and not from the text, where `x if c else y` names them in another.
   std::vector<std::string> tensors;
-  expr::for_each_leaf(epilogue, [&](const v1::Expr& leaf) {
+  const auto note = [&](const v1::Expr& leaf) {
     if (leaf.has_element() && !has_name(tensors, leaf.element().tensor())) tensors.push_back(leaf.element().tensor());
     if (resolver.is_scalar(leaf.name()) && !has_name(problem.scalars(), leaf.name())) problem.add_scalars(leaf.name());
-  });
+  };
+  expr::for_each_leaf(activation, note);
+  expr::for_each_leaf(epilogue, note);
   for (const std::string& name : tensors) {
     v1::Tensor& tensor = *problem.add_tensors();
     tensor.set_name(name);
@@ -162,11 +192,11 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
          "inplace={} names no tensor of the epilogue; write, for example, epilogue=\"acc + c\" inplace=c",
          problem.inplace());
   }
+  if (activation.name() != "acc") *problem.mutable_activation() = std::move(activation);
   if (epilogue.name() != "acc") *problem.mutable_epilogue() = std::move(epilogue);
 }
 
-std::string format_epilogue(const v1::Problem& problem) {
-  v1::Expr epilogue = problem.epilogue();
+std::string format_epilogue(v1::Expr epilogue, const v1::Problem& problem) {
   drop_default_indices(epilogue, coordinates_of(problem));
   return expr::format(epilogue);
 }

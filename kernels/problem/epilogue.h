@@ -11,12 +11,13 @@ namespace warptune {
 inline constexpr int kMaxEpilogueElements = 8;
 inline constexpr int kMaxScalars = 8;
 
-/// Reads the keys `epilogue`, `scalars` and `inplace` into a problem that has its operands and output, and adds the
-/// epilogue's tensors with their names and shapes. Throws kInvalidArgument.
+/// Reads the keys `activation`, `epilogue`, `scalars` and `inplace` into a problem that has its operands and output,
+/// and adds the expressions' tensors with their names and shapes. Throws kInvalidArgument.
 void read_epilogue(const Fields& fields, v1::Problem& problem);
 
-/// The epilogue's canonical text, in which a tensor that is indexed like the output is a bare name.
-std::string format_epilogue(const v1::Problem& problem);
+/// The canonical text of an epilogue or an activation, in which a tensor that is indexed like the output is a bare
+/// name.
+std::string format_epilogue(v1::Expr epilogue, const v1::Problem& problem);
 
 /// Whether a name is a scalar without being listed in `scalars=`.
 inline bool is_builtin_scalar(const std::string& name) { return name == "alpha" || name == "beta"; }

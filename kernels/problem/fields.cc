@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kMaxFields = 128;
 
+bool takes_text(std::string_view key) { return key == "epilogue" || key == "activation" || key == "name"; }
+
 std::string checked_key(std::string_view typed, const std::vector<std::string>& keys) {
   const size_t dot = typed.find('.');
   const std::string tensor(dot == std::string_view::npos ? "" : typed.substr(0, dot + 1));
@@ -37,7 +39,7 @@ Fields::Fields(std::span<const std::string> words, const std::vector<std::string
   for (const std::string& word : words) {
     const size_t equals = word.find('=');
     if (equals == std::string::npos || equals == 0) {
-      const bool after_text = !fields_.empty() && (fields_.back().key == "epilogue" || fields_.back().key == "name");
+      const bool after_text = !fields_.empty() && takes_text(fields_.back().key);
       fail(Code::kInvalidArgument, "'{}' is not KEY=VALUE; {}", word,
            after_text ? fmt::format("put quotes around a value with spaces, as in {}=\"...\"", fields_.back().key)
                       : "write words like m=128, with no spaces around the =");

@@ -1,6 +1,9 @@
 // d[z,i,j] = sum over k of a[z,i,k] * b[z,k,j].
+#include "kernels/expr/expr.h"
 #include "kernels/expr/spelling.h"
+#include "kernels/problem/layout.h"
 #include "kernels/problem/operation.h"
+#include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 
 namespace warptune {
@@ -20,12 +23,18 @@ LayoutWord matrix_layout(const v1::Tensor& matrix, bool column_major) {
   return {matrix.name() + (column_major ? "=col" : "=row"), matrix.name(), strides};
 }
 
+bool asks_for_acc2(const Fields& fields) {
+  const std::string epilogue = fields.find("epilogue").value_or("");
+  return epilogue.find("acc2") != std::string::npos && expr::uses_name(expr::parse(epilogue), "acc2");
+}
+
 std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
   v1::Gemm& gemm = *problem.mutable_gemm();
   gemm.set_m(required_gemm_extent(fields, "m"));
   gemm.set_n(required_gemm_extent(fields, "n"));
   gemm.set_k(required_gemm_extent(fields, "k"));
   if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
+  if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
 
   std::vector<LayoutWord> layouts;
   const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
@@ -43,8 +52,13 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
     layouts.push_back(matrix_layout(matrix, layout == "col"));
   };
   add_matrix("a", gemm.m(), gemm.k());
-  add_matrix("b", gemm.k(), gemm.n());
+  add_matrix("b", gemm.k(), gemm.has_hidden() ? gemm.hidden() : gemm.n());
   add_matrix("d", gemm.m(), gemm.n());
+  if (gemm.has_hidden() || asks_for_acc2(fields)) {
+    add_matrix("b2", gemm.has_hidden() ? gemm.hidden() : gemm.k(), gemm.n());
+  } else if (fields.find("b2")) {
+    fail(Code::kInvalidArgument, "b2 belongs to a second product; add hidden=, or use acc2 in the epilogue");
+  }
   return layouts;
 }
 
@@ -53,12 +67,14 @@ std::vector<std::string> gemm_size_words(const v1::Problem& problem) {
   std::vector<std::string> words = {fmt::format("m={}", gemm.m()), fmt::format("n={}", gemm.n()),
                                     fmt::format("k={}", gemm.k())};
   if (gemm.has_batch()) words.insert(words.begin(), fmt::format("batch={}", gemm.batch()));
+  if (gemm.has_hidden()) words.push_back(fmt::format("hidden={}", gemm.hidden()));
   return words;
 }
 
 std::vector<LayoutWord> gemm_layout_words(const v1::Problem& problem) {
-  return {matrix_layout(problem.tensors(0), true), matrix_layout(problem.tensors(1), true),
-          matrix_layout(problem.tensors(2), true)};
+  std::vector<LayoutWord> words(is_pair(form_of(problem)) ? 4 : 3);
+  for (int index = 0; LayoutWord & word : words) word = matrix_layout(problem.tensors(index++), true);
+  return words;
 }
 
 std::vector<std::string> gemm_coordinates(const v1::Problem& problem) {
@@ -68,11 +84,9 @@ std::vector<std::string> gemm_coordinates(const v1::Problem& problem) {
 
 double gemm_flops(const v1::Problem& problem) {
   const v1::Gemm& gemm = problem.gemm();
-  double flops = 2;
-  for (const int64_t extent : {gemm.m(), gemm.n(), gemm.k(), gemm.has_batch() ? gemm.batch() : 1}) {
-    flops *= static_cast<double>(extent);
-  }
-  return flops;
+  const int64_t weights = gemm.has_hidden() ? gemm.hidden() * (gemm.k() + gemm.n()) : gemm.k() * gemm.n();
+  const int64_t rows = gemm.m() * (gemm.has_batch() ? gemm.batch() : 1);
+  return (form_of(problem) == Form::kGated ? 4 : 2) * static_cast<double>(rows) * static_cast<double>(weights);
 }
 
 }  // namespace
@@ -81,7 +95,7 @@ const Operation& gemm_operation() {
   static const Operation kGemm = {
       .name = "gemm",
       .kind = v1::Problem::kGemm,
-      .keys = {"m", "n", "k", "batch", "a", "b", "d"},
+      .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2"},
       .reserved_coordinates = {"z", "i", "j"},
       .output_index = 2,
       .read = read_gemm,
@@ -89,6 +103,7 @@ const Operation& gemm_operation() {
       .layout_words = gemm_layout_words,
       .check_types = check_product_types,
       .coordinates = gemm_coordinates,
+      .extents = [](const v1::Problem& problem) { return shape_of(output_of(problem)); },
       .flops = gemm_flops,
   };
   return kGemm;

@@ -21,9 +21,7 @@ std::string checked_label(std::string label);
 /// The shortest natural line that reads back as this problem, without its label.
 std::string canonical_line(const v1::Problem& problem);
 
-/// The type of an epilogue's tensor that states none, given the line's `dtype`.
-inline v1::DataType default_epilogue_dtype(v1::DataType dtype) {
-  return dtype_bytes(dtype) == 1 ? v1::DATA_TYPE_F32 : dtype;
-}
+/// The type of a tensor that states none, given the line's `dtype`.
+v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype);
 
 }  // namespace warptune

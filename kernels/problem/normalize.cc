@@ -37,6 +37,7 @@ v1::Problem read_typed_fields(const v1::Problem& typed) {
   std::vector<std::string> words = operation.size_words(typed);
   words.emplace(words.begin(), operation.name);
   spell_tensors(typed, words);
+  if (typed.has_activation()) words.push_back("activation=" + expr::format(typed.activation()));
   if (typed.has_epilogue()) words.push_back("epilogue=" + expr::format(typed.epilogue()));
   if (!typed.scalars().empty())
     words.push_back("scalars=" + join({typed.scalars().begin(), typed.scalars().end()}, ","));
@@ -58,8 +59,8 @@ v1::Problem read_typed_fields(const v1::Problem& typed) {
 
 bool has_typed_fields(const v1::Problem& problem) {
   return problem.operation_case() != v1::Problem::OPERATION_NOT_SET || !problem.tensors().empty() ||
-         problem.has_epilogue() || !problem.scalars().empty() || !problem.inplace().empty() || problem.tf32() ||
-         problem.has_workspace_bytes();
+         problem.has_epilogue() || problem.has_activation() || !problem.scalars().empty() ||
+         !problem.inplace().empty() || problem.tf32() || problem.has_workspace_bytes();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/dtype.h"
+#include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 
 namespace warptune {
@@ -47,6 +48,10 @@ void check_product_types(const v1::Problem& problem) {
   if (is_integer(a.dtype()) && a.dtype() != v1::DATA_TYPE_I8) {
     fail(Code::kInvalidArgument, "a {} cannot multiply {}; make {} and {} one of f16, bf16, f32, f64, e4m3, e5m2, i8",
          operation_of(problem).name, dtype_name(a.dtype()), a.name(), b.name());
+  }
+  if (is_pair(form_of(problem)) && problem.tensors(3).dtype() != b.dtype()) {
+    fail(Code::kInvalidArgument, "{} is {} and {} is {}; give them one type", b.name(), dtype_name(b.dtype()),
+         problem.tensors(3).name(), dtype_name(problem.tensors(3).dtype()));
   }
   if (problem.tf32() && a.dtype() != v1::DATA_TYPE_F32) {
     fail(Code::kInvalidArgument, "math=tf32 is for f32 operands, and these are {}; remove it", dtype_name(a.dtype()));

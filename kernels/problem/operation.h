@@ -31,7 +31,8 @@ struct Operation {
   /// The output's position in Problem.tensors. The operands stand before it.
   int output_index;
 
-  /// Sets the operation's message, and adds the operands and the output with their names and shapes.
+  /// Sets the operation's message, and adds the operands, the output and any second weights or indices, with their
+  /// names and shapes.
   /// Returns the layouts that the fields ask for.
   std::vector<LayoutWord> (*read)(const Fields& fields, v1::Problem& problem);
 
@@ -45,13 +46,14 @@ struct Operation {
   void (*check_types)(const v1::Problem& problem);
 
   std::vector<std::string> (*coordinates)(const v1::Problem& problem);
+  std::vector<int64_t> (*extents)(const v1::Problem& problem);
   double (*flops)(const v1::Problem& problem);
 };
 
 const Operation& gemm_operation();
 const Operation& conv_operation();
 
-/// For an operation that multiplies its first two tensors.
+/// For an operation that multiplies its first two tensors, and in a pair the one after its output too.
 void check_product_types(const v1::Problem& problem);
 
 /// Both throw kInvalidArgument if there is none.

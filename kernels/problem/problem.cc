@@ -1,5 +1,8 @@
 #include "kernels/problem/problem.h"
 
+#include <algorithm>
+
+#include "kernels/expr/expr.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/line.h"
 #include "kernels/problem/operation.h"
@@ -9,6 +12,12 @@
 namespace warptune {
 
 v1::Problem parse_problem(std::string_view line) { return read_words(split_words(line)); }
+
+Form form_of(const v1::Problem& problem) {
+  if (problem.has_conv()) return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv;
+  if (problem.gemm().has_hidden()) return Form::kGemmChain;
+  return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;
+}
 
 const v1::Tensor& output_of(const v1::Problem& problem) { return problem.tensors(operation_of(problem).output_index); }
 
@@ -23,13 +32,35 @@ std::vector<std::string> coordinates_of(const v1::Problem& problem) {
   return operation_of(problem).coordinates(problem);
 }
 
+std::vector<int64_t> extents_of(const v1::Problem& problem) { return operation_of(problem).extents(problem); }
+
+bool is_empty(const v1::Problem& problem) {
+  return element_count(output_of(problem)) == 0 || std::ranges::count(extents_of(problem), 0) > 0;
+}
+
+std::optional<int> index_of_table(const v1::Problem& problem, std::string_view name) {
+  const bool is_table = (name == "x" && problem.conv().has_gather()) || (name == "y" && problem.conv().has_scatter());
+  return is_table ? std::optional(tensor_index(problem, fmt::format("{}_index", name))) : std::nullopt;
+}
+
+v1::Tensor as_addressed(const v1::Problem& problem, std::string_view name) {
+  const v1::Tensor& stored = problem.tensors(tensor_index(problem, name));
+  v1::Tensor addressed = stored;
+  if (const std::optional<int> index = index_of_table(problem, name)) {
+    (*addressed.mutable_shape() = problem.tensors(*index).shape()).Add(stored.shape(1));
+    (*addressed.mutable_strides() = problem.tensors(*index).strides()).Add(stored.strides(1));
+  }
+  return addressed;
+}
+
 double flops_of(const v1::Problem& problem) { return operation_of(problem).flops(problem); }
 
 double traffic_bytes_of(const v1::Problem& problem) {
-  if (element_count(output_of(problem)) == 0) return 0;
+  if (is_empty(problem)) return 0;
   int64_t bytes = 0;
   for (const v1::Tensor& tensor : problem.tensors()) {
-    bytes += distinct_element_count(tensor) * dtype_bytes(tensor.dtype());
+    const int64_t addressed = element_count(as_addressed(problem, tensor.name()));
+    bytes += std::min(distinct_element_count(tensor), addressed) * dtype_bytes(tensor.dtype());
   }
   return static_cast<double>(bytes);
 }

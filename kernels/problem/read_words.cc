@@ -104,19 +104,24 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
     fail(Code::kInvalidArgument, "with dtype={} the output's type must be stated; add, for example, {}.dtype={}",
          dtype_name(dtype), output.name(), is_integer(dtype) ? "i32" : "bf16");
   }
-  const int output_index = operation_of(problem).output_index;
   for (int index = 0; index < problem.tensors_size(); ++index) {
     v1::Tensor& tensor = *problem.mutable_tensors(index);
     if (tensor.name() == problem.inplace()) {
       read_inplace_tensor(fields, output, tensor);
     } else {
-      read_tensor(fields, layouts, index > output_index ? default_epilogue_dtype(dtype) : dtype, tensor);
+      read_tensor(fields, layouts, default_dtype(problem, index, dtype), tensor);
     }
   }
   check_no_overlap(output);
 }
 
 }  // namespace
+
+v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype) {
+  if (index == index_of_table(problem, "x") || index == index_of_table(problem, "y")) return v1::DATA_TYPE_I32;
+  const int last_operand = operation_of(problem).output_index + (is_pair(form_of(problem)) ? 1 : 0);
+  return index > last_operand && dtype_bytes(dtype) == 1 ? v1::DATA_TYPE_F32 : dtype;
+}
 
 std::string checked_label(std::string label) {
   if (label.size() > kMaxLabelBytes || std::ranges::any_of(label, [](unsigned char c) { return c < ' '; })) {
@@ -132,7 +137,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   }
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
-  keys.insert(keys.end(), {"dtype", "math", "epilogue", "scalars", "inplace", "workspace", "name"});
+  keys.insert(keys.end(), {"dtype", "math", "epilogue", "activation", "scalars", "inplace", "workspace", "name"});
   Fields fields({words.begin() + 1, words.end()}, keys);
 
   v1::Problem problem;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kernels/catalog/family.h"
+#include "kernels/pair/unfused.h"
 
 namespace warptune::server {
 namespace {
@@ -40,7 +41,7 @@ ByRegisters::const_iterator fastest_up_to(const ByRegisters& all, int64_t regist
 std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const v1::Device& device) {
   std::vector<v1::Candidate> lighter;
   for (const kernels::Family& family : kernels::families()) {
-    if (family.operation != problem.operation_case()) continue;
+    if (family.form != form_of(problem)) continue;
     const ByRegisters all = best_by_registers(family, family.facts(problem, device));
     if (all.empty()) continue;
     // What a kernel takes beyond the family's least is mostly sums, and each step halves that at least.
@@ -50,6 +51,14 @@ std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const 
       step = fastest_up_to(all, least + (step->first - least) / 2);
       lighter.push_back(step->second);
     } while (step->first > least);
+  }
+  if (const auto products = kernels::unfused::products_of(problem)) {
+    const std::vector<v1::Candidate> first = lighter_candidates(products->front(), device);
+    const std::vector<v1::Candidate> second = lighter_candidates(products->back(), device);
+    for (size_t n = 0; n < std::max(first.size(), second.size()); ++n) {
+      const auto nth = [&](const auto& all) { return all.at(std::min(n, all.size() - 1)); };
+      lighter.push_back(kernels::unfused::join(problem, {nth(first), nth(second)}));
+    }
   }
   std::ranges::stable_sort(lighter, {}, &v1::Candidate::predicted_us);
   return lighter;

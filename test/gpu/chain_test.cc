@@ -33,6 +33,10 @@ constexpr const char* kFused = R"x(gemm m=384 n=512 k=1024 dtype=bf16 b=col epil
 
 constexpr const char* kConv = "conv n=2 c=64 k=128 size=14x14 filter=3 pad=1 dtype=f16 epilogue=acc+bias[k]+skip";
 
+constexpr const char* kSparse = "conv n=9 c=64 k=64 size=6x4x4 filter=3 gather=500 scatter=300 dtype=f16";
+
+constexpr const char* kMlp = "gemm m=384 k=256 hidden=128 n=256 dtype=bf16 activation=acc+bias[j] epilogue=acc+skip";
+
 constexpr std::array kChainCases = {
     ChainCase{"cooperative", kFused, "family=hopper_gemm,consumers=2,pingpong=0,cluster_m=2,split=1,stream=0"},
     ChainCase{"pingpong", kFused, "family=hopper_gemm,pingpong=1,split=1,stream=0"},
@@ -50,6 +54,13 @@ constexpr std::array kChainCases = {
               "family=image_conv"},
     ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16",
               "family=direct_conv"},
+    ChainCase{"gathered", kSparse, "family=hopper_conv"},
+    ChainCase{"portable_gathered", kSparse, "family=portable_conv"},
+    ChainCase{"gated", "gemm m=384 n=512 k=256 dtype=bf16 epilogue=silu(acc)*acc2", "family=hopper_gated"},
+    ChainCase{"two_gemms", kMlp, "family=hopper_gemm_chain"},
+    ChainCase{"two_launches", kMlp, "family=hopper_gemm+hopper_gemm"},
+    ChainCase{"two_convs", "conv n=2 c=64 hidden=64 k=128 size=14x14 filter=3 dtype=f16 epilogue=acc+skip",
+              "family=hopper_conv_chain"},
 };
 
 class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<ChainCase, bool>> {

@@ -115,6 +115,35 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
   }
 }
 
+TEST_F(CornerTest, PairsAndTablesWithNothingInThem) {
+  expect_right({"gemm m=0 k=8 hidden=8 n=8 dtype=f16", "gemm m=9 k=8 hidden=0 n=8 dtype=f16 epilogue=acc+j",
+                "gemm m=9 k=0 hidden=8 n=8 dtype=f16 activation=acc+j",
+                "conv n=2 c=8 k=8 size=5 filter=3 gather=0 dtype=f16 epilogue=acc+q",
+                "conv n=2 c=8 k=8 size=5 filter=3 scatter=0 dtype=f16"},
+               false);
+}
+
+/// Each edit is a mistake that only the reference of a pair or of a table can see.
+TEST_F(CornerTest, TheCheckCatchesFaultsOfPairsAndTables) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  const std::string mlp = "gemm m=200 k=256 hidden=120 n=72 dtype=bf16 activation=gelu(acc)";
+  const std::string sparse = "conv n=9 c=64 k=64 size=6x4x4 filter=3 gather=500 scatter=300 dtype=f16";
+  const std::tuple<std::string, std::string, std::string, std::string> cases[] = {
+      {mlp, "hopper_gemm_chain", "return column + 1 < columns ?", "return column + 3 < columns ?"},
+      {mlp, "hopper_gemm_chain", "- 2) return ~0U;", "- 2) return 0xFFFEFFFE;"},
+      {"gemm m=64 n=64 k=64 dtype=f16 epilogue=acc*acc2", "hopper_gated", "from[kSecond + at]", "from[at]"},
+      {sparse, "portable_conv", "exists = pixel >= 0;", "exists = pixel >= 64 * 50;"},
+      {sparse, "portable_conv", "if (offset < 0) inside_ = 0;", "if (offset < 0) first_ += 1 + args.table.rows * 32;"}};
+  for (const auto& [line, family, right, wrong] : cases) {
+    const v1::Problem problem = parse_problem(line);
+    bench().open(problem);
+    EXPECT_EQ(fault_of(entrant_for(problem, "family=" + family)), "") << line;
+    EXPECT_THAT(fault_of(entrant_for(problem, "family=" + family, replacing(right, wrong))),
+                testing::StartsWith("KIND_WRONG"))
+        << wrong;
+  }
+}
+
 /// WARPTUNE_WORKLOADS names the folder of DeepBench's deepbench_conv.csv, which is not part of this project.
 TEST_F(CornerTest, EveryDeepBenchConvolution) {
   std::ifstream table(environment_variable("WARPTUNE_WORKLOADS") + "/deepbench_conv.csv");

@@ -123,5 +123,28 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
   }
 }
 
+using ComposedLaunchTest = GpuTest;
+
+/// Run this under compute-sanitizer too.
+TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  const std::string sparse = "conv n=3 c=40 k=24 size=5x4x7 filter=3 pad=1 gather=77 scatter=333 dtype=f16";
+  const std::pair<std::string, std::string> cases[] = {
+      {"hopper_conv", sparse},
+      {"portable_conv", sparse},
+      {"hopper_gated", "gemm m=70 n=136 k=72 dtype=bf16 epilogue=silu(acc)*acc2"},
+      {"hopper_gemm_chain", "gemm m=131 k=72 hidden=41 n=77 dtype=f16 activation=acc+bias[j]+old epilogue=acc+skip"},
+      {"hopper_conv_chain", "conv n=2 c=24 hidden=40 k=72 size=13x11 filter=3 dtype=f16 activation=acc+bias[k]"}};
+  Workshop workshop(0, compiler());
+  for (const auto& [family, line] : cases) {
+    const v1::Problem problem = parse_problem(line);
+    const launch::Launcher launcher = launcher_for(entrant_for(problem, "family=" + family));
+    const Operands operands(workshop, problem, 1);
+    const std::string result = operands.result_of(launcher);
+    EXPECT_FALSE(result == operands.bytes_of(operands.output)) << line;
+    EXPECT_TRUE(result == operands.result_of(launcher)) << line;
+  }
+}
+
 }  // namespace
 }  // namespace warptune::tuner

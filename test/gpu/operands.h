@@ -39,15 +39,16 @@ class Operands {
       const int64_t size = dtype_bytes(tensor.dtype()), count = span_bytes(tensor) / size + tensor.offset();
       const DeviceBuffer& buffer = buffers.emplace_back(count * size);
       tensors.push_back(buffer.data() + tensor.offset() * size);
-      workshop.run("fill", workshop.blocks_for(count),
-                   reference::FillArguments{buffer.data(),
-                                            static_cast<reference::Type>(tensor.dtype()),
-                                            reference::Pattern::kNormal,
-                                            16 * seed + tensors.size(),
-                                            count,
-                                            1,
-                                            {count},
-                                            {1}});
+      reference::FillArguments arguments{buffer.data(),
+                                         static_cast<reference::Type>(tensor.dtype()),
+                                         reference::Pattern::kNormal,
+                                         16 * seed + tensors.size(),
+                                         count,
+                                         1,
+                                         {count},
+                                         {1}};
+      ask_for_row_numbers(problem, static_cast<int>(tensors.size()) - 1, arguments);
+      workshop.run("fill", workshop.blocks_for(count), arguments);
     }
     WARPTUNE_CUDA(cuCtxSynchronize);
   }

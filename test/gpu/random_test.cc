@@ -1,6 +1,7 @@
 // Random problems over random configurations.
 // WARPTUNE_TEST_SEED and WARPTUNE_TEST_PROBLEMS choose other and more problems.
 #include "kernels/catalog/family.h"
+#include "kernels/pair/unfused.h"
 #include "kernels/support/environment.h"
 #include "test/gpu/gpu_test.h"
 #include "test/random_problems.h"
@@ -44,11 +45,12 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
     auto& [problem, candidates] = cases.emplace_back(GetParam()(dice), std::vector<v1::Candidate>());
     candidates = kernels::diverse_candidates(problem, device(), 1, 1);
     for (const kernels::Family& family : kernels::families()) {
-      if (family.operation != problem.operation_case()) continue;
+      if (family.form != form_of(problem)) continue;
       for (int n = family.name.starts_with("portable") ? 1 : 2; n > 0; --n) {
         if (auto candidate = random_candidate(dice, family, problem, device())) candidates.push_back(*candidate);
       }
     }
+    if (const auto two = kernels::unfused::best(problem, device())) candidates.push_back(*two);
     for (const v1::Candidate& candidate : candidates) compile_ahead(kernels::make_plan(problem, device(), candidate));
   }
 
@@ -62,8 +64,12 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Operations, RandomTest, testing::Values(test::random_gemm, test::random_conv),
-                         [](const auto& info) { return info.index == 0 ? "gemm" : "conv"; });
+constexpr std::array kKindNames = {"gemm", "conv", "sparse", "pair"};
+
+INSTANTIATE_TEST_SUITE_P(Operations, RandomTest,
+                         testing::Values(test::random_gemm, test::random_conv, test::random_sparse_conv,
+                                         test::random_pair),
+                         [](const auto& info) { return kKindNames.at(info.index); });
 
 }  // namespace
 }  // namespace warptune::tuner

@@ -132,6 +132,57 @@ def test_a_wrong_tensor_is_refused(launch, tensors, spoil, message):
     assert tensors["d"].isnan().all()
 
 
+@pytest.mark.parametrize("workspace", ["128MiB", "0"], ids=["copied", "direct"])
+def test_gather_and_scatter_match_pytorch(workspace):
+    line = "conv n=40 c=64 k=32 size=6x4x4 filter=3 pad=0x1x1 gather=900 scatter=3000 dtype=bf16 y_index.dtype=i64"
+    x, w = small_integers(900, 64), small_integers(32, 3, 3, 3, 64)
+    x_index = torch.randint(-1, 900, (40, 6, 4, 4), device="cuda", dtype=torch.int32)
+    y_index = torch.randperm(3000, device="cuda")[: 40 * 64].view(40, 4, 4, 4)
+    y_index[::3, 1] = -1
+    y = torch.full((3000, 32), 0.5, dtype=torch.bfloat16, device="cuda")
+    wanted = y.clone()
+    warptune.Client().lookup(f"{line} workspace={workspace}")(x=x, w=w, y=y, x_index=x_index, y_index=y_index)
+
+    pixels = x.double()[x_index] * (x_index >= 0)[..., None]
+    dense = torch.conv3d(pixels.movedim(-1, 1), w.double().movedim(-1, 1), padding=(0, 1, 1)).movedim(1, -1)
+    wanted[y_index[y_index >= 0]] = dense[y_index >= 0].round().to(torch.bfloat16)
+    assert torch.equal(y, wanted)
+
+
+@pytest.mark.parametrize("hidden", [72, 300], ids=["fits", "too_wide"])
+def test_a_chain_matches_pytorch(hidden):
+    line = f"gemm m={M} k={K} hidden={hidden} n={N} dtype=bf16 b2=col activation=relu(acc+bias[j]) epilogue=acc-i"
+    a, b, b2, bias = (
+        small_integers(M, K),
+        small_integers(K, hidden),
+        small_integers(N, hidden).T,
+        small_integers(hidden),
+    )
+    d = torch.empty(M, N, dtype=torch.bfloat16, device="cuda")
+    warptune.Client().lookup(line)(a=a, b=b, b2=b2, bias=bias, d=d)
+    between = (a.double() @ b.double() + bias).relu().to(torch.bfloat16)
+    wanted = between.double() @ b2.double() - torch.arange(M, device="cuda")[:, None]
+    assert torch.equal(d, wanted.to(torch.bfloat16))
+
+
+def test_a_convolution_and_a_1x1_match_pytorch():
+    line = "conv n=3 c=64 hidden=48 k=96 size=15x14 filter=3 stride=2 pad=1 dtype=bf16 activation=relu(acc)"
+    x, w, w2 = small_integers(3, 15, 14, 64), small_integers(48, 3, 3, 64), small_integers(96, 1, 1, 48)
+    y = torch.empty(3, 8, 7, 96, dtype=torch.bfloat16, device="cuda")
+    warptune.Client().lookup(line)(x=x, w=w, w2=w2, y=y)
+    first = torch.conv2d(x.double().movedim(-1, 1), w.double().movedim(-1, 1), stride=2, padding=1).movedim(1, -1)
+    wanted = first.round().relu().to(torch.bfloat16).double() @ w2.double().view(96, 48).T
+    assert torch.equal(y, wanted.to(torch.bfloat16))
+
+
+def test_a_gated_pair_matches_pytorch(tensors):
+    b2 = small_integers(N, K).T
+    warptune.Client().lookup(problem() + " b2=col epilogue=silu(acc/64)*acc2")(**tensors, b2=b2)
+    a = tensors["a"].double()
+    wanted = torch.nn.functional.silu(a @ tensors["b"].double() / 64) * (a @ b2.double())
+    torch.testing.assert_close(tensors["d"].double(), wanted, rtol=2**-7, atol=1e-6)
+
+
 def test_the_cpp_example_passes():
     folders = [f"{os.environ.get('WARPTUNE_BUILD', ROOT / 'build')}/bin", os.environ["PATH"]]
     program = shutil.which("example_gemm", path=os.pathsep.join(folders))

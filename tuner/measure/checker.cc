@@ -72,7 +72,7 @@ std::string Checker::fault_in(const Findings& findings, const Case& each) const 
     const std::string wanted = verdict.low < verdict.high ? fmt::format("{:.9g} to {:.9g}", verdict.low, verdict.high)
                                                           : fmt::format("{:.9g}", verdict.low);
     return fmt::format("{} of {} checked elements are wrong: {} is {:.9g} and should be {}", verdict.wrong,
-                       reference_.checked_elements(), Meaning(problem_).element_at(verdict.place),
+                       reference_.checked_elements(), reference_.meaning().element_at(verdict.place),
                        std::isnan(verdict.found) ? NAN : verdict.found, wanted);
   }
   for (int index = 0; index < problem_.tensors_size(); ++index) {

@@ -19,7 +19,7 @@ class Checker {
   void check(const launch::Launcher& launcher, const DeviceBuffer& scratch);
 
  private:
-  static constexpr int kMaxTensors = 16;
+  static constexpr int kMaxTensors = 20;
 
   /// What the device reports about a set.
   struct Findings {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 
 namespace warptune::tuner {
@@ -59,7 +60,7 @@ void Meaning::define_conv() {
   const v1::Conv& conv = problem_.conv();
   const bool is_dgrad = conv.pass() == v1::Conv::PASS_DGRAD;
   const Index c{'c', conv.c() / conv.groups()}, k{'k', conv.k() / conv.groups()};
-  const v1::Tensor& walked = problem_.tensors(tensor_index(problem_, is_dgrad ? "x" : "y"));
+  const v1::Tensor walked = as_addressed(problem_, is_dgrad ? "x" : "y");
 
   // The pixel indices are those of y, but for the data gradient those of x.
   Indices pixels = {{'n', conv.n()}}, taps;
@@ -98,7 +99,7 @@ int64_t Meaning::depth() const { return combinations_of(depth_); }
 
 bool Meaning::repeats_terms() const {
   const auto moves = [&](const Access& access, char name) {
-    const v1::Tensor& tensor = problem_.tensors(tensor_index(problem_, access.tensor));
+    const v1::Tensor tensor = as_addressed(problem_, access.tensor);
     for (int axis = 0; const Position& position : access.axes) {
       if (tensor.strides(axis++) != 0 && std::ranges::count(position.terms, name, &std::pair<char, int64_t>::first) > 0)
         return true;
@@ -141,22 +142,29 @@ std::string Meaning::element_at(reference::Place place) const {
 
 reference::Matrices Meaning::matrices_of(std::span<void* const> tensors, const Access& access, const Indices& rows,
                                          const Indices& columns) const {
-  const int index = tensor_index(problem_, access.tensor);
-  reference::Matrices matrices = matrices_of(problem_.tensors(index), access.axes, rows, columns);
-  matrices.data = tensors[index];
+  const int own = tensor_index(problem_, access.tensor);
+  const std::optional<int> index = index_of_table(problem_, access.tensor);
+  reference::Matrices matrices =
+      matrices_of(as_addressed(problem_, access.tensor), access.axes, rows, columns, index.has_value());
+  matrices.data = tensors[own];
+  if (index) {
+    matrices.table = {static_cast<const int*>(tensors[*index]), dtype_bytes(problem_.tensors(*index).dtype()) / 4,
+                      problem_.tensors(own).shape(0), problem_.tensors(own).strides(0)};
+  }
   return matrices;
 }
 
 reference::Matrices Meaning::matrices_of(const v1::Tensor& tensor, const std::vector<Position>& axes,
-                                         const Indices& rows, const Indices& columns) const {
+                                         const Indices& rows, const Indices& columns, bool is_table) const {
   reference::Matrices matrices{.type = static_cast<reference::Type>(tensor.dtype())};
   std::map<char, reference::Digit> digits;
   for (int axis = 0; const Position& position : axes) {
     const int64_t stride = tensor.strides(axis);
     if (position.is_window)
       matrices.windows[matrices.window_count++] = {position.start, position.divisor, tensor.shape(axis), stride};
+    const int otherwise = is_table && &position == &axes.back() ? reference::kAlongRow : 0;
     for (const auto& [name, factor] : position.terms) {
-      digits[name] = {.window = position.is_window ? matrices.window_count : 0,
+      digits[name] = {.window = position.is_window ? matrices.window_count : otherwise,
                       .step = position.is_window ? factor : factor * stride};
     }
     ++axis;

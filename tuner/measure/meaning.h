@@ -13,6 +13,7 @@ namespace warptune::tuner {
 
 class Meaning {
  public:
+  /// Of one product: a gated problem's first, and no chain.
   explicit Meaning(const v1::Problem& problem);
 
   /// The batches, the rows and the columns.
@@ -56,7 +57,8 @@ class Meaning {
   void define_gemm();
   void define_conv();
   [[nodiscard]] reference::Matrices matrices_of(const v1::Tensor& tensor, const std::vector<Position>& axes,
-                                                const Indices& rows, const Indices& columns) const;
+                                                const Indices& rows, const Indices& columns,
+                                                bool is_table = false) const;
   [[nodiscard]] reference::Matrices matrices_of(std::span<void* const> tensors, const Access& access,
                                                 const Indices& rows, const Indices& columns) const;
 

@@ -22,7 +22,9 @@ constexpr int64_t kFewestBlocks = 256, kMostBlocks = int64_t{1} << 22;
 
 /// The output, cut into blocks.
 struct BlockGrid {
-  explicit BlockGrid(const Meaning& meaning) : BlockGrid(meaning.extents(), meaning.depth()) {}
+  BlockGrid(const Meaning& meaning, bool may_sample) : BlockGrid(meaning.extents(), meaning.depth()) {
+    if (!may_sample) checked = all;
+  }
 
   BlockGrid(Place output, int64_t depth)
       : coverage{nullptr, output.row, output.column, static_cast<int>(std::clamp<int64_t>(output.row, 1, kBlock)),
@@ -76,17 +78,45 @@ double allowed_error(const v1::Problem& problem, const Meaning& meaning) {
   return summing + (type == v1::DATA_TYPE_F32 ? 4e-3 : dtype_bytes(type) == 1 ? 0x1p-8 : 0);
 }
 
-}  // namespace
-
-int64_t Reference::bytes_for(const v1::Problem& problem, int patterns) {
-  const BlockGrid grid{Meaning(problem)};
-  const int64_t per_element = sizeof(double) + patterns * bounds_bytes_of(problem);
-  return grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(Place));
+Subproblem last_product_of(const v1::Problem& problem) {
+  if (is_chain(form_of(problem))) return second_product_of(problem);
+  Subproblem whole{problem};
+  for (int index = 0; index < problem.tensors_size(); ++index) whole.places.push_back({index});
+  return whole;
 }
 
-Reference::Reference(Workshop& workshop, const v1::Problem& problem)
-    : workshop_(workshop), problem_(problem), meaning_(problem) {
-  const BlockGrid grid(meaning_);
+/// The first element of each of a product's tensors. The intermediate has none.
+std::vector<void*> tensors_of(const Subproblem& product, std::span<void* const> whole) {
+  std::vector<void*> tensors(product.places.size());
+  std::ranges::transform(product.places, tensors.begin(),
+                         [&](const Subproblem::Place& place) { return place.tensor ? whole[*place.tensor] : nullptr; });
+  return tensors;
+}
+
+/// What a chain's intermediate takes as f64.
+int64_t widened_bytes(const Subproblem& second) {
+  return second.intermediate_bytes / dtype_bytes(second.problem.tensors(0).dtype()) * int64_t{sizeof(double)};
+}
+
+}  // namespace
+
+int64_t Reference::bytes_for(const v1::Problem& problem, int patterns, bool may_sample) {
+  const Subproblem last = last_product_of(problem);
+  const BlockGrid grid(Meaning(last.problem), may_sample);
+  const int64_t per_element =
+      sizeof(double) * (is_pair(form_of(problem)) ? 2 : 1) + patterns * bounds_bytes_of(problem);
+  const int64_t own =
+      grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(Place));
+  if (!is_chain(form_of(problem))) return own;
+  return own + bytes_for(first_product_of(problem).problem, 1, false) + 2 * widened_bytes(last);
+}
+
+Reference::Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample)
+    : workshop_(workshop), last_(last_product_of(problem)), meaning_(last_.problem) {
+  if (is_pair(form_of(problem))) first_ = first_product_of(problem);
+  if (first_ && is_chain(form_of(problem))) hidden_ = std::make_unique<Reference>(workshop, first_->problem, false);
+
+  const BlockGrid grid(meaning_, may_sample);
   const std::vector<Place> corners = grid.corners();
   blocks_ = grid.checked;
   corners_ = DeviceBuffer(blocks_ * int64_t{sizeof(Place)});
@@ -99,34 +129,77 @@ Reference::Reference(Workshop& workshop, const v1::Problem& problem)
   }
 }
 
-DeviceBuffer Reference::bounds_for(const TensorSet& set) const {
-  const int64_t slots = blocks_ * coverage_.block_rows * coverage_.block_columns;
-  const DeviceBuffer sums(slots * int64_t{sizeof(double)});
-  DeviceBuffer bounds(slots * bounds_bytes_of(problem_));
+DeviceBuffer Reference::multiply(const Matrices& left, const Matrices& right, bool takes_magnitudes) const {
+  DeviceBuffer sums(blocks_ * coverage_.block_rows * coverage_.block_columns * int64_t{sizeof(double)});
+  workshop_.run(
+      "product", blocks_,
+      reference::ProductArguments{coverage_, left, right, meaning_.depth(), sums.data<double>(), takes_magnitudes});
+  return sums;
+}
+
+std::pair<DeviceBuffer, DeviceBuffer> Reference::chained_sums(const std::vector<void*>& first,
+                                                              const std::vector<void*>& second,
+                                                              reference::Pattern pattern) const {
+  const v1::Problem& problem = hidden_->last_.problem;
+  const DeviceBuffer bounds = hidden_->bounds_for(first, pattern);
+  const DeviceBuffer middles(widened_bytes(last_)), spreads(widened_bytes(last_));
+  workshop_.run(
+      "spread", hidden_->blocks_,
+      reference::SpreadArguments{
+          hidden_->coverage_, hidden_->meaning_.indexed(first, output_of(problem).name(), coordinates_of(problem)),
+          bounds.data(), allowed_error(last_.problem, meaning_), middles.data<double>(), spreads.data<double>()});
+
+  const auto widened = [&](const DeviceBuffer& values) {
+    Matrices left = meaning_.left(second);
+    left.data = values.data();
+    left.type = reference::Type::kF64;
+    return left;
+  };
+  std::pair sums(multiply(widened(middles), meaning_.right(second)),
+                 multiply(widened(spreads), meaning_.right(second), true));
+  WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+  return sums;
+}
+
+DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Pattern pattern) const {
+  const v1::Problem& problem = last_.problem;
+  const std::vector<void*> tensors = tensors_of(last_, whole);
+  const std::vector<void*> first = first_ ? tensors_of(*first_, whole) : std::vector<void*>();
+  DeviceBuffer sums, second_sums, slack;
+  if (hidden_) {
+    std::tie(sums, slack) = chained_sums(first, tensors, pattern);
+  } else {
+    sums = multiply(meaning_.left(tensors), meaning_.right(tensors));
+    if (first_) second_sums = multiply(meaning_.left(tensors), Meaning(first_->problem).right(first));
+  }
+  DeviceBuffer bounds(blocks_ * coverage_.block_rows * coverage_.block_columns * bounds_bytes_of(problem));
 
   const int64_t k = meaning_.depth();
-  workshop_.run("product", blocks_,
-                reference::ProductArguments{coverage_, meaning_.left(set.tensors()), meaning_.right(set.tensors()), k,
-                                            sums.data<double>()});
-
-  const double error = set.pattern() == reference::Pattern::kNormal && k > 0 ? allowed_error(problem_, meaning_) : 0;
-  reference::BoundsArguments arguments{coverage_, sums.data<double>(), error, 16 + std::sqrt(static_cast<double>(k))};
-  for (int index = 0; const v1::Expr::Element& element : bounds_operands(problem_)) {
+  const double error = pattern == reference::Pattern::kNormal && k > 0 ? allowed_error(problem, meaning_) : 0;
+  reference::BoundsArguments arguments{coverage_,
+                                       sums.data<double>(),
+                                       error,
+                                       16 + std::sqrt(static_cast<double>(k)),
+                                       second_sums.data<double>(),
+                                       slack.data<double>()};
+  for (int index = 0; const v1::Expr::Element& element : bounds_operands(problem)) {
     arguments.operands[index++] =
-        meaning_.indexed(set.tensors(), element.tensor(), {element.coordinates().begin(), element.coordinates().end()});
+        meaning_.indexed(tensors, element.tensor(), {element.coordinates().begin(), element.coordinates().end()});
   }
-  for (int axis = 0; axis < output_of(problem_).shape_size(); ++axis)
+  for (int axis = 0; axis < std::ssize(coordinates_of(problem)); ++axis)
     arguments.coordinates[axis] = meaning_.coordinate(axis);
-  std::ranges::copy(scalars_for(problem_), arguments.scalars);
-  arguments.output_type = static_cast<reference::Type>(output_of(problem_).dtype());
+  std::ranges::copy(scalars_for(problem), arguments.scalars);
+  arguments.output_type = static_cast<reference::Type>(output_of(problem).dtype());
   arguments.bounds = bounds.data();
-  workshop_.run(bounds_source(problem_, workshop_.device().architecture()), "bounds", blocks_, arguments);
+  workshop_.run(bounds_source(problem, workshop_.device().architecture()), "bounds", blocks_, arguments);
   WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
   return bounds;
 }
 
 void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const {
-  const Matrices output = meaning_.indexed(set.tensors(), output_of(problem_).name(), coordinates_of(problem_));
+  const v1::Problem& problem = last_.problem;
+  const Matrices output =
+      meaning_.indexed(tensors_of(last_, set.tensors()), output_of(problem).name(), coordinates_of(problem));
   workshop_.run("compare", blocks_, reference::CompareArguments{coverage_, output, bounds.data(), verdict});
 }
 

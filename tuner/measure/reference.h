@@ -1,8 +1,11 @@
 // What a problem's output must be, for given inputs.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <vector>
 
+#include "kernels/problem/subproblem.h"
 #include "tuner/measure/meaning.h"
 #include "tuner/measure/tensor_set.h"
 
@@ -11,22 +14,34 @@ namespace warptune::tuner {
 class Reference {
  public:
   /// The most device memory that it takes with `patterns` sets of bounds.
-  static int64_t bytes_for(const v1::Problem& problem, int patterns);
+  static int64_t bytes_for(const v1::Problem& problem, int patterns, bool may_sample = true);
 
-  Reference(Workshop& workshop, const v1::Problem& problem);
+  Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample = true);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
-  [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const;
+  [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const { return bounds_for(set.tensors(), set.pattern()); }
 
   /// Queues the comparison of the set's output, which counts into a verdict on the device.
   void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const;
 
   /// All of them, unless the problem is very large.
   [[nodiscard]] int64_t checked_elements() const { return checked_elements_; }
+  /// Of the product that writes the output.
+  [[nodiscard]] const Meaning& meaning() const { return meaning_; }
 
  private:
+  [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern) const;
+  [[nodiscard]] DeviceBuffer multiply(const reference::Matrices& left, const reference::Matrices& right,
+                                      bool takes_magnitudes = false) const;
+  /// The sums of a chain's second product, and how far each may be off.
+  [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> chained_sums(const std::vector<void*>& first,
+                                                                   const std::vector<void*>& second,
+                                                                   reference::Pattern pattern) const;
+
   Workshop& workshop_;
-  const v1::Problem& problem_;
+  const Subproblem last_;              ///< The problem itself, unless it is a chain.
+  std::optional<Subproblem> first_;    ///< Of a pair.
+  std::unique_ptr<Reference> hidden_;  ///< Of a chain's intermediate.
   Meaning meaning_;
   reference::Coverage coverage_;
   int64_t blocks_;

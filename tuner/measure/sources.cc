@@ -68,7 +68,7 @@ class IntervalWriter {
                                            [](const v1::Expr::Element& each) { return each.SerializeAsString(); });
       return fmt::format("at.{}_operand({})", kind, found - operands_.begin());
     }
-    if (node.name() == "acc") return fmt::format("at.{}_acc()", kind);
+    if (node.name() == "acc" || node.name() == "acc2") return fmt::format("at.{}_{}()", kind, node.name());
     const auto scalar = std::ranges::find(problem_.scalars(), node.name());
     if (scalar != problem_.scalars().end()) return fmt::format("at.scalar({})", scalar - problem_.scalars().begin());
     const std::vector<std::string> coordinates = coordinates_of(problem_);

@@ -4,6 +4,7 @@
 
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
+#include "tuner/measure/meaning.h"
 
 namespace warptune::tuner {
 namespace {
@@ -44,6 +45,14 @@ std::vector<double> scalars_for(const v1::Problem& problem) {
   return scalars;
 }
 
+void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments) {
+  for (const v1::Tensor& table : problem.tensors()) {
+    if (index_of_table(problem, table.name()) != index) continue;
+    arguments.pattern = table.name() == output_of(problem).name() ? Pattern::kDistinctRows : Pattern::kRows;
+    arguments.table_rows = table.shape(0);
+  }
+}
+
 int64_t TensorSet::bytes_for(const v1::Problem& problem) {
   int64_t bytes = 0;
   for (const v1::Tensor& tensor : problem.tensors()) bytes += region_bytes(problem, tensor);
@@ -73,7 +82,14 @@ void TensorSet::fill(Workshop& workshop, Pattern pattern) {
 }
 
 void TensorSet::restore_output(Workshop& workshop) const {
-  fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : pattern_);
+  const v1::Tensor& output = output_of(problem_);
+  if (!index_of_table(problem_, output.name()))
+    return fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : pattern_);
+  const Meaning meaning(problem_);
+  const reference::Place extents = meaning.extents();
+  workshop.run("poison", workshop.blocks_for(extents.batch * extents.row * extents.column),
+               reference::PoisonArguments{meaning.indexed(tensors_, output.name(), coordinates_of(problem_)), extents,
+                                          dtype_bytes(output.dtype())});
 }
 
 void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) const {
@@ -81,6 +97,7 @@ void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) co
   reference::FillArguments arguments{tensors_[index], static_cast<reference::Type>(tensor.dtype()), pattern,
                                      seed_ << 8 | static_cast<uint64_t>(index)};
   describe_axes(tensor, arguments);
+  ask_for_row_numbers(problem_, index, arguments);
   if (pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
     workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
   } else {

@@ -15,6 +15,9 @@ inline constexpr int64_t kGuardBytes = 4096;
 /// What the bench gives a problem's scalars. None is 0 or 1, which would hide a mistake.
 std::vector<double> scalars_for(const v1::Problem& problem);
 
+/// Changes the pattern if the tensor at `index` names the rows of a table.
+void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments);
+
 class TensorSet {
  public:
   static int64_t bytes_for(const v1::Problem& problem);

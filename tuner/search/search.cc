@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/pair/unfused.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "tuner/search/contest.h"
@@ -46,7 +47,11 @@ std::vector<v1::Candidate> still_fitting(const v1::Problem& problem, const v1::D
 class Search {
  public:
   Search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler)
-      : problem_(problem), options_(options), bench_(bench), contest_(problem, options, bench, compiler) {}
+      : problem_(problem),
+        options_(options),
+        bench_(bench),
+        compiler_(compiler),
+        contest_(problem, options, bench, compiler) {}
 
   SearchOutcome run() {
     const Offer offer = bench_.open(problem_);
@@ -59,6 +64,7 @@ class Search {
     } else if (offer.closed) {
       contest_.screen(first);
     } else {
+      if (const std::optional<v1::Candidate> two = tuned_launches()) first.push_back(*two);
       std::ranges::copy(still_fitting(problem_, bench_.device(), options_.hints), std::back_inserter(first));
       std::ranges::copy(seeds_of(problem_, bench_.device()), std::back_inserter(first));
       contest_.screen(first);
@@ -69,6 +75,18 @@ class Search {
   }
 
  private:
+  /// For a pair of products, the winners of a search for each, which takes a third of the budget.
+  std::optional<v1::Candidate> tuned_launches() {
+    const auto products = kernels::unfused::products_of(problem_);
+    if (!products) return std::nullopt;
+    const SearchOptions options{.budget = options_.budget / 3, .stop = options_.stop};
+    const v1::Result first = search(products->front(), options, bench_, compiler_).result;
+    const v1::Result second = search(products->back(), options, bench_, compiler_).result;
+    bench_.open(problem_);
+    if (!first.has_own() || !second.has_own()) return std::nullopt;
+    return kernels::unfused::join(problem_, {first.own().candidate(), second.own().candidate()});
+  }
+
   /// A guided search does so only until one passes.
   void walk_the_rest() {
     const auto goes_on = [&] {
@@ -153,6 +171,7 @@ class Search {
   const v1::Problem& problem_;
   const SearchOptions& options_;
   Bench& bench_;
+  jit::Compiler& compiler_;
   Contest contest_;
 };
 

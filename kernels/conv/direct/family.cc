@@ -80,7 +80,7 @@ void build_direct_part(const v1::Problem& problem, const Correlation& part, cons
 
 Family direct_conv_family() {
   return {.name = "direct_conv",
-          .operation = v1::Problem::kConv,
+          .form = Form::kConv,
           .space = direct_space(),
           .revision = revision_of_code(formula_library() + direct_header(false) + direct_header(true)),
           .facts = [](const v1::Problem& problem,

@@ -80,7 +80,7 @@ void build_grouped_part(const v1::Problem& problem, const Correlation& part, con
 
 Family grouped_conv_family() {
   return {.name = "grouped_conv",
-          .operation = v1::Problem::kConv,
+          .form = Form::kConv,
           .space = grouped_space(),
           .revision = revision_of_code(formula_library() + grouped_header()),
           .facts = [](const v1::Problem& problem,

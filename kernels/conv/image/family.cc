@@ -80,7 +80,7 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
 
 Family image_conv_family() {
   return {.name = "image_conv",
-          .operation = v1::Problem::kConv,
+          .form = Form::kConv,
           .space = image_space(),
           .revision = revision_of_code(formula_library() + image_header()),
           .facts = [](const v1::Problem& problem,

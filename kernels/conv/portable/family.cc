@@ -28,7 +28,7 @@ struct WindowOperand {
   }
 
   [[nodiscard]] std::string loader() const {
-    return fmt::format("WindowLoader<Tile, kVector, kThreads, {}>", rows_are_outer);
+    return fmt::format("WindowLoader<Tile, kVector, kThreads, {}, {}>", rows_are_outer, window.table.has_value());
   }
 };
 
@@ -84,7 +84,7 @@ void build_portable_part(const v1::Problem& problem, const v1::Device& device, c
 
 Family portable_conv_family() {
   return {.name = "portable_conv",
-          .operation = v1::Problem::kConv,
+          .form = Form::kConv,
           .space = portable_space(),
           .revision = revision_of_code(formula_library() + portable_conv_header()),
           .facts = portable_conv_facts,

@@ -7,7 +7,7 @@
 namespace warptune::gpu {
 
 /// The tile's rows are the view's outer index if kRowsAreOuter, and its inner one if not.
-template <class Tile, int kVector, int kThreads, bool kRowsAreOuter>
+template <class Tile, int kVector, int kThreads, bool kRowsAreOuter, bool kGathers>
 class WindowLoader {
   using P = Pieces<Tile, kVector, kThreads>;
   using T = typename Tile::Element;
@@ -28,8 +28,15 @@ class WindowLoader {
       const u32 row = Tile::kIsKMajor ? row_ + line : row_, k = Tile::kIsKMajor ? k_ : k_ + line;
       const Digits outer = view_.outer.split(kRowsAreOuter ? row : k),
                    inner = view_.inner.split(kRowsAreOuter ? k : row);
-      const T* from = data_ + outer.dot(view_.outer_steps) + inner.dot(view_.inner_steps);
-      if (P::has(line)) P::copy(tile, line, from, row < rows_ && k < depth_ && view_.holds(outer, inner));
+      i64 offset = outer.dot(view_.outer_steps) + inner.dot(view_.inner_steps);
+      bool exists = row < rows_ && k < depth_ && view_.holds(outer, inner);
+      if constexpr (kGathers) {
+        const i64 channel = inner.of[0] * view_.inner_steps[0];
+        const i64 pixel = exists ? row_offset(view_.table, offset - channel) : -1;
+        exists = pixel >= 0;
+        offset = pixel + channel;
+      }
+      if (P::has(line)) P::copy(tile, line, data_ + offset, exists);
     }
     k_ += Tile::kTileDepth;
   }

@@ -14,7 +14,10 @@ class Accumulator {
   static constexpr int kBlocks = kRows / 64;
   static constexpr int kPerBlock = C::kTileN / 2;
 
-  Sum sums[kBlocks * kPerBlock];
+  /// A gated pair has a second product, in which the third operand takes the weights' place.
+  static constexpr int kAllBlocks = C::kProducts * kBlocks;
+
+  Sum sums[kAllBlocks * kPerBlock];
 
   Accumulator(const HopperArguments& args, u32 first_row) : args_(args), first_row_(first_row) {}
 
@@ -41,15 +44,20 @@ class Accumulator {
   }
 
  private:
+  void issue(Sum* to, const Stage& stage, int block, int slice, bool accumulate) const {
+    const bool is_second = block >= kBlocks;
+    const LeftTile<C> left(is_second && C::kThirdIsLeft ? args_.third : args_.left, stage.address, first_row_);
+    const RightTile<C> right(is_second && !C::kThirdIsLeft ? args_.third : args_.right, stage.address, 0);
+    C::wgmma(to, left.slice(block % kBlocks, slice), right.slice(0, slice), accumulate);
+  }
+
   void start(const Stage& stage, bool accumulate) {
-    const LeftTile<C> left(args_.left, stage.address, first_row_);
-    const RightTile<C> right(args_.right, stage.address, 0);
     wgmma_fence();
 #pragma unroll
     for (int slice = 0; slice < LeftTile<C>::kSlices; ++slice) {
 #pragma unroll
-      for (int block = 0; block < kBlocks; ++block) {
-        C::wgmma(sums + block * kPerBlock, left.slice(block, slice), right.slice(0, slice), accumulate || slice > 0);
+      for (int block = 0; block < kAllBlocks; ++block) {
+        issue(sums + block * kPerBlock, stage, block, slice, accumulate || slice > 0);
       }
     }
     wgmma_commit();
@@ -58,22 +66,20 @@ class Accumulator {
   /// The tensor cores keep only about 14 bits of a sum of 8-bit floats, so every 128 of K it moves to real f32.
   template <class Issued>
   void multiply_promoting(Pipeline& pipeline, u32 steps, Issued issued) {
-    constexpr int kRuns = LeftTile<C>::kSlabs * kBlocks;
+    constexpr int kRuns = LeftTile<C>::kSlabs * kAllBlocks;
 #pragma unroll
     for (Sum& sum : sums) sum = 0;
 #pragma unroll 1
     for (u32 step = 0; step < steps; ++step) {
       const Stage stage = pipeline.wait_full();
-      const LeftTile<C> left(args_.left, stage.address, first_row_);
-      const RightTile<C> right(args_.right, stage.address, 0);
 #pragma unroll
       for (int run = 0; run < kRuns; ++run) {
-        const int block = run % kBlocks, first = run / kBlocks * 4;
+        const int block = run % kAllBlocks, first = run / kAllBlocks * 4;
         Sum narrow_sums[kPerBlock];
         wgmma_fence();
 #pragma unroll
         for (int slice = first; slice < first + 4; ++slice) {
-          C::wgmma(narrow_sums, left.slice(block, slice), right.slice(0, slice), slice > first);
+          issue(narrow_sums, stage, block, slice, slice > first);
         }
         wgmma_commit();
         if (run == kRuns - 1) issued(step);

@@ -39,10 +39,12 @@ struct StagingArguments {
 struct HopperArguments {
   TensorMap left_map;
   TensorMap right_map;
+  TensorMap third_map;  ///< The second weights of a pair of products.
   TensorMap output_map;
   TensorMap output_tail_map;  ///< For the narrower patch that ends a tile.
   TmaOperandArguments left;
   TmaOperandArguments right;
+  TmaOperandArguments third;
   PipelineArguments pipeline;
   StagingArguments staging;
   u32 prefetch_steps;  ///< How much of its first tile a block wants in L2 before it starts.

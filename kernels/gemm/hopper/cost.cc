@@ -25,13 +25,14 @@ class HopperCost {
         tile_n_(p.real("tile_n")),
         blocks_(p.real("clusters") * p.real("cluster")),
         on_sm_(std::ceil(blocks_ / p.real("sm_count"))),
-        wgmmas_(p.real("tile_m") / 64 * 4 * p.real("slabs")),
-        from_l2_(p.real("left_bytes") / p.real("cluster_n") + p.real("right_bytes") / p.real("cluster_m")),
+        wgmmas_(p.real("tile_m") / 64 * 4 * p.real("slabs") * p.real("products")),
+        from_l2_(p.real("all_left_bytes") / p.real("cluster_n") + p.real("all_right_bytes") / p.real("cluster_m")),
         leaves_room_(p["occupancy"] > p["blocks"]) {}
 
   [[nodiscard]] double total_us() const {
     const double clocks_per_us = 0.886 * p_.real("clock_mhz"), bytes_per_us = 951 * p_.real("gb_per_s");
-    const double storing = store(), multiplying = load_.steps * step();
+    const double storing = store(),
+                 multiplying = load_.steps * step() + load_.tiles * on_sm_ * p_.real("further_clocks");
     const double partials = load_.partial_bytes / 36 + 480 * load_.partial_trips;
     const double hidden_stores = (load_.tiles - 1) * storing * on_sm_ / (1 + p_.real("pingpong"));
     const double busy = p_.is("pingpong") || on_sm_ > 1 ? overlapped(multiplying, hidden_stores) + storing
@@ -65,7 +66,8 @@ class HopperCost {
     const double writing = p_["store_path"] < 2 ? 0.087 : p_.real("output_bytes") / (p_.is("by_tma") ? 118 : 60);
     const double per_element = writing + p_.real("formula_instructions") / 140 + p_.real("epilogue_registers") / 500;
     const bool by_one_warpgroup = p_.is("pingpong") || p_["consumers"] == 1;
-    return 460 + std::min(p_.real("tile_m"), p_.real("rows")) * tile_n_ * per_element * (by_one_warpgroup ? 1.5 : 1);
+    return 460 + std::min(p_.real("tile_m"), p_.real("rows")) * p_.real("stored_columns") * per_element *
+                     (by_one_warpgroup ? 1.5 : 1);
   }
 
   /// Loading an operand again costs a little even from L2, and more where staggered shares never meet in it.
@@ -73,7 +75,7 @@ class HopperCost {
     const double least = p_.real("traffic_bytes"), inputs = p_.real("a_total_bytes") + p_.real("b_total_bytes");
     const double loaded_again = std::max(0.0, blocks_ * load_.steps * from_l2_ - inputs);
     const bool misses = p_.is("stream") && 2 * inputs > p_.real("l2_bytes");
-    const bool splits_lines = p_["store_path"] != 4 && p_["tile_n"] * p_["output_bytes"] % 128 != 0;
+    const bool splits_lines = p_["store_path"] != 4 && p_["store_n"] * p_["output_bytes"] % 128 != 0;
     return least + loaded_again * (0.12 + (misses ? 0.23 * p_.real("tail") / p_.real("tiles") : 0)) +
            (splits_lines ? 0.16 * std::max(0.0, least - inputs) : 0);
   }

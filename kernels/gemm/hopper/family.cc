@@ -54,7 +54,7 @@ void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, con
 
 Family hopper_gemm_family() {
   return {.name = "hopper_gemm",
-          .operation = v1::Problem::kGemm,
+          .form = Form::kGemm,
           .space = hopper_space(),
           .revision = revision_of_code(formula_library() + hopper_header() + repack_header()),
           .facts = hopper_gemm_facts,

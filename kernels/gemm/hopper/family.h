@@ -7,8 +7,18 @@ namespace warptune::kernels {
 
 Family hopper_gemm_family();
 
+/// Where the kernels of two products differ, as expressions of the space.
+struct HopperVariant {
+  std::string_view products = "1";                      ///< That are summed side by side.
+  std::string_view held_columns = "products * tile_n";  ///< The most that a consumer has in registers, as f32.
+  std::string_view store_n = "tile_n";                  ///< The columns that are stored at a time,
+  std::string_view stored_columns = "tile_n";           ///< and in all for one tile.
+  std::string_view least_stage_bytes = "0";
+  std::string_view further_clocks = "0";  ///< Of the tensor cores, for each tile.
+};
+
 /// Adds to a space that may have facts and requirements of its own.
-Space hopper_space(Space space = {});
+Space hopper_space(Space space = {}, const HopperVariant& variant = {});
 double predict_hopper_us(const Point& point);
 
 }  // namespace warptune::kernels

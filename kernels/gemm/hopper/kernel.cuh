@@ -17,8 +17,9 @@ constexpr int kTileWarps = C::kPingPong ? 4 : 4 * C::kConsumers;
 
 constexpr u32 kShortTileSteps = 4;
 
-template <class C, class Loader>
-void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& loader) {
+/// `after_tile(work)` may load further stages.
+template <class C, class Loader, class AfterTile>
+void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& loader, AfterTile after_tile) {
   Schedule<C> schedule(args.schedule);
   Work work = schedule.next();
   loader.prefetch(work);
@@ -30,6 +31,7 @@ void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& load
       loader.load(pipeline.wait_empty(), work, step);
       if (step == handoff) let_next_kernel_start();
     }
+    after_tile(work);
     if (schedule.done()) break;
     work = schedule.next();
   }
@@ -79,19 +81,30 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
   }
 }
 
-/// Every block of the grid has work. The loader is made from `for_loader`.
-template <class C, class Formula, class Loader, class Arguments>
-void run_hopper(const HopperArguments& args, const Arguments& for_loader) {
+/// Every block of the grid has work.
+template <class C, class Producer, class Consumer>
+void take_roles(const HopperArguments& args, Producer producer, Consumer consumer) {
   const ClusterPlace place(args.schedule);
   const u32 warp = warp_index();
   Pipeline pipeline(args.pipeline, place.size, kTileWarps<C>);
   if (warp >= 4 * C::kConsumers) {
     if constexpr (C::kProducerRegisters > 0) give_up_registers<C::kProducerRegisters>();
-    if (warp == 4 * C::kConsumers && elect_one()) produce<C>(args, pipeline, Loader(for_loader, place));
+    if (warp == 4 * C::kConsumers && elect_one()) producer(pipeline, place);
   } else {
     if constexpr (C::kProducerRegisters > 0) claim_registers<C::kConsumerRegisters>();
-    consume<C, Formula>(args, pipeline, warp);
+    consumer(pipeline, warp);
   }
+}
+
+/// The loader is made from `for_loader`.
+template <class C, class Formula, class Loader, class Arguments>
+void run_hopper(const HopperArguments& args, const Arguments& for_loader) {
+  take_roles<C>(
+      args,
+      [&](Pipeline& pipeline, const ClusterPlace& place) {
+        produce<C>(args, pipeline, Loader(for_loader, place), [](const Work&) {});
+      },
+      [&](Pipeline& pipeline, u32 warp) { consume<C, Formula>(args, pipeline, warp); });
 }
 
 template <class C, class Formula>

@@ -23,6 +23,12 @@ struct TileShare {
     return {args.right_map, args.right, place.row, place.rank - place.row};
   }
 
+  /// The third operand is shared like the one whose side it is on.
+  static TileShare third(const HopperArguments& args, const ClusterPlace& place, bool is_left) {
+    return {args.third_map, args.third, is_left ? place.column : place.row,
+            is_left ? place.row : place.rank - place.row};
+  }
+
   u32 destination(const Stage& stage, int slab) const {
     return stage.address + args.offset + slab * args.slab_bytes + first_row * kSlabRowBytes;
   }

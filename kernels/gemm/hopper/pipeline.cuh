@@ -31,10 +31,11 @@ class Pipeline {
   }
 
   /// The producer's next stage, which now expects its bytes.
-  Stage wait_empty() {
+  Stage wait_empty() { return wait_empty(args_.loaded_bytes); }
+  Stage wait_empty(u32 bytes) {
     const Stage next = stage(index_);
     next.empty.wait(parity_ ^ 1);
-    next.full.arrive_and_expect(args_.loaded_bytes);
+    next.full.arrive_and_expect(bytes);
     advance();
     return next;
   }

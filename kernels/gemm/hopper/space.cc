@@ -28,7 +28,7 @@ void declare_operands(Space& space) {
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
       .let("by_tma", "store_path >= 3")
       .let("promotes", "element_bytes == 1 and not is_integer")
-      .let("sum_bytes", "4")
+      .let("sum_bytes", "4 * products")
 
       // The epilogue's operands come through shared memory instead of waiting in registers.
       .choose("staged", {0, 1})
@@ -39,7 +39,7 @@ void declare_operands(Space& space) {
            " where(swap, epilogue_registers_swapped, epilogue_registers_plain))");
 }
 
-void declare_tile(Space& space) {
+void declare_tile(Space& space, const HopperVariant& variant) {
   space.choose("consumers", {1, 2, 3})
       .choose("pingpong", {0, 1})
       .require("not pingpong or consumers == 2", "ping-pong takes two consumers")
@@ -49,7 +49,10 @@ void declare_tile(Space& space) {
       .prefer("tile_m < rows + 64 and (consumers > 1 or tile_m <= 128)")
       .choose("tile_n", every_eighth_width())
       .require("not is_integer or tile_n <= 24 or tile_n % 16 == 0", "with i8, tile_n must be a multiple of 16")
-      .require("store_path != 3 or tile_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
+      .let("store_n", variant.store_n)
+      .let("stored_columns", variant.stored_columns)
+      .let("further_clocks", variant.further_clocks)
+      .require("store_path != 3 or store_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
       .prefer("tile_n < columns + 16 and (right_k_major or tile_n % 64 == 0 or tile_n >= columns)")
       .prefer("tile_n % 16 == 0 or tile_n == 8 or ceil_div(columns, tile_n) < ceil_div(columns, tile_n - 8)")
       .let("block_tiles", "ceil_div(rows, tile_m) * ceil_div(columns, tile_n)")
@@ -60,7 +63,8 @@ void declare_tile(Space& space) {
       .require("occupancy == 1 or consumers <= 2", "three consumers fill an SM")
       .choose("blocks", {1, 2})
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
-      .let("sums", "group_rows // 64 * tile_n // 2")
+      .let("held_columns", variant.held_columns)
+      .let("sums", "group_rows // 64 * held_columns // 2")
       .let("registers", "sums + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
@@ -82,7 +86,7 @@ void declare_tile(Space& space) {
 }
 
 /// Shared memory holds the stages, then each warp's staging buffers of 2 KiB and its slots, then 512 bytes of barriers.
-void declare_shared_memory(Space& space) {
+void declare_shared_memory(Space& space, const HopperVariant& variant) {
   space
       // TMA is slow to fill rows that do not exist, so they are not loaded. wgmma then multiplies whatever lies there.
       .let("left_rows", "where(left_k_major and cluster_n == 1, min(rows, tile_m), tile_m)")
@@ -91,7 +95,11 @@ void declare_shared_memory(Space& space) {
       .let("right_slab", "128 * where(right_k_major, tile_n, tile_k)")
       .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m // 64)")
       .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
-      .let("stage_bytes", "left_bytes + right_bytes")
+      // A second product's weights follow the first's.
+      .let("all_left_bytes", "left_bytes * where(swap, products, 1)")
+      .let("all_right_bytes", "right_bytes * where(swap, 1, products)")
+      .let("least_stage_bytes", variant.least_stage_bytes)
+      .let("stage_bytes", "max(all_left_bytes + all_right_bytes, least_stage_bytes)")
       .let("overrun", "left_k_major * max(0, 128 * tile_m - left_slab - right_bytes)")
       .let("slot_bytes", "4 * consumers * staged_bytes")
       .let("room", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block) - 512 - overrun - slot_bytes")
@@ -126,11 +134,12 @@ void declare_knobs(Space& space) {
 
 }  // namespace
 
-Space hopper_space(Space space) {
+Space hopper_space(Space space, const HopperVariant& variant) {
   declare_product(space);
+  space.let("products", variant.products);
   declare_operands(space);
-  declare_tile(space);
-  declare_shared_memory(space);
+  declare_tile(space, variant);
+  declare_shared_memory(space, variant);
   declare_division(space);
   declare_knobs(space);
   space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "tile_k", "tile_n"});

@@ -38,74 +38,32 @@ std::string hopper_config(const Product& product, const Point& point, const Role
   static constexpr int kElementBytes = {}, kTileM = {}, kTileN = {}, kTileK = {};
   static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
   static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
+  static constexpr int kProducts = {};
+  static constexpr bool kThirdIsLeft = {};
   static constexpr auto kStorePath = StorePath({});
 {})",
                      point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
                      point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
                      point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
-                     point.is("shares"), point["store_path"],
+                     point.is("shares"), point["products"], point["products"] > 1 && point.is("swap"),
+                     point["store_path"],
                      wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
                                      point.is("left_k_major"), point.is("right_k_major")}));
 }
 
-/// What differs between the left operand and the right.
-struct Side {
-  const HopperOperand& operand;
-  int64_t loaded_rows;
-  int64_t slab_bytes;
-  int64_t tile_bytes;
-  int64_t peers;      ///< Blocks that need the same tile.
-  int64_t peer_step;  ///< Between their ranks.
-  int64_t readers;    ///< Clusters of the first wave that need it.
-  bool is_larger;
-};
-
-/// Returns the bytes that a stage of it gets.
-int64_t bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments, const Side& side,
-                     const Point& point) {
-  const int64_t slab_rows = side.operand.k_major ? side.loaded_rows : point["tile_k"];
-  step.bind(map, side.operand.map(slab_rows / side.peers));
-  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
-  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
-  arguments.batched = side.operand.batched;
-  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
-  arguments.share_rows = static_cast<gpu::u32>(slab_rows / side.peers);
-  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
-  return side.tile_bytes / side.slab_bytes * slab_rows * gpu::kSlabRowBytes;
-}
-
-void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperOperand& a,
-                   const HopperOperand& b, const Point& point) {
-  const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
-  const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
-  const int64_t across = std::min(point["band"], point["across"]);
-  const int64_t along =
-      std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
-  const Side left{point.is("swap") ? b : a,
-                  point["left_rows"],
-                  point["left_slab"],
-                  point["left_bytes"],
-                  point["cluster_n"],
-                  point["cluster_m"],
-                  point.is("order") ? across : along,
-                  left_total > right_total};
-  const Side right{point.is("swap") ? a : b,
-                   point["right_rows"],
-                   point["right_slab"],
-                   point["right_bytes"],
-                   point["cluster_m"],
-                   1,
-                   point.is("order") ? along : across,
-                   right_total >= left_total};
-  arguments.pipeline.loaded_bytes =
-      static_cast<gpu::u32>(bind_operand(step, arguments.left_map, arguments.left, left, point));
+void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
+                   const Point& point) {
+  const Side left = side_of(point, true), right = side_of(point, false);
+  const bool swap = point.is("swap");
   arguments.pipeline.loaded_bytes +=
-      static_cast<gpu::u32>(bind_operand(step, arguments.right_map, arguments.right, right, point));
-  arguments.right.offset = point.u32("left_bytes");
+      bind_operand(step, arguments.left_map, arguments.left, swap ? work.b : work.a, left, point);
+  arguments.pipeline.loaded_bytes +=
+      bind_operand(step, arguments.right_map, arguments.right, swap ? work.a : work.b, right, point);
+  arguments.right.offset = point.u32("all_left_bytes");
 
-  const auto own_bytes = [](const Side& side) { return ceil_div(side.tile_bytes, side.peers * side.readers); };
-  arguments.prefetch_steps =
-      static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes(left) + own_bytes(right)));
+  const int64_t own_bytes = ceil_div(point["all_left_bytes"], left.peers * left.readers) +
+                            ceil_div(point["all_right_bytes"], right.peers * right.readers);
+  arguments.prefetch_steps = static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes));
 }
 
 void bind_output_maps(KernelStepBase& step, gpu::HopperArguments& arguments, const Matrix& output,
@@ -120,6 +78,34 @@ void bind_output_maps(KernelStepBase& step, gpu::HopperArguments& arguments, con
 }
 
 }  // namespace
+
+Side side_of(const Point& point, bool left) {
+  const auto own = [&](std::string_view name) { return point[fmt::format("{}_{}", left ? "left" : "right", name)]; };
+  const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
+  const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
+  const int64_t across = std::min(point["band"], point["across"]);
+  const int64_t along =
+      std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
+  return {.slab_rows = own("k_major") != 0 ? own("rows") : point["tile_k"],
+          .slab_bytes = own("slab"),
+          .tile_bytes = own("bytes"),
+          .peers = point[left ? "cluster_n" : "cluster_m"],
+          .peer_step = left ? point["cluster_m"] : 1,
+          .readers = point.is("order") == left ? across : along,
+          .is_larger = (left_total > right_total) == left};
+}
+
+gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
+                      const HopperOperand& operand, const Side& side, const Point& point) {
+  step.bind(map, operand.map(side.slab_rows / side.peers));
+  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
+  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
+  arguments.batched = operand.batched;
+  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
+  arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
+  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
+  return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * gpu::kSlabRowBytes);
+}
 
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
                     int64_t scratch_bytes) {
@@ -152,12 +138,12 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
                         const HopperProduct& work, KernelText text, const Point& point, Plan& plan) {
   const Product product = work.product.oriented(point.is("swap"));
   const Roles roles(point);
-  bind_operands(step, arguments, work.a, work.b, point);
+  bind_operands(step, arguments, work, point);
   bind_schedule(step, arguments.schedule, point, roles.threads, point.is("pingpong") ? 4 : 4 * point["consumers"],
                 plan);
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) >= gpu::StorePath::kTma)
-    bind_output_maps(step, arguments, product.output, point["tile_n"]);
+    bind_output_maps(step, arguments, product.output, point["store_n"]);
 
   arguments.pipeline.stages = point.u32("stages");
   arguments.pipeline.stage_bytes = point.u32("stage_bytes");
@@ -169,7 +155,7 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  text.config += hopper_config(product, point, roles);
+  text.config.insert(0, hopper_config(product, point, roles));
   text.threads = roles.threads;
   text.blocks_per_sm = point["occupancy"];
   text.stages_operands = point.is("staged");

@@ -25,11 +25,29 @@ struct HopperProduct {
   HopperOperand a, b;
 };
 
+/// One operand's tile in a stage, and who else needs it.
+struct Side {
+  int64_t slab_rows;  ///< That are loaded.
+  int64_t slab_bytes;
+  int64_t tile_bytes;
+  int64_t peers;      ///< Blocks that need the same tile.
+  int64_t peer_step;  ///< Between their ranks.
+  int64_t readers;    ///< Clusters of the first wave that need it.
+  bool is_larger;
+};
+
+Side side_of(const Point& point, bool left);
+
+/// Returns the bytes that a stage of it gets.
+gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
+                      const HopperOperand& operand, const Side& side, const Point& point);
+
 /// The facts of hopper_space(). `scratch_bytes` is what the operands' copies take.
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
                     int64_t scratch_bytes);
 
 /// Fills in `arguments`, which are part of the step's, and appends the step. `text` names the kernel.
+/// A third operand must have been bound, and counted among the pipeline's `loaded_bytes` if it shares their stages.
 void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, const v1::Problem& problem,
                         const HopperProduct& work, KernelText text, const Point& point, Plan& plan);
 

@@ -38,7 +38,7 @@ void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*
 
 Family portable_gemm_family() {
   return {.name = "portable_gemm",
-          .operation = v1::Problem::kGemm,
+          .form = Form::kGemm,
           .space = portable_space(),
           .revision = revision_of_code(formula_library() + portable_header()),
           .facts = portable_gemm_facts,

@@ -106,9 +106,11 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
   for (const Family& family : families()) {
     if (family.space.parameters().size() == family.space.compiled().size()) continue;
     const std::string groups = family.name == "direct_conv" ? "1024" : "1";
-    problem = parse_problem(family.operation == v1::Problem::kGemm
-                                ? "gemm m=4096 n=4096 k=4096 dtype=bf16 b=col"
-                                : "conv n=64 c=1024 k=1024 size=28x28 filter=3 dtype=f16 groups=" + groups);
+    const bool is_conv = family.form == Form::kConv || family.form == Form::kConvChain;
+    std::string line = is_conv ? "conv n=64 c=1024 k=1024 size=28x28 filter=3 dtype=f16 groups=" + groups
+                               : "gemm m=4096 n=4096 k=4096 dtype=bf16";
+    if (is_pair(family.form)) line += is_chain(family.form) ? " hidden=128" : " epilogue=acc*acc2";
+    problem = parse_problem(line);
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
     EXPECT_FALSE(near.empty()) << family.name;
@@ -183,6 +185,34 @@ TEST_F(Catalog, ALibrarysPlanCarriesItsAlgorithmAndVersion) {
   EXPECT_THAT([&] { plan_of(candidate); }, throws_error(Code::kInvalidArgument, "epilogue"));
 }
 
+TEST_F(Catalog, APairIsOneLaunchWhereItFitsAndTwoElsewhere) {
+  const std::string mlp = "gemm m=65536 k=256 n=256 dtype=bf16 b=col b2=col ";
+  problem = parse_problem(mlp + "hidden=128");
+  EXPECT_EQ(candidates(problem, device).front().family(), "hopper_gemm_chain");
+  EXPECT_EQ(plan_of(candidates(problem, device).front()).launch.scratch_bytes(), 0);
+
+  const v1::Candidate two = complete(problem, device, "", "family=hopper_gemm+portable_gemm,second.stages=2");
+  EXPECT_EQ(parse_config(two.config()).at("second.stages"), 2);
+  EXPECT_EQ(complete(problem, device, two.family(), two.config()).DebugString(), two.DebugString());
+  EXPECT_EQ(plan_of(two).launch.steps_size(), 2);
+  EXPECT_THAT(completing("hopper_gemm+hopper_gemm", "stages=2"), throws_error(Code::kInvalidArgument, "first.stages"));
+
+  problem = parse_problem(mlp + "hidden=4096");  // The intermediate is four times the workspace.
+  EXPECT_EQ(candidates(problem, device).front().family(), "hopper_gemm+hopper_gemm");
+  EXPECT_EQ(plan_of(candidates(problem, device).front()).launch.steps_size(), 2 * 6);
+  problem = parse_problem(mlp + "hidden=4096 workspace=0");
+  EXPECT_THAT([&] { candidates(problem, device); }, throws_error(Code::kFailedPrecondition, "workspace is too small"));
+}
+
+TEST_F(Catalog, GatheringNeedsNoWorkspace) {
+  const std::string line = "conv n=4320 c=64 k=128 size=6x4x4 filter=3 gather=1000 scatter=100000 dtype=f16";
+  problem = parse_problem(line);
+  EXPECT_EQ(candidates(problem, device).front().family(), "hopper_conv");
+  problem = parse_problem(line + " workspace=0");
+  EXPECT_THAT(candidates(problem, device), testing::Each(testing::Property(&v1::Candidate::family, "portable_conv")));
+  EXPECT_THAT(completing("hopper_conv", ""), throws_error(Code::kInvalidArgument, "gathered images do not fit"));
+}
+
 TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {
   for (const Family& family : families())
     EXPECT_NO_THROW(std::ignore = family.space.slot_of("registers")) << family.name;
@@ -200,6 +230,19 @@ TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   EXPECT_EQ(revision_of(v1::Candidate()), "");
 }
 
+/// The last element that a map reaches must lie in its tensor, or in the scratch.
+void expect_inside(const v1::TensorMap& map, const v1::Launch& launch) {
+  const int64_t element_bytes =
+      std::map<uint32_t, int64_t>{{0, 1}, {1, 2}, {2, 4}, {4, 8}, {11, 4}}.at(map.element_type());
+  const v1::Address& base = map.base();
+  int64_t end = base.byte_offset() + static_cast<int64_t>(map.extents(0)) * element_bytes;
+  for (int axis = 1; axis < map.extents_size(); ++axis)
+    end += static_cast<int64_t>((map.extents(axis) - 1) * map.byte_strides(axis - 1));
+  const v1::Tensor& tensor = launch.tensors(static_cast<int>(base.tensor()));
+  EXPECT_LE(end, base.has_tensor() ? span_bytes(tensor) : launch.scratch_bytes());
+  EXPECT_EQ((base.byte_offset() + (base.has_tensor() ? tensor.offset() * element_bytes : 0)) % 16, 0);
+}
+
 void expect_fits(const Plan& plan, const v1::Problem& problem, const v1::Device& device) {
   EXPECT_LE(plan.launch.scratch_bytes(), problem.workspace_bytes());
   ASSERT_EQ(plan.launch.steps_size(), plan.sources.size());
@@ -210,6 +253,10 @@ void expect_fits(const Plan& plan, const v1::Problem& problem, const v1::Device&
     EXPECT_LE(step.shared_bytes(), device.shared_bytes_per_block());
     EXPECT_LE(step.block().x() * step.block().y() * step.block().z(), 1024);
     EXPECT_GT(step.grid().x(), 0);
+    EXPECT_LE(step.arguments().size(), 4096);
+    for (const v1::Patch& patch : step.patches()) {
+      if (patch.has_tensor_map()) expect_inside(patch.tensor_map(), plan.launch);
+    }
     EXPECT_EQ(step.grid().x() % std::max(1U, step.cluster()), 0);
   }
 }
@@ -234,8 +281,10 @@ TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
 
 TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   test::Dice dice(3);
-  for (int n = 0; n < 200; ++n) {
-    const v1::Problem problem = n % 4 == 0 ? test::random_gemm(dice) : test::random_conv(dice);
+  const std::array kinds = {test::random_gemm, test::random_conv, test::random_conv, test::random_sparse_conv,
+                            test::random_pair};
+  for (int n = 0; n < 300; ++n) {
+    const v1::Problem problem = kinds.at(n % kinds.size())(dice);
     const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");
     SCOPED_TRACE(problem.text() + " on " + device.name());
     for (const v1::Candidate& each : diverse_candidates(problem, device, 4, 1)) {

@@ -14,7 +14,8 @@ class Compiling : public testing::Test {
  protected:
   /// The family's best-predicted kernel. Returns the number of its steps.
   size_t add_best(std::string_view family, const std::string& keys) {
-    const v1::Problem problem = parse_problem((family.ends_with("conv") ? "conv " : "gemm ") + keys);
+    const v1::Problem problem =
+        parse_problem((family.find("conv") != std::string_view::npos ? "conv " : "gemm ") + keys);
     return add(problem, complete(problem, device, family, ""));
   }
 
@@ -117,6 +118,22 @@ TEST_F(Compiling, Convolutions) {
   add_best("image_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16");
   EXPECT_GT(add_best("hopper_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16"), 2);
   add_best("hopper_conv", "n=2 c=64 k=64 size=32x32x32 filter=3 dtype=f32 math=tf32 layout=nchw");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, GatherAndScatter) {
+  const std::string keys = "n=512 size=6x4x4 filter=3 gather=9000 scatter=9000 dtype=f16 ";
+  EXPECT_EQ(add_best("hopper_conv", keys + "c=64 k=128"), 2);
+  EXPECT_EQ(add_best("portable_conv", keys + "c=64 k=128"), 1);
+  add_best("direct_conv", keys + "c=64 k=64 groups=64");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, Pairs) {
+  add_each_variant("hopper_gemm_chain", "m=65536 k=256 hidden=128 n=256 dtype=bf16 b=col activation=relu(acc+bias[j])");
+  add_best("hopper_conv_chain", "n=64 c=64 hidden=64 k=256 size=56x56 filter=3 dtype=f16 epilogue=relu(acc+skip)");
+  for (const char* keys : {"m=16 dtype=bf16", "m=4096 dtype=f16", "m=512 dtype=e4m3 d.dtype=bf16"})
+    add_best("hopper_gated", std::string(keys) + " n=14336 k=4096 b=col b2=col epilogue=silu(acc)*acc2");
   expect_no_defect();
 }
 

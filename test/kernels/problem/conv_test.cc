@@ -22,7 +22,9 @@ TEST(Conv, HasOneCanonicalLine) {
 
 TEST(Conv, ReadsBackFromItsLineAndFromItsTypedFields) {
   for (const std::string words : {"size=9x8x7 filter=3x1x2 stride=2 groups=2 pass=wgrad epilogue=acc+t*s+old",
-                                  "size=9 filter=3 pass=dgrad layout=nchw epilogue=acc+bias[c]"}) {
+                                  "size=9 filter=3 pass=dgrad layout=nchw epilogue=acc+bias[c]",
+                                  "size=9x8 filter=3 gather=7 scatter=9 y_index.dtype=i64 epilogue=acc+old",
+                                  "size=9 filter=3 hidden=8 layout=nchw activation=acc+old"}) {
     v1::Problem problem = parse_problem(conv_line(words));
     EXPECT_EQ(problem.text(), conv_line(words));
     problem.clear_text();
@@ -40,6 +42,16 @@ TEST(Conv, ShapesItsTensorsByPass) {
   EXPECT_EQ(flops_of(problem), 2 * (2 * 5 * 5) * (4 * 3 * 2 * 3));
 }
 
+TEST(Conv, ATableHasRowsOfChannelsAndAnIndexOfPixels) {
+  const v1::Problem problem = parse_problem(conv_line("size=9x8 filter=3 gather=70 scatter=90 epilogue=acc+old"));
+  std::vector<std::string> tensors;
+  for (const v1::Tensor& tensor : problem.tensors())
+    tensors.push_back(tensor.name() + " " + format_extents(shape_of(tensor)));
+  EXPECT_THAT(tensors, ElementsAre("x 70x6", "w 4x3x3x6", "y 90x4", "x_index 2x9x8", "y_index 2x7x6", "old 2x7x6x4"));
+  EXPECT_EQ(problem.tensors(3).dtype(), v1::DATA_TYPE_I32);
+  EXPECT_EQ(problem.tensors(5).dtype(), v1::DATA_TYPE_F16);
+}
+
 TEST(Conv, RefusesBadGeometryWithTheNumbers) {
   const std::pair<const char*, const char*> cases[] = {
       {"size=4x9 filter=3 dilation=3 pad=1", "spans 7 and the padded input only 6"},
@@ -52,6 +64,13 @@ TEST(Conv, RefusesBadGeometryWithTheNumbers) {
       {"size=8 filter=1 pass=back", "unknown pass 'back'"},
       {"size=8 filter=1 layout=chwn", "unknown layout 'chwn'"},
       {"size=2000000000x2000000000x2000000000 filter=1", "under 2^31"},
+      {"size=8 filter=1 gather=4 pass=dgrad", "for the forward pass"},
+      {"size=8 filter=1 gather=4 hidden=4", "hidden does not go with gather"},
+      {"size=8 filter=1 gather=4 layout=nchw", "give T.strides"},
+      {"size=8 filter=1 gather=4 x_index.dtype=f32", "i32 or i64"},
+      {"size=8 filter=1 scatter=4 y_index.strides=0x1", "overlap"},
+      {"size=8 filter=1 scatter=4 epilogue=acc+old inplace=old", "remove inplace"},
+      {"size=8 filter=1 hidden=5 groups=2", "c=6 and hidden=5"},
       {"size=8 filter=1 epilogue=acc+p", "no coordinate 'p'"}};
   for (const auto& each : cases) {
     EXPECT_THAT([&] { conv_line(each.first); }, testing::ThrowsMessage<Error>(testing::HasSubstr(each.second)));

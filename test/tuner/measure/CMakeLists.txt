@@ -1,1 +1,1 @@
-warptune_test(measure SOURCES sources_test.cc USES warptune_measure)
+warptune_test(measure SOURCES meaning_test.cc sources_test.cc USES warptune_measure)

@@ -65,7 +65,8 @@ TEST_F(BenchSources, EveryFunctionCompilesOnIntegersAndMixtures) {
 TEST_F(BenchSources, EveryKindOfLeafCompiles) {
   add("dtype=f16 batch=2 scalars=low count.dtype=i64",
       "where(0 <= z < i, alpha * acc + beta * c + low * s[] + y[j,i] + count[j] + True + 1e-8, -inf)");
-  add("dtype=i8 d.dtype=i8", "acc");
+  add("dtype=i8 d.dtype=i8", "acc * acc2");
+  add("dtype=f16", "silu(acc) * acc2");
   add("dtype=e4m3 d.dtype=e5m2", "i < j");
   expect_all_compile();
 }

@@ -73,6 +73,24 @@ class Searching : public testing::Test {
   SearchOutcome outcome;
 };
 
+TEST_F(Searching, APairRacesItsTwoTunedLaunches) {
+  problem = parse_problem("gemm m=65536 k=256 hidden=128 n=256 dtype=bf16");
+  bench.offer = {};
+  for (const bool fusion_wins : {true, false}) {
+    // Each product is fastest with a knob that the cost model would not turn.
+    bench.time_of = [&](const v1::Candidate& candidate, int) -> double {
+      if (candidate.family() == "hopper_gemm_chain") return fusion_wins ? 10 : 30;
+      const std::string& config = candidate.config();
+      return config.find("handoff=40") == std::string::npos ? 40 : 20;
+    };
+    const v1::Candidate winner = run().own().candidate();
+    EXPECT_EQ(winner.family(), fusion_wins ? "hopper_gemm_chain" : "hopper_gemm+hopper_gemm");
+    if (fusion_wins) continue;
+    EXPECT_THAT(winner.config(), testing::HasSubstr("first.handoff=40"));
+    EXPECT_THAT(winner.config(), testing::HasSubstr("second.handoff=40"));
+  }
+}
+
 TEST_F(Searching, FindsTheFastestAndDescribesIt) {
   set_time(own[4], 5);
   const v1::Result& result = run();

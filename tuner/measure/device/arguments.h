@@ -15,6 +15,8 @@ enum class Pattern {
   kPoison,    ///< NaN, or an unlikely integer.
   kIntegers,  ///< From -2 to 2: every sum is exact, so a dropped or doubled term shows.
   kNormal,    ///< Lost precision shows, and the GPU draws the power that it would on real data.
+  kRows,      ///< Numbers of a table's rows, with a few that are outside it.
+  kDistinctRows,
 };
 
 constexpr int kThreads = 256;
@@ -31,6 +33,7 @@ struct FillArguments {
   int axes;  ///< The finest first.
   Index extents[kMaxAxes];
   Index strides[kMaxAxes];
+  Index table_rows;
 };
 
 struct ChecksumArguments {
@@ -57,6 +60,16 @@ struct Digit {
   Index step;
 };
 
+/// In place of a window: the digit steps along a table's row.
+constexpr int kAlongRow = -1;
+
+/// With one, the offset is a place in `index`, which names a row of the data. A row that does not exist is zero.
+struct Table {
+  const int* index;
+  int words;  ///< Of one number.
+  Index rows, row_stride;
+};
+
 struct Run {
   int count;
   Digit digits[4];  ///< The finest first.
@@ -74,16 +87,18 @@ struct Matrices {
   int window_count;
   Run batch, row, column;
   Window windows[3];
+  Table table;
 
   /// -1 for an element that is not in memory.
   [[nodiscard]] constexpr Index offset_of(Place at) const {
-    Index offset = 0, positions[3] = {};
+    Index offset = 0, in_row = 0, positions[3] = {};
     const auto walk = [&](const Run& run, unsigned rest) {
       for (int n = 0; n < run.count; ++n) {
         const Digit& digit = run.digits[n];
         const unsigned above = n + 1 == run.count ? 0 : rest / digit.extent;
         const Index moved = (rest - above * digit.extent) * digit.step;
         if (digit.window == 0) offset += moved;
+        if (digit.window == kAlongRow) in_row += moved;
         for (int w = 0; w < 3; ++w) positions[w] += digit.window == w + 1 ? moved : 0;
         rest = above;
       }
@@ -97,7 +112,10 @@ struct Matrices {
       if (steps < 0 || position >= window.extent || position * window.divisor != steps) return -1;
       offset += position * window.stride;
     }
-    return offset;
+    if (table.words == 0) return offset;
+    const int* row = table.index + offset * table.words;
+    const bool exists = row[0] >= 0 && row[0] < table.rows && (table.words == 1 || row[1] == 0);
+    return exists ? row[0] * table.row_stride + in_row : -1;
   }
 };
 
@@ -116,6 +134,13 @@ struct ProductArguments {
   Matrices a, b;
   Index depth;
   double* sums;
+  bool takes_magnitudes;  ///< Of b.
+};
+
+struct PoisonArguments {
+  Matrices output;
+  Place extents;
+  int element_bytes;
 };
 
 /// What an element may be. Two NaNs ask for NaN, and a NaN `low` alone allows anything.
@@ -131,11 +156,24 @@ struct BoundsArguments {
   const double* sums;
   /// A sum may be off by error * (typical_size + |sum|).
   double error, typical_size;
+  const double* second_sums;  ///< `acc2`, if there is one.
+  const double* slack;        ///< If there is one, how far each sum may be off instead.
   Matrices operands[8];
   Matrices coordinates[5];  ///< Their offsets are the coordinates.
   double scalars[8];
   Type output_type;
   void* bounds;
+};
+
+/// Turns the bounds of a chain's intermediate into two operands. The sum of the true values, whichever they are,
+/// differs from that of the `middles` by at most that of the `spreads` with the weights' magnitudes.
+struct SpreadArguments {
+  Coverage coverage;
+  Matrices places;
+  const void* bounds;
+  double error;  ///< Of the second sum, as a share of its terms' magnitudes.
+  double* middles;
+  double* spreads;
 };
 
 struct Verdict {

@@ -275,13 +275,25 @@ inline Real op_gelu_tanh(Real x) {
 struct Element {
   const BoundsArguments& args;
   Place place;
-  double sum;
+  Index slot;
 
-  Real real_acc() const {
-    const double error = args.error * (args.typical_size + fabs(sum));
-    return error == 0 ? real(sum) : rounded({sum - error, sum + error, false});
+  Real real_acc() const { return real_sum(args.sums[slot]); }
+  Real real_acc2() const { return real_sum(args.second_sums[slot]); }
+  Whole whole_acc() const { return whole_sum(args.sums[slot]); }
+  Whole whole_acc2() const { return whole_sum(args.second_sums[slot]); }
+
+  Real real_sum(double sum) const {
+    constexpr double kMayOverflow = 1e30, kMayUnderflow = 0x1p-110;
+    if (args.slack != nullptr && !(args.slack[slot] < kMayOverflow)) return anything();
+    const double error =
+        args.slack != nullptr ? args.slack[slot] + kMayUnderflow : args.error * (args.typical_size + fabs(sum));
+    return error == 0 || isnan(sum) ? real(sum) : rounded({sum - error, sum + error, false});
   }
-  Whole whole_acc() const { return whole(static_cast<int>(static_cast<Index>(sum))); }
+  Whole whole_sum(double sum) const {
+    const double slack = args.slack != nullptr ? args.slack[slot] : 0;
+    const int low = static_cast<Index>(sum - slack), high = static_cast<Index>(sum + slack);
+    return low <= high ? Whole{low, high} : any_whole();
+  }
   Real real_operand(int index) const { return real(load(args.operands[index], place)); }
   Whole whole_operand(int index) const {
     return whole(load_integer(args.operands[index], args.operands[index].offset_of(place)));
@@ -301,7 +313,7 @@ inline Bounds<double> stored(Type type, Real x) {
 template <class Formula>
 void write_bounds(const BoundsArguments& args, Formula formula) {
   for_own_elements(args.coverage, [&](Place place, Index slot) {
-    const Bounds<double> bounds = stored(args.output_type, formula(Element{args, place, args.sums[slot]}));
+    const Bounds<double> bounds = stored(args.output_type, formula(Element{args, place, slot}));
     if (needs_wide_bounds(args.output_type)) {
       static_cast<Bounds<double>*>(args.bounds)[slot] = bounds;
     } else {

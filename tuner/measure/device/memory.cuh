@@ -27,6 +27,13 @@ void put(const FillArguments& args, Index offset, T value) {
   static_cast<T*>(args.data)[offset] = value;
 }
 
+/// The multiplier is a prime above 2^31, so it permutes any number of rows.
+inline Index row_number(const FillArguments& args, Index item, Word random) {
+  if (random % 16 == 0) return random % 32 == 0 ? -1 : args.table_rows;
+  if (args.pattern == Pattern::kRows) return (random >> 8) % max(args.table_rows, Index{1});
+  return (item * 2654435761ULL + args.seed) % max(args.table_rows, args.count);
+}
+
 /// An element's value depends on its address alone, so filling again restores it, even where strides overlap.
 extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
   for (Index item = first_item(); item < args.count; item += item_stride()) {
@@ -38,6 +45,11 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
     offset += rest * args.strides[args.axes - 1];
 
     const Word random = scramble(scramble(args.seed) + offset * 0x9E3779B97F4A7C15);
+    if (args.pattern >= Pattern::kRows) {
+      if (args.type == Type::kI32) put<int>(args, offset, row_number(args, item, random));
+      if (args.type == Type::kI64) put<Index>(args, offset, row_number(args, item, random));
+      continue;
+    }
     const bool is_normal = args.pattern == Pattern::kNormal;
     const float value = is_normal ? normal_from(random) : static_cast<unsigned>(random) % 5 - 2.0F;
     const int whole = is_normal ? min(max(__float2int_rn(40 * value), -128), 127) : static_cast<int>(value);
@@ -49,6 +61,16 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
     if (args.type == Type::kI8) put<signed char>(args, offset, whole);
     if (args.type == Type::kI32) put<int>(args, offset, whole);
     if (args.type == Type::kI64) put<Index>(args, offset, whole);
+  }
+}
+
+/// Of a table, it poisons only the rows that its index names.
+extern "C" __global__ void poison(const __grid_constant__ PoisonArguments args) {
+  const auto [batches, rows, columns] = args.extents;
+  for (Index item = first_item(); item < batches * rows * columns; item += item_stride()) {
+    const Index offset = args.output.offset_of({item / columns / rows, item / columns % rows, item % columns});
+    char* element = static_cast<char*>(const_cast<void*>(args.output.data)) + offset * args.element_bytes;
+    if (offset >= 0) memset(element, poison_byte(args.output.type), args.element_bytes);
   }
 }
 

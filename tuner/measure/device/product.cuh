@@ -9,13 +9,14 @@ constexpr int kDepth = 16;
 using Panel = double[kDepth][kBlock + 1];
 
 /// panel[k][r] = matrices[batch, first.row + r, first.column + k], or zero outside `rows` by `depth`.
-inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Index rows, Index depth) {
+inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Index rows, Index depth, bool magnitudes) {
   const bool along_k = matrices.column.digits[0].step == 1;
 #pragma unroll 2
   for (int item = threadIdx.x; item < kDepth * kBlock; item += kThreads) {
     const int r = along_k ? item / kDepth : item % kBlock, k = along_k ? item % kDepth : item / kBlock;
     const Place at{first.batch, first.row + r, first.column + k};
-    panel[k][r] = at.row < rows && at.column < depth ? load(matrices, at) : 0;
+    const double value = at.row < rows && at.column < depth ? load(matrices, at) : 0;
+    panel[k][r] = magnitudes ? fabs(value) : value;
   }
 }
 
@@ -27,8 +28,8 @@ extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_c
   const int first_row = threadIdx.x / 16, first_column = threadIdx.x % 16;
   double sums[16] = {};
   for (Index first = 0; first < args.depth; first += kDepth) {
-    load_panel(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth);
-    load_panel(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth);
+    load_panel(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth, false);
+    load_panel(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth, args.takes_magnitudes);
     __syncthreads();
 #pragma unroll 4
     for (int k = 0; k < kDepth; ++k) {
@@ -47,15 +48,26 @@ extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_c
   }
 }
 
-inline Bounds<double> bounds_at(const CompareArguments& args, Index slot) {
-  if (needs_wide_bounds(args.output.type)) return static_cast<const Bounds<double>*>(args.bounds)[slot];
-  const Bounds<float> bounds = static_cast<const Bounds<float>*>(args.bounds)[slot];
+inline Bounds<double> bounds_at(const void* all, Type type, Index slot) {
+  if (needs_wide_bounds(type)) return static_cast<const Bounds<double>*>(all)[slot];
+  const Bounds<float> bounds = static_cast<const Bounds<float>*>(all)[slot];
   return {bounds.low, bounds.high};
+}
+
+/// A NaN among the middles makes a sum NaN for certain. One among the spreads lets it be anything.
+extern "C" __global__ void spread(const __grid_constant__ SpreadArguments args) {
+  for_own_elements(args.coverage, [&](Place at, Index slot) {
+    const auto [low, high] = bounds_at(args.bounds, args.places.type, slot);
+    const Index offset = args.places.offset_of(at);
+    args.middles[offset] = low / 2 + high / 2;
+    args.spreads[offset] = isnan(high) ? 0 : high / 2 - low / 2 + args.error * (fabs(low) / 2 + fabs(high) / 2);
+  });
 }
 
 extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_constant__ CompareArguments args) {
   for_own_elements(args.coverage, [&](Place at, Index slot) {
-    const auto [low, high] = bounds_at(args, slot);
+    const auto [low, high] = bounds_at(args.bounds, args.output.type, slot);
+    if (args.output.table.words > 0 && args.output.offset_of(at) < 0) return;
     const double found = load(args.output, at);
     if (isnan(low) ? !isnan(high) || isnan(found) : low <= found && found <= high) return;
     Verdict& verdict = *args.verdict;
