@@ -156,8 +156,14 @@ def main() -> int:
     client = warptune.Client()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     print("| problem | served | µs | step by step µs | ratio |\n|---|---|--:|--:|--:|")
-    agreed = [compare(client, line) for line in lines if line and not line.startswith("#")]
-    return 0 if all(agreed) else 1
+    failed = False
+    for line in lines:
+        try:
+            failed |= bool(line) and not line.startswith("#") and not compare(client, line)
+        except (warptune.Error, RuntimeError) as error:
+            print(f"{line}: {error}", file=sys.stderr)
+            failed = True
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ inline v1::Problem random_pair(Dice& dice) {
   const int64_t kind = dice.below(3), hidden = dice.one_in(8) ? size() : dice.pick({8, 40, 64, 77, 128, 200, 256});
   const std::string types = dice.one_in(4) ? random_types(dice, kind == 0 ? "x" : "a", kind == 0 ? "y" : "d")
                                            : dice.pick({" dtype=f16", " dtype=bf16"});
-  const std::string limit = dice.one_in(4) ? " workspace=400000" : "";
+  const std::string limit = dice.one_in(4) ? (kind == 0 ? " workspace=12000000" : " workspace=400000") : "";
   const auto activation = [&](const char* row, const char* column) {
     return fmt::format(
         " hidden={} activation='{}'", hidden,
@@ -200,6 +200,82 @@ inline v1::Problem random_pair(Dice& dice) {
   }
   line += dice.pick({"", " b=col b2=col", " b=col b2=col", " b2=col"});
   return parse_problem(line + dice.pick({" epilogue=silu(acc)*acc2", " epilogue=acc-2*acc2+old+i+bias[j]"}));
+}
+
+/// The axes in any order, padded or not. An input may also broadcast or overlap.
+inline std::string random_strides(Dice& dice, const v1::Tensor& tensor, bool is_output) {
+  if (tensor.shape().empty() || dice.one_in(2)) return "";
+  std::vector<int> order(tensor.shape_size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  for (int64_t swaps = dice.below(3); swaps > 0; --swaps)
+    std::swap(order[dice.below(std::ssize(order))], order[dice.below(std::ssize(order))]);
+  std::vector<int64_t> strides(order.size());
+  for (int64_t stride = dice.one_in(8) ? 2 : 1; const int axis : order) {
+    strides[axis] = !is_output && dice.one_in(10) ? dice.pick<int64_t>({0, stride / 2}) : stride;
+    stride *= tensor.shape(axis) + dice.pick({0, 0, 0, 8, 1});
+  }
+  return fmt::format(" {0}.strides={1} {0}.offset={2}", tensor.name(), fmt::join(strides, "x"),
+                     dice.one_in(4) ? dice.below(8) : 0);
+}
+
+/// So many extents, whose product is at most about `most`.
+inline std::vector<int64_t> random_extents(Dice& dice, int64_t count, int64_t most) {
+  std::vector<int64_t> extents;
+  for (; count > 0; --count) {
+    const int64_t wish = dice.pick<int64_t>({1, 2, 3, 8, 16, 24, 64, 64, 128, 1 + dice.below(300)});
+    extents.push_back(std::min(wish, std::max<int64_t>(2, most >> (count - 1))));
+    most /= extents.back();
+  }
+  return extents;
+}
+
+inline v1::Problem random_elementwise(Dice& dice) {
+  const auto type = [&] {
+    return dice.pick<const char*>({"f16", "bf16", "bf16", "f32", "f32", "f64", "e4m3", "i8", "i32", "i64"});
+  };
+  std::string line = fmt::format("elementwise shape={} dtype={}",
+                                 fmt::join(random_extents(dice, dice.pick({1, 2, 2, 3, 4, 8}), 500000), "x"), type());
+  std::vector<std::string> at = coordinates_of(parse_problem(line + " expr=x"));
+  std::string formula =
+      dice.pick<std::string>({"x", "x + y", fmt::format("x * bias[{}] - row[{}]", at.back(), at.front()),
+                              fmt::format("where({} < {}, alpha * x, one[])", at.front(), at.back()), "gelu(x) * y"});
+  std::ranges::rotate(at, at.end() - 1);
+  if (dice.one_in(2)) formula += fmt::format(" + turned[{}]", fmt::join(at, ","));
+  line += fmt::format(" expr='{}'", formula);
+  const bool in_place = dice.one_in(4);
+  const v1::Problem dense = parse_problem(line);
+  for (const v1::Tensor& tensor : dense.tensors()) {
+    if (in_place && tensor.name() == "x") continue;
+    line += random_strides(dice, tensor, tensor.name() == "out");
+    if (dice.one_in(4)) line += fmt::format(" {}.dtype={}", tensor.name(), type());
+  }
+  return parse_problem(line + (in_place ? " inplace=x" : ""));
+}
+
+inline v1::Problem random_contraction(Dice& dice) {
+  std::array<std::string, 3> letters;
+  std::vector<std::string> extents;
+  char next = 'e';
+  // The batches, a's own, b's own, the sums, and a sum over a alone.
+  for (const auto& [owners, count, most] :
+       {std::tuple("012", dice.pick({0, 0, 1, 2}), 8), std::tuple("02", dice.pick({0, 1, 1, 2, 3}), 400),
+        std::tuple("12", dice.pick({0, 1, 1, 2, 3}), 400), std::tuple("01", dice.pick({1, 1, 2, 2}), 600),
+        std::tuple("0", dice.pick({0, 0, 0, 0, 1}), 3)}) {
+    for (const int64_t extent : random_extents(dice, count, most)) {
+      for (const char owner : std::string_view(owners)) {
+        std::string& own = letters.at(owner - '0');
+        own.insert(dice.one_in(2) ? own.size() : dice.below(std::ssize(own) + 1), 1, next);
+      }
+      extents.push_back(fmt::format("{}:{}", next++, extent));
+    }
+  }
+  if (letters[1].size() < 4 && dice.one_in(10)) letters[1] += letters[1].back();
+  std::string line =
+      fmt::format("contract spec={},{}->{} extents={}", letters[0], letters[1], letters[2], fmt::join(extents, ","));
+  line += random_types(dice, "a", "d");
+  const v1::Problem dense = parse_problem(line);
+  for (const v1::Tensor& tensor : dense.tensors()) line += random_strides(dice, tensor, tensor.name() == "d");
+  return letters[2].size() < 2 ? parse_problem(line) : with_random_epilogue(dice, line);
 }
 
 }  // namespace warptune::test

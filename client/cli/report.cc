@@ -44,6 +44,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
   const double us = trial.timing().median_us();
   const auto per_us = [&](double amount) { return figure(us > 0 ? std::optional(amount / us) : std::nullopt); };
   const std::optional<double> ratio = client::ratio_of(result);
+  const double copy_us = result.conditions().copy_us();
   const bool searched = subject == Subject::kWinner;
   return {result.name().empty() ? result.problem() : result.name(),
           trial.candidate().family(),
@@ -53,6 +54,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           per_us(result.bytes() / 1e3),
           !searched && result.library().has_timing() ? figure(result.library().timing().median_us()) : "",
           ratio ? fmt::format("{:.3f}x", *ratio) : "-",
+          copy_us > 0 && us > 0 ? fmt::format("{:.3f}x", copy_us / us) : "",
           searched ? std::to_string(result.tried()) : "",
           searched ? std::to_string(result.failed()) : "",
           joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
@@ -92,6 +94,7 @@ void print_device_table(const Results& results, Subject subject) {
                {"GB/s"},
                {"library us"},
                {"own vs library"},
+               {"vs a copy"},
                {"tried"},
                {"failed"},
                {"", Table::kLeft}});

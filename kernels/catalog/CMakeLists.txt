@@ -2,6 +2,8 @@
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
   SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc slices.cc space.cc
+          ${kernels}/contract/groups.cc ${kernels}/contract/transposing.cc
+          ${kernels}/contract/hopper/family.cc ${kernels}/contract/portable/family.cc
           ${kernels}/conv/correlation.cc ${kernels}/conv/tiles.cc ${kernels}/conv/window.cc
           ${kernels}/conv/direct/family.cc ${kernels}/conv/direct/space.cc ${kernels}/conv/grouped/family.cc
           ${kernels}/conv/gather/gather.cc
@@ -9,11 +11,13 @@ warptune_library(catalog
           ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/device/wgmma_text.cc
+          ${kernels}/elementwise/rows.cc ${kernels}/elementwise/tiles.cc ${kernels}/elementwise/walk.cc
           ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/parts.cc ${kernels}/gemm/product.cc
           ${kernels}/gemm/hopper/cost.cc ${kernels}/gemm/hopper/family.cc ${kernels}/gemm/hopper/space.cc
           ${kernels}/gemm/hopper/panels.cc ${kernels}/gemm/hopper/step.cc ${kernels}/gemm/hopper/tensor_maps.cc
           ${kernels}/gemm/portable/family.cc ${kernels}/gemm/portable/space.cc ${kernels}/gemm/portable/step.cc
           ${kernels}/gemm/repack/repack.cc
+          ${kernels}/modes/modes.cc
           ${kernels}/pair/chain/family.cc ${kernels}/pair/gated/family.cc ${kernels}/pair/unfused.cc
   USES warptune_problem warptune_jit)
 

@@ -7,10 +7,12 @@
 #include <optional>
 
 #include "kernels/catalog/family.h"
+#include "kernels/contract/families.h"
 #include "kernels/conv/families.h"
 #include "kernels/conv/gather/gather.h"
 #include "kernels/cublaslt/cublaslt.h"
 #include "kernels/cudnn/cudnn.h"
+#include "kernels/elementwise/families.h"
 #include "kernels/gemm/hopper/family.h"
 #include "kernels/gemm/portable/family.h"
 #include "kernels/pair/families.h"
@@ -51,16 +53,23 @@ Plan signature_of(const v1::Problem& problem) {
 }  // namespace
 
 std::span<const Family> families() {
-  static const std::array kFamilies = {hopper_gemm_family(),
-                                       portable_gemm_family(),
-                                       with_gathering(hopper_conv_family()),
-                                       with_gathering(grouped_conv_family()),
-                                       with_gathering(image_conv_family()),
-                                       with_gathering(direct_conv_family()),
-                                       portable_conv_family(),
-                                       hopper_gated_family(),
-                                       hopper_gemm_chain_family(),
-                                       hopper_conv_chain_family()};
+  static const std::array kFamilies = {
+      hopper_gemm_family(),
+      portable_gemm_family(),
+      with_gathering(hopper_conv_family()),
+      with_gathering(grouped_conv_family()),
+      with_gathering(image_conv_family()),
+      with_gathering(direct_conv_family()),
+      portable_conv_family(),
+      hopper_gated_family(),
+      hopper_gemm_chain_family(),
+      hopper_conv_chain_family(),
+      elementwise_family(),
+      elementwise_tiled_family(),
+      hopper_contract_family(),
+      with_transposing("hopper_contract_transposed", hopper_contract_family(), tma_reads_well),
+      portable_contract_family(),
+      with_transposing("portable_contract_transposed", portable_contract_family(), copies_read_well)};
   return kFamilies;
 }
 
@@ -71,6 +80,7 @@ const Family& family_named(std::string_view name, const v1::Problem& problem) {
     if (family.name == name) return family;
     known.append(known.empty() ? "" : ", ").append(family.name);
   }
+  if (is_pair(form_of(problem))) known += ", or two families joined by +";
   fail(Code::kInvalidArgument, "unknown kernel family '{}'; use {}", name, known);
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/family.h"
+#include "kernels/catalog/slices.h"
 #include "kernels/pair/unfused.h"
 #include "kernels/support/fail.h"
 
@@ -43,7 +44,10 @@ void walk_families(const v1::Problem& problem, const v1::Device& device, bool ha
     if (found) return;
   }
   if (has_other) return;
-  if (is_pair(form_of(problem))) reasons += "; two launches: the workspace is too small for the intermediate";
+  if (is_pair(form_of(problem))) {
+    reasons += fmt::format("; two launches: the workspace is too small for the intermediate, which needs workspace={}",
+                           Slices(problem, first_product_of).needed_workspace());
+  }
   fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
 }
 

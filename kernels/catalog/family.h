@@ -23,7 +23,7 @@ struct Family {
   std::string revision;
   /// The values of the space's facts.
   std::function<Values(const v1::Problem&, const v1::Device&)> facts;
-  double (*predict_us)(const Point&);
+  std::function<double(const Point&)> predict_us;
   /// Adds the steps and the workspace to a plan that has the signature.
   std::function<void(const v1::Problem&, const v1::Device&, const Point&, Plan&)> build;
 };

@@ -21,11 +21,8 @@ Slices::Slices(const v1::Problem& problem, Subproblem (*part_of)(const v1::Probl
     : problem_(problem), part_of_(part_of) {
   // The rest of the workspace is for the steps' own needs.
   const int64_t room = std::min(problem.workspace_bytes() / 4 * 3, kLargestIntermediate);
-  const auto bytes_of = [&](int64_t length) {
-    return part_of(slice_of(problem, axis_, 0, length).problem).intermediate_bytes;
-  };
   if (problem.gemm().has_batch() && bytes_of(1) > room) axis_ = 1;
-  length_ = extent_ = extents_of(problem)[axis_];
+  length_ = extent_ = is_empty(problem) ? 0 : extents_of(problem)[axis_];
   bytes_ = bytes_of(length_);
   while (bytes_ > room && length_ > 1) {
     const int64_t parts = std::max(count() + 1, ceil_div(bytes_, std::max<int64_t>(room, 1)));
@@ -35,6 +32,12 @@ Slices::Slices(const v1::Problem& problem, Subproblem (*part_of)(const v1::Probl
   }
   fit_ = bytes_ <= room && count() <= kMostSlices;
 }
+
+int64_t Slices::bytes_of(int64_t length) const {
+  return part_of_(slice_of(problem_, axis_, 0, length).problem).intermediate_bytes;
+}
+
+int64_t Slices::needed_workspace() const { return ceil_div(bytes_of(ceil_div(extent_, kMostSlices / 2)), 3) * 4; }
 
 int64_t Slices::count() const { return extent_ == 0 ? 1 : ceil_div(extent_, length_); }
 

@@ -15,6 +15,8 @@ class Slices {
 
   /// False if even the thinnest slice is too large, or there would be too many.
   [[nodiscard]] bool fit() const { return fit_; }
+  /// A workspace with which they fit.
+  [[nodiscard]] int64_t needed_workspace() const;
   [[nodiscard]] int64_t count() const;
   [[nodiscard]] v1::Problem largest() const;
 
@@ -22,6 +24,8 @@ class Slices {
   void build(Plan& plan, const std::function<void(const v1::Problem& slice, const v1::Address&)>& add_steps) const;
 
  private:
+  [[nodiscard]] int64_t bytes_of(int64_t length) const;
+
   const v1::Problem& problem_;
   Subproblem (*part_of_)(const v1::Problem&);
   int axis_ = 0;

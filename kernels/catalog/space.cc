@@ -94,6 +94,12 @@ Space& Space::require(std::string_view condition, std::string_view reason) {
   return *this;
 }
 
+Space& Space::require_first(std::string_view condition, std::string_view reason) {
+  require(condition, reason);
+  std::ranges::rotate(declarations_, declarations_.end() - 1);
+  return *this;
+}
+
 Space& Space::prefer(std::string_view condition) {
   declarations_.push_back({Kind::kPrefer, 0, 0, expr::IntegerProgram(condition, names_)});
   return *this;

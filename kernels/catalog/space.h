@@ -60,6 +60,8 @@ class Space {
   Space& let(std::string_view name, std::string_view value);
   /// Without it the kernel would be wrong, or would not launch.
   Space& require(std::string_view condition, std::string_view reason);
+  /// The same for a condition on facts alone, ahead of all that has been declared.
+  Space& require_first(std::string_view condition, std::string_view reason);
   /// Without it the kernel is legal, but not worth a search's time.
   Space& prefer(std::string_view condition);
   /// The values that are compiled in. Kernels that differ only in the last are much alike.

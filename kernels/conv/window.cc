@@ -8,9 +8,7 @@ namespace {
 
 void advance(Window& window, int64_t elements) {
   if (window.table) return window.table->advance(elements);
-  Matrix& first = window.first;
-  first.base.set_byte_offset(first.base.byte_offset() + elements * first.element_bytes());
-  first.offset += elements;
+  window.first.advance(elements);
 }
 
 }  // namespace

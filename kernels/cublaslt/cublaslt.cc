@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/contract/groups.h"
 #include "kernels/expr/cuda.h"
 #include "kernels/gemm/product.h"
 #include "kernels/problem/dtype.h"
@@ -110,8 +111,11 @@ class EpilogueMatcher {
 }  // namespace
 
 std::optional<v1::CublasLtStep> call_for(const v1::Problem& problem) {
-  if (form_of(problem) != Form::kGemm) return std::nullopt;
-  const Product product = Product(problem).oriented(!Product(problem).output.has_contiguous_rows());
+  std::optional<Product> plain;
+  if (form_of(problem) == Form::kGemm) plain.emplace(problem);
+  if (problem.has_contract()) plain = as_plain_product(problem);
+  if (!plain) return std::nullopt;
+  const Product product = plain->oriented(!plain->output.has_contiguous_rows());
   const Matrix& output = product.output;
   if (std::min({output.batch, output.rows, output.columns, product.left.columns}) == 0) return std::nullopt;
 

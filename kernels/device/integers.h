@@ -28,6 +28,7 @@ struct Divisor {
 };
 
 constexpr int kDigits = 4;
+constexpr int kMaxModes = 8;
 
 /// An index that runs over several axes, taken apart. The finest axis comes first.
 struct Digits {

@@ -35,6 +35,34 @@ inline void multicast_box(u32 to, const TensorMap& map, BoxCorner at, Mbarrier d
       : "memory");
 }
 
+/// The same three for a tensor of five dimensions.
+struct DeepBoxCorner {
+  u32 x, y, outer[3];
+};
+
+inline void prefetch_box(const TensorMap& map, DeepBoxCorner at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1,%2,%3,%4,%5}];" ::"l"(&map), "r"(at.x), "r"(at.y),
+               "r"(at.outer[0]), "r"(at.outer[1]), "r"(at.outer[2]));
+}
+
+inline void load_box(u32 to, const TensorMap& map, DeepBoxCorner at, Mbarrier done, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2,%3,%4,%5,%6}], [%7], %8;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.outer[0]), "r"(at.outer[1]), "r"(at.outer[2]), "r"(done.address),
+      "l"(policy)
+      : "memory");
+}
+
+inline void multicast_box(u32 to, const TensorMap& map, DeepBoxCorner at, Mbarrier done, u16 blocks, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+      " [%0], [%1, {%2,%3,%4,%5,%6}], [%7], %8, %9;" ::"r"(to),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.outer[0]), "r"(at.outer[1]), "r"(at.outer[2]), "r"(done.address),
+      "h"(blocks), "l"(policy)
+      : "memory");
+}
+
 /// Every thread that wrote shared memory calls this before a store_box reads it.
 inline void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

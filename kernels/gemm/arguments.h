@@ -42,13 +42,15 @@ struct ScheduleArguments {
 constexpr int kMaxEpilogueOperands = 8;
 constexpr int kMaxScalars = 8;
 
-constexpr int kMaxCoordinates = 5;
+constexpr int kMaxCoordinates = kMaxModes;
 
-/// A tensor over the output's rows and columns. Where these run over several of its axes, they have a step for each.
+/// A tensor over the output's batches, rows and columns. Where these run over several of its axes, they have a step for
+/// each.
 struct NestedView {
   View flat;
   i64 row_steps[kDigits];
   i64 column_steps[kDigits];
+  i64 batch_steps[kDigits];
 };
 
 /// A coordinate of the problem is origin + step * digit + batch_step * batch.
@@ -72,6 +74,7 @@ struct EpilogueArguments {
   NestedView operands[kMaxEpilogueOperands];
   Nest row_nest;
   Nest column_nest;
+  Nest batch_nest;
   u32 first_digit_limit;  ///< Nested columns whose first digit reaches this are padding.
   CoordinateArguments coordinates[kMaxCoordinates];
   RowTable table;  ///< Of a scattered output, whose row steps then lead through the index.

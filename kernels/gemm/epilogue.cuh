@@ -30,6 +30,7 @@ struct ElementContext {
   int column_coordinate(int index, int digit) const {
     return coordinate(index, args.column_nest.split(place.column).of[digit]);
   }
+  int batch_coordinate(int digit) const { return args.batch_nest.split(place.batch).of[digit]; }
   int coordinate(int index, u32 digit) const {
     const CoordinateArguments& rule = args.coordinates[index];
     return rule.origin + rule.step * digit + rule.batch_step * place.batch;
@@ -54,7 +55,8 @@ struct PatchContext : ElementContext<Formula, Sum> {
 };
 
 template <class Formula>
-using OutputRow = RowTail<typename Formula::Output, Formula::kOutputRows, Formula::kOutputColumns>;
+using OutputRow =
+    RowTail<typename Formula::Output, Formula::kOutputRows, Formula::kOutputColumns, Formula::kOutputNestsBatches>;
 
 /// Writes patches straight from registers, at any strides.
 template <class Formula>

@@ -16,7 +16,7 @@ namespace {
 
 bool can_be_staged(const Matrix& operand) {
   return operand.element_bytes() > 1 && operand.has_rows_aligned_to(16) && operand.column_stride == 1 &&
-         !operand.row_steps && operand.columns * operand.element_bytes() % 16 == 0;
+         !operand.row_steps && !operand.batch_steps && operand.columns * operand.element_bytes() % 16 == 0;
 }
 
 const char* along_rows(const Matrix& matrix) {
@@ -34,7 +34,8 @@ std::string operand_type(const Matrix& operand, bool stages) {
   if (stages && can_be_staged(operand)) {
     return fmt::format("StagedOperand<{}, {}>", dtype_name(operand.dtype), operand.row_stride != 0);
   }
-  return fmt::format("Operand<{}, {}, {}>", dtype_name(operand.dtype), along_rows(operand), along_columns(operand));
+  return fmt::format("Operand<{}, {}, {}, {}>", dtype_name(operand.dtype), along_rows(operand), along_columns(operand),
+                     operand.batch_steps.has_value());
 }
 
 /// A method of the formula's argument for each coordinate that it uses.
@@ -42,10 +43,10 @@ std::string coordinate_methods(const v1::Problem& problem, const Indexing& index
   std::string methods;
   for (int index = 0; const Coordinate& coordinate : indexing.coordinates) {
     const char* side = coordinate.step == 0 ? "batch" : coordinate.of_rows ? "row" : "column";
-    const std::string value =
-        indexing.is_plain
-            ? fmt::format("place.{}", side)
-            : fmt::format("{}_coordinate({}, {})", coordinate.of_rows ? "row" : "column", index, coordinate.digit);
+    std::string value = indexing.is_plain ? fmt::format("place.{}", side)
+                                          : fmt::format("{}_coordinate({}, {})", coordinate.of_rows ? "row" : "column",
+                                                        index, coordinate.digit);
+    if (coordinate.batch_digit) value = fmt::format("batch_coordinate({})", *coordinate.batch_digit);
     if (expr::uses_name(problem.epilogue(), coordinate.name))
       methods += fmt::format(" int {}() const {{ return this->{}; }}", coordinate.name, value);
     ++index;
@@ -57,6 +58,7 @@ void bind_nested_view(KernelStepBase& step, gpu::NestedView& view, const Matrix&
   bind_view(step, view.flat, matrix);
   std::ranges::copy(matrix.row_steps.value_or(PerDigit{}), view.row_steps);
   std::ranges::copy(matrix.column_steps.value_or(PerDigit{}), view.column_steps);
+  std::ranges::copy(matrix.batch_steps.value_or(PerDigit{}), view.batch_steps);
 }
 
 int64_t instructions_of(const v1::Expr& node) {
@@ -85,6 +87,7 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
   using Output = {};
   using Operands = OperandList<{}>;
   static constexpr Along kOutputRows = {}, kOutputColumns = {};
+  static constexpr bool kOutputNestsBatches = {};
 
   template <class Context>
   struct Named : Context {{{} }};
@@ -97,7 +100,8 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
 }};)",
                      name, expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
                      product.output.row_steps ? along_rows(product.output) : "Along::kStrided",
-                     along_columns(product.output), coordinate_methods(problem, product.indexing),
+                     along_columns(product.output), product.output.batch_steps.has_value(),
+                     coordinate_methods(problem, product.indexing),
                      problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()");
 }
 
@@ -149,6 +153,7 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   const Indexing& indexing = product.indexing;
   arguments.row_nest = nest_of(indexing.rows);
   arguments.column_nest = nest_of(indexing.columns);
+  arguments.batch_nest = nest_of(indexing.batches);
   arguments.first_digit_limit = static_cast<gpu::u32>(indexing.columns[0] - indexing.column_padding);
   std::ranges::transform(indexing.coordinates, arguments.coordinates, [](const Coordinate& each) {
     return gpu::CoordinateArguments{static_cast<gpu::u32>(each.origin), static_cast<gpu::u32>(each.step),
@@ -157,7 +162,7 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
 }
 
 EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
-  if (product.output.row_steps || product.output.column_steps)
+  if (product.output.row_steps || product.output.column_steps || product.output.batch_steps)
     registers = staged_registers = product.output.table ? 16 : 8;
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);

@@ -24,7 +24,7 @@ T* element_at(const View& view, u32 batch, u32 row, i64 column_offset) {
 enum class Along { kConstant, kStrided, kAlignedPairs, kNested, kScattered };
 
 /// A row of a tensor from one column on.
-template <class T, Along kRows, Along kColumns>
+template <class T, Along kRows, Along kColumns, bool kNestsBatches>
 class RowTail {
  public:
   RowTail(const EpilogueArguments& args, const NestedView& view, Corner first)
@@ -33,7 +33,9 @@ class RowTail {
         column_(first.column),
         inside_(first.row < args.rows ? args.columns - first.column : 0),
         stride_(kColumns == Along::kStrided ? view.flat.column_stride : kColumns == Along::kAlignedPairs),
-        first_(element_at<T>(view.flat, first.batch, kRows == Along::kStrided ? first.row : 0, column_ * stride_)) {
+        first_(element_at<T>(view.flat, kNestsBatches ? 0 : first.batch, kRows == Along::kStrided ? first.row : 0,
+                             column_ * stride_)) {
+    if constexpr (kNestsBatches) first_ += args.batch_nest.split(first.batch).dot(view.batch_steps);
     if constexpr (kRows == Along::kNested) first_ += args.row_nest.split(first.row).dot(view.row_steps);
     if constexpr (kRows == Along::kScattered) {
       const i64 offset = inside_ > 0 ? row_offset(args.table, args.row_nest.split(first.row).dot(view.row_steps)) : -1;
@@ -59,8 +61,9 @@ class RowTail {
 };
 
 /// A tensor that is loaded straight into registers, at any strides.
-template <class T, Along kRows, Along kColumns>
+template <class T, Along kRows, Along kColumns, bool kNestsBatches = false>
 struct Operand {
+  using Tail = RowTail<const T, kRows, kColumns, kNestsBatches>;
   static constexpr bool kVariesByRow = kRows != Along::kConstant;
   static constexpr bool kIsMatrix = kVariesByRow && kColumns == Along::kAlignedPairs;
 
@@ -72,7 +75,7 @@ struct Operand {
 
   /// One element that exists.
   static auto single(const EpilogueArguments& args, const NestedView& view, Corner place) {
-    return widen(*RowTail<const T, kRows, kColumns>(args, view, place).at(0));
+    return widen(*Tail(args, view, place).at(0));
   }
 
   /// A lane's elements of one patch. They stay as they were loaded, so that nothing waits for them before their use.
@@ -84,7 +87,7 @@ struct Operand {
 #pragma unroll
       for (int half = 0; half < kHalves; ++half) {
         const u32 row = kVariesByRow ? min(lane.row + 8 * half, args.rows - 1) : 0;
-        const RowTail<const T, kRows, kColumns> from(args, view, {lane.batch, row, lane.column});
+        const Tail from(args, view, {lane.batch, row, lane.column});
         if constexpr (kColumns == Along::kConstant) singles_[half][0] = *from.at(0);
 #pragma unroll
         for (int g = 0; g < groups; ++g) {
@@ -114,7 +117,7 @@ struct Operand {
     const u32 row = corner.row + lane_index();
     if (kColumns == Along::kAlignedPairs && lane_index() < (kVariesByRow ? 16 : 1) && row < args.rows &&
         corner.column < args.columns) {
-      prefetch_range(RowTail<T, kRows, kColumns>(args, view, {corner.batch, row, corner.column}).at(0),
+      prefetch_range(Tail(args, view, {corner.batch, row, corner.column}).at(0),
                      min(columns, args.columns - corner.column) * sizeof(T));
     }
   }

@@ -26,10 +26,11 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
   const int index = tensor_index(problem, tensor);
   const v1::Tensor addressed = as_addressed(problem, tensor);
   int64_t origin = 0, batch_stride = 0;
-  PerDigit row_steps{}, column_steps{};
+  PerDigit row_steps{}, column_steps{}, batch_steps{};
   for (int axis = 0; const std::string& name : names) {
     const Coordinate& coordinate = *std::ranges::find(indexing.coordinates, name, &Coordinate::name);
     const int64_t stride = addressed.strides(axis++);
+    if (coordinate.batch_digit) batch_steps.at(*coordinate.batch_digit) += stride;
     origin += coordinate.origin * stride;
     batch_stride += coordinate.batch_step * stride;
     (coordinate.of_rows ? row_steps : column_steps).at(coordinate.digit) += coordinate.step * stride;
@@ -38,6 +39,8 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
   Matrix matrix = matrix_at(problem, index, table ? 0 : origin);
   matrix.batch = indexing.batch;
   matrix.batch_stride = indexing.batch > 1 ? batch_stride : 0;
+  if (count_of(indexing.batches) > 1)
+    set_steps(indexing.batches, batch_steps, false, matrix.batch_stride, matrix.batch_steps);
   matrix.rows = count_of(indexing.rows);
   matrix.columns = count_of(indexing.columns);
   set_steps(indexing.rows, row_steps, false, matrix.row_stride, matrix.row_steps);
@@ -107,8 +110,8 @@ Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements) {
   Matrix matrix;
   matrix.dtype = problem.tensors(index).dtype();
   matrix.base.set_tensor(index);
-  matrix.base.set_byte_offset(elements * matrix.element_bytes());
-  matrix.offset = problem.tensors(index).offset() + elements;
+  matrix.offset = problem.tensors(index).offset();
+  matrix.advance(elements);
   return matrix;
 }
 
@@ -129,6 +132,11 @@ void bind_table(KernelStepBase& step, gpu::RowTable& arguments, const std::optio
 }
 
 int64_t Matrix::element_bytes() const { return dtype_bytes(dtype); }
+
+void Matrix::advance(int64_t elements) {
+  base.set_byte_offset(base.byte_offset() + elements * element_bytes());
+  offset += elements;
+}
 
 Matrix Matrix::transposed() const {
   Matrix other = *this;

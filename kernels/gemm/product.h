@@ -45,10 +45,12 @@ struct Matrix {
   int64_t batch = 1, rows = 1, columns = 1;
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
   /// For an index that has no one stride. Its stride above is then a common divisor of these.
-  std::optional<PerDigit> row_steps, column_steps;
+  std::optional<PerDigit> row_steps, column_steps, batch_steps;
   std::optional<RowTable> table;  ///< With one, `row_steps` lead through its index.
 
   [[nodiscard]] int64_t element_bytes() const;
+  /// Moves its first element.
+  void advance(int64_t elements);
   [[nodiscard]] Matrix transposed() const;
   [[nodiscard]] bool has_contiguous_rows() const { return !column_steps && (column_stride == 1 || columns == 1); }
   /// Rows are contiguous, and each starts on a multiple of `bytes`, which is at most 16.
@@ -66,11 +68,13 @@ struct Coordinate {
   bool of_rows = true;
   int digit = 0;
   int64_t origin = 0, step = 1, batch_step = 0;
+  std::optional<int> batch_digit;  ///< If set, it is this digit of the batch instead.
 };
 
 /// What a product's batches, rows and columns run over.
 struct Indexing {
   int64_t batch = 1;
+  PerDigit batches = {1, 1, 1, 1};  ///< Only for coordinates with a `batch_digit`.
   PerDigit rows = {1, 1, 1, 1};
   PerDigit columns = {1, 1, 1, 1};
   std::vector<Coordinate> coordinates;

@@ -1,6 +1,7 @@
 #include "kernels/problem/epilogue.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -56,7 +57,10 @@ class LeafResolver {
   void resolve(v1::Expr& leaf) {
     if (leaf.has_name()) {
       const std::string name = leaf.name();
-      if (name == "acc" || has_name(coordinates_, name)) return;
+      if (name == "acc" && problem_.has_elementwise())
+        fail(Code::kInvalidArgument, "an elementwise problem has no product acc; use another name");
+      if (name == "acc") return;
+      if (has_name(coordinates_, name)) return check_countable(name);
       if (name == "acc2" && form_of(problem_) == Form::kGemm)
         return count(elements_, name, kMaxEpilogueElements, "tensor elements");
       if (is_scalar(name)) return count(scalars_, name, kMaxScalars, "scalars");
@@ -82,17 +86,25 @@ class LeafResolver {
   static void count(std::set<std::string>& seen, const std::string& item, size_t limit, std::string_view what) {
     seen.insert(item);
     if (seen.size() > limit)
-      fail(Code::kInvalidArgument, "an epilogue may use {} different {}; use fewer", limit, what);
+      fail(Code::kInvalidArgument, "an expression may use {} different {}; use fewer", limit, what);
+  }
+
+  void check_countable(const std::string& coordinate) const {
+    const int64_t extent = extents_[std::ranges::find(coordinates_, coordinate) - coordinates_.begin()];
+    if (extent <= std::numeric_limits<int32_t>::max()) return;
+    fail(Code::kInvalidArgument, "{} runs to {}, and as a value it must be under 2^31; give the shape another axis",
+         coordinate, extent);
   }
 
   /// Throws if a tensor or a scalar cannot have this name.
   void check_free(const std::string& name) const {
     if (name == output_of(problem_).name()) {
-      fail(Code::kInvalidArgument, "the epilogue cannot read the output {}; read a tensor c and add inplace=c", name);
+      fail(Code::kInvalidArgument, "the {} cannot read the output {}; read a tensor c and add inplace=c",
+           operation_of(problem_).formula_key, name);
     }
     for (const v1::Tensor& operand : problem_.tensors()) {
       if (name != operand.name()) continue;
-      fail(Code::kInvalidArgument, "the epilogue cannot read the operand {}; write acc, or use another name", name);
+      fail(Code::kInvalidArgument, "an expression cannot read the operand {}; write acc, or use another name", name);
     }
     if (lower_case(name) == "acc") fail(Code::kInvalidArgument, "acc is the product; write it bare and in lower case");
     if (lower_case(name) == "acc2") {
@@ -149,8 +161,12 @@ void drop_default_indices(v1::Expr& node, const std::vector<std::string>& coordi
 
 v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafResolver& resolver) {
   const std::optional<std::string> text = fields.find("activation");
-  if (text && !is_chain(form_of(problem)))
-    fail(Code::kInvalidArgument, "an activation stands between two products; add hidden=, or write epilogue=");
+  if (!is_chain(form_of(problem))) {
+    if (!text) return expr::parse("acc");
+    fail(Code::kInvalidArgument,
+         "an activation stands between two products; add hidden= to a gemm or conv, or write {}=",
+         operation_of(problem).formula_key);
+  }
   std::vector<int64_t> extents = extents_of(problem);
   extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
   v1::Expr activation = resolver.read(text.value_or("acc"), extents);
@@ -168,7 +184,8 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
   const std::vector<std::string> listed_scalars = split_list(fields.find("scalars").value_or(""), ",");
   LeafResolver resolver(problem, listed_scalars);
   v1::Expr activation = read_activation(fields, problem, resolver);
-  v1::Expr epilogue = resolver.read(fields.find("epilogue").value_or("acc"), extents_of(problem));
+  v1::Expr epilogue =
+      resolver.read(fields.find(operation_of(problem).formula_key).value_or("acc"), extents_of(problem));
 
   // The order comes from the tree and not from the text, where `x if c else y` names them in another.
   std::vector<std::string> tensors;
@@ -185,12 +202,12 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
   }
   for (const std::string& name : listed_scalars) {
     if (has_name(problem.scalars(), name)) continue;
-    fail(Code::kInvalidArgument, "the epilogue does not use the scalar '{}'; remove it from scalars=", name);
+    fail(Code::kInvalidArgument, "no expression uses the scalar '{}'; remove it from scalars=", name);
   }
   if (!problem.inplace().empty() && !has_name(tensors, problem.inplace())) {
-    fail(Code::kInvalidArgument,
-         "inplace={} names no tensor of the epilogue; write, for example, epilogue=\"acc + c\" inplace=c",
-         problem.inplace());
+    fail(Code::kInvalidArgument, "inplace={} names no tensor of the {}; write, for example, {} inplace=c",
+         problem.inplace(), operation_of(problem).formula_key,
+         problem.has_elementwise() ? "expr=\"x + c\"" : "epilogue=\"acc + c\"");
   }
   if (activation.name() != "acc") *problem.mutable_activation() = std::move(activation);
   if (epilogue.name() != "acc") *problem.mutable_epilogue() = std::move(epilogue);

@@ -12,7 +12,9 @@ namespace {
 
 constexpr size_t kMaxFields = 128;
 
-bool takes_text(std::string_view key) { return key == "epilogue" || key == "activation" || key == "name"; }
+bool takes_text(std::string_view key) {
+  return key == "epilogue" || key == "expr" || key == "activation" || key == "name";
+}
 
 std::string checked_key(std::string_view typed, const std::vector<std::string>& keys) {
   const size_t dot = typed.find('.');

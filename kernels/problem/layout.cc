@@ -82,7 +82,7 @@ void check_no_overlap(const v1::Tensor& output) {
   for (const auto& [stride, extent] : axes) {
     if (stride <= reach) {
       fail(Code::kInvalidArgument,
-           "the output's elements overlap or interleave: {0} is {1} and {0}.strides={2}; raise the stride {3} to at "
+           "the elements of {0} overlap or interleave: it is {1} and {0}.strides={2}; raise the stride {3} to at "
            "least {4}",
            output.name(), format_extents(shape_of(output)), format_extents(strides_of(output)), stride, reach + 1);
     }

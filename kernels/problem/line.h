@@ -21,6 +21,11 @@ std::string checked_label(std::string label);
 /// The shortest natural line that reads back as this problem, without its label.
 std::string canonical_line(const v1::Problem& problem);
 
+/// A sum of 8-bit products is never meant to be stored in 8 bits by default.
+inline bool must_state_output_dtype(const v1::Problem& problem, v1::DataType dtype) {
+  return dtype_bytes(dtype) == 1 && !problem.has_elementwise();
+}
+
 /// The type of a tensor that states none, given the line's `dtype`.
 v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype);
 

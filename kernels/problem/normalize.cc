@@ -38,7 +38,7 @@ v1::Problem read_typed_fields(const v1::Problem& typed) {
   words.emplace(words.begin(), operation.name);
   spell_tensors(typed, words);
   if (typed.has_activation()) words.push_back("activation=" + expr::format(typed.activation()));
-  if (typed.has_epilogue()) words.push_back("epilogue=" + expr::format(typed.epilogue()));
+  if (typed.has_epilogue()) words.push_back(operation.formula_key + "=" + expr::format(typed.epilogue()));
   if (!typed.scalars().empty())
     words.push_back("scalars=" + join({typed.scalars().begin(), typed.scalars().end()}, ","));
   if (!typed.inplace().empty()) words.push_back("inplace=" + typed.inplace());

@@ -10,7 +10,9 @@
 namespace warptune {
 namespace {
 
-std::array<const Operation*, 2> all_operations() { return {&gemm_operation(), &conv_operation()}; }
+std::array<const Operation*, 4> all_operations() {
+  return {&gemm_operation(), &conv_operation(), &elementwise_operation(), &contract_operation()};
+}
 
 }  // namespace
 
@@ -21,8 +23,8 @@ const Operation& operation_named(std::string_view name) {
     if (operation->name == lower) return *operation;
     known.emplace_back(operation->name);
   }
-  const std::string choices = join(known, " or ");
-  if (lower == "elementwise" || lower == "contract" || lower == "custom") {
+  const std::string choices = join({known.begin(), known.end() - 1}, ", ") + " or " + known.back();
+  if (lower == "custom") {
     fail(Code::kInvalidArgument, "{} problems are not implemented in this release; it tunes {}", lower, choices);
   }
   if (lower.find('=') != std::string::npos) {
@@ -35,7 +37,8 @@ const Operation& operation_of(const v1::Problem& problem) {
   for (const Operation* operation : all_operations()) {
     if (operation->kind == problem.operation_case()) return *operation;
   }
-  fail(Code::kInvalidArgument, "the problem has no operation; give its text, or set gemm or conv and its tensors");
+  fail(Code::kInvalidArgument,
+       "the problem has no operation; give its text, or set one, such as gemm, and its tensors");
 }
 
 void check_product_types(const v1::Problem& problem) {

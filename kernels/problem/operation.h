@@ -25,6 +25,9 @@ struct Operation {
   /// Its own keys, beside those that every problem has.
   std::vector<std::string> keys;
 
+  /// The key of its expression.
+  std::string formula_key = "epilogue";
+
   /// Every coordinate that its output may have. No tensor or scalar takes one of these names.
   std::vector<std::string> reserved_coordinates;
 
@@ -52,6 +55,8 @@ struct Operation {
 
 const Operation& gemm_operation();
 const Operation& conv_operation();
+const Operation& elementwise_operation();
+const Operation& contract_operation();
 
 /// For an operation that multiplies its first two tensors, and in a pair the one after its output too.
 void check_product_types(const v1::Problem& problem);

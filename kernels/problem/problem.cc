@@ -14,6 +14,8 @@ namespace warptune {
 v1::Problem parse_problem(std::string_view line) { return read_words(split_words(line)); }
 
 Form form_of(const v1::Problem& problem) {
+  if (problem.has_elementwise()) return Form::kElementwise;
+  if (problem.has_contract()) return Form::kContract;
   if (problem.has_conv()) return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv;
   if (problem.gemm().has_hidden()) return Form::kGemmChain;
   return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;

@@ -26,7 +26,12 @@ enum class Form {
   kGemmChain,  ///< With `hidden`: one product feeds another.
   kConvChain,
   kGated,  ///< A GEMM whose epilogue reads a second product, `acc2`.
+  kElementwise,
+  kContract,
 };
+
+/// The most axes of a tensor.
+inline constexpr int kMaxAxes = 8;
 
 Form form_of(const v1::Problem& problem);
 

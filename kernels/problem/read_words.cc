@@ -100,7 +100,7 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
   if (!stated) fail(Code::kInvalidArgument, "dtype is missing; add one, such as dtype=bf16");
   const v1::DataType dtype = parse_dtype(*stated);
   const v1::Tensor& output = output_of(problem);
-  if (dtype_bytes(dtype) == 1 && !fields.find(output.name() + ".dtype")) {
+  if (must_state_output_dtype(problem, dtype) && !fields.find(output.name() + ".dtype")) {
     fail(Code::kInvalidArgument, "with dtype={} the output's type must be stated; add, for example, {}.dtype={}",
          dtype_name(dtype), output.name(), is_integer(dtype) ? "i32" : "bf16");
   }
@@ -119,6 +119,7 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
 
 v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype) {
   if (index == index_of_table(problem, "x") || index == index_of_table(problem, "y")) return v1::DATA_TYPE_I32;
+  if (problem.has_elementwise()) return dtype;
   const int last_operand = operation_of(problem).output_index + (is_pair(form_of(problem)) ? 1 : 0);
   return index > last_operand && dtype_bytes(dtype) == 1 ? v1::DATA_TYPE_F32 : dtype;
 }
@@ -137,7 +138,8 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   }
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
-  keys.insert(keys.end(), {"dtype", "math", "epilogue", "activation", "scalars", "inplace", "workspace", "name"});
+  keys.insert(keys.end(),
+              {"dtype", "math", operation.formula_key, "activation", "scalars", "inplace", "workspace", "name"});
   Fields fields({words.begin() + 1, words.end()}, keys);
 
   v1::Problem problem;

@@ -35,6 +35,8 @@ constexpr const char* kConv = "conv n=2 c=64 k=128 size=14x14 filter=3 pad=1 dty
 
 constexpr const char* kSparse = "conv n=9 c=64 k=64 size=6x4x4 filter=3 gather=500 scatter=300 dtype=f16";
 
+constexpr const char* kContraction = "contract spec=cik,cjk->ijc extents=c:8,i:64,j:72,k:128 dtype=bf16";
+
 constexpr const char* kMlp = "gemm m=384 k=256 hidden=128 n=256 dtype=bf16 activation=acc+bias[j] epilogue=acc+skip";
 
 constexpr std::array kChainCases = {
@@ -56,6 +58,11 @@ constexpr std::array kChainCases = {
               "family=direct_conv"},
     ChainCase{"gathered", kSparse, "family=hopper_conv"},
     ChainCase{"portable_gathered", kSparse, "family=portable_conv"},
+    ChainCase{"elementwise", "elementwise shape=300x200 dtype=f16 expr=x+bias[j]*s[]", "family=elementwise"},
+    ChainCase{"tiled", "elementwise shape=304x200 dtype=f16 expr=x+y[j,i]", "family=elementwise_tiled"},
+    ChainCase{"contraction", kContraction, "family=hopper_contract"},
+    ChainCase{"transposed", kContraction, "family=hopper_contract_transposed"},
+    ChainCase{"portable_contraction", kContraction, "family=portable_contract"},
     ChainCase{"gated", "gemm m=384 n=512 k=256 dtype=bf16 epilogue=silu(acc)*acc2", "family=hopper_gated"},
     ChainCase{"two_gemms", kMlp, "family=hopper_gemm_chain"},
     ChainCase{"two_launches", kMlp, "family=hopper_gemm+hopper_gemm"},
@@ -79,6 +86,7 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
     const Operands source(workshop, problem, 1);
     const std::string wanted = source.result_of(launcher);
 
+    const DeviceBuffer scratch(launcher.launch().scratch_bytes());
     std::vector<std::string> broken;
     for (int t = 0; t < problem.tensors_size(); ++t) {
       const Operands operands(workshop, problem, 1);
@@ -87,9 +95,10 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
       const auto chain = [&] {
         workshop.run(kernels::source_for(90, kLateCopy), "late_copy", 4,
                      LateCopy{(reads ? theirs : ours).data(), (reads ? ours : theirs).data(), ours.bytes()});
-        operands.launch(launcher, workshop.stream());
+        operands.launch(launcher, workshop.stream(), scratch);
       };
       chain();  // Loads the kernels.
+      workshop.set_bytes(scratch.data(), 0xFF, scratch.bytes());
       operands.poison(t);
       operands.poison(operands.output);
       const std::string poison = operands.bytes_of(operands.output);

@@ -115,6 +115,23 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
   }
 }
 
+TEST_F(CornerTest, AnAddOfMoreThan2To31Elements) {
+  if (device().memory_bytes() < int64_t{40} << 30) GTEST_SKIP() << "the GPU has less than 40 GiB";
+  expect_right(
+      {"elementwise shape=2147484001 dtype=i8 expr=x+y", "elementwise shape=46400x46401 dtype=i8 expr=x[j,i]+i%5"},
+      false);
+}
+
+TEST_F(CornerTest, ContractionsOfFewAndOfManyModes) {
+  expect_right({"contract spec=i,i-> extents=i:5000 dtype=f32", "contract spec=i,j->ij extents=i:70,j:33 dtype=f16",
+                "contract spec=ik,kj->ij extents=i:7,j:9,k:0 dtype=f16 epilogue=acc+j",
+                "contract spec=efghiz,ihgfez->fhegi extents=e:2,f:3,g:2,h:3,i:2,z:64 dtype=bf16",
+                "contract spec=efghijkl,lkjihgfe-> extents=e:2,f:3,g:2,h:3,i:2,j:2,k:3,l:2 dtype=f64 workspace=0",
+                "contract spec=efghijkz,z->kjihgfe extents=e:2,f:3,g:2,h:3,i:2,j:2,k:3,z:8 dtype=f16 workspace=0",
+                "elementwise shape=0x5 dtype=f32 expr=x", "elementwise shape=1 dtype=i32 expr=7"},
+               false);
+}
+
 TEST_F(CornerTest, PairsAndTablesWithNothingInThem) {
   expect_right({"gemm m=0 k=8 hidden=8 n=8 dtype=f16", "gemm m=9 k=8 hidden=0 n=8 dtype=f16 epilogue=acc+j",
                 "gemm m=9 k=0 hidden=8 n=8 dtype=f16 activation=acc+j",

@@ -53,7 +53,9 @@ class Operands {
     WARPTUNE_CUDA(cuCtxSynchronize);
   }
 
-  void launch(const launch::Launcher& launcher, CUstream stream) const { launcher.run({tensors, scalars, stream}); }
+  void launch(const launch::Launcher& launcher, CUstream stream, const DeviceBuffer& scratch = {}) const {
+    launcher.run({tensors, scalars, stream, scratch.data(), static_cast<size_t>(scratch.bytes())});
+  }
 
   /// Waits for all streams.
   [[nodiscard]] std::string bytes_of(int tensor) const {

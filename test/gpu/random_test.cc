@@ -64,11 +64,11 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   }
 }
 
-constexpr std::array kKindNames = {"gemm", "conv", "sparse", "pair"};
+constexpr std::array kKindNames = {"gemm", "conv", "sparse", "pair", "elementwise", "contraction"};
 
 INSTANTIATE_TEST_SUITE_P(Operations, RandomTest,
                          testing::Values(test::random_gemm, test::random_conv, test::random_sparse_conv,
-                                         test::random_pair),
+                                         test::random_pair, test::random_elementwise, test::random_contraction),
                          [](const auto& info) { return kKindNames.at(info.index); });
 
 }  // namespace

@@ -132,8 +132,15 @@ def test_a_wrong_tensor_is_refused(launch, tensors, spoil, message):
     assert tensors["d"].isnan().all()
 
 
-@pytest.mark.parametrize("workspace", ["128MiB", "0"], ids=["copied", "direct"])
-def test_gather_and_scatter_match_pytorch(workspace):
+def served_by(family, line):
+    launch = warptune.Client().lookup(line)
+    if torch.cuda.get_device_capability() == (9, 0):
+        assert launch.family == family
+    return launch
+
+
+@pytest.mark.parametrize(("workspace", "family"), [("128MiB", "hopper_conv"), ("0", "portable_conv")])
+def test_gather_and_scatter_match_pytorch(workspace, family):
     line = "conv n=40 c=64 k=32 size=6x4x4 filter=3 pad=0x1x1 gather=900 scatter=3000 dtype=bf16 y_index.dtype=i64"
     x, w = small_integers(900, 64), small_integers(32, 3, 3, 3, 64)
     x_index = torch.randint(-1, 900, (40, 6, 4, 4), device="cuda", dtype=torch.int32)
@@ -141,7 +148,7 @@ def test_gather_and_scatter_match_pytorch(workspace):
     y_index[::3, 1] = -1
     y = torch.full((3000, 32), 0.5, dtype=torch.bfloat16, device="cuda")
     wanted = y.clone()
-    warptune.Client().lookup(f"{line} workspace={workspace}")(x=x, w=w, y=y, x_index=x_index, y_index=y_index)
+    served_by(family, f"{line} workspace={workspace}")(x=x, w=w, y=y, x_index=x_index, y_index=y_index)
 
     pixels = x.double()[x_index] * (x_index >= 0)[..., None]
     dense = torch.conv3d(pixels.movedim(-1, 1), w.double().movedim(-1, 1), padding=(0, 1, 1)).movedim(1, -1)
@@ -149,8 +156,8 @@ def test_gather_and_scatter_match_pytorch(workspace):
     assert torch.equal(y, wanted)
 
 
-@pytest.mark.parametrize("hidden", [72, 300], ids=["fits", "too_wide"])
-def test_a_chain_matches_pytorch(hidden):
+@pytest.mark.parametrize(("hidden", "family"), [(72, "hopper_gemm_chain"), (300, "hopper_gemm+hopper_gemm")])
+def test_a_chain_matches_pytorch(hidden, family):
     line = f"gemm m={M} k={K} hidden={hidden} n={N} dtype=bf16 b2=col activation=relu(acc+bias[j]) epilogue=acc-i"
     a, b, b2, bias = (
         small_integers(M, K),
@@ -159,7 +166,7 @@ def test_a_chain_matches_pytorch(hidden):
         small_integers(hidden),
     )
     d = torch.empty(M, N, dtype=torch.bfloat16, device="cuda")
-    warptune.Client().lookup(line)(a=a, b=b, b2=b2, bias=bias, d=d)
+    served_by(family, line + (" workspace=0" if hidden <= 256 else ""))(a=a, b=b, b2=b2, bias=bias, d=d)
     between = (a.double() @ b.double() + bias).relu().to(torch.bfloat16)
     wanted = between.double() @ b2.double() - torch.arange(M, device="cuda")[:, None]
     assert torch.equal(d, wanted.to(torch.bfloat16))
@@ -169,7 +176,7 @@ def test_a_convolution_and_a_1x1_match_pytorch():
     line = "conv n=3 c=64 hidden=48 k=96 size=15x14 filter=3 stride=2 pad=1 dtype=bf16 activation=relu(acc)"
     x, w, w2 = small_integers(3, 15, 14, 64), small_integers(48, 3, 3, 64), small_integers(96, 1, 1, 48)
     y = torch.empty(3, 8, 7, 96, dtype=torch.bfloat16, device="cuda")
-    warptune.Client().lookup(line)(x=x, w=w, w2=w2, y=y)
+    served_by("hopper_conv_chain", line + " workspace=0")(x=x, w=w, w2=w2, y=y)
     first = torch.conv2d(x.double().movedim(-1, 1), w.double().movedim(-1, 1), stride=2, padding=1).movedim(1, -1)
     wanted = first.round().relu().to(torch.bfloat16).double() @ w2.double().view(96, 48).T
     assert torch.equal(y, wanted.to(torch.bfloat16))
@@ -177,10 +184,30 @@ def test_a_convolution_and_a_1x1_match_pytorch():
 
 def test_a_gated_pair_matches_pytorch(tensors):
     b2 = small_integers(N, K).T
-    warptune.Client().lookup(problem() + " b2=col epilogue=silu(acc/64)*acc2")(**tensors, b2=b2)
+    served_by("hopper_gated", problem() + " workspace=0 b2=col epilogue=silu(acc/64)*acc2")(**tensors, b2=b2)
     a = tensors["a"].double()
     wanted = torch.nn.functional.silu(a @ tensors["b"].double() / 64) * (a @ b2.double())
     torch.testing.assert_close(tensors["d"].double(), wanted, rtol=2**-7, atol=1e-6)
+
+
+def test_a_sliding_window_is_a_contraction():
+    x, w = small_integers(3, 12, 11, 64), small_integers(40, 3, 3, 64)
+    windows = x.unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
+    client = warptune.Client()
+    contracted, convolved = torch.empty(2, 3, 10, 9, 40, dtype=torch.bfloat16, device="cuda")
+    spec = "spec=npqrsc,krsc->npqk extents=n:3,p:10,q:9,r:3,s:3,c:64,k:40"
+    client.lookup(f"contract {spec} dtype=bf16 a.strides=8448x704x64x704x64x1")(a=windows, b=w, d=contracted)
+    client.lookup("conv n=3 c=64 k=40 size=12x11 filter=3 dtype=bf16")(x=x, w=w, y=convolved)
+    assert torch.equal(contracted, convolved)
+    assert torch.equal(contracted, torch.einsum("npqrsc,krsc->npqk", windows.double(), w.double()).bfloat16())
+
+
+def test_an_elementwise_output_may_be_an_input():
+    x, y = small_integers(300, 260)[1:, 3:200], small_integers(197, 299)
+    wanted = x + 2 * y.T
+    line = "elementwise shape=299x197 dtype=bf16 expr=x+2*y[j,i] inplace=x out.strides=260x1 out.offset=263"
+    warptune.Client().lookup(line)(x=x, y=y)
+    assert torch.equal(x, wanted)
 
 
 def test_the_cpp_example_passes():
@@ -192,9 +219,10 @@ def test_the_cpp_example_passes():
     assert "correct" in done.stdout
 
 
-def test_the_pytorch_example_passes():
+@pytest.mark.parametrize("example", ["linear.py", "activation.py"])
+def test_a_pytorch_example_passes(example):
     environment = os.environ | {"PYTHONPATH": str(Path(warptune.__file__).parents[1])}
-    command = [sys.executable, ROOT / "examples/linear.py"]
+    command = [sys.executable, ROOT / "examples" / example]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "correct" in done.stdout

@@ -51,11 +51,17 @@ class OpenProblem {
     const int64_t count = affordable_sets(set_bytes);
     memory_ = DeviceBuffer(count * set_bytes);
     for (int64_t n = 0; n < count; ++n) sets_.emplace_back(problem_, memory_.data() + n * set_bytes, n);
+    if (problem_.has_elementwise()) {
+      for (TensorSet& set : sets_) set.fill(workshop, reference::Pattern::kNormal);
+      copy_us_ = timer.copy_us(problem_, {memory_.data(), static_cast<size_t>(memory_.bytes())});
+    }
     // The last set is for the check on integers alone, unless it is the only one.
     timed_ = std::span(sets_).first(std::max<int64_t>(count - 1, 1));
     for (TensorSet& set : timed_.subspan(1)) set.fill(workshop, reference::Pattern::kNormal);
     checker_.emplace(workshop, problem_, sets_.back(), sets_.front());
   }
+
+  [[nodiscard]] double copy_us() const { return copy_us_; }
 
   void check(const Entrant& entrant) {
     const launch::Launcher& launcher = runner_of(entrant).launcher;
@@ -109,6 +115,7 @@ class OpenProblem {
   Workshop& workshop_;
   Timer& timer_;
   v1::Problem problem_;
+  double copy_us_ = 0;
   Pacer pacer_;
   DeviceBuffer memory_;
   DeviceBuffer scratch_;
@@ -139,7 +146,11 @@ class GpuBench final : public Bench {
     return blaming_the_candidate([&] { return open_->sample(entrant); });
   }
 
-  v1::Conditions conditions() override { return read_conditions(uuid_); }
+  v1::Conditions conditions() override {
+    v1::Conditions conditions = read_conditions(uuid_);
+    if (open_) conditions.set_copy_us(open_->copy_us());
+    return conditions;
+  }
 
  private:
   std::string uuid_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/problem/contract.h"
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 
@@ -33,10 +34,37 @@ void append_digit(reference::Run& run, reference::Digit digit) {
 }  // namespace
 
 Meaning::Meaning(const v1::Problem& problem) : problem_(problem) {
-  if (problem.has_gemm()) {
-    define_gemm();
-  } else {
-    define_conv();
+  if (problem.has_gemm()) define_gemm();
+  if (problem.has_conv()) define_conv();
+  if (problem.has_contract()) define_contraction();
+  if (problem.has_elementwise()) define_elementwise();
+}
+
+void Meaning::define_contraction() {
+  const v1::Contract& contract = problem_.contract();
+  const auto [a, b, d] = letters_of(contract);
+  const auto access = [](const char* tensor, const std::string& letters) {
+    Access access{tensor};
+    for (const char name : letters) access.axes.push_back({{{name, 1}}});
+    return access;
+  };
+  left_ = access("a", a);
+  right_ = access("b", b);
+  output_ = access("d", d);
+  for (const char name : distinct_letters(contract)) {
+    const auto in = [&](const std::string& letters) { return letters.find(name) != std::string::npos; };
+    Indices& group = !in(d) ? depth_ : !in(b) ? rows_ : !in(a) ? columns_ : batch_;
+    group.insert(group.begin(), {name, extent_of(contract, name)});
+  }
+}
+
+void Meaning::define_elementwise() {
+  depth_ = {{'+', 0}};
+  output_.tensor = "out";
+  for (int axis = problem_.elementwise().shape_size() - 1; axis >= 0; --axis) {
+    const Index index{static_cast<char>('0' + axis), problem_.elementwise().shape(axis)};
+    (combinations_of(columns_) < reference::kBlock ? columns_ : rows_).push_back(index);
+    output_.axes.insert(output_.axes.begin(), {{{index.name, 1}}});
   }
 }
 
@@ -164,15 +192,15 @@ reference::Matrices Meaning::matrices_of(const v1::Tensor& tensor, const std::ve
       matrices.windows[matrices.window_count++] = {position.start, position.divisor, tensor.shape(axis), stride};
     const int otherwise = is_table && &position == &axes.back() ? reference::kAlongRow : 0;
     for (const auto& [name, factor] : position.terms) {
-      digits[name] = {.window = position.is_window ? matrices.window_count : otherwise,
-                      .step = position.is_window ? factor : factor * stride};
+      digits[name].window = position.is_window ? matrices.window_count : otherwise;
+      digits[name].step += position.is_window ? factor : factor * stride;
     }
     ++axis;
   }
   const auto run_of = [&](const Indices& indices) {
     reference::Run run{};
     for (const Index& index : indices)
-      append_digit(run, {static_cast<unsigned>(index.extent), digits[index.name].window, digits[index.name].step});
+      append_digit(run, {index.extent, digits[index.name].window, digits[index.name].step});
     return run;
   };
   matrices.batch = run_of(batch_);

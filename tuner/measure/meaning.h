@@ -18,6 +18,7 @@ class Meaning {
 
   /// The batches, the rows and the columns.
   [[nodiscard]] reference::Place extents() const;
+  /// 0 if there is no product.
   [[nodiscard]] int64_t depth() const;
   /// Whether both operands are broadcast along a part of the depth, so that a sum has one term many times.
   [[nodiscard]] bool repeats_terms() const;
@@ -56,6 +57,8 @@ class Meaning {
 
   void define_gemm();
   void define_conv();
+  void define_contraction();
+  void define_elementwise();
   [[nodiscard]] reference::Matrices matrices_of(const v1::Tensor& tensor, const std::vector<Position>& axes,
                                                 const Indices& rows, const Indices& columns,
                                                 bool is_table = false) const;

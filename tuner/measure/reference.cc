@@ -103,8 +103,8 @@ int64_t widened_bytes(const Subproblem& second) {
 int64_t Reference::bytes_for(const v1::Problem& problem, int patterns, bool may_sample) {
   const Subproblem last = last_product_of(problem);
   const BlockGrid grid(Meaning(last.problem), may_sample);
-  const int64_t per_element =
-      sizeof(double) * (is_pair(form_of(problem)) ? 2 : 1) + patterns * bounds_bytes_of(problem);
+  const int64_t sums = problem.has_elementwise() ? 0 : is_pair(form_of(problem)) ? 2 : 1;
+  const int64_t per_element = sums * int64_t{sizeof(double)} + patterns * bounds_bytes_of(problem);
   const int64_t own =
       grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(Place));
   if (!is_chain(form_of(problem))) return own;
@@ -168,7 +168,7 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
   DeviceBuffer sums, second_sums, slack;
   if (hidden_) {
     std::tie(sums, slack) = chained_sums(first, tensors, pattern);
-  } else {
+  } else if (!problem.has_elementwise()) {
     sums = multiply(meaning_.left(tensors), meaning_.right(tensors));
     if (first_) second_sums = multiply(meaning_.left(tensors), Meaning(first_->problem).right(first));
   }

@@ -1,6 +1,8 @@
 #include "tuner/measure/timer.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "kernels/problem/dtype.h"
@@ -10,6 +12,7 @@ namespace warptune::tuner {
 namespace {
 
 constexpr double kMostSets = 128;
+constexpr int kCopySamples = 7;
 constexpr double kMostLaunches = 40;
 constexpr double kRotationUs = 1000, kLongestRotationUs = 6000;
 /// What an SM of Hopper reaches in a clock, with 8-bit operands and with f32 or f64. They only have to be near.
@@ -72,6 +75,25 @@ double Timer::least_us(const v1::Problem& problem) const {
 
 double Timer::intensity_of(const v1::Problem& problem) const { return arithmetic_us(problem) / least_us(problem); }
 
+int64_t Timer::usual_launches(const v1::Problem& problem, int64_t sets) const {
+  return std::max(sets, static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least_us(problem))));
+}
+
+double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
+  const auto bytes = static_cast<int64_t>(traffic_bytes_of(problem) / 2);
+  const int64_t half = (bytes + kGuardBytes - 1) / kGuardBytes * kGuardBytes;
+  if (bytes == 0 || 2 * half > std::ssize(memory)) return 0;
+  const int64_t places = std::min(std::ssize(memory) / (2 * half), sets_for(problem));
+  const Rotation rotation = rotation_of(usual_launches(problem, places), [&](int64_t n) {
+    const auto from = std::bit_cast<CUdeviceptr>(memory.data() + n % places * 2 * half);
+    WARPTUNE_CUDA(cuMemcpyDtoDAsync, from + half, from, bytes, workshop_.stream());
+  });
+  std::array<double, kCopySamples> samples{};
+  for (double& sample : samples) sample = sample_us(rotation);
+  std::ranges::sort(samples);
+  return samples[kCopySamples / 2];
+}
+
 Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
                         const DeviceBuffer& scratch) {
   const std::vector<double> scalars = scalars_for(problem);
@@ -79,8 +101,7 @@ Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& laun
     launcher.run({sets[n % sets.size()].tensors(), scalars, workshop_.stream(), scratch.data(),
                   static_cast<size_t>(scratch.bytes())});
   };
-  const int64_t usual =
-      std::max(std::ssize(sets), static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least_us(problem))));
+  const int64_t usual = usual_launches(problem, std::ssize(sets));
   // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
   double affordable = 0;
   for (int attempt = 0; attempt < 2 && affordable < static_cast<double>(usual); ++attempt)

@@ -33,8 +33,13 @@ class Timer {
   /// The time of one launch.
   double sample_us(const Rotation& rotation);
 
+  /// The time of a device copy that moves the problem's bytes, half in and half out. It rotates over `memory`, which
+  /// it overwrites.
+  double copy_us(const v1::Problem& problem, std::span<char> memory);
+
  private:
   [[nodiscard]] Rotation rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const;
+  [[nodiscard]] int64_t usual_launches(const v1::Problem& problem, int64_t sets) const;
   double time_us(const std::function<void()>& queue);
   [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
   [[nodiscard]] double least_us(const v1::Problem& problem) const;

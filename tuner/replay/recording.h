@@ -7,6 +7,7 @@
 //   problem LINE                                  the rest belong to the last problem
 //   name LABEL
 //   conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS
+//   copy US
 //   ok INDEX VALUES SAMPLE_US...                  in a recording
 //   failed INDEX VALUES KIND REASON               in a recording
 //   search TRIED FAILED TIE SECONDS UNIX_MS       among winners

@@ -132,6 +132,8 @@ class RecordingReader {
       state.set_memory_clock_mhz(line.number());
       state.set_power_limit_w(line.number());
       state.set_temperature_c(line.number());
+    } else if (verb == "copy") {
+      result.mutable_conditions()->set_copy_us(line.time());
     } else if (verb == "search") {
       result.set_tried(line.number());
       result.set_failed(line.number());

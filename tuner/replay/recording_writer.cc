@@ -36,6 +36,7 @@ class RecordingWriter {
     const v1::Conditions& state = result.conditions();
     line("conditions {} {} {} {}", state.sm_clock_mhz(), state.memory_clock_mhz(), state.power_limit_w(),
          state.temperature_c());
+    if (state.copy_us() > 0) line("copy {:.5g}", state.copy_us());
   }
 
   void add_trial(const v1::Trial& trial) {
@@ -122,6 +123,7 @@ std::string format_recording(const Recording& recording) {
       "# Searches on a real GPU, for --replay. Written by `warptuned --write-shipped`.\n"
       "# family INDEX NAME REVISION LIBRARY_VERSION KEYS\n"
       "# conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS\n"
+      "# copy US\n"
       "# ok FAMILY VALUES SAMPLE_US...\n"
       "# failed FAMILY VALUES KIND REASON\n",
       recording.device);
@@ -137,6 +139,7 @@ std::string format_winners(const Recording& recording) {
       "# Winners on a real GPU, for lookups. Written by `warptuned --write-shipped`.\n"
       "# family INDEX NAME REVISION LIBRARY_VERSION KEYS\n"
       "# conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS\n"
+      "# copy US\n"
       "# search TRIED FAILED TIE SECONDS UNIX_MS\n"
       "# own|library FAMILY VALUES LAUNCH_DIGEST MEDIAN_US LOW_US HIGH_US REGISTERS SHARED_BYTES\n",
       recording.device);

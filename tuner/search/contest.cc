@@ -143,7 +143,7 @@ Field Contest::run_final(const Field& field) {
 
 /// Clocks drift as the GPU warms, so only samples from the same rounds are compared, and the order rotates.
 Field Contest::interleave(const Field& field, int rounds, bool drops) {
-  const auto deadline = std::max<std::chrono::duration<double>>(options_.budget, elapsed() + kLongestLateRace);
+  const auto deadline = std::max<std::chrono::duration<double>>(budget_, elapsed() + kLongestLateRace);
   std::map<const Contestant*, std::vector<double>> fresh;
   Field running = field;
   for (int round = 0; round < rounds && running.size() > (drops ? 1 : 0); ++round) {
@@ -175,9 +175,7 @@ Field Contest::standing(bool libraries) {
   return ranked(field);
 }
 
-bool Contest::is_out_of_time() const {
-  return options_.stop.stop_requested() || (best_own_us_ && elapsed() > options_.budget);
-}
+bool Contest::is_out_of_time() const { return options_.stop.stop_requested() || (best_own_us_ && elapsed() > budget_); }
 
 std::chrono::duration<double> Contest::elapsed() const { return std::chrono::steady_clock::now() - start_; }
 

@@ -1,6 +1,7 @@
 // The candidates of one search, and the ways to measure them: one at a time, or in a race.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <span>
@@ -54,6 +55,9 @@ class Contest {
   /// Times the field afresh, dropping none, and keeps only these samples.
   Field run_final(const Field& field);
 
+  /// Extends the budget, if less than this is left of it.
+  void leave_time(std::chrono::duration<double> least) { budget_ = std::max(budget_, elapsed() + least); }
+
   [[nodiscard]] Field standing(bool libraries);
   [[nodiscard]] bool is_out_of_time() const;
   [[nodiscard]] std::chrono::duration<double> elapsed() const;
@@ -70,6 +74,7 @@ class Contest {
   Bench& bench_;
   jit::Compiler& compiler_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::duration<double> budget_ = options_.budget;
   std::stop_source abandoned_;  ///< Drops the compiles that nobody will wait for.
   std::deque<Contestant> contestants_;
   std::map<std::string, Contestant*> by_identity_;

@@ -56,6 +56,8 @@ class Search {
   SearchOutcome run() {
     const Offer offer = bench_.open(problem_);
     std::vector<v1::Candidate> first = still_fitting(problem_, bench_.device(), offer.candidates);
+    if (!options_.races_libraries)
+      std::erase_if(first, [](const v1::Candidate& each) { return kernels::is_library(each.family()); });
     Field leaders;
     if (options_.only) {
       std::erase_if(first, [](const v1::Candidate& each) { return !kernels::is_library(each.family()); });
@@ -75,14 +77,16 @@ class Search {
   }
 
  private:
-  /// For a pair of products, the winners of a search for each, which takes a third of the budget.
+  /// For a pair of products, the winners of a search for each, which takes a third of the budget. The last third
+  /// is left for the fused kernels, even if those overran theirs.
   std::optional<v1::Candidate> tuned_launches() {
     const auto products = kernels::unfused::products_of(problem_);
     if (!products) return std::nullopt;
-    const SearchOptions options{.budget = options_.budget / 3, .stop = options_.stop};
+    const SearchOptions options{.budget = options_.budget / 3, .races_libraries = false, .stop = options_.stop};
     const v1::Result first = search(products->front(), options, bench_, compiler_).result;
     const v1::Result second = search(products->back(), options, bench_, compiler_).result;
     bench_.open(problem_);
+    contest_.leave_time(options.budget);
     if (!first.has_own() || !second.has_own()) return std::nullopt;
     return kernels::unfused::join(problem_, {first.own().candidate(), second.own().candidate()});
   }

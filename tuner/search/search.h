@@ -31,6 +31,7 @@ struct SearchOptions {
   /// No new candidate is tried after this, once one has passed. The race of those that were tried still runs.
   std::chrono::duration<double> budget{30};
   Strategy strategy = Strategy::kGuided;
+  bool races_libraries = true;
   /// Tried first, if they fit: earlier winners, say.
   std::vector<v1::Candidate> hints;
   /// To bench: the only own kernel to try.

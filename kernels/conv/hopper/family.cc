@@ -15,7 +15,7 @@ const std::string& hopper_conv_header() {
 }
 
 Space hopper_conv_space() {
-  Space space = hopper_space(window_space());
+  Space space = hopper_space(window_space(), {.walks_windows = "taps > 1"});
   space
       .require("not sums_pixels or (tile_n % 64 == 0 and not swap)",
                "a weight gradient takes whole slabs of channels, unswapped")

@@ -10,7 +10,7 @@
 namespace warptune::kernels {
 namespace {
 
-constexpr int64_t kWindowLoaderRegisters = 48;
+constexpr std::string_view kWindowLoaderRegisters = "48";
 
 const std::string& portable_conv_header() {
   static const std::string kText = pasted_header("kernels/conv/portable/kernel.cuh");
@@ -45,8 +45,7 @@ std::pair<WindowOperand, WindowOperand> window_operands(const Correlation& part)
 
 Values portable_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const auto [a, b] = window_operands(part);
-  Values facts =
-      portable_facts(problem, product_of(problem, part), device, a.access(), b.access(), kWindowLoaderRegisters);
+  Values facts = portable_facts(problem, product_of(problem, part), device, a.access(), b.access());
   add_window_facts(problem, part, facts);
   return facts;
 }
@@ -85,7 +84,7 @@ void build_portable_part(const v1::Problem& problem, const v1::Device& device, c
 Family portable_conv_family() {
   return {.name = "portable_conv",
           .form = Form::kConv,
-          .space = portable_space(),
+          .space = portable_space({}, kWindowLoaderRegisters),
           .revision = revision_of_code(formula_library() + portable_conv_header()),
           .facts = portable_conv_facts,
           .predict_us = predict_portable_us,

@@ -56,7 +56,7 @@ class HopperCost {
     // TMA walks windows at about three clocks a pixel.
     const double pixel_bytes =
         p_.is("swap") ? p_.real("right_bytes") / p_.real("cluster_m") : p_.real("left_bytes") / p_.real("cluster_n");
-    const double walking = p_["taps"] > 1 ? on_sm_ * pixel_bytes / 128 * 3.2 : 0;
+    const double walking = p_.is("walks_windows") ? on_sm_ * pixel_bytes / 128 * 3.2 : 0;
     const double feed = std::max({walking, on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
                                   1800 / p_.real("stages"), 80 * p_.real("slabs") + 150});
     return overlapped(sharing * multiply, feed) + on_sm_ * from_l2_ / 490;

@@ -15,6 +15,7 @@ struct HopperVariant {
   std::string_view stored_columns = "tile_n";           ///< and in all for one tile.
   std::string_view least_stage_bytes = "0";
   std::string_view further_clocks = "0";  ///< Of the tensor cores, for each tile.
+  std::string_view walks_windows = "0";   ///< TMA's im2col mode, which is slower, loads one operand.
 };
 
 /// Adds to a space that may have facts and requirements of its own.

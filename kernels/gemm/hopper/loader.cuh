@@ -44,7 +44,9 @@ class TmaOperand {
  public:
   explicit TmaOperand(const TileShare& share) : share_(share) {}
 
-  void load(const Stage& stage, u32 batch, u32 row, u32 step) const {
+  /// `batch` is one index, or the three outer coordinates of a deeper tensor.
+  template <class Batch>
+  void load(const Stage& stage, const Batch& batch, u32 row, u32 step) const {
 #pragma unroll
     for (int slab = 0; slab < Tile::kSlabs; ++slab) {
       const u32 to = share_.destination(stage, slab);
@@ -56,7 +58,8 @@ class TmaOperand {
     }
   }
 
-  void prefetch(u32 batch, u32 row, u32 step) const {
+  template <class Batch>
+  void prefetch(const Batch& batch, u32 row, u32 step) const {
 #pragma unroll
     for (int slab = 0; slab < Tile::kSlabs; ++slab) prefetch_box(share_.map, box(batch, row, step, slab));
   }
@@ -66,6 +69,11 @@ class TmaOperand {
     const u32 k = step * Tile::kTileDepth;
     return {(Tile::kIsKMajor ? k : row) + slab * Tile::kSlabWidth, (Tile::kIsKMajor ? row : k) + share_.first_row,
             batch * share_.args.batched};
+  }
+
+  DeepBoxCorner box(const u32 (&outer)[3], u32 row, u32 step, int slab) const {
+    const BoxCorner inner = box(0U, row, step, slab);
+    return {inner.x, inner.y, {outer[0], outer[1], outer[2]}};
   }
 
   TileShare share_;

@@ -129,14 +129,14 @@ void declare_knobs(Space& space) {
       .knob("handoff", {0, 10, 20, 40}, "20")
       // The larger operand is the first to leave L2, which suits one that is read once.
       .knob("evict", {0, 1},
-            "taps == 1 and where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
+            "not walks_windows and where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
 }
 
 }  // namespace
 
 Space hopper_space(Space space, const HopperVariant& variant) {
   declare_product(space);
-  space.let("products", variant.products);
+  space.let("products", variant.products).let("walks_windows", variant.walks_windows);
   declare_operands(space);
   declare_tile(space, variant);
   declare_shared_memory(space, variant);

@@ -35,7 +35,7 @@ gpu::StorePath store_path_of(const Matrix& output) {
   };
   // Staging pays only for patches that are full of long rows.
   if (output.rows <= 16 || output.columns < 16) return gpu::StorePath::kDirect;
-  if (output.row_steps) {
+  if (output.row_steps || output.batch_steps) {
     const bool in_pieces = output.element_bytes() > 1 && output.has_rows_aligned_to(16) &&
                            output.columns * output.element_bytes() % 16 == 0;
     return in_pieces ? gpu::StorePath::kPieces : gpu::StorePath::kDirect;

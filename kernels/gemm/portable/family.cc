@@ -20,7 +20,7 @@ CopyAccess copy_access(const Matrix& operand) {
 
 Values portable_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
   const Product product(problem);
-  return portable_facts(problem, product, device, copy_access(product.left), copy_access(product.right), 0);
+  return portable_facts(problem, product, device, copy_access(product.left), copy_access(product.right));
 }
 
 void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {

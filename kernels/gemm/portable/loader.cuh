@@ -88,6 +88,9 @@ class CopyLoader {
     depth_left_ -= Tile::kTileDepth;
   }
 
+ protected:
+  void move(i64 elements) { from_ += elements; }
+
  private:
   const View& view_;
   const T* from_;

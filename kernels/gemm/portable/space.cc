@@ -19,12 +19,11 @@ double multiplier_rate(const Point& p) {
 
 }  // namespace
 
-Space portable_space() {
-  Space space;
+Space portable_space(Space space, std::string_view loader_registers) {
   declare_product(space);
   space
-      .facts({"a_k_major", "b_k_major", "a_vector", "b_vector", "loader_registers", "epilogue_registers_plain",
-              "epilogue_registers_swapped"})
+      .facts(
+          {"a_k_major", "b_k_major", "a_vector", "b_vector", "epilogue_registers_plain", "epilogue_registers_swapped"})
       .require("architecture >= 80", "it needs sm_80 or later")
       .prefer("swap == d_by_column")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
@@ -49,6 +48,7 @@ Space portable_space() {
       .let("warp_n", "tile_n // warps_n")
       .require("min(warp_m, warp_n) >= 16 and max(warp_m, warp_n) <= 64", "a warp takes 16 to 64 rows and columns")
       .prefer("threads <= 256 and (threads >= 128 or tile_m * tile_n <= 512) and warp_m <= 2 * warp_n")
+      .let("loader_registers", loader_registers)
       .let("slice_registers",
            "where(multiplier == 2, warp_m + 2 * warp_n, (warp_m + warp_n) // where(element_bytes == 8, 1, 2) + 24 * "
            "widen)")

@@ -18,7 +18,7 @@ int64_t widest_copy(const Matrix& lines);
 
 /// The facts of portable_space(), for a product that is not swapped.
 Values portable_facts(const v1::Problem& problem, const Product& product, const v1::Device& device, CopyAccess a,
-                      CopyAccess b, int64_t loader_registers);
+                      CopyAccess b);
 
 /// The body of the kernel's Config. The loaders are class templates, written in terms of Tile, kVector and kThreads.
 std::string portable_config(const Product& product, const Point& point, std::string_view left_loader,

@@ -23,7 +23,8 @@ Space chain_space(Space space) {
   space.facts({"hidden", "outputs", "third_k_major", "is_16_bit", "is_one_product"})
       .require("is_16_bit", "only f16 and bf16 pass from one wgmma to the next in registers")
       .require("is_one_product", "the first convolution has groups, or takes several launches")
-      .require("0 < hidden <= 256 and outputs > 0", "hidden must be from 1 to 256")
+      .require("0 < hidden <= 256", "hidden must be from 1 to 256")
+      .require("outputs > 0", "the product is empty")
       .let("depth", "round_up(hidden, 16)")
       .choose("chunk_n", {16, 32, 64, 128, 192, 256})
       .prefer("where(chunk_n < 64, outputs <= chunk_n, chunk_n < outputs + 64)")
@@ -34,7 +35,8 @@ Space chain_space(Space space) {
                         .store_n = "chunk_n",
                         .stored_columns = "outputs + hidden // 2",
                         .least_stage_bytes = "chunk_bytes",
-                        .further_clocks = "ceil_div(outputs, chunk_n) * (tile_m * depth * chunk_n // 2048 + 250)"});
+                        .further_clocks = "ceil_div(outputs, chunk_n) * (tile_m * depth * chunk_n // 2048 + 250)",
+                        .walks_windows = "taps > 1"});
   space
       .require("tile_n == depth and not swap and not pingpong and not shares and cluster_n == 1",
                "tile_n must be hidden, rounded up to 16, with no swap, pingpong, split, stream or cluster_n")

@@ -110,6 +110,8 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     std::string line = is_conv ? "conv n=64 c=1024 k=1024 size=28x28 filter=3 dtype=f16 groups=" + groups
                                : "gemm m=4096 n=4096 k=4096 dtype=bf16";
     if (is_pair(family.form)) line += is_chain(family.form) ? " hidden=128" : " epilogue=acc*acc2";
+    if (family.form == Form::kElementwise) line = "elementwise shape=4096x4096 dtype=f16 expr=x+y[j,i]";
+    if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
     problem = parse_problem(line);
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
@@ -213,6 +215,28 @@ TEST_F(Catalog, GatheringNeedsNoWorkspace) {
   EXPECT_THAT(completing("hopper_conv", ""), throws_error(Code::kInvalidArgument, "gathered images do not fit"));
 }
 
+TEST_F(Catalog, AContractionIsReadInPlaceUnlessACopyPaysAndFits) {
+  const auto best_for = [&](const std::string& keys) {
+    problem = parse_problem("contract dtype=bf16 " + keys);
+    return candidates(problem, device).front();
+  };
+  EXPECT_EQ(plan_of(best_for("spec=bqhd,bkhd->bhqk extents=b:8,h:16,q:1024,k:1024,d:64")).launch.steps_size(), 1);
+  const std::string batch_is_finest = "spec=cik,cjk->ijc extents=c:128,i:384,j:384,k:384";
+  EXPECT_EQ(best_for(batch_is_finest).family(), "hopper_contract_transposed");
+  EXPECT_EQ(best_for(batch_is_finest + " workspace=1MiB").family(), "hopper_contract");
+  // No two of these five batches lie side by side in all three tensors.
+  const std::string deep = "spec=efghiz,ihgfez->fhegi extents=e:2,f:3,g:2,h:3,i:2,z:64";
+  EXPECT_THAT(best_for(deep).family(), testing::EndsWith("_transposed"));
+  EXPECT_THAT([&] { best_for(deep + " workspace=0"); }, throws_error(Code::kFailedPrecondition, "four modes"));
+}
+
+TEST_F(Catalog, AnElementwiseProblemPast2To31GoesInParts) {
+  problem = parse_problem("elementwise shape=2147484001 dtype=i8 expr=x+y");
+  const Plan plan = plan_of(candidates(problem, device).front());
+  ASSERT_EQ(plan.launch.steps_size(), 4);
+  EXPECT_GT(plan.launch.steps(3).kernel().patches(0).address().byte_offset(), int64_t{3} << 29);
+}
+
 TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {
   for (const Family& family : families())
     EXPECT_NO_THROW(std::ignore = family.space.slot_of("registers")) << family.name;
@@ -281,9 +305,10 @@ TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
 
 TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   test::Dice dice(3);
-  const std::array kinds = {test::random_gemm, test::random_conv, test::random_conv, test::random_sparse_conv,
-                            test::random_pair};
-  for (int n = 0; n < 300; ++n) {
+  const std::array kinds = {test::random_gemm,        test::random_conv, test::random_conv,
+                            test::random_sparse_conv, test::random_pair, test::random_elementwise,
+                            test::random_contraction};
+  for (int n = 0; n < 420; ++n) {
     const v1::Problem problem = kinds.at(n % kinds.size())(dice);
     const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");
     SCOPED_TRACE(problem.text() + " on " + device.name());

@@ -10,12 +10,18 @@
 namespace warptune::kernels {
 namespace {
 
+std::string operation_of(std::string_view family) {
+  for (const std::string operation : {"conv", "contract", "elementwise"}) {
+    if (family.find(operation) != std::string_view::npos) return operation + " ";
+  }
+  return "gemm ";
+}
+
 class Compiling : public testing::Test {
  protected:
   /// The family's best-predicted kernel. Returns the number of its steps.
   size_t add_best(std::string_view family, const std::string& keys) {
-    const v1::Problem problem =
-        parse_problem((family.find("conv") != std::string_view::npos ? "conv " : "gemm ") + keys);
+    const v1::Problem problem = parse_problem(operation_of(family) + keys);
     return add(problem, complete(problem, device, family, ""));
   }
 
@@ -23,7 +29,7 @@ class Compiling : public testing::Test {
   /// plain, split and whole. Of a parameter with many values, only the least and the greatest.
   void add_each_variant(std::string_view name, const std::string& keys) {
     constexpr size_t kFewValues = 3;
-    const v1::Problem problem = parse_problem("gemm " + keys);
+    const v1::Problem problem = parse_problem(operation_of(name) + keys);
     const Family& family = family_named(name, problem);
     std::map<std::string_view, std::map<int64_t, v1::Candidate>> best;
     family.space.walk(family.facts(problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
@@ -137,6 +143,22 @@ TEST_F(Compiling, Pairs) {
   expect_no_defect();
 }
 
+TEST_F(Compiling, Elementwise) {
+  add_each_variant("elementwise",
+                   "shape=8000x8001 dtype=f16 out.dtype=e4m3 expr=gelu(x)*y+bias[j]+row[i]+j x.offset=1");
+  add_each_variant("elementwise_tiled", "shape=7x1000x520 dtype=bf16 expr=x+y[i,k,j]+z[k,j] z.dtype=f64");
+  add_best("elementwise", "shape=1 dtype=i64 expr=3");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, Contractions) {
+  add_best("hopper_contract", "spec=bqhd,bkhd->bqhk extents=b:8,h:16,q:512,k:512,d:64 dtype=bf16 epilogue=acc+h+old");
+  add_best("hopper_contract_transposed", "spec=cik,ckj->ijc extents=c:16,i:384,j:384,k:384 dtype=f32 math=tf32");
+  add_best("portable_contract", "spec=aebf,cedf->abcd extents=a:64,b:64,c:64,d:64,e:64,f:64 dtype=f16");
+  add_best("portable_contract", "spec=aebf,dfce->abcd extents=a:9,b:10,c:11,d:12,e:13,f:14 dtype=f64");
+  expect_no_defect();
+}
+
 class CompilingFor : public Compiling, public testing::WithParamInterface<int> {};
 
 TEST_P(CompilingFor, Portable) {
@@ -150,6 +172,7 @@ TEST_P(CompilingFor, Portable) {
   add_best("portable_gemm", kSquare + "dtype=bf16 b=col");
   add_best("portable_gemm", "m=16 n=256 k=65536 dtype=e4m3 d.dtype=f16 b=col epilogue='relu(acc + bias[j])'");
   add_best("portable_gemm", "m=517 n=259 k=1003 dtype=f32");
+  add_best("elementwise_tiled", "shape=512x512 dtype=bf16 out.dtype=e4m3 expr=x[j,i]");
   add_best("portable_conv", "n=4 c=64 k=64 size=14x14 filter=3 dtype=f16");
   add_best("direct_conv", "n=4 c=64 k=64 groups=64 size=14x14 filter=3 dtype=bf16");
   expect_no_defect();

@@ -152,7 +152,7 @@ TEST(Problem, RefusesBadEpiloguesByName) {
            {"epilogue=stream", "argument of every launch"},
            {"epilogue=p+q+r+s+t+u+v+w+p+x", "8 different tensor elements"},
            {"epilogue=p+q+r+s+t+u+v+alpha+beta scalars=p,q,r,s,t,u,v", "8 different scalars"},
-           {"epilogue=acc*gain scalars=gian", "does not use the scalar 'gian'"},
+           {"epilogue=acc*gain scalars=gian", "no expression uses the scalar 'gian'"},
            {"epilogue=acc*i scalars=i", "i is a coordinate"},
            {"epilogue=acc*g scalars=g=2", "cannot name a scalar"},
            {"inplace=a", "names no tensor of the epilogue"},

@@ -67,6 +67,7 @@ TEST_F(BenchSources, EveryKindOfLeafCompiles) {
       "where(0 <= z < i, alpha * acc + beta * c + low * s[] + y[j,i] + count[j] + True + 1e-8, -inf)");
   add("dtype=i8 d.dtype=i8", "acc * acc2");
   add("dtype=f16", "silu(acc) * acc2");
+  sources.emplace("elementwise", bounds_source(parse_problem("elementwise shape=2x3 dtype=f16 expr=x+j"), 90));
   add("dtype=e4m3 d.dtype=e5m2", "i < j");
   expect_all_compile();
 }

@@ -55,7 +55,7 @@ struct Place {
 
 /// One of the indices that a batch, a row or a column stands for.
 struct Digit {
-  unsigned extent;
+  Index extent;
   int window;  ///< It steps through the window of this number, counted from 1, or with 0 through memory.
   Index step;
 };
@@ -72,13 +72,18 @@ struct Table {
 
 struct Run {
   int count;
-  Digit digits[4];  ///< The finest first.
+  Digit digits[kMaxAxes];  ///< The finest first.
 };
 
 /// An axis along which the position is (start + steps) / divisor. Unless that is whole and inside, the element is zero.
 struct Window {
   Index start, divisor, extent, stride;
 };
+
+/// A division of 32 bits is several times quicker.
+constexpr Index quotient(Index x, Index y) {
+  return (x | y) >> 32 == 0 ? static_cast<unsigned>(x) / static_cast<unsigned>(y) : x / y;
+}
 
 /// A batch of matrices. Steps and strides are in elements.
 struct Matrices {
@@ -92,10 +97,10 @@ struct Matrices {
   /// -1 for an element that is not in memory.
   [[nodiscard]] constexpr Index offset_of(Place at) const {
     Index offset = 0, in_row = 0, positions[3] = {};
-    const auto walk = [&](const Run& run, unsigned rest) {
+    const auto walk = [&](const Run& run, Index rest) {
       for (int n = 0; n < run.count; ++n) {
         const Digit& digit = run.digits[n];
-        const unsigned above = n + 1 == run.count ? 0 : rest / digit.extent;
+        const Index above = n + 1 == run.count ? 0 : quotient(rest, digit.extent);
         const Index moved = (rest - above * digit.extent) * digit.step;
         if (digit.window == 0) offset += moved;
         if (digit.window == kAlongRow) in_row += moved;
@@ -103,9 +108,9 @@ struct Matrices {
         rest = above;
       }
     };
-    walk(batch, static_cast<unsigned>(at.batch));
-    walk(row, static_cast<unsigned>(at.row));
-    walk(column, static_cast<unsigned>(at.column));
+    walk(batch, at.batch);
+    walk(row, at.row);
+    walk(column, at.column);
     for (int w = 0; w < 3 && w < window_count; ++w) {
       const Window& window = windows[w];
       const Index steps = window.start + positions[w], position = window.divisor == 1 ? steps : steps / window.divisor;
@@ -159,7 +164,7 @@ struct BoundsArguments {
   const double* second_sums;  ///< `acc2`, if there is one.
   const double* slack;        ///< If there is one, how far each sum may be off instead.
   Matrices operands[8];
-  Matrices coordinates[5];  ///< Their offsets are the coordinates.
+  Matrices coordinates[kMaxAxes];  ///< Their offsets are the coordinates.
   double scalars[8];
   Type output_type;
   void* bounds;
