@@ -106,7 +106,7 @@ Modes Groups::all() const {
 
 ModeProduct::ModeProduct(const v1::Problem& problem, bool needs_one_stride)
     : groups(cut_groups(problem, needs_one_stride)),
-      fits(groups.batch.size() <= gpu::kDigits),
+      fits(groups.batch.size() <= gpu::kDigits || is_empty(problem)),
       product(problem, indexing_of(problem, groups), static_cast<int>(groups.left), static_cast<int>(groups.right),
               count_of(groups.depth)) {}
 

@@ -48,8 +48,8 @@ Modes modes_of(const v1::Problem& problem) {
 }
 
 int64_t count_of(const Modes& modes) {
-  int64_t count = 1;
-  for (const Mode& mode : modes) count = std::ranges::count(modes, 0, &Mode::extent) > 0 ? 0 : count * mode.extent;
+  int64_t count = std::ranges::count(modes, 0, &Mode::extent) > 0 ? 0 : 1;  // The others alone might overflow.
+  for (const Mode& mode : modes) count *= mode.extent;
   return count;
 }
 

@@ -29,6 +29,8 @@ std::string required_contract_key(const Fields& fields, std::string_view key) {
 /// As in NumPy, a spec with no output keeps the letters that stand once, in alphabetical order.
 std::string explicit_spec(std::string spec) {
   std::erase(spec, ' ');
+  if (spec.ends_with('-'))
+    fail(Code::kInvalidArgument, "spec={} ends early, as if a shell took its > away; put it in quotes", spec);
   if (spec.find("->") != std::string::npos) return spec;
   std::string once = spec;
   std::erase_if(once, [&](char c) { return c == ',' || std::ranges::count(spec, c) > 1; });
@@ -149,7 +151,7 @@ const Operation& contract_operation() {
   static const Operation kContract = {
       .name = "contract",
       .kind = v1::Problem::kContract,
-      .keys = {"spec", "extents"},
+      .keys = {"spec", "extents", "math"},
       .output_index = 2,
       .read = read_contract,
       .size_words = contract_size_words,

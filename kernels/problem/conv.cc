@@ -262,7 +262,7 @@ const Operation& conv_operation() {
       .name = "conv",
       .kind = v1::Problem::kConv,
       .keys = {"n", "c", "k", "size", "filter", "stride", "pad", "dilation", "groups", "pass", "layout", "hidden",
-               "gather", "scatter"},
+               "gather", "scatter", "math", "activation"},
       .reserved_coordinates = {"n", "z", "p", "q", "k"},
       .output_index = 2,
       .read = read_conv,

@@ -20,7 +20,7 @@ std::vector<LayoutWord> read_elementwise(const Fields& fields, v1::Problem& prob
   }
   auto& shape = *problem.mutable_elementwise()->mutable_shape();
   for (const std::string& extent : split_list(fields.find("shape").value_or(""), "xX"))
-    shape.Add(parse_count(extent, "an extent in shape", kMaxTensorBytes));
+    shape.Add(parse_count(extent, "an extent in shape (such as 64x128)", kMaxTensorBytes));
   if (shape.empty() || shape.size() > kMaxAxes)
     fail(Code::kInvalidArgument, "shape has {} axes; give it 1 to {}", shape.size(), kMaxAxes);
   v1::Tensor& output = *problem.add_tensors();
@@ -33,10 +33,6 @@ std::vector<std::string> elementwise_coordinates(const v1::Problem& problem) {
   std::vector<std::string> names(problem.elementwise().shape_size());
   for (char letter = 'i'; std::string & name : names) name = letter++;
   return names;
-}
-
-void refuse_tf32(const v1::Problem& problem) {
-  if (problem.tf32()) fail(Code::kInvalidArgument, "math=tf32 is for products; remove it");
 }
 
 }  // namespace
@@ -52,7 +48,7 @@ const Operation& elementwise_operation() {
       .size_words =
           [](const v1::Problem& problem) { return std::vector{"shape=" + format_extents(elementwise_shape(problem))}; },
       .layout_words = [](const v1::Problem&) { return std::vector<LayoutWord>(); },
-      .check_types = refuse_tf32,
+      .check_types = [](const v1::Problem&) {},
       .coordinates = elementwise_coordinates,
       .extents = elementwise_shape,
       .flops = [](const v1::Problem& problem) { return static_cast<double>(element_count(output_of(problem))); },

@@ -57,9 +57,7 @@ class LeafResolver {
   void resolve(v1::Expr& leaf) {
     if (leaf.has_name()) {
       const std::string name = leaf.name();
-      if (name == "acc" && problem_.has_elementwise())
-        fail(Code::kInvalidArgument, "an elementwise problem has no product acc; use another name");
-      if (name == "acc") return;
+      if (name == "acc" && !problem_.has_elementwise()) return;
       if (has_name(coordinates_, name)) return check_countable(name);
       if (name == "acc2" && form_of(problem_) == Form::kGemm)
         return count(elements_, name, kMaxEpilogueElements, "tensor elements");
@@ -99,13 +97,17 @@ class LeafResolver {
   /// Throws if a tensor or a scalar cannot have this name.
   void check_free(const std::string& name) const {
     if (name == output_of(problem_).name()) {
-      fail(Code::kInvalidArgument, "the {} cannot read the output {}; read a tensor c and add inplace=c",
-           operation_of(problem_).formula_key, name);
+      fail(Code::kInvalidArgument,
+           "an expression cannot read the output {}; read another tensor, such as c, and add inplace=c", name);
     }
     for (const v1::Tensor& operand : problem_.tensors()) {
       if (name != operand.name()) continue;
       fail(Code::kInvalidArgument, "an expression cannot read the operand {}; write acc, or use another name", name);
     }
+    if (lower_case(name) == "acc" && problem_.has_elementwise())
+      fail(Code::kInvalidArgument, "an elementwise problem has no product acc; use another name");
+    if (problem_.has_contract() && problem_.contract().extents().count(name) > 0 && !has_name(coordinates_, name))
+      fail(Code::kInvalidArgument, "{} is summed over, so an epilogue cannot use it; give a tensor another name", name);
     if (lower_case(name) == "acc") fail(Code::kInvalidArgument, "acc is the product; write it bare and in lower case");
     if (lower_case(name) == "acc2") {
       fail(Code::kInvalidArgument,
@@ -163,9 +165,7 @@ v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafR
   const std::optional<std::string> text = fields.find("activation");
   if (!is_chain(form_of(problem))) {
     if (!text) return expr::parse("acc");
-    fail(Code::kInvalidArgument,
-         "an activation stands between two products; add hidden= to a gemm or conv, or write {}=",
-         operation_of(problem).formula_key);
+    fail(Code::kInvalidArgument, "an activation stands between two products; add hidden=, or write epilogue=");
   }
   std::vector<int64_t> extents = extents_of(problem);
   extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
@@ -204,6 +204,8 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
     if (has_name(problem.scalars(), name)) continue;
     fail(Code::kInvalidArgument, "no expression uses the scalar '{}'; remove it from scalars=", name);
   }
+  if (has_name(coordinates_of(problem), problem.inplace()))
+    fail(Code::kInvalidArgument, "{} is a coordinate here; give the tensor another name", problem.inplace());
   if (!problem.inplace().empty() && !has_name(tensors, problem.inplace())) {
     fail(Code::kInvalidArgument, "inplace={} names no tensor of the {}; write, for example, {} inplace=c",
          problem.inplace(), operation_of(problem).formula_key,

@@ -95,7 +95,7 @@ const Operation& gemm_operation() {
   static const Operation kGemm = {
       .name = "gemm",
       .kind = v1::Problem::kGemm,
-      .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2"},
+      .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2", "math", "activation"},
       .reserved_coordinates = {"z", "i", "j"},
       .output_index = 2,
       .read = read_gemm,

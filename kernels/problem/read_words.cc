@@ -138,8 +138,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   }
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
-  keys.insert(keys.end(),
-              {"dtype", "math", operation.formula_key, "activation", "scalars", "inplace", "workspace", "name"});
+  keys.insert(keys.end(), {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "name"});
   Fields fields({words.begin() + 1, words.end()}, keys);
 
   v1::Problem problem;

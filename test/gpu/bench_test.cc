@@ -30,7 +30,7 @@ class BenchTest : public GpuTest {
 };
 
 TEST_F(BenchTest, CatchesOneUnwrittenElement) {
-  EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.data)[3] = 0xFFFF;")),
+  EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.flat.data)[3] = 0xFFFF;")),
               HasSubstr("KIND_WRONG: on small integers 1 of 7200 checked elements are wrong: d[0,3] is nan"));
 }
 
@@ -68,7 +68,7 @@ TEST_F(BenchTest, CatchesAnotherFunction) {
 
 TEST_F(BenchTest, CatchesWritesBeforeBetweenAndAfterTheRows) {
   for (const std::string place : {"-1", "72", "99 * 80 + 72"}) {
-    EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.data)[" + place + "] = 0;")),
+    EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.flat.data)[" + place + "] = 0;")),
                 HasSubstr("it wrote outside the elements of d"));
   }
 }

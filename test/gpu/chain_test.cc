@@ -84,7 +84,7 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
     Workshop workshop(0, compiler());
     const launch::Launcher launcher = launcher_for(entrant_for(problem, each.config, edit));
     const Operands source(workshop, problem, 1);
-    const std::string wanted = source.result_of(launcher);
+    const std::string wanted = source.result_of(launcher_for(entrant_for(problem, each.config)));
 
     const DeviceBuffer scratch(launcher.launch().scratch_bytes());
     std::vector<std::string> broken;

@@ -71,13 +71,17 @@ class GpuTest : public testing::Test {
 
   static Entrant entrant_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
     Entrant entrant{candidate, std::move(plan.launch)};
+    bool is_edited = false;
     for (int step = 0; jit::Source & source : plan.sources) {
+      const std::string before = source.text + source.architecture;
       if (edit) edit(source);
+      is_edited |= source.text + source.architecture != before;
       const auto cubin = compiler().request(source, jit::Urgency::kNeeded, {}).get();
       EXPECT_FALSE(cubin->image.empty()) << cubin->log;
       entrant.cubins[cubin->key] = cubin;
       entrant.launch.mutable_steps(step++)->mutable_kernel()->set_cubin(cubin->key);
     }
+    EXPECT_EQ(is_edited, static_cast<bool>(edit)) << "the edit found nothing to change";
     return entrant;
   }
 

@@ -156,7 +156,7 @@ def test_gather_and_scatter_match_pytorch(workspace, family):
     assert torch.equal(y, wanted)
 
 
-@pytest.mark.parametrize(("hidden", "family"), [(72, "hopper_gemm_chain"), (300, "hopper_gemm+hopper_gemm")])
+@pytest.mark.parametrize(("hidden", "family"), [(72, "hopper_gemm_chain"), (304, "hopper_gemm+hopper_gemm")])
 def test_a_chain_matches_pytorch(hidden, family):
     line = f"gemm m={M} k={K} hidden={hidden} n={N} dtype=bf16 b2=col activation=relu(acc+bias[j]) epilogue=acc-i"
     a, b, b2, bias = (
@@ -190,12 +190,13 @@ def test_a_gated_pair_matches_pytorch(tensors):
     torch.testing.assert_close(tensors["d"].double(), wanted, rtol=2**-7, atol=1e-6)
 
 
-def test_a_sliding_window_is_a_contraction():
+@pytest.mark.parametrize("workspace", ["128MiB", "0"], ids=["copied", "in_place"])
+def test_a_sliding_window_is_a_contraction(workspace):
     x, w = small_integers(3, 12, 11, 64), small_integers(40, 3, 3, 64)
     windows = x.unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
     client = warptune.Client()
     contracted, convolved = torch.empty(2, 3, 10, 9, 40, dtype=torch.bfloat16, device="cuda")
-    spec = "spec=npqrsc,krsc->npqk extents=n:3,p:10,q:9,r:3,s:3,c:64,k:40"
+    spec = "spec=npqrsc,krsc->npqk extents=n:3,p:10,q:9,r:3,s:3,c:64,k:40 workspace=" + workspace
     client.lookup(f"contract {spec} dtype=bf16 a.strides=8448x704x64x704x64x1")(a=windows, b=w, d=contracted)
     client.lookup("conv n=3 c=64 k=40 size=12x11 filter=3 dtype=bf16")(x=x, w=w, y=convolved)
     assert torch.equal(contracted, convolved)

@@ -104,7 +104,8 @@ Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& laun
   const int64_t usual = usual_launches(problem, std::ssize(sets));
   // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
   double affordable = 0;
-  for (int attempt = 0; attempt < 2 && affordable < static_cast<double>(usual); ++attempt)
+  const int attempts = least_us(problem) < kLongestRotationUs ? 2 : 0;
+  for (int attempt = 0; attempt < attempts && affordable < static_cast<double>(usual); ++attempt)
     affordable = kLongestRotationUs / time_us([&] { launch(0); });
   return rotation_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), launch);
 }

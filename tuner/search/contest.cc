@@ -17,6 +17,10 @@ constexpr double kClearlySlower = 1.02;
 constexpr int kFinalRounds = 11;
 /// Past the budget a race ends early, once it has run this long: slow launches must not multiply the budget.
 constexpr std::chrono::seconds kLongestLateRace = 1s;
+/// So many launches of the best are kept out of the budget for the closing races, which matters for very slow ones.
+constexpr double kClosingLaunches = 24;
+/// A launch this long is timed well enough by one sample.
+constexpr double kLongLaunchUs = 50'000;
 
 Field ranked(Field field) {
   std::erase_if(field, [](const Contestant* each) { return !each->is_standing(); });
@@ -91,7 +95,9 @@ Field Contest::screen(std::span<const v1::Candidate> candidates) {
     auto next = std::ranges::find_if(waiting, [](const Contestant* each) { return each->is_compiled(0ms); });
     if (next == waiting.end() && waiting.front()->is_compiled(5ms)) next = waiting.begin();
     if (next == waiting.end()) continue;
-    try_out(**next);
+    // Libraries need no compile and so come first. With very slow launches they must leave time for the others.
+    const bool yields = (*next)->is_library() && progress_.best_us > kLongLaunchUs && elapsed() > budget_ / 4;
+    if (!yields) try_out(**next);
     waiting.erase(next);
     ++progress_.tried;
     if (options_.on_progress) options_.on_progress(progress_);
@@ -110,7 +116,7 @@ void Contest::try_out(Contestant& contestant) {
     return;
   }
   const std::optional<double> first = sample(contestant);
-  if (first && *first < kWorthASecondLook * best_own_us_.value_or(*first)) sample(contestant);
+  if (first && *first < kLongLaunchUs && *first < kWorthASecondLook * best_own_us_.value_or(*first)) sample(contestant);
   if (!contestant.is_standing()) return;
 
   const double us = contestant.latest_us = median_of(contestant.samples);
@@ -143,7 +149,8 @@ Field Contest::run_final(const Field& field) {
 
 /// Clocks drift as the GPU warms, so only samples from the same rounds are compared, and the order rotates.
 Field Contest::interleave(const Field& field, int rounds, bool drops) {
-  const auto deadline = std::max<std::chrono::duration<double>>(budget_, elapsed() + kLongestLateRace);
+  const auto deadline = std::max<std::chrono::duration<double>>(budget_ - closing_time() * (drops ? 0.75 : 0),
+                                                                elapsed() + kLongestLateRace);
   std::map<const Contestant*, std::vector<double>> fresh;
   Field running = field;
   for (int round = 0; round < rounds && running.size() > (drops ? 1 : 0); ++round) {
@@ -175,7 +182,13 @@ Field Contest::standing(bool libraries) {
   return ranked(field);
 }
 
-bool Contest::is_out_of_time() const { return options_.stop.stop_requested() || (best_own_us_ && elapsed() > budget_); }
+bool Contest::is_out_of_time() const {
+  return options_.stop.stop_requested() || (best_own_us_ && elapsed() + closing_time() > budget_);
+}
+
+std::chrono::duration<double> Contest::closing_time() const {
+  return std::chrono::duration<double, std::micro>(kClosingLaunches * best_own_us_.value_or(0));
+}
 
 std::chrono::duration<double> Contest::elapsed() const { return std::chrono::steady_clock::now() - start_; }
 

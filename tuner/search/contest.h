@@ -65,6 +65,7 @@ class Contest {
   [[nodiscard]] std::vector<v1::Trial> trials() const;
 
  private:
+  [[nodiscard]] std::chrono::duration<double> closing_time() const;
   void try_out(Contestant& contestant);
   std::optional<double> sample(Contestant& contestant);
   Field interleave(const Field& field, int rounds, bool drops);

@@ -36,7 +36,7 @@ TEST(Elementwise, NamesWhatIsWrong) {
       {"shape=4 expr=out+1", "add inplace="},
       {"shape=4x4 expr=x[j,i] inplace=x", "can be read only as x[i,j]"},
       {"shape=4 expr=x[j]", "no coordinate 'j'"},
-      {"shape=4 expr=x math=tf32", "for products"},
+      {"shape=4 expr=x math=tf32", "unknown key 'math'"},
       {"shape=4 expr=x out.strides=0", "overlap"},
       {"shape=3000000000 expr=x+i", "under 2^31"},
       {"shape=3000000000x3000000000x3000000000 expr=x", "too large"}};

@@ -73,6 +73,14 @@ class Searching : public testing::Test {
   SearchOutcome outcome;
 };
 
+TEST_F(Searching, SlowLaunchesLeaveRoomForTheClosingRaces) {
+  options.budget = std::chrono::seconds(10);
+  bench.time_of = [](const v1::Candidate&, int) { return 500'000.0; };
+  EXPECT_EQ(run().tried(), 1);
+  options.budget = std::chrono::seconds(60);
+  EXPECT_EQ(run().tried(), own.size());
+}
+
 TEST_F(Searching, APairRacesItsTwoTunedLaunches) {
   problem = parse_problem("gemm m=65536 k=256 hidden=128 n=256 dtype=bf16");
   bench.offer = {};
