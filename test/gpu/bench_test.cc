@@ -35,7 +35,8 @@ TEST_F(BenchTest, CatchesOneUnwrittenElement) {
 }
 
 TEST_F(BenchTest, CatchesOneDroppedTerm) {
-  EXPECT_THAT(fault_with(kSlice, replacing("depth_left_(depth - k", "depth_left_(depth - 1 - k")),
+  constexpr const char* kOddDepth = "gemm m=100 n=72 k=511 dtype=bf16 b=col";  // So that terms are loaded one by one.
+  EXPECT_THAT(fault_with(kOddDepth, replacing("depth_left_(depth - k", "depth_left_(depth - 1 - k")),
               HasSubstr("KIND_WRONG: on small integers"));
 }
 

@@ -98,6 +98,9 @@ struct Matrices {
   [[nodiscard]] constexpr Index offset_of(Place at) const {
     Index offset = 0, in_row = 0, positions[3] = {};
     const auto walk = [&](const Run& run, Index rest) {
+#ifdef __CUDA_ARCH__
+#pragma unroll 1  // Unrolled, it takes seconds to compile, and every first search waits for that.
+#endif
       for (int n = 0; n < run.count; ++n) {
         const Digit& digit = run.digits[n];
         const Index above = n + 1 == run.count ? 0 : quotient(rest, digit.extent);
