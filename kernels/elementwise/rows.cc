@@ -55,7 +55,7 @@ double predict_rows_us(const Point& p) {
   const double per_thread = p.real("vector") * p.real("unroll");
   const double threads = std::min<double>(kThreadsPerSm, 65536 / p.real("registers"));
   return predict_walk_us(p, p.real("elements") / per_thread / p.real("threads"), p.real("wasted_bytes"),
-                         threads * per_thread * std::max(p.real("loaded_bytes"), p.real("output_bytes")));
+                         threads * per_thread * p.real(p.is("streamed_bytes") ? "streamed_bytes" : "output_bytes"));
 }
 
 void build_rows_part(const v1::Problem& problem, const Walk& walk, const Point& point, Plan& plan) {

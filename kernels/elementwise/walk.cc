@@ -76,7 +76,7 @@ bool Walk::rows_start_at(size_t tensor, int64_t phase, int64_t elements) const {
 void declare_walk(Space& space) {
   space
       .facts({"elements", "length", "modes", "operands", "output_bytes", "narrowest_bytes", "widest_bytes",
-              "loaded_bytes", "output_is_contiguous", "traffic_bytes", "formula_instructions"})
+              "loaded_bytes", "streamed_bytes", "output_is_contiguous", "traffic_bytes", "formula_instructions"})
       .facts({"architecture", "sm_count", "shared_per_block", "clock_mhz", "gb_per_s"})
       .require("architecture >= 80", "it needs sm_80 or later")
       .choose("vector", {1, 2, 4, 8, 16})
@@ -89,12 +89,13 @@ void declare_walk(Space& space) {
 
 Values walk_facts(const v1::Problem& problem, const Walk& walk, const v1::Device& device) {
   const int64_t output_bytes = walk.tensors[0].element_bytes();
-  int64_t narrowest = output_bytes, widest = output_bytes, loaded = 0;
+  int64_t narrowest = output_bytes, widest = output_bytes, loaded = 0, streamed = 0;
   for (size_t n = 1; n < walk.tensors.size(); ++n) {
     if (walk.stride(n, 0) == 0) continue;
     const int64_t bytes = walk.tensors[n].element_bytes();
     narrowest = std::min(narrowest, bytes);
     widest = std::max(widest, bytes);
+    if (is_read_once(walk, n)) streamed += bytes;
     loaded += walk.stride(n, 0) == 1 && walk.rows_start_at(n, 0, 16 / bytes) ? bytes : std::max<int64_t>(bytes, 4);
   }
   return {{"elements", count_of(walk.modes)},
@@ -105,6 +106,7 @@ Values walk_facts(const v1::Problem& problem, const Walk& walk, const v1::Device
           {"narrowest_bytes", narrowest},
           {"widest_bytes", widest},
           {"loaded_bytes", loaded},
+          {"streamed_bytes", streamed},
           {"output_is_contiguous", walk.stride(0, 0) == 1},
           {"traffic_bytes", static_cast<int64_t>(traffic_bytes_of(problem))},
           {"formula_instructions", formula_instructions(problem)},
@@ -116,7 +118,7 @@ Values walk_facts(const v1::Problem& problem, const Walk& walk, const v1::Device
 }
 
 double predict_walk_us(const Point& p, double blocks, double wasted_bytes, double bytes_in_flight) {
-  constexpr double kBytesToHideLatency = 40'000;  // On their way to each SM.
+  constexpr double kBytesToHideLatency = 48'000;  // On their way to each SM.
   const double busy_sms = std::clamp(blocks, 1.0, p.real("sm_count"));
   const double per_run = 10 + (p.real("operands") + 1) * (2 + 2 * p.real("modes"));
   const double instructions = p.real("elements") * (2 + p.real("formula_instructions") + per_run / p.real("vector"));

@@ -56,6 +56,8 @@ constexpr std::array kChainCases = {
               "family=image_conv"},
     ChainCase{"direct_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=8 size=14x14 filter=3 dtype=f16",
               "family=direct_conv"},
+    ChainCase{"grouped_wgrad", "conv pass=wgrad n=2 c=32 k=32 groups=4 size=14x14 filter=3 dtype=f16",
+              "family=grouped_conv"},
     ChainCase{"gathered", kSparse, "family=hopper_conv"},
     ChainCase{"portable_gathered", kSparse, "family=portable_conv"},
     ChainCase{"elementwise", "elementwise shape=300x200 dtype=f16 expr=x+bias[j]*s[]", "family=elementwise"},

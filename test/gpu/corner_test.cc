@@ -104,6 +104,9 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
       {"image_conv", "pass=dgrad n=2 c=40 k=4 size=301 filter=5 stride=3 dtype=f16 y.offset=1"},
       {"grouped_conv", "n=3 c=96 k=96 groups=6 size=17x23 filter=3 stride=2x1 pad=1 dtype=bf16 epilogue=acc+old+q"},
       {"grouped_conv", "pass=dgrad n=2 c=96 k=96 groups=3 size=15x14 filter=3x2 stride=2 pad=1 dtype=f16"},
+      {"grouped_conv", "pass=wgrad n=70 c=88 k=88 groups=11 size=17x23 filter=3 pad=1 dtype=f16 epilogue=acc+old+s"},
+      {"grouped_conv",
+       "pass=wgrad n=3 c=96 k=96 groups=3 size=2x15x14 filter=1x3x2 stride=2 dilation=1x2x1 dtype=bf16"},
       {"hopper_conv", "n=3 c=3 k=72 size=5x37x45 filter=2x7x5 stride=1x2x3 pad=1x3x2 dtype=f16"},
       {"hopper_conv", "pass=dgrad n=3 c=88 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 epilogue=acc+old"},
       {"hopper_conv", "pass=dgrad n=3 c=44 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 x.dtype=f32"}};

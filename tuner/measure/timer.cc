@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "kernels/problem/dtype.h"
@@ -85,8 +84,9 @@ double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
   if (bytes == 0 || 2 * half > std::ssize(memory)) return 0;
   const int64_t places = std::min(std::ssize(memory) / (2 * half), sets_for(problem));
   const Rotation rotation = rotation_of(usual_launches(problem, places), [&](int64_t n) {
-    const auto from = std::bit_cast<CUdeviceptr>(memory.data() + n % places * 2 * half);
-    WARPTUNE_CUDA(cuMemcpyDtoDAsync, from + half, from, bytes, workshop_.stream());
+    char* from = memory.data() + n % places * 2 * half;
+    const int64_t pieces = (bytes + 15) / 16, per_block = int64_t{reference::kCopyPieces} * reference::kThreads;
+    workshop_.run("copy", (pieces + per_block - 1) / per_block, reference::CopyArguments{from + half, from, pieces});
   });
   std::array<double, kCopySamples> samples{};
   for (double& sample : samples) sample = sample_us(rotation);

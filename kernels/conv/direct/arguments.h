@@ -30,6 +30,5 @@ struct DirectArguments {
 };
 
 constexpr u32 kDirectThreads = 128;
-constexpr u32 kTotalThreads = 1024;
 
 }  // namespace warptune::gpu

@@ -5,6 +5,7 @@
 #include "kernels/conv/direct/space.h"
 #include "kernels/conv/families.h"
 #include "kernels/conv/tiles.h"
+#include "kernels/conv/total/arguments.h"
 #include "kernels/gemm/formula.h"
 #include "kernels/gemm/portable/step.h"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/conv/direct/tile.cuh"
+#include "kernels/conv/total/kernel.cuh"
 
 namespace warptune::gpu {
 
@@ -56,33 +57,15 @@ void direct_conv(const DirectArguments& args) {
   for (int n = 0; n < TapOrder<C>::kCount; ++n) to[u64{args.vectors} * n] = sums[n];
 }
 
-/// A block takes 32 sums, and each of its warps a share of the workers.
 template <class C, class Formula>
 void direct_conv_total(const DirectArguments& args) {
-  constexpr u32 kWarps = kTotalThreads / 32;
-  __shared__ f32 shares[kWarps][32];
-  const u32 count = TapOrder<C>::kCount * args.vectors, item = blockIdx.x * 32 + lane_index();
-  wait_for_previous_kernel();
-  let_next_kernel_start();
-
-  f32 sum = 0;
-#pragma unroll 8
-  for (u32 worker = threadIdx.x / 32; worker < (item < count ? args.workers : 0); worker += kWarps) {
-    sum += args.partial_sums[u64{worker} * count + item];
-  }
-  shares[threadIdx.x / 32][lane_index()] = sum;
-  __syncthreads();
-  if (threadIdx.x >= 32 || item >= count) return;
-#pragma unroll
-  for (u32 warp = 1; warp < kWarps; ++warp) sum += shares[warp][lane_index()];
-
-  const TapOrder<C> at(item / args.vectors);
-  const GradientVector<C> own(args, item % args.vectors);
-  const u32 tap = (own.depth_tap * C::kTapsP + at.r) * C::kTapsQ + at.s;
-  const Corner place{0, own.output + at.output, (tap * args.chunks.value + own.chunk) * C::kChunk + at.input};
-  const auto value = Formula::value(ElementContext<Formula, f32>{args.epilogue, place, sum});
-  *OutputRow<Formula>(args.epilogue, args.epilogue.output, place).at(0) =
-      narrow<typename Formula::Output>(value, value)[0];
+  store_totals<Formula>(
+      args.epilogue, args.partial_sums, args.workers, TapOrder<C>::kCount * args.vectors, [&](u32 item) {
+        const TapOrder<C> at(item / args.vectors);
+        const GradientVector<C> own(args, item % args.vectors);
+        const u32 tap = (own.depth_tap * C::kTapsP + at.r) * C::kTapsQ + at.s;
+        return Corner{0, own.output + at.output, (tap * args.chunks.value + own.chunk) * C::kChunk + at.input};
+      });
 }
 
 }  // namespace warptune::gpu

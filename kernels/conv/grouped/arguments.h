@@ -1,4 +1,4 @@
-// What the host passes to the kernel for small groups. Shared by host and device code.
+// What the host passes to the kernels for small groups. Shared by host and device code.
 #pragma once
 
 #include "kernels/conv/arguments.h"
@@ -14,11 +14,15 @@ constexpr u32 kGroupedPitch = 2 * kGroupedChannels + 16;
 
 struct GroupedArguments {
   WindowView input;
-  WindowView filter;
+  WindowView other;               ///< The filter, or y for the weight gradient.
   i64 row_stride, column_stride;  ///< Of the input.
   u32 width, height, depth;       ///< Of the output's images.
-  Divisor slabs;                  ///< Of channels.
+  u32 channels;
+  Divisor slabs;  ///< Of channels.
   Nest tiles;
+  u32 tile_count;
+  u32 workers;          ///< Of the weight gradient: the blocks that share a slab's tiles,
+  float* partial_sums;  ///< and their sums: [worker][output][tap][input].
   EpilogueArguments epilogue;
 };
 

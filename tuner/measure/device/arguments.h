@@ -42,6 +42,15 @@ struct ChecksumArguments {
   Word* sum;
 };
 
+/// A thread copies this many pieces of 16 bytes.
+constexpr int kCopyPieces = 4;
+
+struct CopyArguments {
+  void* to;
+  const void* from;
+  Index pieces;
+};
+
 struct SettleArguments {
   const void* data;  ///< Read only to push everything else out of L2.
   Index bytes;

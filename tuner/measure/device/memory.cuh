@@ -86,6 +86,19 @@ extern "C" __global__ void checksum(const ChecksumArguments args) {
   if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(args.sum, sum);
 }
 
+/// The driver's own copy is a third slower at sizes that are not multiples of a large power of two.
+extern "C" __global__ void copy(const CopyArguments args) {
+  const Index first = Index{blockIdx.x} * kCopyPieces * kThreads + threadIdx.x;
+  uint4 pieces[kCopyPieces];
+#pragma unroll
+  for (int n = 0; n < kCopyPieces; ++n)
+    pieces[n] = static_cast<const uint4*>(args.from)[min(first + n * kThreads, args.pieces - 1)];
+#pragma unroll
+  for (int n = 0; n < kCopyPieces; ++n) {
+    if (first + n * kThreads < args.pieces) static_cast<uint4*>(args.to)[first + n * kThreads] = pieces[n];
+  }
+}
+
 /// Leaves L2 clean and cold, then holds the stream until the host has queued what is to be timed.
 extern "C" __global__ void settle(const SettleArguments args) {
 #pragma unroll 4
