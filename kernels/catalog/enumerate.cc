@@ -44,10 +44,7 @@ void walk_families(const v1::Problem& problem, const v1::Device& device, bool ha
     if (found) return;
   }
   if (has_other) return;
-  if (is_pair(form_of(problem))) {
-    reasons += fmt::format("; two launches: the workspace is too small for the intermediate, which needs workspace={}",
-                           Slices(problem, first_product_of).needed_workspace());
-  }
+  if (is_pair(form_of(problem))) reasons += "; two launches: " + Slices(problem, first_product_of).remedy();
   fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
 }
 

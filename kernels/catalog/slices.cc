@@ -1,5 +1,7 @@
 #include "kernels/catalog/slices.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "kernels/catalog/kernel_step.h"
@@ -37,7 +39,12 @@ int64_t Slices::bytes_of(int64_t length) const {
   return part_of_(slice_of(problem_, axis_, 0, length).problem).intermediate_bytes;
 }
 
-int64_t Slices::needed_workspace() const { return ceil_div(bytes_of(ceil_div(extent_, kMostSlices / 2)), 3) * 4; }
+std::string Slices::remedy() const {
+  const int64_t bytes = bytes_of(ceil_div(extent_, kMostSlices / 2));
+  if (bytes > kLargestIntermediate)
+    return "a slice of the intermediate would pass 1 GiB; make each product its own problem";
+  return fmt::format("the workspace is too small for the intermediate; give workspace={}", ceil_div(bytes, 3) * 4);
+}
 
 int64_t Slices::count() const { return extent_ == 0 ? 1 : ceil_div(extent_, length_); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "kernels/catalog/plan.h"
 #include "kernels/problem/subproblem.h"
@@ -15,8 +16,8 @@ class Slices {
 
   /// False if even the thinnest slice is too large, or there would be too many.
   [[nodiscard]] bool fit() const { return fit_; }
-  /// A workspace with which they fit.
-  [[nodiscard]] int64_t needed_workspace() const;
+  /// What would make them fit, for a message.
+  [[nodiscard]] std::string remedy() const;
   [[nodiscard]] int64_t count() const;
   [[nodiscard]] v1::Problem largest() const;
 

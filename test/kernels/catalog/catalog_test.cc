@@ -203,7 +203,11 @@ TEST_F(Catalog, APairIsOneLaunchWhereItFitsAndTwoElsewhere) {
   EXPECT_EQ(candidates(problem, device).front().family(), "hopper_gemm+hopper_gemm");
   EXPECT_EQ(plan_of(candidates(problem, device).front()).launch.steps_size(), 2 * 6);
   problem = parse_problem(mlp + "hidden=4096 workspace=0");
-  EXPECT_THAT([&] { candidates(problem, device); }, throws_error(Code::kFailedPrecondition, "workspace is too small"));
+  EXPECT_THAT([&] { candidates(problem, device); }, throws_error(Code::kFailedPrecondition, "give workspace=1398104"));
+  problem = parse_problem(mlp + "hidden=4096 workspace=1398104");
+  EXPECT_FALSE(candidates(problem, device).empty());
+  problem = parse_problem("conv n=1 c=8 hidden=512 k=8 size=2048x2048 filter=1 dtype=f16 workspace=64GiB");
+  EXPECT_THAT([&] { candidates(problem, device); }, throws_error(Code::kFailedPrecondition, "its own problem"));
 }
 
 TEST_F(Catalog, GatheringNeedsNoWorkspace) {
