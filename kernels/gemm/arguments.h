@@ -19,6 +19,7 @@ struct View {
 struct ScheduleArguments {
   u32 cluster_shift;       ///< log2 of the blocks in a cluster.
   u32 cluster_rows_shift;  ///< log2 of those that lie one below the other.
+  u32 first_tile;          ///< Those before it belong to earlier launches.
   u32 whole_tiles;         ///< The first tiles, each computed by one cluster.
   Divisor steps;           ///< Along K, in a tile.
 

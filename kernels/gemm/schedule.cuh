@@ -47,7 +47,7 @@ inline u32 share_owner(const ScheduleArguments& args, u32 step) {
 template <class C>
 class Schedule {
  public:
-  explicit Schedule(const ScheduleArguments& args) : args_(args), tile_(ClusterPlace(args).cluster) {
+  explicit Schedule(const ScheduleArguments& args) : args_(args), tile_(args.first_tile + ClusterPlace(args).cluster) {
     if (C::kSharesTiles && tile_ < args.sharers.value) {
       step_ = share_begin(args, tile_);
       end_ = share_begin(args, tile_ + 1);

@@ -83,6 +83,13 @@ Space portable_space(Space space, std::string_view loader_registers) {
       .let("cluster_n", "1")
       .let("other_scratch_bytes", "0");
   declare_division(space);
+  // Over many long tiles the blocks drift apart along K, and no longer find each other's operands in L2. A new launch
+  // after every `lap` waves lines them up again.
+  space
+      .knob("lap", {0, 1, 2, 4, 8, 16, 32, 64},
+            "where(k * element_bytes >= 65536 and waves > 4 and not shares, min(64, ceil_div(waves, 128)), 0)")
+      .require("lap == 0 or not shares", "laps need whole tiles")
+      .prefer("lap == 0 or (lap < waves and k * element_bytes >= 16384)");
   // The largest warp tile then spills before sm_90.
   space.prefer("not shares or architecture >= 90 or warp_m * warp_n * sum_bytes < 16384");
   space.compiled({"swap", "widen", "tile_m", "tile_n", "shares", "warps_m", "warps_n", "tile_k", "stages"});

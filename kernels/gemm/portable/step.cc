@@ -46,4 +46,16 @@ std::string portable_config(const Product& product, const Point& point, std::str
                      left_loader, right_loader);
 }
 
+void cut_into_laps(gpu::ScheduleArguments schedule, size_t offset, const Point& point, Plan& plan) {
+  const std::unique_ptr<v1::Step> whole(plan.launch.mutable_steps()->ReleaseLast());
+  const gpu::u32 tiles = schedule.whole_tiles, lap_tiles = point.u32("lap") * point.u32("clusters");
+  for (; schedule.first_tile < tiles; schedule.first_tile += lap_tiles) {
+    schedule.whole_tiles = std::min(tiles, schedule.first_tile + lap_tiles);
+    v1::Step& step = *plan.launch.add_steps() = *whole;
+    std::memcpy(step.mutable_kernel()->mutable_arguments()->data() + offset, &schedule, sizeof schedule);
+    plan.sources.push_back(plan.sources.back());
+  }
+  plan.sources.pop_back();
+}
+
 }  // namespace warptune::kernels

@@ -24,6 +24,9 @@ Values portable_facts(const v1::Problem& problem, const Product& product, const 
 std::string portable_config(const Product& product, const Point& point, std::string_view left_loader,
                             std::string_view right_loader);
 
+/// Replaces the plan's last step, which has `schedule` at `offset` in its arguments, by one for each lap.
+void cut_into_laps(gpu::ScheduleArguments schedule, size_t offset, const Point& point, Plan& plan);
+
 /// Fills in all arguments but the operands, and appends the step. `text` has the kernel's names and its Config.
 template <class OperandView>
 void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step, const v1::Problem& problem,
@@ -35,6 +38,7 @@ void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step,
   text.threads = point["threads"];
   text.blocks_per_sm = point["blocks"];
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+  if (point.is("lap")) cut_into_laps(step.arguments.schedule, step.offset_of(&step.arguments.schedule), point, plan);
 }
 
 }  // namespace warptune::kernels
