@@ -1,4 +1,5 @@
 add_subdirectory(measure)
 add_subdirectory(search)
+add_subdirectory(strategy)
 add_subdirectory(worker)
 add_subdirectory(replay)

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
+#include <cstdint>
 #include <cstdio>
 #include <string_view>
 #include <system_error>
@@ -19,6 +21,30 @@ namespace {
 
 using Command = ExitStatus (*)(const Options&);
 
+/// The first argument is filled in here.
+[[noreturn]] void exec_program(std::string_view name, std::vector<char*> arguments) {
+  std::string program = program_path(name);
+  arguments.front() = program.data();
+  arguments.push_back(nullptr);
+  execv(program.c_str(), arguments.data());
+  fail(Code::kFailedPrecondition, "cannot start {}: {}", program, std::generic_category().message(errno));
+}
+
+/// A recorded space needs no server. The strategies are in warptune-worker.
+ExitStatus run_tune_or_space_file(const Options& options) {
+  constexpr int kDefaultTrials = 100;
+  if (options.space_file.empty()) return run_tune(options);
+  std::vector<std::string> words{"space-file",
+                                 options.space_file,
+                                 options.strategy,
+                                 std::to_string(options.trials > 0 ? options.trials : kDefaultTrials),
+                                 std::to_string(options.seed),
+                                 options.json ? "json" : "text"};
+  std::vector<char*> arguments(1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  exec_program("warptune-worker", std::move(arguments));
+}
+
 /// `serve` is warptuned, which parses its own flags. Returns only if the command is another.
 void exec_if_serve(std::vector<char*> arguments) {
   constexpr std::array<std::string_view, 4> kFlagsWithValues{"--server", "--db", "--device", "--replay"};
@@ -28,12 +54,22 @@ void exec_if_serve(std::vector<char*> arguments) {
   }
   if (command >= arguments.size() || std::string_view(arguments[command]) != "serve") return;
 
-  std::string program = program_path("warptuned");
   arguments.erase(arguments.begin() + static_cast<ptrdiff_t>(command));
-  arguments.front() = program.data();
-  arguments.push_back(nullptr);
-  execv(program.c_str(), arguments.data());
-  fail(Code::kFailedPrecondition, "cannot start {}: {}", program, std::generic_category().message(errno));
+  exec_program("warptuned", std::move(arguments));
+}
+
+/// CLI11 by itself would take -1 for a large number, and 010 for 8.
+CLI::Validator whole_number(uint64_t least, uint64_t most) {
+  const auto mistake = [=](std::string& text) {
+    uint64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || *end != 0 || value < least || value > most) {
+      return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+    }
+    text = std::to_string(value);
+    return std::string();
+  };
+  return {mistake, ""};
 }
 
 void add_common_flags(CLI::App& app, Options& options) {
@@ -66,12 +102,21 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   };
   app.add_subcommand("serve", "Run a server in the foreground");
 
-  CLI::App& tune = add("tune", run_tune, "Search for the fastest launch, and store it");
+  CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
   add_problems(tune, options);
   tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
-  tune.add_option("--strategy", options.strategy, "guided (the default) or exhaustive")->type_name("NAME");
+  tune.add_option("--strategy", options.strategy, "guided (the default), random or exhaustive")->type_name("NAME");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
+  tune.add_option("--trials", options.trials, "The most configurations to try")
+      ->type_name("N")
+      ->transform(whole_number(1, INT32_MAX));
+  tune.add_option("--seed", options.seed, "For the strategy's random choices (default: 0)")
+      ->type_name("N")
+      ->transform(whole_number(0, UINT64_MAX));
+  tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
+      ->type_name("FILE")
+      ->excludes("PROBLEM", "--file", "--budget", "--shard", "--detach");
 
   CLI::App& best = add("best", run_best, "Look up the best known launch");
   add_problems(best, options);
@@ -89,7 +134,7 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
 
   CLI::App& results = add("results", run_results, "List the stored results");
   CLI::Option* problem = add_problem(results, options);
-  results.add_flag("--trials", options.trials, "List every candidate that was tried")->needs(problem);
+  results.add_flag("--trials", options.list_trials, "List every candidate that was tried")->needs(problem);
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
   CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");

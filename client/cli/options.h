@@ -24,11 +24,14 @@ struct Options {
 
   std::string budget;
   std::string strategy;
+  int trials = 0;  ///< 0 if it is not given.
+  uint64_t seed = 0;
+  std::string space_file;
   std::string config;
   bool detach = false;
   bool no_libraries = false;
   std::optional<int> limit;
-  bool trials = false;
+  bool list_trials = false;
 
   std::optional<int64_t> job;
   bool watch = false;

@@ -153,7 +153,7 @@ ExitStatus run_results(const Options& options) {
   client::Connection connection(options.server, options.db);
   const v1::ListResultsResponse listing = connection.list_all(request);
 
-  if (options.trials) {
+  if (options.list_trials) {
     for (const v1::Result& result : listing.results()) list_trials(connection, result, options.json);
   } else if (options.json) {
     for (const v1::Result& result : listing.results()) print_line(client::to_json(result));

@@ -116,4 +116,11 @@ std::string plain_punctuation(std::string_view text) {
   return plain;
 }
 
+std::string_view take_line(std::string_view& rest) {
+  const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+  rest.remove_prefix(line.size());
+  rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
+  return line;
+}
+
 }  // namespace warptune

@@ -15,4 +15,7 @@ std::string to_utf8(std::string_view bytes);
 /// Undoes what word processors and web pages do to a line: curly quotes, odd spaces, and dashes for minus signs.
 std::string plain_punctuation(std::string_view text);
 
+/// Takes one line, with its LF, CRLF or CR, off the front of `rest`.
+std::string_view take_line(std::string_view& rest);
+
 }  // namespace warptune

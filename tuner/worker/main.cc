@@ -1,9 +1,13 @@
 // warptune-worker: the only program of the server's that compiles, or touches a GPU.
 #include "kernels/jit/cubin_cache.h"
+#include "tuner/strategy/space_file_command.h"
 #include "tuner/worker/serve.h"
 
 int main(int argc, char** argv) {
   using namespace warptune;
+  if (argc > 1 && std::string_view(argv[1]) == "space-file") {
+    return strategy::run_space_file_command({argv + 2, argv + argc});
+  }
   std::unique_ptr<jit::Compiler> compiler;
   const auto make_bench = [&compiler](int ordinal, const std::filesystem::path& cache_dir) {
     compiler = jit::make_local_compiler(jit::CubinCache(cache_dir));
