@@ -90,7 +90,15 @@ CLI::Option* add_problem(CLI::App& command, Options& options) {
 
 void add_problems(CLI::App& command, Options& options) {
   add_problem(command, options);
-  command.add_option("-f,--file", options.file, "A file of problems, one a line; - for stdin")->type_name("FILE");
+  CLI::Option* file =
+      command.add_option("-f,--file", options.file, "Problems, a table of sizes, a log or a config.json; - for stdin")
+          ->type_name("FILE");
+  const auto for_file = [&](CLI::Option* option) { return option->needs(file)->group("Reading a file"); };
+  for_file(command.add_option("--tokens", options.tokens, "A model's token counts: 1,16,512"))->type_name("T,...");
+  for_file(command.add_option("--tp", options.tp, "Split a model's layers over N GPUs"))->type_name("N");
+  for_file(command.add_option("--dtype", options.dtype, "The type of a model, or of a table's rows that state none"))
+      ->type_name("TYPE");
+  for_file(command.add_flag("--strict", options.strict, "Fail if any part of the file cannot be used"));
 }
 
 /// Parsing sets `chosen` to the command that was named.
@@ -130,7 +138,9 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_problem(space, options)->required();
   space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")->type_name("N");
 
-  add_problems(add("problems", run_problems, "Check problems, and print their canonical lines"), options);
+  CLI::App& problems = add("problems", run_problems, "Check problems, and print their canonical lines");
+  add_problems(problems, options);
+  problems.add_flag("--names", options.names, "Print each problem's name too");
 
   CLI::App& results = add("results", run_results, "List the stored results");
   CLI::Option* problem = add_problem(results, options);

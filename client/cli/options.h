@@ -22,6 +22,12 @@ struct Options {
   std::string file;
   std::string shard;
 
+  std::string tokens;  ///< This and the next three say how to read the file.
+  std::optional<int64_t> tp;
+  std::string dtype;
+  bool strict = false;
+  bool names = false;
+
   std::string budget;
   std::string strategy;
   int trials = 0;  ///< 0 if it is not given.

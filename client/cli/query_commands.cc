@@ -12,6 +12,7 @@
 #include "client/cli/report.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
+#include "kernels/problem/problem_file.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::cli {
@@ -142,7 +143,8 @@ ExitStatus run_space(const Options& options) {
 
 ExitStatus run_problems(const Options& options) {
   for (const v1::Problem& problem : read_problems(options)) {
-    print_line(options.json ? client::to_json(problem, {{"problem", problem.text()}}) : problem.text());
+    print_line(options.json ? client::to_json(problem, {{"problem", problem.text()}})
+                            : labelled_line(problem, options.names));
   }
   return kDone;
 }

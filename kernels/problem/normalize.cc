@@ -78,6 +78,9 @@ v1::Problem normalize(const v1::Problem& problem) {
     }
   }
   if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
+  if (problem.count() < 0)
+    fail(Code::kInvalidArgument, "count is negative ({}); it must be 0 or more", problem.count());
+  if (problem.count() > 0) normal.set_count(problem.count());
   return normal;
 }
 

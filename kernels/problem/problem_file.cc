@@ -24,4 +24,11 @@ std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_
   return problems;
 }
 
+std::string labelled_line(const v1::Problem& problem, bool with_name) {
+  std::string line = problem.text();
+  if (with_name && !problem.name().empty()) line.insert(line.find(' '), " name=" + quoted_word(problem.name()));
+  if (problem.count() > 0) line += fmt::format(" count={}", problem.count());
+  return line;
+}
+
 }  // namespace warptune

@@ -138,7 +138,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   }
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
-  keys.insert(keys.end(), {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "name"});
+  keys.insert(keys.end(), {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "name", "count"});
   Fields fields({words.begin() + 1, words.end()}, keys);
 
   v1::Problem problem;
@@ -148,6 +148,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   problem.set_tf32(read_tf32(fields));
   problem.set_workspace_bytes(read_workspace(fields));
   problem.set_name(checked_label(fields.find("name").value_or("")));
+  problem.set_count(parse_count(fields.find("count").value_or("0"), "count", kAnyCount));
   operation.check_types(problem);
   problem.set_text(canonical_line(problem));
   return problem;

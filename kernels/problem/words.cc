@@ -58,6 +58,16 @@ std::vector<std::string> split_words(std::string_view line) {
   return words;
 }
 
+std::string quoted_word(std::string_view text) {
+  if (!text.empty() && text.find_first_of(" \t\"'\\#,") == std::string_view::npos) return std::string(text);
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
+  }
+  return quoted + '"';
+}
+
 std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
   std::vector<std::string> pieces;
   for (size_t begin = 0; !text.empty() && begin <= text.size();) {

@@ -10,6 +10,9 @@ namespace warptune {
 /// starts a comment. Throws kInvalidArgument.
 std::vector<std::string> split_words(std::string_view line);
 
+/// The text as split_words reads it back, in quotes if it needs them.
+std::string quoted_word(std::string_view text);
+
 /// Splits at each of the `separators`, and trims blanks from the pieces. An empty text has none.
 std::vector<std::string> split_list(std::string_view text, std::string_view separators);
 
