@@ -1,3 +1,4 @@
+add_subdirectory(cli/workloads)
 add_subdirectory(launch)
 
 # What the library and the program share.
@@ -19,4 +20,4 @@ add_executable(warptune cli/config_table.cc cli/input.cc cli/job_commands.cc cli
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 # The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
 target_compile_options(warptune PRIVATE -O0)
-target_link_libraries(warptune PRIVATE warptune_connection warptune_problem CLI11::CLI11)
+target_link_libraries(warptune PRIVATE warptune_connection warptune_problem warptune_workloads CLI11::CLI11)

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "client/cli/output.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_file.h"
+#include "client/cli/workloads/workload.h"
+#include "kernels/problem/sweep.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::cli {
@@ -68,13 +68,27 @@ std::vector<v1::Problem> read_problems(const Options& options) {
   if (options.words.empty() == options.file.empty()) {
     fail(Code::kInvalidArgument, "give either -f FILE or a problem, such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }
-  if (options.file.empty()) return {parse_problem(problem_line(options.words))};
+  if (options.file.empty()) return expand_sweep(problem_line(options.words));
 
   const bool piped = options.file == "-";
   const std::string name = piped ? "stdin" : options.file;
-  std::vector<v1::Problem> problems = parse_problem_file(piped ? read_all(stdin, name) : read_path(name), name);
-  if (problems.empty()) fail(Code::kInvalidArgument, "{} holds no problem; write one a line", name);
-  return problems;
+  workloads::Workload workload = workloads::read_workload(piped ? read_all(stdin, name) : read_path(name), name,
+                                                          {options.tokens, options.tp, options.dtype});
+  for (const std::string& remark : workload.remarks) print_remark(remark);
+  if (!workload.complete && workload.problems.empty()) fail(Code::kInvalidArgument, "no part of {} can be used", name);
+  if (!workload.complete && options.strict) {
+    fail(Code::kInvalidArgument, "parts of {} cannot be used; correct them, or leave out --strict", name);
+  }
+  if (workload.problems.empty()) fail(Code::kInvalidArgument, "{} holds no problem; write one a line", name);
+  return std::move(workload.problems);
+}
+
+v1::Problem read_one_problem(const Options& options) {
+  std::vector<v1::Problem> problems = read_problems(options);
+  if (problems.size() > 1) {
+    fail(Code::kInvalidArgument, "this command takes one problem, not {}; give each key one value", problems.size());
+  }
+  return std::move(problems.front());
 }
 
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard) {

@@ -14,8 +14,11 @@ namespace warptune::cli {
 /// The line that a PROBLEM's words stand for, with the quotes that the shell took off put back.
 std::string problem_line(const std::vector<std::string>& words);
 
-/// The PROBLEM, or those in the file. There is at least one.
+/// Those of the PROBLEM's sweep, or of the file, whose unusable parts it reports on stderr. There is at least one.
 std::vector<v1::Problem> read_problems(const Options& options);
+
+/// The same for a command that takes no sweep.
+v1::Problem read_one_problem(const Options& options);
 
 /// Every Nth problem from the Ith on, for "I/N". Shard 0 is shard N, so that a count from 0 covers them all too.
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard);

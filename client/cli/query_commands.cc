@@ -114,7 +114,7 @@ ExitStatus run_space(const Options& options) {
   const int limit = options.limit.value_or(options.json ? 0 : kCandidatesForPeople);
   if (limit < 0) fail(Code::kInvalidArgument, "--limit {} is negative; give a count, or 0 for all", limit);
   auto request = request_for<v1::ListCandidatesRequest>(options);
-  *request.mutable_problem() = read_problems(options).front();
+  *request.mutable_problem() = read_one_problem(options);
   request.set_page_size(limit);
 
   client::Connection connection(options.server, options.db);
@@ -151,7 +151,7 @@ ExitStatus run_problems(const Options& options) {
 
 ExitStatus run_results(const Options& options) {
   auto request = request_for<v1::ListResultsRequest>(options);
-  if (!options.words.empty()) *request.mutable_problem() = read_problems(options).front();
+  if (!options.words.empty()) *request.mutable_problem() = read_one_problem(options);
   client::Connection connection(options.server, options.db);
   const v1::ListResultsResponse listing = connection.list_all(request);
 

@@ -1,27 +1,30 @@
 #include "kernels/problem/problem_file.h"
 
 #include <string>
+#include <utility>
 
 #include "kernels/problem/encoding.h"
-#include "kernels/problem/line.h"
+#include "kernels/problem/problem_list.h"
+#include "kernels/problem/sweep.h"
 #include "kernels/problem/words.h"
 #include "kernels/support/fail.h"
 
 namespace warptune {
 
 std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_view file_name) {
-  std::vector<v1::Problem> problems;
+  ProblemList problems;
   size_t number = 1;
   try {
     const std::string text = to_utf8(bytes);
     for (std::string_view rest = text; !rest.empty(); ++number) {
-      const std::vector<std::string> words = split_words(take_line(rest));
-      if (!words.empty()) problems.push_back(read_words(words));
+      const std::string_view line = take_line(rest);
+      if (split_words(line).empty()) continue;
+      for (v1::Problem& problem : expand_sweep(line)) problems.add(std::move(problem));
     }
   } catch (const Error& error) {
     fail(error.code(), "{}:{}: {}", file_name, number, error.what());
   }
-  return problems;
+  return std::move(problems).take();
 }
 
 std::string labelled_line(const v1::Problem& problem, bool with_name) {

@@ -9,7 +9,8 @@
 namespace warptune {
 
 /// Reads a file of problems, one a line, in whichever encoding and line ending an editor saved it. Blank lines and
-/// `#` comments are skipped, so the result may be empty. Throws kInvalidArgument, starting with "FILE:LINE: ".
+/// `#` comments are skipped, so the result may be empty. Sweeps are expanded, and duplicates merged.
+/// Throws kInvalidArgument, starting with "FILE:LINE: ".
 std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_view file_name);
 
 /// The canonical line with the problem's count, and perhaps its name. It reads back as the same problem.

@@ -39,23 +39,38 @@ std::string take_word(std::string_view& rest) {
 
 }  // namespace
 
-std::vector<std::string> split_words(std::string_view line) {
+std::vector<MarkedWord> split_marked_words(std::string_view line) {
   if (line.size() > kMaxLineBytes) {
     fail(Code::kInvalidArgument, "the problem is {} bytes long; shorten it to {}", line.size(), kMaxLineBytes);
   }
   if (!is_utf8(line)) fail(Code::kInvalidArgument, "the problem is not valid UTF-8; type it again in plain text");
   const std::string plain = plain_punctuation(line);
-  std::vector<std::string> words;
+  std::vector<MarkedWord> words;
   for (std::string_view rest = plain; !rest.empty();) {
     if (separates_words(rest[0])) {
       rest.remove_prefix(1);
     } else if (rest[0] == '#') {
       rest.remove_prefix(std::min(rest.find('\n'), rest.size()));
     } else {
-      words.push_back(take_word(rest));
+      const size_t typed_bytes = rest.size();
+      std::string word = take_word(rest);
+      const bool quoted = word.size() != typed_bytes - rest.size();
+      words.push_back({std::move(word), quoted});
     }
   }
   return words;
+}
+
+std::vector<std::string> split_words(std::string_view line) {
+  std::vector<std::string> words;
+  for (MarkedWord& word : split_marked_words(line)) words.push_back(std::move(word.text));
+  return words;
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) lines.push_back(take_line(text));
+  return lines;
 }
 
 std::string quoted_word(std::string_view text) {

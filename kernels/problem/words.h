@@ -10,6 +10,16 @@ namespace warptune {
 /// starts a comment. Throws kInvalidArgument.
 std::vector<std::string> split_words(std::string_view line);
 
+struct MarkedWord {
+  std::string text;
+  bool quoted = false;  ///< Whether it was typed with any quote or backslash.
+};
+
+std::vector<MarkedWord> split_marked_words(std::string_view line);
+
+/// Splits at each LF, CRLF or CR.
+std::vector<std::string_view> split_lines(std::string_view text);
+
 /// The text as split_words reads it back, in quotes if it needs them.
 std::string quoted_word(std::string_view text);
 

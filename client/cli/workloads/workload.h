@@ -1,0 +1,31 @@
+// The problems in a file of any format that docs/workloads.md lists.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::workloads {
+
+/// What a file may leave unsaid: the flags of the same names.
+struct ReadOptions {
+  std::string tokens;
+  std::optional<int64_t> tp;
+  std::string dtype;
+};
+
+struct Workload {
+  std::vector<v1::Problem> problems;  ///< Distinct, and perhaps none.
+  std::vector<std::string> remarks;   ///< What was skipped or assumed: "FILE:LINE: skipped: REASON".
+  bool complete = true;               ///< Whether nothing was skipped.
+};
+
+/// Tells the format by the content. Throws kInvalidArgument if the file as a whole cannot be read, if an option does
+/// not apply to it, or for any mistake in a file of problem lines.
+Workload read_workload(std::string_view bytes, std::string_view file_name, const ReadOptions& options);
+
+}  // namespace warptune::workloads
