@@ -70,6 +70,29 @@ def test_a_mistake_in_a_file_is_named_by_its_line():
     assert "stdin:2:" in refusal("problems", "-f", "-", stdin=f"{PROBLEM}\ngemm m=1\n")
 
 
+def test_a_sweep_gives_each_of_its_problems():
+    sweep = PROBLEM.replace("m=200", "m=1,16..64:*2")
+    assert [problem["gemm"]["m"] for problem in ask("problems", *sweep.split())] == [1, 16, 32, 64]
+    assert "takes one problem" in refusal("space", sweep)
+
+
+def test_a_row_that_cannot_be_used_is_reported_and_the_rest_go_on():
+    table = "Name;M;N;K;Calls\nup proj;16;4.096;512;3\ndown;16;?;512;1\n"
+    done = run("problems", "-f", "-", "--dtype", "bf16", "--names", stdin=table)
+    assert done.stdout == 'gemm name="up proj" m=16 n=4096 k=512 dtype=bf16 count=3\n'
+    assert done.stderr.startswith("stdin:3: skipped: n is '?'")
+    assert run("problems", "-f", "-", "--names", stdin=done.stdout).stdout == done.stdout
+    assert run("problems", "-f", "-", "--strict", stdin=table, status=2).stdout == ""
+
+
+def test_a_model_takes_tokens_and_tensor_parallelism():
+    problems = ask("problems", "-f", "-", "--tokens", "1,16", "--tp", 2, stdin='{"model_type": "llama"}')
+    assert [(each["name"], each["gemm"]["n"], each["count"]) for each in problems[:2]] == [
+        ("qkv_1", 6144, 32),
+        ("qkv_16", 6144, 32),
+    ]
+
+
 def test_no_server_fails_at_once_with_the_remedy(dead_address, database, monkeypatch):
     start = time.monotonic()
     line = refusal("best", PROBLEM, "--server", dead_address, status=1)

@@ -29,7 +29,9 @@ std::optional<ConfigSection> ConfigSection::find_section(Keys keys) const {
 std::optional<int64_t> ConfigSection::find_size(Keys keys) const {
   const nlohmann::json* value = find(keys);
   if (value == nullptr) return std::nullopt;
-  const double size = value->is_number() ? value->get<double>() : -1;
+  const nlohmann::json number =
+      value->is_string() ? nlohmann::json::parse(value->get<std::string>(), nullptr, false) : nlohmann::json();
+  const double size = value->is_number() ? value->get<double>() : number.is_number() ? number.get<double>() : -1;
   if (size < 0 || size > kLargestConfigSize || size != std::floor(size)) {
     refuse(keys, fmt::format("a whole number up to {}", kLargestConfigSize));
   }

@@ -31,6 +31,13 @@ size_t line_of_key(std::string_view text, std::string_view key) {
   return at == std::string_view::npos ? 0 : split_lines(text.substr(0, at + 1)).size();
 }
 
+/// Without the fence of a block that was copied from Markdown. The lines keep their numbers.
+std::string_view unfenced(std::string_view text) {
+  if (!text.starts_with("```")) return text;
+  text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size()));
+  return text.substr(0, text.rfind("```"));
+}
+
 nlohmann::json parse_config(std::string_view text, const Collector& out) {
   const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
     if (depth > kDeepestConfig) out.refuse(0, "this JSON is nested too deeply for a config.json");
@@ -213,6 +220,7 @@ void read_model(std::string_view text, const ConfigSection& top, const ReadOptio
 }  // namespace
 
 bool read_model_config(std::string_view text, const ReadOptions& options, Collector& out) {
+  text = unfenced(text);
   const std::string_view start = trimmed(text);
   if (!start.starts_with('{') && !start.starts_with("//") && !start.starts_with("/*")) return false;
   const ConfigSection top(parse_config(text, out), "");

@@ -14,16 +14,15 @@ class SheetScanner {
   SheetScanner(std::string_view text, char separator)
       : rest_(text),
         ends_(separator == ' ' ? " \t\r\n" : std::string{separator, '\r', '\n'}),
-        padding_(separator == '\t' ? " " : " \t"),
-        separator_(separator) {}
+        padding_(separator == '\t' ? " " : " \t") {}
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
 
   SheetRow take_row() {
     SheetRow row{line_, {}};
     const char* start = rest_.data();
-    // A bare # may be the name of a column. Among blanks a comment cannot be told from that.
-    if (rest_.starts_with("# ") && separator_ != ' ') {
+    // A bare # may be the name of a column.
+    if (rest_.starts_with("# ")) {
       rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
     }
     while (!done() && rest_[0] != '\r' && rest_[0] != '\n') {
@@ -67,7 +66,6 @@ class SheetScanner {
   std::string_view rest_;
   std::string ends_;
   std::string_view padding_;
-  char separator_;
   size_t line_ = 1;
 };
 

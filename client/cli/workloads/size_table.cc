@@ -80,14 +80,18 @@ Words gemm_row_words(Table& table, const std::string& dtype) {
 }
 
 /// DeepBench runs its training set in every pass.
-std::vector<std::string> passes_of_row(Table& table) {
+std::vector<std::string> passes_of_row(Table& table, Collector& out) {
   if (const std::optional<std::string> pass = table.find({"pass", "direction"})) return {*pass};
-  if (lower_case(table.find({"set"}).value_or("")) == "training") return {"fprop", "dgrad", "wgrad"};
+  const std::string set = lower_case(table.find({"set"}).value_or(""));
+  if (set.starts_with("train")) return {"fprop", "dgrad", "wgrad"};
+  if (table.header().has({"set"}) && !set.starts_with("inference")) {
+    out.note("the set is neither training nor inference, so only the forward pass is taken");
+  }
   return {"fprop"};
 }
 
 void read_size_row(Table& table, const std::string& default_dtype, Collector& out) {
-  const bool is_gemm = has_gemm_columns(table.header());
+  const bool is_gemm = has_gemm_columns(table.header()) && (table.find({"m"}) || !has_conv_columns(table.header()));
   const bool has_types = table.header().has(kTypeColumn);
   const std::string dtype = has_types && default_dtype.empty()
                                 ? table.text(kTypeColumn)
@@ -106,7 +110,7 @@ void read_size_row(Table& table, const std::string& default_dtype, Collector& ou
     words.push_back(fmt::format("count={}", *count));
   }
   if (is_gemm) return out.add(words);
-  for (const std::string& pass : passes_of_row(table)) {
+  for (const std::string& pass : passes_of_row(table, out)) {
     words.push_back("pass=" + pass);
     out.add(words);
     words.pop_back();

@@ -64,9 +64,17 @@ void Table::read_rows(Collector& out, const std::function<void()>& read) {
   for (const SheetRow& row : rows_) {
     row_ = &row;
     out.record(row.line, [&] {
+      check_not_a_total();
       check_width();
       read();
     });
+  }
+}
+
+void Table::check_not_a_total() const {
+  const std::string& label = *std::ranges::find_if_not(row_->cells, &std::string::empty);
+  if (is_one_of(column_key(label), {"total", "totals", "subtotal", "grandtotal", "sum", "average"})) {
+    fail(Code::kInvalidArgument, "a row labelled '{}' sums up others; relabel it if it is a problem", label);
   }
 }
 
@@ -77,6 +85,13 @@ void Table::check_width() const {
     fail(Code::kInvalidArgument, "the row has {} cells and the header {}; {}", cells, columns,
          cells > columns ? "name every column, and remove thousands separators or put such numbers in quotes"
                          : "fill in every cell, or separate them by commas");
+  }
+  for (size_t column = 1; column < cells && separator_ == ','; ++column) {
+    const std::string &before = row_->cells[column - 1], &cell = row_->cells[column];
+    if (is_digits(before) && before.size() <= 3 && before[0] != '0' && is_digits(cell) && cell.size() == 3 &&
+        cell[0] == '0') {
+      fail(Code::kInvalidArgument, "{},{} seems to be one number; remove the comma, or put it in quotes", before, cell);
+    }
   }
 }
 

@@ -58,6 +58,7 @@ class Table {
   int64_t number(ColumnNames names);
 
  private:
+  void check_not_a_total() const;
   void check_width() const;
 
   Header header_;

@@ -18,6 +18,19 @@ std::string_view trimmed(std::string_view text) {
 
 bool is_blank_or_comment(std::string_view line) { return trimmed(line).empty() || trimmed(line).starts_with('#'); }
 
+std::string narrowed(std::string_view utf8) {
+  constexpr int kFirst = 0xFF01, kLast = 0xFF5E;
+  std::string text;
+  for (size_t at = 0; at < utf8.size(); ++at) {
+    const bool is_near = utf8[at] == '\xEF' && at + 2 < utf8.size();
+    const int code = is_near ? 0xF000 | (utf8[at + 1] & 0x3F) << 6 | (utf8[at + 2] & 0x3F) : 0;
+    const bool is_wide = code >= kFirst && code <= kLast;
+    text += is_wide ? static_cast<char>(code - kFirst + '!') : utf8[at];
+    if (is_wide) at += 2;
+  }
+  return text;
+}
+
 std::vector<std::string_view> split_at_blanks(std::string_view line) {
   std::vector<std::string_view> words;
   for (line = trimmed(line); !line.empty(); line = trimmed(line.substr(words.back().size()))) {

@@ -24,6 +24,9 @@ inline bool is_digits(std::string_view text) {
 std::string_view trimmed(std::string_view text);
 bool is_blank_or_comment(std::string_view line);
 
+/// Turns the full-width letters, digits and signs of East Asian keyboards into ASCII.
+std::string narrowed(std::string_view utf8);
+
 /// Quotes mean nothing here: logs leave them unclosed.
 std::vector<std::string_view> split_at_blanks(std::string_view line);
 

@@ -127,7 +127,6 @@ void read_tunableop_row(const SheetRow& row, Collector& out) {
   if (scaled) append_scaled_epilogue(parameters, words);
   parameters.expect_end();
   out.add(words);
-  if (batched) out.note("TunableOp records no batch strides, so they are inferred from the leading dimensions");
 }
 
 bool is_validator_row(const SheetRow& row) { return row.cells.size() >= 2 && lower_case(row.cells[0]) == "validator"; }
@@ -142,6 +141,10 @@ bool read_tunableop(const Sheet& sheet, Collector& out) {
   if (std::ranges::none_of(rows, is_tunableop_row) && std::ranges::none_of(rows, is_validator_row)) return false;
   for (const SheetRow& row : rows) {
     if (!is_validator_row(row)) out.record(row.line, [&] { read_tunableop_row(row, out); });
+  }
+  const auto is_batched = [](const SheetRow& row) { return contains(lower_case(row.cells[0]), "stridedbatched"); };
+  if (std::ranges::any_of(rows, is_batched)) {
+    out.note("TunableOp records no batch strides, so they are inferred from the leading dimensions");
   }
   return true;
 }

@@ -24,7 +24,7 @@ std::string decoded(std::string_view bytes, std::string_view file_name) {
   if (bytes.starts_with("\x1F\x8B")) refuse("this is compressed; pipe it through zcat into -f -");
   std::string text;
   try {
-    text = plain_punctuation(to_utf8(bytes));
+    text = narrowed(plain_punctuation(to_utf8(bytes)));
   } catch (const Error& error) {
     refuse(error.what());
   }
@@ -48,20 +48,33 @@ bool names_operation(std::string_view word) {
   }
 }
 
-Format read_any_format(std::string_view text, const ReadOptions& options, Collector& out) {
-  const std::vector<std::string_view> opening = opening_words(text);
-  if (opening.empty()) return Format::kProblemLines;
-  if (opening.size() > 1 && names_operation(opening[0]) && contains(opening[1], "=")) return Format::kProblemLines;
-
-  if (read_cublaslt_log(text, out) || read_miopen_commands(text, out)) return Format::kRecords;
-  if (read_model_config(text, options, out)) return Format::kModel;
+std::optional<Format> read_any_sheet(std::string_view text, const ReadOptions& options, Collector& out) {
   for (const char separator : kSeparators) {
     const Sheet sheet = split_sheet(text, separator);
     if (read_tunableop(sheet, out) || read_cutlass_csv(sheet, out)) return Format::kRecords;
     if (read_size_table(sheet, options, out)) return Format::kSizeTable;
   }
+  return std::nullopt;
+}
+
+/// NumPy writes a table's header as a comment. This blanks the # of the last one above `first_word`.
+std::string with_header_uncommented(std::string_view text, std::string_view first_word) {
+  std::string copy(text);
+  const size_t mark = text.substr(0, first_word.data() - text.data()).rfind('#');
+  if (mark != std::string_view::npos) copy[mark] = ' ';
+  return copy;
+}
+
+Format read_any_format(std::string_view text, const ReadOptions& options, Collector& out) {
+  const std::vector<std::string_view> opening = opening_words(text);
+  if (opening.size() > 1 && names_operation(opening[0]) && contains(opening[1], "=")) return Format::kProblemLines;
+
+  if (read_cublaslt_log(text, out) || read_miopen_commands(text, out)) return Format::kRecords;
+  if (read_model_config(text, options, out)) return Format::kModel;
+  if (const auto format = read_any_sheet(text, options, out)) return *format;
   // These are problem lines with a mistake in the first, which their parser will name.
   if (contains(text, "=") || names_operation(opening[0])) return Format::kProblemLines;
+  if (const auto format = read_any_sheet(with_header_uncommented(text, opening[0]), options, out)) return *format;
   out.refuse(0,
              "the format is not known. A table needs a header that names m, n and k, or n, c, k, h, w, r and s; "
              "a problem looks like: gemm m=16 n=4096 k=4096 dtype=bf16");
@@ -71,7 +84,9 @@ Format read_any_format(std::string_view text, const ReadOptions& options, Collec
 
 Workload read_workload(std::string_view bytes, std::string_view file_name, const ReadOptions& options) {
   Collector out{std::string(file_name)};
-  const Format format = read_any_format(decoded(bytes, file_name), options, out);
+  const std::string text = decoded(bytes, file_name);
+  if (opening_words(text).empty()) return {};
+  const Format format = read_any_format(text, options, out);
   if (format != Format::kModel && (!options.tokens.empty() || options.tp)) {
     out.refuse(0, "--tokens and --tp are for a model's config.json, which this is not; leave them out");
   }
@@ -79,7 +94,11 @@ Workload read_workload(std::string_view bytes, std::string_view file_name, const
     out.refuse(0, "--dtype is for a table of sizes or a config.json, and this file states its types; leave it out");
   }
   if (format == Format::kProblemLines) return {parse_problem_file(bytes, file_name), {}, true};
-  return std::move(out).finish();
+  Workload workload = std::move(out).finish();
+  if (workload.complete && workload.problems.empty()) {
+    fail(Code::kInvalidArgument, "{}: there is a header, but no row under it", file_name);
+  }
+  return workload;
 }
 
 }  // namespace warptune::workloads

@@ -1,0 +1,90 @@
+#include "test/client/workloads/reading.h"
+
+namespace warptune::workloads {
+namespace {
+
+std::string small_model(const std::string& more = "") {
+  return R"({"model_type": "llama", "hidden_size": 64, "num_attention_heads": 8, "num_key_value_heads": 2,
+             "head_dim": 16, "intermediate_size": 96, "num_hidden_layers": 3, "vocab_size": 1001,
+             "torch_dtype": "bfloat16")" +
+         (more.empty() ? "" : ",\n" + more) + "}";
+}
+
+/// Of linear layers in bf16.
+Lines layers(Lines sizes) {
+  for (std::string& line : sizes) line = "gemm dtype=bf16 b=col " + line;
+  return canonical(sizes);
+}
+
+const ReadOptions kFiveTokens = {"5", {}, ""};
+
+TEST(ModelConfig, ListsEachLayerWithItsCallsInAForwardPass) {
+  EXPECT_EQ(lines_of(small_model(), kFiveTokens),
+            layers({"m=5 n=192 k=64 count=6", "m=5 n=64 k=128 count=3", "m=5 n=64 k=96 count=3",
+                    "m=5 n=1001 k=64 count=1"}));  // qkv and up have the same sizes.
+  EXPECT_EQ(lines_of(small_model(), {"1..8:*2,8", {}, ""}).size(), 16U);
+}
+
+TEST(ModelConfig, TensorParallelismSplitsHeadsAndWidths) {
+  EXPECT_EQ(lines_of(small_model(R"("attention_bias": true)"), {"5", 4, ""}),
+            layers({"m=5 n=64 k=64 epilogue=acc+bias[j] count=3", "m=5 n=64 k=32 count=3", "m=5 n=48 k=64 count=3",
+                    "m=5 n=64 k=24 count=3", "m=5 n=251 k=64 count=1"}));
+  expect_refused(small_model(), "--tp 3 does not divide the number of heads", {"5", 3, ""});
+  expect_refused(small_model(), "--tp 0", {"5", 0, ""});
+}
+
+TEST(ModelConfig, ExpertsAndLatentAttention) {
+  const std::string model = small_model(R"("n_routed_experts": 4, "num_experts_per_tok": 2, "n_shared_experts": 2,
+      "moe_intermediate_size": 10, "first_k_dense_replace": 1, "kv_lora_rank": 12, "q_lora_rank": 14,
+      "qk_nope_head_dim": 6, "qk_rope_head_dim": 4, "v_head_dim": 7)");
+  EXPECT_EQ(lines_of(model, kFiveTokens),
+            layers({"m=5 n=14 k=64 count=3", "m=5 n=80 k=14 count=3", "m=5 n=16 k=64 count=3", "m=5 n=104 k=12 count=3",
+                    "m=5 n=64 k=56 count=3", "m=5 n=192 k=64 count=1", "m=5 n=64 k=96 count=1", "m=5 n=4 k=64 count=2",
+                    "batch=4 m=3 n=20 k=64 count=2", "batch=4 m=3 n=64 k=10 count=2", "m=5 n=40 k=64 count=2",
+                    "m=5 n=64 k=20 count=2", "m=5 n=1001 k=64 count=1"}));
+}
+
+TEST(ModelConfig, Gpt2StoresItsBlocksByRows) {
+  const std::string model = R"({"model_type": "gpt2", "n_inner": null, "limit": Infinity})";
+  EXPECT_THAT(
+      lines_of(model, {"5", {}, "half"}),
+      testing::IsSupersetOf(canonical({"gemm m=5 n=3072 k=768 dtype=f16 epilogue=gelu_tanh(acc+bias[j]) count=12",
+                                       "gemm m=5 n=50257 k=768 dtype=f16 b=col count=1"})));
+  EXPECT_THAT(remarks_of(model, kFiveTokens), testing::HasSubstr("n_embd is not given"));
+}
+
+TEST(ModelConfig, QuantizedLayersAreExpressedOrReported) {
+  const auto quantized = [](const std::string& fields) {
+    return small_model("\"quantization_config\": {" + fields + "}");
+  };
+  const std::string w8a8 = quantized(R"("quant_method": "compressed-tensors", "config_groups": {"g": {
+      "weights": {"num_bits": 8, "type": "int", "strategy": "channel"},
+      "input_activations": {"num_bits": 8, "type": "int", "strategy": "token"}}})");
+  EXPECT_THAT(lines_of(w8a8, kFiveTokens),
+              testing::IsSupersetOf(
+                  canonical({"gemm m=5 n=64 k=96 dtype=i8 d.dtype=bf16 b=col epilogue=acc*row[i]*col[j] count=3",
+                             "gemm m=5 n=1001 k=64 dtype=bf16 b=col count=1"})));
+  expect_skipped(replaced(w8a8, "channel", "group"), 4, "scales by group", kFiveTokens);
+  expect_skipped(quantized(R"("quant_method": "fp8", "weight_block_size": [128, 128])"), 4, "by block", kFiveTokens);
+
+  const std::string awq = quantized(R"("quant_method": "awq", "bits": 4)");
+  expect_skipped(awq, 4, "the down layer is quantized by awq to 4 bits", kFiveTokens);
+  EXPECT_EQ(lines_of(awq, kFiveTokens), layers({"m=5 n=1001 k=64 count=1"}));
+  EXPECT_EQ(lines_of(awq, {"5", {}, "bf16"}), lines_of(small_model(), kFiveTokens));
+}
+
+TEST(ModelConfig, SaysWhatItDoesNotKnow) {
+  EXPECT_THAT(remarks_of(replaced(small_model(), "llama", "alpaca"), kFiveTokens), testing::HasSubstr("'alpaca'"));
+  expect_skipped(small_model(R"("layer_types": ["linear_attention"])"), 4, "linear_attention", kFiveTokens);
+  expect_skipped(small_model(R"("vision_config": {"hidden_size": 8})"), 4, "vision_config.num_attention_heads",
+                 kFiveTokens);
+  expect_refused(small_model(), "--tokens 1,16,512");
+  expect_refused(small_model(), "--tokens 0", {"0", {}, ""});
+  expect_refused(replaced(small_model(), "64", "6.4"), "hidden_size is 6.4", kFiveTokens);
+  expect_refused(small_model().substr(0, 40), "not valid JSON", kFiveTokens);
+  expect_refused("{\"a\": " + std::string(100000, '['), "nested too deeply", kFiveTokens);
+  expect_refused(R"({"name": "x"})", "no transformer's config.json", kFiveTokens);
+}
+
+}  // namespace
+}  // namespace warptune::workloads
