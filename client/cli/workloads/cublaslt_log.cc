@@ -101,6 +101,7 @@ LoggedMatrix logged_matrix(LogPairs& call, std::string_view key, bool transposed
 }
 
 BlasProduct logged_product(LogPairs& call, LogPairs& compute, Collector& out) {
+  const std::string beta = call.require("beta");
   const LoggedMatrix a = logged_matrix(call, "Adesc", parse_transpose(compute.take("transa").value_or("n"), "transa"));
   const LoggedMatrix b = logged_matrix(call, "Bdesc", parse_transpose(compute.take("transb").value_or("n"), "transb"));
   const LoggedMatrix d = logged_matrix(call, "Ddesc", false);
@@ -111,7 +112,6 @@ BlasProduct logged_product(LogPairs& call, LogPairs& compute, Collector& out) {
   BlasProduct product{d.rows, d.columns, a.columns, std::nullopt, a.matrix, b.matrix, d.matrix, std::nullopt};
   if (d.batch != 1) product.batch = d.batch;
 
-  const std::string beta = call.require("beta");
   if (call.take_pointer("C") && (beta == "?" || !factor_equals(beta, 0, "beta"))) {
     if (beta == "?") out.note("the log does not show beta, so the product is taken to add beta * c");
     product.c = logged_matrix(call, "Cdesc", parse_transpose(compute.take("transc").value_or("n"), "transc")).matrix;
