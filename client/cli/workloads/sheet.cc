@@ -51,7 +51,9 @@ class SheetScanner {
     if (!rest_.starts_with('"')) return std::nullopt;
     std::string cell;
     for (size_t at = 1; at < rest_.size(); ++at) {
-      if (rest_[at] != '"' || rest_.substr(++at, 1) == "\"") {
+      const bool after_quote = rest_[at] == '"';
+      if (after_quote) ++at;
+      if (!after_quote || rest_.substr(at, 1) == "\"") {
         cell += rest_[at];
         continue;
       }

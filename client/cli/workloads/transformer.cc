@@ -83,7 +83,7 @@ class LayerList {
   }
 
   std::string activation() {
-    const std::string name = config_.text({"hidden_act", "activation_function", "hidden_activation"});
+    std::string name = config_.text({"hidden_act", "activation_function", "hidden_activation"});
     if (is_one_of(name, {"gelu_new", "gelu_fast", "gelu_pytorch_tanh"})) return "gelu_tanh";
     if (is_one_of(name, {"gelu", "relu", "silu"})) return name;
     out_.note(fmt::format("the activation '{}' is left out of the up layer's epilogue", name));

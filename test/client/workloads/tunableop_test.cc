@@ -4,6 +4,7 @@ namespace warptune::workloads {
 namespace {
 
 TEST(TunableOp, EachKindOfRecord) {
+  const std::string scaled = "gemm m=5 n=6 k=8 dtype=e4m3 d.dtype=f16 b=col";
   EXPECT_EQ(
       lines_of("Validator,PT_VERSION,2.9.1\n"
                "GemmTunableOp_Half_TN,tn_30_24_10_ld_10_16_30,Default,inf,m: 30, n: 24\n"
@@ -16,9 +17,8 @@ TEST(TunableOp, EachKindOfRecord) {
       canonical({"gemm m=24 n=30 k=10 dtype=f16 a.strides=16x1 b=col", "gemm m=24 n=30 k=10 dtype=f32 math=tf32 a=col",
                  "gemm m=1 n=30 k=10 dtype=bf16 b=col epilogue=acc+bias[j]",
                  "gemm batch=4 m=5 n=6 k=8 dtype=f32 a.strides=8x32x1 b.strides=60x1x10",
-                 "gemm m=5 n=6 k=8 dtype=e4m3 a.dtype=e5m2 d.dtype=f16 b=col epilogue=acc*row[i]*col[j]",
-                 "gemm m=5 n=6 k=8 dtype=e4m3 d.dtype=f16 bias.dtype=f16 b=col "
-                 "epilogue=acc*a_scale[]*b_scale[]+bias[j]"}));
+                 scaled + " a.dtype=e5m2 epilogue=acc*row[i]*col[j]",
+                 scaled + " bias.dtype=f16 epilogue=acc*a_scale[]*b_scale[]+bias[j]"}));
 }
 
 TEST(TunableOp, ReportsWhatItCannotUse) {
