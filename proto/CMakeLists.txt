@@ -1,4 +1,4 @@
-set(names problem launch results tuner)
+set(names data_type kernel problem launch results tuner)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/warptune/v1/\\1.proto" OUTPUT_VARIABLE protos)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_BINARY_DIR}/warptune/v1/\\1.pb.cc" OUTPUT_VARIABLE messages)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_BINARY_DIR}/warptune/v1/\\1.pb.h" OUTPUT_VARIABLE headers)

@@ -11,7 +11,7 @@ namespace warptune::client {
 namespace {
 
 static_assert(static_cast<int>(DataType::kF16) == v1::DATA_TYPE_F16 &&
-              static_cast<int>(DataType::kI64) == v1::DataType_MAX);
+              static_cast<int>(DataType::kU64) == v1::DataType_MAX);
 
 constexpr int32_t kUnfilled = -1;
 
@@ -22,7 +22,7 @@ std::string text_of(const Dims& dims) {
 }
 
 std::string_view text_of(DataType type) {
-  return type >= DataType::kF16 && type <= DataType::kI64 ? dtype_name(static_cast<v1::DataType>(type)) : "no type";
+  return type >= DataType::kF16 && type <= DataType::kU64 ? dtype_name(static_cast<v1::DataType>(type)) : "no type";
 }
 
 const std::string& slot_name(const Signature& signature, size_t slot) {

@@ -27,6 +27,11 @@ constexpr auto kDtypes = std::to_array<DtypeFacts>({
     {v1::DATA_TYPE_I8, 1, "i8", {"int8", "s8"}},
     {v1::DATA_TYPE_I32, 4, "i32", {"int32", "s32", "int"}},
     {v1::DATA_TYPE_I64, 8, "i64", {"int64", "s64", "long"}},
+    {v1::DATA_TYPE_I16, 2, "i16", {"int16", "s16", "short"}},
+    {v1::DATA_TYPE_U8, 1, "u8", {"uint8", "bool"}},
+    {v1::DATA_TYPE_U16, 2, "u16", {"uint16"}},
+    {v1::DATA_TYPE_U32, 4, "u32", {"uint32", "uint", "unsigned"}},
+    {v1::DATA_TYPE_U64, 8, "u64", {"uint64", "size_t"}},
 });
 
 const DtypeFacts& facts_of(v1::DataType type) {
@@ -43,16 +48,17 @@ std::string_view dtype_name(v1::DataType type) { return facts_of(type).name; }
 int dtype_bytes(v1::DataType type) { return facts_of(type).bytes; }
 
 bool is_integer(v1::DataType type) {
-  return type == v1::DATA_TYPE_I8 || type == v1::DATA_TYPE_I32 || type == v1::DATA_TYPE_I64;
+  return type >= v1::DATA_TYPE_I8;
 }
 
-v1::DataType parse_dtype(std::string_view name) {
+v1::DataType parse_dtype(std::string_view name, v1::DataType last) {
   std::string bare = lower_case(name);
   for (const std::string_view module : {"torch.", "numpy.", "np.", "cupy.", "cp.", "jnp."}) {
     if (bare.starts_with(module)) bare.erase(0, module.size());
   }
   std::vector<std::string> names;
   for (const DtypeFacts& facts : kDtypes) {
+    if (facts.type > last) break;
     if (bare == facts.name) return facts.type;
     for (const std::string_view alias : facts.aliases) {
       if (!alias.empty() && bare == alias) return facts.type;

@@ -12,6 +12,7 @@ int dtype_bytes(v1::DataType type);
 bool is_integer(v1::DataType type);
 
 /// Takes any letter case and the usual names ("half", "torch.bfloat16"). Throws kInvalidArgument.
-v1::DataType parse_dtype(std::string_view name);
+/// The types after `last` are unknown to it: built-in operations have none after i64.
+v1::DataType parse_dtype(std::string_view name, v1::DataType last = v1::DATA_TYPE_I64);
 
 }  // namespace warptune

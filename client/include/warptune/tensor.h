@@ -16,7 +16,8 @@
 
 namespace warptune {
 
-enum class DataType { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64 };
+/// Those after kI64 are for custom kernels alone.
+enum class DataType { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64, kI16, kU8, kU16, kU32, kU64 };
 
 /// One number for each axis, held in place so that a launch allocates nothing for it.
 class Dims {

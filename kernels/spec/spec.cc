@@ -1,0 +1,122 @@
+#include "kernels/spec/spec.h"
+
+#include <fstream>
+#include <optional>
+#include <sstream>
+
+#include "kernels/expr/spelling.h"
+#include "kernels/problem/encoding.h"
+#include "kernels/spec/definition.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/hash.h"
+
+namespace warptune::spec {
+namespace {
+
+namespace fs = std::filesystem;
+
+v1::Kernel& kernel_of(Spec& spec) { return *spec.problem.mutable_custom()->mutable_definition(); }
+
+fs::path beside(const Spec& spec, const fs::path& path) { return spec.problem.custom().definition().folder() / path; }
+
+struct Include {
+  std::string name;
+  bool is_quoted;
+};
+
+/// It knows nothing of comments and conditions, so it may find more than the compiler reads, which does no harm.
+std::optional<Include> include_in(std::string_view line) {
+  if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  for (const std::string_view word : {"#", "include", ""}) {
+    line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+    if (!line.starts_with(word)) return std::nullopt;
+    line.remove_prefix(word.size());
+  }
+  const size_t end = line.find_first_of("\">", 1);
+  if (end == std::string_view::npos || (line[0] != '"' && line[0] != '<')) return std::nullopt;
+  return Include{std::string(line.substr(1, end - 1)), line[0] == '"'};
+}
+
+/// Empty for a header of the system's or the toolkit's.
+std::optional<fs::path> find_header(const Spec& spec, const Include& include, const fs::path& includer) {
+  std::vector<fs::path> folders;
+  if (include.is_quoted) folders.push_back(includer.parent_path());
+  folders.emplace_back();
+  const auto& stated = spec.problem.custom().definition().include_folders();
+  folders.insert(folders.end(), stated.begin(), stated.end());
+  for (const fs::path& folder : folders) {
+    std::error_code ignored;
+    if (fs::is_regular_file(beside(spec, folder / include.name), ignored)) return folder / include.name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_spec_path(std::string_view word) {
+  const std::string lower = lower_case(word);
+  return lower.find('=') == std::string::npos && (lower.ends_with(".toml") || lower.ends_with(".json"));
+}
+
+Spec read_spec(const fs::path& path) {
+  Spec spec;
+  kernel_of(spec).set_folder(fs::absolute(path).parent_path());
+  spec.problem.mutable_custom()->set_kernel(path.stem());
+  try {
+    const std::string text = decode_text(read_beside(spec, path.filename()), path.string());
+    (lower_case(path.extension().string()) == ".json" ? read_t1 : read_toml)(text, spec);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", path.string(), error.what());
+  }
+  return spec;
+}
+
+v1::Problem problem_of(const Spec& spec, const v1::Problem& sizes) {
+  v1::Problem problem = sizes;
+  *problem.mutable_custom()->mutable_definition() = spec.problem.custom().definition();
+  return bind(problem);
+}
+
+std::string read_beside(const Spec& spec, const std::string& path) {
+  const fs::path file = beside(spec, path);
+  std::error_code error;
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream || fs::is_directory(file, error)) {
+    fail(Code::kInvalidArgument, "cannot read {}: {}", file.lexically_normal().string(),
+         std::generic_category().message(stream ? EISDIR : errno));
+  }
+  std::ostringstream bytes;
+  bytes << stream.rdbuf();
+  return std::move(bytes).str();
+}
+
+std::string add_artifact(Spec& spec, std::string bytes) {
+  std::string key = sha256(bytes);
+  spec.artifacts.try_emplace(key, std::move(bytes));
+  return key;
+}
+
+std::string add_source(Spec& spec, const std::string& path) {
+  const fs::path normal = fs::path(path).lexically_normal();
+  auto& files = *kernel_of(spec).mutable_files();
+  if (files.contains(normal.string())) return normal;
+  const std::string key = add_artifact(spec, read_beside(spec, path));
+  files[normal.string()] = key;
+  std::istringstream lines(spec.artifacts.at(key));
+  for (std::string line; std::getline(lines, line);) {
+    const std::optional<Include> include = include_in(line);
+    if (const auto header = include ? find_header(spec, *include, normal) : std::nullopt) add_source(spec, *header);
+  }
+  return normal;
+}
+
+void add_option(Spec& spec, const std::string& option) {
+  if (!option.starts_with("-I")) return kernel_of(spec).add_options(option);
+  const std::string folder = option.substr(std::min(option.find_first_not_of(' ', 2), option.size()));
+  std::error_code ignored;
+  if (folder.empty() || !fs::is_directory(beside(spec, folder), ignored))
+    fail(Code::kInvalidArgument, "the include folder '{}' does not exist; give its path from the spec", folder);
+  kernel_of(spec).add_include_folders(fs::path(folder).lexically_normal());
+}
+
+}  // namespace warptune::spec

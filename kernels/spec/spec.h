@@ -1,0 +1,51 @@
+// Spec files: warptune's own, in TOML, and the T1 files of Kernel Tuner and KTT.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::spec {
+
+struct Spec {
+  /// The kernel's name and definition, with no sizes yet.
+  v1::Problem problem;
+  /// What the definition names, by key.
+  std::map<std::string, std::string> artifacts;
+  /// A T1 file's own budget. 0 where it has none.
+  double budget_seconds = 0;
+  int trials = 0;
+};
+
+/// Whether the first word of a problem names a spec, by its extension.
+bool is_spec_path(std::string_view word);
+
+/// Reads the spec and every file that it names. Throws kInvalidArgument, which starts with the path.
+Spec read_spec(const std::filesystem::path& path);
+
+/// The bound problem of a spec, at the sizes that a `custom` line gives. Throws kInvalidArgument.
+v1::Problem problem_of(const Spec& spec, const v1::Problem& sizes);
+
+// For the readers of the two formats.
+
+void read_toml(const std::string& text, Spec& spec);
+void read_t1(const std::string& text, Spec& spec);
+
+/// The bytes of a file, by its path from the spec's folder.
+std::string read_beside(const Spec& spec, const std::string& path);
+
+/// Returns the key.
+std::string add_artifact(Spec& spec, std::string bytes);
+
+/// Adds a file to the definition, with all that it includes from the spec's folder and the include folders. Returns the
+/// path under which it stands there.
+std::string add_source(Spec& spec, const std::string& path);
+
+/// Adds a compiler's flag to the definition: -IFOLDER to the include folders, and any other to the options.
+void add_option(Spec& spec, const std::string& option);
+
+}  // namespace warptune::spec
