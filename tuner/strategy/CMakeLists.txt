@@ -1,4 +1,6 @@
-warptune_library(strategy SOURCES domain.cc guided.cc likeness.cc model.cc strategy.cc USES warptune_proto)
+warptune_library(strategy
+  SOURCES domain.cc guided.cc history.cc model.cc moves.cc shortlist.cc strategy.cc traits.cc
+  USES warptune_proto)
 target_link_libraries(warptune_strategy PRIVATE Eigen3::Eigen)
 # Eigen is several times slower unless it is inlined.
 target_compile_options(warptune_strategy PRIVATE -O2)

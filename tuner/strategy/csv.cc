@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include "kernels/problem/encoding.h"
 #include "kernels/support/fail.h"
@@ -80,7 +81,7 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-std::vector<CsvRow> read_csv(const std::filesystem::path& file, std::string_view column) {
+Csv read_csv(const std::filesystem::path& file, std::string_view column) {
   const std::string text = text_of(file);
   std::vector<CsvRow> rows;
   char separator = 0;
@@ -100,7 +101,9 @@ std::vector<CsvRow> read_csv(const std::filesystem::path& file, std::string_view
     fail(Code::kInvalidArgument, "{} has no header with a column {}; it should be a CSV file, plain or gzipped",
          file.string(), column);
   }
-  return rows;
+  CsvRow header = std::move(rows.front());
+  rows.erase(rows.begin());
+  return {.separator = separator, .header = std::move(header), .rows = std::move(rows)};
 }
 
 }  // namespace warptune::strategy

@@ -13,9 +13,15 @@ struct CsvRow {
   std::vector<std::string> cells;  ///< Without their quotes and the blanks around them.
 };
 
-/// The rows from the header on, which is the first line to name `column`, in any case. Its separator may be a comma, a
+struct Csv {
+  char separator = 0;
+  CsvRow header;
+  std::vector<CsvRow> rows;
+};
+
+/// The table from the header on, which is the first line to name `column`, in any case. Its separator may be a comma, a
 /// semicolon or a tab. Rows of empty cells and lines that start with # are left out. Throws kInvalidArgument.
-std::vector<CsvRow> read_csv(const std::filesystem::path& file, std::string_view column);
+Csv read_csv(const std::filesystem::path& file, std::string_view column);
 
 std::string lower_case(std::string text);
 

@@ -84,6 +84,7 @@ std::optional<Point> Domain::next_shuffled(int64_t patience) {
     }
     if (is_open(point)) return point;
   }
+  if (patience == kPatience) shuffled_ = size_;
   return std::nullopt;
 }
 

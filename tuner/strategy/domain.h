@@ -20,7 +20,7 @@ using PointSet = std::unordered_set<Point, PointHash>;
 class Domain {
  public:
   /// How many points a search looks at, none of them open, before it says that no more can be found.
-  static constexpr int64_t kPatience = int64_t{1} << 23;
+  static constexpr int64_t kPatience = int64_t{1} << 22;
 
   /// Lists the allowed points if the space is small.
   Domain(Space space, std::vector<Point> hints, uint64_t seed);
@@ -39,7 +39,7 @@ class Domain {
   std::optional<Point> next_hint();
   /// The last axis runs fastest. Ends early at a gap of kPatience points.
   std::optional<Point> next_in_order();
-  /// Gives up after `patience` points that are not open. A later call goes on from there.
+  /// Gives up after `patience` points that are not open. A later call goes on from there, unless that was kPatience.
   std::optional<Point> next_shuffled(int64_t patience = kPatience);
 
  private:

@@ -1,58 +1,48 @@
 #include "tuner/strategy/guided.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <numbers>
 #include <utility>
 
-#include "tuner/strategy/likeness.h"
+#include "tuner/strategy/history.h"
 #include "tuner/strategy/model.h"
+#include "tuner/strategy/moves.h"
 #include "tuner/strategy/random.h"
+#include "tuner/strategy/shortlist.h"
 
 namespace warptune::strategy {
 namespace {
 
-constexpr double kFailed = std::numeric_limits<double>::infinity();
+// The model takes over once this many points are told or pending, and that many are told.
+constexpr size_t kOpeningPoints = 8;
+constexpr size_t kOpeningCosts = 3;
 
-struct Trial {
-  Point point;
-  double cost = kFailed;
-};
-
-struct Prospect {
-  Point point;
-  float promise = 0;
-};
-
-/// How far below `best` the loss is expected to come out, counting all above it as zero.
-float expected_improvement(Model::Forecast forecast, float best) {
-  const double z = (best - forecast.mean) / forecast.deviation;
-  const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-  return static_cast<float>(forecast.deviation * (z * std::erfc(-z / std::numbers::sqrt2) / 2 + density));
-}
-
-void keep_most_promising(std::vector<Prospect>& prospects, size_t count) {
-  std::ranges::stable_sort(prospects, std::greater(), &Prospect::promise);
-  if (prospects.size() > count) prospects.resize(count);
-}
+// These bound the time of one choice, however long the search and however large the space.
+constexpr size_t kMostLearntFrom = 128;
+constexpr size_t kMostForecastFrom = 256;
+constexpr size_t kMostPending = 32;
+constexpr size_t kMostNeighbours = 128;
+constexpr int kMutants = 96;
+constexpr int kMutantAttempts = 768;
+constexpr int kStrangers = 128;
+constexpr int kStrangerPatience = 8;
+constexpr size_t kMostStrangersKept = 8192;
+constexpr size_t kAssessed = 64;
+constexpr size_t kLeaders = 16;
+constexpr int kClimbs = 2;
 
 class Guided final : public Strategy {
  public:
-  Guided(Domain domain, uint64_t seed) : domain_(std::move(domain)), model_(domain_.axes()), random_(~seed) {
-    for (size_t a = 0; a < domain_.axes().size(); ++a) {
-      if (domain_.axes()[a].values.size() > 1) varying_.push_back(a);
-    }
-  }
+  Guided(Domain domain, uint64_t seed)
+      : domain_(std::move(domain)), moves_(domain_.axes()), model_(domain_.axes()), random_(~seed) {}
 
   std::optional<Point> ask() override {
     std::optional<Point> point = domain_.next_hint();
-    if (!point && trials_.size() >= 8 && trials_.front().cost != kFailed) point = most_promising();
+    if (!point && can_forecast()) point = most_promising();
     if (!point) point = any_point();
     if (!point) return std::nullopt;
     domain_.take(*point);
+    if (pending_.size() == kMostPending) pending_.erase(pending_.begin());
     pending_.push_back(*point);
-    if (pending_.size() > 32) pending_.erase(pending_.begin());
     return point;
   }
 
@@ -60,118 +50,92 @@ class Guided final : public Strategy {
     if (!domain_.contains(point)) return;
     domain_.take(point);
     std::erase(pending_, point);
-    Trial trial{.point = point, .cost = cost && *cost > 0 ? *cost : kFailed};
-    trials_.insert(std::ranges::upper_bound(trials_, trial.cost, {}, &Trial::cost), std::move(trial));
-    ++untaught_;
+    history_.add(point, cost);
   }
 
  private:
+  [[nodiscard]] bool can_forecast() const {
+    return history_.has_success() && history_.size() >= kOpeningCosts &&
+           history_.size() + pending_.size() >= kOpeningPoints;
+  }
+
   std::optional<Point> any_point() {
-    while (!found_.empty()) {
-      Point point = std::move(found_.back());
-      found_.pop_back();
+    while (!strangers_.empty()) {
+      Point point = std::move(strangers_.back());
+      strangers_.pop_back();
       if (domain_.is_open(point)) return point;
     }
     return domain_.next_shuffled();
   }
 
-  /// At most `count` trials: the best, and a draw from the rest. Their losses come from their ranks.
-  std::vector<Sample> samples(size_t count) {
-    std::vector<Sample> chosen;
-    const size_t n = trials_.size();
-    for (size_t i = 0; i < n; ++i) {
-      if (i >= count / 2 && random_.below(n - i) >= count - chosen.size()) continue;
-      const auto ties = std::ranges::equal_range(trials_, trials_[i].cost, {}, &Trial::cost);
-      const double rank = static_cast<double>(ties.begin() - trials_.begin()) + static_cast<double>(ties.size()) / 2;
-      const double q = rank / n;
-      double loss = std::pow(q, 0.5F);
-      chosen.push_back({.point = &trials_[i].point, .loss = static_cast<float>(loss)});
+  /// The weights settle in about a hundred steps. After that they need to follow the costs only as those add up.
+  void learn() {
+    constexpr int kStepsToSettle = 128;
+    constexpr size_t kFewTrials = 40;
+    const size_t count = history_.size();
+    if (steps_ >= kStepsToSettle && count <= learnt_from_ + count / 64) return;
+    for (int i = 0; i < (count < kFewTrials ? 3 : 1); ++i, ++steps_) {
+      model_.learn(history_.draw(kMostLearntFrom, random_));
     }
-    float mean = 0, square = 1e-12F;
-    for (const Sample& sample : chosen) mean += sample.loss / chosen.size();
-    for (const Sample& sample : chosen) square += (sample.loss - mean) * (sample.loss - mean) / chosen.size();
-    for (Sample& sample : chosen) sample.loss = (sample.loss - mean) / std::sqrt(square);
-    return chosen;
+    learnt_from_ = count;
   }
 
-  void consider(const Point& point) {
-    if (!domain_.is_open(point) || !considered_.insert(point).second) return;
-    glanced_.push_back({point, expected_improvement(model_.glance(point), best_)});
+  void offer_neighbours(Shortlist& shortlist, const Point& point) {
+    for (const Point& neighbour : moves_.neighbours(point, kMostNeighbours, random_)) shortlist.offer(neighbour);
   }
 
-  void consider_neighbours(Point point) {
-    for (const size_t a : varying_) {
-      const int own = point[a];
-      const size_t count = domain_.axes()[a].values.size();
-      for (size_t i = 0; i < std::min<size_t>(count, 32); ++i) {
-        point[a] = static_cast<int>(count <= 32 ? i : random_.below(count));
-        if (point[a] != own) consider(point);
-      }
-      point[a] = own;
+  /// Of the best trials, the better the more often.
+  void offer_mutants(Shortlist& shortlist) {
+    const size_t parents = std::min(history_.size(), kLeaders);
+    for (int attempt = 0, offered = 0; attempt < kMutantAttempts && offered < kMutants; ++attempt) {
+      const Point& parent = history_.ranked(random_.below(1 + random_.below(parents)));
+      if (shortlist.offer(moves_.mutant(parent, random_))) ++offered;
     }
   }
 
-  void assess(size_t count) {
-    keep_most_promising(glanced_, count);
-    std::vector<const Point*> points;
-    for (const Prospect& prospect : glanced_) points.push_back(&prospect.point);
-    const std::vector<Model::Forecast> forecasts = model_.forecast(points);
-    for (size_t i = 0; i < glanced_.size(); ++i) {
-      assessed_.push_back({std::move(glanced_[i].point), expected_improvement(forecasts[i], best_)});
+  /// Points from anywhere in the space.
+  void offer_strangers(Shortlist& shortlist) {
+    const bool is_listed = !domain_.listed().empty();
+    for (int i = 0; !is_listed && i < kStrangers && strangers_.size() < kMostStrangersKept; ++i) {
+      if (std::optional<Point> point = domain_.next_shuffled(kStrangerPatience))
+        strangers_.push_back(std::move(*point));
     }
-    glanced_.clear();
-    keep_most_promising(assessed_, 16);
+    const std::vector<Point>& pool = is_listed ? domain_.listed() : strangers_;
+    for (int i = 0; i < kStrangers && !pool.empty(); ++i) shortlist.offer(pool[random_.below(pool.size())]);
   }
 
   std::optional<Point> most_promising() {
-    if (varying_.empty()) return std::nullopt;
-    const size_t n = trials_.size();
-    if (untaught_ > n / 64) {
-      for (int i = 0; i < (n < 40 ? 3 : 1); ++i) model_.learn(samples(128));
-      untaught_ = 0;
-    }
-    const std::vector<Sample> basis = samples(256);
-    model_.condition(basis, pending_);
-    best_ = basis.front().loss;
+    learn();
+    const std::vector<Sample> samples = history_.draw(kMostForecastFrom, random_);
+    model_.condition(samples, pending_);
 
-    considered_.clear();
-    for (const Prospect& prospect : std::exchange(assessed_, {})) consider(prospect.point);
-    consider_neighbours(trials_.front().point);
-    for (int i = 0; i < 150; ++i) {
-      Point point = trials_[random_.below(1 + random_.below(std::min<size_t>(n, 16)))].point;
-      for (size_t changes = 1 + random_.below(3); changes > 0; --changes) {
-        const size_t a = varying_[random_.below(varying_.size())];
-        point[a] = static_cast<int>(random_.below(domain_.axes()[a].values.size()));
-      }
-      consider(point);
+    Shortlist shortlist(domain_, model_, samples.front().loss);
+    for (const Point& point : leaders_) shortlist.offer(point);
+    offer_neighbours(shortlist, history_.ranked(0));
+    offer_mutants(shortlist);
+    offer_strangers(shortlist);
+    shortlist.assess(kAssessed);
+    leaders_ = shortlist.leaders(kLeaders);
+    if (leaders_.empty()) return std::nullopt;
+
+    for (int climb = 0; climb < kClimbs; ++climb) {
+      offer_neighbours(shortlist, leaders_.front());
+      shortlist.assess(kLeaders);
+      leaders_ = shortlist.leaders(kLeaders);
     }
-    if (domain_.listed().empty()) {
-      for (int i = 0; i < 128; ++i) {
-        if (std::optional<Point> point = domain_.next_shuffled(8)) found_.push_back(std::move(*point));
-      }
-    }
-    const std::vector<Point>& pool = domain_.listed().empty() ? found_ : domain_.listed();
-    for (int i = 0; i < 128 && !pool.empty(); ++i) consider(pool[random_.below(pool.size())]);
-    assess(64);
-    for (int round = 0; round < 2 && !assessed_.empty(); ++round) {
-      consider_neighbours(assessed_.front().point);
-      assess(16);
-    }
-    if (assessed_.empty()) return std::nullopt;
-    return assessed_.front().point;
+    return leaders_.front();
   }
 
   Domain domain_;
+  const Moves moves_;
   Model model_;
   Random random_;
-  std::vector<size_t> varying_;
-  std::vector<Trial> trials_;  ///< The best first.
+  History history_;
   std::vector<Point> pending_;
-  std::vector<Point> found_;
-  size_t untaught_ = 0;
-  float best_ = 0;
-  PointSet considered_;
-  std::vector<Prospect> glanced_, assessed_;
+  std::vector<Point> leaders_;    ///< The best candidates of the last choice.
+  std::vector<Point> strangers_;  ///< What the shuffle has given, which it will not give again.
+  int steps_ = 0;
+  size_t learnt_from_ = 0;
 };
 
 }  // namespace

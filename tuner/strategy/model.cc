@@ -11,6 +11,12 @@ using Eigen::Index;
 using Eigen::MatrixXf;
 using Eigen::VectorXf;
 
+constexpr float kUsualNoise = 0.01F;
+constexpr float kLeastNoise = 1e-3F;   ///< It keeps the factorization stable in f32.
+constexpr float kPriorSpread = 1.2F;   ///< The deviation of a weight's logarithm from the usual one.
+constexpr float kVarianceSamples = 2;  ///< The prior of the variance counts as this many samples of variance 1.
+constexpr float kLearningRate = 0.2F;
+
 /// Turns squared distances into correlations: Matérn's, of smoothness 3/2.
 template <class Array>
 void correlate(Array&& values) {
@@ -18,49 +24,60 @@ void correlate(Array&& values) {
   values = (1 + values) * (-values).exp();
 }
 
-/// Adds `weight` times the squared difference of `own` from each of `others`.
-template <class Others, class Sum>
-void add_differences(const Trait& trait, float weight, float own, const Others& others, Sum&& sum) {
-  // Nominal values are whole numbers and the rest are at most 1 apart, so one formula serves both.
-  (void)trait;
-  sum += weight * (others - own).square().min(1.0F);
+/// The derivative of a correlation by the squared distance.
+MatrixXf correlation_slopes(const MatrixXf& distances) { return -1.5F * (-(3 * distances.array()).sqrt()).exp(); }
+
+ArrayXf losses_of(std::span<const Sample> samples) {
+  ArrayXf losses(samples.size());
+  std::ranges::transform(samples, losses.data(), &Sample::loss);
+  return losses;
 }
 
 }  // namespace
 
-Model::Model(const std::vector<Axis>& axes) : traits_(traits_of(axes)), distances_(axes.size()) {
-  const auto count = static_cast<Index>(traits_.size());
+Model::Model(const std::vector<Axis>& axes)
+    : traits_(traits_of(axes)), varying_axes_(varying_axes(axes)), distances_(axes.size()) {
+  const Index count = std::ssize(traits_);
   usual_.resize(count + 1);
-  for (Index t = 0; t < count; ++t) {
-    usual_[t] = std::log(traits_[t].usual_weight);
-    if (varying_axes_.empty() || varying_axes_.back() != traits_[t].axis) varying_axes_.push_back(traits_[t].axis);
-  }
-  usual_[count] = std::log(0.01F);
+  for (Index t = 0; t < count; ++t) usual_[t] = std::log(traits_[t].usual_weight);
+  usual_[count] = std::log(kUsualNoise);
   learnt_ = usual_;
   momentum_ = magnitude_ = ArrayXf::Zero(count + 1);
 }
 
-float Model::noise() const { return std::exp(learnt_[learnt_.size() - 1]) + 1e-3F; }
+float Model::noise() const { return std::exp(learnt_[learnt_.size() - 1]) + kLeastNoise; }
 
-void Model::place(std::span<const Sample> samples, std::span<const Point> pending) {
-  placed_.resize(std::ssize(samples) + std::ssize(pending), std::ssize(traits_));
-  for (Index i = 0; i < placed_.rows(); ++i) {
-    const Point& point = i < std::ssize(samples) ? *samples[i].point : pending[i - samples.size()];
-    for (Index t = 0; t < placed_.cols(); ++t) placed_(i, t) = traits_[t].of_value[point[traits_[t].axis]];
+float Model::deviation(float explained_share) const {
+  return std::sqrt(variance_ * std::max(1 - explained_share, 1e-6F));
+}
+
+MatrixXf Model::place(std::span<const Sample> samples, std::span<const Point> pending) {
+  std::vector<const Point*> points;
+  for (const Sample& sample : samples) points.push_back(sample.point);
+  for (const Point& point : pending) points.push_back(&point);
+  const Index count = std::ssize(points);
+  placed_.resize(count, std::ssize(traits_));
+  for (Index i = 0; i < count; ++i) {
+    for (Index t = 0; t < placed_.cols(); ++t) placed_(i, t) = traits_[t].of_value[(*points[i])[traits_[t].axis]];
   }
   for (auto& of_axis : distances_) of_axis.clear();
-  scratch_.resize(placed_.rows());
+  scratch_.resize(count);
+
+  MatrixXf distances(count, count);
+  for (Index i = 0; i < count; ++i) distances_to(*points[i], distances.col(i).array());
+  return distances;
 }
 
 const ArrayXf& Model::distances_on(size_t axis, int value) {
   const auto [entry, is_new] = distances_[axis].try_emplace(value);
-  if (!is_new) return entry->second;
-  entry->second.setZero(placed_.rows());
+  ArrayXf& sum = entry->second;
+  if (!is_new) return sum;
+  sum.setZero(placed_.rows());
   for (Index t = 0; t < placed_.cols(); ++t) {
     if (traits_[t].axis != axis) continue;
-    add_differences(traits_[t], std::exp(learnt_[t]), traits_[t].of_value[value], placed_.col(t), entry->second);
+    sum += std::exp(learnt_[t]) * (placed_.col(t) - traits_[t].of_value[value]).square().min(1.0F);
   }
-  return entry->second;
+  return sum;
 }
 
 void Model::distances_to(const Point& point, Eigen::Ref<ArrayXf> sum) {
@@ -68,72 +85,63 @@ void Model::distances_to(const Point& point, Eigen::Ref<ArrayXf> sum) {
   for (const size_t axis : varying_axes_) sum += distances_on(axis, point[axis]);
 }
 
-MatrixXf Model::distances_among(std::span<const Sample> samples, std::span<const Point> pending) {
-  place(samples, pending);
-  MatrixXf distances(placed_.rows(), placed_.rows());
-  Index column = 0;
-  for (const Sample& sample : samples) distances_to(*sample.point, distances.col(column++).array());
-  for (const Point& point : pending) distances_to(point, distances.col(column++).array());
-  return distances;
+void Model::factorize(MatrixXf distances) {
+  correlate(distances.array());
+  distances.diagonal().array() += noise();
+  factor_.compute(distances);
+}
+
+VectorXf Model::whiten(std::span<const Sample> samples) {
+  // The samples come before the pending points, so the top left corner of the factor is theirs alone.
+  const Index n = std::ssize(samples);
+  const auto lower = factor_.matrixLLT().topLeftCorner(n, n).triangularView<Eigen::Lower>();
+  VectorXf ones = VectorXf::Ones(n);
+  VectorXf whitened = losses_of(samples);
+  lower.solveInPlace(ones);
+  lower.solveInPlace(whitened);
+  level_ = ones.dot(whitened) / ones.squaredNorm();
+  whitened -= level_ * ones;
+  variance_ = (whitened.squaredNorm() + kVarianceSamples) / (static_cast<float>(n) + kVarianceSamples);
+  return whitened;
 }
 
 void Model::learn(std::span<const Sample> samples) {
   const Index n = std::ssize(samples);
-  const MatrixXf distances = distances_among(samples, {});
-  MatrixXf covariance = distances;
-  correlate(covariance.array());
-  covariance.diagonal().array() += noise();
-  const MatrixXf inverse = covariance.llt().solve(MatrixXf::Identity(n, n));
+  const MatrixXf distances = place(samples, {});
+  factorize(distances);
+  const VectorXf coefficients = factor_.matrixU().solve(whiten(samples));
 
-  VectorXf losses(n);
-  for (Index i = 0; i < n; ++i) losses[i] = samples[i].loss;
-  const VectorXf shares = inverse.rowwise().sum();
-  losses.array() -= shares.dot(losses) / shares.sum();
-  const VectorXf coefficients = inverse * losses;
-  const float variance = (coefficients.dot(losses) + 2) / (static_cast<float>(n) + 2);
-
-  // The derivatives of the log likelihood: by each covariance, then by each squared distance, then by each weight.
-  MatrixXf slope = 0.5F * (coefficients * coefficients.transpose() / variance - inverse);
+  // The derivatives of the log likelihood: by each correlation, then by each squared distance, then by each weight.
+  MatrixXf slopes = factor_.solve(MatrixXf::Identity(n, n));
+  slopes = 0.5F * (coefficients.lazyProduct(coefficients.transpose()) / variance_ - slopes);
   ArrayXf gradient = ArrayXf::Zero(learnt_.size());
-  gradient[placed_.cols()] = slope.trace();
-  slope.array() *= -1.5F * (-(3 * distances.array()).sqrt()).exp();
+  gradient[placed_.cols()] = slopes.trace();
+  slopes.array() *= correlation_slopes(distances).array();
   for (Index t = 0; t < placed_.cols(); ++t) {
     for (Index i = 1; i < n; ++i) {
-      gradient[t] +=
-          2 * (slope.col(i).head(i).array() * (placed_.col(t).head(i) - placed_(i, t)).square().min(1.0F)).sum();
+      const auto differences = (placed_.col(t).head(i) - placed_(i, t)).square().min(1.0F);
+      gradient[t] += 2 * (slopes.col(i).head(i).array() * differences).sum();
     }
   }
-  gradient = gradient * learnt_.exp() - (learnt_ - usual_) / (1.5F * 1.5F);
+  gradient = gradient * learnt_.exp() - (learnt_ - usual_) / (kPriorSpread * kPriorSpread);
   if (!gradient.allFinite()) return;
 
-  // Adam.
   ++steps_;
   momentum_ += 0.4F * (gradient - momentum_);
-  magnitude_ += std::max(0.1F, 1.0F / static_cast<float>(steps_)) * (gradient.square() - magnitude_);
-  learnt_ += 0.2F * momentum_ / (magnitude_.sqrt() + 0.1F);
+  magnitude_ += std::max(0.1F, 1 / static_cast<float>(steps_)) * (gradient.square() - magnitude_);
+  learnt_ += kLearningRate * momentum_ / (magnitude_.sqrt() + 0.1F);
 }
 
 void Model::condition(std::span<const Sample> samples, std::span<const Point> pending) {
   const Index n = std::ssize(samples);
-  MatrixXf covariance = distances_among(samples, pending);
-  correlate(covariance.array());
-  covariance.diagonal().array() += noise();
-  factor_.compute(covariance);
-
-  // The samples alone have the top left corner of the factor.
-  const auto lower = factor_.matrixLLT().topLeftCorner(n, n).triangularView<Eigen::Lower>();
-  VectorXf losses(covariance.rows());
-  for (Index i = 0; i < n; ++i) losses[i] = samples[i].loss;
-  const VectorXf ones = lower.solve(VectorXf::Ones(n));
-  VectorXf whitened = lower.solve(losses.head(n));
-  level_ = ones.dot(whitened) / ones.squaredNorm();
-  whitened -= level_ * ones;
-  variance_ = (whitened.squaredNorm() + 2) / (static_cast<float>(n) + 2);
-
-  losses.head(n).array() -= level_;
   const Index waiting = std::ssize(pending);
-  losses.tail(waiting) =
-      (factor_.matrixLLT().bottomLeftCorner(waiting, n) * whitened).cwiseMax(losses.head(n).minCoeff());
+  factorize(place(samples, pending));
+  const VectorXf whitened = whiten(samples);
+
+  VectorXf losses(n + waiting);
+  losses.head(n) = losses_of(samples) - level_;
+  const float best = losses.head(n).minCoeff();
+  losses.tail(waiting) = (factor_.matrixLLT().bottomLeftCorner(waiting, n) * whitened).cwiseMax(best);
   coefficients_ = factor_.solve(losses);
 }
 
@@ -142,19 +150,19 @@ Model::Forecast Model::glance(const Point& point) {
   correlate(scratch_);
   const float nearest = scratch_.maxCoeff();
   return {.mean = level_ + coefficients_.dot(scratch_.matrix()),
-          .deviation = std::sqrt(variance_ * std::max(1 - nearest * nearest / (1 + noise()), 1e-6F))};
+          .deviation = deviation(nearest * nearest / (1 + noise()))};
 }
 
 std::vector<Model::Forecast> Model::forecast(std::span<const Point* const> points) {
-  MatrixXf covariance(placed_.rows(), std::ssize(points));
-  for (Index i = 0; i < covariance.cols(); ++i) distances_to(*points[i], covariance.col(i).array());
-  correlate(covariance.array());
-  const VectorXf means = covariance.transpose() * coefficients_;
-  factor_.matrixL().solveInPlace(covariance);
+  if (points.empty()) return {};
+  MatrixXf correlations(placed_.rows(), std::ssize(points));
+  for (Index i = 0; i < correlations.cols(); ++i) distances_to(*points[i], correlations.col(i).array());
+  correlate(correlations.array());
+  const VectorXf means = correlations.transpose() * coefficients_;
+  factor_.matrixL().solveInPlace(correlations);
   std::vector<Forecast> forecasts;
-  for (Index i = 0; i < covariance.cols(); ++i) {
-    forecasts.push_back({.mean = level_ + means[i],
-                         .deviation = std::sqrt(variance_ * std::max(1 - covariance.col(i).squaredNorm(), 1e-6F))});
+  for (Index i = 0; i < correlations.cols(); ++i) {
+    forecasts.push_back({.mean = level_ + means[i], .deviation = deviation(correlations.col(i).squaredNorm())});
   }
   return forecasts;
 }

@@ -1,4 +1,4 @@
-// A Gaussian process over the points of a space.
+// A Gaussian process over the points of a space. Two points correlate by the weighted distance between their traits.
 #pragma once
 
 #include <Eigen/Cholesky>
@@ -7,15 +7,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tuner/strategy/likeness.h"
+#include "tuner/strategy/history.h"
 #include "tuner/strategy/strategy.h"
+#include "tuner/strategy/traits.h"
 
 namespace warptune::strategy {
-
-struct Sample {
-  const Point* point = nullptr;
-  float loss = 0;  ///< Lower is better. Over all samples the mean is about 0 and the variance about 1.
-};
 
 class Model {
  public:
@@ -39,21 +35,24 @@ class Model {
   std::vector<Forecast> forecast(std::span<const Point* const> points);
 
  private:
-  void place(std::span<const Sample> samples, std::span<const Point> pending);
+  /// Makes these the known points, and returns the squared distances among them.
+  Eigen::MatrixXf place(std::span<const Sample> samples, std::span<const Point> pending);
   const Eigen::ArrayXf& distances_on(size_t axis, int value);
   void distances_to(const Point& point, Eigen::Ref<Eigen::ArrayXf> sum);
-  Eigen::MatrixXf distances_among(std::span<const Sample> samples, std::span<const Point> pending);
+  void factorize(Eigen::MatrixXf distances);
+  /// Sets the level and the variance. Returns the samples' losses less the level, solved by the lower factor.
+  Eigen::VectorXf whiten(std::span<const Sample> samples);
   [[nodiscard]] float noise() const;
+  [[nodiscard]] float deviation(float explained_share) const;
 
   std::vector<Trait> traits_;
   std::vector<size_t> varying_axes_;
-  /// Logarithms: of each trait's weight, and last of the noise's variance.
-  Eigen::ArrayXf usual_, learnt_;
-  Eigen::ArrayXf momentum_, magnitude_;
+  Eigen::ArrayXf usual_, learnt_;        ///< Logarithms: of each trait's weight, and last of the noise's variance.
+  Eigen::ArrayXf momentum_, magnitude_;  ///< Of the gradient, as in Adam.
   int steps_ = 0;
 
-  Eigen::ArrayXXf placed_;  ///< A row for each sample, and a column for each trait.
-  /// By axis and value, that axis's part of the squared distance to each sample. Filled as needed.
+  Eigen::ArrayXXf placed_;  ///< A row for each known point, and a column for each trait.
+  /// By axis and value, that axis's part of the squared distance to each known point. Filled as needed.
   std::vector<std::unordered_map<int, Eigen::ArrayXf>> distances_;
   Eigen::LLT<Eigen::MatrixXf> factor_;
   Eigen::VectorXf coefficients_;

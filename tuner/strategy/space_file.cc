@@ -12,22 +12,10 @@
 namespace warptune::strategy {
 namespace {
 
-/// With a decimal point or a decimal comma.
-std::optional<double> number_in(std::string cell) {
-  std::ranges::replace(cell, ',', '.');
-  double value = 0;
-  const char* last = cell.data() + cell.size();
-  const auto [end, error] = std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), last, value);
-  if (error != std::errc() || end != last || !std::isfinite(value)) return std::nullopt;
-  return value;
-}
-
 class SpaceReader {
  public:
-  explicit SpaceReader(const std::filesystem::path& file) : name_(file.string()), rows_(read_csv(file, "time_ms")) {
-    header_ = std::move(rows_.front());
-    rows_.erase(rows_.begin());
-  }
+  SpaceReader(std::string name, Csv csv)
+      : name_(std::move(name)), separator_(csv.separator), header_(std::move(csv.header)), rows_(std::move(csv.rows)) {}
 
   SpaceFile read() && {
     if (rows_.empty()) reject(header_, "there are no rows below the header");
@@ -51,6 +39,16 @@ class SpaceReader {
  private:
   [[noreturn]] void reject(const CsvRow& row, const std::string& cause) const {
     fail(Code::kInvalidArgument, "{}:{}: {}", name_, row.line, cause);
+  }
+
+  /// Where commas separate the cells, one within a cell may as well mark thousands as decimals, so it is no number.
+  [[nodiscard]] std::optional<double> number_in(std::string cell) const {
+    if (separator_ != ',') std::ranges::replace(cell, ',', '.');
+    double value = 0;
+    const char* last = cell.data() + cell.size();
+    const auto [end, error] = std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), last, value);
+    if (error != std::errc() || end != last || !std::isfinite(value)) return std::nullopt;
+    return value;
   }
 
   void read_columns() {
@@ -106,8 +104,9 @@ class SpaceReader {
   }
 
   const std::string name_;
-  std::vector<CsvRow> rows_;
-  CsvRow header_;
+  const char separator_;
+  const CsvRow header_;
+  const std::vector<CsvRow> rows_;
   std::optional<size_t> time_column_, status_column_;
   SpaceFile file_;
 };
@@ -122,6 +121,8 @@ std::string SpaceFile::config_of(const Point& point) const {
   return config;
 }
 
-SpaceFile read_space_file(const std::filesystem::path& file) { return SpaceReader(file).read(); }
+SpaceFile read_space_file(const std::filesystem::path& file) {
+  return SpaceReader(file.string(), read_csv(file, "time_ms")).read();
+}
 
 }  // namespace warptune::strategy
