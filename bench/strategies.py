@@ -7,6 +7,7 @@ A score is the best time in a space over the best time found. It needs `warptune
 
 import argparse
 import contextlib
+import copy
 import csv
 import gzip
 import importlib
@@ -142,6 +143,9 @@ class Simulation:
         if set(searchspace.list) != set(self._space.time_ms):
             raise ValueError(f"Kernel Tuner's space differs from {self._space.file}")
         self._searchspace, self._runner, self._options = searchspace, runner, options
+        self._no_neighbors = copy.deepcopy(
+            {key: value for key, value in vars(searchspace).items() if "neighbor" in key}
+        )
         return []
 
     def best(self, strategy: str, trials: int, seed: int) -> float | None:
@@ -154,6 +158,8 @@ class Simulation:
         # dual_annealing counts repeated and invalid configurations against max_fevals, so only the budget stops it.
         settings = interface.Options({} if strategy == "dual_annealing" else {"max_fevals": trials})
         options.strategy_options = options["strategy_options"] = settings
+        # Random neighbours come from these caches first, which would lead a search to where earlier ones have been.
+        vars(self._searchspace).update(copy.deepcopy(self._no_neighbors))
         self._runner.visited_results.clear()
         random.seed(seed)
         importlib.import_module("numpy").random.seed(seed)
