@@ -12,12 +12,13 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 add_library(warptune_client SHARED library/c_api.cc library/client.cc library/session.cc library/signature.cc)
 set_target_properties(warptune_client PROPERTIES OUTPUT_NAME warptune LINK_DEPENDS ${exports})
 target_include_directories(warptune_client PUBLIC include ${PROJECT_SOURCE_DIR}/proto)
-target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_problem)
+target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_spec_files)
 target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
 
 add_executable(warptune cli/config_table.cc cli/input.cc cli/job_commands.cc cli/main.cc cli/output.cc
-  cli/progress_bar.cc cli/query_commands.cc cli/report.cc)
+  cli/profile.cc cli/progress_bar.cc cli/query_commands.cc cli/report.cc cli/show.cc cli/t4.cc)
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 # The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
 target_compile_options(warptune PRIVATE -O0)
-target_link_libraries(warptune PRIVATE warptune_connection warptune_problem warptune_workloads CLI11::CLI11)
+target_link_libraries(warptune PRIVATE warptune_connection warptune_launch warptune_spec_files warptune_workloads
+  CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -6,7 +6,7 @@ venv=$root/.deps/venv
 cuda=$root/.deps/cuda
 
 packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libeigen3-dev zlib1g-dev)
+  libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev)
 python_tools=()
 cuda_wheels=()
 

@@ -1,5 +1,6 @@
 add_subdirectory(support)
 add_subdirectory(expr)
 add_subdirectory(problem)
+add_subdirectory(spec)
 add_subdirectory(jit)
 add_subdirectory(catalog)

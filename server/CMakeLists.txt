@@ -2,7 +2,8 @@ warptune_messages(health rpc/health.proto)
 
 warptune_library(server
   SOURCES host.cc ownership.cc serve.cc service.cc shipping.cc
-          jobs/board.cc jobs/compile_ahead.cc jobs/job_run.cc jobs/queue.cc jobs/task.cc
+          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/job_run.cc jobs/queue.cc jobs/task.cc
+          lookup/custom_kernels.cc lookup/show.cc
           lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc lookup/results.cc lookup/waiting.cc
           rpc/activity.cc rpc/rpc_server.cc
           store/database.cc store/sqlite.cc store/store.cc

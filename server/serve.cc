@@ -27,7 +27,8 @@ void serve(const Options& options, Host host, const std::function<bool()>& inter
   Service service(options, std::move(host));
   ownership.confirm();
   Activity activity;
-  const RpcServer rpc(service, activity, ownership.socket(), options.embedded ? "" : options.listen);
+  const RpcServer rpc(service, activity, ownership.socket(), options.embedded ? "" : options.listen,
+                      options.allow_custom);
 
   spdlog::info("database {}", options.database.string());
   if (!options.embedded && !is_loopback(options.listen)) {

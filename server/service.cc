@@ -4,8 +4,11 @@
 #include <charconv>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/custom/custom.h"
 #include "kernels/problem/problem.h"
+#include "kernels/spec/definition.h"
 #include "kernels/support/fail.h"
+#include "server/lookup/show.h"
 
 namespace warptune::server {
 namespace {
@@ -34,6 +37,29 @@ void put_page(Page<Item> page, google::protobuf::RepeatedPtrField<Item>& items, 
   if (page.next != 0) response.set_next_page_token(std::to_string(page.next));
 }
 
+/// The cursor counts all combinations, allowed or not. A page looks at a limited number of them, so it may be short.
+void list_configurations(const kernels::custom::ConfigSpace& space, int64_t cursor, int limit,
+                         v1::ListCandidatesResponse& response) {
+  constexpr int64_t kMostLookedAt = 1'000'000;
+  const bool is_counted = space.size() <= kMostLookedAt;
+  int64_t at = is_counted ? 0 : std::max<int64_t>(cursor, 0), allowed = 0;
+  kernels::custom::Choice choice(space.values().size());
+  for (int64_t n = std::ssize(choice) - 1, rest = at; n >= 0; rest /= std::ssize(space.values()[n--]))
+    choice[n] = static_cast<int>(rest % std::ssize(space.values()[n]));
+  do {
+    const bool is_allowed = space.broken_constraint(choice) == nullptr;
+    allowed += is_allowed ? 1 : 0;
+    if (at < cursor || !response.next_page_token().empty()) continue;
+    if ((is_allowed && response.candidates_size() == limit) || at - cursor == kMostLookedAt) {
+      response.set_next_page_token(std::to_string(at));
+    } else if (is_allowed) {
+      *response.add_candidates() = space.candidate(choice);
+    }
+  } while (++at > 0 && space.advance(choice) && (is_counted || response.next_page_token().empty()));
+  response.set_total(is_counted ? allowed : static_cast<int64_t>(std::min(space.size(), 9e18)));
+  response.set_total_is_bound(!is_counted);
+}
+
 }  // namespace
 
 Service::Service(const Options& options, Host host)
@@ -43,12 +69,15 @@ Service::Service(const Options& options, Host host)
       store_(options.database),
       devices_(options, host_, store_, winners_),
       results_(store_, devices_, options.no_shipped ? std::vector<tuner::Recording>() : winners_),
+      custom_(store_, cubins_.artifacts()),
       lookup_(store_, devices_, results_, *host_.compiler, cubins_),
       board_(store_),
-      queue_({store_, board_, *host_.compiler, devices_.archive()}, host_, options.worker_linger) {}
+      queue_({store_, results_, board_, *host_.compiler, devices_.archive()}, host_, options.worker_linger) {}
 
 v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
-  return queue_.submit(make_task(request, devices_, lookup_));
+  Task task = make_task(request, devices_, lookup_, store_, custom_);
+  for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE);
+  return queue_.submit(std::move(task));
 }
 
 void Service::watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
@@ -75,7 +104,7 @@ void Service::close() {
 }
 
 v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wanted& wanted) {
-  const v1::Problem problem = normalize(request.problem());
+  const v1::Problem problem = custom_.stored(normalize(request.problem()));
   const Target target = devices_.resolve(request.device(), request.replay());
   check_fits_memory(problem, target.device);
   try {
@@ -94,31 +123,69 @@ v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wante
 }
 
 v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequest& request) {
-  const v1::Problem problem = normalize(request.problem());
+  v1::Problem problem = normalize(request.problem());
+  problem = problem.custom().has_definition() ? spec::bind(problem) : custom_.stored(problem);
   const Target target = devices_.resolve(request.device(), request.replay());
   check_fits_memory(problem, target.device);
-  const std::vector<v1::Candidate> all = kernels::candidates(problem, target.device);
-  const int64_t total = std::ssize(all);
-  const int64_t first = std::clamp<int64_t>(cursor_of(request), 0, total);
-  const int64_t last = std::min(first + limit_of(request), total);
-
   v1::ListCandidatesResponse response;
   response.set_problem(problem.text());
   response.set_device(target.device.name());
   response.set_device_assumed(target.assumed);
+  if (problem.has_custom()) {
+    list_configurations({problem, target.device}, cursor_of(request), limit_of(request), response);
+    return response;
+  }
+
+  const std::vector<v1::Candidate> all = kernels::candidates(problem, target.device);
+  const int64_t total = std::ssize(all);
+  const int64_t first = std::clamp<int64_t>(cursor_of(request), 0, total);
+  const int64_t last = std::min(first + limit_of(request), total);
   response.set_total(total);
   put_page<v1::Candidate>({{all.begin() + first, all.begin() + last}, last < total ? last : 0},
                           *response.mutable_candidates(), response);
   return response;
 }
 
-std::shared_ptr<const jit::Cubin> Service::get_artifact(const v1::GetArtifactRequest& request) {
-  std::shared_ptr<const jit::Cubin> cubin = cubins_.find(request.key());
-  if (!cubin || !cubin->defect.empty()) {
-    fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it",
-         request.key());
+v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest& request, const Wanted& wanted) {
+  const v1::Problem problem = custom_.given(normalize(request.problem()));
+  const Target target = devices_.resolve(request.device(), request.replay());
+  CompilesWhileWanted compiler(*host_.compiler, [&] { return !closed_ && (!wanted || wanted()); });
+  v1::ShowCandidateResponse response;
+  server::show_candidate(problem, target.device,
+                         chosen_kernel(problem, target.device, request.config(), lookup_, store_), request, compiler,
+                         custom_.artifacts(), response);
+  *response.mutable_problem() = problem;
+  response.set_device(target.device.name());
+  response.set_device_assumed(target.assumed);
+  return response;
+}
+
+std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
+  if (const auto cubin = cubins_.find(request.key()); cubin && !cubin->image.empty()) return cubin->image;
+  if (std::optional<std::string> bytes = custom_.artifacts().find(request.key())) return std::move(*bytes);
+  fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it",
+       request.key());
+}
+
+v1::PutArtifactResponse Service::put_artifact(std::string_view bytes) {
+  v1::PutArtifactResponse response;
+  response.set_key(custom_.artifacts().put(bytes));
+  return response;
+}
+
+v1::ArtifactKeys Service::find_missing_artifacts(const v1::ArtifactKeys& request) {
+  v1::ArtifactKeys missing;
+  for (const std::string& key : request.keys()) {
+    if (!custom_.artifacts().has(key)) missing.add_keys(key);
   }
-  return cubin;
+  return missing;
+}
+
+void Service::prepare_device(const v1::PrepareDeviceRequest& request) {
+  const std::string name = devices_.resolve_for_job(request.device(), "").device.name();
+  std::vector<tuner::Gpu> gpus = devices_.inventory().any()->gpus;
+  std::erase_if(gpus, [&](const tuner::Gpu& gpu) { return gpu.device.name() != name; });
+  queue_.prepare(gpus);
 }
 
 v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& request) {

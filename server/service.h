@@ -35,7 +35,12 @@ class Service {
   /// Throws kCancelled soon after `wanted` turns false.
   v1::LookupResponse lookup(const v1::LookupRequest& request, const Wanted& wanted = {});
   v1::ListCandidatesResponse list_candidates(const v1::ListCandidatesRequest& request);
-  std::shared_ptr<const jit::Cubin> get_artifact(const v1::GetArtifactRequest& request);
+  v1::ShowCandidateResponse show_candidate(const v1::ShowCandidateRequest& request, const Wanted& wanted = {});
+
+  std::string get_artifact(const v1::GetArtifactRequest& request);
+  v1::PutArtifactResponse put_artifact(std::string_view bytes);
+  v1::ArtifactKeys find_missing_artifacts(const v1::ArtifactKeys& request);
+  void prepare_device(const v1::PrepareDeviceRequest& request);
 
   v1::ListResultsResponse list_results(const v1::ListResultsRequest& request);
   v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);
@@ -55,6 +60,7 @@ class Service {
   Store store_;
   Devices devices_;
   Results results_;
+  CustomKernels custom_;
   Lookup lookup_;
   Board board_;
   Queue queue_;

@@ -35,6 +35,7 @@ std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& da
   if (description && !is_replayed(name)) {
     recording.device = *description;
     for (const v1::Result& result : store.results("", name, 0, kAll).items) {
+      if (result.problem().starts_with("custom ")) continue;
       recording.searches.push_back({.result = result, .trials = store.trials(result.id(), 0, kAll).items});
     }
   }

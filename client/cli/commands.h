@@ -14,4 +14,7 @@ ExitStatus run_problems(const Options& options);
 ExitStatus run_results(const Options& options);
 ExitStatus run_devices(const Options& options);
 
+ExitStatus run_show(const Options& options);
+ExitStatus run_profile(const Options& options);
+
 }  // namespace warptune::cli

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <map>
-#include <sstream>
 #include <utility>
+
+#include "kernels/problem/custom.h"
 
 namespace warptune::cli {
 namespace {
@@ -15,8 +16,7 @@ using Settings = std::map<std::string, std::string>;
 /// Adds the keys that are new to `keys`, which so keeps the family's own order.
 Settings settings_of(const std::string& config, std::vector<std::string>& keys) {
   Settings settings;
-  std::istringstream items(config);
-  for (std::string key, value; std::getline(items, key, '=') && std::getline(items, value, ',');) {
+  for (const auto& [key, value] : split_config(config)) {
     if (std::ranges::count(keys, key) == 0) keys.push_back(key);
     settings[key] = value;
   }

@@ -55,6 +55,22 @@ std::optional<Number> take_number(std::string_view& text) {
   return error == std::errc() ? std::optional(number) : std::nullopt;
 }
 
+/// A spec is the first word, or the file of -f if that is TOML or holds a T1 kernel.
+std::optional<std::pair<std::string, std::string>> spec_and_sizes(const Options& options) {
+  if (options.file.empty()) return spec::split_spec_line(problem_line(options.words));
+  const bool is_spec =
+      spec::is_spec_path(options.file) &&
+      (options.file.ends_with(".toml") || read_path(options.file).find("\"KernelSpecification\"") != std::string::npos);
+  return is_spec ? std::optional(std::pair(options.file, problem_line(options.words))) : std::nullopt;
+}
+
+v1::Problem only_problem(std::vector<v1::Problem> problems) {
+  if (problems.size() > 1) {
+    fail(Code::kInvalidArgument, "this command takes one problem, not {}; give each key one value", problems.size());
+  }
+  return std::move(problems.front());
+}
+
 }  // namespace
 
 std::string problem_line(const std::vector<std::string>& words) {
@@ -64,7 +80,21 @@ std::string problem_line(const std::vector<std::string>& words) {
   return joined(quoted, " ");
 }
 
-std::vector<v1::Problem> read_problems(const Options& options) {
+std::optional<spec::Spec> read_spec(const Options& options) {
+  if (const auto parts = spec_and_sizes(options)) return spec::read_spec(parts->first);
+  return std::nullopt;
+}
+
+std::vector<v1::Problem> read_problems(const Options& options) { return read_problems(options, read_spec(options)); }
+
+std::vector<v1::Problem> read_problems(const Options& options, const std::optional<spec::Spec>& kernel) {
+  if (const auto parts = spec_and_sizes(options); parts && kernel) {
+    try {
+      return spec::problems_of(*kernel, parts->second);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", parts->first, error.what());
+    }
+  }
   if (options.words.empty() == options.file.empty()) {
     fail(Code::kInvalidArgument, "give either -f FILE or a problem, such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }
@@ -83,12 +113,13 @@ std::vector<v1::Problem> read_problems(const Options& options) {
   return std::move(workload.problems);
 }
 
-v1::Problem read_one_problem(const Options& options) {
-  std::vector<v1::Problem> problems = read_problems(options);
-  if (problems.size() > 1) {
-    fail(Code::kInvalidArgument, "this command takes one problem, not {}; give each key one value", problems.size());
-  }
-  return std::move(problems.front());
+v1::Problem read_one_problem(const Options& options) { return only_problem(read_problems(options)); }
+
+v1::Problem send_one_problem(const Options& options, client::Connection& connection) {
+  const std::optional<spec::Spec> kernel = read_spec(options);
+  v1::Problem problem = only_problem(read_problems(options, kernel));
+  if (kernel) connection.put_missing_artifacts(kernel->artifacts);
+  return problem;
 }
 
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard) {

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "client/cli/options.h"
+#include "client/rpc/connection.h"
+#include "kernels/spec/spec.h"
 #include "warptune/error.h"
 #include "warptune/v1/problem.pb.h"
 
@@ -35,5 +37,12 @@ auto with_size_as_input(const Call& call) {
     throw Error(error.code() == Code::kResourceExhausted ? Code::kInvalidArgument : error.code(), error.what());
   }
 }
+
+/// The spec that the command line names, if it names one.
+std::optional<spec::Spec> read_spec(const Options& options);
+std::vector<v1::Problem> read_problems(const Options& options, const std::optional<spec::Spec>& kernel);
+
+/// The one problem of a command that compiles it. A spec's files are sent to the server first.
+v1::Problem send_one_problem(const Options& options, client::Connection& connection);
 
 }  // namespace warptune::cli

@@ -11,9 +11,11 @@
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/report.h"
+#include "client/cli/t4.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
 #include "client/rpc/json.h"
+#include "client/rpc/result.h"
 
 namespace warptune::cli {
 namespace {
@@ -45,7 +47,34 @@ v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job
   return watch.latest();
 }
 
-ExitStatus submit(const Options& options, v1::JobKind kind, std::vector<v1::Problem> problems) {
+/// An author wants to know why a configuration failed, and the built-in families have nothing to tell.
+void print_failures(Connection& connection, const v1::Result& result) {
+  constexpr int kMostShown = 10;
+  if (result.reference().empty() || result.failed() == 0) return;
+  v1::ListTrialsRequest request;
+  request.set_result_id(result.id());
+  Repeated<v1::Trial> failed;
+  for (const v1::ListTrialsResponse listing = connection.list_all(request); const v1::Trial& trial : listing.trials()) {
+    if (trial.has_failure() && failed.size() < kMostShown) *failed.Add() = trial;
+  }
+  print_line("");
+  print_trials(failed);
+  if (result.failed() > kMostShown)
+    print_remark(fmt::format("`warptune results {} --trials` lists all.", result.problem()));
+}
+
+ExitStatus submit(const Options& options, v1::JobKind kind) {
+  const std::optional<spec::Spec> kernel = read_spec(options);
+  std::vector<v1::Problem> problems = read_problems(options, kernel);
+  if (!options.shard.empty()) problems = take_shard(std::move(problems), options.shard);
+  if (problems.empty()) {
+    print_remark(fmt::format("Shard {} has no problem to tune.", options.shard));
+    return kDone;
+  }
+  if (!options.t4.empty() && (problems.size() > 1 || options.detach))
+    fail(Code::kInvalidArgument,
+         "a T4 file holds one finished search; write it afterwards with `warptune results PROBLEM --t4 FILE`");
+
   v1::SubmitJobRequest request;
   for (v1::Problem& problem : problems) *request.add_problems() = std::move(problem);
   request.set_kind(kind);
@@ -54,11 +83,27 @@ ExitStatus submit(const Options& options, v1::JobKind kind, std::vector<v1::Prob
   request.set_strategy(options.strategy);
   request.set_config(options.config);
   if (!options.budget.empty()) request.set_budget_seconds(parse_seconds(options.budget));
+  request.set_trials(options.trials);
+  request.set_seed(options.seed);
+  request.set_objective(client::objective_named(options.objective));
+  request.set_fresh(options.fresh);
+  request.set_against(options.against);
+  if (kernel && kind == v1::JOB_KIND_TUNE && options.budget.empty() && options.trials == 0) {
+    request.set_budget_seconds(kernel->budget_seconds);
+    request.set_trials(kernel->trials);
+  }
 
   const auto connection = std::make_shared<Connection>(options.server, options.db);
+  if (kernel) connection->put_missing_artifacts(kernel->artifacts);
   cancel_on_interrupt();
   const v1::Job job = with_size_as_input([&] { return connection->submit_job(request); });
-  if (!options.detach || interrupted != 0) return report_outcome(follow_to_end(connection, job), options.json);
+  if (!options.detach || interrupted != 0) {
+    const v1::Job ended = follow_to_end(connection, job);
+    const ExitStatus status = report_outcome(ended, options.json);
+    if (ended.results_size() == 1 && !options.json) print_failures(*connection, ended.results(0));
+    if (ended.results_size() == 1 && !options.t4.empty()) write_t4(*connection, ended.results(0), options.t4);
+    return status;
+  }
 
   print_line(options.json ? client::to_json(job) : std::to_string(job.id()));
   if (!options.json) print_remark(fmt::format("Follow it with `warptune jobs {} --watch`.", job.id()));
@@ -90,17 +135,11 @@ void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
 
 }  // namespace
 
-ExitStatus run_tune(const Options& options) {
-  std::vector<v1::Problem> problems = read_problems(options);
-  if (!options.shard.empty()) problems = take_shard(std::move(problems), options.shard);
-  if (problems.empty()) {
-    print_remark(fmt::format("Shard {} has no problem to tune.", options.shard));
-    return kDone;
-  }
-  return submit(options, v1::JOB_KIND_TUNE, std::move(problems));
-}
+ExitStatus run_tune(const Options& options) { return submit(options, v1::JOB_KIND_TUNE); }
 
-ExitStatus run_bench(const Options& options) { return submit(options, v1::JOB_KIND_BENCH, read_problems(options)); }
+ExitStatus run_bench(const Options& options) {
+  return options.profile ? run_profile(options) : submit(options, v1::JOB_KIND_BENCH);
+}
 
 ExitStatus run_jobs(const Options& options) {
   const auto connection = std::make_shared<Connection>(options.server, options.db);

@@ -84,7 +84,9 @@ void add_common_flags(CLI::App& app, Options& options) {
 }
 
 CLI::Option* add_problem(CLI::App& command, Options& options) {
-  return command.add_option("PROBLEM", options.words, "Such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col")
+  return command
+      .add_option("PROBLEM", options.words,
+                  "Such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col, or: my_kernel.toml n=1000")
       ->type_name("");
 }
 
@@ -114,6 +116,10 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_problems(tune, options);
   tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
   tune.add_option("--strategy", options.strategy, "guided (the default), random or exhaustive")->type_name("NAME");
+  tune.add_option("--objective", options.objective, "What to minimize: time (the default) or energy")
+      ->type_name("NAME");
+  tune.add_flag("--fresh", options.fresh, "Measure again what earlier searches have measured");
+  tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
   tune.add_option("--trials", options.trials, "The most configurations to try")
@@ -134,6 +140,25 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_problems(bench, options);
   bench.add_option("--config", options.config, "What to time (default: the best own kernel)")->type_name("K=V,...");
 
+  bench.add_option("--against", options.against, "Also time an earlier revision of a custom kernel: last, or its hash")
+      ->type_name("REVISION");
+  bench.add_flag("--profile", options.profile, "Launch it once in this process, with line information, for ncu")
+      ->excludes("--against");
+
+  CLI::App& show = add("show", run_show, "Print a candidate's code, registers, shared memory and occupancy");
+  add_problem(show, options)->required();
+  show.add_option("--config", options.config, "Which candidate (default: the best own kernel)")->type_name("K=V,...");
+  CLI::App& forms = *show.add_option_group("What to print")->require_option(0, 1);
+  for (const auto& [form, help] : {std::pair("source", "Its source"),
+                                   {"ptx", "Its PTX"},
+                                   {"sass", "Its machine code; needs nvdisasm or cuobjdump"},
+                                   {"launch", "Its Launch, as a client gets it"},
+                                   {"ttir", "Triton's IR"},
+                                   {"ttgir", "Triton's IR for the GPU"},
+                                   {"llir", "Triton's LLVM IR"}}) {
+    forms.add_flag_callback(std::string("--") + form, [&options, name = form] { options.form = name; }, help);
+  }
+
   CLI::App& space = add("space", run_space, "List a problem's candidates, best predicted first");
   add_problem(space, options)->required();
   space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")->type_name("N");
@@ -145,6 +170,10 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& results = add("results", run_results, "List the stored results");
   CLI::Option* problem = add_problem(results, options);
   results.add_flag("--trials", options.list_trials, "List every candidate that was tried")->needs(problem);
+
+  results.add_option("--t4", options.t4, "Write those to this file, in the T4 format")
+      ->type_name("FILE")
+      ->needs(problem);
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
   CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");

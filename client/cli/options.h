@@ -34,6 +34,12 @@ struct Options {
   uint64_t seed = 0;
   std::string space_file;
   std::string config;
+  std::string objective;
+  bool fresh = false;
+  std::string against;
+  bool profile = false;
+  std::string t4;
+  std::string form;  ///< What `show` prints.
   bool detach = false;
   bool no_libraries = false;
   std::optional<int> limit;

@@ -10,6 +10,7 @@
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/report.h"
+#include "client/cli/t4.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
 #include "kernels/problem/problem_file.h"
@@ -19,6 +20,7 @@ namespace warptune::cli {
 namespace {
 
 constexpr int kCandidatesForPeople = 20;
+constexpr int kMostPages = 100;
 
 template <class Request>
 Request request_for(const Options& options) {
@@ -46,6 +48,7 @@ void print_answer(const v1::LookupResponse& answer) {
   }
   table.add({"family", answer.family()});
   table.add({"config", answer.config()});
+  if (answer.family() == "custom") table.add({"revision", answer.revision()});
   table.add({"time", answer.has_time_us() ? figure(answer.time_us()) + " us" : "not measured"});
   if (answer.has_predicted_us()) table.add({"predicted", figure(answer.predicted_us()) + " us"});
   table.print();
@@ -119,8 +122,15 @@ ExitStatus run_space(const Options& options) {
 
   client::Connection connection(options.server, options.db);
   v1::ListCandidatesResponse space = with_size_as_input([&] { return connection.list(request); });
-  if (limit == 0 || space.candidates_size() < std::min<int64_t>(limit, space.total())) {
-    space = connection.list_all(request);
+  if (limit == 0 && space.total_is_bound())
+    fail(Code::kInvalidArgument, "the space has up to {} points, too many to list; give --limit", space.total());
+  // A custom kernel's page may be short, or empty, where its constraints allow little.
+  for (int pages = 1;
+       !space.next_page_token().empty() && (limit == 0 || (space.candidates_size() < limit && pages < kMostPages));
+       ++pages) {
+    request.set_page_token(space.next_page_token());
+    space.clear_next_page_token();
+    space.MergeFrom(connection.list(request));
   }
   ConfigTable table({{"rank"}, {"predicted us"}});
   int rank = 0;
@@ -129,12 +139,13 @@ ExitStatus run_space(const Options& options) {
     if (options.json) {
       print_line(client::to_json(candidate, {{"problem", space.problem()}, {"device", space.device()}}));
     } else {
-      table.add(candidate, {std::to_string(rank), figure(candidate.predicted_us())});
+      table.add(candidate,
+                {std::to_string(rank), candidate.has_predicted_us() ? figure(candidate.predicted_us()) : ""});
     }
   }
   if (options.json) return kDone;
-  fmt::print("{} for {}\nOn {}\n\n{}", counted(space.total(), "candidate"), space.problem(),
-             device_label(space.device(), space.device_assumed()), table.text());
+  fmt::print("{}{} for {}\nOn {}\n\n{}", space.total_is_bound() ? "Up to " : "", counted(space.total(), "candidate"),
+             space.problem(), device_label(space.device(), space.device_assumed()), table.text());
   if (limit > 0 && limit < space.total()) {
     print_remark(fmt::format("These are the first {}; --limit 0 lists all.", limit));
   }
@@ -155,7 +166,12 @@ ExitStatus run_results(const Options& options) {
   client::Connection connection(options.server, options.db);
   const v1::ListResultsResponse listing = connection.list_all(request);
 
-  if (options.list_trials) {
+  if (!options.t4.empty()) {
+    if (listing.results_size() != 1)
+      fail(Code::kInvalidArgument, "a T4 file holds one search, and this problem has {}; tune it, or give --device",
+           listing.results_size());
+    write_t4(connection, listing.results(0), options.t4);
+  } else if (options.list_trials) {
     for (const v1::Result& result : listing.results()) list_trials(connection, result, options.json);
   } else if (options.json) {
     for (const v1::Result& result : listing.results()) print_line(client::to_json(result));

@@ -58,18 +58,40 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           searched ? std::to_string(result.tried()) : "",
           searched ? std::to_string(result.failed()) : "",
           joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
-                  result.shipped() ? "shipped" : ""})};
+                  result.shipped() ? "shipped" : "", result.cut_short() ? "cut short" : "",
+                  result.reference() == "first" ? "no reference" : ""})};
 }
 
 void print_finalists(const v1::Result& result) {
   Table table({{"", Table::kLeft}, {""}, {"", Table::kLeft}});
-  for (const auto& [role, trial] : {std::pair("own", &result.own()), std::pair("library", &result.library())}) {
-    if (!trial->has_timing()) continue;
-    table.add({role, figure(trial->timing().median_us()) + " us",
-               joined({trial->candidate().family(), trial->candidate().config()}, " ")});
-  }
+  const auto add = [&](const std::string& role, const v1::Trial& trial) {
+    if (!trial.has_timing()) return;
+    const bool is_custom = trial.candidate().family().starts_with("custom");
+    table.add({role,
+               joined({figure(trial.timing().median_us()) + " us",
+                       trial.has_joules() ? fmt::format("{:.4g} mJ", 1e3 * trial.joules()) : ""}),
+               joined({is_custom ? "" : trial.candidate().family(), trial.candidate().config()}, " ")});
+  };
+  add(result.reference().empty() ? "own" : "revision " + result.own().revision(), result.own());
+  add("library", result.library());
+  add("revision " + result.against().earlier().revision(), result.against().earlier());
+  for (const v1::Trial& rival : result.rivals())
+    add(rival.candidate().library_version() > 0 ? "library" : "built in", rival);
   print_line("");
   table.print();
+}
+
+void print_custom_remarks(const v1::Result& result, Subject subject) {
+  const v1::Comparison& against = result.against();
+  if (against.earlier().has_failure()) {
+    fmt::print("\nRevision {} {}\n", against.earlier().revision(), reason_of(against.earlier().failure()));
+  } else if (result.has_against()) {
+    const char* verdict = against.low() > 1 ? "faster" : against.high() < 1 ? "slower" : "too close to tell";
+    fmt::print("\n{} runs at {:.3f}x the speed of revision {} (95% interval {:.3f}-{:.3f}): {}.\n", result.problem(),
+               against.speedup(), against.earlier().revision(), against.low(), against.high(), verdict);
+  }
+  if (!result.reference().empty() && result.tried() == 0 && subject == Subject::kWinner)
+    fmt::print("\nEvery configuration of {} had been measured; --fresh measures them again.\n", result.problem());
 }
 
 void print_geomean(const Results& results) {
@@ -102,6 +124,9 @@ void print_device_table(const Results& results, Subject subject) {
   print_line("On " + device_label(results.front()->device()));
   table.print();
   if (results.size() == 1) print_finalists(*results.front());
+  for (const v1::Result* result : results) print_custom_remarks(*result, subject);
+  if (std::ranges::any_of(results, [](const v1::Result* result) { return result->reference() == "first"; }))
+    print_line("\nWith no reference, the outputs were compared only with those of the first configuration that ran.");
   print_geomean(results);
 }
 
@@ -119,7 +144,7 @@ void print_compiled(const v1::ProblemError& error) {
   for (const v1::Trial& trial : error.compiled()) {
     const v1::Candidate& candidate = trial.candidate();
     table.add(candidate,
-              {candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "-",
+              {candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "",
                std::to_string(trial.resources().registers()), std::to_string(trial.resources().shared_bytes())},
               trial.has_failure() ? reason_of(trial.failure()) : "");
   }

@@ -1,19 +1,32 @@
 #include "client/launch/kernel_step.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 #include <map>
 #include <mutex>
 
+#include "client/launch/argument_block.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::launch {
 namespace {
 
-constexpr size_t kMaxArgumentBytes = 4096;
-constexpr int kMaxParameters = 256;
+/// A user's spec may not match the kernel, which would then read garbage. Drivers before CUDA 12.4 cannot tell.
+void check_parameters(CUfunction function, const v1::KernelStep& step) {
+  int version = 0;
+  WARPTUNE_CUDA(cuDriverGetVersion, &version);
+  if (step.parameter_bytes().empty() || version < 12040) return;
+  std::vector<uint32_t> sizes;
+  for (size_t offset = 0, size = 0;
+       WARPTUNE_DRIVER(cuFuncGetParamInfo)(function, sizes.size(), &offset, &size) == CUDA_SUCCESS;)
+    sizes.push_back(size);
+  if (std::ranges::equal(sizes, step.parameter_bytes())) return;
+  fail(Code::kInternal,
+       "the kernel's parameters have {} bytes, and the spec's arguments {}; make their order and types agree",
+       fmt::join(sizes, ", "), fmt::join(step.parameter_bytes(), ", "));
+}
 
 CUfunction load_function(unsigned long long context_id, const v1::KernelStep& step, const std::string& cubin) {
   static std::mutex mutex;
@@ -24,6 +37,7 @@ CUfunction load_function(unsigned long long context_id, const v1::KernelStep& st
 
   CUfunction function = nullptr;
   WARPTUNE_CUDA(cuModuleGetFunction, &function, module, step.entry().c_str());
+  check_parameters(function, step);
   int allowed = 0;  // Launches with other amounts share the function, so this only ever grows.
   WARPTUNE_CUDA(cuFuncGetAttribute, &allowed, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
   if (const int needed = static_cast<int>(step.shared_bytes()); needed > allowed) {
@@ -32,51 +46,21 @@ CUfunction load_function(unsigned long long context_id, const v1::KernelStep& st
   return function;
 }
 
-char* resolve(const v1::Address& address, const Bindings& bindings) {
-  void* workspace = address.workspace() == v1::Address::WORKSPACE_COUNTERS ? bindings.counters : bindings.scratch;
-  return static_cast<char*>(address.has_tensor() ? bindings.tensors[address.tensor()] : workspace) +
-         address.byte_offset();
-}
-
-void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
-  // Both enumerations count 0 for none, then the powers of two from their smallest size.
-  const auto code = [](uint32_t bytes, int smallest) {
-    return bytes == 0 ? 0 : std::countr_zero(bytes / smallest) + 1;
-  };
-  const auto type = static_cast<CUtensorMapDataType>(map.element_type());
-  const auto swizzle = static_cast<CUtensorMapSwizzle>(code(map.swizzle_bytes(), 32));
-  const auto promotion = static_cast<CUtensorMapL2promotion>(code(map.l2_promotion_bytes(), 64));
-  std::array<cuuint32_t, 5> steps = {1, 1, 1, 1, 1};
-  CUtensorMap encoded;
-  if (map.has_im2col()) {
-    const v1::TensorMap::Im2col& window = map.im2col();
-    std::ranges::copy(window.pixel_steps(), steps.begin() + 1);
-    WARPTUNE_CUDA(cuTensorMapEncodeIm2col, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
-                  map.extents().data(), map.byte_strides().data(), window.lower_corner().data(),
-                  window.upper_corner().data(), map.box(0), map.box(1), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                  swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  } else {
-    WARPTUNE_CUDA(cuTensorMapEncodeTiled, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
-                  map.extents().data(), map.byte_strides().data(), map.box().data(), steps.data(),
-                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  }
-  std::memcpy(to, &encoded, sizeof encoded);
-}
-
-bool is_well_formed(const v1::Launch& launch, const v1::KernelStep& step, const v1::Patch& patch) {
-  const auto exists = [&](const v1::Address& address) {
-    return std::cmp_less(address.tensor(), launch.tensors_size());
-  };
-  const auto fits = [&](size_t bytes) { return patch.offset() + bytes <= step.arguments().size(); };
-  if (patch.has_address()) return fits(8) && exists(patch.address());
-  if (patch.has_scalar()) return fits(8) && std::cmp_less(patch.scalar(), launch.scalars_size());
-  const v1::TensorMap& map = patch.tensor_map();
-  const int rank = map.extents_size();
-  const v1::TensorMap::Im2col& window = map.im2col();
-  const bool has_window = map.box_size() == 2 && window.lower_corner_size() == rank - 2 &&
-                          window.upper_corner_size() == rank - 2 && window.pixel_steps_size() == rank - 2;
-  return fits(sizeof(CUtensorMap)) && exists(map.base()) && rank <= 5 && map.byte_strides_size() == rank - 1 &&
-         (map.has_im2col() ? has_window : map.box_size() == rank);
+/// A configuration that does not use the variable may not have it.
+void copy_to_symbol(CUfunction function, const v1::KernelStep::Symbol& symbol, const Bindings& bindings) {
+  const CaptureExemption exemption;
+  CUmodule module = nullptr;
+  CUdeviceptr variable = 0;
+  size_t room = 0;
+  WARPTUNE_CUDA(cuFuncGetModule, &module, function);
+  const CUresult result = WARPTUNE_DRIVER(cuModuleGetGlobal)(&variable, &room, module, symbol.name().c_str());
+  if (result == CUDA_ERROR_NOT_FOUND) return;
+  check_driver(result, "cuModuleGetGlobal");
+  if (std::cmp_less(room, symbol.bytes()))
+    fail(Code::kInternal, "the variable {} has {} bytes, and the spec gives it {}", symbol.name(), room,
+         symbol.bytes());
+  WARPTUNE_CUDA(cuMemcpyDtoDAsync, variable, reinterpret_cast<CUdeviceptr>(resolve(symbol.from(), bindings)),
+                symbol.bytes(), bindings.stream);
 }
 
 class KernelCall final : public Step {
@@ -84,29 +68,14 @@ class KernelCall final : public Step {
   KernelCall(const v1::KernelStep& step, std::string cubin) : step_(step), cubin_(std::move(cubin)) {}
 
   void run(const Bindings& bindings) const override {
-    std::array<char, kMaxArgumentBytes> block;
-    std::ranges::copy(step_.arguments(), block.begin());
-    for (const v1::Patch& patch : step_.patches()) {
-      char* to = block.data() + patch.offset();
-      if (patch.has_tensor_map()) {
-        encode(patch.tensor_map(), bindings, to);
-      } else if (patch.has_scalar()) {
-        std::memcpy(to, &bindings.scalars[patch.scalar()], sizeof(double));
-      } else {
-        const auto address = reinterpret_cast<CUdeviceptr>(resolve(patch.address(), bindings));
-        std::memcpy(to, &address, sizeof address);
-      }
-    }
-    std::array<void*, kMaxParameters> parameters;
-    std::ranges::transform(step_.parameter_offsets(), parameters.begin(),
-                           [&](uint32_t at) { return block.data() + at; });
-
+    ArgumentBlock block(step_.arguments(), step_.parameter_offsets(), step_.patches(), bindings);
     const Loaded loaded = loaded_in(bindings.context_id);
+    for (const v1::KernelStep::Symbol& symbol : step_.symbols()) copy_to_symbol(loaded.function, symbol, bindings);
     std::array<CUlaunchAttribute, 2> attributes{};
     CUlaunchConfig config = configure(attributes, step_.dependent_launch());
     config.gridDimX = loaded.grid_x;
     config.hStream = bindings.stream;
-    WARPTUNE_CUDA(cuLaunchKernelEx, &config, loaded.function, parameters.data(), nullptr);
+    WARPTUNE_CUDA(cuLaunchKernelEx, &config, loaded.function, block.parameters(), nullptr);
   }
 
  private:
@@ -157,10 +126,9 @@ class KernelCall final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, std::string cubin) {
-  const size_t bytes = step.arguments().size();
-  if (bytes > kMaxArgumentBytes || step.parameter_offsets_size() > kMaxParameters ||
-      !std::ranges::all_of(step.parameter_offsets(), [&](uint32_t offset) { return offset < bytes; }) ||
-      !std::ranges::all_of(step.patches(), [&](const auto& patch) { return is_well_formed(launch, step, patch); })) {
+  const auto has_source = [&](const auto& symbol) { return is_within(launch, symbol.from()); };
+  if (!are_well_formed(launch, step.arguments(), step.parameter_offsets(), step.patches()) ||
+      !std::ranges::all_of(step.symbols(), has_source)) {
     fail(Code::kInternal, "the arguments of the kernel {} are malformed; look the problem up again", step.entry());
   }
   return std::make_unique<KernelCall>(step, std::move(cubin));

@@ -7,6 +7,7 @@
 #include "client/launch/cudnn_library.h"
 #include "client/launch/cudnn_step.h"
 #include "client/launch/kernel_step.h"
+#include "client/launch/plugin_step.h"
 #include "client/launch/workspace.h"
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
@@ -15,7 +16,7 @@
 namespace warptune::launch {
 namespace {
 
-constexpr uint32_t kLauncherLevel = 1;
+constexpr uint32_t kLauncherLevel = 2;
 
 /// What a signature says about where a tensor may lie.
 struct Placement {
@@ -59,7 +60,7 @@ v1::Capabilities capabilities(bool libraries, std::string_view problem) {
 
 class Launcher::Impl {
  public:
-  Impl(v1::Launch launch, const CubinFetcher& fetch) : launch_(std::move(launch)) {
+  Impl(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins) : launch_(std::move(launch)) {
     if (launch_.level() > kLauncherLevel) {
       fail(Code::kFailedPrecondition, "this launch needs launcher level {} and this is level {}; update the client",
            launch_.level(), kLauncherLevel);
@@ -68,8 +69,16 @@ class Launcher::Impl {
     output_ = std::ranges::find(placements_, launch_.output(), &Placement::name) - placements_.begin();
     if (output_ == placements_.size()) fail(Code::kInternal, "the launch has no output; look the problem up again");
     for (const v1::Step& step : launch_.steps()) {
-      steps_.push_back(step.has_kernel() ? make_kernel_step(launch_, step.kernel(), fetch(step.kernel().cubin()))
-                                         : make_library_step(launch_, step.library()));
+      if (step.has_kernel()) {
+        steps_.push_back(make_kernel_step(launch_, step.kernel(), fetch(step.kernel().cubin())));
+      } else if (!step.has_plugin()) {
+        steps_.push_back(make_library_step(launch_, step.library()));
+      } else if (plugins == Plugins::kAllowed) {
+        steps_.push_back(make_plugin_step(launch_, step.plugin(), fetch(step.plugin().object())));
+      } else {
+        fail(Code::kFailedPrecondition,
+             "this launch runs host code from the server; allow plugins in the client's options");
+      }
     }
   }
 
@@ -105,6 +114,8 @@ class Launcher::Impl {
     if (tensor.bytes == 0) return;
     if (at == 0) fail(Code::kInvalidArgument, "{} is a null pointer", tensor.name);
     if (at % 16 != tensor.misalignment) {
+      if (!launch_.outputs().empty())
+        fail(Code::kInvalidArgument, "{} must start on 16 bytes, as it did when tuned; copy it", tensor.name);
       fail(Code::kInvalidArgument,
            "{0} starts {1} bytes past a 16-byte boundary and the problem says {2}; give that in elements as {0}.offset",
            tensor.name, at % 16, tensor.misalignment);
@@ -114,6 +125,7 @@ class Launcher::Impl {
       fail(Code::kInvalidArgument, "the problem says inplace={0}, so {0} and {1} must be one tensor", tensor.name,
            output.name);
     }
+    if (!launch_.outputs().empty()) return;
     // Tensors with gaps may interleave, as two column slices of one matrix do.
     const bool spans_meet = at < output_at + output.bytes && output_at < at + tensor.bytes;
     if (index != output_ && (at == output_at || (spans_meet && !tensor.has_gaps && !output.has_gaps))) {
@@ -159,8 +171,8 @@ class Launcher::Impl {
   std::vector<std::unique_ptr<Step>> steps_;
 };
 
-Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch)
-    : impl_(std::make_unique<Impl>(std::move(launch), fetch)) {}
+Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins)
+    : impl_(std::make_unique<Impl>(std::move(launch), fetch, plugins)) {}
 
 Launcher::~Launcher() = default;
 

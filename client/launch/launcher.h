@@ -29,10 +29,13 @@ struct Arguments {
   size_t workspace_bytes = 0;
 };
 
+enum class Plugins { kRefused, kAllowed };
+
 class Launcher {
  public:
-  /// Fetches the cubins and starts no CUDA. Throws kFailedPrecondition for a Launch of a higher level.
-  Launcher(v1::Launch launch, const CubinFetcher& fetch);
+  /// Fetches the cubins and starts no CUDA. Throws kFailedPrecondition for a Launch of a higher level,
+  /// and for one with host code unless that is allowed.
+  Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins = Plugins::kRefused);
   ~Launcher();
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;

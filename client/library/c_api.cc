@@ -3,6 +3,8 @@
 //
 // A function that returns int returns 0, or a gRPC status code whose message warptune_last_error gives. A text that is
 // handed out is valid until the same thread's next call.
+#include <google/protobuf/util/json_util.h>
+
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -39,7 +41,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 1;
+constexpr int kAbiVersion = 2;
 
 thread_local std::string last_text;
 
@@ -60,6 +62,14 @@ int guarded(const Body& body) noexcept {
     last_text = error.what();
     return static_cast<int>(Code::kInternal);
   }
+}
+
+template <class Message>
+Message message_of(const char* json) {
+  Message message;
+  const auto status = google::protobuf::util::JsonStringToMessage(json, &message);
+  if (!status.ok()) fail(Code::kInvalidArgument, "the request is malformed: {}", status.ToString());
+  return message;
 }
 
 Argument argument_of(const ArgumentLayout& layout) {
@@ -83,8 +93,12 @@ int warptune_abi_version() { return kAbiVersion; }
 
 const char* warptune_last_error() { return last_text.c_str(); }
 
-int warptune_client_new(const char* address, const char* db, const char* device, const char* replay, Session** client) {
-  return guarded([&] { *client = new Session({.address = address, .db = db, .device = device, .replay = replay}); });
+int warptune_client_new(const char* address, const char* db, const char* device, const char* replay, bool allow_plugins,
+                        Session** client) {
+  return guarded([&] {
+    *client =
+        new Session({.address = address, .db = db, .device = device, .replay = replay, .allow_plugins = allow_plugins});
+  });
 }
 
 void warptune_client_free(Session* client) { delete client; }
@@ -94,11 +108,16 @@ int warptune_client_refresh(Session* client) {
 }
 
 int warptune_client_tune(Session* client, const char* const* problems, size_t count, double budget_seconds,
-                         const char* strategy, JobHandle** job, int64_t* id) {
+                         const char* strategy, int trials, uint64_t seed, const char* objective, bool fresh,
+                         JobHandle** job, int64_t* id) {
   return guarded([&] {
     const std::vector<std::string> lines(problems, problems + count);
-    *job = new JobHandle(
-        client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds), .strategy = strategy}));
+    *job = new JobHandle(client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds),
+                                              .strategy = strategy,
+                                              .trials = trials,
+                                              .seed = seed,
+                                              .objective = objective,
+                                              .fresh = fresh}));
     *id = (**job)->id();
   });
 }
@@ -110,6 +129,27 @@ int warptune_client_lookup(Session* client, const char* problem, bool libraries,
     *json = hand_out(to_json(served->answer()));
     *launch = new LaunchHandle(std::move(served));
   });
+}
+
+/// Takes a SubmitJobRequest in Protobuf's JSON.
+int warptune_client_submit(Session* client, const char* request, JobHandle** job, int64_t* id) {
+  return guarded([&] {
+    *job = new JobHandle(client->submit(message_of<v1::SubmitJobRequest>(request)));
+    *id = (**job)->id();
+  });
+}
+
+/// Takes a LookupRequest likewise.
+int warptune_client_read_answer(Session* client, const char* request, const char** json) {
+  return guarded([&] { *json = hand_out(to_json(client->read_answer(message_of<v1::LookupRequest>(request)))); });
+}
+
+int warptune_client_put_artifact(Session* client, const char* bytes, size_t size, const char** key) {
+  return guarded([&] { *key = hand_out(client->put_artifact({bytes, size})); });
+}
+
+int warptune_client_prepare_device(Session* client) {
+  return guarded([&] { client->prepare_device(); });
 }
 
 void warptune_job_free(JobHandle* job) { delete job; }

@@ -16,7 +16,8 @@ std::optional<Measurement> measurement_of(const v1::Trial& trial) {
                      .config = trial.candidate().config(),
                      .time_us = trial.timing().median_us(),
                      .low_us = trial.timing().low_us(),
-                     .high_us = trial.timing().high_us()};
+                     .high_us = trial.timing().high_us(),
+                     .joules = trial.has_joules() ? std::optional(trial.joules()) : std::nullopt};
 }
 
 std::vector<Result> results_of(const v1::Job& job) {
@@ -29,7 +30,8 @@ std::vector<Result> results_of(const v1::Job& job) {
                        .library = measurement_of(result.library()),
                        .tie = result.tie(),
                        .tried = result.tried(),
-                       .failed = result.failed()});
+                       .failed = result.failed(),
+                       .reference = result.reference()});
   }
   return results;
 }

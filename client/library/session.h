@@ -18,7 +18,7 @@ namespace warptune::client {
 /// A lookup's answer, with its cubins fetched. Immutable.
 class ServedLaunch {
  public:
-  ServedLaunch(v1::LookupResponse answer, Connection& connection);
+  ServedLaunch(v1::LookupResponse answer, Connection& connection, launch::Plugins plugins);
 
   [[nodiscard]] const v1::LookupResponse& answer() const { return answer_; }
   [[nodiscard]] const LaunchInfo& info() const { return info_; }
@@ -39,10 +39,18 @@ class Session {
   std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, bool libraries);
   void refresh();
 
+  // For kernels that the caller has compiled.
+  std::shared_ptr<JobWatch> submit(v1::SubmitJobRequest request);
+  /// Only reads the answer, and does not keep it.
+  v1::LookupResponse read_answer(v1::LookupRequest request);
+  std::string put_artifact(std::string_view bytes) { return connection_->put_artifact(bytes); }
+  void prepare_device() { connection_->prepare_device(options_.device); }
+
  private:
   /// A spelling of a problem, and whether libraries may serve it.
   using Key = std::pair<std::string, bool>;
 
+  [[nodiscard]] bool allows_plugins() const;
   std::shared_ptr<const ServedLaunch> kept(const Key& key);
 
   const ClientOptions options_;

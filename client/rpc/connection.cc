@@ -216,6 +216,41 @@ std::string Connection::get_artifact(const std::string& key) {
   return bytes;
 }
 
+v1::ShowCandidateResponse Connection::show_candidate(const v1::ShowCandidateRequest& request) {
+  return impl_->unary(&Stub::ShowCandidate, request);
+}
+
+std::string Connection::put_artifact(std::string_view bytes) {
+  constexpr size_t kChunkBytes = 2 << 20;
+  v1::PutArtifactResponse response;
+  impl_->call([&](Stub& stub, grpc::ClientContext& context) {
+    const auto writer = stub.PutArtifact(&context, &response);
+    v1::ArtifactChunk chunk;
+    for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
+      chunk.mutable_data()->assign(bytes.substr(sent, kChunkBytes));
+      if (!writer->Write(chunk)) break;
+    }
+    writer->WritesDone();
+    return writer->Finish();
+  });
+  return response.key();
+}
+
+void Connection::put_missing_artifacts(const std::map<std::string, std::string>& artifacts) {
+  v1::ArtifactKeys all;
+  for (const auto& entry : artifacts) all.add_keys(entry.first);
+  if (artifacts.empty()) return;
+  for (const v1::ArtifactKeys missing = impl_->unary(&Stub::FindMissingArtifacts, all);
+       const std::string& key : missing.keys())
+    put_artifact(artifacts.at(key));
+}
+
+void Connection::prepare_device(const std::string& device) {
+  v1::PrepareDeviceRequest request;
+  request.set_device(device);
+  impl_->unary(&Stub::PrepareDevice, request);
+}
+
 v1::ListJobsResponse Connection::list(const v1::ListJobsRequest& request) {
   return impl_->unary(&Stub::ListJobs, request);
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -30,7 +31,13 @@ class Connection {
   void watch_job(int64_t id, const std::function<void(const v1::Job&)>& on_change, const std::stop_token& stop);
 
   v1::LookupResponse lookup(const v1::LookupRequest& request);
+  v1::ShowCandidateResponse show_candidate(const v1::ShowCandidateRequest& request);
   std::string get_artifact(const std::string& key);
+  /// Returns the key.
+  std::string put_artifact(std::string_view bytes);
+  /// Sends those that the server lacks. They are given by key.
+  void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
+  void prepare_device(const std::string& device);
 
   /// One page of each listing.
   v1::ListJobsResponse list(const v1::ListJobsRequest& request);

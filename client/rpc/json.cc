@@ -4,6 +4,7 @@
 #include <google/protobuf/message.h>
 
 #include <cctype>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "client/rpc/result.h"
@@ -52,6 +53,14 @@ Json field_of(const Message& message, const FieldDescriptor* field) {
   if (!field->is_repeated()) {
     return field->has_presence() && !reflection.HasField(message, field) ? Json() : element_of(message, field, 0);
   }
+  if (field->is_map()) {
+    std::map<std::string, Json> sorted;
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      const Json entry = element_of(message, field, i);
+      sorted[entry["key"].is_string() ? entry["key"].get<std::string>() : entry["key"].dump()] = entry["value"];
+    }
+    return sorted;
+  }
   Json elements = Json::array();
   for (int i = 0; i < reflection.FieldSize(message, field); ++i) elements.push_back(element_of(message, field, i));
   return elements;
@@ -72,8 +81,10 @@ Json object_of(const Message& message) {
   Json object = Json::object();
   for (int i = 0; i < type->field_count(); ++i) {
     const FieldDescriptor* field = type->field(i);
-    // A Launch's steps and an Expr's tree are for the launcher and the compiler.
-    if (field->message_type() == v1::Step::descriptor() || field->message_type() == v1::Expr::descriptor()) continue;
+    // A Launch's steps, an Expr's tree and a Kernel are for the launcher and the compiler.
+    if (field->message_type() == v1::Step::descriptor() || field->message_type() == v1::Expr::descriptor() ||
+        field->message_type() == v1::Kernel::descriptor())
+      continue;
     if (field->message_type() == v1::Device::descriptor()) {
       object.update(element_of(message, field, 0));
     } else {

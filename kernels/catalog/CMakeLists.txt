@@ -10,6 +10,7 @@ warptune_library(catalog
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc ${kernels}/conv/hopper/step.cc
           ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
+          ${kernels}/custom/plan.cc ${kernels}/custom/space.cc
           ${kernels}/device/wgmma_text.cc
           ${kernels}/elementwise/rows.cc ${kernels}/elementwise/tiles.cc ${kernels}/elementwise/walk.cc
           ${kernels}/gemm/division.cc ${kernels}/gemm/formula.cc ${kernels}/gemm/parts.cc ${kernels}/gemm/product.cc
@@ -19,7 +20,7 @@ warptune_library(catalog
           ${kernels}/gemm/repack/repack.cc
           ${kernels}/modes/modes.cc
           ${kernels}/pair/chain/family.cc ${kernels}/pair/gated/family.cc ${kernels}/pair/unfused.cc
-  USES warptune_problem warptune_jit)
+  USES warptune_spec warptune_jit)
 
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS ${kernels}/*.cuh ${kernels}/*/arguments.h)
 warptune_embed(warptune_catalog device_headers ${device_headers} ${kernels}/device/integers.h)

@@ -12,6 +12,7 @@
 #include "kernels/conv/gather/gather.h"
 #include "kernels/cublaslt/cublaslt.h"
 #include "kernels/cudnn/cudnn.h"
+#include "kernels/custom/custom.h"
 #include "kernels/elementwise/families.h"
 #include "kernels/gemm/hopper/family.h"
 #include "kernels/gemm/portable/family.h"
@@ -106,6 +107,10 @@ v1::Candidate best_with(const Family& family, const Values& facts, const Values&
 
 v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
                        std::string_view config) {
+  if (problem.has_custom()) {
+    const custom::ConfigSpace space(problem, device);
+    return space.candidate(space.complete(config));
+  }
   std::string text(config);
   const std::string named = take_family(text);
   const Values pinned = parse_config(text);
@@ -131,6 +136,7 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
 }
 
 Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate) {
+  if (problem.has_custom()) return custom::make_plan(problem, device, candidate);
   Plan plan = signature_of(problem);
   if (is_library(candidate.family())) {
     (candidate.family() == cudnn::kFamily ? cudnn::build : cublaslt::build)(problem, candidate, plan);
@@ -157,6 +163,17 @@ std::string revision_of(const v1::Candidate& candidate) {
   if (unfused::is_family(candidate.family())) return unfused::revision_of(candidate.family());
   const Family* family = find_family(candidate.family());
   return family == nullptr ? "" : family->revision;
+}
+
+std::string revision_of(const v1::Problem& problem, const v1::Candidate& candidate) {
+  return problem.has_custom() ? problem.custom().revision() : revision_of(candidate);
+}
+
+void name_entries(const jit::Cubin& cubin, v1::Launch& launch) {
+  for (v1::Step& step : *launch.mutable_steps()) {
+    if (step.kernel().cubin() == cubin.key && step.kernel().entry().empty())
+      step.mutable_kernel()->set_entry(cubin.entry);
+  }
 }
 
 std::string digest_of(const v1::Launch& launch) {

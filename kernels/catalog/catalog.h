@@ -1,4 +1,5 @@
 // All the kernel families behind one door: Problem -> candidates -> Launch. Thread-safe, and needs no GPU.
+// A custom problem has no cost model, so only complete() and what follows it take one.
 #pragma once
 
 #include <string>
@@ -36,6 +37,12 @@ bool is_library(std::string_view family);
 /// The hash of today's source of the candidate's family, or the candidate's library version.
 /// Empty for a family that does not exist.
 std::string revision_of(const v1::Candidate& candidate);
+
+/// The same, or a custom problem's revision.
+std::string revision_of(const v1::Problem& problem, const v1::Candidate& candidate);
+
+/// A custom kernel's symbol is known only once it is compiled. This puts it into the steps that run the cubin.
+void name_entries(const jit::Cubin& cubin, v1::Launch& launch);
 
 /// Equal for equal launches.
 std::string digest_of(const v1::Launch& launch);

@@ -1,2 +1,3 @@
-warptune_library(jit SOURCES compiler.cc compile_log.cc cubin_cache.cc local_compiler.cc
+warptune_library(jit
+  SOURCES compiler.cc compile_log.cc cubin_cache.cc cubin_facts.cc local_compiler.cc nvcc.cc nvrtc.cc source_tree.cc
   USES warptune_support cuda_headers)

@@ -38,7 +38,7 @@ void read_log(Cubin& cubin) {
   const std::string_view log = cubin.log;
   if (cubin.image.empty()) {
     // The first two are the C++ front end's forms, and the rest are those of ptxas.
-    cubin.defect = first_line_with(log, {"error:", "error #", "error   :", "fatal   :"});
+    cubin.defect = first_line_with(log, {"error:", "error #", "error   :", "fatal   :", "undefined reference"});
     if (cubin.defect.empty()) cubin.defect = "the compiler made no code";
     return;
   }

@@ -1,15 +1,10 @@
 #include "kernels/jit/cubin_cache.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <fstream>
 #include <sstream>
 
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
 #include "kernels/support/hash.h"
 
 // An entry is a checksum, a line of figures and sizes, and then the defect, the log and the image. The checksum covers
@@ -25,9 +20,9 @@ bool is_key(std::string_view key) {
 }
 
 std::string encode_entry(const Cubin& cubin) {
-  const std::string body =
-      fmt::format(" {} {} {} {}\n", cubin.registers, cubin.spill_bytes, cubin.defect.size(), cubin.log.size()) +
-      cubin.defect + cubin.log + cubin.image;
+  const std::string body = fmt::format(" {} {} {} {} {}\n", cubin.registers, cubin.spill_bytes, cubin.defect.size(),
+                                       cubin.log.size(), cubin.entry) +
+                           cubin.defect + cubin.log + cubin.image;
   return sha256(cubin.key + body) + body;
 }
 
@@ -42,6 +37,7 @@ std::shared_ptr<const Cubin> decode_entry(std::string_view key, const std::strin
   size_t log_size = 0;
   std::istringstream figures(body.substr(0, start));
   if (!(figures >> cubin.registers >> cubin.spill_bytes >> defect_size >> log_size)) return nullptr;
+  figures >> cubin.entry;
   if (defect_size > body.size() - start || log_size > body.size() - start - defect_size) return nullptr;
   cubin.defect = body.substr(start, defect_size);
   cubin.log = body.substr(start + defect_size, log_size);
@@ -49,23 +45,13 @@ std::shared_ptr<const Cubin> decode_entry(std::string_view key, const std::strin
   return std::make_shared<const Cubin>(std::move(cubin));
 }
 
-std::error_code write_atomically(const std::string& file, std::string_view bytes) {
-  std::string draft = file + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return {errno, std::generic_category()};
-  int error = 0;
-  while (!bytes.empty() && error == 0) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  if (close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0 && std::rename(draft.c_str(), file.c_str()) != 0) error = errno;
-  if (error != 0) unlink(draft.c_str());
-  return {error, std::generic_category()};
+void write_to_cache(const std::filesystem::path& file, std::string_view bytes) {
+  const std::error_code error = write_atomically(file, bytes);
+  if (!error) return;
+  const bool full = error.value() == ENOSPC || error.value() == EDQUOT;
+  fail(full ? Code::kResourceExhausted : Code::kFailedPrecondition,
+       "cannot write to the cubin cache {}: {}; set WARPTUNE_CACHE to a folder that can be written",
+       file.parent_path().string(), error.message());
 }
 
 }  // namespace
@@ -74,22 +60,38 @@ CubinCache::CubinCache(std::filesystem::path folder) : folder_(std::move(folder)
 
 std::shared_ptr<const Cubin> CubinCache::find(std::string_view key) const {
   if (!is_key(key)) return nullptr;
-  const std::ifstream file(folder_ / key, std::ios::binary);
-  std::ostringstream entry;
-  entry << file.rdbuf();
-  return decode_entry(key, entry.str());
+  return decode_entry(key, read_file(folder_ / key).value_or(""));
 }
 
 void CubinCache::store(const Cubin& cubin) const {
   if (!is_key(cubin.key)) fail(Code::kInvalidArgument, "'{}' is not the key of a cubin", cubin.key);
-  std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  if (!error) error = write_atomically(folder_ / cubin.key, encode_entry(cubin));
-  if (!error) return;
-  const bool full = error.value() == ENOSPC || error.value() == EDQUOT;
-  fail(full ? Code::kResourceExhausted : Code::kFailedPrecondition,
-       "cannot write to the cubin cache {}: {}; set WARPTUNE_CACHE to a folder that can be written", folder_.string(),
-       error.message());
+  write_to_cache(folder_ / cubin.key, encode_entry(cubin));
+}
+
+bool Artifacts::has(std::string_view key) const {
+  std::error_code ignored;
+  return is_key(key) && std::filesystem::exists(folder_ / key, ignored);
+}
+
+std::optional<std::string> Artifacts::find(std::string_view key) const {
+  std::optional<std::string> bytes = is_key(key) ? read_file(folder_ / key) : std::nullopt;
+  if (!bytes || sha256(*bytes) == key) return bytes;
+  std::error_code ignored;
+  std::filesystem::remove(folder_ / key, ignored);
+  return std::nullopt;
+}
+
+std::string Artifacts::get(std::string_view key) const {
+  std::optional<std::string> bytes = find(key);
+  if (!bytes)
+    fail(Code::kFailedPrecondition, "the server's cache lacks the file {}; tune the kernel from its spec", key);
+  return std::move(*bytes);
+}
+
+std::string Artifacts::put(std::string_view bytes) const {
+  std::string key = sha256(bytes);
+  write_to_cache(folder_ / key, bytes);
+  return key;
 }
 
 }  // namespace warptune::jit

@@ -37,8 +37,8 @@ class LocalCompiler final : public Compiler {
  private:
   [[nodiscard]] std::shared_ptr<const Cubin> find_or_compile(const std::string& key, const Source& source) const {
     if (auto cached = cache_.find(key)) return cached;
-    auto cubin = std::make_shared<const Cubin>(compile(source));
-    cache_.store(*cubin);
+    auto cubin = std::make_shared<const Cubin>(compile(source, cache_.artifacts().folder()));
+    if (is_worth_keeping(source, *cubin)) cache_.store(*cubin);
     return cubin;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <map>
 
 #include "kernels/expr/lexer.h"
@@ -34,7 +35,8 @@ std::string canonical_size(std::string value) {
   double real = 0;
   const auto [stop, error] = std::from_chars(digits.data(), end, real);
   const bool is_whole = stop == end && error == std::errc() && std::abs(real) < 0x1p53 && real == std::floor(real);
-  return is_whole && digits.find_first_of("eE") != std::string::npos ? std::to_string(static_cast<int64_t>(real)) : value;
+  return is_whole && digits.find_first_of("eE") != std::string::npos ? std::to_string(static_cast<int64_t>(real))
+                                                                     : value;
 }
 
 void write_custom_text(v1::Problem& problem) {
@@ -71,7 +73,8 @@ v1::Problem read_custom(std::span<const std::string> words) {
   };
   problem.mutable_custom()->set_kernel(take("kernel"));
   problem.set_name(checked_label(take("name")));
-  if (const std::string count = take("count"); !count.empty()) problem.set_count(parse_count(count, "count", INT64_MAX));
+  if (const std::string count = take("count"); !count.empty())
+    problem.set_count(parse_count(count, "count", INT64_MAX));
   write_custom_text(problem);
   return problem;
 }

@@ -47,9 +47,7 @@ std::string_view dtype_name(v1::DataType type) { return facts_of(type).name; }
 
 int dtype_bytes(v1::DataType type) { return facts_of(type).bytes; }
 
-bool is_integer(v1::DataType type) {
-  return type >= v1::DATA_TYPE_I8;
-}
+bool is_integer(v1::DataType type) { return type >= v1::DATA_TYPE_I8; }
 
 v1::DataType parse_dtype(std::string_view name, v1::DataType last) {
   std::string bare = lower_case(name);

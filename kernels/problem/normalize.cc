@@ -2,6 +2,7 @@
 #include "kernels/expr/expr.h"
 #include "kernels/expr/lexer.h"
 #include "kernels/expr/spelling.h"
+#include "kernels/problem/custom.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/line.h"
 #include "kernels/problem/operation.h"
@@ -66,6 +67,7 @@ bool has_typed_fields(const v1::Problem& problem) {
 }  // namespace
 
 v1::Problem normalize(const v1::Problem& problem) {
+  if (problem.has_custom()) return normalize_custom(problem);
   const bool is_typed = has_typed_fields(problem);
   if (is_typed && !problem.text().empty() && problem.operation_case() == v1::Problem::OPERATION_NOT_SET) {
     fail(Code::kInvalidArgument, "the problem has a text and only some typed fields; state all of it in the text");

@@ -23,10 +23,7 @@ const Operation& operation_named(std::string_view name) {
     if (operation->name == lower) return *operation;
     known.emplace_back(operation->name);
   }
-  const std::string choices = join({known.begin(), known.end() - 1}, ", ") + " or " + known.back();
-  if (lower == "custom") {
-    fail(Code::kInvalidArgument, "{} problems are not implemented in this release; it tunes {}", lower, choices);
-  }
+  const std::string choices = join(known, ", ") + " or custom";
   if (lower.find('=') != std::string::npos) {
     fail(Code::kInvalidArgument, "the problem starts with '{}'; put its operation first: {}", name, choices);
   }

@@ -14,6 +14,7 @@ namespace warptune {
 v1::Problem parse_problem(std::string_view line) { return read_words(split_words(line)); }
 
 Form form_of(const v1::Problem& problem) {
+  if (problem.has_custom()) return Form::kCustom;
   if (problem.has_elementwise()) return Form::kElementwise;
   if (problem.has_contract()) return Form::kContract;
   if (problem.has_conv()) return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv;
@@ -55,9 +56,20 @@ v1::Tensor as_addressed(const v1::Problem& problem, std::string_view name) {
   return addressed;
 }
 
-double flops_of(const v1::Problem& problem) { return operation_of(problem).flops(problem); }
+double flops_of(const v1::Problem& problem) {
+  return problem.has_custom() ? problem.custom().flops() : operation_of(problem).flops(problem);
+}
 
 double traffic_bytes_of(const v1::Problem& problem) {
+  if (problem.custom().has_computes()) return traffic_bytes_of(problem.custom().computes());
+  if (problem.has_custom()) {
+    int64_t bytes = footprint_bytes_of(problem);
+    for (const v1::Kernel::Buffer& buffer : problem.custom().definition().buffers()) {
+      if (buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT)
+        bytes += span_bytes(problem.tensors(tensor_index(problem, buffer.name())));
+    }
+    return static_cast<double>(bytes);
+  }
   if (is_empty(problem)) return 0;
   int64_t bytes = 0;
   for (const v1::Tensor& tensor : problem.tensors()) {

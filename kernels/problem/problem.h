@@ -28,6 +28,7 @@ enum class Form {
   kGated,  ///< A GEMM whose epilogue reads a second product, `acc2`.
   kElementwise,
   kContract,
+  kCustom,  ///< Of what follows, only its flops, traffic and footprint are known.
 };
 
 /// The most axes of a tensor.

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "kernels/expr/spelling.h"
+#include "kernels/problem/custom.h"
 #include "kernels/problem/epilogue.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/line.h"
@@ -136,6 +137,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   if (words.empty()) {
     fail(Code::kInvalidArgument, "the problem is empty; write one like: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }
+  if (lower_case(words[0]) == "custom") return read_custom(std::span(words).subspan(1));
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
   keys.insert(keys.end(), {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "name", "count"});

@@ -90,10 +90,12 @@ void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
   for (const int64_t stride : row_major_strides(tensor)) tensor.add_strides(stride);
   if (buffer.data().uniform().low() > buffer.data().uniform().high())
     fail(Code::kInvalidArgument, "its range runs backwards; give the lower end first");
-  const bool is_compared = buffer.reference_case() != Buffer::REFERENCE_NOT_SET || buffer.has_rtol() || buffer.has_atol();
+  const bool is_compared =
+      buffer.reference_case() != Buffer::REFERENCE_NOT_SET || buffer.has_rtol() || buffer.has_atol();
   if (is_compared && !is_output(buffer))
     fail(Code::kInvalidArgument, "only an output has a reference or a tolerance; give it access = \"out\"");
-  if (buffer.data().kind_case() != v1::Kernel::Data::KIND_NOT_SET && is_output(buffer) && buffer.access() != Buffer::ACCESS_INOUT)
+  if (buffer.data().kind_case() != v1::Kernel::Data::KIND_NOT_SET && is_output(buffer) &&
+      buffer.access() != Buffer::ACCESS_INOUT)
     fail(Code::kInvalidArgument, "an output that starts with data needs access = \"inout\"");
 }
 
@@ -157,7 +159,8 @@ void check_parameter(const v1::Kernel::Parameter& parameter) {
   std::set<std::string_view> seen;
   for (const std::string& value : parameter.values()) {
     if (!seen.insert(value).second) fail(Code::kInvalidArgument, "it has the value {} twice; keep one", value);
-    const auto items = value.find_first_of("\n\r\\") == std::string::npos ? split_config("a=" + value + ",b=") : split_config("");
+    const auto items =
+        value.find_first_of("\n\r\\") == std::string::npos ? split_config("a=" + value + ",b=") : split_config("");
     if (items.size() != 2 || items.front().second != value)
       fail(Code::kInvalidArgument, "'{}' cannot be a value; keep it on one line, with its commas in brackets", value);
   }
@@ -269,7 +272,8 @@ Names names_of(const v1::Problem& problem, const v1::Device& device) {
 v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
   const v1::Kernel& kernel = problem.custom().definition();
   Names constants = names_of(problem);
-  for (const v1::Kernel::Scalar& scalar : kernel.scalars()) constants.emplace_back(scalar.name(), Value{scalar.value()});
+  for (const v1::Kernel::Scalar& scalar : kernel.scalars())
+    constants.emplace_back(scalar.name(), Value{scalar.value()});
 
   const v1::Tensor& output = problem.tensors(buffer);
   const std::vector<int64_t> shape = output.shape().empty() ? std::vector<int64_t>{1} : shape_of(output);
@@ -299,7 +303,8 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
 
   v1::Problem elementwise = parse_problem(line);
   for (const int index : used) {
-    const v1::Tensor &read = elementwise.tensors(tensor_index(elementwise, fmt::format("t{}", index))), &given = problem.tensors(index);
+    const v1::Tensor &read = elementwise.tensors(tensor_index(elementwise, fmt::format("t{}", index))),
+                     &given = problem.tensors(index);
     if (shape_of(read) == shape_of(given) || (element_count(read) == 1 && element_count(given) == 1)) continue;
     fail(Code::kInvalidArgument, "it reads {} as [{}], but its shape is [{}]", given.name(),
          format_extents(shape_of(read)), format_extents(shape_of(given)));

@@ -41,7 +41,8 @@ unsigned encode_narrow(const NarrowFloat& format, double value) {
 double decode_narrow(const NarrowFloat& format, unsigned code) {
   const unsigned sign = 1U << (format.bits - 1), magnitude = code & (sign - 1);
   const int field = std::max(static_cast<int>(magnitude >> format.fraction_bits), 1);
-  double value = std::scalbn(magnitude - ((field - 1) << format.fraction_bits), field - format.bias - format.fraction_bits);
+  double value =
+      std::scalbn(magnitude - ((field - 1) << format.fraction_bits), field - format.bias - format.fraction_bits);
   if (magnitude > format.largest) value = magnitude % (1U << format.fraction_bits) == 0 ? INFINITY : NAN;
   return (code & sign) != 0 ? -value : value;
 }
@@ -50,15 +51,24 @@ double decode_narrow(const NarrowFloat& format, unsigned code) {
 template <class Visit>
 auto with_storage(v1::DataType type, Visit visit) {
   switch (type) {
-    case v1::DATA_TYPE_F32: return visit(float{});
-    case v1::DATA_TYPE_F64: return visit(double{});
-    case v1::DATA_TYPE_I8: return visit(int8_t{});
-    case v1::DATA_TYPE_I16: return visit(int16_t{});
-    case v1::DATA_TYPE_I32: return visit(int32_t{});
-    case v1::DATA_TYPE_I64: return visit(int64_t{});
-    case v1::DATA_TYPE_U32: return visit(uint32_t{});
-    case v1::DATA_TYPE_U64: return visit(uint64_t{});
-    default: return dtype_bytes(type) == 1 ? visit(uint8_t{}) : visit(uint16_t{});
+    case v1::DATA_TYPE_F32:
+      return visit(float{});
+    case v1::DATA_TYPE_F64:
+      return visit(double{});
+    case v1::DATA_TYPE_I8:
+      return visit(int8_t{});
+    case v1::DATA_TYPE_I16:
+      return visit(int16_t{});
+    case v1::DATA_TYPE_I32:
+      return visit(int32_t{});
+    case v1::DATA_TYPE_I64:
+      return visit(int64_t{});
+    case v1::DATA_TYPE_U32:
+      return visit(uint32_t{});
+    case v1::DATA_TYPE_U64:
+      return visit(uint64_t{});
+    default:
+      return dtype_bytes(type) == 1 ? visit(uint8_t{}) : visit(uint16_t{});
   }
 }
 
@@ -71,7 +81,8 @@ void store_element(v1::DataType type, double value, char* to) {
     if (Limits::is_integer && !(value > static_cast<double>(Limits::lowest()))) {
       element = std::isnan(value) ? 0 : Limits::lowest();
     } else {
-      element = Limits::is_integer && value >= static_cast<double>(Limits::max()) ? Limits::max() : static_cast<T>(value);
+      element =
+          Limits::is_integer && value >= static_cast<double>(Limits::max()) ? Limits::max() : static_cast<T>(value);
     }
     std::memcpy(to, &element, sizeof element);
   });

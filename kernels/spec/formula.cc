@@ -60,7 +60,8 @@ size_t token_length(std::string_view rest) {
            (rest[at - 1] == 'e' || rest[at - 1] == 'E');
   };
   size_t length = 0;
-  while (length < rest.size() && (is_word_character(rest[length]) || (length > 0 && is_exponent_sign(length)))) ++length;
+  while (length < rest.size() && (is_word_character(rest[length]) || (length > 0 && is_exponent_sign(length))))
+    ++length;
   if (length > 0) return length;
   constexpr std::array kPairs = {"**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"};
   if (std::ranges::count(kPairs, rest.substr(0, 2)) > 0) return 2;
@@ -109,7 +110,8 @@ class FormulaParser {
   [[noreturn]] void refuse() const {
     if (peek().empty()) fail(Code::kInvalidArgument, "it ends too soon");
     const bool is_c = peek() == "&&" || peek() == "||" || peek() == "!" || peek() == "?";
-    fail(Code::kInvalidArgument, "'{}' is unexpected{}", peek(), is_c ? "; write and, or, not and if as in Python" : "");
+    fail(Code::kInvalidArgument, "'{}' is unexpected{}", peek(),
+         is_c ? "; write and, or, not and if as in Python" : "");
   }
 
   Node conditional() {
@@ -149,7 +151,12 @@ class FormulaParser {
   /// Level 0 has the comparisons, which chain.
   Node binary(size_t level) {
     static const std::vector<std::vector<std::string_view>> kLevels = {
-        {"<", "<=", ">", ">=", "==", "!=", "in", "not in"}, {"|"}, {"^"}, {"&"}, {"<<", ">>"}, {"+", "-"},
+        {"<", "<=", ">", ">=", "==", "!=", "in", "not in"},
+        {"|"},
+        {"^"},
+        {"&"},
+        {"<<", ">>"},
+        {"+", "-"},
         {"*", "/", "//", "%"}};
     if (level == kLevels.size()) return signed_power();
     Node first = binary(level + 1);

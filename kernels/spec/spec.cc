@@ -1,11 +1,13 @@
 #include "kernels/spec/spec.h"
 
+#include <algorithm>
 #include <fstream>
 #include <optional>
 #include <sstream>
 
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/encoding.h"
+#include "kernels/problem/sweep.h"
 #include "kernels/spec/definition.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
@@ -63,7 +65,7 @@ Spec read_spec(const fs::path& path) {
   kernel_of(spec).set_folder(fs::absolute(path).parent_path());
   spec.problem.mutable_custom()->set_kernel(path.stem());
   try {
-    const std::string text = decode_text(read_beside(spec, path.filename()), path.string());
+    const std::string text = to_utf8(read_beside(spec, path.filename()));
     (lower_case(path.extension().string()) == ".json" ? read_t1 : read_toml)(text, spec);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", path.string(), error.what());
@@ -71,10 +73,25 @@ Spec read_spec(const fs::path& path) {
   return spec;
 }
 
-v1::Problem problem_of(const Spec& spec, const v1::Problem& sizes) {
-  v1::Problem problem = sizes;
-  *problem.mutable_custom()->mutable_definition() = spec.problem.custom().definition();
-  return bind(problem);
+std::vector<v1::Problem> problems_of(const Spec& spec, std::string_view sizes) {
+  std::string name = spec.problem.custom().kernel();
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.' && c != ':'; }, '_');
+  std::vector<v1::Problem> problems = expand_sweep(fmt::format("custom kernel={} {}", name, sizes));
+  for (v1::Problem& problem : problems) {
+    *problem.mutable_custom()->mutable_definition() = spec.problem.custom().definition();
+    problem = bind(problem);
+  }
+  return problems;
+}
+
+std::optional<std::pair<std::string, std::string>> split_spec_line(std::string_view line) {
+  for (size_t end = 0; end < line.size();) {
+    end = std::min(line.find(' ', end + 1), line.size());
+    if (is_spec_path(line.substr(0, end)))
+      return std::pair(std::string(line.substr(0, end)), std::string(line.substr(end)));
+  }
+  return std::nullopt;
 }
 
 std::string read_beside(const Spec& spec, const std::string& path) {

@@ -3,9 +3,10 @@
 
 #include <filesystem>
 #include <map>
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "warptune/v1/problem.pb.h"
 
@@ -21,14 +22,17 @@ struct Spec {
   int trials = 0;
 };
 
-/// Whether the first word of a problem names a spec, by its extension.
+/// By its extension.
 bool is_spec_path(std::string_view word);
 
 /// Reads the spec and every file that it names. Throws kInvalidArgument, which starts with the path.
 Spec read_spec(const std::filesystem::path& path);
 
-/// The bound problem of a spec, at the sizes that a `custom` line gives. Throws kInvalidArgument.
-v1::Problem problem_of(const Spec& spec, const v1::Problem& sizes);
+/// The bound problems of a spec at some sizes, such as "n=1000 m=1,2". Throws kInvalidArgument.
+std::vector<v1::Problem> problems_of(const Spec& spec, std::string_view sizes);
+
+/// If the line's first word names a spec: that path, and the rest of the line.
+std::optional<std::pair<std::string, std::string>> split_spec_line(std::string_view line);
 
 // For the readers of the two formats.
 

@@ -37,7 +37,8 @@ std::string required_text(const Json& object, const std::string& key) {
 std::pair<v1::DataType, int64_t> t1_type(const std::string& name) {
   for (const std::string_view base : {"float", "double", "half"}) {
     const Value lanes = Value::read(std::string_view(name).substr(std::min(base.size(), name.size())));
-    if (name.starts_with(base) && lanes.is_integer() && lanes.integer() <= 16) return {parse_dtype(base), lanes.integer()};
+    if (name.starts_with(base) && lanes.is_integer() && lanes.integer() <= 16)
+      return {parse_dtype(base), lanes.integer()};
   }
   return {parse_dtype(name, v1::DataType_MAX), 1};
 }
@@ -53,7 +54,8 @@ class T1Reader {
 
   void read() {
     if (job_.is_null())
-      fail(Code::kInvalidArgument, "it has no KernelSpecification, so it is no T1 file; give a file of problems with -f");
+      fail(Code::kInvalidArgument,
+           "it has no KernelSpecification, so it is no T1 file; give a file of problems with -f");
     if (const std::string language = json_text(member(job_, "Language"), "CUDA"); language != "CUDA")
       fail(Code::kInvalidArgument, "its language is {}; warptune runs only CUDA", language);
     call_.set_entry(required_text(job_, "KernelName"));
@@ -92,10 +94,13 @@ class T1Reader {
         if (std::ranges::count(texts, value.text()) == 0) texts.Add(value.text());
       }
       const auto preferred = std::ranges::find(texts, json_text(member(entry, "Default")));
-      if (preferred != texts.end()) std::rotate(texts.pointer_begin(), texts.pointer_begin() + (preferred - texts.begin()), texts.pointer_begin() + (preferred - texts.begin()) + 1);
+      if (preferred != texts.end())
+        std::rotate(texts.pointer_begin(), texts.pointer_begin() + (preferred - texts.begin()),
+                    texts.pointer_begin() + (preferred - texts.begin()) + 1);
       lists_.emplace_back(parameter.name(), values);
     }
-    for (const Json& condition : member(space, "Conditions")) kernel_.add_constraints(required_text(condition, "Expression"));
+    for (const Json& condition : member(space, "Conditions"))
+      kernel_.add_constraints(required_text(condition, "Expression"));
   }
 
   [[nodiscard]] bool is_parameter(const std::string& name) const {
@@ -169,7 +174,8 @@ class T1Reader {
     } else if (fill == "BinaryRaw") {
       data.set_artifact(add_artifact(spec_, read_beside(spec_, required_text(entry, "DataSource"))));
     } else if (fill == "Generator") {
-      if (count < 0 || count > kMostGeneratedElements) fail(Code::kInvalidArgument, "it is too large to generate; use BinaryRaw");
+      if (count < 0 || count > kMostGeneratedElements)
+        fail(Code::kInvalidArgument, "it is too large to generate; use BinaryRaw");
       const Formula generator(required_text(entry, "DataSource"));
       std::string bytes(count * size, '\0');
       Names index{{"i", {}}};
@@ -192,7 +198,8 @@ class T1Reader {
     if (member(entry, "ValidationThreshold").is_null()) return;
     const double threshold = Formula(json_text(entry["ValidationThreshold"]))({}).real();
     const std::string method = json_text(member(entry, "ValidationMethod"), "SideBySideComparison");
-    const std::vector<std::string> methods = {"SideBySideComparison", "SideBySideRelativeComparison", "AbsoluteDifference"};
+    const std::vector<std::string> methods = {"SideBySideComparison", "SideBySideRelativeComparison",
+                                              "AbsoluteDifference"};
     if (std::ranges::count(methods, method) == 0)
       fail(Code::kInvalidArgument, "unknown ValidationMethod '{}'; {}", method, suggest(method, methods));
     buffer->set_rtol(method == methods[1] ? threshold : 0);

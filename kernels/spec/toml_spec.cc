@@ -91,7 +91,8 @@ class Section {
     std::vector<std::pair<std::string, const toml::node*>> all;
     if ((*this)[key] == nullptr) return all;
     for (const auto& [name, value] : *Section(*(*this)[key]).table_) all.emplace_back(name.str(), &value);
-    std::ranges::sort(all, [](const auto& a, const auto& b) { return a.second->source().begin < b.second->source().begin; });
+    std::ranges::sort(all,
+                      [](const auto& a, const auto& b) { return a.second->source().begin < b.second->source().begin; });
     return all;
   }
 
@@ -107,7 +108,8 @@ class Section {
 
 std::string cutlass_root() {
   std::vector<std::filesystem::path> roots{environment_variable("CUTLASS_PATH")};
-  for (const std::filesystem::path& packages : python_package_folders()) roots.push_back(packages / "cutlass_library/source");
+  for (const std::filesystem::path& packages : python_package_folders())
+    roots.push_back(packages / "cutlass_library/source");
   for (const std::filesystem::path& root : roots) {
     std::error_code ignored;
     if (!root.empty() && std::filesystem::exists(root / "include/cutlass/cutlass.h", ignored))
@@ -119,9 +121,9 @@ std::string cutlass_root() {
 class TomlReader {
  public:
   TomlReader(const toml::table& document, Spec& spec)
-      : top_(document, {"name", "source", "kernel", "host", "compiler", "cutlass", "include", "headers", "options", "grid", "block",
-                        "cluster", "shared", "constraints", "flops", "timeout", "sizes", "parameters", "defines",
-                        "arguments", "reference"}),
+      : top_(document, {"name",    "source",  "kernel", "host",       "compiler", "cutlass",   "include",
+                        "headers", "options", "grid",   "block",      "cluster",  "shared",    "constraints",
+                        "flops",   "timeout", "sizes",  "parameters", "defines",  "arguments", "reference"}),
         spec_(spec),
         kernel_(*spec.problem.mutable_custom()->mutable_definition()) {}
 
@@ -143,10 +145,12 @@ class TomlReader {
 
   void read_compiler() {
     const bool has_cutlass = top_.word("cutlass", "0") != "0";
-    const std::string name = lower_case(top_.word("compiler", has_cutlass || top_["host"] != nullptr ? "nvcc" : "nvrtc"));
+    const std::string name =
+        lower_case(top_.word("compiler", has_cutlass || top_["host"] != nullptr ? "nvcc" : "nvrtc"));
     if (name != "nvcc" && name != "nvrtc") refuse_node(*top_["compiler"], R"(the compiler is "nvrtc" or "nvcc")");
     kernel_.set_compiler(name == "nvcc" ? v1::Kernel::COMPILER_NVCC : v1::Kernel::COMPILER_NVRTC);
-    for (const toml::node* item : top_.items("include")) at_line(*item, [&] { add_option(spec_, "-I" + word_of(*item)); });
+    for (const toml::node* item : top_.items("include"))
+      at_line(*item, [&] { add_option(spec_, "-I" + word_of(*item)); });
     for (const toml::node* item : top_.items("options")) at_line(*item, [&] { add_option(spec_, word_of(*item)); });
     if (has_cutlass) {
       const std::string root = cutlass_root();
@@ -198,7 +202,8 @@ class TomlReader {
     for (const toml::node* name : section.items("arguments")) {
       const auto found = std::ranges::find(argument_names_, word_of(*name));
       if (found == argument_names_.end())
-        refuse_node(*name, fmt::format("unknown argument '{}'; {}", word_of(*name), suggest(word_of(*name), argument_names_)));
+        refuse_node(*name,
+                    fmt::format("unknown argument '{}'; {}", word_of(*name), suggest(word_of(*name), argument_names_)));
       *call.add_arguments() = kernel_.call().arguments(static_cast<int>(found - argument_names_.begin()));
     }
   }
@@ -251,7 +256,8 @@ class TomlReader {
 
   void read_buffer(const Section& section, v1::Kernel::Argument& argument) {
     const Keys accesses = {"in", "out", "inout", "partial"};
-    const std::string reference = section.word("reference"), access = section.word("access", reference.empty() ? "in" : "out");
+    const std::string reference = section.word("reference"),
+                      access = section.word("access", reference.empty() ? "in" : "out");
     if (std::ranges::count(accesses, access) == 0)
       fail(Code::kInvalidArgument, "unknown access '{}'; {}", access, suggest(access, accesses));
     Buffer& buffer = add_buffer(section);

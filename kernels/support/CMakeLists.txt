@@ -1,4 +1,5 @@
-warptune_library(support SOURCES cuda_folders.cc hash.cc paths.cc shared_library.cc USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
+warptune_library(support SOURCES cuda_folders.cc files.cc hash.cc paths.cc process.cc shared_library.cc
+  USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 # For warptune/error.h alone: nothing here waits for the generated messages.
 target_include_directories(warptune_support PUBLIC ${PROJECT_SOURCE_DIR}/proto)

@@ -39,25 +39,28 @@ void add_toolkit(Folders& folders, const fs::path& root) {
   for (const fs::path& target : children_of(root / "targets")) add_folder(folders, target / "lib");
 }
 
-/// CUDA 13's wheels share nvidia/cu13/lib. CUDA 12's have a folder each, such as nvidia/cublas/lib.
-void add_wheels(Folders& folders, const fs::path& python_prefix) {
+void add_packages(Folders& folders, const fs::path& python_prefix) {
   if (python_prefix.empty()) return;
   for (const fs::path& python : children_of(python_prefix / "lib", "python3")) {
-    for (const char* packages : {"site-packages", "dist-packages"}) {
-      for (const fs::path& wheel : children_of(python / packages / "nvidia")) add_folder(folders, wheel / "lib");
-    }
+    for (const char* packages : {"site-packages", "dist-packages"}) add_folder(folders, python / packages);
   }
 }
 
-fs::path python_on_path() {
-  const std::string path = environment_variable("PATH");
+Folders folders_in(const char* variable) {
+  const std::string path = environment_variable(variable);
+  Folders folders;
   for (size_t start = 0; start < path.size();) {
     const size_t end = std::min(path.find(':', start), path.size());
-    fs::path python = fs::path(path.substr(start, end - start)) / "python3";
-    if (python.is_absolute() && access(python.c_str(), X_OK) == 0) return python;
+    if (path[start] == '/') add_folder(folders, path.substr(start, end - start));
     start = end + 1;
   }
-  return {};
+  return folders;
+}
+
+fs::path program_in(const Folders& folders, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(folders, [&](const fs::path& each) { return access((each / name).c_str(), X_OK) == 0; });
+  return found == folders.end() ? fs::path() : *found / name;
 }
 
 }  // namespace
@@ -77,16 +80,46 @@ Folders usual_cuda_folders() {
   add_toolkit(folders, WARPTUNE_BUILD_CUDA);
   add_folder(folders, "/usr/local/nvidia/lib64");
 
-  add_wheels(folders, environment_variable("VIRTUAL_ENV"));
-  // A virtualenv's python3 is a link to the interpreter that it was made from, and each has its own packages.
-  const fs::path python = python_on_path();
-  std::error_code ignored;
-  add_wheels(folders, python.parent_path().parent_path());
-  add_wheels(folders, fs::canonical(python, ignored).parent_path().parent_path());
-  // Where the system's pip installs, for a user and for root.
-  if (const fs::path home = environment_variable("HOME"); !home.empty()) add_wheels(folders, home / ".local");
-  add_wheels(folders, "/usr/local");
+  // CUDA 13's wheels share nvidia/cu13/lib. CUDA 12's have a folder each, such as nvidia/cublas/lib.
+  for (const fs::path& packages : python_package_folders()) {
+    for (const fs::path& wheel : children_of(packages / "nvidia")) add_folder(folders, wheel / "lib");
+  }
   return folders;
+}
+
+Folders python_package_folders() {
+  Folders folders = folders_in("PYTHONPATH");
+  add_packages(folders, environment_variable("VIRTUAL_ENV"));
+  // A virtualenv's python3 is a link to the interpreter that it was made from, and each has its own packages.
+  const fs::path python = program_in(folders_in("PATH"), "python3");
+  std::error_code ignored;
+  add_packages(folders, python.parent_path().parent_path());
+  add_packages(folders, fs::canonical(python, ignored).parent_path().parent_path());
+  // Where the system's pip installs, for a user and for root.
+  if (const fs::path home = environment_variable("HOME"); !home.empty()) add_packages(folders, home / ".local");
+  add_packages(folders, "/usr/local");
+  return folders;
+}
+
+fs::path find_cuda_program(std::string_view name) {
+  Folders folders;
+  for (const fs::path& libraries : chosen_cuda_folders()) add_folder(folders, libraries.parent_path() / "bin");
+  for (const fs::path& folder : folders_in("PATH")) add_folder(folders, folder);
+  for (const fs::path& libraries : usual_cuda_folders()) add_folder(folders, libraries.parent_path() / "bin");
+  for (const fs::path& packages : python_package_folders()) {
+    for (const fs::path& wheel : children_of(packages / "nvidia")) add_folder(folders, wheel / "bin");
+    add_folder(folders, packages / "triton/backends/nvidia/bin");
+  }
+  return program_in(folders, name);
+}
+
+Folders cuda_header_folders(const fs::path& folder) {
+  Folders headers;
+  const fs::path root = folder.parent_path();
+  for (const char* below :
+       {"include", "include/cccl", "../cuda_runtime/include", "../cuda_nvcc/include", "../cuda_cccl/include"})
+    add_folder(headers, root / below);
+  return headers;
 }
 
 }  // namespace warptune

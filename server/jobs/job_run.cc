@@ -7,6 +7,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "server/jobs/compile_ahead.h"
+#include "server/jobs/hints.h"
 #include "server/lookup/waiting.h"
 #include "tuner/replay/replay_bench.h"
 
@@ -63,7 +64,7 @@ bool JobRun::settle(size_t index) {
   try {
     if (gpu != nullptr) return search(index, *gpu);
     const auto& recording = task_.target.recording;
-    if (recording && tuner::find_search(*recording, problem) != nullptr) {
+    if (recording && !problem.has_custom() && tuner::find_search(*recording, problem) != nullptr) {
       return search(index, *tuner::make_replay_bench(recording));
     }
     compile_and_refuse(problem);
@@ -76,7 +77,8 @@ bool JobRun::settle(size_t index) {
 }
 
 tuner::SearchOptions JobRun::search_options(size_t index) const {
-  tuner::SearchOptions options{.budget = task_.budget, .strategy = task_.strategy, .stop = stop_};
+  tuner::SearchOptions options = task_.options;
+  options.stop = stop_;
   options.on_progress = [this](const tuner::SearchProgress& progress) {
     workshop_.board.update(id_, [&](v1::Job& job) {
       job.mutable_progress()->set_tried(progress.tried);
@@ -84,22 +86,21 @@ tuner::SearchOptions JobRun::search_options(size_t index) const {
       if (progress.best_us) job.mutable_progress()->set_best_us(*progress.best_us);
     });
   };
-  if (task_.kind == v1::JOB_KIND_BENCH) {
-    options.only = task_.benched[index];
-    return options;
-  }
-  // Shipped winners are no hints: they never stand in for a search that was asked for.
-  for (const v1::Result& earlier : workshop_.store.results_of(task_.problems[index].text())) {
-    if (earlier.device() == task_.target.device.name() && earlier.has_own()) {
-      options.hints.push_back(earlier.own().candidate());
-    }
-  }
+  if (task_.kind == v1::JOB_KIND_BENCH) options.only = task_.benched[index];
+  if (!task_.against.empty()) options.against = task_.against[index];
+  add_hints(task_.problems[index], task_.target.device, workshop_.store, workshop_.results, task_.fresh, options);
   return options;
 }
 
 bool JobRun::search(size_t index, tuner::Bench& bench) {
   const v1::Problem& problem = task_.problems[index];
-  tuner::SearchOutcome outcome = tuner::search(problem, search_options(index), bench, workshop_.compiler);
+  const tuner::SearchOptions options = search_options(index);
+  if (std::optional<v1::Result> standing = standing_result(problem, task_.target.device, workshop_.store, options)) {
+    standing->set_job_id(id_);
+    workshop_.store.add_search(*standing, {}, Outcome::kTuned);
+    return true;
+  }
+  tuner::SearchOutcome outcome = tuner::search(problem, options, bench, workshop_.compiler);
   outcome.result.set_device(task_.target.device.name());
   outcome.result.set_job_id(id_);
   outcome.result.set_measured_unix_ms(unix_ms_now());
@@ -107,11 +108,24 @@ bool JobRun::search(size_t index, tuner::Bench& bench) {
     keep(problem, outcome);
     return true;
   }
+  keep_best_so_far(problem, std::move(outcome));
+  return false;
+}
+
+void JobRun::keep_best_so_far(const v1::Problem& problem, tuner::SearchOutcome outcome) {
   // The signal that stops a server may reach its worker too, and that must not be held against a candidate.
   std::erase_if(outcome.trials,
                 [](const v1::Trial& trial) { return trial.failure().kind() == v1::Failure::KIND_CRASH; });
-  workshop_.store.add_search(outcome.result, outcome.trials, Outcome::kCutShort);
-  return false;
+  v1::Result& result = outcome.result;
+  result.set_cut_short(true);
+  const auto is_beaten_by = [&](const v1::Result& other) {
+    const bool is_comparable = other.device() == result.device() &&
+                               (!problem.has_custom() || other.own().revision() == result.own().revision());
+    return is_comparable && other.has_own() && is_better(other.own(), result.own());
+  };
+  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && result.has_own() &&
+                       std::ranges::none_of(workshop_.results.of(problem.text()), is_beaten_by);
+  workshop_.store.add_search(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort);
 }
 
 void JobRun::keep(const v1::Problem& problem, const tuner::SearchOutcome& outcome) {
@@ -143,11 +157,14 @@ void JobRun::compile_and_refuse(const v1::Problem& problem) {
     CompilesWhileWanted compiler(workshop_.compiler, [this] { return !stop_.stop_requested(); });
     compiled = tuner::compile_only(problem, task_.target.device, compiler, kCompiledWithoutGpu);
   }
+  if (problem.has_custom() && !compiled.empty() && std::ranges::all_of(compiled, &v1::Trial::has_failure))
+    return add_error(problem, Error(Code::kFailedPrecondition, commonest_reason(compiled, true)), compiled);
   add_error(problem, Error(Code::kFailedPrecondition, fmt::format("{}; {}", cause, replay_hint(problem))), compiled);
 }
 
 std::string JobRun::replay_hint(const v1::Problem& problem) const {
   const std::string_view verb = task_.kind == v1::JOB_KIND_BENCH ? "bench" : "tune";
+  if (problem.has_custom()) return fmt::format("{} it on a host that has a GPU", verb);
   if (const auto& recording = task_.target.recording) {
     const tuner::RecordedSearch* nearest = tuner::nearest_search(*recording, problem);
     if (nearest == nullptr) return fmt::format("{} it on a GPU", verb);

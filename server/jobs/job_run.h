@@ -14,6 +14,7 @@ namespace warptune::server {
 /// What every job works with.
 struct Workshop {
   Store& store;
+  const Results& results;
   Board& board;
   jit::Compiler& compiler;
   const tuner::Archive& archive;
@@ -39,6 +40,7 @@ class JobRun {
   bool search(size_t index, tuner::Bench& bench);
 
   [[nodiscard]] tuner::SearchOptions search_options(size_t index) const;
+  void keep_best_so_far(const v1::Problem& problem, tuner::SearchOutcome outcome);
   void keep(const v1::Problem& problem, const tuner::SearchOutcome& outcome);
 
   /// For a problem that can be neither run nor replayed.

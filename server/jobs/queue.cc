@@ -15,6 +15,15 @@ bool runs_on(const Task& task, const std::optional<tuner::Gpu>& gpu) {
   return gpu ? std::ranges::count(task.gpus, gpu->ordinal, &tuner::Gpu::ordinal) > 0 : task.gpus.empty();
 }
 
+/// The first job meets the same error, and reports it.
+std::unique_ptr<tuner::Bench> bench_if_possible(const Host& host, const tuner::Gpu& gpu) {
+  try {
+    return host.make_bench(gpu);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 Queue::Queue(Workshop workshop, const Host& host, std::chrono::milliseconds worker_linger)
@@ -39,6 +48,14 @@ v1::Job Queue::submit(Task task) {
   entries_.push_back({.id = job.id(), .task = std::move(task)});
   changed_.notify_all();
   return job;
+}
+
+void Queue::prepare(const std::vector<tuner::Gpu>& gpus) {
+  const std::lock_guard lock(mutex_);
+  if (closed_ || gpus.empty()) return;
+  start_runner(gpus.front());
+  to_prepare_.insert(gpus.front().ordinal);
+  changed_.notify_all();
 }
 
 void Queue::cancel(int64_t id) {
@@ -87,15 +104,15 @@ void Queue::run_jobs(const std::optional<tuner::Gpu>& gpu) {
     Entries::iterator entry;
     const bool woken = changed_.wait_for(lock, worker_linger_, [&] {
       entry = std::ranges::find_if(entries_, [&](const Entry& e) { return !e.taken && runs_on(e.task, gpu); });
-      return closed_ || entry != entries_.end();
+      return closed_ || entry != entries_.end() || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
     });
     if (closed_) return;
-    if (woken) entry->taken = true;
+    const bool has_job = entry != entries_.end();
+    if (has_job) entry->taken = true;
     lock.unlock();
-    if (!woken) {
-      bench.reset();
-      continue;
-    }
+    if (!woken) bench.reset();
+    if (woken && !has_job && !bench && gpu) bench = bench_if_possible(host_, *gpu);
+    if (!has_job) continue;
     run_job(*entry, gpu, bench);
     lock.lock();
     entries_.erase(entry);

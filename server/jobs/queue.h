@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <thread>
 
@@ -27,6 +28,9 @@ class Queue {
 
   /// The job is on disk when this returns. Throws kUnavailable after close().
   v1::Job submit(Task task);
+
+  /// Starts the worker of one of these GPUs, which then ends as after a job.
+  void prepare(const std::vector<tuner::Gpu>& gpus);
 
   /// Gives a running job a few seconds to stop. Does nothing to a job that has ended.
   void cancel(int64_t id);
@@ -61,6 +65,7 @@ class Queue {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Entries entries_;
+  std::set<int> to_prepare_;  // GPU ordinals.
   bool closed_ = false;
   std::map<int, std::thread> runners_;  // By GPU ordinal.
 };

@@ -5,16 +5,19 @@
 #include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
+#include "server/jobs/hints.h"
 
 namespace warptune::server {
 namespace {
 
-std::chrono::duration<double> checked_budget(double seconds) {
+std::chrono::duration<double> checked_budget(double seconds, int trials) {
   // Far beyond any real search, and far below what would overflow a clock.
   constexpr double kLongestSeconds = 1e6;
   if (!(seconds >= 0 && seconds <= kLongestSeconds)) {
     fail(Code::kInvalidArgument, "a budget of {} s is out of range; give 0 to {} s", seconds, kLongestSeconds);
   }
+  if (trials < 0) fail(Code::kInvalidArgument, "{} trials are too few; give 1 or more, or 0 for no limit", trials);
+  if (seconds == 0 && trials > 0) seconds = kLongestSeconds;
   return seconds == 0 ? tuner::SearchOptions().budget : std::chrono::duration<double>(seconds);
 }
 
@@ -31,11 +34,28 @@ void for_each_problem(const v1::SubmitJobRequest& request, Step step) {
   }
 }
 
-v1::Candidate kernel_to_bench(const v1::Problem& problem, const v1::Device& device, const std::string& config,
-                              Lookup& lookup) {
-  if (!config.empty()) return kernels::complete(problem, device, "", config);
-  const v1::LookupResponse served = lookup.answer({.problem = problem, .device = device, .libraries = false});
-  return kernels::complete(problem, device, served.family(), served.config());
+bool have_one_signature(const v1::Problem& a, const v1::Problem& b) {
+  const auto bytes = [](const v1::Tensor& tensor) { return tensor.SerializeAsString(); };
+  return std::ranges::equal(a.tensors(), b.tensors(), {}, bytes, bytes) && std::ranges::equal(a.scalars(), b.scalars());
+}
+
+std::pair<v1::Problem, v1::Candidate> earlier_winner(const v1::Problem& problem, const std::string& device,
+                                                     const std::string& against, const Store& store,
+                                                     const CustomKernels& custom) {
+  if (!problem.has_custom())
+    fail(Code::kInvalidArgument, "only a custom kernel has earlier revisions; leave --against out");
+  for (const v1::Result& result : store.history(problem.text(), device)) {
+    const std::string& revision = result.own().revision();
+    if (against == "last" ? revision == problem.custom().revision() : !revision.starts_with(against)) continue;
+    v1::Problem earlier = parse_problem(problem.text());
+    earlier.mutable_custom()->set_revision(revision);
+    earlier = custom.stored(earlier);
+    if (!have_one_signature(earlier, problem))
+      fail(Code::kInvalidArgument, "revision {} has other tensors or scalars, so the two cannot be compared", revision);
+    return {earlier, result.own().candidate()};
+  }
+  fail(Code::kNotFound, "{} has no result on {} from {}; tune it, edit it, and then compare", problem.text(), device,
+       against == "last" ? "another revision" : "revision " + against);
 }
 
 void assign_gpus(Task& task, Inventory& inventory) {
@@ -60,7 +80,19 @@ void assign_gpus(Task& task, Inventory& inventory) {
 
 }  // namespace
 
-Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup) {
+v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device, const std::string& config,
+                            Lookup& lookup, const Store& store) {
+  if (!config.empty()) return kernels::complete(problem, device, "", config);
+  if (problem.has_custom()) {
+    const std::vector<v1::Candidate> hints = custom_hints(problem, device, store);
+    return hints.empty() ? kernels::complete(problem, device, "", "") : hints.front();
+  }
+  const v1::LookupResponse served = lookup.answer({.problem = problem, .device = device, .libraries = false});
+  return kernels::complete(problem, device, served.family(), served.config());
+}
+
+Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
+               const CustomKernels& custom) {
   if (request.problems().empty()) fail(Code::kInvalidArgument, "the job has no problems; give at least one");
   if (!v1::JobKind_IsValid(request.kind())) {
     fail(Code::kInvalidArgument, "unknown job kind {}; use JOB_KIND_TUNE or JOB_KIND_BENCH",
@@ -69,18 +101,28 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
   if (request.kind() == v1::JOB_KIND_TUNE && !request.config().empty()) {
     fail(Code::kInvalidArgument, "a tuning job takes no config; use JOB_KIND_BENCH to time one");
   }
-  Task task{.kind = request.kind()};
-  task.strategy = tuner::parse_strategy(request.strategy());
-  task.budget = checked_budget(request.budget_seconds());
-  for_each_problem(request, [&](int i) { task.problems.push_back(normalize(request.problems(i))); });
+  if (request.kind() == v1::JOB_KIND_TUNE && !request.against().empty())
+    fail(Code::kInvalidArgument, "a tuning job compares no revisions; use JOB_KIND_BENCH");
+  if (!v1::Objective_IsValid(request.objective()))
+    fail(Code::kInvalidArgument, "unknown objective; use time or energy");
+  Task task{.kind = request.kind(),
+            .options = {.budget = checked_budget(request.budget_seconds(), request.trials()),
+                        .strategy = tuner::parse_strategy(request.strategy()),
+                        .trials = request.trials(),
+                        .seed = request.seed(),
+                        .objective = request.objective()},
+            .fresh = request.fresh()};
+  for_each_problem(request, [&](int i) { task.problems.push_back(custom.given(normalize(request.problems(i)))); });
 
   task.target = devices.resolve_for_job(request.device(), request.replay());
   const v1::Device& device = task.target.device;
   for_each_problem(request, [&](int i) {
     check_fits_memory(task.problems[i], device);
     if (task.kind == v1::JOB_KIND_BENCH) {
-      task.benched.push_back(kernel_to_bench(task.problems[i], device, request.config(), lookup));
+      task.benched.push_back(chosen_kernel(task.problems[i], device, request.config(), lookup, store));
     }
+    if (!request.against().empty())
+      task.against.push_back(earlier_winner(task.problems[i], device.name(), request.against(), store, custom));
   });
   assign_gpus(task, devices.inventory());
   return task;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/lookup/custom_kernels.h"
 #include "server/lookup/devices.h"
 #include "server/lookup/lookup.h"
 #include "tuner/search/search.h"
@@ -15,9 +16,10 @@ namespace warptune::server {
 struct Task {
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   std::vector<v1::Problem> problems;
-  std::vector<v1::Candidate> benched;  ///< To bench: the own kernel for each problem.
-  tuner::Strategy strategy = tuner::Strategy::kGuided;
-  std::chrono::duration<double> budget{};
+  std::vector<v1::Candidate> benched;                          ///< To bench: the own kernel for each problem.
+  std::vector<std::pair<v1::Problem, v1::Candidate>> against;  ///< And an earlier revision's winner, if asked for.
+  tuner::SearchOptions options;                                ///< Those that are the same for every problem.
+  bool fresh = false;
   Target target;
   std::vector<tuner::Gpu> gpus;  ///< Those that can run it. None if it is replayed, or if the device is not here.
   std::string why_no_gpu;        ///< Set if the device is not here.
@@ -25,6 +27,12 @@ struct Task {
 
 /// Throws kInvalidArgument, kNotFound for an unknown device or recording, and kResourceExhausted for a problem that is
 /// larger than the device's memory.
-Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup);
+Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
+               const CustomKernels& custom);
+
+/// The own kernel that `config` describes. If that is empty, the one that a lookup gives; for a custom kernel that has
+/// none, the best of an earlier revision, or its default.
+v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device, const std::string& config,
+                            Lookup& lookup, const Store& store);
 
 }  // namespace warptune::server

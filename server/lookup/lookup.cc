@@ -5,6 +5,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/support/fail.h"
+#include "server/lookup/custom_kernels.h"
 #include "server/lookup/fallbacks.h"
 
 namespace warptune::server {
@@ -37,6 +38,14 @@ bool is_checked_launch(const Question& question, const v1::Candidate& candidate,
   return plan && kernels::digest_of(plan->launch) == trial.launch_digest();
 }
 
+v1::LookupResponse borrowed(v1::LookupResponse response, const v1::Result& lender) {
+  response.set_source(v1::LookupResponse::SOURCE_NEAREST);
+  response.mutable_neighbour()->set_problem(lender.problem());
+  response.mutable_neighbour()->set_device(lender.device());
+  response.mutable_neighbour()->set_time_us(lender.own().timing().median_us());
+  return response;
+}
+
 }  // namespace
 
 Lookup::Lookup(const Store& store, const Devices& devices, const Results& results, jit::Compiler& compiler,
@@ -45,6 +54,7 @@ Lookup::Lookup(const Store& store, const Devices& devices, const Results& result
 
 v1::LookupResponse Lookup::answer(const Question& question) {
   CompilesWhileWanted compiler(compiler_, question.wanted);
+  if (question.problem.has_custom()) return custom(question, compiler);
   const std::vector<v1::Result> results = results_.of(question.problem.text());
   for (const v1::Result& result : results) {
     if (result.device() != question.device.name()) continue;
@@ -88,13 +98,35 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question, cons
     if (store_.failed_check(result->device(), lent, kernels::revision_of(lent))) continue;
     std::optional<v1::LookupResponse> response = from_trial(question, *result, result->own(), compiler);
     if (!response) continue;
-    response->set_source(v1::LookupResponse::SOURCE_NEAREST);
-    response->mutable_neighbour()->set_problem(result->problem());
-    response->mutable_neighbour()->set_device(result->device());
-    response->mutable_neighbour()->set_time_us(result->own().timing().median_us());
-    return response;
+    return borrowed(std::move(*response), *result);
   }
   return std::nullopt;
+}
+
+v1::LookupResponse Lookup::custom(const Question& question, jit::Compiler& compiler) const {
+  const v1::Custom& custom = question.problem.custom();
+  if (custom.definition().call().is_host_code() && question.capabilities != nullptr &&
+      !question.capabilities->plugins()) {
+    fail(Code::kFailedPrecondition,
+         "{} has host code, which would run in your process; allow plugins in the client's options", custom.kernel());
+  }
+  const auto is_of_another = [&](const v1::Result& result) { return result.own().revision() != custom.revision(); };
+  std::vector<v1::Result> results = store_.history(question.problem.text(), question.device.name());
+  std::erase_if(results, is_of_another);
+  if (!results.empty()) {
+    if (std::optional<v1::LookupResponse> response = exact(question, results.front(), compiler))
+      return std::move(*response);
+  }
+  if (custom.definition().compiler() != v1::Kernel::COMPILER_TRITON) {
+    results = store_.results_of_kernel(custom.kernel(), question.device.name());
+    std::erase_if(results, is_of_another);
+    for (const v1::Result& result : by_closeness(question.problem, std::move(results))) {
+      if (auto response = from_trial(question, result, result.own(), compiler))
+        return borrowed(std::move(*response), result);
+    }
+  }
+  fail(Code::kNotFound, "revision {} of {} has no result for these sizes on {}; run `warptune tune` on its spec",
+       custom.revision(), custom.kernel(), question.device.name());
 }
 
 // The order does not depend on which compile ends first, so a reader and every client come to the same answer.
@@ -136,12 +168,13 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
     if (!kernels::is_library(candidate.family())) {
       candidate = kernels::complete(question.problem, question.device, candidate.family(), candidate.config());
     }
-    const bool checked = result.device() == question.device.name() && is_checked_launch(question, candidate, trial);
+    const bool checked = result.device() == question.device.name() && result.problem() == question.problem.text() &&
+                         is_checked_launch(question, candidate, trial);
     Attempt attempt = begin(question, std::move(candidate), compiler, checked ? &result : nullptr);
     std::optional<v1::LookupResponse> response = finish(question, attempt);
     if (!response) return std::nullopt;
     response->set_checked(checked);
-    response->set_stale(results_.is_stale(result, trial));
+    response->set_stale(results_.is_stale(result, trial, kernels::revision_of(question.problem, trial.candidate())));
     response->set_shipped(result.shipped());
     return response;
   } catch (const Error& error) {
@@ -168,6 +201,7 @@ Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate,
   for (const jit::Source& source : plan->sources) {
     const std::shared_ptr<const jit::Cubin> cached = cubins_.find(jit::key_of(source));
     if (!cached) missing.push_back(&source);
+    if (cached) kernels::name_entries(*cached, plan->launch);
     if (cached && !cached->defect.empty()) {
       attempt.obstacle = cached->defect;
       attempt.has_defect = true;
@@ -190,6 +224,7 @@ std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attem
       attempt.has_defect = true;
       return std::nullopt;
     }
+    kernels::name_entries(cubin, attempt.launch);
     if (!cubins_.find(cubin.key)) cubins_.store(cubin);  // The compiler may remember one that was deleted since.
   }
   v1::LookupResponse response;
@@ -198,6 +233,7 @@ std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attem
   response.set_device(question.device.name());
   response.set_family(attempt.candidate.family());
   response.set_config(attempt.candidate.config());
+  response.set_revision(kernels::revision_of(question.problem, attempt.candidate));
   if (attempt.candidate.has_predicted_us()) response.set_predicted_us(attempt.candidate.predicted_us());
   return response;
 }
@@ -206,7 +242,7 @@ std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attem
 // configuration is other code for each problem.
 bool Lookup::is_banned(const Question& question, const v1::Candidate& candidate, const v1::Result* passed_in) const {
   const std::string& device = question.device.name();
-  const std::string revision = kernels::revision_of(candidate);
+  const std::string revision = kernels::revision_of(question.problem, candidate);
   if (!store_.failed_check(device, candidate, revision)) return false;
   if (passed_in == nullptr && !kernels::is_library(candidate.family())) return true;
   return store_.last_failed_check(question.problem.text(), device, candidate, revision) >

@@ -55,6 +55,8 @@ class Lookup {
   [[nodiscard]] std::optional<v1::LookupResponse> nearest(const Question& question,
                                                           const std::vector<v1::Result>& results,
                                                           jit::Compiler& compiler) const;
+  /// Only what its own revision has passed with: a user's kernel has no default.
+  [[nodiscard]] v1::LookupResponse custom(const Question& question, jit::Compiler& compiler) const;
   v1::LookupResponse by_default(const Question& question, jit::Compiler& compiler);
 
   /// Empty if the trial's configuration no longer fits, or cannot be served.

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/custom/custom.h"
 #include "kernels/jit/compiler.h"
+#include "kernels/problem/problem.h"
+#include "kernels/spec/definition.h"
 #include "warptune/error.h"
 
 namespace warptune::server {
@@ -55,16 +58,24 @@ Page<v1::Result> Results::list(std::string_view problem, std::string_view device
     }
   }
   for (v1::Result& result : page.items) {
-    result.set_stale(is_stale(result, result.has_own() ? result.own() : result.library()));
+    const v1::Trial& trial = result.has_own() ? result.own() : result.library();
+    result.set_stale(is_stale(result, trial, latest_revision(result, trial)));
   }
   return page;
 }
 
-bool Results::is_stale(const v1::Result& result, const v1::Trial& trial) const {
+std::string Results::latest_revision(const v1::Result& result, const v1::Trial& trial) const {
+  if (trial.candidate().family() != kernels::custom::kFamily) return kernels::revision_of(trial.candidate());
+  const std::optional<v1::Kernel> latest = store_.kernel(parse_problem(result.problem()), "");
+  return latest ? spec::revision_of(*latest) : "";
+}
+
+bool Results::is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const {
   if (differs_from_known(result.driver(), devices_.driver_of(result.device()))) return true;
   if (kernels::is_library(trial.candidate().family())) return false;
-  return trial.revision() != kernels::revision_of(trial.candidate()) ||
-         differs_from_known(result.compiler(), compiler_if_installed());
+  const bool used_nvrtc =
+      trial.candidate().family() != kernels::custom::kFamily || result.compiler().starts_with("nvrtc");
+  return trial.revision() != revision || (used_nvrtc && differs_from_known(result.compiler(), compiler_if_installed()));
 }
 
 }  // namespace warptune::server

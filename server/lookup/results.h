@@ -22,10 +22,12 @@ class Results {
   [[nodiscard]] Page<v1::Result> list(std::string_view problem, std::string_view device, int64_t cursor,
                                       int limit) const;
 
-  /// Whether a trial of `result` was measured with other kernel source, or another compiler or driver, than today's.
-  [[nodiscard]] bool is_stale(const v1::Result& result, const v1::Trial& trial) const;
+  /// Whether a trial of `result` was measured with another `revision`, or another compiler or driver than today's.
+  [[nodiscard]] bool is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const;
 
  private:
+  [[nodiscard]] std::string latest_revision(const v1::Result& result, const v1::Trial& trial) const;
+
   const Store& store_;
   const Devices& devices_;
   std::vector<v1::Result> shipped_;  // Sorted by problem.

@@ -9,6 +9,7 @@
 #include <spdlog/spdlog.h>
 
 #include "health.pb.h"
+#include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "server/service.h"
 #include "warptune/v1/tuner.grpc.pb.h"
@@ -17,6 +18,7 @@ namespace warptune::server {
 namespace {
 
 constexpr size_t kChunkBytes = 256 << 10;
+constexpr size_t kLargestArtifactBytes = size_t{8} << 30;
 constexpr int kLargestRequestBytes = 64 << 20;
 
 /// A status travels as metadata, of which clients take 8 KiB, and escaping may triple its length. The end is kept as
@@ -34,12 +36,16 @@ std::string capped(std::string_view message) {
 
 class Handlers final : public v1::Tuner::Service {
  public:
-  Handlers(server::Service& service, Activity& activity) : service_(service), activity_(activity) {}
+  Handlers(server::Service& service, Activity& activity, bool allow_custom)
+      : service_(service), activity_(activity), allow_custom_(allow_custom) {}
 
   using Context = grpc::ServerContext;
 
-  grpc::Status SubmitJob(Context*, const v1::SubmitJobRequest* request, v1::Job* response) override {
-    return handle([&] { *response = service_.submit_job(*request); });
+  grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request, v1::Job* response) override {
+    return handle([&] {
+      if (!may_run_code(*context) && std::ranges::any_of(request->problems(), is_custom)) refuse_code();
+      *response = service_.submit_job(*request);
+    });
   }
 
   grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
@@ -75,13 +81,47 @@ class Handlers final : public v1::Tuner::Service {
   grpc::Status GetArtifact(Context*, const v1::GetArtifactRequest* request,
                            grpc::ServerWriter<v1::ArtifactChunk>* stream) override {
     return handle([&] {
-      const std::shared_ptr<const jit::Cubin> cubin = service_.get_artifact(*request);
+      const std::string bytes = service_.get_artifact(*request);
       v1::ArtifactChunk chunk;
-      for (size_t sent = 0; sent < cubin->image.size(); sent += kChunkBytes) {
-        chunk.set_data(cubin->image.substr(sent, kChunkBytes));
+      for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
+        chunk.set_data(bytes.substr(sent, kChunkBytes));
         if (!stream->Write(chunk)) fail(Code::kCancelled, "the client has gone");
       }
     });
+  }
+
+  grpc::Status ShowCandidate(Context* context, const v1::ShowCandidateRequest* request,
+                             v1::ShowCandidateResponse* response) override {
+    return handle([&] {
+      if (!may_run_code(*context) && request->problem().custom().has_definition()) refuse_code();
+      *response = service_.show_candidate(*request, [&] { return !context->IsCancelled(); });
+    });
+  }
+
+  grpc::Status PutArtifact(Context* context, grpc::ServerReader<v1::ArtifactChunk>* stream,
+                           v1::PutArtifactResponse* response) override {
+    return handle([&] {
+      if (!may_run_code(*context)) refuse_code();
+      std::string bytes;
+      for (v1::ArtifactChunk chunk; stream->Read(&chunk);) {
+        if ((bytes += chunk.data()).size() > kLargestArtifactBytes)
+          fail(Code::kResourceExhausted, "an artifact may have {} GiB; tune on smaller data",
+               kLargestArtifactBytes >> 30);
+      }
+      *response = service_.put_artifact(bytes);
+    });
+  }
+
+  grpc::Status FindMissingArtifacts(Context* context, const v1::ArtifactKeys* request,
+                                    v1::ArtifactKeys* response) override {
+    return handle([&] {
+      if (!may_run_code(*context)) refuse_code();
+      *response = service_.find_missing_artifacts(*request);
+    });
+  }
+
+  grpc::Status PrepareDevice(Context*, const v1::PrepareDeviceRequest* request, v1::PrepareDeviceResponse*) override {
+    return handle([&] { service_.prepare_device(*request); });
   }
 
   grpc::Status ListResults(Context*, const v1::ListResultsRequest* request,
@@ -99,6 +139,25 @@ class Handlers final : public v1::Tuner::Service {
   }
 
  private:
+  /// The only Unix socket is the private one.
+  [[nodiscard]] bool may_run_code(const Context& context) const {
+    return allow_custom_ || context.peer().starts_with("unix:");
+  }
+
+  static bool is_custom(const v1::Problem& problem) {
+    try {
+      return problem.has_custom() || normalize(problem).has_custom();
+    } catch (const Error&) {
+      return false;  // The service refuses it, and says which problem it is.
+    }
+  }
+
+  [[noreturn]] static void refuse_code() {
+    fail(Code::kPermissionDenied,
+         "a custom kernel is code on the server's host; send it as the server's owner with no --server, or start the "
+         "server with --allow-custom");
+  }
+
   grpc::Status handle(const std::function<void()>& body) {
     try {
       const Activity::Call call(activity_);
@@ -115,6 +174,7 @@ class Handlers final : public v1::Tuner::Service {
 
   server::Service& service_;
   Activity& activity_;
+  bool allow_custom_;
 };
 
 }  // namespace
@@ -125,7 +185,7 @@ struct RpcServer::Running {
 };
 
 RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem::path& socket,
-                     const std::string& address)
+                     const std::string& address, bool allow_custom)
     : running_(std::make_unique<Running>()), address_("unix:" + socket.string()) {
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
   grpc::EnableDefaultHealthCheckService(true);
@@ -135,7 +195,7 @@ RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would share a port in silence.
   builder.SetMaxReceiveMessageSize(kLargestRequestBytes);
-  running_->handlers = std::make_unique<Handlers>(service, activity);
+  running_->handlers = std::make_unique<Handlers>(service, activity, allow_custom);
   builder.RegisterService(running_->handlers.get());
   // The port comes first, so that no client finds the socket of a server that then fails to start.
   int port = 0;

@@ -15,7 +15,8 @@ class RpcServer {
  public:
   /// Listens on the Unix socket and, unless it is empty, on `address` (HOST:PORT; port 0 picks a free one).
   /// Throws kFailedPrecondition if it cannot. The references must outlive it.
-  RpcServer(Service& service, Activity& activity, const std::filesystem::path& socket, const std::string& address);
+  RpcServer(Service& service, Activity& activity, const std::filesystem::path& socket, const std::string& address,
+            bool allow_custom = false);
 
   /// Gives the calls under way a moment to end.
   ~RpcServer();

@@ -40,6 +40,7 @@ CREATE TABLE searches (
   message BLOB NOT NULL
 );
 CREATE UNIQUE INDEX current_searches ON searches (problem, device) WHERE is_current;
+CREATE INDEX searches_by_problem ON searches (problem, device);
 CREATE INDEX searches_by_job ON searches (job_id);
 
 CREATE TABLE attempts (
@@ -58,6 +59,17 @@ CREATE TABLE rejections (
   device TEXT, family TEXT, config TEXT, revision TEXT,
   PRIMARY KEY (device, family, config, revision)
 ) WITHOUT ROWID;
+
+-- The definitions of custom kernels. One that its client compiled holds for one problem, and any other for all ('').
+CREATE TABLE kernels (
+  name TEXT NOT NULL, revision TEXT NOT NULL, problem TEXT NOT NULL,
+  tuned INTEGER NOT NULL,  -- Highest for the one that was last sent to be tuned, and 0 for one that never was.
+  message BLOB NOT NULL,
+  UNIQUE (name, revision, problem)
+);
+
+-- Their sources and headers, by hash. The text is in whatever encoding it came in.
+CREATE TABLE sources (key TEXT PRIMARY KEY, text TEXT NOT NULL);
 
 CREATE VIEW best AS
 SELECT problem, name, device, family, config, revision, time_us, low_us, high_us, tie,

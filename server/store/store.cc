@@ -108,8 +108,11 @@ void upsert_device(sql::Connection& db, const v1::Device& device) {
 
 const v1::Trial& winner_of(const v1::Result& result) {
   if (!result.has_library()) return result.own();
-  const bool own_wins = result.has_own() && result.own().timing().median_us() <= result.library().timing().median_us();
-  return own_wins ? result.own() : result.library();
+  return result.has_own() && !is_better(result.library(), result.own()) ? result.own() : result.library();
+}
+
+bool is_better(const v1::Trial& a, const v1::Trial& b) {
+  return a.has_joules() && b.has_joules() ? a.joules() < b.joules() : a.timing().median_us() < b.timing().median_us();
 }
 
 Store::Store(const std::filesystem::path& file, Access access)
@@ -150,6 +153,17 @@ Page<v1::Trial> Store::trials(int64_t result_id, int64_t cursor, int limit) cons
   if (db->integer("SELECT 1 FROM searches WHERE id = ?", result_id) == 0) {
     fail(Code::kNotFound, "there is no stored result {}; `warptune results --json` gives their ids", result_id);
   }
+  if (db->integer("SELECT problem LIKE 'custom %' AND outcome = 'tuned' FROM searches WHERE id = ?", result_id) != 0) {
+    return read_page<v1::Trial>(
+        db->query("SELECT max(a.id) AS latest, a.message FROM searches AS own"
+                  " CROSS JOIN searches AS s ON (s.problem, s.device, s.compiler, s.driver) = (own.problem, "
+                  "own.device, own.compiler, own.driver)"
+                  " CROSS JOIN attempts AS a ON a.search_id = s.id AND a.revision = own.revision"
+                  " WHERE own.id = ? AND s.id <= own.id AND s.outcome != 'benched' GROUP BY a.config HAVING latest > ? "
+                  "ORDER BY latest",
+                  result_id, cursor),
+        limit);
+  }
   return read_page<v1::Trial>(
       db->query("SELECT id, message FROM attempts WHERE search_id = ? AND id > ? ORDER BY id", result_id, cursor),
       limit);
@@ -168,6 +182,65 @@ int64_t Store::last_failed_check(std::string_view problem, std::string_view devi
       " WHERE s.problem = ? AND s.device = ? AND a.family = ? AND a.config = ? AND a.revision = ?"
       " AND a.failure IN ('wrong', 'crash')",
       problem, device, candidate.family(), candidate.config(), revision);
+}
+
+void Store::put_kernel(const v1::Problem& problem, bool is_tuned,
+                       const std::function<std::string(const std::string&)>& read) {
+  const v1::Custom& custom = problem.custom();
+  const bool is_for_one = custom.definition().compiler() == v1::Kernel::COMPILER_TRITON;
+  database_->write([&](sql::Connection& db) {
+    for (const auto& [path, key] : custom.definition().files()) {
+      if (db.integer("SELECT 1 FROM sources WHERE key = ?", key) == 0)
+        db.run("INSERT INTO sources VALUES (?, ?)", key, read(key));
+    }
+    const int64_t rank =
+        is_tuned ? 1 + db.integer("SELECT max(tuned) FROM kernels WHERE name = ?", custom.kernel()) : 0;
+    db.run(
+        "INSERT INTO kernels VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET tuned = ?4, message = ?5 WHERE ?4 > "
+        "0",
+        custom.kernel(), custom.revision(), is_for_one ? problem.text() : "", rank, custom.definition());
+  });
+}
+
+std::optional<v1::Kernel> Store::kernel(const v1::Problem& problem, std::string_view revision) const {
+  const auto db = database_->reader();
+  return read_one<v1::Kernel>(
+      db->query("SELECT rowid, message FROM kernels WHERE name = ?1 AND problem IN ('', ?2) AND revision = "
+                "coalesce(nullif(?3, ''),"
+                " (SELECT revision FROM kernels WHERE name = ?1 AND tuned ORDER BY tuned DESC))",
+                problem.custom().kernel(), problem.text(), revision));
+}
+
+std::optional<std::string> Store::source(std::string_view key) const {
+  const auto db = database_->reader();
+  sql::Rows rows = db->query("SELECT text FROM sources WHERE key = ?", key);
+  return rows.next() ? std::optional(rows.text(0)) : std::nullopt;
+}
+
+std::vector<v1::Result> Store::history(std::string_view problem, std::string_view device) const {
+  const auto db = database_->reader();
+  return read_all<v1::Result>(db->query(
+      "SELECT id, message FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned' ORDER BY id DESC",
+      problem, device));
+}
+
+std::vector<v1::Result> Store::results_of_kernel(std::string_view name, std::string_view device) const {
+  const auto db = database_->reader();
+  // A blank comes after the name, and only '!' comes next in the alphabet.
+  const std::string start = fmt::format("custom kernel={}", name);
+  return read_all<v1::Result>(
+      db->query("SELECT id, message FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
+                " AND device = ? AND outcome = 'tuned' ORDER BY id DESC LIMIT 1000",
+                start, start + '!', device));
+}
+
+std::vector<v1::Trial> Store::trials_like(const v1::Result& like) const {
+  const auto db = database_->reader();
+  return read_all<v1::Trial>(
+      db->query("SELECT max(a.id), a.message FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
+                " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
+                " GROUP BY a.family, a.config, a.revision",
+                like.problem(), like.device(), like.compiler(), like.driver()));
 }
 
 int64_t Store::add_job(const v1::Job& job) {

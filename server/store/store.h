@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -23,7 +24,7 @@ enum class Outcome {
   kTuned,     ///< It becomes the current result of its problem on its device. The one before stays in the history.
   kBenched,   ///< It is a result of its job, and changes no winner.
   kFailed,    ///< It is no result.
-  kCutShort,  ///< It is no result.
+  kCutShort,  ///< It was stopped before it had found better than the current result, and is no result.
 };
 
 /// The answer of a probe for GPUs.
@@ -41,6 +42,9 @@ struct Page {
 
 /// The faster of a result's own kernel and its library. A blank trial if it has neither.
 const v1::Trial& winner_of(const v1::Result& result);
+
+/// By energy if both have theirs, else by time.
+bool is_better(const v1::Trial& a, const v1::Trial& b);
 
 /// Thread-safe. A write is one transaction, and is on disk when it returns. A read never waits for a write.
 class Store {
@@ -66,7 +70,8 @@ class Store {
   [[nodiscard]] Page<v1::Result> results(std::string_view problem, std::string_view device, int64_t cursor,
                                          int limit) const;
 
-  /// In the order in which they were added. Throws kNotFound.
+  /// In the order in which they were added. A tuned custom kernel's include those of earlier searches that it built on.
+  /// Throws kNotFound.
   [[nodiscard]] Page<v1::Trial> trials(int64_t result_id, int64_t cursor, int limit) const;
 
   /// Whether this revision of the candidate has given a wrong answer or crashed on the device, on any problem.
@@ -76,6 +81,25 @@ class Store {
   /// The id of the latest search of `problem` in which it did so, or 0. Far slower than failed_check.
   [[nodiscard]] int64_t last_failed_check(std::string_view problem, std::string_view device,
                                           const v1::Candidate& candidate, std::string_view revision) const;
+
+  // Custom kernels.
+
+  /// Keeps a bound problem's definition, and those of its files that are new. `read` gives a file's bytes by its key.
+  void put_kernel(const v1::Problem& problem, bool is_tuned,
+                  const std::function<std::string(const std::string&)>& read);
+
+  /// The definition of a revision, or if that is empty, of the one that was last sent to be tuned.
+  [[nodiscard]] std::optional<v1::Kernel> kernel(const v1::Problem& problem, std::string_view revision) const;
+  [[nodiscard]] std::optional<std::string> source(std::string_view key) const;
+
+  /// Every result that a canonical line has had on a device, newest first.
+  [[nodiscard]] std::vector<v1::Result> history(std::string_view problem, std::string_view device) const;
+
+  /// The newest results of a kernel on a device, of any sizes and revision, newest first.
+  [[nodiscard]] std::vector<v1::Result> results_of_kernel(std::string_view name, std::string_view device) const;
+
+  /// The latest trial of each configuration, among the searches of `like`'s problem, device, compiler and driver.
+  [[nodiscard]] std::vector<v1::Trial> trials_like(const v1::Result& like) const;
 
   // Jobs. Their results and errors are stored apart from them, as they come.
 

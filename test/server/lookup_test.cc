@@ -93,7 +93,7 @@ TEST_F(LookupTest, AStoredWinnerIsExactAndItsCubinsCanBeFetched) {
   EXPECT_FALSE(answer.stale() || answer.shipped());
   v1::GetArtifactRequest artifact;
   artifact.set_key(answer.launch().steps(0).kernel().cubin());
-  EXPECT_EQ(service().get_artifact(artifact)->key, artifact.key());
+  EXPECT_THAT(service().get_artifact(artifact), testing::Not(testing::IsEmpty()));
 }
 
 TEST_F(LookupTest, OtherSourceCompilerOrDriverMakesAResultStale) {

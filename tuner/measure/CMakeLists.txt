@@ -1,5 +1,6 @@
 warptune_library(measure
-  SOURCES checker.cc gpu_bench.cc gpus.cc library_offer.cc meaning.cc reference.cc sources.cc tensor_set.cc timer.cc
+  SOURCES built_in_problem.cc checker.cc custom_problem.cc custom_tensors.cc energy.cc expectation.cc
+          gpu_bench.cc gpus.cc library_offer.cc meaning.cc reference.cc sources.cc tensor_set.cc timer.cc
           workshop.cc
   USES warptune_catalog warptune_launch)
 

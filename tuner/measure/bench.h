@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/jit/compiler.h"
+#include "warptune/error.h"
 #include "warptune/v1/launch.pb.h"
 #include "warptune/v1/results.pb.h"
 
@@ -56,6 +57,17 @@ class Bench {
 
   /// One sample of the time of one launch, in microseconds, of an entrant that passed. May throw CandidateFailure.
   virtual double sample(const Entrant& entrant) = 0;
+
+  /// One sample of the GPU's energy for one launch, which takes about half a second. May throw CandidateFailure.
+  virtual double joules(const Entrant& /*entrant*/) {
+    throw Error(Code::kFailedPrecondition, "energy can be measured only on a GPU; leave --objective out");
+  }
+
+  /// Takes what the entrant writes for the right values of the open custom problem's outputs that have no reference.
+  /// Throws CandidateFailure if it cannot run, or writes anything else.
+  virtual void adopt(const Entrant& /*entrant*/) {
+    throw Error(Code::kFailedPrecondition, "a custom kernel can be tuned only on a GPU");
+  }
 
   virtual v1::Conditions conditions() = 0;
 };

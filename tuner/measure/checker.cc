@@ -13,9 +13,11 @@ using reference::Pattern;
 
 int64_t Checker::bytes_for(const v1::Problem& problem) { return Reference::bytes_for(problem, 2); }
 
-Checker::Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal)
+Checker::Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal,
+                 Tolerance tolerance)
     : workshop_(workshop),
       problem_(problem),
+      tolerance_(tolerance),
       reference_(workshop, problem),
       cases_{prepare(Pattern::kIntegers, for_integers), prepare(Pattern::kNormal, for_normal)} {}
 
@@ -53,7 +55,7 @@ Checker::Findings Checker::run(Case& each, const launch::Launcher& launcher, con
   launcher.run({each.set.tensors(), scalars_for(problem_), workshop_.stream(), scratch.data(),
                 static_cast<size_t>(scratch_bytes)});
 
-  reference_.compare(each.set, each.bounds, &on_device->verdict);
+  reference_.compare(each.set, each.bounds, &on_device->verdict, tolerance_);
   hash_guard(&on_device->scratch_guard_after);
   each.set.restore_output(workshop_);
   return collect(each.set);

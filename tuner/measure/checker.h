@@ -13,7 +13,8 @@ class Checker {
   static int64_t bytes_for(const v1::Problem& problem);
 
   /// One set for each pattern. Where memory is short they may be the same, which is then refilled for every check.
-  Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal);
+  Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal,
+          Tolerance tolerance);
 
   /// Throws a CandidateFailure of KIND_WRONG. `scratch` holds the launch's and kGuardBytes more.
   void check(const launch::Launcher& launcher, const DeviceBuffer& scratch);
@@ -42,6 +43,7 @@ class Checker {
 
   Workshop& workshop_;
   const v1::Problem& problem_;
+  Tolerance tolerance_;
   Reference reference_;
   DeviceBuffer findings_{sizeof(Findings)};
   std::array<Case, 2> cases_;

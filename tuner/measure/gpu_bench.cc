@@ -3,18 +3,14 @@
 #include <algorithm>
 #include <optional>
 
-#include "kernels/support/fail.h"
-#include "tuner/measure/checker.h"
+#include "tuner/measure/energy.h"
 #include "tuner/measure/gpus.h"
 #include "tuner/measure/library_offer.h"
+#include "tuner/measure/open_problem.h"
 #include "tuner/measure/pacer.h"
-#include "tuner/measure/timer.h"
 
 namespace warptune::tuner {
 namespace {
-
-/// For modules, graphs and the libraries' own needs.
-constexpr int64_t kReservedBytes = int64_t{384} << 20;
 
 /// Does `work` on a candidate's behalf, and tells its own faults from the machine's.
 template <class Work>
@@ -38,112 +34,81 @@ auto blaming_the_candidate(Work work) {
     throw;
   } catch (const Error& error) {
     if (error.code() != Code::kInternal) throw;
-    throw CandidateFailure(v1::Failure::KIND_LAUNCH, error.what());  // A library refused.
+    throw CandidateFailure(v1::Failure::KIND_LAUNCH, error.what());  // A library or a plugin refused.
   }
 }
 
-/// One problem's data, and its entrants' graphs.
-class OpenProblem {
- public:
-  OpenProblem(Workshop& workshop, Timer& timer, v1::Problem problem)
-      : workshop_(workshop), timer_(timer), problem_(std::move(problem)) {
-    const int64_t set_bytes = TensorSet::bytes_for(problem_);
-    const int64_t count = affordable_sets(set_bytes);
-    memory_ = DeviceBuffer(count * set_bytes);
-    for (int64_t n = 0; n < count; ++n) sets_.emplace_back(problem_, memory_.data() + n * set_bytes, n);
-    if (problem_.has_elementwise()) {
-      for (TensorSet& set : sets_) set.fill(workshop, reference::Pattern::kNormal);
-      copy_us_ = timer.copy_us(problem_, {memory_.data(), static_cast<size_t>(memory_.bytes())});
-    }
-    // The last set is for the check on integers alone, unless it is the only one.
-    timed_ = std::span(sets_).first(std::max<int64_t>(count - 1, 1));
-    for (TensorSet& set : timed_.subspan(1)) set.fill(workshop, reference::Pattern::kNormal);
-    checker_.emplace(workshop, problem_, sets_.back(), sets_.front());
-  }
-
-  [[nodiscard]] double copy_us() const { return copy_us_; }
-
-  void check(const Entrant& entrant) {
-    const launch::Launcher& launcher = runner_of(entrant).launcher;
-    const auto start = Pacer::Clock::now();
-    checker_->check(launcher, scratch_);
-    pacer_.worked_since(start, timer_.intensity_of(problem_));
-  }
-
-  double sample(const Entrant& entrant) {
-    Runner& runner = runner_of(entrant);
-    if (sets_.front().pattern() != reference::Pattern::kNormal)
-      sets_.front().fill(workshop_, reference::Pattern::kNormal);
-    if (!runner.rotation) runner.rotation = timer_.capture(problem_, runner.launcher, timed_, scratch_);
-    pacer_.rest();
-    const auto start = Pacer::Clock::now();
-    const double us = timer_.sample_us(*runner.rotation);
-    pacer_.worked_since(start, timer_.intensity_of(problem_));
-    return us;
-  }
-
- private:
-  struct Runner {
-    explicit Runner(const Entrant& entrant)
-        : launcher(entrant.launch, [&](const std::string& key) { return entrant.cubins.at(key)->image; }) {}
-
-    launch::Launcher launcher;
-    std::optional<Rotation> rotation;
-  };
-
-  [[nodiscard]] int64_t affordable_sets(int64_t set_bytes) const {
-    const int64_t free = Workshop::free_bytes(), overhead = Checker::bytes_for(problem_) + kReservedBytes;
-    if (set_bytes + overhead > free) {
-      fail(
-          Code::kResourceExhausted,
-          "checking this problem takes {:.1f} GiB and the GPU has {:.1f} GiB free; free some, or use a smaller problem",
-          static_cast<double>(set_bytes + overhead) / 0x1p30, static_cast<double>(free) / 0x1p30);
-    }
-    const int64_t spare = free - overhead - std::min(problem_.workspace_bytes(), free / 4);
-    return std::clamp<int64_t>(spare / set_bytes, 1, timer_.sets_for(problem_) + 1);
-  }
-
-  Runner& runner_of(const Entrant& entrant) {
-    if (const int64_t needed = entrant.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
-      for (auto& [identity, runner] : runners_) runner.rotation.reset();  // They point into the old scratch.
-      scratch_ = {};
-      scratch_ = DeviceBuffer(std::max(needed, std::min(problem_.workspace_bytes(), kReservedBytes / 3) + kGuardBytes));
-    }
-    return runners_.try_emplace(identity_of(entrant.candidate), entrant).first->second;
-  }
-
-  Workshop& workshop_;
-  Timer& timer_;
-  v1::Problem problem_;
-  double copy_us_ = 0;
-  Pacer pacer_;
-  DeviceBuffer memory_;
-  DeviceBuffer scratch_;
-  std::vector<TensorSet> sets_;
-  std::span<TensorSet> timed_;
-  std::optional<Checker> checker_;
-  std::map<std::string, Runner> runners_;
-};
+/// A custom kernel that computes a built-in problem states them for that problem's output.
+Tolerance stated_tolerance(const v1::Kernel& kernel) {
+  return kernel.buffers().empty() ? Tolerance() : Tolerance{kernel.buffers(0).rtol(), kernel.buffers(0).atol()};
+}
 
 class GpuBench final : public Bench {
  public:
-  GpuBench(int ordinal, jit::Compiler& compiler)
-      : uuid_(describe_gpu(ordinal).uuid), workshop_(ordinal, compiler), timer_(workshop_) {}
+  GpuBench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts)
+      : uuid_(describe_gpu(ordinal).uuid),
+        artifacts_(std::move(artifacts)),
+        workshop_(ordinal, compiler),
+        timer_(workshop_) {}
 
   [[nodiscard]] const v1::Device& device() const override { return workshop_.device(); }
 
   Offer open(const v1::Problem& problem) override {
+    runners_.clear();
+    scratch_ = {};
     open_.reset();
-    open_ = std::make_unique<OpenProblem>(workshop_, timer_, problem);
-    return {.candidates = library_candidates(problem, workshop_.context_id())};
+    const v1::Problem& computed = problem.custom().has_computes() ? problem.custom().computes() : problem;
+    usual_scratch_bytes_ = std::min(computed.workspace_bytes(), kReservedBytes / 3);
+    if (computed.has_custom()) {
+      open_ = open_custom(workshop_, timer_, problem, artifacts_);
+      return {};
+    }
+    open_ = open_built_in(workshop_, timer_, computed, stated_tolerance(problem.custom().definition()));
+    return {.candidates = library_candidates(computed, workshop_.context_id())};
   }
 
   void check(const Entrant& entrant) override {
-    blaming_the_candidate([&] { open_->check(entrant); });
+    blaming_the_candidate([&] {
+      const launch::Launcher& launcher = runner_of(entrant).launcher;
+      const auto start = Pacer::Clock::now();
+      open_->check(launcher, scratch_);
+      pacer_.worked_since(start, open_->intensity());
+    });
+  }
+
+  void adopt(const Entrant& entrant) override {
+    blaming_the_candidate([&] { open_->adopt(runner_of(entrant).launcher, scratch_); });
   }
 
   double sample(const Entrant& entrant) override {
-    return blaming_the_candidate([&] { return open_->sample(entrant); });
+    return blaming_the_candidate([&] {
+      const Rotation& rotation = rotation_of(entrant);
+      open_->prepare_replay();
+      pacer_.rest();
+      const auto start = Pacer::Clock::now();
+      const double us = timer_.sample_us(rotation);
+      pacer_.worked_since(start, open_->intensity());
+      return us;
+    });
+  }
+
+  double joules(const Entrant& entrant) override {
+    // So many replays are queued at a time that the wait between them hardly counts.
+    constexpr double kBatchUs = 10'000;
+    const double us = sample(entrant);
+    return blaming_the_candidate([&] {
+      const Rotation& rotation = rotation_of(entrant);
+      const auto launches = static_cast<double>(rotation.launches);
+      const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
+      const auto batch = [&] {
+        for (int n = 0; n < replays; ++n) {
+          open_->prepare_replay();
+          WARPTUNE_CUDA(cuGraphLaunch, rotation.graph.get(), workshop_.stream());
+        }
+        WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+      };
+      return joules_of(uuid_, batch) / (replays * launches);
+    });
   }
 
   v1::Conditions conditions() override {
@@ -153,16 +118,46 @@ class GpuBench final : public Bench {
   }
 
  private:
+  struct Runner {
+    explicit Runner(const Entrant& entrant)
+        : launcher(
+              entrant.launch, [&](const std::string& key) { return entrant.cubins.at(key)->image; },
+              launch::Plugins::kAllowed) {}
+
+    launch::Launcher launcher;
+    std::optional<Rotation> rotation;
+  };
+
+  Runner& runner_of(const Entrant& entrant) {
+    if (const int64_t needed = entrant.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
+      for (auto& [identity, runner] : runners_) runner.rotation.reset();  // They point into the old scratch.
+      scratch_ = {};
+      scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
+    }
+    return runners_.try_emplace(identity_of(entrant.candidate), entrant).first->second;
+  }
+
+  const Rotation& rotation_of(const Entrant& entrant) {
+    Runner& runner = runner_of(entrant);
+    if (!runner.rotation) runner.rotation = open_->capture(runner.launcher, scratch_);
+    return *runner.rotation;
+  }
+
   std::string uuid_;
+  jit::Artifacts artifacts_;
   Workshop workshop_;
   Timer timer_;
+  Pacer pacer_;
   std::unique_ptr<OpenProblem> open_;
+  int64_t usual_scratch_bytes_ = 0;
+  DeviceBuffer scratch_;
+  std::map<std::string, Runner> runners_;
 };
 
 }  // namespace
 
-std::unique_ptr<Bench> make_gpu_bench(int ordinal, jit::Compiler& compiler) {
-  return std::make_unique<GpuBench>(ordinal, compiler);
+std::unique_ptr<Bench> make_gpu_bench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts) {
+  return std::make_unique<GpuBench>(ordinal, compiler, std::move(artifacts));
 }
 
 }  // namespace warptune::tuner

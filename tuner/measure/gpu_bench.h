@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/jit/cubin_cache.h"
 #include "tuner/measure/bench.h"
 
 namespace warptune::tuner {
@@ -19,6 +20,6 @@ std::vector<Gpu> list_gpus();
 
 /// A bench on a GPU in this process. `compiler` builds the reference kernels, and must outlive it.
 /// After a CandidateFailure of KIND_CRASH the process can use CUDA no more. It has no deadline of its own.
-std::unique_ptr<Bench> make_gpu_bench(int ordinal, jit::Compiler& compiler);
+std::unique_ptr<Bench> make_gpu_bench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts);
 
 }  // namespace warptune::tuner

@@ -107,6 +107,17 @@ std::vector<Gpu> list_gpus() {
   return gpus;
 }
 
+double read_energy(const std::string& uuid) {
+  const std::optional<Nvml>& nvml = Nvml::instance();
+  void* device = nullptr;
+  unsigned long long millijoules = 0;
+  if (!nvml || nvml->call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) != 0 ||
+      nvml->call("nvmlDeviceGetTotalEnergyConsumption", device, &millijoules) != 0) {
+    throw Error(Code::kFailedPrecondition, "NVML does not report this GPU's energy; leave --objective out");
+  }
+  return static_cast<double>(millijoules) / 1e3;
+}
+
 v1::Conditions read_conditions(const std::string& uuid) {
   constexpr int kSmClock = 1, kMemoryClock = 2, kDieSensor = 0;
   v1::Conditions conditions;

@@ -10,4 +10,8 @@ Gpu describe_gpu(int ordinal);
 /// Zeros where NVML is missing or does not say.
 v1::Conditions read_conditions(const std::string& uuid);
 
+/// The joules that the GPU has used since the driver started. It moves in steps, about ten times a second.
+/// Throws kFailedPrecondition where NVML is missing or does not say.
+double read_energy(const std::string& uuid);
+
 }  // namespace warptune::tuner

@@ -137,18 +137,24 @@ DeviceBuffer Reference::multiply(const Matrices& left, const Matrices& right, bo
   return sums;
 }
 
+std::pair<DeviceBuffer, DeviceBuffer> Reference::intervals_for(std::span<void* const> tensors,
+                                                               reference::Pattern pattern, double error) const {
+  const v1::Tensor& output = output_of(last_.problem);
+  const int64_t bytes = span_bytes(output) / dtype_bytes(output.dtype()) * int64_t{sizeof(double)};
+  const DeviceBuffer bounds = bounds_for(tensors, pattern);
+  std::pair<DeviceBuffer, DeviceBuffer> intervals(bytes, bytes);
+  const Matrices places = meaning_.indexed(tensors, output.name(), coordinates_of(last_.problem));
+  workshop_.run("spread", blocks_,
+                reference::SpreadArguments{coverage_, places, bounds.data(), error, intervals.first.data<double>(),
+                                           intervals.second.data<double>()});
+  WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+  return intervals;
+}
+
 std::pair<DeviceBuffer, DeviceBuffer> Reference::chained_sums(const std::vector<void*>& first,
                                                               const std::vector<void*>& second,
                                                               reference::Pattern pattern) const {
-  const v1::Problem& problem = hidden_->last_.problem;
-  const DeviceBuffer bounds = hidden_->bounds_for(first, pattern);
-  const DeviceBuffer middles(widened_bytes(last_)), spreads(widened_bytes(last_));
-  workshop_.run(
-      "spread", hidden_->blocks_,
-      reference::SpreadArguments{
-          hidden_->coverage_, hidden_->meaning_.indexed(first, output_of(problem).name(), coordinates_of(problem)),
-          bounds.data(), allowed_error(last_.problem, meaning_), middles.data<double>(), spreads.data<double>()});
-
+  const auto [middles, spreads] = hidden_->intervals_for(first, pattern, allowed_error(last_.problem, meaning_));
   const auto widened = [&](const DeviceBuffer& values) {
     Matrices left = meaning_.left(second);
     left.data = values.data();
@@ -196,11 +202,13 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
   return bounds;
 }
 
-void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const {
+void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict,
+                        Tolerance tolerance) const {
   const v1::Problem& problem = last_.problem;
   const Matrices output =
       meaning_.indexed(tensors_of(last_, set.tensors()), output_of(problem).name(), coordinates_of(problem));
-  workshop_.run("compare", blocks_, reference::CompareArguments{coverage_, output, bounds.data(), verdict});
+  workshop_.run("compare", blocks_,
+                reference::CompareArguments{coverage_, output, bounds.data(), verdict, tolerance.rtol, tolerance.atol});
 }
 
 }  // namespace warptune::tuner

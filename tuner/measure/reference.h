@@ -11,6 +11,12 @@
 
 namespace warptune::tuner {
 
+/// An element may be off by atol + rtol |expected|.
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+};
+
 class Reference {
  public:
   /// The most device memory that it takes with `patterns` sets of bounds.
@@ -22,7 +28,13 @@ class Reference {
   [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const { return bounds_for(set.tensors(), set.pattern()); }
 
   /// Queues the comparison of the set's output, which counts into a verdict on the device.
-  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict) const;
+  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict,
+               Tolerance tolerance) const;
+
+  /// The middle of each element's bounds and half their width, as f64, laid out as the output. `error` is a further
+  /// share of the element's size. It needs all elements to be checked.
+  [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> intervals_for(std::span<void* const> tensors,
+                                                                    reference::Pattern pattern, double error = 0) const;
 
   /// All of them, unless the problem is very large.
   [[nodiscard]] int64_t checked_elements() const { return checked_elements_; }

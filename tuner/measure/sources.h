@@ -6,7 +6,7 @@
 
 namespace warptune::tuner {
 
-/// `fill`, `poison`, `checksum`, `copy`, `settle`, `product`, `spread` and `compare`, which serve every problem.
+/// The kernels of device/common.cuh, which serve every problem.
 jit::Source common_source(int architecture);
 
 /// `bounds`, which turns the reference sums into what each element of the problem's output may be.

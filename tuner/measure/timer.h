@@ -37,10 +37,14 @@ class Timer {
   /// it overwrites.
   double copy_us(const v1::Problem& problem, std::span<char> memory);
 
- private:
+  // For launches of which nothing is known in advance.
+
+  /// `launch` queues the nth.
   [[nodiscard]] Rotation rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const;
-  [[nodiscard]] int64_t usual_launches(const v1::Problem& problem, int64_t sets) const;
   double time_us(const std::function<void()>& queue);
+
+ private:
+  [[nodiscard]] int64_t usual_launches(const v1::Problem& problem, int64_t sets) const;
   [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
   [[nodiscard]] double least_us(const v1::Problem& problem) const;
 

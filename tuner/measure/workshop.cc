@@ -53,6 +53,11 @@ void Workshop::upload(void* to, const void* from, size_t bytes) const {
   if (bytes > 0) WARPTUNE_CUDA(cuMemcpyHtoDAsync, std::bit_cast<CUdeviceptr>(to), from, bytes, stream());
 }
 
+void Workshop::copy(void* to, const void* from, size_t bytes) const {
+  if (bytes > 0)
+    WARPTUNE_CUDA(cuMemcpyDtoDAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, stream());
+}
+
 void Workshop::download(void* to, const void* from, size_t bytes) const {
   WARPTUNE_CUDA(cuMemcpyDtoHAsync, to, std::bit_cast<CUdeviceptr>(from), bytes, stream());
   WARPTUNE_CUDA(cuStreamSynchronize, stream());

@@ -63,6 +63,7 @@ class Workshop {
 
   void set_bytes(void* to, unsigned char value, int64_t bytes) const;
   void upload(void* to, const void* from, size_t bytes) const;
+  void copy(void* to, const void* from, size_t bytes) const;
   /// Waits for the stream.
   void download(void* to, const void* from, size_t bytes) const;
 

@@ -1,1 +1,1 @@
-warptune_library(search SOURCES contest.cc search.cc statistics.cc USES warptune_catalog)
+warptune_library(search SOURCES contest.cc custom_search.cc search.cc statistics.cc USES warptune_catalog warptune_strategy)

@@ -1,8 +1,11 @@
 #include "tuner/search/contest.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/custom/custom.h"
+#include "kernels/problem/problem.h"
 #include "tuner/search/statistics.h"
 
 namespace warptune::tuner {
@@ -22,6 +25,13 @@ constexpr double kClosingLaunches = 24;
 /// A launch this long is timed well enough by one sample.
 constexpr double kLongLaunchUs = 50'000;
 
+/// With energy as the objective, the rest of the budget goes to measuring it.
+constexpr double kShareForTiming = 0.4;
+constexpr size_t kLeastEnergySamples = 4;
+constexpr int kFinalEnergyRounds = 3;
+/// A GPU that does anything draws a third of its limit, so a launch this much slower cannot use less energy.
+constexpr double kHopelessForEnergy = 3;
+
 Field ranked(Field field) {
   std::erase_if(field, [](const Contestant* each) { return !each->is_standing(); });
   std::ranges::stable_sort(field, {}, &Contestant::latest_us);
@@ -32,12 +42,25 @@ Field ranked(Field field) {
 
 Contestant::Contestant(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate,
                        jit::Compiler& compiler, jit::Urgency urgency, const std::stop_token& stop) {
-  kernels::Plan plan = kernels::make_plan(problem, device, candidate);
+  *trial.mutable_candidate() = entrant.candidate = candidate;
+  trial.set_revision(kernels::revision_of(problem, candidate));
+  kernels::Plan plan;
+  try {
+    plan = kernels::make_plan(problem, device, candidate);
+  } catch (const Error& error) {
+    if (!problem.has_custom() || error.code() != Code::kInvalidArgument) throw;
+    const v1::Kernel::Variant* variant = kernels::custom::variant_of(problem, candidate);
+    record_failure(
+        variant != nullptr && variant->cubin().empty() ? v1::Failure::KIND_COMPILE : v1::Failure::KIND_LAUNCH,
+        error.what());
+  }
   for (const jit::Source& source : plan.sources) pending.push_back(compiler.request(source, urgency, stop));
-  *trial.mutable_candidate() = candidate;
-  trial.set_revision(kernels::revision_of(candidate));
   trial.set_launch_digest(kernels::digest_of(plan.launch));
-  entrant = {candidate, std::move(plan.launch)};
+  entrant.launch = std::move(plan.launch);
+}
+
+Contestant::Contestant(kernels::Plan plan, jit::Compiler& compiler) : entrant{{}, std::move(plan.launch)} {
+  for (const jit::Source& source : plan.sources) pending.push_back(compiler.request(source, jit::Urgency::kNeeded, {}));
 }
 
 bool Contestant::is_compiled(std::chrono::milliseconds patience) const {
@@ -49,6 +72,7 @@ void Contestant::collect_cubins() {
   for (const jit::PendingCubin& future : pending) {
     const std::shared_ptr<const jit::Cubin>& cubin = future.get();
     entrant.cubins[cubin->key] = cubin;
+    kernels::name_entries(*cubin, entrant.launch);
     v1::Resources& resources = *trial.mutable_resources();
     resources.set_registers(std::max(resources.registers(), cubin->registers));
     resources.set_spill_bytes(std::max(resources.spill_bytes(), cubin->spill_bytes));
@@ -67,49 +91,84 @@ void Contestant::record_failure(v1::Failure::Kind kind, const std::string& reaso
 
 bool Contestant::is_library() const { return kernels::is_library(entrant.candidate.family()); }
 
+double Contestant::energy() const { return joules.empty() ? INFINITY : median_of(joules); }
+
+v1::Trial Contestant::timed_trial() const {
+  v1::Trial timed = trial;
+  if (is_standing()) *timed.mutable_timing() = timing_of(samples);
+  if (is_standing() && !joules.empty()) timed.set_joules(energy());
+  return timed;
+}
+
 bool Contestant::shares_cubins_with(const Contestant& other) const {
   return std::ranges::equal(entrant.cubins, other.entrant.cubins,
                             [](const auto& a, const auto& b) { return a.first == b.first; });
 }
 
 Contest::Contest(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler)
-    : problem_(problem), options_(options), bench_(bench), compiler_(compiler) {}
+    : problem_(problem), options_(options), bench_(bench), compiler_(compiler) {
+  if (options.objective == v1::OBJECTIVE_ENERGY) budget_ *= kShareForTiming;
+  for (const v1::Trial& trial : options.known) known_digests_[identity_of(trial.candidate())] = trial.launch_digest();
+  for (const v1::Candidate& hint : options.hints) known_digests_.erase(identity_of(hint));
+}
 
 Contest::~Contest() { abandoned_.request_stop(); }
+
+Contestant* Contest::enter(const v1::Problem& problem, const v1::Candidate& candidate) {
+  Contestant*& known = by_identity_[identity_of(candidate)];
+  if (known != nullptr) return nullptr;
+  ++progress_.planned;
+  return known = &contestants_.emplace_back(problem, bench_.device(), candidate, compiler_, jit::Urgency::kNeeded,
+                                            abandoned_.get_token());
+}
+
+Contestant* Contest::take_compiled(Field& waiting) {
+  auto next = std::ranges::find_if(waiting, [](const Contestant* each) { return each->is_compiled(0ms); });
+  if (next == waiting.end() && waiting.front()->is_compiled(5ms)) next = waiting.begin();
+  if (next == waiting.end()) return nullptr;
+  Contestant* taken = *next;
+  waiting.erase(next);
+  return taken;
+}
 
 Field Contest::screen(std::span<const v1::Candidate> candidates) {
   Field field;
   Field waiting;
   for (const v1::Candidate& candidate : candidates) {
-    Contestant*& known = by_identity_[identity_of(candidate)];
-    if (known == nullptr) {
-      known = &contestants_.emplace_back(problem_, bench_.device(), candidate, compiler_, jit::Urgency::kNeeded,
-                                         abandoned_.get_token());
-      waiting.push_back(known);
+    if (Contestant* added = enter(problem_, candidate)) {
+      const auto known = known_digests_.find(identity_of(candidate));
+      const bool is_known =
+          known != known_digests_.end() && known->second == added->trial.launch_digest() && !added->is_library();
+      if (!is_known) waiting.push_back(added);
+      progress_.planned -= is_known ? 1 : 0;
     }
-    if (std::ranges::count(field, known) == 0) field.push_back(known);
+    Contestant* entered = by_identity_[identity_of(candidate)];
+    if (std::ranges::count(field, entered) == 0) field.push_back(entered);
   }
-  progress_.planned += static_cast<int>(waiting.size());
 
   while (!waiting.empty() && !is_out_of_time()) {
-    auto next = std::ranges::find_if(waiting, [](const Contestant* each) { return each->is_compiled(0ms); });
-    if (next == waiting.end() && waiting.front()->is_compiled(5ms)) next = waiting.begin();
-    if (next == waiting.end()) continue;
+    Contestant* next = take_compiled(waiting);
     // Libraries need no compile and so come first. With very slow launches they must leave time for the others.
-    const bool yields = (*next)->is_library() && progress_.best_us > kLongLaunchUs && elapsed() > budget_ / 4;
-    if (!yields) try_out(**next);
-    waiting.erase(next);
-    ++progress_.tried;
-    if (options_.on_progress) options_.on_progress(progress_);
+    if (next == nullptr || (next->is_library() && progress_.best_us > kLongLaunchUs && elapsed() > budget_ / 4))
+      continue;
+    try_out(*next);
   }
   return ranked(field);
 }
 
-void Contest::try_out(Contestant& contestant) {
+void Contest::try_out(Contestant& contestant, bool adopts) {
   contestant.tried = true;
+  own_tried_ += contestant.is_library() ? 0 : 1;
+  ++progress_.tried;
+  check_and_time(contestant, adopts);
+  if (options_.on_progress) options_.on_progress(progress_);
+}
+
+void Contest::check_and_time(Contestant& contestant, bool adopts) {
   contestant.collect_cubins();
   if (contestant.trial.has_failure()) return;
   try {
+    if (adopts) bench_.adopt(contestant.entrant);
     bench_.check(contestant.entrant);
   } catch (const CandidateFailure& failure) {
     contestant.record_failure(failure.kind(), failure.what());
@@ -144,7 +203,37 @@ Field Contest::run_final(const Field& field) {
     contestant->samples.clear();
     contestant->trial.set_finalist(true);
   }
-  return interleave(field, kFinalRounds, false);
+  Field order = interleave(field, kFinalRounds, false);
+  if (options_.objective != v1::OBJECTIVE_ENERGY) return order;
+  for (Contestant* contestant : order) contestant->joules.clear();
+  for (int round = 0; round < kFinalEnergyRounds && (round == 0 || !options_.stop.stop_requested()); ++round) {
+    for (Contestant* contestant : order) measure_energy(*contestant);
+  }
+  order = ranked(order);
+  std::ranges::stable_sort(order, {}, &Contestant::energy);
+  return order;
+}
+
+void Contest::measure_energy(Contestant& contestant) {
+  try {
+    if (contestant.is_standing()) contestant.joules.push_back(bench_.joules(contestant.entrant));
+  } catch (const CandidateFailure& failure) {
+    contestant.record_failure(failure.kind(), failure.what());
+  }
+}
+
+Field Contest::least_hungry(const Field& field, size_t size) {
+  Field measured;
+  for (Contestant* contestant : field) {
+    const bool is_late =
+        options_.stop.stop_requested() || (measured.size() >= kLeastEnergySamples && elapsed() > options_.budget);
+    if (!measured.empty() && (is_late || contestant->latest_us > kHopelessForEnergy * field.front()->latest_us)) break;
+    measure_energy(*measured.emplace_back(contestant));
+  }
+  measured = ranked(measured);
+  std::ranges::stable_sort(measured, {}, &Contestant::energy);
+  measured.resize(std::min(size, measured.size()));
+  return measured;
 }
 
 /// Clocks drift as the GPU warms, so only samples from the same rounds are compared, and the order rotates.
@@ -183,7 +272,8 @@ Field Contest::standing(bool libraries) {
 }
 
 bool Contest::is_out_of_time() const {
-  return options_.stop.stop_requested() || (best_own_us_ && elapsed() + closing_time() > budget_);
+  return options_.stop.stop_requested() || (options_.trials > 0 && own_tried_ >= options_.trials) ||
+         (best_own_us_ && elapsed() + closing_time() > budget_);
 }
 
 std::chrono::duration<double> Contest::closing_time() const {
@@ -195,11 +285,33 @@ std::chrono::duration<double> Contest::elapsed() const { return std::chrono::ste
 std::vector<v1::Trial> Contest::trials() const {
   std::vector<v1::Trial> trials;
   for (const Contestant& contestant : contestants_) {
-    if (!contestant.tried) continue;
-    trials.push_back(contestant.trial);
-    if (contestant.is_standing()) *trials.back().mutable_timing() = timing_of(contestant.samples);
+    if (contestant.tried) trials.push_back(contestant.timed_trial());
   }
   return trials;
+}
+
+SearchOutcome Contest::outcome(const Field& finalists) {
+  SearchOutcome outcome{{}, trials()};
+  v1::Result& result = outcome.result;
+  if (finalists.size() > 1) {
+    const Contestant &winner = *finalists[0], &second = *finalists[1];
+    const bool by_energy = options_.objective == v1::OBJECTIVE_ENERGY;
+    result.set_tie(intervals_overlap(timing_of(by_energy ? winner.joules : winner.samples),
+                                     timing_of(by_energy ? second.joules : second.samples)));
+  }
+  result.set_problem(problem_.text());
+  result.set_name(problem_.name());
+  result.set_device(bench_.device().name());
+  result.set_driver(bench_.device().driver());
+  result.set_compiler(compiler_for(problem_));
+  result.set_objective(options_.objective);
+  result.set_tried(static_cast<int>(outcome.trials.size()));
+  result.set_failed(static_cast<int>(std::ranges::count_if(outcome.trials, &v1::Trial::has_failure)));
+  result.set_flops(flops_of(problem_));
+  result.set_bytes(traffic_bytes_of(problem_));
+  *result.mutable_conditions() = bench_.conditions();
+  result.set_search_seconds(elapsed().count());
+  return outcome;
 }
 
 }  // namespace warptune::tuner

@@ -7,15 +7,18 @@
 #include <span>
 #include <vector>
 
+#include "kernels/catalog/plan.h"
 #include "tuner/search/search.h"
 
 namespace warptune::tuner {
 
 /// A candidate on its way through the compiler, the check and the timer.
 struct Contestant {
-  /// Plans it and asks for its cubins.
+  /// Plans it and asks for its cubins. A custom one that cannot be planned has failed.
   Contestant(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate,
              jit::Compiler& compiler, jit::Urgency urgency, const std::stop_token& stop);
+  /// For a launch that is no candidate.
+  Contestant(kernels::Plan plan, jit::Compiler& compiler);
 
   [[nodiscard]] bool is_compiled(std::chrono::milliseconds patience) const;
   /// Waits for its cubins, and records a compile failure if one is unfit.
@@ -23,15 +26,21 @@ struct Contestant {
   void record_failure(v1::Failure::Kind kind, const std::string& reason);
 
   [[nodiscard]] bool is_library() const;
+  /// The median of its `joules`, or infinity.
+  [[nodiscard]] double energy() const;
   [[nodiscard]] bool is_standing() const { return !samples.empty() && !trial.has_failure(); }
   /// Whether the two run the same compiled code.
   [[nodiscard]] bool shares_cubins_with(const Contestant& other) const;
+
+  /// With its samples so far.
+  [[nodiscard]] v1::Trial timed_trial() const;
 
   Entrant entrant;
   v1::Trial trial;
   std::vector<jit::PendingCubin> pending;
   bool tried = false;
   std::vector<double> samples;
+  std::vector<double> joules;
   double latest_us = 0;  ///< The median of its latest screening or race.
 };
 
@@ -49,10 +58,22 @@ class Contest {
   /// Returns those among `candidates` that are standing.
   Field screen(std::span<const v1::Candidate> candidates);
 
+  /// Starts to compile a candidate of this problem, or of one with the same signature. Null if it has entered before.
+  Contestant* enter(const v1::Problem& problem, const v1::Candidate& candidate);
+
+  /// Takes the first of `waiting` that is compiled, after a short wait. Null if there is none yet.
+  static Contestant* take_compiled(Field& waiting);
+
+  /// Checks it and briefly times it. With `adopts`, its outputs first become the reference.
+  void try_out(Contestant& contestant, bool adopts = false);
+
+  /// The `size` that use the least energy, among as many of a field's fastest as the rest of the budget allows.
+  Field least_hungry(const Field& field, size_t size);
+
   /// Times the first `size` of a field in turn, dropping the clearly slower ones. Returns all that ran and still stand.
   Field race(Field field, size_t size, int rounds);
 
-  /// Times the field afresh, dropping none, and keeps only these samples.
+  /// Times the field afresh, dropping none, and keeps only these samples. Returns it best first, by the objective.
   Field run_final(const Field& field);
 
   /// Extends the budget, if less than this is left of it.
@@ -63,10 +84,13 @@ class Contest {
   [[nodiscard]] std::chrono::duration<double> elapsed() const;
   /// Of those that were tried.
   [[nodiscard]] std::vector<v1::Trial> trials() const;
+  /// The trials, and a result that lacks only its winners.
+  [[nodiscard]] SearchOutcome outcome(const Field& finalists);
 
  private:
   [[nodiscard]] std::chrono::duration<double> closing_time() const;
-  void try_out(Contestant& contestant);
+  void check_and_time(Contestant& contestant, bool adopts);
+  void measure_energy(Contestant& contestant);
   std::optional<double> sample(Contestant& contestant);
   Field interleave(const Field& field, int rounds, bool drops);
 
@@ -79,6 +103,8 @@ class Contest {
   std::stop_source abandoned_;  ///< Drops the compiles that nobody will wait for.
   std::deque<Contestant> contestants_;
   std::map<std::string, Contestant*> by_identity_;
+  std::map<std::string, std::string> known_digests_;  ///< By identity.
+  int own_tried_ = 0;
   SearchProgress progress_;
   std::optional<double> best_own_us_;
 };

@@ -1,13 +1,15 @@
 #include "tuner/search/search.h"
 
 #include <algorithm>
+#include <random>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/custom/custom.h"
 #include "kernels/pair/unfused.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "tuner/search/contest.h"
-#include "tuner/search/statistics.h"
+#include "tuner/search/custom_search.h"
 
 namespace warptune::tuner {
 namespace {
@@ -68,7 +70,8 @@ class Search {
     } else {
       if (const std::optional<v1::Candidate> two = tuned_launches()) first.push_back(*two);
       std::ranges::copy(still_fitting(problem_, bench_.device(), options_.hints), std::back_inserter(first));
-      std::ranges::copy(seeds_of(problem_, bench_.device()), std::back_inserter(first));
+      if (options_.strategy != Strategy::kRandom)
+        std::ranges::copy(seeds_of(problem_, bench_.device()), std::back_inserter(first));
       contest_.screen(first);
       walk_the_rest();
       leaders = climb_from_the_best();
@@ -94,12 +97,12 @@ class Search {
   /// A guided search does so only until one passes.
   void walk_the_rest() {
     const auto goes_on = [&] {
-      return !contest_.is_out_of_time() &&
-             (options_.strategy == Strategy::kExhaustive || contest_.standing(false).empty());
+      return !contest_.is_out_of_time() && (options_.strategy != Strategy::kGuided || contest_.standing(false).empty());
     };
     if (!goes_on()) return;
-    const std::vector<v1::Candidate> all = kernels::candidates(problem_, bench_.device());
-    const size_t count = options_.strategy == Strategy::kExhaustive ? all.size() : std::min(all.size(), kBatch);
+    std::vector<v1::Candidate> all = kernels::candidates(problem_, bench_.device());
+    if (options_.strategy == Strategy::kRandom) std::ranges::shuffle(all, std::mt19937_64(options_.seed));
+    const size_t count = options_.strategy != Strategy::kGuided ? all.size() : std::min(all.size(), kBatch);
     for (size_t next = 0; next < count && goes_on(); next += kBatch) {
       contest_.screen(std::span(all).subspan(next, std::min(kBatch, count - next)));
     }
@@ -139,7 +142,10 @@ class Search {
     for (Contestant* contestant : contest_.standing(false)) {
       if (std::ranges::count(leaders, contestant) == 0) leaders.push_back(contestant);
     }
-    Field own = contest_.race(leaders, 5, 7), library = contest_.race(contest_.standing(true), 3, 5);
+    const bool by_energy = options_.objective == v1::OBJECTIVE_ENERGY;
+    Field library = contest_.race(contest_.standing(true), 3, 5);
+    if (by_energy) library = contest_.least_hungry(library, 1);
+    Field own = by_energy ? contest_.least_hungry(contest_.standing(false), 2) : contest_.race(leaders, 5, 7);
     own.resize(std::min<size_t>(own.size(), 2));
     library.resize(std::min<size_t>(library.size(), 1));
     own.insert(own.end(), library.begin(), library.end());
@@ -149,26 +155,11 @@ class Search {
 
   SearchOutcome finish(const Field& leaders) {
     const Field order = finalists(leaders);
-    SearchOutcome outcome{{}, contest_.trials()};
-    v1::Result& result = outcome.result;
+    SearchOutcome outcome = contest_.outcome(order);
     for (const Contestant* contestant : order) {
-      v1::Trial& best = contestant->is_library() ? *result.mutable_library() : *result.mutable_own();
-      if (best.has_timing()) continue;
-      best = contestant->trial;
-      *best.mutable_timing() = timing_of(contestant->samples);
+      v1::Trial& best = contestant->is_library() ? *outcome.result.mutable_library() : *outcome.result.mutable_own();
+      if (!best.has_timing()) best = contestant->timed_trial();
     }
-    result.set_tie(order.size() > 1 && intervals_overlap(timing_of(order[0]->samples), timing_of(order[1]->samples)));
-    result.set_problem(problem_.text());
-    result.set_name(problem_.name());
-    result.set_device(bench_.device().name());
-    result.set_driver(bench_.device().driver());
-    result.set_compiler(jit::compiler_version());
-    result.set_tried(static_cast<int>(outcome.trials.size()));
-    result.set_failed(static_cast<int>(std::ranges::count_if(outcome.trials, &v1::Trial::has_failure)));
-    result.set_flops(flops_of(problem_));
-    result.set_bytes(traffic_bytes_of(problem_));
-    *result.mutable_conditions() = bench_.conditions();
-    result.set_search_seconds(contest_.elapsed().count());
     return outcome;
   }
 
@@ -184,15 +175,23 @@ class Search {
 Strategy parse_strategy(std::string_view name) {
   if (name.empty() || name == "guided") return Strategy::kGuided;
   if (name == "exhaustive") return Strategy::kExhaustive;
-  fail(Code::kInvalidArgument, "unknown strategy '{}'; use guided or exhaustive", name);
+  if (name == "random") return Strategy::kRandom;
+  fail(Code::kInvalidArgument, "unknown strategy '{}'; use guided, random or exhaustive", name);
 }
 
 SearchOutcome search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler) {
+  if (problem.has_custom()) return search_custom(problem, options, bench, compiler);
   return Search(problem, options, bench, compiler).run();
+}
+
+std::string compiler_for(const v1::Problem& problem) {
+  return jit::compiler_version(problem.has_custom() ? kernels::custom::toolchain_of(problem.custom().definition())
+                                                    : jit::Toolchain::kOwn);
 }
 
 void compile_ahead(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
                    const std::stop_token& stop) {
+  if (problem.has_custom()) return;  // What its search starts with depends on the results before it.
   for (const v1::Candidate& candidate : kernels::diverse_candidates(problem, device, kSeedCubins, 1)) {
     for (const jit::Source& source : kernels::make_plan(problem, device, candidate).sources) {
       compiler.request(source, jit::Urgency::kAhead, stop);
@@ -203,7 +202,8 @@ void compile_ahead(const v1::Problem& problem, const v1::Device& device, jit::Co
 std::vector<v1::Trial> compile_only(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,
                                     int count) {
   std::vector<Contestant> contestants;
-  for (const v1::Candidate& candidate : kernels::diverse_candidates(problem, device, count, 1)) {
+  for (const v1::Candidate& candidate : problem.has_custom() ? first_configurations(problem, device, count)
+                                                             : kernels::diverse_candidates(problem, device, count, 1)) {
     contestants.emplace_back(problem, device, candidate, compiler, jit::Urgency::kNeeded, std::stop_token());
   }
   std::vector<v1::Trial> trials;

@@ -13,9 +13,11 @@
 
 namespace warptune::tuner {
 
+/// For a custom kernel, which has no cost model, these are the strategies of tuner/strategy.
 enum class Strategy {
   kGuided,      ///< The cost model's best, then steps from the fastest so far until none gains.
   kExhaustive,  ///< Every candidate in predicted order, as far as the budget goes, then the same steps.
+  kRandom,      ///< The same in a random order.
 };
 
 /// Empty means the default. Throws kInvalidArgument.
@@ -31,11 +33,23 @@ struct SearchOptions {
   /// No new candidate is tried after this, once one has passed. The race of those that were tried still runs.
   std::chrono::duration<double> budget{30};
   Strategy strategy = Strategy::kGuided;
+  int trials = 0;  ///< The most own candidates to try, or 0 for any number.
+  uint64_t seed = 0;
+  v1::Objective objective = v1::OBJECTIVE_TIME;
   bool races_libraries = true;
   /// Tried first, if they fit: earlier winners, say.
   std::vector<v1::Candidate> hints;
   /// To bench: the only own kernel to try.
   std::optional<v1::Candidate> only;
+  /// What earlier searches of this problem measured. Unless it is a hint, an unchanged candidate is not tried again.
+  std::vector<v1::Trial> known;
+
+  // For a custom kernel.
+  /// The best built-in kernel for the problem that it computes, if that is known. Otherwise one is searched for.
+  std::optional<v1::Candidate> rival;
+  /// To bench: an earlier revision, and its configuration.
+  std::optional<std::pair<v1::Problem, v1::Candidate>> against;
+
   /// Acts as the end of the budget, except that it does not wait for a candidate to pass.
   std::stop_token stop;
   std::function<void(const SearchProgress&)> on_progress;
@@ -48,6 +62,12 @@ struct SearchOutcome {
 
 /// Throws what the bench and the catalog throw, except for a candidate's own failure, which becomes a trial.
 SearchOutcome search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler);
+
+/// Whether an earlier search's result still stands for a custom problem: the options leave nothing new to try.
+bool has_nothing_new(const v1::Problem& problem, const v1::Device& device, const SearchOptions& options);
+
+/// What a result of this problem has as its `compiler`.
+std::string compiler_for(const v1::Problem& problem);
 
 /// Asks for the cubins that a search of `problem` will start with, and returns without waiting for them.
 void compile_ahead(const v1::Problem& problem, const v1::Device& device, jit::Compiler& compiler,

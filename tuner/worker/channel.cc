@@ -80,6 +80,7 @@ wire::Cubin to_wire(const jit::Cubin& cubin) {
   message.set_registers(cubin.registers);
   message.set_spill_bytes(cubin.spill_bytes);
   message.set_defect(cubin.defect);
+  message.set_entry(cubin.entry);
   return message;
 }
 
@@ -89,7 +90,34 @@ jit::Cubin from_wire(const wire::Cubin& cubin) {
           .log = cubin.log(),
           .registers = cubin.registers(),
           .spill_bytes = cubin.spill_bytes(),
-          .defect = cubin.defect()};
+          .defect = cubin.defect(),
+          .entry = cubin.entry()};
+}
+
+wire::Source to_wire(const jit::Source& source) {
+  wire::Source message;
+  message.set_text(source.text);
+  message.set_architecture(source.architecture);
+  message.set_toolchain(static_cast<int>(source.toolchain));
+  message.set_wants_ptx(source.wants_ptx);
+  message.mutable_options()->Add(source.options.begin(), source.options.end());
+  message.set_entry(source.entry);
+  message.mutable_files()->insert(source.files.begin(), source.files.end());
+  message.mutable_include_folders()->Add(source.include_folders.begin(), source.include_folders.end());
+  message.set_shown_folder(source.shown_folder);
+  return message;
+}
+
+jit::Source from_wire(const wire::Source& source) {
+  return {.text = source.text(),
+          .architecture = source.architecture(),
+          .toolchain = static_cast<jit::Toolchain>(source.toolchain()),
+          .wants_ptx = source.wants_ptx(),
+          .options = {source.options().begin(), source.options().end()},
+          .entry = source.entry(),
+          .files = {source.files().begin(), source.files().end()},
+          .include_folders = {source.include_folders().begin(), source.include_folders().end()},
+          .shown_folder = source.shown_folder()};
 }
 
 }  // namespace warptune::tuner

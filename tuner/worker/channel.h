@@ -42,5 +42,7 @@ class Channel {
 
 wire::Cubin to_wire(const jit::Cubin& cubin);
 jit::Cubin from_wire(const wire::Cubin& cubin);
+wire::Source to_wire(const jit::Source& source);
+jit::Source from_wire(const wire::Source& source);
 
 }  // namespace warptune::tuner

@@ -17,6 +17,8 @@ namespace {
 using CubinPointer = std::shared_ptr<const jit::Cubin>;
 
 constexpr size_t kRecentCubins = 1024;
+/// CUTLASS takes a hundred times as long as our own code.
+constexpr int kPatienceWithUsersCode = 5;
 constexpr size_t kLeastLookupProcesses = 8;
 constexpr std::chrono::milliseconds kTidyPeriod{20};
 
@@ -190,6 +192,7 @@ class CompilePool final : public jit::Compiler {
         const std::string defect = std::string("the compiler failed: ") + lost.what();
         return std::make_shared<const jit::Cubin>(jit::Cubin{.key = task.key, .defect = defect});
       }
+      if (!jit::is_worth_keeping(task.source, *cubin)) return cubin;
       cache_.store(*cubin);
     }
     const std::lock_guard lock(mutex_);
@@ -200,10 +203,11 @@ class CompilePool final : public jit::Compiler {
   CubinPointer compile_in(WorkerProcess& process, const Task& task) const {
     wire::Request request;
     request.set_call(wire::Request::CALL_COMPILE);
-    request.set_source(task.source.text);
-    request.set_architecture(task.source.architecture);
+    *request.mutable_source() = to_wire(task.source);
+    request.set_artifacts(cache_.artifacts().folder());
+    const int patience = task.source.toolchain == jit::Toolchain::kOwn ? 1 : kPatienceWithUsersCode;
     const std::stop_callback interrupt(ending_.get_token(), [&process] { process.interrupt(); });
-    jit::Cubin cubin = from_wire(process.call(request, options_.compile_deadline).cubin());
+    jit::Cubin cubin = from_wire(process.call(request, patience * options_.compile_deadline).cubin());
     if (cubin.key != task.key) {
       throw Error(Code::kFailedPrecondition, "the compiler has changed since the server started; restart the server");
     }

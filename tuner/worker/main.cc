@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   std::unique_ptr<jit::Compiler> compiler;
   const auto make_bench = [&compiler](int ordinal, const std::filesystem::path& cache_dir) {
     compiler = jit::make_local_compiler(jit::CubinCache(cache_dir));
-    return tuner::make_gpu_bench(ordinal, *compiler);
+    return tuner::make_gpu_bench(ordinal, *compiler, jit::CubinCache(cache_dir).artifacts());
   };
   tuner::run_worker({argv, argv + argc},
                     {.list_gpus = tuner::list_gpus, .compile = jit::compile, .make_bench = make_bench});

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <map>
 #include <thread>
@@ -59,7 +60,7 @@ class Responder {
         list_gpus(reply);
         break;
       case wire::Request::CALL_COMPILE:
-        *reply.mutable_cubin() = to_wire(services_.compile({request.source(), request.architecture()}));
+        *reply.mutable_cubin() = to_wire(services_.compile(from_wire(request.source()), request.artifacts()));
         break;
       case wire::Request::CALL_OPEN:
         open(request.problem(), reply);
@@ -68,7 +69,13 @@ class Responder {
         bench().check(entrant_of(request));
         break;
       case wire::Request::CALL_SAMPLE:
-        reply.set_time_us(bench().sample(entrant_of(request)));
+        reply.set_figure(bench().sample(entrant_of(request)));
+        break;
+      case wire::Request::CALL_ADOPT:
+        bench().adopt(entrant_of(request));
+        break;
+      case wire::Request::CALL_JOULES:
+        reply.set_figure(bench().joules(entrant_of(request)));
         break;
       case wire::Request::CALL_CONDITIONS:
         *reply.mutable_conditions() = bench().conditions();
@@ -139,7 +146,9 @@ void run_worker(std::span<char* const> command_line, const WorkerServices& servi
 
   // This outlives no server, whatever the main thread is stuck in. PR_SET_PDEATHSIG would follow the server's thread.
   std::thread([&channel] {
-    if (channel.closes_by(Deadline::max())) _exit(0);
+    if (!channel.closes_by(Deadline::max())) return;
+    kill(-getpid(), SIGKILL);  // Its group, which may hold an nvcc.
+    _exit(0);
   }).detach();
 
   Responder responder(services, {command_line.begin() + 1, command_line.end()});

@@ -14,7 +14,7 @@ namespace warptune::tuner {
 /// All that a worker does with CUDA.
 struct WorkerServices {
   std::function<std::vector<Gpu>()> list_gpus;
-  std::function<jit::Cubin(const jit::Source&)> compile;
+  std::function<jit::Cubin(const jit::Source&, const std::filesystem::path& artifacts)> compile;
   std::function<std::unique_ptr<Bench>(int ordinal, const std::filesystem::path& cache_dir)> make_bench;
 };
 

@@ -14,6 +14,7 @@ using Seconds = std::chrono::duration<double>;
 
 /// For starting the driver on a cold machine, loading the libraries and compiling the reference kernels.
 constexpr Seconds kSetUpLimit{180};
+constexpr Seconds kEnergyLimit{10};
 
 /// What a problem adds to a deadline: its time at rates far below those of any working kernel.
 Seconds allowance_for(const v1::Problem& problem) {
@@ -36,6 +37,7 @@ class WorkerBench final : public Bench {
 
   Offer open(const v1::Problem& problem) override {
     problem_.reset();
+    adopted_.reset();
     const wire::Reply reply = open_in_worker(ensure_started(), problem);
     problem_ = problem;
     return {{reply.offered().begin(), reply.offered().end()}, reply.offer_closed()};
@@ -43,7 +45,17 @@ class WorkerBench final : public Bench {
 
   void check(const Entrant& entrant) override { run(wire::Request::CALL_CHECK, entrant); }
 
-  double sample(const Entrant& entrant) override { return run(wire::Request::CALL_SAMPLE, entrant).time_us(); }
+  double sample(const Entrant& entrant) override { return run(wire::Request::CALL_SAMPLE, entrant).figure(); }
+
+  double joules(const Entrant& entrant) override {
+    return run(wire::Request::CALL_JOULES, entrant, kEnergyLimit).figure();
+  }
+
+  void adopt(const Entrant& entrant) override {
+    adopted_.reset();
+    run(wire::Request::CALL_ADOPT, entrant);
+    adopted_ = entrant;
+  }
 
   v1::Conditions conditions() override {
     return call_without_candidate(ensure_started(), request_for(wire::Request::CALL_CONDITIONS), kSetUpLimit)
@@ -118,13 +130,17 @@ class WorkerBench final : public Bench {
     return request;
   }
 
-  wire::Reply run(wire::Request::Call kind, const Entrant& entrant) {
+  wire::Reply run(wire::Request::Call kind, const Entrant& entrant, Seconds extra = {}) {
     if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
     for (bool is_retry = false;; is_retry = true) {
       Worker& worker = ensure_started();
-      if (!worker.has_problem) open_in_worker(worker, *problem_);
+      if (!worker.has_problem) {
+        open_in_worker(worker, *problem_);
+        if (adopted_)
+          call_without_candidate(worker, describe(worker, wire::Request::CALL_ADOPT, *adopted_), kSetUpLimit + limit());
+      }
       try {
-        wire::Reply reply = call(worker, describe(worker, kind, entrant), options_.deadline + allowance_);
+        wire::Reply reply = call(worker, describe(worker, kind, entrant), limit() + extra);
         if (reply.failure() != v1::Failure::KIND_UNSPECIFIED) throw CandidateFailure(reply.failure(), reply.reason());
         return reply;
       } catch (const WorkerLost& lost) {
@@ -135,9 +151,15 @@ class WorkerBench final : public Bench {
     }
   }
 
+  [[nodiscard]] Seconds limit() const {
+    const Seconds stated(problem_ ? problem_->custom().definition().timeout_seconds() : 0);
+    return stated.count() > 0 ? stated : Seconds(options_.deadline + allowance_);
+  }
+
   const WorkerOptions options_;
   const Gpu gpu_;
   std::optional<v1::Problem> problem_;
+  std::optional<Entrant> adopted_;  ///< A new process adopts it again.
   Seconds allowance_{0};
   std::optional<Worker> worker_;
 };

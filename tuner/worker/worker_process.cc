@@ -91,7 +91,7 @@ bool WorkerProcess::alive() const { return pid_ != 0 && !channel_->closes_by(std
 
 void WorkerProcess::end() {
   if (pid_ == 0) return;
-  kill(pid_, SIGKILL);
+  kill(-pid_, SIGKILL);  // Its group, which may hold an nvcc.
   if (reap(kExitLimit)) return;
   // It is stuck in the driver. That must not hang the server, nor leave a zombie if it does end.
   std::thread([pid = std::exchange(pid_, 0)] { waitpid(pid, nullptr, 0); }).detach();

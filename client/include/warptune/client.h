@@ -78,6 +78,7 @@ struct Measurement {
   double time_us = 0;  ///< The median.
   double low_us = 0;   ///< With high_us, a 95% interval for it.
   double high_us = 0;
+  std::optional<double> joules;  ///< Measured only where energy is the objective.
 };
 
 /// The outcome of one problem's search.
@@ -90,6 +91,8 @@ struct Result {
   bool tie = false;                    ///< The runner-up is too close to the winner to tell.
   int tried = 0;
   int failed = 0;
+  /// What a custom kernel's outputs were compared with. "first" means only that its configurations agree.
+  std::string reference;
 };
 
 /// A search on the server. It goes on when its last handle is destroyed.
@@ -121,11 +124,18 @@ struct ClientOptions {
   std::string db;       ///< The embedded server's database. Empty means WARPTUNE_DB, else the user's own.
   std::string device;   ///< A model of GPU. Empty means the server's default.
   std::string replay;   ///< A recording to use in place of a GPU.
+  /// Accept launches with a custom kernel's host code, which then runs in this process. WARPTUNE_ALLOW_PLUGINS=1 does
+  /// too.
+  bool allow_plugins = false;
 };
 
 struct TuneOptions {
   std::chrono::duration<double> budget{0};  ///< For each problem's search. 0 means the server's default.
-  std::string strategy;                     ///< "guided" (the default) or "exhaustive".
+  std::string strategy;                     ///< "guided" (the default), "random" or "exhaustive".
+  int trials = 0;                           ///< The most configurations to try. 0 means no limit.
+  uint64_t seed = 0;
+  std::string objective;  ///< "time" (the default) or "energy".
+  bool fresh = false;     ///< Measure again what earlier searches have measured.
 };
 
 struct LookupOptions {
@@ -137,7 +147,8 @@ class __attribute__((visibility("default"))) Client {
   /// Contacts nothing before the first call that needs the server.
   explicit Client(const ClientOptions& options = {});
 
-  /// Queues a search. A problem is one line of text, such as "gemm m=16 n=4096 k=4096 dtype=bf16 b=col".
+  /// Queues a search. A problem is one line of text, such as "gemm m=16 n=4096 k=4096 dtype=bf16 b=col", or the path
+  /// of a custom kernel's spec and its sizes, such as "saxpy.toml n=1000".
   [[nodiscard]] Job tune(const std::string& problem, const TuneOptions& options = {}) const;
   [[nodiscard]] Job tune(std::span<const std::string> problems, const TuneOptions& options = {}) const;
 

@@ -9,6 +9,7 @@ from ._errors import InvalidArgumentError
 
 # Other names pass as they are: the library knows the usual ones, and names the types that it takes.
 _DTYPES = {"<f2": "f16", "<f4": "f32", "<f8": "f64", "|i1": "i8", "<i4": "i32", "<i8": "i64"}
+_DTYPES |= {"<i2": "i16", "|u1": "u8", "|b1": "u8", "<u2": "u16", "<u4": "u32", "<u8": "u64"}
 
 
 class Layout(NamedTuple):

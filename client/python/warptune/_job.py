@@ -23,6 +23,8 @@ class Measurement:
     time_us: float
     low_us: float
     high_us: float
+    joules: float | None = None
+    """Measured only where energy is the objective."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Result:
     """The runner-up is too close to the winner to tell."""
     tried: int
     failed: int
+    reference: str = ""
+    """What a custom kernel's outputs were compared with. "first" means only that its configurations agree."""
 
 
 def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
@@ -47,12 +51,17 @@ def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
         return None
     candidate, timing = trial["candidate"], trial["timing"]
     return Measurement(
-        candidate["family"], candidate["config"], timing["median_us"], timing["low_us"], timing["high_us"]
+        candidate["family"],
+        candidate["config"],
+        timing["median_us"],
+        timing["low_us"],
+        timing["high_us"],
+        trial["joules"],
     )
 
 
 def _result_of(result: dict[str, Any]) -> Result:
-    plain = {key: result[key] for key in ("problem", "name", "device", "tie", "tried", "failed")}
+    plain = {key: result[key] for key in ("problem", "name", "device", "tie", "tried", "failed", "reference")}
     return Result(own=_measurement_of(result["own"]), library=_measurement_of(result["library"]), **plain)
 
 

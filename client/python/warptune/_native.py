@@ -3,13 +3,13 @@
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 1
+_ABI_VERSION = 2
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -26,14 +26,20 @@ class ArgumentLayout(ctypes.Structure):
 
 _NEW_HANDLE = POINTER(c_void_p)
 _NEW_TEXT = POINTER(c_char_p)
+_NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
+_TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool
 
 # The result, then the parameters.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
-    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, _NEW_HANDLE),
+    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, _NEW_HANDLE),
     "client_free": (None, c_void_p),
     "client_refresh": (c_int, c_void_p),
-    "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_double, c_char_p, _NEW_HANDLE, POINTER(c_int64)),
+    "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, *_TUNE_OPTIONS, *_NEW_JOB),
+    "client_submit": (c_int, c_void_p, c_char_p, *_NEW_JOB),
+    "client_read_answer": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "client_put_artifact": (c_int, c_void_p, c_void_p, c_size_t, _NEW_TEXT),
+    "client_prepare_device": (c_int, c_void_p),
     "client_lookup": (c_int, c_void_p, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
     "job_free": (None, c_void_p),
     "job_wait": (c_int, c_void_p, c_int64, POINTER(c_bool)),

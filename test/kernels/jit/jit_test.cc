@@ -96,8 +96,8 @@ class CubinCacheTest : public testing::Test {
 TEST_F(CubinCacheTest, GivesBackWhatWasStored) {
   EXPECT_EQ(cache_.find(cubin_.key), nullptr);
   cache_.store(cubin_);
-  EXPECT_THAT(cache_.find(cubin_.key),
-              testing::Pointee(testing::FieldsAre(cubin_.key, cubin_.image, cubin_.log, 168, 8, cubin_.defect)));
+  EXPECT_THAT(cache_.find(cubin_.key), testing::Pointee(testing::FieldsAre(cubin_.key, cubin_.image, cubin_.log, 168, 8,
+                                                                           cubin_.defect, cubin_.entry)));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_ / "cache"), {}), 1);
 }
 

@@ -81,7 +81,7 @@ std::vector<Gpu> fake_gpus() {
   return {gpu};
 }
 
-jit::Cubin fake_compile(const jit::Source& source) {
+jit::Cubin fake_compile(const jit::Source& source, const std::filesystem::path& /*artifacts*/) {
   obey(source.text);
   return {.key = jit::key_of(source), .image = "code of " + source.text, .registers = getpriority(PRIO_PROCESS, 0)};
 }

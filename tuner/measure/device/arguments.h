@@ -9,7 +9,7 @@ using Index = long long;
 using Word = unsigned long long;
 
 /// The values of v1::DataType.
-enum class Type { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64 };
+enum class Type { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64, kI16, kU8, kU16, kU32, kU64 };
 
 enum class Pattern {
   kPoison,    ///< NaN, or an unlikely integer.
@@ -205,6 +205,34 @@ struct CompareArguments {
   Matrices output;
   const void* bounds;
   Verdict* verdict;
+  double rtol, atol;  ///< They widen the bounds.
+};
+
+/// How a custom kernel's tensor differs from what it should be.
+struct Mismatch {
+  Word wrong;
+  Word unwritten;      ///< Of the wrong elements, those that are still poison.
+  Word inverse_first;  ///< The complement of the first one's index.
+  double total;        ///< Of all the differences.
+  Word changed_bytes;  ///< That it should have left alone.
+};
+
+struct ToleranceArguments {
+  const void* found;
+  Type type;
+  int element_bytes;
+  const void* expected;   ///< Of the same type, or f64 if there are spreads.
+  const double* spreads;  ///< As `spread` leaves them, or null.
+  Index count;
+  double rtol, atol;
+  Mismatch* mismatch;
+};
+
+struct ChangesArguments {
+  const char* now;
+  const char* before;
+  Index bytes;
+  Word* changed;
 };
 
 }  // namespace warptune::reference

@@ -3,3 +3,4 @@
 
 #include "tuner/measure/device/memory.cuh"
 #include "tuner/measure/device/product.cuh"
+#include "tuner/measure/device/tolerance.cuh"

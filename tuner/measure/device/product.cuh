@@ -70,6 +70,9 @@ extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_c
     if (args.output.table.words > 0 && args.output.offset_of(at) < 0) return;
     const double found = load(args.output, at);
     if (isnan(low) ? !isnan(high) || isnan(found) : low <= found && found <= high) return;
+    if (fmax(low - found, found - high) <= args.atol + args.rtol * fmin(fabs(low), fabs(high)) &&
+        isfinite(low + high + found))
+      return;
     Verdict& verdict = *args.verdict;
     if (atomicAdd(&verdict.wrong, 1) > 0) return;
     verdict.place = at;

@@ -1,0 +1,76 @@
+// bench --profile: one launch in this process, and no other kernel, for a profiler to wrap.
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "client/cli/commands.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/launch/driver.h"
+#include "client/launch/launcher.h"
+#include "client/rpc/json.h"
+#include "kernels/problem/dtype.h"
+#include "kernels/problem/problem.h"
+#include "kernels/spec/elements.h"
+#include "kernels/support/environment.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::cli {
+namespace {
+
+/// The memory lasts until the process ends.
+void* filled_tensor(const v1::Tensor& tensor, const v1::Kernel::Data& data, uint64_t seed,
+                    client::Connection& connection) {
+  const int64_t size = dtype_bytes(tensor.dtype()), bytes = span_bytes(tensor);
+  const std::string first = data.has_artifact() ? connection.get_artifact(data.artifact())
+                                                : spec::generate_elements(tensor.dtype(), data, bytes / size, seed);
+  CUdeviceptr memory = 0;
+  WARPTUNE_CUDA(cuMemAlloc, &memory, bytes + 16);
+  memory += tensor.offset() * size;
+  for (int64_t done = 0; done < bytes && !first.empty(); done += std::ssize(first))
+    WARPTUNE_CUDA(cuMemcpyHtoD, memory + done, first.data(), std::min(std::ssize(first), bytes - done));
+  return std::bit_cast<void*>(memory);
+}
+
+}  // namespace
+
+ExitStatus run_profile(const Options& options) {
+  client::Connection connection(options.server, options.db);
+  v1::ShowCandidateRequest request;
+  *request.mutable_problem() = send_one_problem(options, connection);
+  request.set_device(options.device);
+  request.set_config(options.config);
+  request.set_line_info(true);
+  const v1::ShowCandidateResponse shown = connection.show_candidate(request);
+  for (const auto& code : shown.kernels()) {
+    if (code.key().empty()) fail(Code::kFailedPrecondition, "it does not compile:\n{}", code.log());
+  }
+  // Whoever names a spec with host code means to run that code.
+  const bool allows = request.problem().custom().definition().call().is_host_code() ||
+                      environment_variable("WARPTUNE_ALLOW_PLUGINS") == "1";
+  const launch::Launcher launcher(
+      shown.launch(), [&](const std::string& key) { return connection.get_artifact(key); },
+      allows ? launch::Plugins::kAllowed : launch::Plugins::kRefused);
+
+  const launch::ContextScope context(0);
+  const v1::Problem& problem = shown.problem();
+  const v1::Kernel& kernel = problem.custom().definition();
+  const bool has_own_data = problem.has_custom() && !problem.custom().has_computes();
+  std::vector<void*> tensors;
+  for (int n = 0; n < problem.tensors_size(); ++n)
+    tensors.push_back(
+        filled_tensor(problem.tensors(n), has_own_data ? kernel.buffers(n).data() : v1::Kernel::Data(), n, connection));
+  if (!problem.inplace().empty())
+    tensors[tensor_index(problem, shown.launch().output())] = tensors[tensor_index(problem, problem.inplace())];
+  std::vector<double> scalars(problem.scalars_size(), 0.5);
+  for (int n = 0; has_own_data && n < kernel.scalars_size(); ++n) scalars[n] = kernel.scalars(n).value();
+
+  launcher.run({.tensors = tensors, .scalars = scalars});
+  WARPTUNE_CUDA(cuCtxSynchronize);
+  print_line(options.json ? client::to_json(shown.candidate(), {{"problem", problem.text()}})
+                          : fmt::format("Launched {} once, unchecked: {} {}", problem.text(),
+                                        shown.candidate().family(), shown.candidate().config()));
+  return kDone;
+}
+
+}  // namespace warptune::cli

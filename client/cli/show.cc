@@ -1,0 +1,106 @@
+// show: a candidate's code on stdout, and what it takes of an SM beside it.
+#include <fmt/core.h>
+#include <google/protobuf/util/json_util.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/cli/report.h"
+#include "client/rpc/json.h"
+#include "kernels/support/cuda_folders.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+#include "kernels/support/process.h"
+
+namespace warptune::cli {
+namespace {
+
+std::string disassembled(const std::string& image, bool is_shared_object) {
+  const std::filesystem::path nvdisasm = find_cuda_program("nvdisasm"), cuobjdump = find_cuda_program("cuobjdump");
+  if (is_shared_object && cuobjdump.empty())
+    fail(Code::kFailedPrecondition,
+         "the SASS inside host code needs cuobjdump; install the CUDA toolkit, or use --ptx");
+  if (nvdisasm.empty())
+    fail(Code::kFailedPrecondition, "SASS needs nvdisasm; run `pip install nvidia-cuda-nvdisasm`, or use --ptx");
+  const TemporaryFolder folder(std::filesystem::temp_directory_path());
+  const std::filesystem::path file = folder.path() / "kernel";
+  if (const std::error_code error = write_atomically(file, image))
+    fail(Code::kFailedPrecondition, "cannot write {}: {}", file.string(), error.message());
+  setenv("NVDISASM_PATH", nvdisasm.parent_path().c_str(), 0);  // cuobjdump runs it.
+  ProgramOutcome outcome =
+      run_program({is_shared_object ? cuobjdump : nvdisasm, is_shared_object ? "-sass" : "-c", file});
+  if (!outcome.succeeded) fail(Code::kFailedPrecondition, "the disassembler failed: {}", outcome.output);
+  return std::move(outcome.output);
+}
+
+std::string summary_of(const v1::ShowCandidateResponse& shown) {
+  Table table({{"kernel", Table::kLeft},
+               {"registers"},
+               {"spill bytes"},
+               {"shared bytes"},
+               {"threads"},
+               {"blocks an SM"},
+               {"occupancy"},
+               {"", Table::kLeft}});
+  for (const auto& code : shown.kernels()) {
+    const auto number = [&](int value, bool is_known) { return is_known ? std::to_string(value) : "-"; };
+    const bool has_geometry = code.threads() > 0;
+    table.add({code.entry(), number(code.resources().registers(), code.has_resources()),
+               number(code.resources().spill_bytes(), code.has_resources()),
+               number(code.resources().shared_bytes(), has_geometry), number(code.threads(), has_geometry),
+               number(code.blocks_per_sm(), has_geometry),
+               has_geometry ? fmt::format("{:.0f}%", 100 * code.occupancy()) : "-",
+               code.key().empty() ? "" : code.defect()});
+  }
+  std::string text = fmt::format("{}\nOn {}\n{} {}\n\n{}", shown.problem().text(),
+                                 device_label(shown.device(), shown.device_assumed()), shown.candidate().family(),
+                                 shown.candidate().config(), table.text());
+  text.pop_back();
+  return text;
+}
+
+std::string launch_as_json(const v1::Launch& launch, bool indents) {
+  google::protobuf::util::JsonPrintOptions style;
+  style.add_whitespace = indents;
+  style.preserve_proto_field_names = true;
+  std::string json;
+  if (!google::protobuf::util::MessageToJsonString(launch, &json, style).ok())
+    fail(Code::kInternal, "cannot print the launch");
+  return json;
+}
+
+}  // namespace
+
+ExitStatus run_show(const Options& options) {
+  client::Connection connection(options.server, options.db);
+  v1::ShowCandidateRequest request;
+  *request.mutable_problem() = send_one_problem(options, connection);
+  request.set_device(options.device);
+  request.set_replay(options.replay);
+  request.set_config(options.config);
+  if (!options.form.empty() && options.form != "sass" && options.form != "launch") request.add_forms(options.form);
+  v1::ShowCandidateResponse shown = connection.show_candidate(request);
+
+  ExitStatus status = kDone;
+  for (auto& code : *shown.mutable_kernels()) {
+    if (code.key().empty()) {
+      print_error(code.log().empty() ? code.defect() : "it does not compile:\n" + code.log());
+      status = kFailed;
+    } else if (options.form == "sass") {
+      (*code.mutable_forms())["sass"] = disassembled(connection.get_artifact(code.key()), code.threads() == 0);
+    }
+  }
+  if (options.form == "launch") {
+    print_line(launch_as_json(shown.launch(), !options.json));
+  } else if (options.json) {
+    print_line(client::to_json(shown));
+  } else {
+    for (const auto& code : shown.kernels()) {
+      if (code.forms().contains(options.form)) print_line(code.forms().at(options.form));
+    }
+  }
+  if (!options.json && status == kDone) (options.form.empty() ? print_line : print_remark)(summary_of(shown));
+  return status;
+}
+
+}  // namespace warptune::cli

@@ -1,0 +1,109 @@
+#include "server/jobs/hints.h"
+
+#include <algorithm>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/custom/custom.h"
+#include "server/lookup/custom_kernels.h"
+
+namespace warptune::server {
+namespace {
+
+constexpr size_t kHintsFromLastRevision = 5;
+constexpr size_t kHintsFromOtherSizes = 3;
+
+/// For a custom kernel, of the result's revision alone.
+std::vector<v1::Trial> trials_behind(const v1::Result& result, const Store& store) {
+  std::vector<v1::Trial> trials = store.trials_like(result);
+  std::erase_if(trials, [&](const v1::Trial& trial) {
+    return trial.candidate().family() == kernels::custom::kFamily && trial.revision() != result.own().revision();
+  });
+  return trials;
+}
+
+/// The winner first, then by time.
+std::vector<v1::Candidate> best_behind(const v1::Result& result, const Store& store) {
+  std::vector<v1::Trial> trials = trials_behind(result, store);
+  std::erase_if(trials, [](const v1::Trial& trial) { return !trial.has_timing(); });
+  std::ranges::sort(trials, {}, [&](const v1::Trial& trial) {
+    return std::pair(trial.candidate().config() != result.own().candidate().config(), trial.timing().median_us());
+  });
+  std::vector<v1::Candidate> best;
+  for (const v1::Trial& trial : trials) best.push_back(trial.candidate());
+  return best;
+}
+
+std::optional<v1::Candidate> known_rival(const v1::Problem& computed, const v1::Device& device,
+                                         const Results& results) {
+  for (const v1::Result& result : results.of(computed.text())) {
+    if (result.device() == device.name() && result.has_own() &&
+        result.own().revision() == kernels::revision_of(result.own().candidate()))
+      return result.own().candidate();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::Device& device, const Store& store) {
+  const kernels::custom::ConfigSpace space(problem, device);
+  std::vector<v1::Candidate> hints;
+  const auto take = [&](const std::vector<v1::Candidate>& candidates, size_t count) {
+    count += hints.size();
+    for (auto next = candidates.begin(); next != candidates.end() && hints.size() < count; ++next) {
+      if (const auto choice = space.find_like(next->config())) hints.push_back(space.candidate(*choice));
+    }
+  };
+  if (const std::optional<v1::Result> own = earlier_result(problem, device, store)) take(best_behind(*own, store), 1);
+  if (!hints.empty()) return hints;
+
+  const std::vector<v1::Result> history = store.history(problem.text(), device.name());
+  if (!history.empty()) take(best_behind(history.front(), store), kHintsFromLastRevision);
+  std::vector<v1::Candidate> winners;
+  for (const v1::Result& result :
+       by_closeness(problem, store.results_of_kernel(problem.custom().kernel(), device.name())))
+    winners.push_back(result.own().candidate());
+  take(winners, kHintsFromOtherSizes);
+  return hints;
+}
+
+std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::Device& device, const Store& store) {
+  for (v1::Result& result : store.history(problem.text(), device.name())) {
+    if (!problem.has_custom() || result.own().revision() == problem.custom().revision()) return std::move(result);
+  }
+  return std::nullopt;
+}
+
+void add_hints(const v1::Problem& problem, const v1::Device& device, const Store& store, const Results& results,
+               bool fresh, tuner::SearchOptions& options) {
+  if (problem.custom().has_computes()) options.rival = known_rival(problem.custom().computes(), device, results);
+  if (options.only) return;
+  // Shipped winners are no hints: they never stand in for a search that was asked for.
+  const std::optional<v1::Result> earlier = earlier_result(problem, device, store);
+  if (problem.has_custom()) {
+    options.hints = custom_hints(problem, device, store);
+  } else if (earlier && earlier->has_own()) {
+    options.hints.push_back(earlier->own().candidate());
+  }
+  // A guided search of a built-in problem climbs from what it has just timed, and is over in seconds.
+  const bool builds_on_earlier = problem.has_custom() || options.strategy != tuner::Strategy::kGuided;
+  if (earlier && builds_on_earlier && !fresh && earlier->objective() == v1::OBJECTIVE_TIME &&
+      options.objective == v1::OBJECTIVE_TIME && earlier->driver() == device.driver() &&
+      earlier->compiler() == tuner::compiler_for(problem)) {
+    options.known = trials_behind(*earlier, store);
+  }
+}
+
+std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::Device& device, const Store& store,
+                                          const tuner::SearchOptions& options) {
+  if (!problem.has_custom() || options.hints.empty() || !tuner::has_nothing_new(problem, device, options))
+    return std::nullopt;
+  std::optional<v1::Result> earlier = earlier_result(problem, device, store);
+  if (!earlier || earlier->own().candidate().config() != options.hints.front().config()) return std::nullopt;
+  earlier->set_tried(0);
+  earlier->set_failed(0);
+  earlier->set_search_seconds(0);
+  return earlier;
+}
+
+}  // namespace warptune::server

@@ -1,0 +1,27 @@
+// What earlier searches give a new one.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "server/lookup/results.h"
+#include "tuner/search/search.h"
+
+namespace warptune::server {
+
+/// Those that fit, of: this revision's best configuration; else the best of the last revision, then the winners of the
+/// closest other sizes.
+std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::Device& device, const Store& store);
+
+/// The latest result that this server measured for the problem, and for a custom one its revision.
+std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::Device& device, const Store& store);
+
+/// Sets the options' hints and rival, and unless the search is `fresh`, what is known.
+void add_hints(const v1::Problem& problem, const v1::Device& device, const Store& store, const Results& results,
+               bool fresh, tuner::SearchOptions& options);
+
+/// A custom problem's earlier result, with nothing tried, if a search with these options would find nothing new.
+std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::Device& device, const Store& store,
+                                          const tuner::SearchOptions& options);
+
+}  // namespace warptune::server

@@ -1,0 +1,75 @@
+#include "server/lookup/custom_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "kernels/problem/problem.h"
+#include "kernels/spec/definition.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::server {
+namespace {
+
+/// In doublings. Two words that differ count as many.
+double size_distance(const v1::Custom& a, const v1::Custom& b) {
+  constexpr double kUnlike = 16;
+  double distance = 0;
+  for (const auto& [name, text] : a.sizes()) {
+    const spec::Value x = spec::Value::read(text),
+                      y = spec::Value::read(b.sizes().contains(name) ? b.sizes().at(name) : "");
+    if (x.text() == y.text()) continue;
+    const bool are_sizes = x.is_integer() && y.is_integer() && x.real() > 0 && y.real() > 0;
+    distance += are_sizes ? std::abs(std::log2(x.real() / y.real())) : kUnlike;
+  }
+  return distance;
+}
+
+}  // namespace
+
+v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
+  if (!problem.has_custom()) return problem;
+  v1::Problem known = problem.custom().has_definition() ? spec::bind(problem) : problem;
+  const std::string& revision = known.custom().revision();
+  std::optional<v1::Kernel> definition = store_.kernel(known, revision);
+  if (!definition) {
+    fail(Code::kNotFound, "{} has not been tuned{}; run `warptune tune` on its spec", known.text(),
+         revision.empty() ? "" : " at revision " + revision);
+  }
+  for (const auto& [path, key] : definition->files()) {
+    if (artifacts_.has(key)) continue;
+    if (const std::optional<std::string> bytes = store_.source(key)) artifacts_.put(*bytes);
+  }
+  *known.mutable_custom()->mutable_definition() = std::move(*definition);
+  return spec::bind(known);
+}
+
+v1::Problem CustomKernels::given(const v1::Problem& problem) const {
+  if (!problem.custom().has_definition()) return stored(problem);
+  v1::Problem bound = spec::bind(problem);
+  for (const std::string& key : spec::artifacts_of(bound.custom().definition())) {
+    if (!artifacts_.has(key))
+      fail(Code::kFailedPrecondition, "the server lacks the file {}; send it with PutArtifact", key);
+  }
+  return bound;
+}
+
+void CustomKernels::admit(const v1::Problem& problem, bool is_tuned) {
+  if (problem.has_custom())
+    store_.put_kernel(problem, is_tuned, [&](const std::string& key) { return artifacts_.get(key); });
+}
+
+std::vector<v1::Result> by_closeness(const v1::Problem& problem, std::vector<v1::Result> results) {
+  std::set<std::string> seen{problem.text()};
+  std::multimap<double, v1::Result*> ranked;
+  for (v1::Result& result : results) {
+    if (seen.insert(result.problem()).second)
+      ranked.emplace(size_distance(problem.custom(), parse_problem(result.problem()).custom()), &result);
+  }
+  std::vector<v1::Result> closest;
+  for (const auto& entry : ranked) closest.push_back(std::move(*entry.second));
+  return closest;
+}
+
+}  // namespace warptune::server

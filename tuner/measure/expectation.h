@@ -1,0 +1,48 @@
+// What one output of a custom kernel must be.
+#pragma once
+
+#include <string>
+
+#include "tuner/measure/custom_tensors.h"
+#include "tuner/measure/reference.h"
+
+namespace warptune::tuner {
+
+class Expectation {
+ public:
+  /// The most device memory that it takes, while it is made.
+  static int64_t bytes_for(const v1::Problem& problem, int tensor);
+
+  /// From the output's expression or data, if it has either. `problem` must outlive it.
+  Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& tensors);
+
+  [[nodiscard]] int tensor() const { return index_; }
+  [[nodiscard]] const DeviceBuffer& values() const { return values_; }
+  /// Whether it has no reference of its own, and so needs adopt().
+  [[nodiscard]] bool is_adopted() const { return buffer_.reference_case() == v1::Kernel::Buffer::REFERENCE_NOT_SET; }
+  void adopt(const char* elements);
+
+  /// Queues the comparison.
+  void compare(const char* found, reference::Mismatch* mismatch) const;
+
+  /// What a comparison's outcome means, in words. Empty if all is well.
+  [[nodiscard]] std::string fault_in(const char* found, const reference::Mismatch& mismatch) const;
+
+ private:
+  void evaluate(const v1::Problem& problem, const CustomTensors& tensors);
+  void choose_tolerance();
+  [[nodiscard]] v1::DataType expected_type() const {
+    return buffer_.has_expression() ? v1::DATA_TYPE_F64 : tensor_.dtype();
+  }
+  [[nodiscard]] double element(const char* elements, v1::DataType type, int64_t index) const;
+
+  Workshop& workshop_;
+  int index_;
+  const v1::Tensor& tensor_;
+  const v1::Kernel::Buffer& buffer_;
+  DeviceBuffer values_;
+  DeviceBuffer spreads_;
+  Tolerance tolerance_;
+};
+
+}  // namespace warptune::tuner
