@@ -13,7 +13,7 @@ function(warptune_test name)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n(.  SKIPPED [^\n]*\n)+$")
 endfunction()
 
-foreach(folder kernels/support kernels/expr kernels/problem kernels/jit kernels/catalog client client/launch
+foreach(folder kernels/support kernels/expr kernels/problem kernels/spec kernels/jit kernels/catalog client client/launch
     tuner/measure tuner/search tuner/strategy tuner/worker tuner/replay server deploy gpu)
   add_subdirectory(${folder})
 endforeach()

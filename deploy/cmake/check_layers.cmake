@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 
 set(may_use_proto "proto")
 set(may_use_kernels "kernels")
-set(may_use_client "client|kernels/problem|kernels/spec|kernels/support")
+set(may_use_client "client|kernels/expr|kernels/problem|kernels/spec|kernels/support")
 set(may_use_tuner "tuner|kernels|client/launch")
 set(may_use_server "server|tuner|kernels")
 set(may_use_examples "examples|client/include")

@@ -45,6 +45,8 @@ struct FakeMachine {
   std::function<bool(const std::string& key)> is_defective = [](auto&) { return false; };
   std::function<void(const v1::Problem&, const v1::Candidate&)> check = [](auto&, auto&) {};
 
+  /// The configurations that a bench was told to take for the reference.
+  std::vector<std::string> adopted;
   /// Compiles never end. They are counted in `compiles`, and their askers' tokens are kept.
   bool compiler_hangs = false;
   std::mutex hung_mutex;
@@ -111,6 +113,11 @@ class FakeBench final : public tuner::Bench {
   double sample(const tuner::Entrant& entrant) override {
     return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(entrant.candidate)) % 1000) / 100;
   }
+  void adopt(const tuner::Entrant& entrant) override { machine_.adopted.push_back(entrant.candidate.config()); }
+
+  /// The slower, the thriftier.
+  double joules(const tuner::Entrant& entrant) override { return 1 / sample(entrant); }
+
   v1::Conditions conditions() override { return {}; }
 
  private:

@@ -40,3 +40,12 @@ __all__ = [
     "Signature",
     "UnavailableError",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`autotune` needs Triton, so it is imported at its first use."""
+    if name != "autotune":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._triton import autotune
+
+    return autotune

@@ -1,0 +1,157 @@
+"""Compiles a Triton kernel's configurations side by side, and describes each as the server launches it."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import triton
+from triton.runtime.autotuner import Heuristics
+from triton.runtime.jit import JITFunction
+
+if TYPE_CHECKING:
+    from ._triton_data import Memory
+
+_FORMS = ("ttir", "ttgir", "llir", "ptx")
+_SCALAR_TYPES = {"i1": "U8", "u1": "U8", "fp16": "F16", "bf16": "BF16", "fp32": "F32", "f32": "F32", "fp64": "F64"}
+_SCALAR_TYPES |= {f"{sign}{bits}": f"{sign.upper()}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)}
+
+
+class UnsupportedError(Exception):
+    """The server cannot launch this kernel."""
+
+
+def config_text(config: Any) -> str:
+    return ",".join(f"{name}={value}" for name, value in config.all_kwargs().items())
+
+
+def jit_function_of(fn: Any) -> Any:
+    while isinstance(fn, Heuristics):
+        fn = fn.fn
+    if not isinstance(fn, JITFunction) or not hasattr(fn, "_pack_args"):
+        raise UnsupportedError("it needs a compiled triton.jit function, and Triton 3.5 or later")
+    return fn
+
+
+def _number_text(value: float) -> str:
+    """As a formula. It has no infinity or NaN, but a power that overflows gives them."""
+    return (
+        repr(int(value) if isinstance(value, int) else float(value))
+        .replace("inf", "2.0**9999")
+        .replace("nan", "2.0**9999*0")
+    )
+
+
+@dataclasses.dataclass
+class Build:
+    """One configuration, specialized for one call's arguments."""
+
+    config: str
+    function: Any
+    source: Any
+    target: Any
+    options: dict[str, Any]
+    arguments: dict[str, Any]
+    parameters: dict[str, str]
+    """The type of each argument that is not compiled in."""
+    grid: Sequence[int]
+    kernel: Any = None
+    error: str = ""
+
+    def compile(self) -> None:
+        try:
+            self.kernel = triton.compile(self.source, target=self.target, options=self.options)
+        except Exception as error:
+            lines = str(error).strip().splitlines() or [type(error).__name__]
+            self.error = lines[-1]
+            if (node := getattr(error, "node", None)) and error.__cause__ is None:
+                code = self.function.fn.__code__
+                first = next(n for n, text in enumerate(self.function.raw_src) if text.lstrip().startswith("def "))
+                self.error = (
+                    f"{code.co_filename}:{self.function.starting_line_number + first + node.lineno - 1}: {self.error}"
+                )
+
+    def make_launcher(self) -> None:
+        """Triton builds a C extension for a kernel's first launch, which all its configurations share."""
+        with contextlib.suppress(Exception):  # The launch meets the same error, and reports it.
+            triton.runtime.driver.active.launcher_cls(self.source, self.kernel.metadata)
+
+    def describe(self, memory: "Memory", put: Callable[[bytes, int], str]) -> dict[str, Any]:
+        """A Kernel.Variant."""
+        if not self.kernel:
+            return {"config": self.config, "error": self.error}
+        metadata, asm = self.kernel.metadata, self.kernel.asm
+        if metadata.launch_cooperative_grid:
+            raise UnsupportedError("it is a cooperative launch")
+        if "tt.int_to_ptr" in asm["ttir"]:
+            raise UnsupportedError("it makes pointers of integers, which mean nothing in another process")
+        arguments = [
+            memory.argument(name)
+            if kind.startswith("*")
+            else {"value": _number_text(self.arguments[name]), "dtype": "DATA_TYPE_" + _SCALAR_TYPES[kind]}
+            for name, kind in self.parameters.items()
+        ]
+        grid = [self.grid[0] * metadata.num_ctas, *self.grid[1:]]
+        # Triton's own scratch, and its profiler's, follow the user's arguments.
+        entry = re.search(r"\.entry \w+\((.*?)\)", asm["ptx"], re.DOTALL)
+        scratches = metadata.global_scratch_size, getattr(metadata, "profile_scratch_size", 0)
+        for size in scratches[: (entry[1].count(".param") if entry else 0) - len(arguments)]:
+            arguments.append({"scratch": f"{size} * prod({grid})"})
+        call = {
+            "entry": metadata.name,
+            "arguments": arguments,
+            "grid": [str(extent) for extent in grid],
+            "block": [str(32 * metadata.num_warps)],
+            "cluster": str(metadata.num_ctas),
+            "shared_bytes": str(metadata.shared),
+        }
+        texts = {form: asm[form].encode() for form in _FORMS} | {"source": self.function.src.encode()}
+        forms = {form: put(text, len(text)) for form, text in texts.items()}
+        return {"config": self.config, "cubin": put(asm["cubin"], len(asm["cubin"])), "call": call, "forms": forms}
+
+
+def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any]) -> Build:
+    """Specializes as JITFunction.run does, so that Triton finds the winner in its cache."""
+    if conflicts := kwargs.keys() & config.kwargs.keys():
+        raise ValueError(f"{', '.join(sorted(conflicts))} is both passed and tuned; leave it out of the call")
+    given = named | kwargs | config.all_kwargs()
+    function = jit_function_of(fn)
+    while fn is not function:
+        for name, heuristic in fn.values.items():
+            given[name] = heuristic(given)
+        fn = fn.fn
+    grid = given.pop("grid")
+    given.pop("warmup", None)
+    given["debug"] = given.get("debug", function.debug) or triton.knobs.runtime.debug
+    if hasattr(triton.knobs.compilation, "instrumentation_mode"):
+        given["instrumentation_mode"] = triton.knobs.compilation.instrumentation_mode
+
+    *_, target, backend, binder = function.device_caches[triton.runtime.driver.active.get_current_device()]
+    if target.backend != "cuda":
+        raise UnsupportedError("it is not for CUDA")
+    arguments, specialization, options = binder(**given)
+    options, signature, constants, attributes = function._pack_args(backend, given, arguments, specialization, options)
+    parameters = {name: kind for name, kind in signature.items() if kind != "constexpr"}
+    for name, kind in parameters.items():
+        if not isinstance(kind, str) or not (
+            kind in _SCALAR_TYPES or (kind.startswith("*") and hasattr(arguments[name], "untyped_storage"))
+        ):
+            raise UnsupportedError(f"its argument {name} is neither a number nor a PyTorch tensor")
+    source = function.ASTSource(function, signature, constants, attributes)
+    extents = [int(extent) for extent in (grid(arguments) if callable(grid) else grid)]
+    if 0 in extents:
+        raise UnsupportedError("its grid is empty")
+    return Build(config_text(config), function, source, target, options.__dict__, dict(arguments), parameters, extents)
+
+
+def compile_all(builds: Sequence[Build], meanwhile: Callable[[], None]) -> None:
+    """Triton's compiler lets go of the interpreter's lock for most of its time."""
+    triton.runtime.cache.triton_key()  # It hashes all of Triton, and each thread would do so again.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        compiles = [pool.submit(build.compile) for build in builds]
+        meanwhile()
+        for each in compiles:
+            each.result()
