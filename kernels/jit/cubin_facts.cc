@@ -49,6 +49,8 @@ CubinFacts facts_of_kernel(std::string_view image, std::string_view entry) {
   CubinFacts facts;
   const std::string shared = std::string(".nv.shared.").append(entry);
   facts.static_shared_bytes = static_cast<int>(sections[shared].sh_size);
+  // From sm_90 on, the section starts with the system's own kibibyte.
+  if (sections.contains(".nv.shared.reserved.0")) facts.static_shared_bytes = std::max(facts.static_shared_bytes - 1024, 0);
   const std::string_view attributes = contents(sections[".nv.info"]);
   for (size_t at = 0; at < attributes.size();) {
     const auto attribute = record_at<Attribute>(attributes, at);

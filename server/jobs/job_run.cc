@@ -121,7 +121,7 @@ void JobRun::keep_best_so_far(const v1::Problem& problem, tuner::SearchOutcome o
   const auto is_beaten_by = [&](const v1::Result& other) {
     const bool is_comparable = other.device() == result.device() &&
                                (!problem.has_custom() || other.own().revision() == result.own().revision());
-    return is_comparable && other.has_own() && is_better(other.own(), result.own());
+    return is_comparable && !is_better(winner_of(result), winner_of(other));
   };
   const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && result.has_own() &&
                        std::ranges::none_of(workshop_.results.of(problem.text()), is_beaten_by);

@@ -57,7 +57,7 @@ def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
             for target in carried[-1][1] if carried else ():
                 sources[target].update(used)
         elif name.startswith("scf."):
-            pairs = re.findall(r"(%[\w.$-]+) = (%[\w.$-]+)", operation)
+            pairs = re.findall(r"(%[\w.$-]+) = (%[\w.$-]+)", operation.partition("(")[2])  # Not the loop's counter.
             carried.append((indentation, defined + [inner for inner, _ in pairs]))
             for target in carried[-1][1]:
                 sources[target].update(outer for _, outer in pairs)

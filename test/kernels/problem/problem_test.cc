@@ -92,7 +92,7 @@ TEST(Problem, RefusesBadLinesByName) {
            {" ", "is empty"},
            {"m=4 n=4", "operation first"},
            {"matmul m=4", "unknown operation 'matmul'"},
-           {"custom n=1", "custom problems are not implemented"},
+           {"custom n=1", "a custom problem needs kernel=NAME"},
            {"gemm m=4 n=4 dtype=f16", "k is missing"},
            {"gemm m=-4", "m is negative"},
            {"gemm m=4.5", "not a whole number"},
