@@ -9,6 +9,7 @@ warptune_library(catalog
           ${kernels}/conv/gather/gather.cc
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc ${kernels}/conv/hopper/step.cc
           ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
+          ${kernels}/conv/ring/family.cc ${kernels}/conv/ring/space.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/custom/plan.cc ${kernels}/custom/space.cc
           ${kernels}/device/wgmma_text.cc

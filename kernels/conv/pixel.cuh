@@ -55,4 +55,32 @@ void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[
   }
 }
 
+/// The same for the first `count`, at least one, of a run of pixels. The usual case takes no branch.
+template <class Formula, bool kAligned, int kPixels, int kCount>
+void store_pixels(const EpilogueArguments& args, Corner first, u32 count, const f32 (&sums)[kPixels][kCount]) {
+  using Output = typename Formula::Output;
+  if constexpr (kAligned && Formula::kOutputRows == Along::kStrided) {
+    Channels<Output, kCount> values[kPixels];
+#pragma unroll
+    for (u32 n = 0; n < kPixels * kCount; n += 2) {
+      const u32 q = n / kCount, v = n % kCount;
+      const auto value = [&](u32 e) {
+        return Formula::value(
+            ElementContext<Formula, f32>{args, first.moved(min(q, count - 1), v + e), sums[q][v + e]});
+      };
+      values[q].pairs[v / 2] = narrow<Output>(value(0), value(1));
+    }
+    Output* to = OutputRow<Formula>(args, args.output, first).at(0);
+#pragma unroll
+    for (u32 q = 0; q < kPixels; ++q, to += args.output.flat.row_stride) {
+      if (q < count) *reinterpret_cast<Channels<Output, kCount>*>(to) = values[q];
+    }
+  } else {
+#pragma unroll
+    for (u32 q = 0; q < kPixels; ++q) {
+      if (q < count) store_pixel<Formula, kAligned>(args, first.moved(q, 0), sums[q]);
+    }
+  }
+}
+
 }  // namespace warptune::gpu

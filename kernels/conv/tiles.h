@@ -24,15 +24,20 @@ bool stores_vectors(const Matrix& output, int64_t channels);
 std::string tile_config(const Correlation& part, const Point& point);
 
 template <class Arguments>
-void bind_tiles(KernelStepBase& step, Arguments& arguments, const Correlation& part, const Point& point) {
-  bind_window(step, arguments.input, input_window(part));
-  arguments.row_stride = part.input.strides[1];
+void bind_output_tiles(KernelStepBase& step, Arguments& arguments, const Correlation& part, const Point& point) {
   arguments.width = point.u32("width");
   arguments.height = point.u32("height");
   arguments.depth = static_cast<gpu::u32>(part.axes[2].pixels);
   arguments.tiles =
       nest_of({ceil_div(point["width"], point["tile_q"]), ceil_div(point["height"], point["tile_p"]), arguments.depth});
   step.step().set_dependent_launch(point["architecture"] >= 90);
+}
+
+template <class Arguments>
+void bind_tiles(KernelStepBase& step, Arguments& arguments, const Correlation& part, const Point& point) {
+  bind_window(step, arguments.input, input_window(part));
+  arguments.row_stride = part.input.strides[1];
+  bind_output_tiles(step, arguments, part, point);
 }
 
 struct TiledFamily {

@@ -21,6 +21,18 @@ void mma(Sum* d, const u32 (&a)[4], u32 b0, u32 b1) {
 
 #undef WARPTUNE_MMA
 
+/// 8 values of K, in f16 or bf16.
+template <class T>
+void mma_half_depth(f32* d, u32 a0, u32 a1, u32 b) {
+#define WARPTUNE_MMA(types)                                                                                      \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." types ".f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};" \
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                  \
+               : "r"(a0), "r"(a1), "r"(b))
+  if constexpr (kSame<T, f16>) WARPTUNE_MMA("f16.f16");
+  if constexpr (kSame<T, bf16>) WARPTUNE_MMA("bf16.bf16");
+#undef WARPTUNE_MMA
+}
+
 /// 8 values of K. a[r] is row lane/4 + 8*(r%2) at k = lane%4 + 4*(r/2), and b[r] is at k = lane%4 + 4*r.
 inline void mma_f64(f64* d, const f64 (&a)[4], const f64 (&b)[2]) {
 #if WARPTUNE_ARCHITECTURE >= 90

@@ -107,11 +107,25 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
       {"grouped_conv", "pass=wgrad n=70 c=88 k=88 groups=11 size=17x23 filter=3 pad=1 dtype=f16 epilogue=acc+old+s"},
       {"grouped_conv",
        "pass=wgrad n=3 c=96 k=96 groups=3 size=2x15x14 filter=1x3x2 stride=2 dilation=1x2x1 dtype=bf16"},
+      {"image_conv,wgmma=0", "n=3 c=3 k=72 size=37x45 filter=7x5 stride=2x1 pad=3x6 dtype=bf16"},
+      {"image_conv,wgmma=1", "n=3 c=4 k=72 size=37x45 filter=7x5 stride=2x1 pad=3x6 dtype=bf16 epilogue=acc+old+q"},
+      {"hopper_depthwise",
+       "n=70 c=88 k=88 groups=88 size=17x23 filter=5x3 stride=2x1 pad=3x1 dtype=f16 epilogue=acc+old+q"},
+      {"hopper_depthwise", "pass=dgrad n=2 c=40 k=40 groups=40 size=3x15x14 filter=1x3x2 stride=2 pad=1 dtype=bf16"},
+      {"hopper_depthwise",
+       "n=2 c=6 k=6 groups=6 size=301 filter=4 dilation=3 dtype=f16 x.strides=2408x8x1 y.dtype=f32"},
+      {"hopper_grouped", "n=200 c=88 k=88 groups=11 size=17x23 filter=3 pad=1 dtype=f16 epilogue=relu(acc+bias[k])+p"},
+      {"hopper_grouped",
+       "n=3 c=96 k=96 groups=6 size=17x23 filter=3 stride=2x1 pad=1 dilation=1x2 dtype=bf16 y.offset=1"},
+      {"hopper_grouped", "pass=dgrad n=2 c=96 k=96 groups=3 size=15x14 filter=3x2 stride=2 pad=1 dtype=f16"},
+      {"hopper_narrow", "n=200 c=64 k=72 size=17x23 filter=3 pad=1 dtype=f16 epilogue=acc+old+q"},
+      {"hopper_narrow", "n=3 c=24 k=8 size=3x37x75 filter=1x2x5 pad=1x3x0 dilation=1x3x2 stride=2x1x1 dtype=bf16"},
       {"hopper_conv", "n=3 c=3 k=72 size=5x37x45 filter=2x7x5 stride=1x2x3 pad=1x3x2 dtype=f16"},
       {"hopper_conv", "pass=dgrad n=3 c=88 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 epilogue=acc+old"},
       {"hopper_conv", "pass=dgrad n=3 c=44 k=64 size=17x23 filter=3 stride=2 pad=1 dtype=f16 x.dtype=f32"}};
   for (const auto& [family, keys] : cases) {
-    if (family == std::string("hopper_conv") && !is_hopper()) continue;
+    if (!is_hopper() && (std::string_view(family).starts_with("hopper") || std::string_view(family).ends_with("=1")))
+      continue;
     const v1::Problem problem = parse_problem(fmt::format("conv {}", keys));
     bench().open(problem);
     EXPECT_EQ(fault_of(entrant_for(problem, fmt::format("family={}", family))), "") << keys;

@@ -104,13 +104,18 @@ using ConvLaunchTest = GpuTest;
 
 /// Run this under compute-sanitizer too.
 TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
-  const std::pair<std::string, std::string> cases[] = {
-      {"hopper_conv", "c=72 k=40"},        {"hopper_conv", "c=3 k=40"},
-      {"image_conv", "c=3 k=40"},          {"grouped_conv", "c=24 k=24 groups=3"},
-      {"direct_conv", "c=6 k=6 groups=6"}, {"portable_conv", "c=6 k=10 groups=2"}};
+  const std::pair<std::string, std::string> cases[] = {{"hopper_conv", "c=72 k=40"},
+                                                       {"hopper_conv", "c=3 k=40"},
+                                                       {"image_conv", "c=3 k=40"},
+                                                       {"grouped_conv", "c=24 k=24 groups=3"},
+                                                       {"hopper_depthwise", "c=8 k=8 groups=8"},
+                                                       {"hopper_grouped", "c=24 k=24 groups=3"},
+                                                       {"hopper_narrow", "c=24 k=40"},
+                                                       {"direct_conv", "c=6 k=6 groups=6"},
+                                                       {"portable_conv", "c=6 k=10 groups=2"}};
   Workshop workshop(0, compiler());
   for (const auto& [family, channels] : cases) {
-    if (family == "hopper_conv" && !is_hopper()) continue;
+    if (family.starts_with("hopper") && !is_hopper()) continue;
     const v1::Problem problem = parse_problem("conv n=2 size=13x11 filter=3 pad=1 dtype=f16 " + channels);
     const launch::Launcher launcher = launcher_for(entrant_for(problem, "family=" + family));
     const Operands operands(workshop, problem, 1);

@@ -6,14 +6,16 @@
 #include "kernels/conv/families.h"
 #include "kernels/conv/image/arguments.h"
 #include "kernels/conv/tiles.h"
+#include "kernels/device/wgmma_text.h"
 #include "kernels/gemm/formula.h"
 
 namespace warptune::kernels {
 namespace {
 
-const std::string& image_header() {
-  static const std::string kText = pasted_header("kernels/conv/image/kernel.cuh");
-  return kText;
+const std::string& image_header(bool wgmma) {
+  static const std::string kPortable = pasted_header("kernels/conv/image/kernel.cuh");
+  static const std::string kHopper = pasted_header("kernels/conv/image/hopper.cuh");
+  return wgmma ? kHopper : kPortable;
 }
 
 Space image_space() {
@@ -25,29 +27,34 @@ Space image_space() {
       .require("channels == outputs and inputs <= 4 and outputs % 8 == 0",
                "it takes one group of up to 4 inputs, and outputs in eights")
       .let("steps", "ceil_div(taps_p * taps_q, 4)")
-      .let("registers", "9 * steps + 72 + formula_registers")
+      .choose("wgmma", {0, 1})
+      .require("not wgmma or architecture == 90", "wgmma needs sm_90")
+      .let("registers", "where(wgmma, 5 * steps + 84, 9 * steps + 72) + formula_registers")
       .require("registers <= 240", "the weights do not fit in the registers")
       .choose("blocks", {2, 3, 4})
       .require("blocks * (registers - 24) <= 512", "the registers do not hold so many blocks")
       .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
       .choose("tile_q", {8, 16, 28, 32, 56, 64, 112, 128, 256})
       .prefer("tile_p < 2 * height and (tile_q < 2 * width or tile_q == 8)")
-      .let("warps_across", "where(outputs > 32, 2, 1)")
+      .let("warps_across", "where(outputs > 32 or wgmma, 2, 1)")
       .let("input_pixels", kTileInputPixels)
-      .let("shared_bytes", "8 * max(input_pixels, 128 * warps_across * steps)")
+      .let("shared_bytes",
+           "where(wgmma, round_up(8 * input_pixels, 1024) + 8192 * ceil_div(steps, 4), 8 * max(input_pixels, 128 * "
+           "warps_across * steps))")
       .require("blocks * (shared_bytes + 1024) <= shared_per_sm", "the tile does not fit in shared memory")
       .let("slabs", "ceil_div(outputs, 32 * warps_across)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .let("trips", "ceil_div(tiles, max(1, sm_count * blocks // slabs))")
       .let("workers", "ceil_div(tiles, trips)")
-      .compiled({"blocks", "tile_p", "tile_q"});
+      .compiled({"wgmma", "blocks", "tile_p", "tile_q"});
   return space;
 }
 
 double predict_image_us(const Point& p) {
   const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 64 * p.real("warps_across"));
   const double batches = std::ceil(p.real("input_pixels") / 128 / 6);
-  const double work = products * (28 * p.real("steps") + 60) + 180 * batches, waiting = 900 * batches + 200;
+  const double work = products * ((p.is("wgmma") ? 18 : 28) * p.real("steps") + 60) + 180 * batches,
+               waiting = 900 * batches + 200;
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
   const double busy_us = (3000 + p.real("trips") * (on_sm * work + waiting / on_sm)) / (0.9 * p.real("clock_mhz"));
   return (2 + std::hypot(busy_us, p.real("traffic_bytes") / (850 * p.real("gb_per_s")))) * p.real("work_percent") / 100;
@@ -67,12 +74,15 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
   step.set_geometry(point["workers"] * point["slabs"], gpu::kImageThreads);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  const std::string config =
+  std::string config =
       tile_config(part, point) + fmt::format(R"(
   static constexpr int kChannels = {}, kWarpsAcross = {};
   static constexpr bool kStoresVectors = {};)",
                                              part.inputs, point["warps_across"], stores_vectors(product.output, 8));
-  const KernelText text{image_header(), "image_conv", "ImageArguments", config, gpu::kImageThreads, point["blocks"]};
+  if (point.is("wgmma"))
+    config += "\n" + wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
+  const KernelText text{
+      image_header(point.is("wgmma")), "image_conv", "ImageArguments", config, gpu::kImageThreads, point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
@@ -82,7 +92,7 @@ Family image_conv_family() {
   return {.name = "image_conv",
           .form = Form::kConv,
           .space = image_space(),
-          .revision = revision_of_code(formula_library() + image_header()),
+          .revision = revision_of_code(formula_library() + image_header(false) + image_header(true)),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return tile_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_image_us,

@@ -10,10 +10,6 @@
 namespace warptune::kernels {
 namespace {
 
-// The encodings that createpolicy gives.
-constexpr gpu::u64 kEvictNormal = 0x1000000000000000;
-constexpr gpu::u64 kEvictFirst = 0x12F0000000000000;
-
 int64_t patch_groups(const Matrix& output) {
   return store_path_of(output) == gpu::StorePath::kDirect ? 4 : gpu::kSlabRowBytes / 8 / output.element_bytes();
 }

@@ -8,6 +8,10 @@ namespace warptune::kernels {
 
 constexpr int64_t kLongestTmaStride = int64_t{1} << 40;  ///< In bytes.
 
+// The encodings that createpolicy gives.
+constexpr gpu::u64 kEvictNormal = 0x1000000000000000;
+constexpr gpu::u64 kEvictFirst = 0x12F0000000000000;
+
 /// How TMA gets at an operand of rows by K.
 struct TmaAccess {
   explicit TmaAccess(const Matrix& operand);

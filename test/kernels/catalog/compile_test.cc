@@ -122,6 +122,9 @@ TEST_F(Compiling, Convolutions) {
   }
   add_best("grouped_conv", "n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=f16 epilogue=relu(acc+bias[k])");
   EXPECT_EQ(add_best("grouped_conv", "pass=wgrad n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=bf16"), 2);
+  add_best("hopper_grouped", "n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=f16");
+  add_best("hopper_depthwise", "n=32 c=96 k=96 groups=96 size=28x28 filter=3 stride=2 pad=1 dtype=bf16");
+  add_best("hopper_narrow", "n=32 c=64 k=64 size=56x56 filter=3 pad=1 dtype=f16 epilogue=relu(acc+bias[k])");
   add_best("image_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16");
   EXPECT_GT(add_best("hopper_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16"), 2);
   add_best("hopper_conv", "n=2 c=64 k=64 size=32x32x32 filter=3 dtype=f32 math=tf32 layout=nchw");

@@ -1,0 +1,25 @@
+// What the host passes to the kernels that take tiles from a ring. Shared by host and device code.
+#pragma once
+
+#include "kernels/conv/arguments.h"
+#include "kernels/gemm/arguments.h"
+
+namespace warptune::gpu {
+
+struct RingArguments {
+  TensorMap input_map;  ///< Channels, width, height, depth and image. A box is a tile with its border.
+  u64 l2_policy;
+  WindowBound bounds[3];
+  WindowView filter;
+  u32 width, height, depth;  ///< Of the output's images.
+  Nest tiles;
+  u32 tile_count;
+  Divisor slabs;  ///< Blocks that differ in their output channels.
+  u32 workers;    ///< Blocks that have the same.
+  EpilogueArguments epilogue;
+};
+
+/// After the stages and the weights: a barrier and a counter for each stage.
+constexpr u32 kRingControlBytes = 128;
+
+}  // namespace warptune::gpu

@@ -1,0 +1,114 @@
+// A block's tiles of input, each loaded once with its border by TMA, several ahead.
+//
+// There is no producer: the last warp to finish with a stage starts its next load, so no warp waits for another.
+#pragma once
+
+#include "kernels/conv/pixel.cuh"
+#include "kernels/conv/ring/arguments.h"
+#include "kernels/device/tma.cuh"
+
+namespace warptune::gpu {
+
+/// Where a tile lies in the output.
+struct OutputTile {
+  u32 first_row;  ///< Of the output as a matrix of pixels.
+  u32 width;
+  u32 rows_left, columns_left;
+
+  bool has(u32 p, u32 q) const { return p < rows_left && q < columns_left; }
+  Corner at(u32 p, u32 q, u32 channel) const { return {0, first_row + p * width + q, channel}; }
+};
+
+template <class C>
+class TileRing {
+ public:
+  static constexpr int kHeight = (C::kTileP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
+  static constexpr int kWidth = (C::kTileQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
+  static constexpr u32 kPitch = 2 * C::kLoadedChannels;
+
+  /// The whole block makes this. It waits for the kernel before, and starts the first loads.
+  explicit TileRing(const RingArguments& args)
+      : args_(args),
+        worker_(args.slabs.divide(blockIdx.x)),
+        first_output_((blockIdx.x - worker_ * args.slabs.value) * C::kSlab) {
+    if (threadIdx.x == 0) {
+      prefetch_map(args.input_map);
+      for (u32 stage = 0; stage < C::kStages; ++stage) {
+        full(stage).init(1);
+        shared_at<u32>(counter(stage)) = 0;
+      }
+      fence_barrier_init();
+    }
+    __syncthreads();
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    for (u32 stage = 0; threadIdx.x == 0 && stage < C::kStages; ++stage) load(stage, worker_ + stage * args.workers);
+  }
+
+  u32 first_output() const { return first_output_; }
+  static u32 weights() { return address_of(C::kStages); }
+
+  /// Every warp calls this, and gets use(address of the input, OutputTile) for each of the block's tiles.
+  template <class Use>
+  void for_each(Use use) const {
+    u32 stage = 0, parity = 0;
+#pragma unroll 1
+    for (u32 tile = worker_; tile < args_.tile_count; tile += args_.workers) {
+      const Digits corner = tile_corner<C>(args_.tiles, tile);
+      const u32 first_row =
+          ((corner.of[3] * args_.depth + corner.of[2]) * args_.height + corner.of[1]) * args_.width + corner.of[0];
+      full(stage).wait(parity);
+      use(address_of(stage), OutputTile{first_row, args_.width, min(args_.height - corner.of[1], u32{C::kTileP}),
+                                        min(args_.width - corner.of[0], u32{C::kTileQ})});
+      __syncwarp();
+      if (lane_index() == 0 && is_last_to_leave(stage)) load(stage, tile + C::kStages * args_.workers);
+      __syncwarp();
+      if (++stage == C::kStages) stage = 0, parity ^= 1;
+    }
+  }
+
+ private:
+  static constexpr u32 kTileBytes = kHeight * kWidth * kPitch;
+
+  static u32 address_of(u32 stage) { return shared_base() + stage * ((kTileBytes + 1023) / 1024 * 1024); }
+  static Mbarrier full(u32 stage) { return {weights() + C::kWeightBytes + 16 * stage}; }
+  static u32 counter(u32 stage) { return full(stage).address + Mbarrier::kBytes; }
+
+  /// The warp has used all that it read, so no read of its is still under way.
+  static bool is_last_to_leave(u32 stage) {
+    constexpr u32 kOthers = C::kThreads / 32 - 1;
+    u32 before;
+    asm volatile("atom.relaxed.cta.shared.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "r"(counter(stage)), "n"(kOthers)
+                 : "memory");
+    return before == kOthers;
+  }
+
+  void load(u32 stage, u32 tile) const {
+    if (tile >= args_.tile_count) return;
+    const Digits corner = tile_corner<C>(args_.tiles, tile);
+    const auto along = [&](int axis) { return args_.bounds[axis].lower + corner.of[axis] * args_.bounds[axis].stride; };
+    full(stage).arrive_and_expect(kTileBytes);
+    load_box(address_of(stage), args_.input_map,
+             DeepBoxCorner{C::kHasGroups ? first_output_ : 0, along(0), {along(1), along(2), corner.of[3]}},
+             full(stage), args_.l2_policy);
+  }
+
+  const RingArguments& args_;
+  u32 worker_;
+  u32 first_output_;
+};
+
+/// The row of a piece of output that sees a row of its input through a tap, or -1.
+template <class C>
+constexpr int output_row(int input_row, int tap) {
+  const int from_top = input_row - tap * C::kDilationP;
+  return from_top >= 0 && from_top % C::kStrideP == 0 && from_top / C::kStrideP < C::kPieceP ? from_top / C::kStrideP
+                                                                                             : -1;
+}
+
+template <class C>
+constexpr int kPieceHeight = (C::kPieceP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
+
+}  // namespace warptune::gpu
