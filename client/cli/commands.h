@@ -12,6 +12,7 @@ ExitStatus run_best(const Options& options);
 ExitStatus run_space(const Options& options);
 ExitStatus run_problems(const Options& options);
 ExitStatus run_results(const Options& options);
+ExitStatus run_compare(const Options& options);
 ExitStatus run_devices(const Options& options);
 
 ExitStatus run_show(const Options& options);

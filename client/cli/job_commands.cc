@@ -11,6 +11,7 @@
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
 #include "client/cli/report.h"
+#include "client/cli/selection.h"
 #include "client/cli/t4.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
@@ -65,7 +66,12 @@ void print_failures(Connection& connection, const v1::Result& result) {
 
 ExitStatus submit(const Options& options, v1::JobKind kind) {
   const std::optional<spec::Spec> kernel = read_spec(options);
-  std::vector<v1::Problem> problems = read_problems(options, kernel);
+  const bool takes_all_stale = options.stale && options.words.empty() && options.file.empty();
+  std::vector<v1::Problem> problems = takes_all_stale ? std::vector<v1::Problem>() : read_problems(options, kernel);
+  if (options.stale && (problems = stale_problems(options, std::move(problems))).empty()) {
+    print_remark("There is no stale result to tune.");
+    return kDone;
+  }
   if (!options.shard.empty()) problems = take_shard(std::move(problems), options.shard);
   if (problems.empty()) {
     print_remark(fmt::format("Shard {} has no problem to tune.", options.shard));
@@ -86,7 +92,7 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
   request.set_trials(options.trials);
   request.set_seed(options.seed);
   request.set_objective(client::objective_named(options.objective));
-  request.set_fresh(options.fresh);
+  request.set_fresh(options.fresh || options.stale);
   request.set_against(options.against);
   if (kernel && kind == v1::JOB_KIND_TUNE && options.budget.empty() && options.trials == 0) {
     request.set_budget_seconds(kernel->budget_seconds);

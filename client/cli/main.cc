@@ -103,6 +103,26 @@ void add_problems(CLI::App& command, Options& options) {
   for_file(command.add_flag("--strict", options.strict, "Fail if any part of the file cannot be used"));
 }
 
+void add_filters(CLI::App& command, Options& options) {
+  const auto filter = [](CLI::Option* option, const char* type) { return option->type_name(type)->group("Filters"); };
+  filter(command.add_option("--op", options.operation, "gemm, conv, contract, elementwise or custom"), "NAME");
+  filter(command.add_option("--type", options.type, "The type of an operand or of the output"), "TYPE");
+  filter(command.add_option("--size", options.sizes, "Ranges of sizes: m=1..128,k=4096.."), "KEY=RANGE,...")
+      ->allow_extra_args(false);
+}
+
+void add_comparison(CLI::App& compare, Options& options) {
+  compare.add_option("SIDES", options.words, "A and B, each a job's number, a database's path or a device")
+      ->type_name("")
+      ->expected(2)
+      ->required();
+  compare.add_option("--fail-on-regression", options.regression, "Exit with 1 if B is slower by more than this")
+      ->type_name("3%");
+  compare.add_option("--noise", options.noise, "How far two runs may drift apart (default: 2%)")->type_name("2%");
+  compare.add_flag("--no-libraries", options.no_libraries, "Compare warptune's own kernels, not the winners");
+  add_filters(compare, options);
+}
+
 /// Parsing sets `chosen` to the command that was named.
 void add_commands(CLI::App& app, Options& options, Command& chosen) {
   const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
@@ -119,6 +139,7 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   tune.add_option("--objective", options.objective, "What to minimize: time (the default) or energy")
       ->type_name("NAME");
   tune.add_flag("--fresh", options.fresh, "Measure again what earlier searches have measured");
+  tune.add_flag("--stale", options.stale, "Only problems whose result is stale; with none named, all of those");
   tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
@@ -130,7 +151,7 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       ->transform(whole_number(0, UINT64_MAX));
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
       ->type_name("FILE")
-      ->excludes("PROBLEM", "--file", "--budget", "--shard", "--detach");
+      ->excludes("PROBLEM", "--file", "--budget", "--shard", "--detach", "--stale");
 
   CLI::App& best = add("best", run_best, "Look up the best known launch");
   add_problems(best, options);
@@ -174,6 +195,13 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   results.add_option("--t4", options.t4, "Write those to this file, in the T4 format")
       ->type_name("FILE")
       ->needs(problem);
+  add_filters(results, options);
+  CLI::Option* stale = results.add_flag("--stale", options.stale, "Only those of other source, compiler or driver");
+  results.add_flag("--current", options.current, "Only the others")
+      ->excludes(stale->group("Filters"))
+      ->group("Filters");
+
+  add_comparison(add("compare", run_compare, "Say on which problems B is faster or slower than A"), options);
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
   CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");

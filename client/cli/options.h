@@ -45,6 +45,14 @@ struct Options {
   std::optional<int> limit;
   bool list_trials = false;
 
+  std::string operation;  ///< This and the next four choose among results.
+  std::string type;
+  std::vector<std::string> sizes;
+  bool stale = false;
+  bool current = false;
+  std::optional<std::string> noise;
+  std::optional<std::string> regression;
+
   std::optional<int64_t> job;
   bool watch = false;
   bool cancel = false;

@@ -10,6 +10,7 @@
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/report.h"
+#include "client/cli/selection.h"
 #include "client/cli/t4.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
@@ -163,8 +164,11 @@ ExitStatus run_problems(const Options& options) {
 ExitStatus run_results(const Options& options) {
   auto request = request_for<v1::ListResultsRequest>(options);
   if (!options.words.empty()) *request.mutable_problem() = read_one_problem(options);
+  const Selection selection(options);
   client::Connection connection(options.server, options.db);
-  const v1::ListResultsResponse listing = connection.list_all(request);
+  v1::ListResultsResponse listing = connection.list_all(request);
+  const int unfiltered = listing.results_size();
+  selection.narrow(*listing.mutable_results());
 
   if (!options.t4.empty()) {
     if (listing.results_size() != 1)
@@ -178,7 +182,10 @@ ExitStatus run_results(const Options& options) {
   } else {
     print_results(listing.results());
   }
-  if (listing.results().empty() && !options.json) print_remark("No results. Make some with `warptune tune PROBLEM`.");
+  if (listing.results().empty() && !options.json) {
+    print_remark(unfiltered > 0 ? fmt::format("The filters leave none of {}.", counted(unfiltered, "result"))
+                                : "No results. Make some with `warptune tune PROBLEM`.");
+  }
   return kDone;
 }
 

@@ -3,3 +3,5 @@ warptune_library(problem
           layout.cc normalize.cc operation.cc problem.cc problem_file.cc problem_list.cc read_words.cc subproblem.cc
           sweep.cc words.cc
   USES warptune_expr warptune_proto)
+
+warptune_library(filter SOURCES filter.cc USES warptune_problem)

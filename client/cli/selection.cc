@@ -1,0 +1,78 @@
+#include "client/cli/selection.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "client/cli/output.h"
+#include "client/rpc/result.h"
+#include "kernels/problem/problem.h"
+
+namespace warptune::cli {
+namespace {
+
+Repeated<v1::Result> stale_results(const Options& options) {
+  client::Connection connection(options.server, options.db);
+  // Listing the devices also makes the server look at its GPUs, and so learn of a new driver.
+  const v1::ListDevicesResponse devices = connection.list(v1::ListDevicesRequest());
+  v1::ListResultsRequest request;
+  request.set_device(options.device);
+  request.set_replay(options.replay);
+  for (const auto& entry : devices.devices()) {
+    if (entry.is_default() && options.device.empty() && options.replay.empty())
+      request.set_device(entry.device().name());
+  }
+  Repeated<v1::Result> results = connection.list_all(request).results();
+  Selection(options).narrow(results);
+  return results;
+}
+
+/// Empty if the server can measure it again as it is.
+std::string why_passed_over(const v1::Result& result, v1::Objective objective) {
+  if (result.shipped()) return "they came with warptune; name their problems to tune them here";
+  if (result.compiler() == "the client's") return "their clients compiled them; run those programs again";
+  if (result.objective() == objective) return "";
+  return fmt::format("they need --objective {}", objective == v1::OBJECTIVE_TIME ? "energy" : "time");
+}
+
+}  // namespace
+
+Selection::Selection(const Options& options)
+    : filter_(options.operation, options.type, joined(options.sizes)),
+      only_stale_(options.stale),
+      only_current_(options.current) {}
+
+void Selection::narrow(Repeated<v1::Result>& results) const {
+  const auto is_unwanted = [&](const v1::Result& result) {
+    if (result.stale() ? only_current_ : only_stale_) return true;
+    return !filter_.allows_all() && !filter_.allows(facts_of(parse_problem(result.problem())));
+  };
+  results.erase(std::remove_if(results.begin(), results.end(), is_unwanted), results.end());
+}
+
+std::vector<v1::Problem> stale_problems(const Options& options, std::vector<v1::Problem> named) {
+  const v1::Objective objective = client::objective_named(options.objective);
+  const Repeated<v1::Result> stale = stale_results(options);
+  if (!named.empty()) {
+    std::set<std::string> lines;
+    for (const v1::Result& result : stale) lines.insert(result.problem());
+    std::erase_if(named, [&](const v1::Problem& problem) { return !lines.contains(problem.text()); });
+    return named;
+  }
+  std::vector<v1::Problem> problems;
+  std::map<std::string, int> passed_over;
+  for (const v1::Result& result : stale) {
+    if (const std::string reason = why_passed_over(result, objective); !reason.empty()) {
+      ++passed_over[reason];
+    } else {
+      problems.push_back(parse_problem(result.problem()));
+      problems.back().set_name(result.name());
+    }
+  }
+  for (const auto& [reason, count] : passed_over) {
+    print_remark(fmt::format("Passing over {}: {}.", counted(count, "stale result"), reason));
+  }
+  return problems;
+}
+
+}  // namespace warptune::cli
