@@ -5,6 +5,7 @@
 
 namespace warptune::cli {
 
+ExitStatus run_capture(const Options& options);
 ExitStatus run_tune(const Options& options);
 ExitStatus run_bench(const Options& options);
 ExitStatus run_jobs(const Options& options);

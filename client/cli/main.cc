@@ -132,6 +132,10 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   };
   app.add_subcommand("serve", "Run a server in the foreground");
 
+  CLI::App& capture = add("capture", run_capture, "Record the products and convolutions of a PyTorch program");
+  capture.add_option("-o,--output", options.file, "The problem file to write")->type_name("FILE")->required();
+  capture.add_option("COMMAND", options.words, "After --, such as: -- python app.py")->type_name("")->required();
+
   CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
   add_problems(tune, options);
   tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");

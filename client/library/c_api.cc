@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
 #include "client/rpc/json.h"
@@ -41,7 +42,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 2;
+constexpr int kAbiVersion = 3;
 
 thread_local std::string last_text;
 
@@ -94,10 +95,14 @@ int warptune_abi_version() { return kAbiVersion; }
 const char* warptune_last_error() { return last_text.c_str(); }
 
 int warptune_client_new(const char* address, const char* db, const char* device, const char* replay, bool allow_plugins,
-                        Session** client) {
+                        double timeout_seconds, Session** client) {
   return guarded([&] {
-    *client =
-        new Session({.address = address, .db = db, .device = device, .replay = replay, .allow_plugins = allow_plugins});
+    *client = new Session({.address = address,
+                           .db = db,
+                           .device = device,
+                           .replay = replay,
+                           .allow_plugins = allow_plugins,
+                           .timeout = std::chrono::duration<double>(timeout_seconds)});
   });
 }
 
@@ -122,10 +127,23 @@ int warptune_client_tune(Session* client, const char* const* problems, size_t co
   });
 }
 
-int warptune_client_lookup(Session* client, const char* problem, bool libraries, LaunchHandle** launch,
-                           const char** json) {
+int warptune_client_prepare(Session* client, const char* const* sweeps, size_t count, bool libraries,
+                            const char* device) {
   return guarded([&] {
-    LaunchHandle served = client->lookup(problem, libraries);
+    client->prepare(std::vector<std::string>(sweeps, sweeps + count), {.libraries = libraries, .device = device});
+  });
+}
+
+int warptune_device_of(const void* address, const char** name) {
+  return guarded([&] { *name = hand_out(device_holding(address)); });
+}
+
+/// With `tuned_only`, it sets nothing unless the answer is exact.
+int warptune_client_lookup(Session* client, const char* problem, bool libraries, const char* device, bool tuned_only,
+                           LaunchHandle** launch, const char** json) {
+  return guarded([&] {
+    LaunchHandle served = client->lookup(problem, {.libraries = libraries, .device = device}, tuned_only);
+    if (!served) return;
     *json = hand_out(to_json(served->answer()));
     *launch = new LaunchHandle(std::move(served));
   });

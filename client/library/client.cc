@@ -4,6 +4,7 @@
 #include <memory_resource>
 #include <utility>
 
+#include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
 
@@ -90,9 +91,19 @@ Job Client::tune(std::span<const std::string> problems, const TuneOptions& optio
 }
 
 Launch Client::lookup(const std::string& problem, const LookupOptions& options) const {
-  return Launch(session_->lookup(problem, options.libraries));
+  return Launch(session_->lookup(problem, options));
+}
+
+void Client::prepare(const std::string& sweep, const LookupOptions& options) const {
+  prepare(std::span(&sweep, 1), options);
+}
+
+void Client::prepare(std::span<const std::string> sweeps, const LookupOptions& options) const {
+  session_->prepare(sweeps, options);
 }
 
 void Client::refresh() const { session_->refresh(); }
+
+std::string Client::device_of(const void* address) { return client::device_holding(address); }
 
 }  // namespace warptune

@@ -1,13 +1,30 @@
 #include "client/library/session.h"
 
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+
 #include "client/library/signature.h"
+#include "client/rpc/forks.h"
 #include "client/rpc/result.h"
+#include "kernels/problem/problem.h"
+#include "kernels/problem/sweep.h"
 #include "kernels/spec/spec.h"
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::client {
 namespace {
+
+constexpr size_t kParallelLookups = 16;
+
+/// Guards every session's answers, and the opening of libraries. A fork waits for it, so a child never finds it held.
+std::mutex session_mutex;
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { session_mutex.lock(); }, [] { session_mutex.unlock(); }, [] { session_mutex.unlock(); });
 
 LaunchInfo info_of(const v1::LookupResponse& answer) {
   return {
@@ -26,26 +43,42 @@ LaunchInfo info_of(const v1::LookupResponse& answer) {
   };
 }
 
-v1::Problem problem_to_look_up(const std::string& line) {
-  v1::Problem problem;
-  problem.set_text(line);
-  const auto parts = spec::split_spec_line(line);
-  if (!parts) return problem;
-  std::vector<v1::Problem> problems = spec::problems_of(spec::read_spec(parts->first), parts->second);
-  if (problems.size() > 1) fail(Code::kInvalidArgument, "a lookup takes one problem; give each size one value");
-  problems.front().mutable_custom()->clear_definition();
-  return problems.front();
+/// A spec's problems name their revision, and leave the definition out. Others are only their text.
+std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sweep) {
+  std::vector<v1::Problem> problems;
+  if (const auto parts = spec::split_spec_line(line)) {
+    problems = spec::problems_of(spec::read_spec(parts->first), parts->second);
+    for (v1::Problem& problem : problems) problem.mutable_custom()->clear_definition();
+  } else if (is_sweep) {
+    for (const v1::Problem& problem : expand_sweep(line)) problems.emplace_back().set_text(problem.text());
+  } else {
+    problems.emplace_back().set_text(line);
+  }
+  return problems;
+}
+
+std::string with_revision(const std::string& line, const std::string& revision) { return line + "\n" + revision; }
+
+std::string identity_of(const v1::Problem& problem) {
+  if (problem.has_custom()) return with_revision(problem.text(), problem.custom().revision());
+  try {
+    return parse_problem(problem.text()).text();
+  } catch (const Error&) {
+    return "?" + problem.text();  // The server judges the line, and may know more kinds of problem than this client.
+  }
 }
 
 }  // namespace
 
-ServedLaunch::ServedLaunch(v1::LookupResponse answer, Connection& connection, launch::Plugins plugins)
+ServedLaunch::ServedLaunch(v1::LookupResponse answer, AnswerSource& source, launch::Plugins plugins)
     : answer_(std::move(answer)),
       info_(info_of(answer_)),
-      launcher_(answer_.launch(), [&](const std::string& key) { return connection.get_artifact(key); }, plugins) {}
+      launcher_(answer_.launch(), [&](const std::string& key) { return source.artifact(key); }, plugins) {}
 
 Session::Session(ClientOptions options)
-    : options_(std::move(options)), connection_(std::make_shared<Connection>(options_.address, options_.db)) {}
+    : options_(std::move(options)),
+      connection_(std::make_shared<Connection>(options_.address, options_.db, options_.timeout)),
+      source_(connection_, options_) {}
 
 std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, const TuneOptions& options) {
   v1::SubmitJobRequest request;
@@ -71,7 +104,11 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
 std::shared_ptr<JobWatch> Session::submit(v1::SubmitJobRequest request) {
   request.set_device(options_.device);
   request.set_replay(options_.replay);
-  return std::make_shared<JobWatch>(connection_, connection_->submit_job(request));
+  // A forked child lacks the watch's thread, and would wait for it for ever.
+  const auto destroy = [](const JobWatch* watch) {
+    if (!grpc_is_inherited()) delete watch;
+  };
+  return {new JobWatch(connection_, connection_->submit_job(request)), destroy};
 }
 
 v1::LookupResponse Session::read_answer(v1::LookupRequest request) {
@@ -84,38 +121,84 @@ bool Session::allows_plugins() const {
   return options_.allow_plugins || environment_variable("WARPTUNE_ALLOW_PLUGINS") == "1";
 }
 
-std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, bool libraries) {
-  const Key spelling{problem, libraries};
-  if (auto served = kept(spelling)) return served;
+std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, const LookupOptions& options,
+                                                    bool tuned_only) {
+  const Key spelling{problem, options.device.empty() ? options_.device : options.device, options.libraries};
+  auto served = kept(spelling);
+  if (!served) {
+    std::vector<v1::Problem> problems = problems_to_look_up(problem, false);
+    if (problems.size() > 1) fail(Code::kInvalidArgument, "a lookup takes one problem; give each size one value");
+    served = fetch(spelling, std::move(problems.front()), tuned_only);
+    if (served) served = keep(spelling, served);
+  }
+  return served && (!tuned_only || served->info().source == Source::kExact) ? served : nullptr;
+}
 
-  v1::LookupRequest request;
-  *request.mutable_problem() = problem_to_look_up(problem);
-  request.set_no_libraries(!libraries);
-  *request.mutable_capabilities() = launch::capabilities(libraries, problem);
-  request.mutable_capabilities()->set_plugins(allows_plugins());
-  v1::LookupResponse answer = read_answer(request);
+std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, bool tuned_only) {
+  const auto& [line, device, libraries] = spelling;
+  Question question{.tuned_only = tuned_only};
+  {
+    const std::lock_guard lock(session_mutex);
+    question.identity = identity_of(problem);
+    if (const auto found = answers_.find({question.identity, device, libraries}); found != answers_.end())
+      return found->second;
+    *question.request.mutable_capabilities() = launch::capabilities(libraries, line);
+  }
+  question.request.mutable_capabilities()->set_plugins(allows_plugins());
+  *question.request.mutable_problem() = std::move(problem);
+  question.request.set_device(device);
+  question.request.set_replay(options_.replay);
+  question.request.set_no_libraries(!libraries);
+  std::optional<v1::LookupResponse> answer = source_.ask(question);
+  if (!answer) return nullptr;
 
   // Another spelling, or another thread, may have been answered first. That answer stands.
-  const Key canonical{answer.family() == "custom" ? answer.problem() + " #" + answer.revision() : answer.problem(),
-                      libraries};
+  const Key canonical{
+      answer->family() == "custom" ? with_revision(answer->problem(), answer->revision()) : answer->problem(),
+      answer->device(), libraries};
   auto served = kept(canonical);
-  if (!served)
-    served = std::make_shared<const ServedLaunch>(
-        std::move(answer), *connection_, allows_plugins() ? launch::Plugins::kAllowed : launch::Plugins::kRefused);
-  const std::lock_guard lock(mutex_);
-  const auto& first = answers_.try_emplace(canonical, served).first->second;
-  return answers_.try_emplace(spelling, first).first->second;
+  if (!served) {
+    const auto plugins = allows_plugins() ? launch::Plugins::kAllowed : launch::Plugins::kRefused;
+    served = keep(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins));
+  }
+  return keep({question.identity, device, libraries}, served);
+}
+
+void Session::prepare(std::span<const std::string> sweeps, const LookupOptions& options) {
+  std::vector<v1::Problem> problems;
+  for (const std::string& sweep : sweeps) std::ranges::move(problems_to_look_up(sweep, true), back_inserter(problems));
+
+  const std::string& device = options.device.empty() ? options_.device : options.device;
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    try {
+      for (size_t i = next++; i < problems.size(); i = next++)
+        fetch({problems[i].text(), device, options.libraries}, problems[i], false);
+    } catch (...) {
+      next = problems.size();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> workers(std::min(problems.size(), kParallelLookups));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) worker.get();
 }
 
 void Session::refresh() {
-  const std::lock_guard lock(mutex_);
+  source_.try_server_again();
+  const std::lock_guard lock(session_mutex);
   answers_.clear();
 }
 
 std::shared_ptr<const ServedLaunch> Session::kept(const Key& key) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(session_mutex);
   const auto found = answers_.find(key);
   return found == answers_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const ServedLaunch> Session::keep(const Key& key, std::shared_ptr<const ServedLaunch> served) {
+  const std::lock_guard lock(session_mutex);
+  return answers_.try_emplace(key, std::move(served)).first->second;
 }
 
 }  // namespace warptune::client

@@ -3,12 +3,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "client/launch/launcher.h"
+#include "client/library/answer_source.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
 #include "warptune/client.h"
@@ -18,7 +18,7 @@ namespace warptune::client {
 /// A lookup's answer, with its cubins fetched. Immutable.
 class ServedLaunch {
  public:
-  ServedLaunch(v1::LookupResponse answer, Connection& connection, launch::Plugins plugins);
+  ServedLaunch(v1::LookupResponse answer, AnswerSource& source, launch::Plugins plugins);
 
   [[nodiscard]] const v1::LookupResponse& answer() const { return answer_; }
   [[nodiscard]] const LaunchInfo& info() const { return info_; }
@@ -36,7 +36,10 @@ class Session {
   explicit Session(ClientOptions options);
 
   std::shared_ptr<JobWatch> tune(std::span<const std::string> problems, const TuneOptions& options);
-  std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, bool libraries);
+  /// With `tuned_only`, null unless the answer is exact.
+  std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, const LookupOptions& options,
+                                             bool tuned_only = false);
+  void prepare(std::span<const std::string> sweeps, const LookupOptions& options);
   void refresh();
 
   // For kernels that the caller has compiled.
@@ -47,15 +50,18 @@ class Session {
   void prepare_device() { connection_->prepare_device(options_.device); }
 
  private:
-  /// A spelling of a problem, and whether libraries may serve it.
-  using Key = std::pair<std::string, bool>;
+  /// A spelling of a problem, one of a device, and whether libraries may serve it.
+  using Key = std::tuple<std::string, std::string, bool>;
 
   [[nodiscard]] bool allows_plugins() const;
   std::shared_ptr<const ServedLaunch> kept(const Key& key);
+  /// Returns the answer that stands: an earlier one, if there is one.
+  std::shared_ptr<const ServedLaunch> keep(const Key& key, std::shared_ptr<const ServedLaunch> served);
+  std::shared_ptr<const ServedLaunch> fetch(const Key& spelling, v1::Problem problem, bool tuned_only);
 
   const ClientOptions options_;
   const std::shared_ptr<Connection> connection_;
-  std::mutex mutex_;
+  AnswerSource source_;
   std::map<Key, std::shared_ptr<const ServedLaunch>> answers_;
 };
 

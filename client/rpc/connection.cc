@@ -12,8 +12,10 @@
 #include <filesystem>
 #include <mutex>
 #include <string_view>
+#include <tuple>
 
 #include "client/rpc/embedded_server.h"
+#include "client/rpc/forks.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
 #include "warptune/v1/tuner.grpc.pb.h"
@@ -23,8 +25,10 @@ namespace {
 
 using Stub = v1::Tuner::Stub;
 
-/// Long enough for a lookup that compiles on a busy machine.
-constexpr std::chrono::seconds kCallLimit{120};
+using Seconds = std::chrono::duration<double>;
+
+constexpr Seconds kDefaultCallLimit{120};
+constexpr Seconds kLongestCallLimit{1e6};
 constexpr int kConnectLimitMs = 5000;
 constexpr int kEmbeddedAttempts = 4;
 
@@ -55,8 +59,6 @@ std::shared_ptr<Stub> open_stub(const std::string& address) {
   return v1::Tuner::NewStub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
 }
 
-void limit_time(grpc::ClientContext& context) { context.set_deadline(std::chrono::system_clock::now() + kCallLimit); }
-
 /// Whether the request certainly had no effect: it never left, or the server turned it away at the door.
 bool had_no_effect(const grpc::Status& status) {
   const std::string& message = status.error_message();
@@ -75,7 +77,9 @@ enum class Repeat { kHarmless, kOnlyIfNoEffect };
 
 class Connection::Impl {
  public:
-  Impl(std::string address, const std::string& database) : address_(std::move(address)) {
+  Impl(std::string address, const std::string& database, Seconds call_limit)
+      : address_(std::move(address)),
+        call_limit_(call_limit > Seconds() ? std::min(call_limit, kLongestCallLimit) : kDefaultCallLimit) {
     const char* from_environment = std::getenv("WARPTUNE_SERVER");
     if (address_.empty() && from_environment != nullptr) address_ = from_environment;
     if (address_.empty()) {
@@ -85,10 +89,17 @@ class Connection::Impl {
     check_address(address_);
   }
 
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+  void limit_time(grpc::ClientContext& context) const {
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::ceil<std::chrono::milliseconds>(call_limit_));
+  }
+
   /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
   /// other may have been restarted since the last call.
   void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless,
             const std::stop_token& stop = {}) {
+    claim_grpc();
     for (int attempt = 1;; ++attempt) {
       const auto [stub, is_new] = acquire();
       grpc::ClientContext context;
@@ -146,7 +157,7 @@ class Connection::Impl {
            address_, innermost_cause(message));
     }
     if (code == Code::kDeadlineExceeded) {
-      fail(code, "the server at {} gave no answer in {} s; see its log", address_, kCallLimit.count());
+      fail(code, "the server at {} gave no answer in {} s; see its log", address_, call_limit_.count());
     }
     if (message.empty()) {
       fail(code, "the server at {} refused the call with gRPC status {}; check that it is a current warptuned",
@@ -156,15 +167,20 @@ class Connection::Impl {
   }
 
   std::string address_;
+  Seconds call_limit_;
   std::filesystem::path database_;  ///< Empty when an address was given.
   std::mutex mutex_;
   std::shared_ptr<Stub> stub_;
 };
 
-Connection::Connection(const std::string& address, const std::string& database)
-    : impl_(std::make_unique<Impl>(address, database)) {}
+Connection::Connection(const std::string& address, const std::string& database, Seconds call_limit)
+    : impl_(std::make_unique<Impl>(address, database, call_limit)) {}
 
-Connection::~Connection() = default;
+Connection::~Connection() {
+  if (grpc_is_inherited()) std::ignore = impl_.release();
+}
+
+const std::string& Connection::address() const { return impl_->address(); }
 
 v1::Job Connection::submit_job(const v1::SubmitJobRequest& request) {
   // A call that may be repeated goes first. It replaces a dead channel, and puts off an embedded server's end.
@@ -208,7 +224,7 @@ std::string Connection::get_artifact(const std::string& key) {
   std::string bytes;
   impl_->call([&](Stub& stub, grpc::ClientContext& context) {
     bytes.clear();
-    limit_time(context);
+    impl_->limit_time(context);
     const auto reader = stub.GetArtifact(&context, request);
     for (v1::ArtifactChunk chunk; reader->Read(&chunk);) bytes += chunk.data();
     return reader->Finish();

@@ -1,6 +1,7 @@
 // The Tuner service as plain calls, with none of gRPC's types.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -17,10 +18,14 @@ class Connection {
  public:
   /// Talks to `address`, else to WARPTUNE_SERVER, else to the owner of database_path(database), which is started
   /// whenever a call finds none. Nothing is contacted before the first call.
-  Connection(const std::string& address, const std::string& database);
+  /// `call_limit` is each call's deadline. With 0, it is long enough for a lookup that compiles on a busy machine.
+  Connection(const std::string& address, const std::string& database, std::chrono::duration<double> call_limit = {});
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
+
+  /// As given, or the socket of the database's owner.
+  [[nodiscard]] const std::string& address() const;
 
   /// Never submits twice: if the server goes away during the call, it throws kUnavailable.
   v1::Job submit_job(const v1::SubmitJobRequest& request);

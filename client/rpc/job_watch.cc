@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "client/rpc/forks.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::client {
@@ -20,6 +21,7 @@ JobWatch::JobWatch(std::shared_ptr<Connection> connection, v1::Job job)
     : connection_(std::move(connection)), id_(job.id()), job_(std::move(job)) {}
 
 bool JobWatch::wait_for(std::chrono::milliseconds timeout) {
+  claim_grpc();
   std::unique_lock lock(mutex_);
   if (has_ended(job_)) return true;
   if (!follower_.joinable()) {
@@ -35,6 +37,7 @@ bool JobWatch::wait_for(std::chrono::milliseconds timeout) {
 }
 
 v1::Job JobWatch::latest() const {
+  claim_grpc();
   const std::lock_guard lock(mutex_);
   return job_;
 }

@@ -4,29 +4,12 @@
 #include <array>
 #include <cctype>
 
+#include "kernels/support/gpu_models.h"
+
 namespace warptune::kernels {
 namespace {
 
-struct Model {
-  std::string_view name;
-  std::string_view alias;
-  std::string_view product;
-  int architecture;
-  int sm_count;
-  int shared_kib_per_sm;
-  int l2_mib;
-  int memory_mib;
-  int sm_clock_mhz;
-  int memory_gb_per_s;
-};
-
-constexpr std::array kModels = {
-    Model{"h100-sxm", "h100", "NVIDIA H100 80GB HBM3", 90, 132, 228, 50, 81'079, 1980, 3352},
-    Model{"h200-sxm", "h200", "NVIDIA H200", 90, 132, 228, 60, 143'156, 1980, 4814},
-    Model{"a100-sxm", "a100", "NVIDIA A100-SXM4-80GB", 80, 108, 164, 40, 81'153, 1410, 2039},
-};
-
-v1::Device description_of(const Model& model) {
+v1::Device description_of(const GpuModel& model) {
   v1::Device device;
   device.set_name(std::string(model.name));
   device.set_product(std::string(model.product));
@@ -51,8 +34,8 @@ std::string lower_case(std::string_view text) {
 
 std::span<const v1::Device> built_in_devices() {
   static const auto kDevices = [] {
-    std::array<v1::Device, kModels.size()> devices;
-    std::ranges::transform(kModels, devices.begin(), description_of);
+    std::array<v1::Device, kGpuModels.size()> devices;
+    std::ranges::transform(kGpuModels, devices.begin(), description_of);
     return devices;
   }();
   return kDevices;
@@ -60,33 +43,16 @@ std::span<const v1::Device> built_in_devices() {
 
 std::string canonical_device_name(std::string_view name) {
   std::string lower = lower_case(name);
-  const auto* model = std::ranges::find(kModels, lower, &Model::alias);
-  return model == kModels.end() ? lower : std::string(model->name);
+  const auto* model = std::ranges::find(kGpuModels, lower, &GpuModel::alias);
+  return model == kGpuModels.end() ? lower : std::string(model->name);
 }
 
 std::vector<std::string> aliases_of(std::string_view name) {
-  const auto* model = std::ranges::find(kModels, name, &Model::name);
-  if (model == kModels.end()) return {};
+  const auto* model = std::ranges::find(kGpuModels, name, &GpuModel::name);
+  if (model == kGpuModels.end()) return {};
   return {std::string(model->alias)};
 }
 
-std::string device_name(std::string_view product, int sm_count) {
-  const auto* model = std::ranges::find(kModels, product, &Model::product);
-  std::string name;
-  if (model != kModels.end()) {
-    name = model->name;
-    if (model->sm_count == sm_count) return name;
-  } else {
-    if (product.starts_with("NVIDIA ")) product.remove_prefix(7);
-    for (const char c : lower_case(product)) {
-      if (std::isalnum(static_cast<unsigned char>(c)) != 0) {
-        name += c;
-      } else if (!name.empty() && name.back() != '-') {
-        name += '-';
-      }
-    }
-  }
-  return name + (name.ends_with('-') ? "" : "-") + std::to_string(sm_count) + "sm";
-}
+std::string device_name(std::string_view product, int sm_count) { return gpu_model_name(product, sm_count); }
 
 }  // namespace warptune::kernels

@@ -127,6 +127,7 @@ struct ClientOptions {
   /// Accept launches with a custom kernel's host code, which then runs in this process. WARPTUNE_ALLOW_PLUGINS=1 does
   /// too.
   bool allow_plugins = false;
+  std::chrono::duration<double> timeout{0};  ///< The deadline of each call to the server. 0 means 120 s.
 };
 
 struct TuneOptions {
@@ -140,6 +141,7 @@ struct TuneOptions {
 
 struct LookupOptions {
   bool libraries = true;  ///< False asks for warptune's own kernels only.
+  std::string device;     ///< A model of GPU, such as device_of() gives. Empty means the client's.
 };
 
 class __attribute__((visibility("default"))) Client {
@@ -153,11 +155,19 @@ class __attribute__((visibility("default"))) Client {
   [[nodiscard]] Job tune(std::span<const std::string> problems, const TuneOptions& options = {}) const;
 
   /// The best known launch. It starts no CUDA. The first answer to a problem is kept until refresh(), so that a running
-  /// program's bits do not change under it.
+  /// program's bits do not change under it. While the server is down, its last answer comes from the disk.
   [[nodiscard]] Launch lookup(const std::string& problem, const LookupOptions& options = {}) const;
 
-  /// Forgets the kept answers. Launches that were handed out stay valid.
+  /// Looks up every problem of some sweeps, such as "gemm m=1..64 n=4096 k=4096 dtype=bf16", several at a time. No
+  /// later lookup of them calls the server, until refresh().
+  void prepare(const std::string& sweep, const LookupOptions& options = {}) const;
+  void prepare(std::span<const std::string> sweeps, const LookupOptions& options = {}) const;
+
+  /// Forgets the answers in memory, so that lookups get the server's best again. Launches stay valid.
   void refresh() const;
+
+  /// The model of the GPU that holds an address. Unlike the rest, it starts CUDA.
+  [[nodiscard]] static std::string device_of(const void* address);
 
  private:
   std::shared_ptr<client::Session> session_;

@@ -1,5 +1,7 @@
 """Tune a GPU operation, look up its best launch, and run it on PyTorch or CuPy arrays.
 
+y = warptune.linear(x, w, bias, epilogue="gelu(acc)")
+
 problem = "gemm m=16 n=4096 k=4096 dtype=bf16 b=col"
 client = warptune.Client()
 client.tune(problem).wait()
@@ -7,7 +9,11 @@ launch = client.lookup(problem)
 launch(a=x, b=w.T, d=y)
 """
 
-from ._client import Client
+import importlib
+from typing import Any
+
+from ._client import Client, device_of
+from ._dispatch import default_client, set_default_client
 from ._errors import (
     CancelledError,
     Code,
@@ -21,6 +27,7 @@ from ._errors import (
 )
 from ._job import Job, Measurement, Result
 from ._launch import Launch, Parameter, Signature
+from ._ops import conv, einsum, elementwise, linear, matmul
 
 __all__ = [
     "CancelledError",
@@ -39,11 +46,21 @@ __all__ = [
     "Result",
     "Signature",
     "UnavailableError",
+    "conv",
+    "default_client",
+    "device_of",
+    "einsum",
+    "elementwise",
+    "linear",
+    "matmul",
+    "set_default_client",
 ]
 
 
-def __getattr__(name: str) -> object:
-    """`autotune` needs Triton, so it is imported at its first use."""
+def __getattr__(name: str) -> Any:
+    """`autotune` needs Triton and `torch` needs PyTorch, so each is imported at its first use."""
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
     if name != "autotune":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from ._triton import autotune

@@ -1,10 +1,13 @@
 """Reads addresses, layouts and current streams off the arrays of other libraries, without importing any of them."""
 
+import functools
 import numbers
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from . import _dlpack
+from ._dtypes import LONG_NAMES
 from ._errors import InvalidArgumentError
 
 # Other names pass as they are: the library knows the usual ones, and names the types that it takes.
@@ -20,6 +23,10 @@ class Layout(NamedTuple):
     shape: Sequence[int]
     strides: Sequence[int] | None  # In elements. None for dense and row-major.
     device: int | None  # None if the array does not say.
+
+
+def _without_library(array: Any, need: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"warptune cannot make a {type(array).__qualname__}; {need}")
 
 
 def _in_elements(name: str, byte_strides: Sequence[int], itemsize: int) -> list[int]:
@@ -54,6 +61,28 @@ class Reader:
         """The stream on which the array's library would now queue work on it."""
         return array.__cuda_array_interface__.get("stream") or 0
 
+    def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
+        """A function that makes a new array with a layout that has no gaps, on the GPU of `like`."""
+        raise _without_library(like, "pass out=")
+
+    def dense(self, array: Any, shape: Sequence[int]) -> Any:
+        """A row-major copy, broadcast to `shape`."""
+        raise _without_library(array, "its strides need a copy, so pass a contiguous one")
+
+
+class _DlpackReader(Reader):
+    """Its arrays are asked to be ready on the default stream."""
+
+    def read(self, array: Any) -> tuple[float, Hashable]:
+        address, *layout = _dlpack.describe(array)
+        return address, tuple(layout)
+
+    def layout(self, name: str, array: Any) -> Layout:
+        return Layout(*_dlpack.describe(array)[1:])
+
+    def stream(self, array: Any) -> int:
+        return 0
+
 
 class _NumberReader(Reader):
     def read(self, array: Any) -> tuple[float, Hashable]:
@@ -65,13 +94,14 @@ class _NumberReader(Reader):
 
 class _TorchReader(Reader):
     def __init__(self, torch: Any) -> None:
+        self._torch = torch
         # The public way builds a Stream object, which costs more than all the rest of a launch.
         self._stream_of = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream
         )
 
     def read(self, array: Any) -> tuple[float, Hashable]:
-        return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.device)
+        return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.get_device())
 
     def layout(self, name: str, array: Any) -> Layout:
         if not array.is_cuda:
@@ -82,9 +112,18 @@ class _TorchReader(Reader):
         stream: int = self._stream_of(array.get_device())
         return stream
 
+    def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
+        dtype = getattr(self._torch, LONG_NAMES[layout.dtype])
+        # This parses faster than the keywords of torch.empty.
+        return functools.partial(like.new_empty(0, dtype=dtype).new_empty_strided, layout.shape, layout.strides)
+
+    def dense(self, array: Any, shape: Sequence[int]) -> Any:
+        return array.new_empty(shape).copy_(array)
+
 
 class _CupyReader(Reader):
     def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
         self._stream_of = cupy.cuda.get_current_stream
 
     def read(self, array: Any) -> tuple[float, Hashable]:
@@ -99,6 +138,24 @@ class _CupyReader(Reader):
         stream: int = self._stream_of(array.data.device_id).ptr
         return stream
 
+    def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
+        name, device, strides = LONG_NAMES[layout.dtype], like.data.device_id, layout.strides or ()
+        dtype = like.dtype if like.dtype.name == name else self._cupy.dtype(name)
+        slowest_first = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+        shape = tuple(layout.shape[axis] for axis in slowest_first)
+        axes = tuple(slowest_first.index(axis) for axis in range(len(strides)))
+
+        def allocate() -> Any:
+            with self._cupy.cuda.Device(device):
+                array = self._cupy.empty(shape, dtype)
+            return array if list(axes) == sorted(axes) else array.transpose(axes)
+
+        return allocate
+
+    def dense(self, array: Any, shape: Sequence[int]) -> Any:
+        with array.device:
+            return self._cupy.broadcast_to(array, tuple(shape)).copy(order="C")
+
 
 class _Readers(dict[type, Reader]):
     def __missing__(self, kind: type) -> Reader:
@@ -109,6 +166,8 @@ class _Readers(dict[type, Reader]):
             self[kind] = _TorchReader(torch)
         elif cupy and issubclass(kind, cupy.ndarray):
             self[kind] = _CupyReader(cupy)
+        elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__cuda_array_interface__"):
+            self[kind] = _DlpackReader()
         else:
             self[kind] = Reader()
         return self[kind]

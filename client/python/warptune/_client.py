@@ -2,13 +2,29 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ctypes import c_char_p, c_int64
+from typing import Any
 
 from . import _native
+from ._arrays import READERS
 from ._job import Job
 from ._launch import Launch
 from ._native import check, encode, library
+
+
+def _c_lines(given: str | Iterable[str]) -> Any:
+    lines = [encode(line) for line in ([given] if isinstance(given, str) else given)]
+    return (c_char_p * len(lines))(*lines)
+
+
+def device_of(array: Any) -> str:
+    """The model of the GPU that holds an array, such as "h100-sxm", for `lookup` and `prepare`."""
+    reader = READERS[type(array)]
+    reader.layout("array", array)
+    name = c_char_p()
+    check(library().warptune_device_of(int(reader.read(array)[0]), name))
+    return (name.value or b"").decode()
 
 
 class Client:
@@ -23,6 +39,7 @@ class Client:
         device: A model of GPU, such as "h100". By default, the server's.
         replay: A recording to use in place of a GPU.
         allow_plugins: Accept launches with a custom kernel's host code, which then runs in this process.
+        timeout: The deadline of each call to the server, in seconds. By default 120.
     """
 
     def __init__(
@@ -33,13 +50,15 @@ class Client:
         device: str | None = None,
         replay: str | None = None,
         allow_plugins: bool = False,
+        timeout: float | None = None,
     ) -> None:
         self._handle = _native.Handle("client")
-        self._launches: dict[tuple[str, bool], Launch] = {}
+        self._launches: dict[tuple[str, bool, str | None], Launch] = {}
+        self._on_refresh: Callable[[], None] | None = None
         where = encode(address or ""), os.fsencode(db or "")
         check(
             library().warptune_client_new(
-                *where, encode(device or ""), encode(replay or ""), allow_plugins, self._handle
+                *where, encode(device or ""), encode(replay or ""), allow_plugins, timeout or 0.0, self._handle
             )
         )
 
@@ -65,27 +84,51 @@ class Client:
             objective: What to minimize: "time" or "energy".
             fresh: Measure again what earlier searches have measured.
         """
-        lines = [encode(line) for line in ([problems] if isinstance(problems, str) else problems)]
-        array = (c_char_p * len(lines))(*lines)
+        lines = _c_lines(problems)
         job, job_id = _native.Handle("job"), c_int64()
         options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        check(library().warptune_client_tune(self._handle, array, len(lines), *options, job, job_id))
+        check(library().warptune_client_tune(self._handle, lines, len(lines), *options, job, job_id))
         return Job(job, job_id.value)
 
-    def lookup(self, problem: str, libraries: bool = True) -> Launch:
-        """The best known launch; with `libraries` false, the best of warptune's own kernels. It starts no CUDA.
+    def lookup(self, problem: str, libraries: bool = True, *, device: str | None = None) -> Launch:
+        """The best known launch. It starts no CUDA. While the server is down, its last answer comes from the disk.
 
         The first answer to a problem is kept until `refresh`, so that a running program's bits do not change under it.
+
+        Args:
+            problem: What to compute.
+            libraries: False asks for the best of warptune's own kernels.
+            device: A model of GPU, such as `device_of` gives. By default, the client's.
         """
         launches = self._launches
-        launch = launches.get((problem, libraries))
+        launch = launches.get((problem, libraries, device))
         if launch is None:
-            handle, answer = _native.Handle("launch"), c_char_p()
-            check(library().warptune_client_lookup(self._handle, encode(problem), libraries, handle, answer))
-            launch = launches[problem, libraries] = Launch(handle, json.loads(answer.value or b""))
+            launch = self._ask(problem, libraries, device, tuned_only=False)
+            assert launch
+            launches[problem, libraries, device] = launch
         return launch
 
+    def prepare(self, sweeps: str | Iterable[str], libraries: bool = True, *, device: str | None = None) -> None:
+        """Looks up every problem of some sweeps, several at a time. No later lookup of them calls the server.
+
+        Args:
+            sweeps: Lines such as "gemm m=1..64 n=4096 k=4096 dtype=bf16 b=col".
+            libraries: As for `lookup`.
+            device: As for `lookup`.
+        """
+        lines = _c_lines(sweeps)
+        check(library().warptune_client_prepare(self._handle, lines, len(lines), libraries, encode(device or "")))
+
     def refresh(self) -> None:
-        """Forgets the kept answers. Launches that were handed out stay valid."""
+        """Forgets the answers in memory, so that lookups get the server's best again. Launches stay valid."""
         check(library().warptune_client_refresh(self._handle))
         self._launches = {}
+        if self._on_refresh:
+            self._on_refresh()
+
+    def _ask(self, problem: str, libraries: bool, device: str | None, tuned_only: bool) -> Launch | None:
+        """With `tuned_only`, None unless the answer is exact."""
+        handle, answer = _native.Handle("launch"), c_char_p()
+        question = encode(problem), libraries, encode(device or ""), tuned_only
+        check(library().warptune_client_lookup(self._handle, *question, handle, answer))
+        return Launch(handle, json.loads(answer.value)) if answer.value else None

@@ -1,16 +1,18 @@
 """A lookup's answer, and the path from a Python call to the launcher."""
 
+import operator
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from ctypes import c_int32, c_int64
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from . import _native
-from ._arrays import READERS, Layout, stream_handle, workspace_span
+from ._arrays import READERS, Layout, Reader, stream_handle, workspace_span
 from ._errors import InvalidArgumentError
 
 _MAX_MATCHES = 256
+_HEADER_FIELDS = 4
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,13 @@ class Signature:
     """The input that the output is, if any. Either name then stands for both."""
 
 
-class _Match(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Match:
     """How one combination of names and layouts fills the signature."""
 
-    sources: tuple[int, ...]  # For each tensor, then each scalar: the position of its argument.
+    order: Callable[[list[Any]], tuple[Any, ...]]  # From the header and the arguments' values, to the block's fields.
     output: str  # The name by which the output was given.
+    reader: Reader  # The output's.
     device: int | None
 
 
@@ -62,7 +66,8 @@ def _native_layout(name: str, layout: Layout | None) -> _native.ArgumentLayout:
     )
 
 
-def _common_device(layouts: dict[str, Layout | None]) -> int | None:
+def common_device(layouts: dict[str, Layout | None]) -> int | None:
+    """The GPU of those arrays that state one. Raises if they differ."""
     devices = {name: layout.device for name, layout in layouts.items() if layout and layout.device is not None}
     if len(set(devices.values())) > 1:
         places = ", ".join(f"{name} on GPU {device}" for name, device in devices.items())
@@ -103,10 +108,13 @@ class Launch:
         self.signature = _signature_of(answer["launch"])
 
         self._handle = handle
+        self._address = handle.value
         self._matches: dict[Hashable, _Match] = {}
         self._run = _native.library().warptune_launch_run
         # CallHeader, the addresses and the scalars.
-        self._pack = struct.Struct(f"4Q{len(self.signature.tensors)}Q{len(self.signature.scalars)}d").pack
+        self._pack = struct.Struct(
+            f"{_HEADER_FIELDS}Q{len(self.signature.tensors)}Q{len(self.signature.scalars)}d"
+        ).pack
 
     def __repr__(self) -> str:
         return f"<Launch {self.problem!r}: {self.source}, {self.family} {self.config}>"
@@ -122,23 +130,7 @@ class Launch:
         Raises:
             InvalidArgumentError: The arguments do not match the signature.
         """
-        values, (sources, output, device) = self._bind(arguments)
-        if stream is None:
-            array = arguments[output]
-            stream = READERS[type(array)].stream(array)
-        else:
-            stream = stream_handle(stream)
-        scratch, size = (0, 0) if workspace is None else workspace_span(workspace, device)
-        if code := self._run(self._pack(self._handle.value, stream, scratch, size, *[values[i] for i in sources])):
-            raise _native.last_error(code)
-
-    def check(self, /, **arguments: Any) -> None:
-        """Raises InvalidArgumentError if a call would refuse these names, types, shapes or strides. Runs nothing."""
-        self._bind(arguments)
-
-    def _bind(self, arguments: dict[str, Any]) -> tuple[list[float], _Match]:
-        """The arguments' addresses or values. Layouts that have passed once are not checked again."""
-        values: list[float] = []
+        values: list[Any] = [self._address, 0, 0, 0]
         layouts: list[Hashable] = [*arguments]
         for argument in arguments.values():
             value, layout = READERS[type(argument)].read(argument)
@@ -150,14 +142,27 @@ class Launch:
             if len(self._matches) >= _MAX_MATCHES:
                 self._matches.clear()
             match = self._matches[key] = self._match(arguments)
-        return values, match
+        values[1] = match.reader.stream(arguments[match.output]) if stream is None else stream_handle(stream)
+        if workspace is not None:
+            values[2:4] = workspace_span(workspace, match.device)
+        if code := self._run(self._pack(*match.order(values))):
+            raise _native.last_error(code)
+
+    def check(self, /, **arguments: Any) -> None:
+        """Raises InvalidArgumentError if a call would refuse these names, types, shapes or strides. Runs nothing."""
+        self._match(arguments)
 
     def _match(self, arguments: dict[str, Any]) -> _Match:
         signature = self.signature
         layouts = {name: READERS[type(value)].layout(name, value) for name, value in arguments.items()}
+        order = operator.itemgetter(*range(_HEADER_FIELDS), *[_HEADER_FIELDS + i for i in self._sources(layouts)])
+        output = signature.inplace if signature.inplace and signature.output not in arguments else signature.output
+        return _Match(order, output, READERS[type(arguments[output])], common_device(layouts))
+
+    def _sources(self, layouts: dict[str, Layout | None]) -> list[int]:
+        """Checks the arguments. For each of the signature's tensors, then each scalar: the position of its argument."""
         native = [_native_layout(name, layout) for name, layout in layouts.items()]
-        sources = (c_int32 * (len(signature.tensors) + len(signature.scalars)))()
+        sources = (c_int32 * (len(self.signature.tensors) + len(self.signature.scalars)))()
         array = (_native.ArgumentLayout * len(native))(*native)
         _native.check(_native.library().warptune_launch_match(self._handle, array, len(native), sources))
-        output = signature.inplace if signature.inplace and signature.output not in arguments else signature.output
-        return _Match(tuple(sources), output, _common_device(layouts))
+        return list(sources)

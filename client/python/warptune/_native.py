@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 2
+_ABI_VERSION = 3
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -32,7 +32,7 @@ _TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool
 # The result, then the parameters.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
-    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, _NEW_HANDLE),
+    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, c_double, _NEW_HANDLE),
     "client_free": (None, c_void_p),
     "client_refresh": (c_int, c_void_p),
     "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, *_TUNE_OPTIONS, *_NEW_JOB),
@@ -40,7 +40,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "client_read_answer": (c_int, c_void_p, c_char_p, _NEW_TEXT),
     "client_put_artifact": (c_int, c_void_p, c_void_p, c_size_t, _NEW_TEXT),
     "client_prepare_device": (c_int, c_void_p),
-    "client_lookup": (c_int, c_void_p, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
+    "client_prepare": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_bool, c_char_p),
+    "device_of": (c_int, c_void_p, _NEW_TEXT),
+    "client_lookup": (c_int, c_void_p, c_char_p, c_bool, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
     "job_free": (None, c_void_p),
     "job_wait": (c_int, c_void_p, c_int64, POINTER(c_bool)),
     "job_describe": (c_int, c_void_p, _NEW_TEXT),

@@ -1,0 +1,120 @@
+// `warptune capture`: runs a program whose Python processes note their problems, and merges the notes.
+// client/python/warptune/_capture.py is the other half.
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "kernels/problem/problem.h"
+#include "kernels/problem/problem_list.h"
+#include "kernels/support/environment.h"
+#include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+
+namespace warptune::cli {
+namespace {
+
+/// Python runs a module of this name as it starts. The package may be a bundle's or a checkout's, or installed.
+constexpr std::string_view kSiteCustomize = R"(import os, sys
+_home, _path = os.environ["WARPTUNE_CAPTURE_HOME"], sys.path[:]
+sys.path += [os.path.join(_home, "python"), os.path.join(_home, "..", "client", "python")]
+try:
+    from warptune import _capture
+finally:
+    sys.path[:] = _path
+_capture.start(os.path.dirname(__file__))
+)";
+
+void set_up_python(const std::filesystem::path& notes) {
+  if (const std::error_code error = write_atomically(notes / "sitecustomize.py", kSiteCustomize))
+    fail(Code::kFailedPrecondition, "cannot write in {}: {}", notes.native(), error.message());
+  const std::string path = environment_variable("PYTHONPATH");
+  setenv("PYTHONPATH", (notes.native() + (path.empty() ? "" : ":") + path).c_str(), 1);
+  setenv("WARPTUNE_CAPTURE_HOME", std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path().c_str(),
+         1);
+}
+
+volatile std::sig_atomic_t captured_program = 0;
+
+/// Returns its status as waitpid gives it. A signal that would end this process ends the program instead.
+int run_captured(std::vector<std::string> words) {
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  pid_t pid = 0;
+  if (const int error = posix_spawnp(&pid, arguments[0], nullptr, nullptr, arguments.data(), environ))
+    fail(Code::kInvalidArgument, "cannot start {}: {}", words[0], std::generic_category().message(error));
+  captured_program = pid;
+  std::signal(SIGINT, SIG_IGN);  // A terminal sends it to both.
+  std::signal(SIGTERM, [](int number) { kill(captured_program, number); });
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  std::signal(SIGINT, SIG_DFL);
+  std::signal(SIGTERM, SIG_DFL);
+  return status;
+}
+
+/// Each process has a file, with a count and a problem on each line.
+std::vector<v1::Problem> noted_problems(const std::filesystem::path& notes) {
+  ProblemList problems;
+  for (const auto& entry : std::filesystem::directory_iterator(notes)) {
+    if (entry.path().extension() != ".calls") continue;
+    std::ifstream file(entry.path());
+    std::string line;
+    for (int64_t count = 0; file >> count && std::getline(file >> std::ws, line);) {
+      try {
+        v1::Problem problem = parse_problem(line);
+        problem.set_count(count);
+        problems.add(std::move(problem));
+      } catch (const Error& error) {
+        print_remark(fmt::format("left out {}: {}", line, error.what()));
+      }
+    }
+  }
+  return std::move(problems).take();
+}
+
+}  // namespace
+
+ExitStatus run_capture(const Options& options) {
+  const auto check_output = [&](const std::ofstream& output) {
+    if (output) return;
+    fail(Code::kInvalidArgument, "cannot write {}: {}", options.file, std::generic_category().message(errno));
+  };
+  check_output(std::ofstream(options.file, std::ios::app));
+
+  const TemporaryFolder notes(std::filesystem::absolute(std::filesystem::temp_directory_path()));
+  set_up_python(notes.path());
+  const int status = run_captured(options.words);
+
+  std::vector<v1::Problem> problems = noted_problems(notes.path());
+  if (!problems.empty()) {
+    std::ranges::stable_sort(problems, std::greater(), [](const v1::Problem& problem) {
+      return flops_of(problem) * static_cast<double>(problem.count());
+    });
+    std::ofstream output(options.file);
+    for (const v1::Problem& problem : problems) output << problem.text() << " count=" << problem.count() << '\n';
+    output.close();
+    check_output(output);
+    print_remark(fmt::format("{} problem{} in {}", problems.size(), problems.size() == 1 ? "" : "s", options.file));
+  }
+  if (WIFSIGNALED(status)) fail(Code::kCancelled, "{} was ended by signal {}", options.words[0], WTERMSIG(status));
+  if (status != 0) fail(Code::kCancelled, "{} ended with status {}", options.words[0], WEXITSTATUS(status));
+  if (problems.empty()) {
+    fail(Code::kFailedPrecondition,
+         "{} ran no product or convolution in PyTorch; if it should have, run Python without -E, -I and -S",
+         options.words[0]);
+  }
+  return kDone;
+}
+
+}  // namespace warptune::cli

@@ -1,0 +1,142 @@
+#include "client/library/answer_source.h"
+
+#include <algorithm>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include "client/rpc/forks.h"
+
+namespace warptune::client {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kProbeLimit = 2s;
+constexpr auto kTrustInProbe = 1s;
+constexpr auto kFirstOutagePause = 5s;
+constexpr auto kLongestOutagePause = 60s;
+constexpr auto kFirstRetryPause = 50ms;
+constexpr auto kRetryWindow = 1s;
+
+bool is_outage(const Error& error) {
+  return error.code() == Code::kUnavailable || error.code() == Code::kDeadlineExceeded;
+}
+
+bool is_wanted(const Question& question, const v1::LookupResponse& answer) {
+  return !question.tuned_only || answer.source() == v1::LookupResponse::SOURCE_EXACT;
+}
+
+std::string answer_key(const Question& question, const std::string& device) {
+  const v1::LookupRequest& request = question.request;
+  const v1::Capabilities& can = request.capabilities();
+  std::string key = fmt::format("answer\n{}\n{}\n{}\n{} {} {}", question.identity, device, request.replay(),
+                                request.no_libraries(), can.launcher_level(), can.plugins());
+  const std::map<std::string, uint64_t> versions(can.library_versions().begin(), can.library_versions().end());
+  for (const auto& [library, version] : versions) key += fmt::format(" {}={}", library, version);
+  return key;
+}
+
+std::string artifact_key(const std::string& key) { return "artifact\n" + key; }
+
+std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
+  std::vector<std::string> keys;
+  for (const v1::Step& step : answer.launch().steps()) {
+    if (step.has_kernel()) keys.push_back(step.kernel().cubin());
+    if (step.has_plugin()) keys.push_back(step.plugin().object());
+  }
+  return keys;
+}
+
+}  // namespace
+
+AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options)
+    : connection_(std::move(connection)),
+      probe_(options.address, options.db, kProbeLimit),
+      disk_(connection_->address()) {}
+
+std::optional<v1::LookupResponse> AnswerSource::ask(const Question& question) {
+  std::optional<v1::LookupResponse> stored = from_disk(question);
+  // With nothing else to go on with, the caller would rather wait.
+  if (!stored && !question.tuned_only) return from_server_with_retries(question);
+
+  std::exception_ptr failure = outage();
+  try {
+    if (!failure) return from_server(question);
+  } catch (const Error& error) {
+    if (!is_outage(error)) throw;
+    failure = std::current_exception();
+    try_server_again();
+  }
+  if (!stored) std::rethrow_exception(failure);
+  return is_wanted(question, *stored) ? std::move(stored) : std::nullopt;
+}
+
+std::string AnswerSource::artifact(const std::string& key) {
+  if (std::optional<std::string> bytes = disk_.read(artifact_key(key))) return std::move(*bytes);
+  std::string bytes = connection_->get_artifact(key);
+  disk_.write(artifact_key(key), bytes);
+  return bytes;
+}
+
+std::exception_ptr AnswerSource::outage() {
+  try {
+    claim_grpc();  // Before the lock, which a thread of the parent may have held at a fork.
+  } catch (const Error&) {
+    return std::current_exception();
+  }
+  const std::lock_guard lock(mutex_);
+  if (probed_generation_ == generation_ && Clock::now() < next_probe_) return outage_;
+  probed_generation_ = generation_;
+  try {
+    v1::ListJobsRequest ping;
+    ping.set_page_size(1);
+    probe_.list(ping);
+    outage_ = nullptr;
+    pause_ = kTrustInProbe;
+  } catch (const Error&) {
+    outage_ = std::current_exception();
+    pause_ = std::clamp<Clock::duration>(2 * pause_, kFirstOutagePause, kLongestOutagePause);
+  }
+  next_probe_ = Clock::now() + pause_;
+  return outage_;
+}
+
+std::optional<v1::LookupResponse> AnswerSource::from_server(const Question& question) {
+  if (question.tuned_only) {
+    v1::LookupRequest reading = question.request;
+    reading.clear_capabilities();
+    if (!is_wanted(question, connection_->lookup(reading))) return std::nullopt;
+  }
+  v1::LookupResponse answer = connection_->lookup(question.request);
+  // These go first, so that an answer on the disk is never replaced by one that cannot run.
+  for (const std::string& key : artifacts_of(answer)) artifact(key);
+  const std::string bytes = answer.SerializeAsString();
+  disk_.write(answer_key(question, question.request.device()), bytes);
+  disk_.write(answer_key(question, answer.device()), bytes);
+  if (!is_wanted(question, answer)) return std::nullopt;
+  return answer;
+}
+
+std::optional<v1::LookupResponse> AnswerSource::from_server_with_retries(const Question& question) {
+  const Clock::time_point last_try = Clock::now() + kRetryWindow;
+  for (auto pause = kFirstRetryPause;; pause *= 2) {
+    try {
+      return from_server(question);
+    } catch (const Error& error) {
+      if (error.code() != Code::kUnavailable || Clock::now() + pause > last_try) throw;
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+std::optional<v1::LookupResponse> AnswerSource::from_disk(const Question& question) const {
+  const std::optional<std::string> bytes = disk_.read(answer_key(question, question.request.device()));
+  v1::LookupResponse answer;
+  if (!bytes || !answer.ParseFromString(*bytes)) return std::nullopt;
+  const auto is_stored = [&](const std::string& key) { return disk_.read(artifact_key(key)).has_value(); };
+  if (!std::ranges::all_of(artifacts_of(answer), is_stored)) return std::nullopt;
+  return answer;
+}
+
+}  // namespace warptune::client

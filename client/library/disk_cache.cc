@@ -1,0 +1,47 @@
+#include "client/library/disk_cache.h"
+
+#include <utility>
+
+#include "kernels/support/files.h"
+#include "kernels/support/hash.h"
+#include "kernels/support/paths.h"
+
+namespace warptune::client {
+namespace {
+
+constexpr size_t kChecksumChars = 64;
+
+/// It covers the name, so that a file is of no use under another.
+std::string checksum_of(const std::string& name, std::string_view value) { return sha256(name + sha256(value)); }
+
+std::filesystem::path answers_folder() {
+  try {
+    return cache_path() / "answers";
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+DiskCache::DiskCache(std::string scope) : scope_(std::move(scope)), folder_(answers_folder()) {}
+
+std::optional<std::string> DiskCache::read(std::string_view key) const {
+  if (folder_.empty()) return std::nullopt;
+  const std::string name = file_name(key);
+  const std::optional<std::string> bytes = read_file(folder_ / name);
+  if (!bytes || bytes->size() < kChecksumChars) return std::nullopt;
+  std::string value = bytes->substr(kChecksumChars);
+  if (!bytes->starts_with(checksum_of(name, value))) return std::nullopt;
+  return value;
+}
+
+void DiskCache::write(std::string_view key, std::string_view value) const {
+  if (folder_.empty() || read(key) == value) return;
+  const std::string name = file_name(key);
+  write_atomically(folder_ / name, checksum_of(name, value).append(value));
+}
+
+std::string DiskCache::file_name(std::string_view key) const { return sha256(sha256(scope_).append(key)); }
+
+}  // namespace warptune::client

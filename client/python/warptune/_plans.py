@@ -1,0 +1,154 @@
+"""From an operation and its arrays' layouts to a problem's line. Running and capturing both come through here."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._arrays import Layout
+from ._dtypes import ITEMSIZES, dtype_name
+from ._errors import InvalidArgumentError
+from ._expressions import leaves_of
+from ._forms import FORMS, Form, Operation, Shape, View, dense_strides, joined, strides_of
+
+
+class Plan(NamedTuple):
+    """Positions count the operation's arrays, then the output."""
+
+    line: str
+    tensors: dict[str, tuple[int, Layout]]  # For each of the problem's: its position, and how the problem sees it.
+    output: Layout
+    copies: dict[int, Shape]  # Arrays that no strides describe, and the shapes of the copies that stand for them.
+
+
+def formula_of(operation: Operation, form: Form) -> str:
+    """The expression, with the bias in it."""
+    text = " ".join(("acc" if operation.expression is None else operation.expression).split())
+    return re.sub(r"\bacc\b", f"(acc + bias[{form.coordinates[-1]}])", text) if operation.bias else text
+
+
+def new_output(operation: Operation, form: Form, arrays: Sequence[Layout]) -> Layout:
+    """What is allocated when the caller passes no output."""
+    dtype = _implied_dtype(operation, form, arrays) if operation.dtype is None else dtype_name(operation.dtype)
+    return Layout(dtype, ITEMSIZES[dtype], form.output.shape, dense_strides(form.output.shape, form.order), None)
+
+
+def _implied_dtype(operation: Operation, form: Form, arrays: Sequence[Layout]) -> str:
+    if not form.operands:
+        bare = {leaf.name for leaf in leaves_of(formula_of(operation, form)) if leaf.coordinates is None}
+        full = [array for name, array in zip(operation.tensors, arrays, strict=True) if name in bare and array.shape]
+        candidates = [full, arrays]
+    else:
+        candidates = [arrays[:1]]
+    for among in candidates:
+        if floats := {dtype_name(array.dtype) for array in among} & {"f16", "bf16", "f32", "f64"}:
+            return floats.pop() if len(floats) == 1 else "f64" if "f64" in floats else "f32"
+    raise InvalidArgumentError("the result's type does not follow from integers or 8-bit floats; pass dtype= or out=")
+
+
+def _seen_as(view: View, layout: Layout) -> Layout | None:
+    """None if no strides describe it."""
+    missing = len(view.shape) - len(layout.shape)
+    if missing < 0 or any(has not in (1, wants) for has, wants in zip(layout.shape, view.shape[missing:], strict=True)):
+        raise InvalidArgumentError(f"{view.name} has shape {tuple(layout.shape)}; it must broadcast to {view.shape}")
+    steps = [0] * missing + [0 if n == 1 else s for n, s in zip(layout.shape, strides_of(layout), strict=True)]
+    strides = []
+    for group in view.groups:
+        axes = [axis for axis in group if view.shape[axis] != 1 and 0 not in view.shape]
+        if any(steps[slow] != steps[fast] * view.shape[fast] for slow, fast in itertools.pairwise(axes)):
+            return None
+        strides.append(steps[axes[-1]] if axes else 0)
+    if min(strides, default=0) < 0:
+        return None
+    return layout._replace(dtype=dtype_name(layout.dtype), shape=view.extents(), strides=strides)
+
+
+def _expression_views(operation: Operation, form: Form, formula: str) -> list[View]:
+    """A bare tensor is seen as the output is. One with an index is seen as it stands."""
+    extents = dict(zip(form.coordinates, form.output.extents(), strict=True))
+    leaves, names = leaves_of(formula), (*operation.tensors, *operation.scalars)
+    for name in names:
+        if name in extents or name in ("acc", "inf", form.output.name, *(view.name for view in form.operands)):
+            raise InvalidArgumentError(f"{name} already has a meaning in this expression; use another name")
+        if names.count(name) > 1:
+            raise InvalidArgumentError(f"{name} is given twice; use another name")
+        if name not in (leaf.name for leaf in leaves):
+            raise InvalidArgumentError(f"the expression {formula!r} does not use the argument {name}; remove it")
+    for name, _ in leaves:
+        if name not in (*names, *extents, "acc", "inf"):
+            raise InvalidArgumentError(f"the expression {formula!r} uses {name}; pass it as {name}=")
+
+    views = []
+    for name in operation.tensors:
+        indices = [leaf.coordinates for leaf in leaves if leaf.name == name]
+        view = form.output._replace(name=name)
+        if None in indices and len(indices) > 1 and view.groups != tuple((i,) for i in range(len(view.shape))):
+            raise InvalidArgumentError(f"{name} stands both bare and with an index; pass it under two names")
+        if None not in indices and (index := indices[0]) is not None:
+            if not set(index) <= set(extents):
+                raise InvalidArgumentError(f"{name} must be indexed by coordinates: {', '.join(extents)}")
+            view = View(name, tuple(extents[letter] for letter in index), tuple((i,) for i in range(len(index))))
+        views.append(view)
+    return views
+
+
+def _tensor_words(name: str, layout: Layout, offset: int, dtype: str) -> list[str]:
+    words = [f"{name}.dtype={layout.dtype}"] if layout.dtype != dtype or ITEMSIZES[dtype] == 1 else []
+    axes = zip(layout.shape, strides_of(layout), dense_strides(layout.shape), strict=True)
+    if 0 not in layout.shape and any(extent != 1 and stride != dense for extent, stride, dense in axes):
+        words.append(f"{name}.strides={joined(strides_of(layout))}")
+    if offset % layout.itemsize:
+        raise InvalidArgumentError(f"{name} does not start on a whole element; copy it")
+    return [*words, f"{name}.offset={offset // layout.itemsize}"] if offset else words
+
+
+def plan_of(
+    operation: Operation, arrays: Sequence[Layout], out: Layout | None, offsets: Sequence[int], alias: int | None = None
+) -> Plan:
+    """The problem that a call poses.
+
+    Args:
+        operation: What is called.
+        arrays: The operands, then the expression's tensors.
+        out: The caller's output, if any.
+        offsets: How many bytes past a 16-byte boundary each of those starts.
+        alias: The position of an array that starts where `out` does.
+    """
+    form = FORMS[operation.kind](operation, [*arrays, out] if out else arrays)
+    output = out or new_output(operation, form, arrays)
+    if tuple(output.shape) != form.output.shape:
+        raise InvalidArgumentError(f"out has shape {tuple(output.shape)}, and the result has {form.output.shape}")
+    if operation.dtype is not None and dtype_name(operation.dtype) != dtype_name(output.dtype):
+        raise InvalidArgumentError(f"out has type {output.dtype}, and dtype is {operation.dtype}; they must agree")
+    if operation.math not in (None, "tf32"):
+        raise InvalidArgumentError(f"math is {operation.math!r}; it must be 'tf32' or None")
+    formula = formula_of(operation, form)
+    first_extra = len(arrays) - len(operation.tensors)
+    views = dict(enumerate(form.operands))
+    views |= dict(enumerate(_expression_views(operation, form, formula), first_extra))
+
+    written = _seen_as(form.output, output)
+    if written is None:
+        raise InvalidArgumentError("the strides of out are negative, or its rows are unevenly spaced; pass another")
+    dtype = dtype_name(arrays[0].dtype) if form.operands else written.dtype
+    words = [form.words, f"dtype={dtype}", *(["math=tf32"] if operation.math and dtype == "f32" else [])]
+    words += _tensor_words(form.output.name, written, offsets[len(arrays)] if out else 0, dtype)
+    tensors, copies = {form.output.name: (len(arrays), written)}, {}
+    for position, view in views.items():
+        seen, offset = _seen_as(view, arrays[position]), offsets[position]
+        if seen is None:
+            copies[position], offset = view.shape, 0
+            seen = _seen_as(view, arrays[position]._replace(shape=view.shape, strides=None))
+            assert seen
+        tensors[view.name] = position, seen
+        if position != alias or position in copies or 0 in written.shape:
+            words += _tensor_words(view.name, seen, offset, dtype)
+        elif position >= first_extra and seen[:4] == written[:4]:
+            words.append(f"inplace={view.name}")
+        else:
+            raise InvalidArgumentError(f"out overlaps {view.name}; it may only be a tensor of the expression, whole")
+    if formula != "acc" or not form.operands:
+        words.append(f'{"epilogue" if form.operands else "expr"}="{formula}"')
+    if listed := [name for name in operation.scalars if name not in ("alpha", "beta")]:
+        words.append(f"scalars={','.join(listed)}")
+    return Plan(" ".join(words), tensors, output, copies)

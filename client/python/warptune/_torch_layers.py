@@ -1,0 +1,121 @@
+"""PyTorch's layers as operations. `accelerate` and `capture` both ask here, so that they agree on the problems."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.nn.modules import module as modules
+
+from ._forms import Operation
+
+ROUTED: dict[Any, Any] = {kind: kind for kind in (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}
+"""The classes whose `forward` is known, and PyTorch's class behind each."""
+
+_ACTIVATIONS = {nn.ReLU: "relu(acc)", nn.ReLU6: "clamp(acc, 0, 6)", nn.SiLU: "silu(acc)", nn.GELU: "gelu(acc)"}
+_ACTIVATIONS |= {nn.Sigmoid: "sigmoid(acc)", nn.Tanh: "tanh(acc)"}
+_IN_PYTORCH = {
+    "relu(acc)": functional.relu,
+    "clamp(acc, 0, 6)": functional.relu6,
+    "silu(acc)": functional.silu,
+    "gelu(acc)": functional.gelu,
+    "gelu_tanh(acc)": functools.partial(functional.gelu, approximate="tanh"),
+    "sigmoid(acc)": torch.sigmoid,
+    "tanh(acc)": torch.tanh,
+}
+
+
+def _allows_tf32(is_convolution: bool) -> bool:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    if hasattr(cudnn, "conv"):
+        return bool((cudnn.conv if is_convolution else matmul).fp32_precision == "tf32")
+    return bool((cudnn if is_convolution else matmul).allow_tf32)
+
+
+# What torch.compiler.assume_constant_result does, without importing the compiler.
+_allows_tf32._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def fields_of(kind: str, settings: Any, x: Any, has_bias: bool, epilogue: str | None, when: str) -> tuple[Any, ...]:
+    """The Operation that stands for one of PyTorch's, with the precision that PyTorch is set to."""
+    math = "tf32" if x.dtype == torch.float32 and _allows_tf32(kind == "conv") else None
+    return kind, settings, epilogue, has_bias, ("bias",) if has_bias else (), (), None, math, when
+
+
+def is_routable(layer: Any, x: Any) -> bool:
+    """Whether warptune computes what the layer would, and a search has raced the kernel that PyTorch would use."""
+    if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled("cuda"):
+        return False
+    weight, bias = layer.weight, layer.bias
+    if x.dtype != weight.dtype or (bias is not None and bias.dtype != x.dtype):
+        return False
+    if isinstance(layer, nn.Linear):
+        return x.dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+    # PyTorch has kernels of its own for depthwise layers, and lays out f64 results otherwise.
+    is_depthwise = layer.groups > 1 and layer.groups == layer.in_channels
+    is_plain = layer.padding_mode == "zeros" and x.dim() == weight.dim() and not is_depthwise
+    if layer.padding == "same":
+        is_plain = is_plain and all(n % 2 == 1 for n in layer.kernel_size)
+    return is_plain and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
+
+
+def is_fusable(layer: Any, x: Any) -> bool:
+    """The backward pass of a fused activation would compute the product again, so only inference fuses."""
+    if not is_routable(layer, x):
+        return False
+    tensors = x, layer.weight, layer.bias
+    return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def _is_unwatched(module: Any) -> bool:
+    hooks = module._forward_hooks, module._forward_pre_hooks, modules._global_forward_hooks
+    return not any(hooks) and not modules._global_forward_pre_hooks and "forward" not in module.__dict__
+
+
+def _epilogue_of(module: Any) -> str | None:
+    if type(module) is nn.GELU and module.approximate == "tanh":
+        return "gelu_tanh(acc)"
+    return _ACTIVATIONS.get(type(module))
+
+
+def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
+    """Cuts a Sequential into single modules, and layers with the activation that follows and its epilogue.
+
+    Nothing but the activation sees such a layer's output. A folded batch norm may have left an Identity between them.
+    """
+    members, start = list(sequence), 0
+    while start < len(members):
+        end, epilogue = start + 1, None
+        if type(members[start]) in ROUTED:
+            while end < len(members) and type(members[end]) is nn.Identity:
+                end += 1
+            if end < len(members) and all(_is_unwatched(member) for member in members[start : end + 1]):
+                epilogue = _epilogue_of(members[end])
+        end = start + 1 if epilogue is None else end + 1
+        yield members[start:end], epilogue
+        start = end
+
+
+def in_pytorch(operation: Operation, tensors: Sequence[Any]) -> Any:
+    """A layer's operation, or one of its backward pass, by PyTorch's kernels."""
+    if operation.kind == "matmul":
+        return torch.matmul(*tensors)
+    if operation.kind == "linear":
+        result = functional.linear(*tensors)
+    elif operation.kind == "conv":
+        convolve = getattr(functional, f"conv{tensors[0].dim() - 2}d")
+        result = convolve(*tensors[:2], tensors[2] if operation.bias else None, *operation.settings)
+    else:
+        is_dgrad = operation.kind == "conv_dgrad"
+        y, w, x = tensors if is_dgrad else (tensors[1], tensors[2], tensors[0])
+        stride, padding, dilation, groups = operation.settings
+        if isinstance(padding, str):
+            padding = [(padding == "same") * step * (n - 1) // 2 for step, n in zip(dilation, w.shape[2:], strict=True)]
+        wanted = is_dgrad, not is_dgrad, False
+        found = torch.ops.aten.convolution_backward(
+            y, x, w, None, stride, padding, dilation, False, [0], groups, wanted
+        )
+        return found[0 if is_dgrad else 1]
+    return result if operation.expression is None else _IN_PYTORCH[operation.expression](result)

@@ -1,0 +1,104 @@
+"""Runs a PyTorch model's linear and convolution layers on tuned kernels.
+
+warptune capture -o shapes.txt -- python app.py
+warptune tune -f shapes.txt
+model = warptune.torch.accelerate(model)
+"""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from ._dispatch import CALLS, observers
+from ._launch import Launch
+from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, runs_of
+from ._torch_ops import run_as_custom_op, run_eagerly
+
+__all__ = ["accelerate", "routes"]
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
+    """None if the call is left to PyTorch."""
+    weight, bias = layer.weight, layer.bias
+    if isinstance(layer, nn.Linear):
+        kind, settings = "linear", None
+    else:
+        kind, settings = "conv", (layer.stride, layer.padding, layer.dilation, layer.groups)
+    fields = fields_of(kind, settings, x, bias is not None, epilogue, layer._warptune_when)
+    tensors = (x, weight) if bias is None else (x, weight, bias)
+    if not torch.compiler.is_dynamo_compiling():
+        return run_eagerly(fields, tensors, (), None)
+    is_plain = type(x) is torch.Tensor and type(weight) in (torch.Tensor, nn.Parameter)
+    return run_as_custom_op(fields, tensors, (), None) if is_plain else None
+
+
+class _Layer(nn.Module):
+    def forward(self, input: Any) -> Any:
+        output = _run(self, input, None) if is_routable(self, input) else None
+        return super().forward(input) if output is None else output
+
+
+class Linear(_Layer, nn.Linear):
+    """An accelerated `torch.nn.Linear`."""
+
+
+class Conv1d(_Layer, nn.Conv1d):
+    """An accelerated `torch.nn.Conv1d`."""
+
+
+class Conv2d(_Layer, nn.Conv2d):
+    """An accelerated `torch.nn.Conv2d`."""
+
+
+class Conv3d(_Layer, nn.Conv3d):
+    """An accelerated `torch.nn.Conv3d`."""
+
+
+class Sequential(nn.Sequential):
+    """A `torch.nn.Sequential` in which a layer and the activation after it are one kernel."""
+
+    def forward(self, input: Any) -> Any:
+        if observers:
+            return super().forward(input)
+        for members, epilogue in runs_of(self):
+            output = None
+            if epilogue is not None and isinstance(members[0], _Layer) and is_fusable(members[0], input):
+                output = _run(members[0], input, epilogue)
+            if output is not None:
+                input = output
+                continue
+            for member in members:
+                input = member(input)
+        return input
+
+
+_ACCELERATED = {nn.Linear: Linear, nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv3d: Conv3d}
+ROUTED.update({ours: theirs for theirs, ours in _ACCELERATED.items()})
+
+
+def accelerate(model: Model, *, untuned: bool = False) -> Model:
+    """Routes a model's linear and convolution layers through warptune, in place, and returns the model.
+
+    Its parameters, hooks and `state_dict` stay as they are. Each call whose problem has been tuned for this GPU runs
+    the winner, and any other is left to PyTorch: `routes` tells which. In inference, an activation that follows a
+    layer in a `Sequential` is fused into it.
+
+    Args:
+        model: Any module. Subclasses of the layers are left alone.
+        untuned: Also route problems that have not been tuned. They may run slower than in PyTorch.
+    """
+    for module in model.modules():
+        if type(module) in ROUTED:
+            module.__class__ = _ACCELERATED[ROUTED[type(module)]]
+            module._warptune_when = "possible" if untuned else "tuned"
+        elif type(module) is nn.Sequential and any(type(member) in ROUTED for member in module):
+            module.__class__ = Sequential
+    return model
+
+
+def routes() -> dict[str, Launch | None]:
+    """The problems that have been looked up since the last refresh: each one's launch, or None if PyTorch runs it."""
+    return {call.line: call.launch for call in list(CALLS.values()) if call.line and (call.launch or call.declined)}
