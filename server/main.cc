@@ -33,7 +33,7 @@ void catch_signals() {
 std::string host_and_port_mistake(const std::string& address) {
   const size_t colon = address.rfind(':');
   const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
-  const bool valid = colon != 0 && !port.empty() && port.size() <= 5 &&
+  const bool valid = colon != 0 && !address.starts_with("unix") && !port.empty() && port.size() <= 5 &&
                      port.find_first_not_of("0123456789") == std::string::npos && std::stoi(port) <= 65535;
   return valid ? "" : "'" + address + "' is not HOST:PORT, such as 127.0.0.1:7471";
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 
 #include "kernels/custom/custom.h"
 #include "kernels/expr/spelling.h"
@@ -9,7 +10,8 @@
 namespace warptune::kernels::custom {
 namespace {
 
-constexpr int kMostChoicesTried = 2'000'000;
+/// A search for an allowed choice goes in order at first, and then at random.
+constexpr int kChoicesInOrder = 100'000, kMostChoicesTried = 2'000'000;
 
 bool is_precompiled(const v1::Kernel& kernel) { return kernel.compiler() == v1::Kernel::COMPILER_TRITON; }
 
@@ -76,6 +78,8 @@ v1::Candidate ConfigSpace::candidate(const Choice& choice) const {
 std::vector<std::optional<int>> ConfigSpace::pins_of(std::string_view config) const {
   const auto wanted = split_config(config);
   if (is_precompiled(kernel_)) {
+    const auto exact = std::ranges::find(kernel_.variants(), config, &v1::Kernel::Variant::config);
+    if (exact != kernel_.variants().end()) return {static_cast<int>(exact - kernel_.variants().begin())};
     for (int n = 0; n < kernel_.variants_size(); ++n) {
       const auto items = split_config(kernel_.variants(n).config());
       if (std::ranges::all_of(wanted, [&](const auto& item) { return std::ranges::count(items, item) > 0; }))
@@ -103,10 +107,13 @@ Choice ConfigSpace::complete(std::string_view config) const {
   Choice choice;
   for (const std::optional<int>& pin : pins) choice.push_back(pin.value_or(0));
   const std::string* const broken = broken_constraint(choice);
+  std::mt19937 random;
   for (int tried = 0; broken_constraint(choice) != nullptr; ++tried) {
     auto n = std::ssize(choice) - 1;
     for (; n >= 0 && (pins[n] || ++choice[n] == std::ssize(values_[n])); --n) choice[n] = pins[n].value_or(0);
-    if (n < 0 || tried == kMostChoicesTried)
+    for (size_t axis = 0; tried >= kChoicesInOrder && axis < choice.size(); ++axis)
+      choice[axis] = pins[axis].value_or(random() % values_[axis].size());
+    if ((n < 0 && tried < kChoicesInOrder) || tried == kMostChoicesTried)
       fail(Code::kInvalidArgument, "found no configuration{}{} that the constraints allow; the first breaks '{}'",
            config.empty() ? "" : " with ", config, *broken);
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
+#include <numeric>
 
 #include "kernels/expr/expr.h"
 #include "kernels/expr/lexer.h"
@@ -75,6 +75,21 @@ void bind_computed_problem(v1::Problem& problem) {
   custom.set_flops(flops_of(computes));
 }
 
+/// Either side may be flat.
+void check_file_shape(const v1::Kernel::Data& data, const v1::Tensor& tensor) {
+  std::vector<int64_t> in_file(data.shape().begin(), data.shape().end()), stated = shape_of(tensor);
+  if (in_file.empty()) return;
+  const std::string message =
+      fmt::format("its file has the shape [{}], and at these sizes it has [{}]; make the two agree",
+                  format_extents(in_file), format_extents(stated));
+  const double count = std::accumulate(in_file.begin(), in_file.end(), 1.0, std::multiplies());
+  std::erase(in_file, 1);
+  std::erase(stated, 1);
+  if (count != static_cast<double>(element_count(tensor)) ||
+      (in_file != stated && in_file.size() > 1 && stated.size() > 1))
+    throw Error(Code::kInvalidArgument, message);
+}
+
 void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
   v1::Tensor& tensor = *problem.add_tensors();
   tensor.set_name(buffer.name());
@@ -88,6 +103,11 @@ void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
     tensor.add_shape(extent);
   }
   for (const int64_t stride : row_major_strides(tensor)) tensor.add_strides(stride);
+  check_file_shape(buffer.data(), tensor);
+  check_file_shape(buffer.expected(), tensor);
+  if (buffer.access() == Buffer::ACCESS_PARTIAL && buffer.has_expression())
+    fail(Code::kInvalidArgument,
+         "an expression gives every element; use access = \"inout\", and where() for those that are kept");
   if (buffer.data().uniform().low() > buffer.data().uniform().high())
     fail(Code::kInvalidArgument, "its range runs backwards; give the lower end first");
   const bool is_compared =
@@ -142,10 +162,13 @@ void check_call(const v1::Kernel::Call& call, const v1::Problem& problem, const 
     fail(Code::kInvalidArgument, "the source '{}' is not among its files", call.source());
   if (call.is_host_code() && kernel.compiler() != v1::Kernel::COMPILER_NVCC)
     fail(Code::kInvalidArgument, "host code needs compiler = \"nvcc\"");
+  if (call.is_host_code() && std::ranges::any_of(kernel.buffers(), &Buffer::is_symbol))
+    fail(Code::kInvalidArgument, "host code takes no symbol; pass the tensor, and copy it there");
   for (const auto& [key, axes] : {std::pair("grid", &call.grid()), std::pair("block", &call.block())}) {
     if (call.is_host_code() && !axes->empty()) fail(Code::kInvalidArgument, "host code has no {}; remove it", key);
-    if (!call.is_host_code() && (axes->empty() || axes->size() > 3))
-      fail(Code::kInvalidArgument, "{} has {} axes; give it 1 to 3", key, axes->size());
+    if (!call.is_host_code() && axes->empty())
+      fail(Code::kInvalidArgument, "{0} is missing; add {0} = \"FORMULA\"", key);
+    if (axes->size() > 3) fail(Code::kInvalidArgument, "{} has {} axes; give it 1 to 3", key, axes->size());
     for (const std::string& formula : *axes) Formula(formula).check_names(names);
   }
   for (const std::string& formula : {call.cluster(), call.shared_bytes()}) {
@@ -231,7 +254,20 @@ std::string revision_of(const v1::Kernel& kernel) {
   constexpr size_t kDigits = 16;
   if (kernel.compiler() == v1::Kernel::COMPILER_TRITON) return sha256(kernel.variants_hash()).substr(0, kDigits);
   std::multiset<std::string> files;
-  for (const auto& [path, key] : kernel.files()) files.insert(std::filesystem::path(path).filename().string() + key);
+  for (const auto& [path, key] : kernel.files()) {
+    // An absolute include folder differs from host to host.
+    const auto holds = [&path = path](const std::string& folder) {
+      return folder.starts_with('/') && path.starts_with(folder);
+    };
+    const auto folder = std::ranges::find_if(kernel.include_folders(), holds);
+    const bool is_inside = folder != kernel.include_folders().end();
+    files.insert((is_inside
+                      ? fmt::format("{} {}", folder - kernel.include_folders().begin(), path.substr(folder->size()))
+                      : path) +
+                 key);
+  }
+  for (int n = 0; const std::string& folder : kernel.include_folders())
+    files.insert(fmt::format("-I{} {}", n++, folder.starts_with('/') ? "" : folder));
   v1::Kernel rest = kernel;
   rest.clear_files();
   rest.clear_folder();

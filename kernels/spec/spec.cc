@@ -128,10 +128,19 @@ std::string add_source(Spec& spec, const std::string& path) {
 }
 
 void add_option(Spec& spec, const std::string& option) {
+  // The server would read these from its own disk, and they would be no part of the revision.
+  for (const char* flag :
+       {"-include", "--include", "--pre-include", "-isystem", "--system-include", "-optf", "--options-file"}) {
+    if (option.starts_with(flag))
+      fail(Code::kInvalidArgument, "the option {} names a file; use -IFOLDER, and #include", option);
+  }
+  // NVRTC always optimizes, and refuses to be told so.
+  if (option.starts_with("-O") && kernel_of(spec).compiler() == v1::Kernel::COMPILER_NVRTC) return;
   if (!option.starts_with("-I")) return kernel_of(spec).add_options(option);
-  const std::string folder = option.substr(std::min(option.find_first_not_of(' ', 2), option.size()));
+  const std::string folder = option.substr(std::min(option.find_first_not_of(" =", 2), option.size()));
+  if (folder.empty()) fail(Code::kInvalidArgument, "-I has no folder; write the two as one option, -IFOLDER");
   std::error_code ignored;
-  if (folder.empty() || !fs::is_directory(beside(spec, folder), ignored))
+  if (!fs::is_directory(beside(spec, folder), ignored))
     fail(Code::kInvalidArgument, "the include folder '{}' does not exist; give its path from the spec", folder);
   kernel_of(spec).add_include_folders(fs::path(folder).lexically_normal());
 }

@@ -62,10 +62,7 @@ class T1Reader {
     spec_.problem.mutable_custom()->set_kernel(call_.entry().substr(0, call_.entry().find_first_of("< ")));
     read_space();
     read_geometry();
-    for (const Json& option : member(job_, "CompilerOptions")) {
-      // NVRTC always optimizes, and refuses to be told so.
-      if (!json_text(option).starts_with("-O")) add_option(spec_, json_text(option));
-    }
+    for (const Json& option : member(job_, "CompilerOptions")) add_option(spec_, json_text(option));
     call_.set_source(add_source(spec_, required_text(job_, "KernelFile")));
     for (const Json& argument : member(job_, "Arguments")) naming(argument, &T1Reader::read_argument);
     for (const Json& reference : member(job_, "ReferenceArguments")) naming(reference, &T1Reader::read_reference);
@@ -93,7 +90,9 @@ class T1Reader {
       for (const Value& value : values.list()) {
         if (std::ranges::count(texts, value.text()) == 0) texts.Add(value.text());
       }
-      const auto preferred = std::ranges::find(texts, json_text(member(entry, "Default")));
+      const Value stated = Value::read(json_text(member(entry, "Default")));
+      const auto preferred = std::ranges::find_if(
+          texts, [&](const std::string& text) { return operator_named("==")(Value::read(text), stated).is_true(); });
       if (preferred != texts.end())
         std::rotate(texts.pointer_begin(), texts.pointer_begin() + (preferred - texts.begin()),
                     texts.pointer_begin() + (preferred - texts.begin()) + 1);

@@ -118,14 +118,16 @@ std::string cutlass_root() {
   fail(Code::kInvalidArgument, "CUTLASS is not installed; run `pip install nvidia-cutlass`, or set CUTLASS_PATH");
 }
 
+Keys top_keys() {
+  return {"name",    "source",  "kernel", "host",       "compiler", "cutlass",   "include",
+          "headers", "options", "grid",   "block",      "cluster",  "shared",    "constraints",
+          "flops",   "timeout", "sizes",  "parameters", "defines",  "arguments", "reference"};
+}
+
 class TomlReader {
  public:
   TomlReader(const toml::table& document, Spec& spec)
-      : top_(document, {"name",    "source",  "kernel", "host",       "compiler", "cutlass",   "include",
-                        "headers", "options", "grid",   "block",      "cluster",  "shared",    "constraints",
-                        "flops",   "timeout", "sizes",  "parameters", "defines",  "arguments", "reference"}),
-        spec_(spec),
-        kernel_(*spec.problem.mutable_custom()->mutable_definition()) {}
+      : top_(document, top_keys()), spec_(spec), kernel_(*spec.problem.mutable_custom()->mutable_definition()) {}
 
   void read() {
     if (top_["name"] != nullptr) spec_.problem.mutable_custom()->set_kernel(top_.word("name"));
@@ -160,6 +162,14 @@ class TomlReader {
   }
 
   void read_space() {
+    // TOML gives a table every key that follows its header.
+    for (const char* table : {"parameters", "defines", "sizes"}) {
+      if (top_[table] == nullptr || !top_[table]->is_table() || top_[table]->as_table()->is_inline()) continue;
+      for (const auto& [name, value] : top_.entries(table)) {
+        if (std::ranges::count(top_keys(), name) > 0 && top_[name] == nullptr)
+          refuse_node(*value, fmt::format("{} is a key of the spec; move it above [{}], or rename it", name, table));
+      }
+    }
     auto& sizes = *kernel_.mutable_sizes();
     if (top_["sizes"] != nullptr && top_["sizes"]->is_table()) {
       for (const auto& [name, value] : top_.entries("sizes")) sizes[name] = word_of(*value);
@@ -268,7 +278,7 @@ class TomlReader {
 
     if (section["data"] != nullptr) {
       section.refuse_any({"range", "fill"}, buffer.name() + " has data");
-      buffer.mutable_data()->set_artifact(add_array(section.word("data"), buffer));
+      *buffer.mutable_data() = add_array(section.word("data"), buffer);
     } else if (section["range"] != nullptr || section["fill"] != nullptr) {
       const auto ends = section.items(section["range"] != nullptr ? "range" : "fill");
       if (ends.size() != (section["fill"] != nullptr ? 1U : 2U))
@@ -277,7 +287,7 @@ class TomlReader {
       buffer.mutable_data()->mutable_uniform()->set_high(number_of(*ends.back()));
     }
     if (lower_case(reference).ends_with(".npy")) {
-      buffer.mutable_expected()->set_artifact(add_array(reference, buffer));
+      *buffer.mutable_expected() = add_array(reference, buffer);
     } else if (!reference.empty()) {
       buffer.set_expression(reference);
     }
@@ -287,7 +297,7 @@ class TomlReader {
   }
 
   /// A buffer that states no type or shape takes the array's.
-  std::string add_array(const std::string& path, Buffer& buffer) {
+  v1::Kernel::Data add_array(const std::string& path, Buffer& buffer) {
     const std::string bytes = read_beside(spec_, path);
     try {
       Array array = read_npy(bytes);
@@ -296,7 +306,10 @@ class TomlReader {
         for (const int64_t extent : array.shape) buffer.add_shape(std::to_string(extent));
         if (array.shape.empty()) buffer.add_shape("1");
       }
-      return add_artifact(spec_, converted(std::move(array), buffer.dtype()).elements);
+      v1::Kernel::Data data;
+      data.mutable_shape()->Add(array.shape.begin(), array.shape.end());
+      data.set_artifact(add_artifact(spec_, converted(std::move(array), buffer.dtype()).elements));
+      return data;
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", path, error.what());
     }

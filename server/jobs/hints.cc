@@ -10,6 +10,7 @@ namespace warptune::server {
 namespace {
 
 constexpr size_t kHintsFromLastRevision = 5;
+constexpr double kClearlyFaster = 1.02;
 constexpr size_t kHintsFromOtherSizes = 3;
 
 /// For a custom kernel, of the result's revision alone.
@@ -54,7 +55,17 @@ std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::De
       if (const auto choice = space.find_like(next->config())) hints.push_back(space.candidate(*choice));
     }
   };
-  if (const std::optional<v1::Result> own = earlier_result(problem, device, store)) take(best_behind(*own, store), 1);
+  if (const std::optional<v1::Result> own = earlier_result(problem, device, store)) {
+    take(best_behind(*own, store), 1);
+    // The space may have been narrowed for the last search, and widened since.
+    std::vector<v1::Trial> faster = trials_behind(*own, store);
+    std::erase_if(faster, [&](const v1::Trial& trial) {
+      return !trial.has_timing() || own->own().has_joules() ||
+             trial.timing().median_us() * kClearlyFaster > own->own().timing().median_us();
+    });
+    std::ranges::sort(faster, is_better);
+    for (auto next = faster.begin(); next != faster.end() && hints.size() < 2; ++next) take({next->candidate()}, 1);
+  }
   if (!hints.empty()) return hints;
 
   const std::vector<v1::Result> history = store.history(problem.text(), device.name());
@@ -96,7 +107,7 @@ void add_hints(const v1::Problem& problem, const v1::Device& device, const Store
 
 std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::Device& device, const Store& store,
                                           const tuner::SearchOptions& options) {
-  if (!problem.has_custom() || options.hints.empty() || !tuner::has_nothing_new(problem, device, options))
+  if (!problem.has_custom() || options.hints.size() != 1 || !tuner::has_nothing_new(problem, device, options))
     return std::nullopt;
   std::optional<v1::Result> earlier = earlier_result(problem, device, store);
   if (!earlier || earlier->own().candidate().config() != options.hints.front().config()) return std::nullopt;

@@ -26,6 +26,25 @@ double size_distance(const v1::Custom& a, const v1::Custom& b) {
   return distance;
 }
 
+/// The caller's spec may rule configurations out, but add none: a parameter's value is code.
+void narrow_space(const v1::Custom& given, v1::Kernel& stored) {
+  const auto& parameters = given.definition().parameters();
+  bool overlaps = parameters.size() == stored.parameters_size();
+  for (v1::Kernel::Parameter& parameter : *stored.mutable_parameters()) {
+    const auto same = std::ranges::find(parameters, parameter.name(), &v1::Kernel::Parameter::name);
+    auto& values = *parameter.mutable_values();
+    const auto is_gone = [&](const std::string& value) {
+      return same == parameters.end() || std::ranges::count(same->values(), value) == 0;
+    };
+    values.erase(std::remove_if(values.begin(), values.end(), is_gone), values.end());
+    overlaps &= !values.empty();
+  }
+  if (!overlaps)
+    fail(Code::kNotFound, "{} was tuned with other parameters; run `warptune tune` on its spec", given.kernel());
+  *stored.mutable_constraints() = given.definition().constraints();
+  *stored.mutable_sizes() = given.definition().sizes();
+}
+
 }  // namespace
 
 v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
@@ -41,6 +60,7 @@ v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
     if (artifacts_.has(key)) continue;
     if (const std::optional<std::string> bytes = store_.source(key)) artifacts_.put(*bytes);
   }
+  if (problem.custom().has_definition()) narrow_space(known.custom(), *definition);
   *known.mutable_custom()->mutable_definition() = std::move(*definition);
   return spec::bind(known);
 }

@@ -128,7 +128,7 @@ def test_npy_files_as_the_reference_and_their_tolerance():
     assert "100000 of 100000 elements are wrong: y[0] is 2 and should be 2.00" in run("tune", "twice.toml").stderr
     write_twice([5], ', reference = "y.npy", rtol = 2e-3', ', data = "x.npy"')
     assert ask("tune", "twice.toml")[0]["reference"] == "data"
-    assert "a file for x has 100000 elements" in run("tune", "twice.toml", "n=5").stderr
+    assert "its file has the shape [100000]" in run("tune", "twice.toml", "n=5").stderr
 
 
 def test_arguments_that_the_kernel_does_not_take():

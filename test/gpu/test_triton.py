@@ -62,6 +62,16 @@ def test_a_wrong_configuration_loses_although_the_output_already_holds_the_answe
     assert kernel.best_config.kwargs == {"BLOCK": 128}
 
 
+def test_with_no_reference_half_an_output_wins_only_if_no_configuration_writes_more():
+    kernel = warptune.autotune(configs(4096, 128), ["n"])(scale)
+    x, y = torch.ones(2, N, device="cuda")
+    with pytest.warns(UserWarning, match="1 of 2 configurations failed"):
+        kernel[grid](x, y, 3.0, N)
+    assert y.eq(3).all()
+    warptune.autotune(configs(256, 128), ["n"])(scale)[grid](x, y, 5.0, 100)
+    assert y.tolist() == [5] * 100 + [3] * (N - 100)
+
+
 def test_a_kernel_that_works_in_place_runs_once_on_the_callers_data():
     kernel = warptune.autotune(configs(64, 128, 256), ["n"], restore_value=["x"], reference=lambda x: 2 * x)(scale)
     x = torch.ones(N, device="cuda", dtype=torch.bfloat16)

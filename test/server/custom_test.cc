@@ -1,6 +1,5 @@
 // Users' own kernels, through the service.
-#include <numeric>
-
+#include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
 #include "test/server/fixture.h"
 
@@ -110,10 +109,25 @@ TEST_F(CustomTest, TuningAgainMeasuresOnlyWhatIsNew) {
   EXPECT_EQ(tuned(fresh).tried(), 8);
 }
 
+TEST_F(CustomTest, ANarrowerSpecRulesTheWinnerOutForAWhile) {
+  const std::string winner = tuned(kernel_job("source", 30)).own().candidate().config();
+  EXPECT_THAT([&] { answer_for(kernel_job("source", 1)); }, throws_error(Code::kNotFound));
+  EXPECT_EQ(tuned(kernel_job("source", 1)).own().candidate().config(), "P0=1");
+  EXPECT_EQ(tuned(kernel_job("source", 30)).own().candidate().config(), winner);
+}
+
+TEST_F(CustomTest, AVariantIsNotTakenForOneThatHasMoreKeys) {
+  v1::Problem problem = normalize(kernel_job("source").problems(0));
+  v1::Kernel& kernel = *problem.mutable_custom()->mutable_definition();
+  kernel.set_compiler(v1::Kernel::COMPILER_TRITON);
+  for (const char* config : {"B=1,S=7", "B=1"}) kernel.add_variants()->set_config(config);
+  EXPECT_EQ(kernels::complete(problem, built_in("h100"), "", "B=1").config(), "B=1");
+}
+
 TEST_F(CustomTest, ABillionPointsAreSampledWithinTheirConstraints) {
   for (const char* strategy : {"guided", "random", "exhaustive"}) {
     v1::SubmitJobRequest request = kernel_job(strategy, 10, 9);
-    request.mutable_problems(0)->mutable_custom()->mutable_definition()->add_constraints("P8 == 3");
+    request.mutable_problems(0)->mutable_custom()->mutable_definition()->add_constraints("P0 == 9 and P8 == 3");
     request.set_strategy(strategy);
     request.set_trials(20);
     EXPECT_EQ(tuned(request).tried(), 20);

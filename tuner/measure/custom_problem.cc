@@ -21,7 +21,8 @@ class CustomProblem final : public OpenProblem {
         problem_(std::move(problem)),
         tensors_(workshop, problem_, artifacts, affordable_copies()) {
     for (int index = 0; index < problem_.tensors_size(); ++index) {
-      if (spec::is_output(buffer(index))) expectations_.emplace_back(workshop, problem_, index, tensors_);
+      if (spec::is_output(buffer(index)) && !buffer(index).is_unchecked())
+        expectations_.emplace_back(workshop, problem_, index, tensors_);
     }
     for (const v1::Kernel::Scalar& scalar : problem_.custom().definition().scalars())
       scalars_.push_back(scalar.value());
@@ -63,9 +64,9 @@ class CustomProblem final : public OpenProblem {
     if (std::exchange(is_spoilt_, false)) {
       for (int64_t copy = 0; copy < tensors_.copies(); ++copy) tensors_.restore(copy);
     }
-    for (const Expectation& each : expectations_) {
-      for (int64_t copy = 0; copy < tensors_.copies() && buffer(each.tensor()).access() == Buffer::ACCESS_INOUT; ++copy)
-        tensors_.restore(copy, each.tensor());
+    for (int index = 0; index < problem_.tensors_size(); ++index) {
+      for (int64_t copy = 0; copy < tensors_.copies() && buffer(index).access() == Buffer::ACCESS_INOUT; ++copy)
+        tensors_.restore(copy, index);
     }
   }
 

@@ -18,7 +18,7 @@ from triton.runtime.autotuner import Autotuner
 
 from . import _native
 from ._client import Client
-from ._errors import NotFoundError
+from ._errors import FailedPreconditionError, NotFoundError
 from ._job import Job, Result
 from ._triton_compile import Build, UnsupportedError, compile_all, config_text, jit_function_of, prepare
 from ._triton_data import Memory
@@ -128,19 +128,23 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
         start = time.monotonic()
         builds = [prepare(self.fn, config, named, kwargs) for config in configs.values()]
-        definition = {"compiler": "COMPILER_TRITON", "variants_hash": source_hash, "sizes": problem["sizes"]}
-        definition |= self._upload(client, builds, named)
-        submission = {
-            "problems": [{"custom": problem | {"definition": definition}}],
-            "trials": len(builds),
-            "strategy": "exhaustive",
+        definition: dict[str, Any] = {
+            "compiler": "COMPILER_TRITON",
+            "variants_hash": source_hash,
+            "sizes": problem["sizes"],
         }
-        handle, job_id = _native.Handle("job"), c_int64()
-        _native.check(
-            _native.library().warptune_client_submit(client._handle, json.dumps(submission).encode(), handle, job_id)
-        )
+        definition |= self._upload(client, builds, named)
+        job = self._submit(client, problem, definition)
         next(build for build in builds if build.kernel or build is builds[-1]).make_launcher()
-        (result,) = Job(handle, job_id.value).wait()
+        try:
+            (result,) = job.wait()
+        except FailedPreconditionError as error:
+            # If no configuration writes all of an output, the kernel is not meant to.
+            if self._reference or "unwritten" not in str(error):
+                raise
+            for buffer in definition["buffers"]:
+                buffer["access"] = buffer["access"].replace("ACCESS_OUT", "ACCESS_PARTIAL")
+            (result,) = self._submit(client, problem, definition).wait()
         assert result.own
         self.results[result.problem], self.bench_time = result, time.monotonic() - start
         if result.failed:
@@ -154,6 +158,19 @@ class Tuner(Autotuner):  # type: ignore[misc]
             )
         return result.own.config
 
+    @staticmethod
+    def _submit(client: Client, problem: dict[str, Any], definition: dict[str, Any]) -> Job:
+        request = {
+            "problems": [{"custom": problem | {"definition": definition}}],
+            "trials": len(definition["variants"]),
+            "strategy": "exhaustive",
+        }
+        handle, job_id = _native.Handle("job"), c_int64()
+        _native.check(
+            _native.library().warptune_client_submit(client._handle, json.dumps(request).encode(), handle, job_id)
+        )
+        return Job(handle, job_id.value)
+
     def _upload(self, client: Client, builds: list[Build], named: dict[str, Any]) -> dict[str, Any]:
         """Compiles, and meanwhile starts the server's worker and sends the data. Returns the buffers and variants."""
 
@@ -162,7 +179,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
             _native.check(_native.library().warptune_client_put_artifact(client._handle, address, size, key))
             return (key.value or b"").decode()
 
-        memory = Memory(named, self.reset_to_zero)
+        memory = Memory(builds[0].arguments | named, self.reset_to_zero)
         with ThreadPoolExecutor(8) as pool:
             pool.submit(_native.library().warptune_client_prepare_device, client._handle)
             sent: list[Future[str]] = []

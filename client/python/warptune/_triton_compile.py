@@ -38,6 +38,7 @@ def jit_function_of(fn: Any) -> Any:
 
 def _number_text(value: float) -> str:
     """As a formula. It has no infinity or NaN, but a power that overflows gives them."""
+    value -= 2**64 if isinstance(value, int) and value >= 2**63 else 0  # The same bits.
     return (
         repr(int(value) if isinstance(value, int) else float(value))
         .replace("inf", "2.0**9999")
@@ -65,14 +66,15 @@ class Build:
         try:
             self.kernel = triton.compile(self.source, target=self.target, options=self.options)
         except Exception as error:
-            lines = str(error).strip().splitlines() or [type(error).__name__]
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            lines = str(cause).strip().splitlines() or [type(error).__name__]
             self.error = lines[-1]
-            if (node := getattr(error, "node", None)) and error.__cause__ is None:
-                code = self.function.fn.__code__
+            if node := getattr(error, "node", None):
                 first = next(n for n, text in enumerate(self.function.raw_src) if text.lstrip().startswith("def "))
-                self.error = (
-                    f"{code.co_filename}:{self.function.starting_line_number + first + node.lineno - 1}: {self.error}"
-                )
+                line = self.function.starting_line_number + first + node.lineno - 1
+                self.error = f"{self.function.fn.__code__.co_filename}:{line}: {self.error}"
 
     def make_launcher(self) -> None:
         """Triton builds a C extension for a kernel's first launch, which all its configurations share."""

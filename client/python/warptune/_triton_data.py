@@ -149,6 +149,10 @@ class Memory:
                 "shape": [str(count)],
                 "access": f"ACCESS_{access}",
             }
+            if access == "PARTIAL" and region.end - region.start == tensor.nbytes:
+                buffer["access"] = "ACCESS_OUT"
+            if is_written and expected and not region.tensors.keys() & expected.keys():
+                buffer["is_unchecked"] = True
             if access != "PARTIAL":
                 buffer["data"] = {"artifact": key}
             if names := region.tensors.keys() & expected.keys():

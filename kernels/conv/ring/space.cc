@@ -117,7 +117,7 @@ Space hopper_narrow_space() {
       .prefer("taps_p * taps_q > 1")
       .let("slab", "64")
       .let("loaded_channels", "64")
-      .choose("warpgroups", {2, 3, 4})
+      .choose("warpgroups", {2, 3})
       .choose("tile_p", {1, 2, 3, 4, 7, 8, 14, 16})
       .choose("tile_q", {14, 16, 28, 32, 56, 62, 112, 126, 240})
       .prefer(
@@ -132,7 +132,7 @@ Space hopper_narrow_space() {
   declare_ring(space);
   space.let("products", "ceil_div((min(tile_p, height) - 1) * input_width + min(tile_q, width), 64)")
       .let("tile_clocks",
-           "products * (34 * taps_p * taps_q * ceil_div(inputs, 16) + 64 + 32 * formula_instructions) + stage_bytes // "
+           "products * (29 * taps_p * taps_q * ceil_div(inputs, 16) + 64 + 32 * formula_instructions) + stage_bytes // "
            "128")
       .compiled({"warpgroups", "tile_p", "tile_q", "stages"});
   return space;
@@ -142,7 +142,9 @@ double predict_ring_us(const Point& p) {
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
   const double tiles = p.real("tiles") / p.real("workers"), trips = (tiles + 3 * std::ceil(tiles)) / 4;
   const double warps = on_sm * p.real("threads") / 32;
-  const double work = on_sm * std::max(p.real("tile_clocks") * (1 + 1.5 / warps), p.real("stage_bytes") / 40);
+  const double imbalance = 4 * std::ceil(warps / 4) / warps;  // Among the four schedulers.
+  const double work =
+      on_sm * std::max(p.real("tile_clocks") * imbalance * (1 + 0.5 / warps), p.real("stage_bytes") / 40);
   const double trip = std::max(work, 1600 / (p.real("stages") - 1));
   const double busy_us = (1500 + on_sm * p.real("stage_bytes") / 20 + trips * trip) / (0.9 * p.real("clock_mhz"));
   const double memory_us = p.real("traffic_bytes") / (850 * p.real("gb_per_s"));

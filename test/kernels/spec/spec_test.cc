@@ -151,6 +151,8 @@ TEST_F(SpecTest, NamesItsMistakes) {
            {"i + n", "y + n", "y holds nothing before"},
            {"shape = [\"n\"]", "shape = 'n', range = [0, 1]", "needs access = \"inout\""},
            {"\"float\"", "\"a, b=1\"", "cannot be a value"},
+           {"TYPE = [", "timeout = 3\nTYPE = [", "move it above [parameters]"},
+           {"block =", "options = ['--pre-include=x.h']\nblock =", "names a file"},
            {"BLOCK > 32", "BLOCK > 999", "the first breaks 'BLOCK > 999'"}}) {
     edit(from, to);
     EXPECT_THAT([&] { plan(problem(), ""); }, test::throws_error(Code::kInvalidArgument, words)) << to;
