@@ -43,12 +43,11 @@ LaunchInfo info_of(const v1::LookupResponse& answer) {
   };
 }
 
-/// A spec's problems name their revision, and leave the definition out. Others are only their text.
+/// A spec's problems have its definition, which names their revision and space. Others are only their text.
 std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sweep) {
   std::vector<v1::Problem> problems;
   if (const auto parts = spec::split_spec_line(line)) {
     problems = spec::problems_of(spec::read_spec(parts->first), parts->second);
-    for (v1::Problem& problem : problems) problem.mutable_custom()->clear_definition();
   } else if (is_sweep) {
     for (const v1::Problem& problem : expand_sweep(line)) problems.emplace_back().set_text(problem.text());
   } else {
