@@ -54,3 +54,6 @@ cat <<EOF
   $program tune -f $(as_typed "$root/bench/suites/gemm_core.txt")$flags
   $(as_typed "$root/test/run.sh")
 EOF
+
+step "To browse the results, run this and open http://127.0.0.1:7472/"
+echo "  $program serve$flags"

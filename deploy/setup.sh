@@ -6,7 +6,8 @@ venv=$root/.deps/venv
 cuda=$root/.deps/cuda
 
 packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev)
+  libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev
+  libcpp-httplib-dev libjs-chart.js)
 python_tools=()
 cuda_wheels=()
 
@@ -15,6 +16,8 @@ for argument in "$@"; do
     --bundle) packages+=(patchelf) ;;
     --tests)
       packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf)
+      # Ubuntu has Chromium only as a snap. The dashboard's tests take any Chromium or Chrome, or skip.
+      if grep -qsx ID=debian /etc/os-release; then packages+=(chromium); fi
       python_tools+=(pytest==9.2.0)
       ;;
     --lint)

@@ -10,6 +10,8 @@ warptune_library(server
   USES warptune_replay warptune_search warptune_worker warptune_catalog warptune_jit warptune_problem warptune_support
        warptune_service warptune_health ${GRPC_REFLECTION} SQLite::SQLite3 spdlog::spdlog)
 
+add_subdirectory(web)
+
 add_executable(warptuned main.cc)
-target_link_libraries(warptuned PRIVATE warptune_server CLI11::CLI11)
+target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11)
 add_dependencies(warptuned warptune-worker)

@@ -10,6 +10,7 @@
 #include "kernels/support/paths.h"
 #include "server/serve.h"
 #include "server/shipping.h"
+#include "server/web/dashboard.h"
 #include "warptune/error.h"
 
 namespace warptune::server {
@@ -40,6 +41,7 @@ std::string host_and_port_mistake(const std::string& address) {
 
 int run(int argc, char** argv) {
   Options options;
+  web::Settings dashboard;
   std::string database;
   std::string shipped_folder;
   std::string log_level = "info";
@@ -49,6 +51,14 @@ int run(int argc, char** argv) {
       ->type_name("HOST:PORT")
       ->capture_default_str()
       ->check(host_and_port_mistake);
+  const CLI::Option* http =
+      app.add_option("--http", dashboard.address, "Where to serve the dashboard, or off")
+          ->type_name("HOST:PORT")
+          ->capture_default_str()
+          ->check([](const std::string& address) { return address == "off" ? "" : host_and_port_mistake(address); });
+  app.add_option("--http-host", dashboard.hosts, "Further names by which browsers reach the dashboard")
+      ->type_name("NAME,...")
+      ->delimiter(',');
   app.add_option("--db", database, "The database; else WARPTUNE_DB, else $XDG_DATA_HOME/warptune/results.db")
       ->type_name("FILE");
   app.add_option("--device", options.device, "The device for requests that name none")->type_name("NAME");
@@ -87,7 +97,11 @@ int run(int argc, char** argv) {
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
   spdlog::set_level(spdlog::level::from_str(log_level));
   catch_signals();
-  serve(options, local_host(options), [] { return interrupted.load(); });
+  dashboard.needs_that_port = http->count() > 0;
+  dashboard.allow_custom = options.allow_custom;
+  const OpenFront front = [&](Service& service) { return std::make_unique<web::Dashboard>(service, dashboard); };
+  const bool has_dashboard = !options.embedded && dashboard.address != "off";
+  serve(options, local_host(options), [] { return interrupted.load(); }, has_dashboard ? front : nullptr);
   return 0;
 }
 

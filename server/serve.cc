@@ -21,11 +21,12 @@ bool is_loopback(std::string_view address) {
 
 }  // namespace
 
-void serve(const Options& options, Host host, const std::function<bool()>& interrupted) {
+void serve(const Options& options, Host host, const std::function<bool()>& interrupted, const OpenFront& open_front) {
   Ownership ownership(options.database, options.embedded);
   if (!ownership.acquire(interrupted)) return;
   Service service(options, std::move(host));
   ownership.confirm();
+  const std::unique_ptr<Front> front = open_front ? open_front(service) : nullptr;
   Activity activity;
   const RpcServer rpc(service, activity, ownership.socket(), options.embedded ? "" : options.listen,
                       options.allow_custom);
@@ -34,6 +35,7 @@ void serve(const Options& options, Host host, const std::function<bool()>& inter
   if (!options.embedded && !is_loopback(options.listen)) {
     spdlog::warn("there is no authentication: whoever can reach {} can use this server", rpc.address());
   }
+  if (front) front->announce();
   spdlog::info("listening on {}", rpc.address());
 
   const auto embedded_is_done = [&] {

@@ -1,15 +1,30 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "server/host.h"
 #include "server/options.h"
 
 namespace warptune::server {
 
+class Service;
+
+/// A further way into the service, open for as long as it lives.
+class Front {
+ public:
+  virtual ~Front() = default;
+
+  /// Logs where it is. This is called once nothing else can stop the server from starting.
+  virtual void announce() const = 0;
+};
+
+using OpenFront = std::function<std::unique_ptr<Front>(Service&)>;
+
 /// The life of a server: it takes the database, serves until `interrupted` turns true, and leaves cleanly.
 /// An embedded one also leaves when it is idle or another server wants the database, and does not start if the
 /// database is being served already.
-void serve(const Options& options, Host host, const std::function<bool()>& interrupted);
+void serve(const Options& options, Host host, const std::function<bool()>& interrupted,
+           const OpenFront& open_front = {});
 
 }  // namespace warptune::server

@@ -46,6 +46,12 @@ class Service {
   v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);
   v1::ListDevicesResponse list_devices(const v1::ListDevicesRequest& request);
 
+  /// For the dashboard, which reads more than the RPCs give.
+  [[nodiscard]] const Store& store() const { return store_; }
+  [[nodiscard]] const Results& results() const { return results_; }
+  [[nodiscard]] const CustomKernels& custom_kernels() const { return custom_; }
+  Devices& devices() { return devices_; }
+
   /// Whether any job is queued or running.
   [[nodiscard]] bool busy() const { return queue_.busy(); }
 

@@ -7,31 +7,11 @@
 #include "client/cli/output.h"
 #include "client/cli/report.h"
 #include "client/rpc/json.h"
-#include "kernels/support/cuda_folders.h"
+#include "kernels/support/disassembler.h"
 #include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/process.h"
 
 namespace warptune::cli {
 namespace {
-
-std::string disassembled(const std::string& image, bool is_shared_object) {
-  const std::filesystem::path nvdisasm = find_cuda_program("nvdisasm"), cuobjdump = find_cuda_program("cuobjdump");
-  if (is_shared_object && cuobjdump.empty())
-    fail(Code::kFailedPrecondition,
-         "the SASS inside host code needs cuobjdump; install the CUDA toolkit, or use --ptx");
-  if (nvdisasm.empty())
-    fail(Code::kFailedPrecondition, "SASS needs nvdisasm; run `pip install nvidia-cuda-nvdisasm`, or use --ptx");
-  const TemporaryFolder folder(std::filesystem::temp_directory_path());
-  const std::filesystem::path file = folder.path() / "kernel";
-  if (const std::error_code error = write_atomically(file, image))
-    fail(Code::kFailedPrecondition, "cannot write {}: {}", file.string(), error.message());
-  setenv("NVDISASM_PATH", nvdisasm.parent_path().c_str(), 0);  // cuobjdump runs it.
-  ProgramOutcome outcome =
-      run_program({is_shared_object ? cuobjdump : nvdisasm, is_shared_object ? "-sass" : "-c", file});
-  if (!outcome.succeeded) fail(Code::kFailedPrecondition, "the disassembler failed: {}", outcome.output);
-  return std::move(outcome.output);
-}
 
 std::string summary_of(const v1::ShowCandidateResponse& shown) {
   Table table({{"kernel", Table::kLeft},

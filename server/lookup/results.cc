@@ -57,11 +57,13 @@ Page<v1::Result> Results::list(std::string_view problem, std::string_view device
       page.items.push_back(result);
     }
   }
-  for (v1::Result& result : page.items) {
-    const v1::Trial& trial = result.has_own() ? result.own() : result.library();
-    result.set_stale(is_stale(result, trial, latest_revision(result, trial)));
-  }
+  for (v1::Result& result : page.items) result.set_stale(is_stale(result));
   return page;
+}
+
+bool Results::is_stale(const v1::Result& result) const {
+  const v1::Trial& trial = result.has_own() ? result.own() : result.library();
+  return is_stale(result, trial, latest_revision(result, trial));
 }
 
 std::string Results::latest_revision(const v1::Result& result, const v1::Trial& trial) const {

@@ -24,6 +24,8 @@ class Results {
 
   /// Whether a trial of `result` was measured with another `revision`, or another compiler or driver than today's.
   [[nodiscard]] bool is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const;
+  /// The same for its own kernel, against the latest revision.
+  [[nodiscard]] bool is_stale(const v1::Result& result) const;
 
  private:
   [[nodiscard]] std::string latest_revision(const v1::Result& result, const v1::Trial& trial) const;

@@ -83,7 +83,7 @@ class Server:
 
     def __init__(self, log, *flags, address="127.0.0.1:0"):
         with log.open("wb") as sink:
-            self.process = subprocess.Popen([WARPTUNE, *flags, "serve", "--listen", address], stdout=sink, stderr=sink)
+            self.process = subprocess.Popen([WARPTUNE, "serve", *flags, "--listen", address], stdout=sink, stderr=sink)
         self._log = log
         self.address = wait_until(self._address)
 
@@ -91,6 +91,11 @@ class Server:
         assert self.process.poll() is None, self._log.read_text()
         found = re.search(r"listening on (127\.0\.0\.1:\d+)\D", self._log.read_text())
         return found and found[1]
+
+    @property
+    def dashboard(self):
+        """Its URL, without the last slash."""
+        return re.search(r"dashboard at (http://\S+)/", self._log.read_text())[1]
 
     def stop(self):
         self.process.terminate()

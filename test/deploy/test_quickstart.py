@@ -1,6 +1,9 @@
 """With no GPU, the quickstart replays the shipped recording, and what it suggests runs as printed."""
 
+import contextlib
+import http.client
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -29,9 +32,24 @@ def test_replays_and_suggests_commands_that_run(tmp_path):
     for words in ("No GPU was found", "replayed from a recording", "geomean", "exact"):
         assert words in shown
 
+    suggested, browsing = suggested.split("\n== To browse")
     *commands, tests = suggested.splitlines()
     assert Path(tests.strip()) == ROOT / "test/run.sh"
     assert commands
     for command in commands:
         # One shard of a suite is enough, since a replay compiles every recorded kernel.
         assert shell(f"{command} --shard 1/1000" if " -f " in command else command)
+
+    serve = f"exec {browsing.splitlines()[-1]} --listen 127.0.0.1:0 --http 127.0.0.1:0"
+    with subprocess.Popen(
+        ["bash", "-c", serve], cwd=ROOT / "docs", env=environment, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address = next(
+                found[1] for line in server.stderr if (found := re.search(r"dashboard at http://(\S+)/", line))
+            )
+            with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+                connection.request("GET", "/results.csv?only=stored")
+                assert b"gemm m=512 n=6144 k=4096" in connection.getresponse().read()
+        finally:
+            server.terminate()

@@ -1,0 +1,138 @@
+// Listing, submitting and cancelling jobs.
+#include "kernels/problem/encoding.h"
+#include "kernels/problem/problem_file.h"
+#include "server/web/rows.h"
+
+namespace warptune::server::web {
+namespace {
+
+constexpr int kJobsAPage = 25;
+constexpr int kMostOutcomesShown = 100;
+constexpr size_t kMostProblemsOfAForm = 10'000;
+constexpr size_t kMostMistakes = 20;
+
+/// Throws kInvalidArgument if it is there and of another kind.
+template <class Value>
+Value field_of(const Json& form, const char* key) {
+  const auto found = form.find(key);
+  if (found == form.end() || found->is_null()) return {};
+  constexpr bool kIsText = std::is_same_v<Value, std::string>;
+  if (!(kIsText ? found->is_string() : std::is_integral_v<Value> ? found->is_number_integer() : found->is_number())) {
+    fail(Code::kInvalidArgument, "{} must be {}", key, kIsText ? "a text" : "a number");
+  }
+  return found->template get<Value>();
+}
+
+struct Reading {
+  std::vector<v1::Problem> problems;
+  Json mistakes = Json::array();
+};
+
+/// A line at a time, so that every mistake is found, and shown at its line.
+Reading read_form(const Site& site, const Json& form) {
+  const auto text = field_of<std::string>(form, "problems");
+  Reading reading;
+  std::string_view rest = text;
+  size_t count = 0;
+  for (int number = 1; !rest.empty() && reading.mistakes.size() < kMostMistakes && count <= kMostProblemsOfAForm;
+       ++number) {
+    const std::string_view line = take_line(rest);
+    try {
+      const std::vector<v1::Problem> problems = parse_problem_file(line, "");
+      if ((count += problems.size()) > kMostProblemsOfAForm) {
+        fail(Code::kInvalidArgument, "this makes over {} problems; use `warptune tune -f FILE`", kMostProblemsOfAForm);
+      }
+      if (!site.allow_custom && std::ranges::any_of(problems, &v1::Problem::has_custom)) {
+        fail(Code::kPermissionDenied,
+             "a custom kernel is code on the server's host; use `warptune tune`, or start the server with "
+             "--allow-custom");
+      }
+    } catch (const Error& error) {
+      constexpr std::string_view kPlace = ":1: ";
+      std::string_view message = error.what();
+      if (message.starts_with(kPlace)) message.remove_prefix(kPlace.size());
+      reading.mistakes.push_back({{"line", number}, {"text", line}, {"message", message}});
+    }
+  }
+  if (reading.mistakes.empty()) reading.problems = parse_problem_file(text, "problems");
+  return reading;
+}
+
+}  // namespace
+
+Json jobs_view(const Site& site, const Query& query) {
+  v1::ListJobsRequest request;
+  request.set_page_size(kJobsAPage);
+  request.set_page_token(query.text("before"));
+  const v1::ListJobsResponse listing = site.service.list_jobs(request);
+  Json rows = Json::array();
+  for (const v1::Job& job : listing.jobs()) rows.push_back(job_row(job));
+  // A long queue would push the running job off the first page.
+  Json live = Json::array();
+  const std::vector<v1::Job> unfinished = site.service.store().unfinished_jobs();
+  for (size_t i = 0; i < std::min<size_t>(unfinished.size(), kJobsAPage); ++i) {
+    request.set_page_size(1);
+    request.set_page_token(std::to_string(unfinished[i].id() + 1));
+    live.push_back(job_row(site.service.list_jobs(request).jobs(0)));
+  }
+  return {{"rows", rows}, {"live", live}, {"next", listing.next_page_token()}};
+}
+
+Json all_job_rows(const Site& site, const Query& /*query*/) {
+  Json rows = Json::array();
+  v1::ListJobsRequest request;
+  do {
+    const v1::ListJobsResponse listing = site.service.list_jobs(request);
+    for (const v1::Job& job : listing.jobs()) rows.push_back(job_row(job));
+    request.set_page_token(listing.next_page_token());
+  } while (!request.page_token().empty());
+  return rows;
+}
+
+Json job_view(const Site& site, const Query& query) {
+  v1::GetJobRequest request;
+  request.set_id(query.count("id", 0));
+  const v1::Job job = site.service.get_job(request);
+  Json view{{"job", job_row(job)},
+            {"result_count", job.results_size()},
+            {"results", Json::array()},
+            {"error_count", job.errors_size()},
+            {"errors", Json::array()}};
+  for (int i = std::max(job.results_size() - kMostOutcomesShown, 0); i < job.results_size(); ++i) {
+    v1::Result result = job.results(i);
+    result.set_stale(site.service.results().is_stale(result));
+    view["results"].push_back(result_row(Entry(std::move(result))));
+  }
+  for (int i = 0; i < std::min(job.errors_size(), kMostOutcomesShown); ++i) {
+    view["errors"].push_back({{"problem", job.errors(i).problem()}, {"message", job.errors(i).status().message()}});
+  }
+  return view;
+}
+
+Json check_problems(const Site& site, const Json& form) {
+  const Reading reading = read_form(site, form);
+  return {{"count", reading.problems.size()}, {"mistakes", reading.mistakes}};
+}
+
+Json submit_job(const Site& site, const Json& form) {
+  Reading reading = read_form(site, form);
+  if (!reading.mistakes.empty()) {
+    const Json& first = reading.mistakes.front();
+    fail(Code::kInvalidArgument, "line {}: {}", first["line"].get<int>(), first["message"].get<std::string>());
+  }
+  v1::SubmitJobRequest request;
+  for (v1::Problem& problem : reading.problems) *request.add_problems() = std::move(problem);
+  request.set_device(field_of<std::string>(form, "device"));
+  request.set_replay(field_of<std::string>(form, "replay"));
+  request.set_strategy(field_of<std::string>(form, "strategy"));
+  request.set_budget_seconds(field_of<double>(form, "budget_seconds"));
+  return job_row(site.service.submit_job(request));
+}
+
+Json cancel_job(const Site& site, const Json& form) {
+  v1::CancelJobRequest request;
+  request.set_id(field_of<int64_t>(form, "id"));
+  return job_row(site.service.cancel_job(request));
+}
+
+}  // namespace warptune::server::web

@@ -1,0 +1,110 @@
+#include "server/web/listing.h"
+
+#include <algorithm>
+#include <cstring>
+#include <iterator>
+#include <sstream>
+
+#include "kernels/expr/spelling.h"
+
+namespace warptune::server::web {
+namespace {
+
+template <class Value>
+const Value& chosen_from(const std::map<std::string, Value>& choices, const std::string& word, std::string_view what) {
+  if (const auto found = choices.find(word); found != choices.end()) return found->second;
+  std::vector<std::string> known;
+  for (const auto& [name, value] : choices) {
+    if (!name.empty()) known.push_back(name);
+  }
+  fail(Code::kInvalidArgument, "unknown {} '{}'; {}", what, word, suggest(word, known));
+}
+
+/// A word that ends in a digit does not match the start of a longer number, so m=16 does not find m=1600.
+bool has_word(const std::string& text, const std::string& word) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
+    if (!is_digit(word.back()) || !is_digit(text[at + word.size()])) return true;
+  }
+  return false;
+}
+
+/// With numbers by their value, so m=2 comes before m=16.
+int compare_naturally(const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()); }
+
+template <auto Figure>
+int compare_by(const Entry& a, const Entry& b) {
+  return a.*Figure < b.*Figure ? -1 : a.*Figure > b.*Figure ? 1 : 0;
+}
+
+}  // namespace
+
+Listing filtered(const Entries& entries, const Query& query) {
+  static const std::map<std::string, bool (*)(const Entry&)> kKinds{
+      {"", [](const Entry&) { return true; }},
+      {"stale", [](const Entry& entry) { return entry.result.stale(); }},
+      {"current", [](const Entry& entry) { return !entry.result.stale(); }},
+      {"losing", [](const Entry& entry) { return entry.loses; }},
+      {"shipped", [](const Entry& entry) { return entry.result.shipped(); }},
+      {"stored", [](const Entry& entry) { return !entry.result.shipped(); }}};
+  const auto is_of_kind = chosen_from(kKinds, query.text("only"), "kind of result");
+  const ProblemFilter filter(query.text("op"), query.text("dtype"), query.text("size"));
+  const std::string device = query.text("device");
+  std::istringstream search(lower_case(query.text("q")));
+  const std::vector<std::string> words{std::istream_iterator<std::string>(search), {}};
+
+  Listing listing;
+  for (const auto& entry : entries) {
+    if ((device.empty() || device == entry->result.device()) && is_of_kind(*entry) && filter.allows(entry->facts) &&
+        std::ranges::all_of(words, [&](const std::string& word) { return has_word(entry->searched, word); })) {
+      listing.push_back(entry.get());
+    }
+  }
+  return listing;
+}
+
+void sort_part(Listing& listing, std::string_view key, size_t first, size_t last) {
+  static const std::map<std::string, int (*)(const Entry&, const Entry&)> kOrders{
+      {"problem",
+       [](const Entry& a, const Entry& b) { return compare_naturally(a.result.problem(), b.result.problem()); }},
+      {"device", [](const Entry& a, const Entry& b) { return a.result.device().compare(b.result.device()); }},
+      {"family",
+       [](const Entry& a, const Entry& b) {
+         return a.winner().candidate().family().compare(b.winner().candidate().family());
+       }},
+      {"time_us", compare_by<&Entry::time_us>},
+      {"tflops", compare_by<&Entry::tflops>},
+      {"gb_per_s", compare_by<&Entry::gb_per_s>},
+      {"ratio", compare_by<&Entry::ratio>},
+      {"measured_at", [](const Entry& a, const Entry& b) {
+         return static_cast<int>(std::clamp<int64_t>(a.result.measured_unix_ms() - b.result.measured_unix_ms(), -1, 1));
+       }}};
+  const bool descends = key.starts_with('-');
+  const std::string column(key.substr(descends ? 1 : 0));
+  const auto compare = chosen_from(kOrders, column, "column");
+  const bool by_ratio = column == "ratio";
+  const auto comes_before = [&](const Entry* a, const Entry* b) {
+    if (by_ratio && (a->ratio > 0) != (b->ratio > 0)) return a->ratio > 0;  // Those with none come last.
+    if (const int order = compare(*a, *b); order != 0) return descends == (order > 0);
+    if (a->result.id() != b->result.id()) return a->result.id() > b->result.id();
+    return std::tie(a->result.problem(), a->result.device()) < std::tie(b->result.problem(), b->result.device());
+  };
+  const auto at = [&](size_t index) {
+    return listing.begin() + static_cast<ptrdiff_t>(std::min(index, listing.size()));
+  };
+  std::nth_element(listing.begin(), at(last), listing.end(), comes_before);
+  std::nth_element(listing.begin(), at(first), at(last), comes_before);
+  std::sort(at(first), at(last), comes_before);
+}
+
+std::vector<std::string> devices_with_results(const Entries& entries) {
+  std::map<std::string_view, int> counts;
+  for (const auto& entry : entries) ++counts[entry->result.device()];
+  std::vector<std::string> devices;
+  devices.reserve(counts.size());
+  for (const auto& [device, count] : counts) devices.emplace_back(device);
+  std::ranges::stable_sort(devices, std::greater(), [&](const std::string& device) { return counts[device]; });
+  return devices;
+}
+
+}  // namespace warptune::server::web

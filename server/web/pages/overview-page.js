@@ -1,0 +1,69 @@
+// The first page.
+import { address, get } from "./api.js";
+import { axis, chart } from "./plot.js";
+import { badge, card, columns, download, empty, figures, h, heading, note, table } from "./dom.js";
+import { counted, times, whole } from "./format.js";
+import { jobsPause, jobTable } from "./job-table.js";
+import { live } from "./live.js";
+import { problemCell, ratioCell } from "./result-table.js";
+
+function spreadChart({ edges, counts }) {
+  const labels = counts.map((_, n) => (n === 0 ? `< ${edges[0]}` : n === edges.length ? `≥ ${edges.at(-1)}` : `${edges[n - 1]}–${edges[n]}`));
+  const words = labels.map((label, n) => `${label}: ${counts[n]}`).join(", ");
+  return chart(`Problems by speed-up. ${words}`, (colours) => ({
+    type: "bar",
+    data: { labels, datasets: [{ label: "problems", data: counts, borderRadius: 3, backgroundColor: counts.map((_, n) => (edges[n] <= 1 ? colours.library : colours.own)) }] },
+    options: {
+      plugins: { legend: { display: false } },
+      scales: { x: axis("library's time over the own kernel's", { grid: { display: false } }), y: axis("problems", { ticks: { precision: 0 } }) },
+    },
+  }), "grows");
+}
+
+function losersCard(view, query) {
+  const all = view.losing > 0 && h("a", { href: address("/results", { ...query, only: "losing", sort: "ratio" }) }, `All ${whole(view.losing)}`);
+  const list = [{ title: "Problem", class: "wide", cell: problemCell }, { title: "Own vs library", class: "number", cell: ratioCell }];
+  return card("Where the library wins", all,
+    view.losing ? table("Problems that lose", list, view.losers) : empty("No own kernel is clearly slower than the library."));
+}
+
+function devicesCard(view) {
+  const name = (device) => [device.name, " ", device.is_default && badge("default"), device.name.startsWith("replay:") && badge("replayed", "other")];
+  const results = (device) => (device.results ? h("a", { href: address("/results", { device: device.name }) }, whole(device.results)) : "0");
+  const list = [
+    { title: "Device", class: "word", cell: name },
+    { title: "Results", class: "number", cell: results },
+    { title: "GPUs here", class: "number", cell: (device) => device.gpus },
+    { title: "Product", class: "word", cell: (device) => `${device.product ?? ""} (sm_${device.architecture})` },
+    { title: "SMs", class: "number", cell: (device) => device.sm_count },
+    { title: "GiB", class: "number", cell: (device) => Math.round(device.memory_bytes / 2 ** 30) },
+    { title: "Driver", class: "word", cell: (device) => device.driver },
+  ];
+  return card("Devices", null,
+    table("Devices", list, view.devices.filter((device) => device.results || device.gpus || device.is_default)),
+    view.no_gpu_reason && note(`This server has no GPU: ${view.no_gpu_reason}`));
+}
+
+function liveJobs() {
+  const render = (jobs) => card("Live jobs", h("a", { href: "/jobs" }, "All jobs"),
+    jobs.live.length ? jobTable(jobs.live) : empty("Nothing is running. ", h("a", { href: "/jobs" }, "Tune a problem"), "."));
+  return live(() => get("jobs"), render, jobsPause);
+}
+
+export async function overviewPage(query) {
+  const [view, jobs] = await Promise.all([get("overview", query), liveJobs()]);
+  const link = (count, only) => h("a", { href: address("/results", { ...query, only }) }, whole(count));
+  return [
+    heading("h1", "Overview", download(address("/results.csv", query))),
+    figures(
+      ["Results", link(view.results), view.shipped ? `${whole(view.shipped)} came with warptune` : "none came with warptune"],
+      ["Own vs library", times(view.spread.geomean), `geomean of ${counted(view.spread.raced, "problem")}`],
+      ["Library wins", link(view.losing, "losing"), "beyond both intervals"],
+      ["Stale", link(view.stale, "stale"), "other source, compiler or driver"]),
+    columns(
+      card("Speed-up over the library", null, view.spread.raced ? spreadChart(view.spread) : empty("No problem has raced the library yet. Tune a gemm or a conv.")),
+      losersCard(view, query)),
+    jobs,
+    devicesCard(view),
+  ];
+}

@@ -1,0 +1,47 @@
+// Results as table rows, with their labels.
+import { address } from "./api.js";
+import { badge, h, table } from "./dom.js";
+import { figure, interval, times, when } from "./format.js";
+
+export const problemAddress = (row) => address("/problem", { problem: row.problem, device: row.device });
+
+export function labels(row) {
+  return [
+    row.replayed && badge("replayed", "other", "Played from a recording, not measured here"),
+    row.stale && badge("stale", "warning", "Measured with other source, compiler or driver. `warptune tune --stale` measures it again"),
+    row.shipped && badge("shipped", "", "It came with warptune, and was not measured by this server"),
+    row.reference === "first" && badge("unchecked", "warning", "With no reference, the configurations were only compared with each other"),
+    row.cut_short && badge("cut short", "warning", "The search was stopped, and this is the best that it had found"),
+    row.objective === "energy" && badge("least energy", "other", "Tuned for joules, not for time"),
+  ];
+}
+
+export function problemCell(row) {
+  const remarks = [row.name && h("span", { class: "note" }, row.name), labels(row)];
+  return [h("a", { class: "problem", href: problemAddress(row) }, row.problem), h("div", { class: "labels" }, remarks.flat().filter(Boolean))];
+}
+
+export function ratioCell(row) {
+  return h("span", { class: row.loses ? "bad" : row.ratio >= 1.02 ? "good" : null }, times(row.ratio));
+}
+
+const COLUMNS = [
+  { key: "problem", title: "Problem", class: "wide", cell: problemCell },
+  { key: "time_us", title: "Time, µs", class: "number", cell: (row) => [figure(row.time_us), h("small", { title: "95% interval" }, interval(row))] },
+  { key: "ratio", title: "Own vs library", class: "number", cell: ratioCell },
+  { key: "tflops", title: "TFLOP/s", class: "number", cell: (row) => figure(row.tflops) },
+  { key: "gb_per_s", title: "GB/s", class: "number", cell: (row) => figure(row.gb_per_s) },
+  { key: "family", title: "Winner", class: "word", cell: (row) => row.family },
+  { key: "device", title: "Device", class: "word", cell: (row) => row.device },
+  { key: "measured_at", title: "Measured", class: "word", cell: (row) => when(row.measured_at) },
+];
+
+/** With `sortAddress(key)`, the titles are links that sort. "-KEY" descends. */
+export function resultTable(rows, sort, sortAddress) {
+  const sortable = (column) => ({
+    ...column,
+    title: h("a", { href: sortAddress(sort === column.key ? `-${column.key}` : column.key) }, column.title),
+    sorted: sort === column.key ? "ascending" : sort === `-${column.key}` ? "descending" : null,
+  });
+  return table("Results", sortAddress ? COLUMNS.map(sortable) : COLUMNS, rows);
+}

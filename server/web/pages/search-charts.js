@@ -1,0 +1,75 @@
+// Time against one parameter, and against the order of the search.
+import { remember } from "./api.js";
+import { axis, chart, drawCharts, logAxis, pointOptions, series } from "./plot.js";
+import { difference, distinct, parseConfig } from "./config.js";
+import { card, empty, fill, h, select } from "./dom.js";
+import { micros } from "./format.js";
+
+/** One slow candidate would flatten the rest of a linear axis. */
+function timeAxis(trials) {
+  const times = trials.map((trial) => trial.time_us);
+  const [least, most] = [Math.min(...times), Math.max(...times)];
+  return most > 4 * least ? logAxis("µs", { min: least / 1.1, max: most * 1.1 }) : axis("µs", { grace: "3%" });
+}
+
+/** The parameters that vary among the trials, the one whose values' best times differ most first. */
+export function varyingParameters(trials) {
+  const best = new Map();
+  for (const trial of trials) {
+    for (const [key, value] of parseConfig(trial.config)) {
+      if (!best.has(key)) best.set(key, new Map());
+      best.get(key).set(value, Math.min(best.get(key).get(value) ?? Infinity, trial.time_us));
+    }
+  }
+  const spread = (key) => Math.max(...best.get(key).values()) / Math.min(...best.get(key).values());
+  return [...best.keys()].filter((key) => best.get(key).size > 1).sort((a, b) => spread(b) - spread(a));
+}
+
+export function parameterCard(trials, own, query) {
+  const keys = varyingParameters(trials);
+  if (!keys.length) return card("Time against a parameter", null, empty("No parameter varies among the candidates of the best own family."));
+  const plot = (key) => {
+    const valueOf = (trial) => parseConfig(trial.config).get(key) ?? "";
+    const values = distinct(trials.map(valueOf));
+    const point = (trial, jitter) => ({
+      x: values.indexOf(valueOf(trial)) + jitter, y: trial.time_us, tip: `${micros(trial.time_us)} ${difference(trial.config, own.config).slice(0, 60)}`,
+    });
+    const afterBuildTicks = (scale) => (scale.ticks = values.map((_, value) => ({ value })));
+    return chart(`Time against ${key}`, (colours) => ({
+      type: "scatter",
+      data: {
+        datasets: [
+          series("best", colours.good, [point(own, 0)], { pointRadius: 6, pointStyle: "rectRot" }),
+          series(own.family, `${colours.own}88`, trials.map((trial) => point(trial, (((trial.number * 0.618) % 1) - 0.5) * 0.4)), { borderWidth: 0 }),
+        ],
+      },
+      options: pointOptions({ x: axis(key, { min: -0.5, max: values.length - 0.5, afterBuildTicks, ticks: { callback: (n) => values[n] } }), y: timeAxis(trials) }),
+    }));
+  };
+  const first = keys.includes(query.parameter) ? query.parameter : keys[0];
+  const body = h("div", {}, plot(first));
+  const change = ({ target }) => {
+    remember({ parameter: target.value });
+    fill(body, plot(target.value));
+    drawCharts();
+  };
+  return card("Time against a parameter", select({ "aria-label": "Parameter", change }, keys, first), body);
+}
+
+export function progressCard(timed) {
+  const point = (trial) => ({ x: trial.number, y: trial.time_us, tip: `${trial.family}: ${micros(trial.time_us)}` });
+  let least = Infinity;
+  const best = timed.map((trial) => ({ x: trial.number, y: (least = Math.min(least, trial.time_us)) }));
+  const dots = (label, colour, isLibrary) => series(label, `${colour}99`, timed.filter((trial) => trial.is_library === isLibrary).map(point), { borderWidth: 0 });
+  return card("The search's progress", null, chart("Each candidate's time, in the order tried", (colours) => ({
+    type: "scatter",
+    data: {
+      datasets: [
+        series("best so far", colours.good, best, { showLine: true, stepped: true, pointRadius: 0, pointStyle: "line" }),
+        dots("own", colours.own, false),
+        dots("library", colours.library, true),
+      ].filter((set) => set.data.length),
+    },
+    options: pointOptions({ x: axis("candidates tried", { min: 0, ticks: { precision: 0 } }), y: timeAxis(timed) }),
+  })));
+}

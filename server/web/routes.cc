@@ -1,0 +1,78 @@
+#include "server/web/routes.h"
+
+#include <set>
+
+#include "kernels/support/embedded.h"
+#include "server/web/csv.h"
+#include "server/web/rows.h"
+
+namespace warptune {
+
+/// The files of server/web/pages, and the chart library.
+std::span<const EmbeddedFile> dashboard_files();
+
+namespace server::web {
+namespace {
+
+Reply json_reply(const Json& json, int status = 200) {
+  return {status, "application/json", json.dump(-1, ' ', false, Json::error_handler_t::replace)};
+}
+
+Reply file_reply(std::string_view name) {
+  static const std::map<std::string_view, std::string> kTypes{{".html", "text/html; charset=utf-8"},
+                                                              {".css", "text/css; charset=utf-8"},
+                                                              {".js", "text/javascript; charset=utf-8"},
+                                                              {".svg", "image/svg+xml"}};
+  for (const EmbeddedFile& file : dashboard_files()) {
+    if (file.path.substr(file.path.rfind('/')) != name) continue;
+    return {.type = kTypes.at(name.substr(name.rfind('.'))), .body = std::string(file.text)};
+  }
+  fail(Code::kNotFound, "there is nothing at {}; start at /", name);
+}
+
+Reply download(const Site& site, const Request& request) {
+  const auto reply = [&](const Json& blank, const Json& rows) {
+    return Reply{.type = "text/csv; charset=utf-8", .body = as_csv(blank, rows), .file_name = request.path.substr(1)};
+  };
+  if (request.path == "/results.csv") return reply(result_row(Entry({})), all_result_rows(site, request.query));
+  if (request.path == "/trials.csv") return reply(trial_row({}), all_trial_rows(site, request.query));
+  if (request.path == "/jobs.csv") return reply(job_row({}), all_job_rows(site, request.query));
+  fail(Code::kNotFound, "there is no {}; ask for /results.csv, /trials.csv or /jobs.csv", request.path);
+}
+
+Reply act(const Site& site, const Request& request) {
+  static const std::map<std::string, Json (*)(const Site&, const Json&)> kActions{
+      {"/api/check", check_problems}, {"/api/submit", submit_job}, {"/api/cancel", cancel_job}};
+  const auto action = kActions.find(request.path);
+  if (action == kActions.end()) fail(Code::kNotFound, "{} takes no POST", request.path);
+  const Json form = Json::parse(request.body, nullptr, /*allow_exceptions=*/false);
+  if (!form.is_object()) fail(Code::kInvalidArgument, "the body is not a JSON object");
+  return json_reply(action->second(site, form));
+}
+
+}  // namespace
+
+Reply route(const Site& site, const Request& request) {
+  static const std::map<std::string, Json (*)(const Site&, const Query&)> kViews{
+      {"/api/overview", overview_view}, {"/api/results", results_view}, {"/api/problem", problem_view},
+      {"/api/code", code_view},         {"/api/charts", charts_view},   {"/api/devices", devices_view},
+      {"/api/jobs", jobs_view},         {"/api/job", job_view}};
+  static const std::set<std::string> kPages{"/", "/results", "/problem", "/charts", "/jobs", "/job"};
+  if (request.is_post) return act(site, request);
+  if (const auto view = kViews.find(request.path); view != kViews.end()) {
+    return json_reply(view->second(site, request.query));
+  }
+  if (request.path.ends_with(".csv")) return download(site, request);
+  return file_reply(kPages.contains(request.path) ? "/index.html" : request.path);
+}
+
+Reply error_reply(const Error& error) {
+  static const std::map<Code, int> kStatuses{{Code::kInvalidArgument, 400},   {Code::kPermissionDenied, 403},
+                                             {Code::kNotFound, 404},          {Code::kFailedPrecondition, 409},
+                                             {Code::kResourceExhausted, 409}, {Code::kUnavailable, 503}};
+  const auto status = kStatuses.find(error.code());
+  return json_reply({{"error", error.what()}}, status == kStatuses.end() ? 500 : status->second);
+}
+
+}  // namespace server::web
+}  // namespace warptune

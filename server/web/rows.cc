@@ -1,0 +1,113 @@
+#include "server/web/rows.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <array>
+#include <ctime>
+
+#include "kernels/expr/spelling.h"
+
+namespace warptune::server::web {
+namespace {
+
+/// STATE_DONE gives "done".
+std::string last_word(const std::string& name) { return lower_case(name.substr(name.rfind('_') + 1)); }
+
+}  // namespace
+
+Json utc_time(int64_t unix_ms) {
+  if (unix_ms == 0) return nullptr;
+  const std::time_t seconds = unix_ms / 1000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  return std::string(text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts));
+}
+
+Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
+
+Json result_row(const Entry& entry) {
+  const v1::Result& result = entry.result;
+  const v1::Trial& winner = entry.winner();
+  Json row;
+  row["problem"] = result.problem();
+  row["name"] = result.name();
+  row["device"] = result.device();
+  row["family"] = winner.candidate().family();
+  row["config"] = winner.candidate().config();
+  row["revision"] = winner.revision();
+  row["time_us"] = if_positive(entry.time_us);
+  row["low_us"] = if_positive(winner.timing().low_us());
+  row["high_us"] = if_positive(winner.timing().high_us());
+  row["tie"] = result.tie();
+  row["tflops"] = if_positive(entry.tflops);
+  row["gb_per_s"] = if_positive(entry.gb_per_s);
+  row["own_time_us"] = if_positive(result.own().timing().median_us());
+  row["library_time_us"] = if_positive(library_of(result).timing().median_us());
+  row["ratio"] = if_positive(entry.ratio);
+  row["loses"] = entry.loses;
+  row["objective"] = last_word(v1::Objective_Name(result.objective()));
+  row["joules"] = if_positive(winner.joules());
+  row["reference"] = result.reference();
+  row["tried"] = result.tried();
+  row["failed"] = result.failed();
+  row["compiler"] = result.compiler();
+  row["driver"] = result.driver();
+  row["measured_at"] = utc_time(result.measured_unix_ms());
+  row["replayed"] = is_replayed(result.device());
+  row["stale"] = result.stale();
+  row["shipped"] = result.shipped();
+  row["cut_short"] = result.cut_short();
+  row["result_id"] = result.id();
+  row["job_id"] = result.job_id();
+  return row;
+}
+
+Json trial_row(const v1::Trial& trial) {
+  Json row;
+  row["family"] = trial.candidate().family();
+  row["config"] = trial.candidate().config();
+  row["is_library"] = trial.candidate().library_version() > 0;
+  row["time_us"] = if_positive(trial.timing().median_us());
+  row["low_us"] = if_positive(trial.timing().low_us());
+  row["high_us"] = if_positive(trial.timing().high_us());
+  row["samples"] = trial.timing().samples_us_size();
+  row["joules"] = if_positive(trial.joules());
+  row["predicted_us"] = if_positive(trial.candidate().predicted_us());
+  row["finalist"] = trial.finalist();
+  row["registers"] = trial.resources().registers();
+  row["shared_bytes"] = trial.resources().shared_bytes();
+  row["failure"] = trial.has_failure() ? last_word(v1::Failure::Kind_Name(trial.failure().kind())) : "";
+  row["reason"] = trial.failure().reason();
+  return row;
+}
+
+Json job_row(const v1::Job& job) {
+  Json row;
+  row["id"] = job.id();
+  row["kind"] = last_word(v1::JobKind_Name(job.kind()));
+  row["state"] = last_word(v1::Job::State_Name(job.state()));
+  row["device"] = job.device();
+  row["problems"] = job.problem_count();
+  row["finished"] = job.finished_count();
+  row["problem"] = job.progress().problem();
+  row["tried"] = job.progress().tried();
+  row["planned"] = job.progress().planned();
+  row["best_us"] = if_positive(job.progress().best_us());
+  row["submitted_at"] = utc_time(job.submitted_unix_ms());
+  row["seconds"] = if_positive(static_cast<double>(job.ended_unix_ms() - job.submitted_unix_ms()) / 1e3);
+  row["error"] = job.status().message();
+  return row;
+}
+
+Json message_as_json(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions style;
+  style.preserve_proto_field_names = true;
+  std::string text;
+  if (!google::protobuf::util::MessageToJsonString(message, &text, style).ok()) {
+    fail(Code::kInternal, "cannot write a {} as JSON", message.GetTypeName());
+  }
+  return Json::parse(text);
+}
+
+}  // namespace warptune::server::web

@@ -1,0 +1,39 @@
+// What the pages show. Each function answers one address, and throws an Error for a bad one.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "kernels/support/fail.h"
+#include "server/web/ledger.h"
+#include "server/web/request.h"
+
+namespace warptune::server::web {
+
+using Json = nlohmann::ordered_json;
+
+struct Site {
+  Service& service;
+  Ledger& ledger;
+  bool allow_custom = false;
+};
+
+Json overview_view(const Site& site, const Query& query);
+Json results_view(const Site& site, const Query& query);
+Json problem_view(const Site& site, const Query& query);
+Json code_view(const Site& site, const Query& query);
+Json charts_view(const Site& site, const Query& query);
+Json devices_view(const Site& site, const Query& query);
+Json jobs_view(const Site& site, const Query& query);
+Json job_view(const Site& site, const Query& query);
+
+Json check_problems(const Site& site, const Json& form);
+Json submit_job(const Site& site, const Json& form);
+Json cancel_job(const Site& site, const Json& form);
+
+/// The rows of a download.
+Json all_result_rows(const Site& site, const Query& query);
+Json all_trial_rows(const Site& site, const Query& query);
+Json all_job_rows(const Site& site, const Query& query);
+
+}  // namespace warptune::server::web
