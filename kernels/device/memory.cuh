@@ -105,13 +105,10 @@ inline u32 count_arrival(u32* counter, u32 last) {
   return old;
 }
 
-/// Asks L2 for the whole 16-byte pieces of a range.
-inline void prefetch_range(const void* begin, u32 bytes) {
-#if WARPTUNE_ARCHITECTURE >= 90
-  const u64 first = (reinterpret_cast<u64>(begin) + 15) & ~u64{15};
-  const u64 end = (reinterpret_cast<u64>(begin) + bytes) & ~u64{15};
-  if (end > first) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(u32(end - first)));
-#endif
+template <bool kIntoL1>
+void prefetch_line(const void* address) {
+  if constexpr (kIntoL1) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  if constexpr (!kIntoL1) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 }  // namespace warptune::gpu

@@ -180,7 +180,7 @@ struct Formula {{
   }}
 }};
 
-extern "C" __global__ __launch_bounds__({threads}) void warptune_{function}(
+extern "C" __global__ __launch_bounds__({threads}{least_blocks}) void warptune_{function}(
     const __grid_constant__ ElementwiseArguments args) {{
   {function}<Config, Formula>(args);
 }}
@@ -188,7 +188,9 @@ extern "C" __global__ __launch_bounds__({threads}) void warptune_{function}(
 }}
 )",
       fmt::arg("library", formula_library()), fmt::arg("header", text.header), fmt::arg("modes", walk.modes.size()),
-      fmt::arg("vector", point["vector"]), fmt::arg("streams", point["hints"] == 2), fmt::arg("config", text.config),
+      // Left to itself, ptxas spills a long formula's registers to fit more blocks on an SM.
+      fmt::arg("least_blocks", point["formula_instructions"] > 64 ? ", 1" : ""), fmt::arg("vector", point["vector"]),
+      fmt::arg("streams", point["hints"] == 2), fmt::arg("config", text.config),
       fmt::arg("real", expr::computes_in_f64(problem) ? "f64" : "f32"),
       fmt::arg("output", dtype_name(walk.tensors[0].dtype)),
       fmt::arg("inputs", fmt::format("{}", fmt::join(text.inputs, ", "))),

@@ -112,13 +112,16 @@ struct Operand {
     T singles_[kHalves][2 * kGroups];
   };
 
-  /// Asks L2 for 16 rows, long before they are loaded.
+  /// Asks the caches for 16 rows, long before they are loaded. A bulk prefetch would take its lanes one at a time.
   static void prefetch(const EpilogueArguments& args, const NestedView& view, Corner corner, u32 columns) {
-    const u32 row = corner.row + lane_index();
-    if (kColumns == Along::kAlignedPairs && lane_index() < (kVariesByRow ? 16 : 1) && row < args.rows &&
-        corner.column < args.columns) {
-      prefetch_range(Tail(args, view, {corner.batch, row, corner.column}).at(0),
-                     min(columns, args.columns - corner.column) * sizeof(T));
+    if constexpr (kColumns == Along::kAlignedPairs) {
+      constexpr u32 kRows = kVariesByRow ? 16 : 1, kRun = (kVariesByRow ? 64 : 32) / sizeof(T);
+      const u32 own_column = lane_index() / kRows * kRun;
+      const Tail from(args, view, corner.moved(lane_index() % kRows, own_column));
+#pragma unroll
+      for (u32 column = 0; column < columns; column += 32 / kRows * kRun) {
+        if (own_column + column < columns && from.has(column)) prefetch_line<!kVariesByRow>(from.at(column));
+      }
     }
   }
 };

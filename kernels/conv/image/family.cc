@@ -26,15 +26,18 @@ Space image_space() {
                "it has no weight gradient, and takes 16-bit planes")
       .require("channels == outputs and inputs <= 4 and outputs % 8 == 0",
                "it takes one group of up to 4 inputs, and outputs in eights")
-      .let("steps", "ceil_div(taps_p * taps_q, 4)")
       .choose("wgmma", {0, 1})
       .require("not wgmma or architecture == 90", "wgmma needs sm_90")
+      .let("steps", "where(wgmma, taps_p * ceil_div(taps_q, 4), ceil_div(taps_p * taps_q, 4))")
       .let("registers", "where(wgmma, 5 * steps + 84, 9 * steps + 72) + formula_registers")
       .require("registers <= 240", "the weights do not fit in the registers")
       .choose("blocks", {2, 3, 4})
       .require("blocks * (registers - 24) <= 512", "the registers do not hold so many blocks")
-      .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
+      .choose("tile_p", {1, 2, 4, 7, 8, 14, 16, 28})
       .choose("tile_q", {8, 16, 28, 32, 56, 64, 112, 128, 256})
+      .require("not wgmma or ((tile_q == 16 or tile_q == 32 or tile_q == 64) and tile_p * tile_q % 64 == 0)",
+               "with wgmma, four warps share the tile in strips of 16 columns")
+      .prefer("not wgmma or tile_p * tile_q <= 512")
       .prefer("tile_p < 2 * height and (tile_q < 2 * width or tile_q == 8)")
       .let("warps_across", "where(outputs > 32 or wgmma, 2, 1)")
       .let("input_pixels", kTileInputPixels)
@@ -44,8 +47,8 @@ Space image_space() {
       .require("blocks * (shared_bytes + 1024) <= shared_per_sm", "the tile does not fit in shared memory")
       .let("slabs", "ceil_div(outputs, 32 * warps_across)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
-      .let("trips", "ceil_div(tiles, max(1, sm_count * blocks // slabs))")
-      .let("workers", "ceil_div(tiles, trips)")
+      .let("workers", "clamp(sm_count * blocks // slabs, 1, tiles)")
+      .let("trips", "ceil_div(tiles, workers)")
       .compiled({"wgmma", "blocks", "tile_p", "tile_q"});
   return space;
 }
@@ -53,7 +56,7 @@ Space image_space() {
 double predict_image_us(const Point& p) {
   const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 64 * p.real("warps_across"));
   const double batches = std::ceil(p.real("input_pixels") / 128 / 6);
-  const double work = products * ((p.is("wgmma") ? 18 : 28) * p.real("steps") + 60) + 180 * batches,
+  const double work = products * ((p.is("wgmma") ? 16 : 34) * p.real("steps") + 60) + 180 * batches,
                waiting = 900 * batches + 200;
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
   const double busy_us = (3000 + p.real("trips") * (on_sm * work + waiting / on_sm)) / (0.9 * p.real("clock_mhz"));

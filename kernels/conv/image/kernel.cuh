@@ -11,21 +11,21 @@ namespace warptune::gpu {
 template <class C>
 class ImageWarp {
   using Tile = ImageTile<C>;
-  static constexpr int kSteps = Tile::kSteps;
+  static constexpr int kTaps = Tile::kTaps, kWidth = Tile::kWidth, kSteps = (kTaps + 3) / 4;
 
  public:
   /// The whole block makes these. Its outputs start at `first_output`, and this warp's `own_output` after that.
   ImageWarp(const ImageArguments& args, u32 first_output, u32 own_output) {
 #pragma unroll 4
     for (u32 item = threadIdx.x; item < C::kWarpsAcross * kImageWarpOutputs * 4 * kSteps; item += kImageThreads)
-      shared_at<uint2>(shared_base() + item * sizeof(uint2)) =
-          Tile::load_weights(args, first_output + item / (4 * kSteps), item % (4 * kSteps));
+      shared_at<uint2>(shared_base() + item * sizeof(uint2)) = Tile::load_weights(
+          args, first_output + item / (4 * kSteps), item % (4 * kSteps) / C::kTapsQ, item % (4 * kSteps) % C::kTapsQ);
     __syncthreads();
     const u32 output = own_output + lane_index() / 8 * 8 + lane_index() / 4 % 2;
     const u32 own = shared_base() + (output * 4 * kSteps + lane_index() % 4) * sizeof(uint2);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      offsets_[step] = Tile::own_offset(step);
+      offsets_[step] = own_offset(step);
 #pragma unroll
       for (int group = 0; group < 4; ++group)
         weights_[step][group] = shared_at<uint2>(own, (2 * group * kSteps + step) * 4 * sizeof(uint2));
@@ -34,12 +34,12 @@ class ImageWarp {
 
   /// Sums 16 pixels of the tile. This lane gives, and gets, `pixel` and the eighth after it.
   void multiply(f32 (&sums)[2][8], u32 pixel) const {
-    const u32 windows[2] = {Tile::window_of(pixel), Tile::window_of(pixel + 8)};
+    const u32 windows[2] = {window_of(pixel), window_of(pixel + 8)};
     f32 by_group[4][4] = {};
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       u32 inputs[4];
-      Tile::load_step(inputs, windows, offsets_[step], step);
+      load_step(inputs, windows, offsets_[step], step);
 #pragma unroll
       for (int group = 0; group < 4; ++group)
         mma<typename C::Element>(by_group[group], inputs, weights_[step][group].x, weights_[step][group].y);
@@ -49,6 +49,30 @@ class ImageWarp {
   }
 
  private:
+  /// Of a pixel of the tile. One past its end gets the last one's.
+  static u32 window_of(u32 pixel) {
+    pixel = min(pixel, C::kTileP * C::kTileQ - 1);
+    return shared_base() + (pixel / C::kTileQ * C::kStrideP * kWidth + pixel % C::kTileQ * C::kStrideQ) * sizeof(uint2);
+  }
+
+  /// In each step of 16 terms, a lane gives all channels of one tap. This is where that lies in a window.
+  static u32 own_offset(int step) {
+    const u32 tap = 4 * step + lane_index() % 4;
+    return tap < kTaps ? (tap / C::kTapsQ * C::kDilationP * kWidth + tap % C::kTapsQ * C::kDilationQ) * sizeof(uint2)
+                       : 0;
+  }
+
+  /// The left operand of a step, from the windows of this lane's two pixels.
+  static void load_step(u32 (&inputs)[4], const u32 (&windows)[2], u32 offset, int step) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      uint2 channels = shared_at<uint2>(windows[half] + offset);
+      if (4 * step + 3 >= kTaps && 4 * step + lane_index() % 4 >= kTaps) channels = {};
+      inputs[half] = channels.x;
+      inputs[2 + half] = channels.y;
+    }
+  }
+
   uint2 weights_[kSteps][4];
   u32 offsets_[kSteps];
 };
@@ -69,8 +93,11 @@ void image_conv(const ImageArguments& args) {
     for (u32 first = warp / C::kWarpsAcross * 16; first < C::kTileP * C::kTileQ; first += 16 * kSharers) {
       f32 sums[2][8];
       own.multiply(sums, first + lane_index() / 4);
-      store(first + lane_index() / 4, output, sums[0]);
-      store(first + lane_index() / 4 + 8, output, sums[1]);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const u32 pixel = first + lane_index() / 4 + 8 * half;
+        store(pixel / C::kTileQ, pixel % C::kTileQ, output, sums[half]);
+      }
     }
   });
 }

@@ -10,7 +10,7 @@ template <class C>
 struct ImageTile {
   static constexpr int kHeight = (C::kTileP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
   static constexpr int kWidth = (C::kTileQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
-  static constexpr int kTaps = C::kTapsP * C::kTapsQ, kSteps = (kTaps + 3) / 4;
+  static constexpr int kTaps = C::kTapsP * C::kTapsQ;
   static constexpr int kBatch = 6;  ///< Pixels that a thread has on their way at once.
 
   /// Its channels, padded with zeros.
@@ -46,39 +46,14 @@ struct ImageTile {
     }
   }
 
-  /// Of a pixel of the tile. One past its end gets the last one's.
-  static u32 window_of(u32 pixel) {
-    pixel = min(pixel, C::kTileP * C::kTileQ - 1);
-    return shared_base() + (pixel / C::kTileQ * C::kStrideP * kWidth + pixel % C::kTileQ * C::kStrideQ) * sizeof(uint2);
-  }
-
-  /// In each step of 16 terms, a lane gives all channels of one tap. This is where that lies in a window.
-  static u32 own_offset(int step) {
-    const u32 tap = 4 * step + lane_index() % 4;
-    return tap < kTaps ? (tap / C::kTapsQ * C::kDilationP * kWidth + tap % C::kTapsQ * C::kDilationQ) * sizeof(uint2)
-                       : 0;
-  }
-
-  /// The left operand of a step, from the windows of this lane's two pixels.
-  static void load_step(u32 (&inputs)[4], const u32 (&windows)[2], u32 offset, int step) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      uint2 channels = shared_at<uint2>(windows[half] + offset);
-      if (4 * step + 3 >= kTaps && 4 * step + lane_index() % 4 >= kTaps) channels = {};
-      inputs[half] = channels.x;
-      inputs[2 + half] = channels.y;
-    }
-  }
-
   /// Zeros past the last tap or output.
-  static uint2 load_weights(const ImageArguments& args, u32 output, u32 tap) {
+  static uint2 load_weights(const ImageArguments& args, u32 output, u32 r, u32 s) {
     const WindowView& filter = args.filter;
-    const i64 offset =
-        output * filter.outer_steps[3] + Digits{{0, tap % C::kTapsQ, tap / C::kTapsQ}}.dot(filter.inner_steps);
-    return load_pixel(filter, offset, tap < kTaps && output < args.epilogue.columns);
+    return load_pixel(filter, output * filter.outer_steps[3] + Digits{{0, s, r}}.dot(filter.inner_steps),
+                      r < C::kTapsP && s < C::kTapsQ && output < args.epilogue.columns);
   }
 
-  /// The whole block calls this. For each of its tiles, use(store) finds the input loaded, and store(pixel, first
+  /// The whole block calls this. For each of its tiles, use(store) finds the input loaded, and store(p, q, first
   /// output, sums) writes 8 outputs of a pixel if those exist.
   template <class Formula, class Use>
   static void for_each(const ImageArguments& args, u32 worker, Use use) {
@@ -90,8 +65,7 @@ struct ImageTile {
       __syncthreads();
       const u32 first_row =
           ((corner.of[3] * args.depth + corner.of[2]) * args.height + corner.of[1]) * args.width + corner.of[0];
-      use([&](u32 pixel, u32 output, const f32(&sums)[8]) {
-        const u32 p = pixel / C::kTileQ, q = pixel % C::kTileQ;
+      use([&](u32 p, u32 q, u32 output, const f32(&sums)[8]) {
         if (p < C::kTileP && corner.of[1] + p < args.height && corner.of[0] + q < args.width &&
             output < args.epilogue.columns)
           store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_row + p * args.width + q, output}, sums);

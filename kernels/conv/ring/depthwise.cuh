@@ -13,15 +13,22 @@ class DepthwiseThread {
  public:
   /// The whole block makes these. The weights pass through shared memory, so that they are read as they lie.
   DepthwiseThread(const RingArguments& args, u32 first_output, u32 own_channel) {
-    constexpr u32 kPitch = 2 * C::kSlab + 4, kCount = C::kSlab * kTaps;
+    constexpr u32 kPitch = 2 * C::kSlab + 4, kCount = C::kSlab * kTaps, kTurns = (kCount - 1) / C::kThreads + 1;
     const WindowView& filter = args.filter;
-#pragma unroll 13
-    for (u32 item = threadIdx.x; item < kCount; item += C::kThreads) {
-      const u32 channel = item / kTaps, tap = item % kTaps,
-                output = min(first_output + channel, args.epilogue.columns - 1);
-      const i64 offset =
-          output * filter.batch_stride + Digits{{0, tap % C::kTapsQ, tap / C::kTapsQ}}.dot(filter.inner_steps);
-      shared_at<T>(Ring::weights() + tap * kPitch + 2 * channel) = static_cast<const T*>(filter.data)[offset];
+    const auto item_of = [](u32 turn) { return min(threadIdx.x + turn * C::kThreads, kCount - 1); };
+    T loaded[kTurns];
+#pragma unroll
+    for (u32 turn = 0; turn < kTurns; ++turn) {
+      const u32 tap = item_of(turn) % kTaps,
+                output = min(first_output + item_of(turn) / kTaps, args.epilogue.columns - 1);
+      loaded[turn] =
+          static_cast<const T*>(filter.data)[output * filter.batch_stride +
+                                             Digits{{0, tap % C::kTapsQ, tap / C::kTapsQ}}.dot(filter.inner_steps)];
+    }
+#pragma unroll
+    for (u32 turn = 0; turn < kTurns; ++turn) {
+      if (threadIdx.x + turn * C::kThreads < kCount)
+        shared_at<T>(Ring::weights() + item_of(turn) % kTaps * kPitch + 2 * (item_of(turn) / kTaps)) = loaded[turn];
     }
     __syncthreads();
 #pragma unroll
