@@ -28,11 +28,12 @@ add_subdirectory(examples)
 warptune_programs_under(${PROJECT_SOURCE_DIR} programs)
 add_custom_target(programs DEPENDS ${programs})
 
-warptune_glue(warptune_proto warptune_service)
+warptune_glue(warptune_service)
 
 if(WARPTUNE_TESTS)
   enable_testing()
   add_subdirectory(test)
+  add_subdirectory(bench)
 
   warptune_programs_under(${PROJECT_SOURCE_DIR}/test/gpu gpu_tests)
   add_custom_target(gpu_tests DEPENDS ${gpu_tests})

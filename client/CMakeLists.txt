@@ -19,7 +19,8 @@ target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} L
 add_executable(warptune cli/capture.cc
   cli/config_table.cc cli/input.cc cli/job_commands.cc cli/main.cc cli/output.cc
   cli/profile.cc cli/progress_bar.cc cli/query_commands.cc cli/report.cc cli/show.cc cli/t4.cc)
-target_sources(warptune PRIVATE cli/compare.cc cli/compare_sides.cc cli/selection.cc)
+target_sources(warptune PRIVATE cli/compare.cc cli/compare_sides.cc cli/selection.cc cli/result_table.cc
+  cli/transfer_commands.cc)
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 # The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
 target_compile_options(warptune PRIVATE -O0)

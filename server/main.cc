@@ -66,6 +66,7 @@ int run(int argc, char** argv) {
       ->type_name("NAME");
   app.add_option("--gpus", options.gpus, "Use only these GPUs, as CUDA counts them")->type_name("0,1")->delimiter(',');
   app.add_flag("--no-shipped", options.no_shipped, "Ignore the winners that came with warptune");
+  app.add_flag("--tune-misses", options.tune_misses, "When idle, tune what clients asked for and did not find");
   app.add_flag("--allow-custom", options.allow_custom,
                "Run custom kernels from any client: they are code on this host");
   app.add_flag("--embedded", options.embedded, "Listen on the database's socket only, and end when idle");

@@ -17,7 +17,9 @@ struct Options {
   std::filesystem::path recordings;  ///< A folder of further NAME.recording files.
   std::vector<int> gpus;             ///< The ordinals that may be used. Empty means all.
   bool no_shipped = false;
-  bool allow_custom = false;  ///< From every client, not only those of the private socket.
+  bool tune_misses = false;
+  std::chrono::milliseconds miss_interval{1'000};  ///< How often misses are stored, and the next one is queued.
+  bool allow_custom = false;                       ///< From every client, not only those of the private socket.
   bool embedded = false;
   std::chrono::milliseconds worker_linger{20'000};  ///< How long a GPU is held after its last job.
 };

@@ -8,6 +8,8 @@
 #include "kernels/problem/problem.h"
 #include "kernels/spec/definition.h"
 #include "kernels/support/fail.h"
+#include "server/importing.h"
+#include "server/lookup/renewal.h"
 #include "server/lookup/show.h"
 
 namespace warptune::server {
@@ -35,6 +37,12 @@ template <class Item, class Response>
 void put_page(Page<Item> page, google::protobuf::RepeatedPtrField<Item>& items, Response& response) {
   for (Item& item : page.items) items.Add(std::move(item));
   if (page.next != 0) response.set_next_page_token(std::to_string(page.next));
+}
+
+bool has_only_text(const v1::Problem& problem) {
+  v1::Problem bare;
+  bare.set_text(problem.text());
+  return bare.ByteSizeLong() == problem.ByteSizeLong();
 }
 
 /// The cursor counts all combinations, allowed or not. A page looks at a limited number of them, so it may be short.
@@ -72,7 +80,14 @@ Service::Service(const Options& options, Host host)
       custom_(store_, cubins_.artifacts()),
       lookup_(store_, devices_, results_, *host_.compiler, cubins_),
       board_(store_),
-      queue_({store_, results_, board_, *host_.compiler, devices_.archive()}, host_, options.worker_linger) {}
+      queue_({store_, results_, board_, *host_.compiler, devices_.archive()}, host_, options.worker_linger),
+      misses_(store_, board_, queue_,
+              options.tune_misses ? Misses::MakeTask([this](const v1::SubmitJobRequest& request) {
+                return make_task(request, devices_, lookup_, store_, custom_);
+              })
+                                  : nullptr,
+              options.miss_interval),
+      renewal_(renew_in_background(store_, devices_)) {}
 
 v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   Task task = make_task(request, devices_, lookup_, store_, custom_);
@@ -104,17 +119,33 @@ void Service::close() {
 }
 
 v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wanted& wanted) {
-  const v1::Problem problem = custom_.stored(normalize(request.problem()));
   const Target target = devices_.resolve(request.device(), request.replay());
+  const v1::Capabilities* capabilities = request.has_capabilities() ? &request.capabilities() : nullptr;
+  const auto ready = [&](const std::string& line) {
+    std::optional<v1::LookupResponse> response =
+        lookup_.ready(line, target.device, !request.no_libraries(), capabilities);
+    if (response) response->set_device_assumed(target.assumed);
+    return response;
+  };
+  // A line that is a stored key needs no parsing.
+  const std::string& line = request.problem().text();
+  const bool is_bare = has_only_text(request.problem());
+  if (auto response = is_bare ? ready(line) : std::nullopt) return std::move(*response);
+  const v1::Problem problem = custom_.stored(normalize(request.problem()));
+  if (auto response = is_bare && problem.text() == line ? std::nullopt : ready(problem.text()))
+    return std::move(*response);
+
   check_fits_memory(problem, target.device);
+  const int64_t known_search = store_.version();
   try {
-    v1::LookupResponse response =
-        lookup_.answer({.problem = problem,
-                        .device = target.device,
-                        .libraries = !request.no_libraries(),
-                        .capabilities = request.has_capabilities() ? &request.capabilities() : nullptr,
-                        .wanted = [&] { return !closed_ && (!wanted || wanted()); }});
+    v1::LookupResponse response = lookup_.answer({.problem = problem,
+                                                  .device = target.device,
+                                                  .libraries = !request.no_libraries(),
+                                                  .capabilities = capabilities,
+                                                  .wanted = [&] { return !closed_ && (!wanted || wanted()); }});
     response.set_device_assumed(target.assumed);
+    if (request.has_capabilities() && response.source() != v1::LookupResponse::SOURCE_EXACT)
+      misses_.count(problem.text(), target.device.name(), known_search);
     return response;
   } catch (const Error& error) {
     if (closed_ && error.code() == Code::kCancelled) fail(Code::kUnavailable, "the server is shutting down; try again");
@@ -163,6 +194,7 @@ v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest
 std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
   if (const auto cubin = cubins_.find(request.key()); cubin && !cubin->image.empty()) return cubin->image;
   if (std::optional<std::string> bytes = custom_.artifacts().find(request.key())) return std::move(*bytes);
+  lookup_.distrust(request.key());
   fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it",
        request.key());
 }
@@ -196,6 +228,10 @@ v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& requ
   put_page(results_.list(problem, device, cursor_of(request), limit_of(request)), *response.mutable_results(),
            response);
   return response;
+}
+
+v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest& request) {
+  return server::import_results(request, devices_, store_);
 }
 
 v1::ListTrialsResponse Service::list_trials(const v1::ListTrialsRequest& request) {

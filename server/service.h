@@ -9,6 +9,7 @@
 #include "kernels/jit/cubin_cache.h"
 #include "server/host.h"
 #include "server/jobs/board.h"
+#include "server/jobs/misses.h"
 #include "server/jobs/queue.h"
 #include "server/lookup/devices.h"
 #include "server/lookup/lookup.h"
@@ -43,6 +44,7 @@ class Service {
   void prepare_device(const v1::PrepareDeviceRequest& request);
 
   v1::ListResultsResponse list_results(const v1::ListResultsRequest& request);
+  v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request);
   v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);
   v1::ListDevicesResponse list_devices(const v1::ListDevicesRequest& request);
 
@@ -70,6 +72,8 @@ class Service {
   Lookup lookup_;
   Board board_;
   Queue queue_;
+  Misses misses_;
+  std::jthread renewal_;
   std::atomic<bool> closed_ = false;
 };
 

@@ -16,6 +16,9 @@ ExitStatus run_results(const Options& options);
 ExitStatus run_compare(const Options& options);
 ExitStatus run_devices(const Options& options);
 
+ExitStatus run_export(const Options& options);
+ExitStatus run_import(const Options& options);
+
 ExitStatus run_show(const Options& options);
 ExitStatus run_profile(const Options& options);
 

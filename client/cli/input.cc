@@ -34,7 +34,7 @@ std::string read_all(std::FILE* file, std::string_view name) {
     bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file));
   }
   if (file == nullptr || std::ferror(file) != 0) {
-    fail(Code::kInvalidArgument, "cannot read {}: {}; give -f a file of problems, one a line", name,
+    fail(Code::kInvalidArgument, "cannot read {}: {}; give the path of a file, or - for stdin", name,
          std::generic_category().message(errno));
   }
   return bytes;
@@ -80,6 +80,8 @@ std::string problem_line(const std::vector<std::string>& words) {
   return joined(quoted, " ");
 }
 
+std::string read_input(const std::string& path) { return path == "-" ? read_all(stdin, "stdin") : read_path(path); }
+
 std::optional<spec::Spec> read_spec(const Options& options) {
   if (const auto parts = spec_and_sizes(options)) return spec::read_spec(parts->first);
   return std::nullopt;
@@ -100,10 +102,9 @@ std::vector<v1::Problem> read_problems(const Options& options, const std::option
   }
   if (options.file.empty()) return expand_sweep(problem_line(options.words));
 
-  const bool piped = options.file == "-";
-  const std::string name = piped ? "stdin" : options.file;
-  workloads::Workload workload = workloads::read_workload(piped ? read_all(stdin, name) : read_path(name), name,
-                                                          {options.tokens, options.tp, options.dtype});
+  const std::string name = options.file == "-" ? "stdin" : options.file;
+  workloads::Workload workload =
+      workloads::read_workload(read_input(options.file), name, {options.tokens, options.tp, options.dtype});
   for (const std::string& remark : workload.remarks) print_remark(remark);
   if (!workload.complete && workload.problems.empty()) fail(Code::kInvalidArgument, "no part of {} can be used", name);
   if (!workload.complete && options.strict) {

@@ -22,6 +22,9 @@ std::vector<v1::Problem> read_problems(const Options& options);
 /// The same for a command that takes no sweep.
 v1::Problem read_one_problem(const Options& options);
 
+/// The bytes of a file, or of stdin for "-".
+std::string read_input(const std::string& path);
+
 /// Every Nth problem from the Ith on, for "I/N". Shard 0 is shard N, so that a count from 0 covers them all too.
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard);
 

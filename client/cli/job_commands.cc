@@ -89,12 +89,14 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
   request.set_strategy(options.strategy);
   request.set_config(options.config);
   if (!options.budget.empty()) request.set_budget_seconds(parse_seconds(options.budget));
+  if (!options.total_budget.empty()) request.set_total_budget_seconds(parse_seconds(options.total_budget));
   request.set_trials(options.trials);
   request.set_seed(options.seed);
   request.set_objective(client::objective_named(options.objective));
   request.set_fresh(options.fresh || options.stale);
   request.set_against(options.against);
-  if (kernel && kind == v1::JOB_KIND_TUNE && options.budget.empty() && options.trials == 0) {
+  if (kernel && kind == v1::JOB_KIND_TUNE && options.budget.empty() && options.total_budget.empty() &&
+      options.trials == 0) {
     request.set_budget_seconds(kernel->budget_seconds);
     request.set_trials(kernel->trials);
   }
@@ -130,7 +132,8 @@ void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
                {"seconds"}});
   for (const v1::Job& job : jobs) {
     const double seconds = static_cast<double>(job.ended_unix_ms() - job.submitted_unix_ms()) / 1e3;
-    table.add({std::to_string(job.id()), client::enum_word(v1::JobKind_descriptor(), job.kind()),
+    table.add({std::to_string(job.id()),
+               job.for_miss() ? "miss" : client::enum_word(v1::JobKind_descriptor(), job.kind()),
                client::enum_word(v1::Job::State_descriptor(), job.state()), job.device(),
                fmt::format("{}/{}", job.finished_count(), job.problem_count()), date_and_time(job.submitted_unix_ms()),
                job.ended_unix_ms() > 0 ? figure(seconds) : ""});

@@ -139,6 +139,9 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
   add_problems(tune, options);
   tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
+  tune.add_option("--total-budget", options.total_budget, "One budget for all, shared by count times predicted time")
+      ->type_name("TIME")
+      ->excludes("--budget");
   tune.add_option("--strategy", options.strategy, "guided (the default), random or exhaustive")->type_name("NAME");
   tune.add_option("--objective", options.objective, "What to minimize: time (the default) or energy")
       ->type_name("NAME");
@@ -155,7 +158,7 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       ->transform(whole_number(0, UINT64_MAX));
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
       ->type_name("FILE")
-      ->excludes("PROBLEM", "--file", "--budget", "--shard", "--detach", "--stale");
+      ->excludes("PROBLEM", "--file", "--budget", "--total-budget", "--shard", "--detach", "--stale");
 
   CLI::App& best = add("best", run_best, "Look up the best known launch");
   add_problems(best, options);
@@ -206,6 +209,17 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       ->group("Filters");
 
   add_comparison(add("compare", run_compare, "Say on which problems B is faster or slower than A"), options);
+
+  CLI::App& exporting = add("export", run_export, "Write the stored results as CSV or JSON lines");
+  exporting.add_option("--format", options.format, "csv, or jsonl (default: csv, unless FILE ends in .jsonl)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"csv", "jsonl"}).description(""));
+  exporting.add_option("-o,--output", options.output, "Where to write them (default: stdout)")->type_name("FILE");
+  exporting.add_flag("--shipped", options.shipped, "Also those that came with warptune");
+
+  CLI::App& importing = add("import", run_import, "Store the results that `export` wrote elsewhere");
+  importing.add_option("FILE", options.file, "CSV or JSON lines; - for stdin")->type_name("")->required();
+  importing.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
   CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");

@@ -28,7 +28,13 @@ struct Options {
   bool strict = false;
   bool names = false;
 
+  std::string format;  ///< This and the next three are for export and import.
+  std::string output;
+  bool shipped = false;
+  bool replace = false;
+
   std::string budget;
+  std::string total_budget;
   std::string strategy;
   int trials = 0;  ///< 0 if it is not given.
   uint64_t seed = 0;

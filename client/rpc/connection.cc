@@ -261,6 +261,10 @@ void Connection::put_missing_artifacts(const std::map<std::string, std::string>&
     put_artifact(artifacts.at(key));
 }
 
+v1::ImportResultsResponse Connection::import_results(const v1::ImportResultsRequest& request) {
+  return impl_->unary(&Stub::ImportResults, request);
+}
+
 void Connection::prepare_device(const std::string& device) {
   v1::PrepareDeviceRequest request;
   request.set_device(device);

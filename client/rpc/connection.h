@@ -43,6 +43,7 @@ class Connection {
   /// Sends those that the server lacks. They are given by key.
   void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
   void prepare_device(const std::string& device);
+  v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request);
 
   /// One page of each listing.
   v1::ListJobsResponse list(const v1::ListJobsRequest& request);

@@ -108,6 +108,17 @@ v1::Candidate best_with(const Family& family, const Values& facts, const Values&
   fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
 }
 
+bool visit_if_whole(const Family& family, const Values& facts, const Values& config,
+                    const std::function<void(const Point&)>& visit) {
+  if (config.size() < family.space.parameters().size()) return false;
+  bool is_legal = false;
+  family.space.walk(facts, config, Space::Reach::kLegal, [&](const Point& point) {
+    is_legal = true;
+    visit(point);
+  });
+  return is_legal;
+}
+
 v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
                        std::string_view config) {
   if (problem.has_custom()) {
@@ -151,11 +162,11 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
   }
   const Family& family = family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
-  const Values config = parse_config(best_with(family, facts, parse_config(candidate.config())).config());
-  if (!is_empty(problem)) {
-    family.space.walk(facts, config, Space::Reach::kLegal,
-                      [&](const Point& point) { family.build(problem, device, point, plan); });
-  }
+  const auto build = [&](const Point& point) {
+    if (!is_empty(problem)) family.build(problem, device, point, plan);
+  };
+  if (const Values config = parse_config(candidate.config()); !visit_if_whole(family, facts, config, build))
+    visit_if_whole(family, facts, parse_config(best_with(family, facts, config).config()), build);
   return plan;
 }
 

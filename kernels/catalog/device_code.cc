@@ -46,7 +46,7 @@ std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> f
 }
 
 jit::Source source_for(int architecture, std::string_view code) {
-  return {fmt::format("#define WARPTUNE_ARCHITECTURE {}\n{}", architecture, code),
+  return {fmt::format("#define WARPTUNE_ARCHITECTURE {}\n", architecture).append(code),
           fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : "")};
 }
 

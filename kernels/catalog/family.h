@@ -39,4 +39,8 @@ v1::Candidate candidate_at(const Family& family, const Point& point);
 /// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
 v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned);
 
+/// If `config` has every parameter and is legal, visits its point and returns true.
+bool visit_if_whole(const Family& family, const Values& facts, const Values& config,
+                    const std::function<void(const Point&)>& visit);
+
 }  // namespace warptune::kernels

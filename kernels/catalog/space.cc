@@ -115,7 +115,11 @@ class Space::Walk {
  public:
   Walk(const Space& space, const Values& facts, Reach reach, const std::function<void(const Point&)>& visit)
       : space_(space), reach_(reach), visit_(visit), values_(space.names_.size()), pins_(space.parameters_.size()) {
-    for (const std::string_view name : space.facts_) values_[space.slot_of(name)] = facts.at(std::string(name));
+    for (const std::string_view name : space.facts_) {
+      const auto fact = facts.find(name);
+      if (fact == facts.end()) fail(Code::kInternal, "the search space was not given the fact {}", name);
+      values_[space.slot_of(name)] = fact->second;
+    }
   }
 
   void pin(std::string_view name, int64_t value) {

@@ -20,8 +20,9 @@ std::string wgmma_function(const WgmmaShape& shape) {
   std::string placeholders;
   std::string outputs;
   for (int i = 0; i < sums; ++i) {
-    placeholders += fmt::format("{}%{}", i == 0 ? "" : ",", i);
-    outputs += fmt::format("{}\"+{}\"(d[{}])", i == 0 ? "" : ", ", integer ? 'r' : 'f', i);
+    const std::string number = std::to_string(i);
+    placeholders.append(i == 0 ? "%" : ",%").append(number);
+    outputs.append(i == 0 ? "" : ", ").append(integer ? "\"+r\"(d[" : "\"+f\"(d[").append(number).append("])");
   }
   std::string modifiers = integer ? "" : ", 1, 1";
   if (dtype_bytes(shape.left) == 2) {

@@ -113,8 +113,8 @@ const std::string& formula_library() {
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
                  int architecture, Plan& plan) {
   const bool has_formula = problem.has_epilogue() || !text.other_formula.empty();
-  const std::string code =
-      fmt::format(R"({library}{header}
+  const std::string generated =
+      fmt::format(R"(
 #line 1 "generated"
 namespace warptune::gpu {{
 
@@ -132,12 +132,16 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 
 }}
 )",
-                  fmt::arg("library", has_formula ? formula_library() : ""), fmt::arg("other", text.other_formula),
-                  fmt::arg("header", text.header), fmt::arg("config", text.config),
+                  fmt::arg("other", text.other_formula), fmt::arg("config", text.config),
                   fmt::arg("formula", formula_source("Formula", problem, product, text.stages_operands)),
                   fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
                   fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
-  step.finish(fmt::format("warptune_{}", text.function), source_for(architecture, code), plan);
+  // The headers are long, so they are copied only once.
+  const std::string_view library = has_formula ? std::string_view(formula_library()) : "";
+  jit::Source source = source_for(architecture, "");
+  source.text.reserve(source.text.size() + library.size() + text.header.size() + generated.size());
+  source.text.append(library).append(text.header).append(generated);
+  step.finish(fmt::format("warptune_{}", text.function), std::move(source), plan);
 }
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,

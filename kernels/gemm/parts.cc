@@ -9,6 +9,7 @@ namespace warptune::kernels {
 
 void build_part(const Family& family, const Values& facts, Values config,
                 const std::function<void(const Point&)>& build) {
+  if (visit_if_whole(family, facts, config, build)) return;
   // Later parameters depend on earlier ones, so they are the first to be given up.
   const std::span<const Space::Parameter> parameters = family.space.parameters();
   for (size_t kept = parameters.size(); !family.space.allows(facts, config);

@@ -4,6 +4,7 @@
 #include "kernels/jit/cubin_facts.h"
 #include "kernels/jit/toolchains.h"
 #include "kernels/support/hash.h"
+#include "kernels/support/prefix_hash.h"
 
 namespace warptune::jit {
 namespace {
@@ -38,11 +39,11 @@ std::string key_of(const Source& source) {
       all += ' ' + option;
   }
   if (source.wants_ptx) all += " to PTX";
-  if (source.toolchain != Toolchain::kOwn) {
-    all.append(1, '\0').append(source.entry).append(1, '\0').append(source.shown_folder);
-    for (const std::string& folder : source.include_folders) all.append(1, '\0').append(folder);
-    for (const auto& [path, key] : source.files) all.append(1, '\0').append(path).append(key);
-  }
+  // Own kernels start with the same long headers.
+  if (source.toolchain == Toolchain::kOwn) return sha256_with_known_prefixes(all + '\n', source.text);
+  all.append(1, '\0').append(source.entry).append(1, '\0').append(source.shown_folder);
+  for (const std::string& folder : source.include_folders) all.append(1, '\0').append(folder);
+  for (const auto& [path, key] : source.files) all.append(1, '\0').append(path).append(key);
   return sha256(all + '\n' + source.text);
 }
 

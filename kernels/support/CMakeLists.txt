@@ -1,4 +1,5 @@
-warptune_library(support SOURCES cuda_folders.cc disassembler.cc files.cc hash.cc paths.cc process.cc shared_library.cc
+warptune_library(support SOURCES cuda_folders.cc disassembler.cc files.cc hash.cc paths.cc prefix_hash.cc process.cc
+  shared_library.cc
   USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 # For warptune/error.h alone: nothing here waits for the generated messages.

@@ -8,6 +8,7 @@
 #include "kernels/catalog/catalog.h"
 #include "server/jobs/compile_ahead.h"
 #include "server/jobs/hints.h"
+#include "server/jobs/priorities.h"
 #include "server/lookup/waiting.h"
 #include "tuner/replay/replay_bench.h"
 
@@ -35,11 +36,12 @@ std::string commonest_reason(const std::vector<v1::Trial>& trials, bool own_only
 
 }  // namespace
 
-JobRun::JobRun(const Workshop& workshop, int64_t id, const Task& task, std::function<tuner::Bench&()> gpu_bench,
+JobRun::JobRun(const Workshop& workshop, int64_t id, Task& task, std::function<tuner::Bench&()> gpu_bench,
                std::stop_token stop)
     : workshop_(workshop), id_(id), task_(task), gpu_bench_(std::move(gpu_bench)), stop_(std::move(stop)) {}
 
 bool JobRun::run() {
+  put_heaviest_first(task_, stop_);
   std::optional<CompileAhead> ahead;
   if (task_.kind == v1::JOB_KIND_TUNE && !task_.gpus.empty()) ahead.emplace(task_, workshop_.compiler);
   for (size_t index = 0; index < task_.problems.size(); ++index) {
@@ -79,6 +81,8 @@ bool JobRun::settle(size_t index) {
 tuner::SearchOptions JobRun::search_options(size_t index) const {
   tuner::SearchOptions options = task_.options;
   options.stop = stop_;
+  if (task_.total_budget)
+    options.budget = share_of(*task_.total_budget, std::chrono::steady_clock::now() - start_, task_.weights, index);
   options.on_progress = [this](const tuner::SearchProgress& progress) {
     workshop_.board.update(id_, [&](v1::Job& job) {
       job.mutable_progress()->set_tried(progress.tried);
@@ -123,7 +127,8 @@ void JobRun::keep_best_so_far(const v1::Problem& problem, tuner::SearchOutcome o
                                (!problem.has_custom() || other.own().revision() == result.own().revision());
     return is_comparable && !is_better(winner_of(result), winner_of(other));
   };
-  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && result.has_own() &&
+  // A miss stays one until it has had a whole search.
+  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && result.has_own() &&
                        std::ranges::none_of(workshop_.results.of(problem.text()), is_beaten_by);
   workshop_.store.add_search(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort);
 }

@@ -24,7 +24,7 @@ struct Workshop {
 class JobRun {
  public:
   /// `gpu_bench` is called only for a task that has GPUs. The references must outlive this object.
-  JobRun(const Workshop& workshop, int64_t id, const Task& task, std::function<tuner::Bench&()> gpu_bench,
+  JobRun(const Workshop& workshop, int64_t id, Task& task, std::function<tuner::Bench&()> gpu_bench,
          std::stop_token stop);
 
   /// Returns whether every problem has a result or an error: false if it was stopped first.
@@ -51,9 +51,10 @@ class JobRun {
 
   const Workshop& workshop_;
   const int64_t id_;
-  const Task& task_;
+  Task& task_;
   const std::function<tuner::Bench&()> gpu_bench_;
   const std::stop_token stop_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 
   int error_count_ = 0;
   v1::ProblemError first_error_;

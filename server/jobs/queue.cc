@@ -26,21 +26,40 @@ std::unique_ptr<tuner::Bench> bench_if_possible(const Host& host, const tuner::G
 
 }  // namespace
 
+bool has_given_way(const v1::Job& job) {
+  return job.state() == v1::Job::STATE_CANCELLED && job.status().code() == static_cast<int>(Code::kUnavailable);
+}
+
 Queue::Queue(Workshop workshop, const Host& host, std::chrono::milliseconds worker_linger)
     : workshop_(workshop), host_(host), worker_linger_(worker_linger) {}
 
 Queue::~Queue() { close(); }
 
 v1::Job Queue::submit(Task task) {
-  v1::Job job;
-  job.set_kind(task.kind);
-  job.set_device(task.target.device.name());
-  job.set_problem_count(static_cast<int32_t>(task.problems.size()));
   // So that its results can still be looked up when the recording is gone.
   if (task.target.recording) workshop_.store.put_device(task.target.device);
 
   const std::lock_guard lock(mutex_);
   if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
+  for (Entry& entry : entries_) {
+    if (entry.task.for_miss && entry.stop.request_stop()) entry.halt = Halt::kGaveWay;
+  }
+  return enqueue(std::move(task));
+}
+
+std::optional<v1::Job> Queue::submit_if_idle(Task task) {
+  if (task.target.recording) workshop_.store.put_device(task.target.device);
+  const std::lock_guard lock(mutex_);
+  if (closed_ || !entries_.empty()) return std::nullopt;
+  return enqueue(std::move(task));
+}
+
+v1::Job Queue::enqueue(Task task) {
+  v1::Job job;
+  job.set_kind(task.kind);
+  job.set_device(task.target.device.name());
+  job.set_problem_count(static_cast<int32_t>(task.problems.size()));
+  job.set_for_miss(task.for_miss);
   job = workshop_.board.open(std::move(job));
   spdlog::info("job {}: {} problem(s) on {}", job.id(), job.problem_count(), job.device());
   if (task.gpus.empty()) start_runner(std::nullopt);
@@ -64,11 +83,11 @@ void Queue::cancel(int64_t id) {
   const auto entry = std::ranges::find(entries_, id, &Entry::id);
   if (entry == entries_.end()) return;
   if (!entry->taken) {
-    end_stopped(id, /*cancelled=*/true);
+    end_stopped(id, Halt::kCancelled);
     entries_.erase(entry);
     return;
   }
-  entry->cancelled = true;
+  entry->halt = Halt::kCancelled;
   entry->stop.request_stop();
   changed_.wait_for(lock, kPatience, [&] { return std::ranges::count(entries_, id, &Entry::id) == 0; });
 }
@@ -83,7 +102,7 @@ void Queue::close() {
   closed_ = true;
   for (Entry& entry : entries_) {
     entry.stop.request_stop();
-    if (!entry.taken) end_stopped(entry.id, /*cancelled=*/false);
+    if (!entry.taken) end_stopped(entry.id, Halt::kShutdown);
   }
   entries_.remove_if([](const Entry& entry) { return !entry.taken; });
   std::map<int, std::thread> runners = std::exchange(runners_, {});
@@ -130,7 +149,7 @@ void Queue::run_job(Entry& entry, const std::optional<tuner::Gpu>& gpu, std::uni
     JobRun run(workshop_, entry.id, entry.task, gpu_bench, entry.stop.get_token());
     if (!run.run()) {
       const std::lock_guard lock(mutex_);
-      end_stopped(entry.id, entry.cancelled);
+      end_stopped(entry.id, entry.halt);
       return;
     }
     failure = run.failure();
@@ -150,13 +169,13 @@ void Queue::run_job(Entry& entry, const std::optional<tuner::Gpu>& gpu, std::uni
   }
 }
 
-void Queue::end_stopped(int64_t id, bool cancelled) {
-  const Error error = cancelled
-                          ? Error(Code::kCancelled, "the job was cancelled; its results so far are kept")
-                          : Error(Code::kUnavailable,
-                                  "the server was stopped during the job; its results are kept, so submit the rest");
+void Queue::end_stopped(int64_t id, Halt halt) {
+  Error error(Code::kUnavailable, "the server was stopped during the job; its results are kept, so submit the rest");
+  if (halt == Halt::kCancelled) error = Error(Code::kCancelled, "the job was cancelled; its results so far are kept");
+  if (halt == Halt::kGaveWay)
+    error = Error(Code::kUnavailable, "the job gave way to another, and will be queued again");
   spdlog::info("job {}: {}", id, error.what());
-  workshop_.board.end(id, cancelled ? v1::Job::STATE_CANCELLED : v1::Job::STATE_FAILED, status_of(error));
+  workshop_.board.end(id, halt == Halt::kShutdown ? v1::Job::STATE_FAILED : v1::Job::STATE_CANCELLED, status_of(error));
 }
 
 }  // namespace warptune::server

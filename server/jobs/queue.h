@@ -18,6 +18,9 @@
 
 namespace warptune::server {
 
+/// Whether the job was stopped for the sake of another.
+bool has_given_way(const v1::Job& job);
+
 /// Jobs run in the order of their submission. Each GPU has a runner, so it measures one thing at a time, and one more
 /// runner takes the jobs that need no GPU. Thread-safe.
 class Queue {
@@ -26,8 +29,11 @@ class Queue {
   Queue(Workshop workshop, const Host& host, std::chrono::milliseconds worker_linger);
   ~Queue();
 
-  /// The job is on disk when this returns. Throws kUnavailable after close().
+  /// The job is on disk when this returns, and any job for a miss is stopping. Throws kUnavailable after close().
   v1::Job submit(Task task);
+
+  /// Does nothing if there is another job, or after close().
+  std::optional<v1::Job> submit_if_idle(Task task);
 
   /// Starts the worker of one of these GPUs, which then ends as after a job.
   void prepare(const std::vector<tuner::Gpu>& gpus);
@@ -42,21 +48,23 @@ class Queue {
   void close();
 
  private:
+  enum class Halt { kShutdown, kCancelled, kGaveWay };
   struct Entry {
     int64_t id = 0;
     Task task;
     bool taken = false;
-    bool cancelled = false;
+    Halt halt = Halt::kShutdown;  ///< Why it was stopped, if it was.
     std::stop_source stop;
   };
   using Entries = std::list<Entry>;
 
+  v1::Job enqueue(Task task);
   void start_runner(const std::optional<tuner::Gpu>& gpu);
   void run_jobs(const std::optional<tuner::Gpu>& gpu);
   void run_job(Entry& entry, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench);
 
   /// Ends a job that was stopped before it had finished.
-  void end_stopped(int64_t id, bool cancelled);
+  void end_stopped(int64_t id, Halt halt);
 
   const Workshop workshop_;
   const Host& host_;

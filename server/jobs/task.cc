@@ -112,6 +112,12 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
                         .seed = request.seed(),
                         .objective = request.objective()},
             .fresh = request.fresh()};
+  if (request.total_budget_seconds() != 0) {
+    if (request.budget_seconds() != 0 || task.kind != v1::JOB_KIND_TUNE)
+      fail(Code::kInvalidArgument,
+           "a total budget is for tuning, in place of a budget for each problem; give only one");
+    task.total_budget = checked_budget(request.total_budget_seconds(), 0);
+  }
   for_each_problem(request, [&](int i) { task.problems.push_back(custom.given(normalize(request.problems(i)))); });
 
   task.target = devices.resolve_for_job(request.device(), request.replay());

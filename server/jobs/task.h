@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct Task {
   std::vector<std::pair<v1::Problem, v1::Candidate>> against;  ///< And an earlier revision's winner, if asked for.
   tuner::SearchOptions options;                                ///< Those that are the same for every problem.
   bool fresh = false;
+  std::optional<std::chrono::duration<double>> total_budget;
+  std::vector<double> weights;  ///< Of the problems, once they are in that order.
+  bool for_miss = false;
   Target target;
   std::vector<tuner::Gpu> gpus;  ///< Those that can run it. None if it is replayed, or if the device is not here.
   std::string why_no_gpu;        ///< Set if the device is not here.

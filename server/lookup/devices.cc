@@ -109,7 +109,9 @@ Target Devices::unnamed() {
 }
 
 std::optional<v1::Device> Devices::describe(const std::string& name) const {
-  if (std::optional<v1::Device> seen = store_.device(name)) return seen;
+  const auto seen =
+      seen_.get(std::to_string(store_.devices_version()) + ' ' + name, [&] { return store_.device(name); });
+  if (*seen) return *seen;
   for (const v1::Device& device : kernels::built_in_devices()) {
     if (device.name() == name) return device;
   }

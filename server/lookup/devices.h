@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/lookup/inventory.h"
+#include "server/lookup/recent.h"
 #include "server/options.h"
 #include "server/store/store.h"
 #include "tuner/replay/archive.h"
@@ -65,6 +66,7 @@ class Devices {
   tuner::Archive archive_;
   std::string default_device_;
   std::string default_replay_;
+  mutable Recent<std::optional<v1::Device>> seen_{256};  // What the store said, by its version and the name.
 };
 
 }  // namespace warptune::server

@@ -1,6 +1,7 @@
 #include "server/lookup/lookup.h"
 
 #include <cstdlib>
+#include <deque>
 #include <map>
 
 #include "kernels/catalog/catalog.h"
@@ -13,11 +14,12 @@ namespace {
 
 constexpr size_t kShortlistLength = 64;
 constexpr size_t kShortlistsKept = 1024;
+constexpr size_t kSuggestionsKept = 8192;
 constexpr size_t kFallbacksAtOnce = 3;
 
-bool client_has_library(const Question& question, const v1::Candidate& candidate) {
-  if (question.capabilities == nullptr) return true;
-  const auto& versions = question.capabilities->library_versions();
+bool client_has_library(const v1::Capabilities* capabilities, const v1::Candidate& candidate) {
+  if (capabilities == nullptr) return true;
+  const auto& versions = capabilities->library_versions();
   const auto found = versions.find(candidate.family());
   return found != versions.end() && found->second == candidate.library_version();
 }
@@ -32,10 +34,14 @@ std::optional<kernels::Plan> plan_for(const Question& question, const v1::Candid
   }
 }
 
-/// Whether today's launch of `candidate` is the one that `trial` checked.
-bool is_checked_launch(const Question& question, const v1::Candidate& candidate, const v1::Trial& trial) {
-  const std::optional<kernels::Plan> plan = plan_for(question, candidate);
-  return plan && kernels::digest_of(plan->launch) == trial.launch_digest();
+v1::LookupResponse naming(const v1::Candidate& candidate, const std::string& line, const v1::Device& device) {
+  v1::LookupResponse response;
+  response.set_problem(line);
+  response.set_device(device.name());
+  response.set_family(candidate.family());
+  response.set_config(candidate.config());
+  if (candidate.has_predicted_us()) response.set_predicted_us(candidate.predicted_us());
+  return response;
 }
 
 v1::LookupResponse borrowed(v1::LookupResponse response, const v1::Result& lender) {
@@ -50,7 +56,14 @@ v1::LookupResponse borrowed(v1::LookupResponse response, const v1::Result& lende
 
 Lookup::Lookup(const Store& store, const Devices& devices, const Results& results, jit::Compiler& compiler,
                const jit::CubinCache& cubins)
-    : store_(store), devices_(devices), results_(results), compiler_(compiler), cubins_(cubins) {}
+    : store_(store),
+      devices_(devices),
+      results_(results),
+      compiler_(compiler),
+      cubins_(cubins),
+      neighbourhood_(store, devices, results),
+      shortlists_(kShortlistsKept),
+      suggestions_(kSuggestionsKept) {}
 
 v1::LookupResponse Lookup::answer(const Question& question) {
   CompilesWhileWanted compiler(compiler_, question.wanted);
@@ -61,7 +74,32 @@ v1::LookupResponse Lookup::answer(const Question& question) {
     if (std::optional<v1::LookupResponse> response = exact(question, result, compiler)) return std::move(*response);
   }
   if (std::optional<v1::LookupResponse> response = nearest(question, results, compiler)) return std::move(*response);
+  if (std::optional<v1::LookupResponse> response = of_other_sizes(question, compiler)) return std::move(*response);
   return by_default(question, compiler);
+}
+
+std::optional<v1::LookupResponse> Lookup::ready(const std::string& line, const v1::Device& device, bool libraries,
+                                                const v1::Capabilities* capabilities) const {
+  std::optional<ReadyAnswer> answer = store_.ready_answer(line, device, 0, capabilities != nullptr);
+  if (answer && kernels::is_library(answer->candidate.family()) &&
+      !(libraries && client_has_library(capabilities, answer->candidate)))
+    answer = store_.ready_answer(line, device, 1, capabilities != nullptr);
+  if (!answer || (capabilities != nullptr && answer->launch.level() > capabilities->launcher_level()))
+    return std::nullopt;
+  for (const std::string& key : answer->cubins) {
+    const std::shared_ptr<const jit::Cubin> cached = cubins_.find(key);
+    if (cached ? !cached->defect.empty() : capabilities != nullptr) return std::nullopt;
+  }
+  v1::LookupResponse response = naming(answer->candidate, line, device);
+  response.set_source(v1::LookupResponse::SOURCE_EXACT);
+  response.set_revision(kernels::revision_of(answer->candidate));
+  response.set_time_us(answer->time_us);
+  response.set_checked(answer->checked);
+  response.set_stale(results_.is_stale(
+      {device.name(), answer->driver, answer->compiler, answer->candidate.family(), answer->measured_revision},
+      response.revision()));
+  if (capabilities != nullptr) *response.mutable_launch() = std::move(answer->launch);
+  return response;
 }
 
 std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const v1::Result& result,
@@ -69,7 +107,8 @@ std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const 
   const v1::Trial* winner = &winner_of(result);
   for (const v1::Trial* trial : {winner, winner == &result.own() ? &result.library() : &result.own()}) {
     if (!trial->has_timing()) continue;
-    if (trial == &result.library() && !(question.libraries && client_has_library(question, trial->candidate()))) {
+    if (trial == &result.library() &&
+        !(question.libraries && client_has_library(question.capabilities, trial->candidate()))) {
       continue;
     }
     std::optional<v1::LookupResponse> response = from_trial(question, result, *trial, compiler);
@@ -99,6 +138,38 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question, cons
     std::optional<v1::LookupResponse> response = from_trial(question, *result, result->own(), compiler);
     if (!response) continue;
     return borrowed(std::move(*response), *result);
+  }
+  return std::nullopt;
+}
+
+std::optional<v1::LookupResponse> Lookup::of_other_sizes(const Question& question, jit::Compiler& compiler) {
+  if (is_empty(question.problem)) return std::nullopt;
+  const std::vector<Neighbour> neighbours = neighbourhood_.around(question.problem, question.device);
+  if (neighbours.empty()) return std::nullopt;
+  std::string key = question.problem.text() + '\n' + question.device.name();
+  for (const Neighbour& each : neighbours) key.append(" ").append(std::to_string(each.result_id)).append(each.device);
+  const auto suggestions = suggestions_.get(key, [&] {
+    return suggest_kernels(question.problem, question.device, neighbours,
+                           [&] { return shortlist(question, Ranking::kFastest)->front().predicted_us(); });
+  });
+  for (const Suggestion& suggestion : *suggestions) {
+    const Neighbour& lender = neighbours[suggestion.neighbour];
+    if (lender.device != question.device.name() &&
+        store_.failed_check(lender.device, suggestion.candidate, kernels::revision_of(suggestion.candidate)))
+      continue;
+    try {
+      Attempt attempt = begin(question, suggestion.candidate, compiler);
+      std::optional<v1::LookupResponse> response = finish(question, attempt);
+      if (!response) continue;
+      response->set_source(v1::LookupResponse::SOURCE_NEAREST);
+      response->set_shipped(lender.result_id == 0);
+      response->mutable_neighbour()->set_problem(lender.problem);
+      response->mutable_neighbour()->set_device(lender.device);
+      response->mutable_neighbour()->set_time_us(lender.lesson.best_us);
+      return response;
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument) throw;
+    }
   }
   return std::nullopt;
 }
@@ -168,12 +239,11 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
     if (!kernels::is_library(candidate.family())) {
       candidate = kernels::complete(question.problem, question.device, candidate.family(), candidate.config());
     }
-    const bool checked = result.device() == question.device.name() && result.problem() == question.problem.text() &&
-                         is_checked_launch(question, candidate, trial);
-    Attempt attempt = begin(question, std::move(candidate), compiler, checked ? &result : nullptr);
+    const bool is_own = result.device() == question.device.name() && result.problem() == question.problem.text();
+    Attempt attempt = begin(question, std::move(candidate), compiler, &result, is_own ? &trial : nullptr);
     std::optional<v1::LookupResponse> response = finish(question, attempt);
     if (!response) return std::nullopt;
-    response->set_checked(checked);
+    response->set_checked(attempt.checked);
     response->set_stale(results_.is_stale(result, trial, kernels::revision_of(question.problem, trial.candidate())));
     response->set_shipped(result.shipped());
     return response;
@@ -184,13 +254,14 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
 }
 
 Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
-                              const v1::Result* passed_in) const {
+                              const v1::Result* result, const v1::Trial* trial) const {
   Attempt attempt{.candidate = std::move(candidate)};
-  if (is_banned(question, attempt.candidate, passed_in)) {
+  std::optional<kernels::Plan> plan = plan_for(question, attempt.candidate);
+  attempt.checked = plan && trial != nullptr && kernels::digest_of(plan->launch) == trial->launch_digest();
+  if (is_banned(question, attempt.candidate, attempt.checked ? result : nullptr)) {
     attempt.obstacle = "it failed a check on this device";
     return attempt;
   }
-  std::optional<kernels::Plan> plan = plan_for(question, attempt.candidate);
   if (!plan) return attempt;
   if (question.capabilities != nullptr && plan->launch.level() > question.capabilities->launcher_level()) {
     attempt.obstacle = fmt::format("it needs launcher level {} and the client has level {}, so upgrade the client",
@@ -225,16 +296,11 @@ std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attem
       return std::nullopt;
     }
     kernels::name_entries(cubin, attempt.launch);
-    if (!cubins_.find(cubin.key)) cubins_.store(cubin);  // The compiler may remember one that was deleted since.
+    cubins_.keep(cubin);
   }
-  v1::LookupResponse response;
+  v1::LookupResponse response = naming(attempt.candidate, question.problem.text(), question.device);
   if (question.capabilities != nullptr) *response.mutable_launch() = std::move(attempt.launch);
-  response.set_problem(question.problem.text());
-  response.set_device(question.device.name());
-  response.set_family(attempt.candidate.family());
-  response.set_config(attempt.candidate.config());
   response.set_revision(kernels::revision_of(question.problem, attempt.candidate));
-  if (attempt.candidate.has_predicted_us()) response.set_predicted_us(attempt.candidate.predicted_us());
   return response;
 }
 
@@ -252,20 +318,11 @@ bool Lookup::is_banned(const Question& question, const v1::Candidate& candidate,
 Lookup::Shortlist Lookup::shortlist(const Question& question, Ranking ranking) {
   const std::string key =
       fmt::format("{} {}\n{}", static_cast<int>(ranking), question.problem.text(), question.device.SerializeAsString());
-  if (const std::lock_guard lock(shortlists_mutex_); shortlists_.contains(key)) return shortlists_.at(key);
-
-  std::vector<v1::Candidate> all =
-      (ranking == Ranking::kFastest ? kernels::candidates : lighter_candidates)(question.problem, question.device);
-  if (all.size() > kShortlistLength) all.resize(kShortlistLength);
-  Shortlist best = std::make_shared<const std::vector<v1::Candidate>>(all.begin(), all.end());
-
-  const std::lock_guard lock(shortlists_mutex_);
-  if (shortlists_.try_emplace(key, best).second) shortlist_order_.push_back(key);
-  if (shortlist_order_.size() > kShortlistsKept) {
-    shortlists_.erase(shortlist_order_.front());
-    shortlist_order_.pop_front();
-  }
-  return best;
+  return shortlists_.get(key, [&] {
+    const std::vector<v1::Candidate> all =
+        (ranking == Ranking::kFastest ? kernels::candidates : lighter_candidates)(question.problem, question.device);
+    return std::vector(all.begin(), all.begin() + static_cast<ptrdiff_t>(std::min(all.size(), kShortlistLength)));
+  });
 }
 
 }  // namespace warptune::server

@@ -1,17 +1,17 @@
 // The best known launch for a problem.
 #pragma once
 
-#include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "kernels/catalog/plan.h"
 #include "kernels/jit/cubin_cache.h"
 #include "server/lookup/devices.h"
+#include "server/lookup/known_cubins.h"
+#include "server/lookup/neighbourhood.h"
+#include "server/lookup/recent.h"
 #include "server/lookup/results.h"
 #include "server/lookup/waiting.h"
 
@@ -37,6 +37,14 @@ class Lookup {
   /// cache on return. Throws kFailedPrecondition if nothing can be served, and kCancelled once it is not wanted.
   v1::LookupResponse answer(const Question& question);
 
+  /// The exact answer, if `line` is canonical and the answer was planned ahead and needs no compile. answer() gives the
+  /// same, more slowly.
+  [[nodiscard]] std::optional<v1::LookupResponse> ready(const std::string& line, const v1::Device& device,
+                                                        bool libraries, const v1::Capabilities* capabilities) const;
+
+  /// Makes the next lookup that needs this cubin read it again.
+  void distrust(const std::string& cubin) { cubins_.forget(cubin); }
+
  private:
   using Shortlist = std::shared_ptr<const std::vector<v1::Candidate>>;
   enum class Ranking { kFastest, kLighter };
@@ -48,6 +56,7 @@ class Lookup {
     std::vector<jit::PendingCubin> pending;
     std::string obstacle;  ///< Why it cannot be served, as far as is known.
     bool has_defect = false;
+    bool checked = false;
   };
 
   [[nodiscard]] std::optional<v1::LookupResponse> exact(const Question& question, const v1::Result& result,
@@ -55,6 +64,7 @@ class Lookup {
   [[nodiscard]] std::optional<v1::LookupResponse> nearest(const Question& question,
                                                           const std::vector<v1::Result>& results,
                                                           jit::Compiler& compiler) const;
+  std::optional<v1::LookupResponse> of_other_sizes(const Question& question, jit::Compiler& compiler);
   /// Only what its own revision has passed with: a user's kernel has no default.
   [[nodiscard]] v1::LookupResponse custom(const Question& question, jit::Compiler& compiler) const;
   v1::LookupResponse by_default(const Question& question, jit::Compiler& compiler);
@@ -64,13 +74,14 @@ class Lookup {
                                                              const v1::Trial& trial, jit::Compiler& compiler) const;
 
   /// Looks for obstacles that take no compile to find. If there is none, it asks for the cubins that a client needs.
-  /// `passed_in` is the result in which this very launch passed the check on this problem and device, if there is one.
+  /// `trial` is the candidate's in `result`, if that is of this problem and device.
   [[nodiscard]] Attempt begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
-                              const v1::Result* passed_in = nullptr) const;
+                              const v1::Result* result = nullptr, const v1::Trial* trial = nullptr) const;
 
   /// Waits for the cubins. Empty if there is an obstacle, which `attempt` then has.
   std::optional<v1::LookupResponse> finish(const Question& question, Attempt& attempt) const;
 
+  /// `passed_in` is the result in which this very launch passed the check on this problem and device, if there is one.
   [[nodiscard]] bool is_banned(const Question& question, const v1::Candidate& candidate,
                                const v1::Result* passed_in) const;
 
@@ -81,11 +92,10 @@ class Lookup {
   const Devices& devices_;
   const Results& results_;
   jit::Compiler& compiler_;
-  const jit::CubinCache& cubins_;
-
-  std::mutex shortlists_mutex_;
-  std::unordered_map<std::string, Shortlist> shortlists_;
-  std::deque<std::string> shortlist_order_;
+  mutable KnownCubins cubins_;
+  Neighbourhood neighbourhood_;
+  Recent<std::vector<v1::Candidate>> shortlists_;
+  Recent<std::vector<Suggestion>> suggestions_;
 };
 
 }  // namespace warptune::server

@@ -73,11 +73,15 @@ std::string Results::latest_revision(const v1::Result& result, const v1::Trial& 
 }
 
 bool Results::is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const {
-  if (differs_from_known(result.driver(), devices_.driver_of(result.device()))) return true;
-  if (kernels::is_library(trial.candidate().family())) return false;
-  const bool used_nvrtc =
-      trial.candidate().family() != kernels::custom::kFamily || result.compiler().starts_with("nvrtc");
-  return trial.revision() != revision || (used_nvrtc && differs_from_known(result.compiler(), compiler_if_installed()));
+  return is_stale({result.device(), result.driver(), result.compiler(), trial.candidate().family(), trial.revision()},
+                  revision);
+}
+
+bool Results::is_stale(const Origin& origin, std::string_view revision) const {
+  if (differs_from_known(origin.driver, devices_.driver_of(origin.device))) return true;
+  if (kernels::is_library(origin.family)) return false;
+  const bool used_nvrtc = origin.family != kernels::custom::kFamily || origin.compiler.starts_with("nvrtc");
+  return origin.revision != revision || (used_nvrtc && differs_from_known(origin.compiler, compiler_if_installed()));
 }
 
 }  // namespace warptune::server

@@ -129,6 +129,11 @@ class Handlers final : public v1::Tuner::Service {
     return handle([&] { *response = service_.list_results(*request); });
   }
 
+  grpc::Status ImportResults(Context*, const v1::ImportResultsRequest* request,
+                             v1::ImportResultsResponse* response) override {
+    return handle([&] { *response = service_.import_results(*request); });
+  }
+
   grpc::Status ListTrials(Context*, const v1::ListTrialsRequest* request, v1::ListTrialsResponse* response) override {
     return handle([&] { *response = service_.list_trials(*request); });
   }

@@ -54,6 +54,31 @@ CREATE TABLE attempts (
 );
 CREATE INDEX attempts_by_search ON attempts (search_id);
 
+-- What each current result teaches about other sizes. See server/nearest.
+CREATE TABLE lessons (
+  search_id INTEGER PRIMARY KEY,
+  kind TEXT NOT NULL, device TEXT NOT NULL, problem TEXT NOT NULL, position TEXT NOT NULL,
+  brief TEXT NOT NULL, lesson TEXT NOT NULL
+);
+CREATE INDEX lessons_by_kind ON lessons (kind, search_id, device, problem, position, brief);
+
+-- The launches of each current result, planned ahead. They hold for as long as their stamp is the server's.
+CREATE TABLE ready_answers (
+  id INTEGER PRIMARY KEY,
+  problem TEXT NOT NULL, device TEXT NOT NULL, stamp TEXT NOT NULL,
+  family TEXT NOT NULL, config TEXT NOT NULL, library_version INTEGER NOT NULL, predicted_us REAL,
+  time_us REAL, checked INTEGER NOT NULL, measured_revision TEXT NOT NULL, compiler TEXT NOT NULL, driver TEXT NOT NULL,
+  revision TEXT NOT NULL, cubins TEXT NOT NULL, launch BLOB
+);
+CREATE INDEX ready_answers_by_stamp ON ready_answers (device, stamp);
+
+-- Lookups for a launch that had no exact answer. A row goes when its problem gets a result.
+CREATE TABLE misses (
+  problem TEXT NOT NULL, device TEXT NOT NULL, count INTEGER NOT NULL, last_unix_ms INTEGER NOT NULL,
+  UNIQUE (problem, device)
+);
+CREATE INDEX misses_by_count ON misses (count, last_unix_ms);
+
 -- Configurations that failed a check.
 CREATE TABLE rejections (
   device TEXT, family TEXT, config TEXT, revision TEXT,

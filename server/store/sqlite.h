@@ -34,6 +34,7 @@ class Rows {
   bool next();
 
   [[nodiscard]] int64_t integer(int column) const;
+  [[nodiscard]] double real(int column) const;
   [[nodiscard]] std::string text(int column) const;
 
   template <class Message>

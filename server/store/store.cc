@@ -2,8 +2,11 @@
 
 #include <limits>
 
+#include "kernels/catalog/devices.h"
 #include "kernels/support/fail.h"
 #include "server/store/database.h"
+#include "server/store/lessons.h"
+#include "server/store/ready_answers.h"
 #include "tuner/replay/replay_bench.h"
 
 namespace warptune::server {
@@ -99,6 +102,30 @@ void insert_trial(sql::Connection& db, int64_t search_id, std::string_view devic
   }
 }
 
+/// What is worked out from a result, so that lookups need not.
+struct Derived {
+  std::optional<LessonRow> lesson;
+  ReadyRows ready;
+};
+
+Derived derive(const Store& store, const v1::Result& result, std::span<const v1::Trial> trials) {
+  std::optional<v1::Device> device = store.device(result.device());
+  for (const v1::Device& built_in : kernels::built_in_devices()) {
+    if (!device && built_in.name() == result.device()) device = built_in;
+  }
+  return {lesson_row(device, result, trials), ready_rows(device, result)};
+}
+
+int64_t insert_current(sql::Connection& db, const v1::Result& result, const Derived& derived) {
+  db.run("UPDATE searches SET is_current = 0 WHERE problem = ? AND device = ? AND is_current", result.problem(),
+         result.device());
+  db.run("DELETE FROM misses WHERE problem = ? AND device = ?", result.problem(), result.device());
+  const int64_t id = insert_search(db, result, Outcome::kTuned);
+  put_lesson(db, id, result, derived.lesson);
+  put_ready_rows(db, result, derived.ready);
+  return id;
+}
+
 void upsert_device(sql::Connection& db, const v1::Device& device) {
   db.run("INSERT INTO devices (name, message) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET message = ?2",
          device.name(), device);
@@ -117,22 +144,42 @@ bool is_better(const v1::Trial& a, const v1::Trial& b) {
 
 Store::Store(const std::filesystem::path& file, Access access)
     : database_(std::make_unique<Database>(
-          file, access == Access::kOwner ? sql::Connection::Access::kWrite : sql::Connection::Access::kRead)) {}
+          file, access == Access::kOwner ? sql::Connection::Access::kWrite : sql::Connection::Access::kRead)),
+      version_(database_->reader()->integer("SELECT max(id) FROM searches")) {}
 
 Store::~Store() = default;
 
 int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome) {
+  const Derived derived = outcome == Outcome::kTuned ? derive(*this, result, trials) : Derived();
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
-    if (outcome == Outcome::kTuned) {
-      db.run("UPDATE searches SET is_current = 0 WHERE problem = ? AND device = ? AND is_current", result.problem(),
-             result.device());
-    }
-    id = insert_search(db, result, outcome);
+    id = outcome == Outcome::kTuned ? insert_current(db, result, derived) : insert_search(db, result, outcome);
     for (const v1::Trial& trial : trials) insert_trial(db, id, result.device(), trial);
     if (outcome == Outcome::kTuned) db.run("UPDATE devices SET last_tuned = ? WHERE name = ?", id, result.device());
   });
+  if (outcome == Outcome::kTuned) advance_version(id);
   return id;
+}
+
+void Store::add_imported(std::span<const v1::Result> results,
+                         const std::function<bool(size_t, const std::optional<v1::Result>&)>& wanted) {
+  std::vector<Derived> derived;
+  for (const v1::Result& result : results) derived.push_back(derive(*this, result, {}));
+  int64_t id = 0;
+  database_->write([&](sql::Connection& db) {
+    for (size_t n = 0; n < results.size(); ++n) {
+      const auto held = read_one<v1::Result>(
+          db.query("SELECT id, message FROM searches WHERE problem = ? AND device = ? AND is_current",
+                   results[n].problem(), results[n].device()));
+      if (wanted(n, held)) id = insert_current(db, results[n], derived[n]);
+    }
+  });
+  advance_version(id);
+}
+
+void Store::advance_version(int64_t result_id) {
+  for (int64_t known = version_; known < result_id && !version_.compare_exchange_weak(known, result_id);) {
+  }
 }
 
 std::vector<v1::Result> Store::results_of(std::string_view problem) const {
@@ -288,6 +335,7 @@ std::vector<v1::Job> Store::unfinished_jobs() const {
 
 void Store::put_device(const v1::Device& device) {
   database_->write([&](sql::Connection& db) { upsert_device(db, device); });
+  ++devices_version_;
 }
 
 std::optional<v1::Device> Store::device(std::string_view name) const {
@@ -325,6 +373,7 @@ void Store::put_census(std::string_view host_key, const Census& census) {
       upsert_device(db, gpu.device);
     }
   });
+  ++devices_version_;
 }
 
 std::optional<Census> Store::census(std::string_view host_key) const {

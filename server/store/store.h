@@ -1,6 +1,8 @@
 // All that the server remembers.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -33,6 +35,27 @@ struct Census {
   std::string no_gpu_reason;
 };
 
+/// A problem that clients asked to launch, and that had no exact answer.
+struct Miss {
+  std::string problem;
+  std::string device;
+  int64_t count = 0;
+  int64_t last_unix_ms = 0;
+  int64_t known_search = 0;  ///< To add one: Store::version() from before it. A later result makes it void.
+};
+
+/// A current result's trial, with all that a lookup would have to work out.
+struct ReadyAnswer {
+  v1::Candidate candidate;
+  double time_us = 0;
+  bool checked = false;
+  std::string measured_revision;
+  std::string compiler;
+  std::string driver;
+  std::vector<std::string> cubins;
+  v1::Launch launch;
+};
+
 /// A part of a listing.
 template <class Item>
 struct Page {
@@ -63,6 +86,13 @@ class Store {
   /// Returns the result's id.
   int64_t add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome);
 
+  /// In one transaction, makes current each result that `wanted` accepts in view of the one that it would replace.
+  void add_imported(std::span<const v1::Result> results,
+                    const std::function<bool(size_t index, const std::optional<v1::Result>& held)>& wanted);
+
+  /// The id of the newest current result that this object knows of. It costs no query.
+  [[nodiscard]] int64_t version() const { return version_; }
+
   /// The current result of a canonical line on each device that has one.
   [[nodiscard]] std::vector<v1::Result> results_of(std::string_view problem) const;
 
@@ -81,6 +111,40 @@ class Store {
   /// The id of the latest search of `problem` in which it did so, or 0. Far slower than failed_check.
   [[nodiscard]] int64_t last_failed_check(std::string_view problem, std::string_view device,
                                           const v1::Candidate& candidate, std::string_view revision) const;
+
+  // Answers that were planned when their results were stored.
+
+  /// Rank 0 is the winner, and 1 the other trial. Empty if there is none, if it has ever failed a check on the device,
+  /// or if another program, compiler or device description planned it.
+  [[nodiscard]] std::optional<ReadyAnswer> ready_answer(std::string_view problem, const v1::Device& device, int rank,
+                                                        bool with_launch) const;
+
+  /// Plans some of the last kind again. Returns false if there were none.
+  bool renew_ready_answers(const v1::Device& device);
+
+  // Neighbours.
+
+  struct Placed {
+    int64_t result_id = 0;
+    std::string device;
+    std::string problem;
+    std::string brief;  ///< Its lesson, with the first leads only.
+    std::vector<float> position;
+  };
+
+  /// The current results of a kind of problem that are newer than `result_id`, oldest first.
+  [[nodiscard]] std::vector<Placed> placed_since(std::string_view kind, int64_t result_id) const;
+
+  /// For parse_lesson, by result. One that is no longer current is left out.
+  [[nodiscard]] std::map<int64_t, std::string> lessons(const std::array<int64_t, 4>& result_ids) const;
+
+  // Misses.
+
+  /// Adds to the counts. Only the 100,000 most wanted are kept.
+  void add_misses(std::span<const Miss> misses);
+
+  /// Most wanted first. A problem leaves the list when it gets a result.
+  [[nodiscard]] std::vector<Miss> misses(int limit) const;
 
   // Custom kernels.
 
@@ -120,6 +184,8 @@ class Store {
   // Devices.
 
   void put_device(const v1::Device& device);
+  /// Changes after this object has stored a device.
+  [[nodiscard]] int64_t devices_version() const { return devices_version_; }
   [[nodiscard]] std::optional<v1::Device> device(std::string_view name) const;
   [[nodiscard]] std::vector<v1::Device> devices() const;
 
@@ -134,7 +200,11 @@ class Store {
   [[nodiscard]] std::optional<Census> census(std::string_view host_key) const;
 
  private:
+  void advance_version(int64_t result_id);
+
   std::unique_ptr<Database> database_;
+  std::atomic<int64_t> version_;
+  std::atomic<int64_t> devices_version_ = 0;
 };
 
 }  // namespace warptune::server

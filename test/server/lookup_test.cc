@@ -96,6 +96,24 @@ TEST_F(LookupTest, AStoredWinnerIsExactAndItsCubinsCanBeFetched) {
   EXPECT_THAT(service().get_artifact(artifact), testing::Not(testing::IsEmpty()));
 }
 
+TEST_F(LookupTest, AnAnswerThatWasPlannedAheadIsTheSameAndIsRenewed) {
+  put(result_of(own_trial(3, 7)));
+  const Answer compiled = service().lookup(question_to_launch());
+  EXPECT_EQ(service().lookup(question_to_launch()).DebugString(), compiled.DebugString());
+  EXPECT_EQ(machine.compiles, 1);
+
+  stop();
+  v1::Device smaller = h100;
+  smaller.set_sm_count(8);
+  Store(options.database).put_device(smaller);
+  const Store reader(options.database, Store::Access::kReadOnly);
+  EXPECT_TRUE(reader.ready_answer(kLarge, h100, 0, true));
+  EXPECT_FALSE(reader.ready_answer(kLarge, smaller, 0, true));
+  service();
+  ASSERT_TRUE(eventually([&] { return reader.ready_answer(kLarge, smaller, 0, true).has_value(); }));
+  EXPECT_FALSE(ask().checked());
+}
+
 TEST_F(LookupTest, OtherSourceCompilerOrDriverMakesAResultStale) {
   v1::Result other_source = result_of(own_trial(3, 7));
   other_source.mutable_own()->set_revision("older");

@@ -28,7 +28,8 @@ std::shared_ptr<grpc::Channel> channel_to(const std::string& address) {
 class ServerThread {
  public:
   ServerThread(const Options& options, const Host& host)
-      : done_(std::async(std::launch::async, serve, options, host, [this] { return interrupted_.load(); })) {}
+      : done_(std::async(
+            std::launch::async, serve, options, host, [this] { return interrupted_.load(); }, OpenFront())) {}
   ~ServerThread() { interrupted_ = true; }
 
   [[nodiscard]] bool ended() const { return done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready; }

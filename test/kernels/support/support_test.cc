@@ -7,6 +7,7 @@
 
 #include "kernels/support/hash.h"
 #include "kernels/support/paths.h"
+#include "kernels/support/prefix_hash.h"
 #include "kernels/support/shared_library.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"
@@ -16,6 +17,17 @@ namespace {
 
 namespace fs = std::filesystem;
 using test::throws_error;
+
+TEST(PrefixHash, IsThePlainHashWhereverTextsDiffer) {
+  for (const size_t size : {1, 2047, 2048, 4096, 10'000}) {
+    for (const size_t changed : {size_t{0}, size / 2, size - 1, size - 1}) {
+      std::string text(size, 'a');
+      text[changed] = 'b';
+      for (const std::string head : {"", "one", "two"})
+        EXPECT_EQ(sha256_with_known_prefixes(head, text), sha256(head + text));
+    }
+  }
+}
 
 class SupportTest : public testing::Test {
  protected:

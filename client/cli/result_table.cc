@@ -1,0 +1,252 @@
+#include "client/cli/result_table.h"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <ctime>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <regex>
+
+#include "client/cli/workloads/table.h"
+#include "client/cli/workloads/text.h"
+#include "client/rpc/result.h"
+#include "kernels/expr/spelling.h"
+#include "kernels/problem/encoding.h"
+
+namespace warptune::cli {
+namespace {
+
+using Record = nlohmann::ordered_json;
+
+/// Gives a column's text, or nothing if the row has none.
+using Cells = std::function<std::string(const std::string& column)>;
+
+constexpr std::array kNeededColumns = {"problem", "device", "family", "config", "time_us"};
+
+/// A spreadsheet takes a cell that starts with one of these for a formula, or drops the apostrophe.
+constexpr std::string_view kFormulaStarts = "=+-@\t\r'";
+
+bool names_library(std::string_view family) { return family == "cublaslt" || family == "cudnn"; }
+
+void put_trial(const v1::Trial& trial, const std::string& prefix, Record& record) {
+  const auto put = [&](const char* column, bool is_known, const auto& value) {
+    record[prefix + column] = trial.has_timing() && is_known ? Record(value) : Record();
+  };
+  put("family", true, trial.candidate().family());
+  put("config", true, trial.candidate().config());
+  put("revision", true, trial.revision());
+  put("time_us", true, trial.timing().median_us());
+  put("low_us", trial.timing().low_us() > 0, trial.timing().low_us());
+  put("high_us", trial.timing().high_us() > 0, trial.timing().high_us());
+  put("joules", trial.has_joules(), trial.joules());
+}
+
+Record record_of(const v1::Result& result) {
+  const bool library_wins = client::winner_of(result) == &result.library();
+  const int64_t ms = result.measured_unix_ms();
+  Record record{{"problem", result.problem()}, {"name", result.name()}, {"device", result.device()}};
+  put_trial(library_wins ? result.library() : result.own(), "", record);
+  put_trial(library_wins ? result.own() : result.library(), "other_", record);
+  record["compiler"] = result.compiler();
+  record["driver"] = result.driver();
+  record["measured_at"] =
+      ms > 0 ? Record(fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(ms / 1000), ms % 1000)) : Record();
+  return record;
+}
+
+std::string text_of_value(const Record& value) {
+  return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string csv_cell(const Record& value) {
+  std::string text = text_of_value(value);
+  if (!value.is_string() || text.empty()) return text;
+  // Nor may a hash such as 00731e52 turn into a number.
+  const bool is_like_number = text.find_first_not_of("0123456789e") == std::string::npos &&
+                              (text.size() > 9 || text[0] == '0' || workloads::contains(text, "e"));
+  if (is_like_number || kFormulaStarts.find(text[0]) != std::string_view::npos) text.insert(0, "'");
+  if (text.find_first_of(",;\t\r\n\"") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+std::string plain_cell(const std::string& cell) {
+  return lower_case(workloads::trimmed(workloads::narrowed(plain_punctuation(cell))));
+}
+
+/// Of a point and a comma, the later is the decimal mark.
+double real_number(const Cells& cells, const std::string& column, char separator) {
+  const std::string cell = cells(column);
+  std::string text = plain_cell(cell);
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\''; });
+  const size_t comma = text.rfind(','), point = text.rfind('.');
+  if (comma != std::string::npos) {
+    const bool may_group = comma + 4 == text.size() && comma <= 3 && text[0] != '0';
+    if (point == std::string::npos && may_group && separator != ';')
+      fail(Code::kInvalidArgument, "{} is '{}', which can be read in two ways; write it with a point", column, cell);
+    std::erase(text, point != std::string::npos && point > comma ? ',' : '.');
+    std::ranges::replace(text, ',', '.');
+  }
+  double number = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), last, number);
+  if (!text.empty() && (error != std::errc() || end != last))
+    fail(Code::kInvalidArgument, "{} is '{}', which is no number", column, cell);
+  return number;
+}
+
+int64_t unix_ms_of(const std::string& cell) {
+  if (cell.empty()) return 0;
+  static const std::regex kDate(
+      R"((\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:Z|UTC|([-+])(\d\d):?(\d\d))?)",
+      std::regex::icase);
+  std::smatch parts;
+  constexpr size_t kLongest = 64;
+  const bool matches = cell.size() <= kLongest && std::regex_match(cell, parts, kDate);
+  const auto part = [&](int n) { return matches && parts[n].matched ? std::stoi(parts[n]) : 0; };
+  const std::chrono::year_month_day day{std::chrono::year(part(1)), std::chrono::month(part(2)),
+                                        std::chrono::day(part(3))};
+  if (!day.ok() || part(4) > 23 || part(5) > 59 || part(6) > 60)
+    fail(Code::kInvalidArgument, "measured_at is '{}'; write it like 2025-01-31T17:45:00Z", cell);
+  const int64_t minutes = std::chrono::sys_days(day).time_since_epoch().count() * int64_t{1440} +
+                          part(4) * int64_t{60} + part(5) -
+                          (parts[8] == "-" ? -1 : 1) * (part(9) * int64_t{60} + part(10));
+  return (minutes * 60 + part(6)) * 1000 + std::stoi((parts[7].str() + "000").substr(0, 3));
+}
+
+void take_trial(const Cells& cells, const std::string& prefix, char separator, v1::Result& result) {
+  const std::string family = plain_cell(cells(prefix + "family")), revision = plain_cell(cells(prefix + "revision"));
+  for (const char* column : {"family", "config", "time_us"}) {
+    if (cells(prefix + column).empty()) fail(Code::kInvalidArgument, "the row has no {}{}", prefix, column);
+  }
+  v1::Trial& trial = names_library(family) ? *result.mutable_library() : *result.mutable_own();
+  if (trial.has_candidate())
+    fail(Code::kInvalidArgument, "of the families '{}' and '{}', just one must be cublaslt or cudnn",
+         trial.candidate().family(), family);
+  trial.mutable_candidate()->set_family(family);
+  trial.mutable_candidate()->set_config(cells(prefix + "config"));
+  trial.set_revision(revision);
+  if (names_library(family)) {
+    constexpr int64_t kHighestVersion = 1'000'000'000;
+    if (revision.empty())
+      fail(Code::kInvalidArgument, "the row has no {}revision, which is {}'s version", prefix, family);
+    trial.mutable_candidate()->set_library_version(
+        workloads::CellNumbers(separator).parse(revision, prefix + "revision", kHighestVersion));
+  }
+  trial.mutable_timing()->set_median_us(real_number(cells, prefix + "time_us", separator));
+  trial.mutable_timing()->set_low_us(real_number(cells, prefix + "low_us", separator));
+  trial.mutable_timing()->set_high_us(real_number(cells, prefix + "high_us", separator));
+  if (!cells(prefix + "joules").empty()) trial.set_joules(real_number(cells, prefix + "joules", separator));
+}
+
+ResultRow row_from(size_t line, const Cells& cells, char separator) {
+  ResultRow row{line};
+  try {
+    for (const char* column : kNeededColumns) {
+      if (cells(column).empty()) fail(Code::kInvalidArgument, "the row has no {}", column);
+    }
+    row.result.set_problem(plain_punctuation(cells("problem")));
+    row.result.set_name(cells("name"));
+    row.result.set_device(cells("device"));
+    take_trial(cells, "", separator, row.result);
+    if (!(cells("other_family") + cells("other_config") + cells("other_time_us")).empty())
+      take_trial(cells, "other_", separator, row.result);
+    row.result.set_compiler(cells("compiler"));
+    row.result.set_driver(cells("driver"));
+    row.result.set_measured_unix_ms(unix_ms_of(cells("measured_at")));
+  } catch (const Error& error) {
+    row.mistake = error.what();
+  }
+  return row;
+}
+
+ResultRow row_from_json(size_t line, const Record& record) {
+  if (!record.is_object()) return {.line = line, .mistake = "the line is not one JSON object"};
+  const auto cells = [&](const std::string& column) {
+    const auto value = record.find(column);
+    if (value == record.end()) return std::string();
+    if (value->is_structured()) fail(Code::kInvalidArgument, "{} is neither text nor a number", column);
+    return text_of_value(*value);
+  };
+  return row_from(line, cells, ',');
+}
+
+std::vector<ResultRow> rows_of_json(std::string_view text) {
+  std::vector<ResultRow> rows;
+  for (size_t line = 1; !text.empty(); ++line) {
+    if (const std::string_view next = workloads::trimmed(take_line(text)); !workloads::is_blank_or_comment(next))
+      rows.push_back(row_from_json(line, Record::parse(next, nullptr, /*allow_exceptions=*/false)));
+  }
+  return rows;
+}
+
+/// Empty if the sheet has no header. Rows above the first are titles, and each further one starts another table.
+std::optional<std::vector<ResultRow>> rows_of_sheet(const workloads::Sheet& sheet) {
+  std::vector<ResultRow> rows;
+  std::map<std::string, std::optional<size_t>> columns;
+  size_t width = 0;
+  for (const workloads::SheetRow& row : sheet.rows) {
+    workloads::Header header(row);
+    if (header.has({"problem"}) && header.has({"device"})) {
+      for (const char* column : kNeededColumns) {
+        if (!header.has({column})) fail(Code::kInvalidArgument, "the header in line {} has no {}", row.line, column);
+      }
+      for (const Record all = record_of({}); const auto& column : all.items())
+        columns[column.key()] = header.find({column.key()});
+      width = row.cells.size();
+    } else if (width > 0 && row.cells.size() > width) {
+      rows.push_back({.line = row.line,
+                      .mistake = fmt::format("the row has {} cells and the header {}; put the config in quotes",
+                                             row.cells.size(), width)});
+    } else if (width > 0) {
+      const auto cells = [&](const std::string& name) {
+        const std::optional<size_t> column = columns.at(name);
+        const std::string cell = column && *column < row.cells.size() ? row.cells[*column] : "";
+        return cell.starts_with('\'') ? cell.substr(1) : cell;
+      };
+      rows.push_back(row_from(row.line, cells, sheet.separator));
+    }
+  }
+  return width > 0 ? std::optional(std::move(rows)) : std::nullopt;
+}
+
+}  // namespace
+
+std::string result_csv_header() {
+  std::string line;
+  for (const Record all = record_of({}); const auto& column : all.items()) line += column.key() + ',';
+  line.pop_back();
+  return line;
+}
+
+std::string result_as_csv(const v1::Result& result) {
+  std::string line;
+  for (const Record& value : record_of(result)) line += csv_cell(value) + ',';
+  line.pop_back();
+  return line;
+}
+
+std::string result_as_json(const v1::Result& result) {
+  return record_of(result).dump(-1, ' ', false, Record::error_handler_t::replace);
+}
+
+std::vector<ResultRow> read_result_rows(std::string_view bytes) {
+  if (bytes.starts_with("PK\x03\x04")) fail(Code::kInvalidArgument, "this is a workbook, not text; save it as CSV");
+  const std::string text = to_utf8(bytes);
+  std::string_view first;
+  for (std::string_view rest = text; !rest.empty() && workloads::is_blank_or_comment(first);) first = take_line(rest);
+  if (workloads::is_blank_or_comment(first) || workloads::trimmed(first).starts_with('{')) return rows_of_json(text);
+  for (const char separator : {',', ';', '\t', '|'}) {
+    if (auto rows = rows_of_sheet(workloads::split_sheet(text, separator))) return std::move(*rows);
+  }
+  fail(Code::kInvalidArgument,
+       "it has neither one JSON object a line, nor a header with the columns {}; `warptune export` writes both",
+       fmt::join(kNeededColumns, ", "));
+}
+
+}  // namespace warptune::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "server/lookup/devices.h"
+#include "server/store/store.h"
+
+namespace warptune::server {
+
+/// ImportResults. A result that is not valid is refused by itself, and the others are stored in one transaction.
+v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request, Devices& devices, Store& store);
+
+}  // namespace warptune::server

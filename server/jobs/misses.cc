@@ -1,0 +1,86 @@
+#include "server/jobs/misses.h"
+
+#include <spdlog/spdlog.h>
+
+#include <condition_variable>
+
+#include "kernels/problem/problem.h"
+#include "tuner/replay/replay_bench.h"
+
+namespace warptune::server {
+
+Misses::Misses(Store& store, const Board& board, Queue& queue, MakeTask make_task, std::chrono::milliseconds interval)
+    : store_(store),
+      board_(board),
+      queue_(queue),
+      make_task_(std::move(make_task)),
+      thread_([this, interval](const std::stop_token& stop) { run(stop, interval); }) {}
+
+void Misses::count(const std::string& problem, const std::string& device, int64_t known_search) {
+  const std::lock_guard lock(mutex_);
+  Miss& miss = unstored_.try_emplace({problem, device}, Miss{problem, device}).first->second;
+  ++miss.count;
+  miss.last_unix_ms = unix_ms_now();
+  miss.known_search = known_search;
+}
+
+void Misses::run(const std::stop_token& stop, std::chrono::milliseconds interval) {
+  std::mutex sleeping;
+  std::condition_variable_any alarm;
+  for (bool is_last = false; !is_last;) {
+    std::unique_lock lock(sleeping);
+    is_last = alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });
+    try {
+      flush();
+      if (make_task_ && !is_last && !queue_.busy()) tune_next(stop);
+    } catch (const std::exception& error) {
+      spdlog::warn("misses: {}", error.what());
+    }
+  }
+}
+
+void Misses::flush() {
+  std::map<Key, Miss> taken;
+  if (const std::lock_guard lock(mutex_); !unstored_.empty()) taken.swap(unstored_);
+  std::vector<Miss> batch;
+  batch.reserve(taken.size());
+  for (auto& [key, miss] : taken) batch.push_back(std::move(miss));
+  if (!batch.empty()) store_.add_misses(batch);
+}
+
+// Each is tried once in a run of the server, unless its job had to give way.
+void Misses::tune_next(const std::stop_token& stop) {
+  if (last_job_ && has_given_way(board_.get(last_job_->first))) tried_.erase(last_job_->second);
+  last_job_.reset();
+  constexpr int kLookedAtOnce = 100;
+  for (const Miss& miss : store_.misses(static_cast<int>(tried_.size()) + kLookedAtOnce)) {
+    const Key key(miss.problem, miss.device);
+    if (stop.stop_requested()) return;
+    if (tried_.contains(key)) continue;
+    if (std::optional<Task> task = task_for(miss)) {
+      const std::optional<v1::Job> job = queue_.submit_if_idle(std::move(*task));
+      if (!job) return;
+      last_job_ = {job->id(), key};
+    }
+    tried_.insert(key);
+    if (last_job_) return;
+  }
+}
+
+std::optional<Task> Misses::task_for(const Miss& miss) const {
+  try {
+    v1::SubmitJobRequest request;
+    *request.add_problems() = parse_problem(miss.problem);
+    request.set_device(miss.device);
+    if (request.problems(0).has_custom()) return std::nullopt;
+    Task task = make_task_(request);
+    task.for_miss = true;
+    const auto& recording = task.target.recording;
+    if (!task.gpus.empty() || (recording && tuner::find_search(*recording, task.problems[0]) != nullptr)) return task;
+  } catch (const Error& error) {
+    spdlog::debug("cannot tune the miss {}: {}", miss.problem, error.what());
+  }
+  return std::nullopt;
+}
+
+}  // namespace warptune::server

@@ -1,0 +1,140 @@
+#include "server/lookup/neighbourhood.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/problem/problem.h"
+
+namespace warptune::server {
+namespace {
+
+constexpr size_t kNeighboursOnEachSide = 2;
+/// A factor of 20 in one size.
+constexpr float kFarthestNeighbour = 3;
+constexpr float kShellsPerUnit = 32;
+
+int shell_of(const std::vector<float>& position) {
+  return static_cast<int>(std::accumulate(position.begin(), position.end(), 0.0F) * kShellsPerUnit);
+}
+
+}  // namespace
+
+Neighbourhood::Neighbourhood(const Store& store, const Devices& devices, const Results& results)
+    : store_(store), devices_(devices), results_(results) {}
+
+// Of problems that differ only in strides or workspace, the latest stands for all.
+void Neighbourhood::add(Shells& shells, const std::vector<float>& position, Member member) {
+  Shell& shell = shells[shell_of(position)];
+  const float* other = shell.positions.data();
+  for (size_t n = 0; n < shell.members.size(); ++n, other += position.size()) {
+    if (!std::equal(position.begin(), position.end(), other)) continue;
+    shell.members[n] = std::move(member);
+    return;
+  }
+  shell.positions.insert(shell.positions.end(), position.begin(), position.end());
+  shell.members.push_back(std::move(member));
+}
+
+std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(Shells& shells,
+                                                                             const std::vector<float>& position) {
+  const int home = shell_of(position);
+  std::array<std::multimap<float, Member*>, 2> sides;
+  std::array<float, 2> reach = {kFarthestNeighbour, kFarthestNeighbour};
+  const auto scan = [&](Shell& shell) {
+    const size_t axes = position.size();
+    const float *own = position.data(), *other = shell.positions.data();
+    const float farthest = std::max(reach[0], reach[1]);
+    for (Member& member : shell.members) {
+      float distance = 0, growth = 0;
+      for (size_t axis = 0; axis < axes && distance < farthest; ++axis) {
+        distance += std::abs(other[axis] - own[axis]);
+        growth += other[axis] - own[axis];
+      }
+      other += axes;
+      const size_t side = growth < 0 ? 0 : 1;
+      if (distance >= reach[side]) continue;
+      sides[side].emplace(distance, &member);
+      if (sides[side].size() > kNeighboursOnEachSide) sides[side].erase(std::prev(sides[side].end()));
+      if (sides[side].size() == kNeighboursOnEachSide) reach[side] = sides[side].rbegin()->first;
+    }
+  };
+  const auto gap_to = [&](int shell) { return static_cast<float>(std::abs(shell - home) - 1) / kShellsPerUnit; };
+  const auto first_above = shells.lower_bound(home);
+  for (auto up = first_above; up != shells.end() && gap_to(up->first) < reach[1]; ++up) scan(up->second);
+  for (auto down = std::reverse_iterator(first_above); down != shells.rend() && gap_to(down->first) < reach[0]; ++down)
+    scan(down->second);
+  sides[0].merge(sides[1]);
+  return {sides[0].begin(), sides[0].end()};
+}
+
+Neighbourhood::Kind& Neighbourhood::current(const std::string& kind) {
+  if (!std::exchange(has_shipped_, true)) {
+    for (const v1::Result& result : results_.shipped()) {
+      if (!result.has_own()) continue;
+      const Place place = place_of(parse_problem(result.problem()));
+      add(kinds_[place.kind].by_device[result.device()], place.position,
+          {.problem = result.problem(), .shipped = &result});
+    }
+  }
+  Kind& known = kinds_[kind];
+  const int64_t version = store_.version();
+  if (known.store_version == version) return known;
+  for (Store::Placed& placed : store_.placed_since(kind, known.last_result_id)) {
+    add(known.by_device[placed.device], placed.position,
+        {std::move(placed.problem), placed.result_id, std::move(placed.brief)});
+    known.last_result_id = placed.result_id;
+  }
+  known.store_version = version;
+  return known;
+}
+
+std::vector<Neighbour> Neighbourhood::among(Shells& shells, const std::string& device, const v1::Problem& problem,
+                                            const Place& place) {
+  std::vector<std::pair<float, Member*>> members = closest(shells, place.position);
+  // Its own result could not be served, or it would not be here.
+  std::erase_if(members, [&](const auto& each) { return each.second->problem == problem.text(); });
+  std::vector<Neighbour> found;
+  for (const auto& [distance, member] : members)
+    found.push_back({member->problem, device, member->result_id, distance});
+  std::array<int64_t, 2 * kNeighboursOnEachSide> ids{};
+  std::ranges::transform(found, ids.begin(), &Neighbour::result_id);
+  const auto whole = is_surrounded(found) ? std::map<int64_t, std::string>() : store_.lessons(ids);
+  for (size_t n = 0; n < found.size(); ++n) {
+    Member& member = *members[n].second;
+    if (member.shipped != nullptr && member.brief.empty()) {
+      const std::optional<v1::Device> described = devices_.describe(device);
+      const auto lesson =
+          described ? lesson_of(parse_problem(member.problem), *described, *member.shipped, {}) : std::nullopt;
+      member.brief = format_lesson(lesson.value_or(Lesson()));
+    }
+    const auto stored = whole.find(member.result_id);
+    found[n].lesson = parse_lesson(stored == whole.end() ? member.brief : stored->second, SIZE_MAX);
+  }
+  std::erase_if(found, [](const Neighbour& each) { return each.lesson.leads.empty(); });
+  return found;
+}
+
+std::vector<Neighbour> Neighbourhood::around(const v1::Problem& problem, const v1::Device& device) {
+  const Place place = place_of(problem);
+  const std::lock_guard lock(mutex_);
+  auto& by_device = current(place.kind).by_device;
+  if (by_device.empty()) {
+    kinds_.erase(place.kind);
+    return {};
+  }
+  std::vector<Neighbour> best;
+  if (const auto own = by_device.find(device.name()); own != by_device.end())
+    best = among(own->second, own->first, problem, place);
+  if (!best.empty() || is_replayed(device.name())) return best;
+  for (auto& [name, shells] : by_device) {
+    const std::optional<v1::Device> lender = is_replayed(name) ? std::nullopt : devices_.describe(name);
+    if (!lender || lender->architecture() != device.architecture()) continue;
+    std::vector<Neighbour> lent = among(shells, name, problem, place);
+    if (best.empty() || (!lent.empty() && lent.front().distance < best.front().distance)) best = std::move(lent);
+  }
+  return best;
+}
+
+}  // namespace warptune::server

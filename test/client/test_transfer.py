@@ -1,0 +1,85 @@
+"""export and import."""
+
+import csv
+import io
+import json
+
+import pytest
+from client_harness import ask, refusal, run, stop_embedded_servers
+
+NAMES = ["=1+1", "'tis", "@home, -3"]
+
+
+@pytest.fixture
+def tuned(recorded):
+    for problem, name in zip(recorded, NAMES, strict=False):
+        run("tune", f'{problem} name="{name}"', "--replay", "frozen", "--trials", 2)
+    return recorded
+
+
+@pytest.fixture
+def other(tmp_path):
+    """The flags for a second database."""
+    path = tmp_path / "other.db"
+    yield ("--db", path)
+    stop_embedded_servers(path)
+
+
+@pytest.fixture
+def shipped(monkeypatch):
+    """The export of the shipped results, as a header and rows."""
+    monkeypatch.delenv("WARPTUNE_NO_SHIPPED")
+    return list(csv.reader(io.StringIO(run("export", "--shipped").stdout)))
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def test_both_formats_round_trip_and_keep_formulas_as_text(tuned, other, tmp_path):
+    table = run("export").stdout
+    assert [row["name"] for row in csv.DictReader(io.StringIO(table))] == ["'" + name for name in NAMES]
+    run("export", "-o", tmp_path / "results.jsonl")
+    lines = (tmp_path / "results.jsonl").read_text()
+    assert [json.loads(line)["name"] for line in lines.splitlines()] == NAMES
+
+    assert run("import", "-", *other, stdin=table).stdout.startswith("3 added, 0 replaced, 0 unchanged")
+    assert run("export", *other).stdout == table
+    assert run("export", "--format", "jsonl", *other).stdout == lines
+    for database in (other, ()):
+        assert {row["verdict"] for row in ask("import", tmp_path / "results.jsonl", *database)} == {"unchanged"}
+    (answer,) = ask("best", tuned[0], "--replay", "frozen", *other)
+    assert (answer["source"], answer["checked"]) == ("exact", False)
+
+
+def test_a_spreadsheets_copy_reads_the_same(shipped, other, tmp_path):
+    header, *rows = shipped[:4]
+    for row in rows:
+        row[:] = [c.replace(".", ",") if n.endswith("_us") else c for n, c in zip(header, row, strict=True)]
+    path = tmp_path / "sheet.csv"
+    path.write_bytes(as_csv([["Our results"], [], [n.upper() for n in header], *rows], delimiter=";").encode("utf-16"))
+    run("import", path, *other)
+    assert run("export", *other).stdout.splitlines() == run("export", "--shipped").stdout.splitlines()[:4]
+
+
+def test_rows_that_are_not_taken_are_named(shipped, other):
+    header, *rows = shipped[:4]
+    run("import", "-", *other, stdin=as_csv([header, rows[0]]))
+    rows[0][header.index("measured_at")] = "2001-01-01"
+    rows[0][header.index("revision")] += "1"
+    rows[1][header.index("time_us")] = "fast"
+    done = run("import", "-", *other, stdin=as_csv([header, *rows]), status=2)
+    assert done.stdout == "1 added, 0 replaced, 0 unchanged, 1 passed over, 1 refused.\n"
+    assert "stdin:2: the server's result is newer" in done.stderr
+    assert "stdin:3: time_us is 'fast'" in done.stderr
+    assert "1 replaced" in run("import", "-", "--replace", *other, stdin=as_csv([header, rows[0]])).stdout
+
+
+def test_bad_input_is_refused(tmp_path):
+    assert "warptune export" in refusal("import", "-", stdin="m,n,k\n1,2,3\n")
+    assert "has no config" in refusal("import", "-", stdin="problem,device,family,time_us\n")
+    assert "cannot read" in refusal("import", tmp_path / "absent.csv")
+    assert "cannot write" in refusal("export", "-o", tmp_path / "absent/results.csv")
+    assert "xml" in refusal("export", "--format", "xml")
