@@ -16,7 +16,7 @@ target_include_directories(warptune_client PUBLIC include ${PROJECT_SOURCE_DIR}/
 target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_spec_files)
 target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
 
-add_executable(warptune cli/capture.cc
+add_executable(warptune cli/capture.cc cli/completion.cc cli/doctor.cc cli/fleet.cc cli/python.cc
   cli/config_table.cc cli/input.cc cli/job_commands.cc cli/main.cc cli/output.cc
   cli/profile.cc cli/progress_bar.cc cli/query_commands.cc cli/report.cc cli/show.cc cli/t4.cc)
 target_sources(warptune PRIVATE cli/compare.cc cli/compare_sides.cc cli/selection.cc cli/result_table.cc

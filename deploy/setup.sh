@@ -15,10 +15,10 @@ for argument in "$@"; do
   case $argument in
     --bundle) packages+=(patchelf) ;;
     --tests)
-      packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf)
+      packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf iproute2 zsh fish)
       # Ubuntu has Chromium only as a snap. The dashboard's tests take any Chromium or Chrome, or skip.
       if grep -qsx ID=debian /etc/os-release; then packages+=(chromium); fi
-      python_tools+=(pytest==9.2.0)
+      python_tools+=(pytest==9.2.0 ray==2.61.0)
       ;;
     --lint)
       packages+=(clang-format-19 clang-tidy-19 shellcheck git)

@@ -14,6 +14,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/python.h"
 #include "kernels/problem/problem.h"
 #include "kernels/problem/problem_list.h"
 #include "kernels/support/environment.h"
@@ -23,24 +24,13 @@
 namespace warptune::cli {
 namespace {
 
-/// Python runs a module of this name as it starts. The package may be a bundle's or a checkout's, or installed.
-constexpr std::string_view kSiteCustomize = R"(import os, sys
-_home, _path = os.environ["WARPTUNE_CAPTURE_HOME"], sys.path[:]
-sys.path += [os.path.join(_home, "python"), os.path.join(_home, "..", "client", "python")]
-try:
-    from warptune import _capture
-finally:
-    sys.path[:] = _path
-_capture.start(os.path.dirname(__file__))
-)";
-
+/// Python runs a module named sitecustomize as it starts.
 void set_up_python(const std::filesystem::path& notes) {
-  if (const std::error_code error = write_atomically(notes / "sitecustomize.py", kSiteCustomize))
+  const std::string code = python_import_of("_capture") + "_capture.start(os.path.dirname(__file__))\n";
+  if (const std::error_code error = write_atomically(notes / "sitecustomize.py", code))
     fail(Code::kFailedPrecondition, "cannot write in {}: {}", notes.native(), error.message());
   const std::string path = environment_variable("PYTHONPATH");
   setenv("PYTHONPATH", (notes.native() + (path.empty() ? "" : ":") + path).c_str(), 1);
-  setenv("WARPTUNE_CAPTURE_HOME", std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path().c_str(),
-         1);
 }
 
 volatile std::sig_atomic_t captured_program = 0;

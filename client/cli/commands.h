@@ -6,6 +6,9 @@
 namespace warptune::cli {
 
 ExitStatus run_capture(const Options& options);
+ExitStatus run_fleet_tune(const Options& options);
+ExitStatus run_doctor(const Options& options);
+ExitStatus run_completion(const Options& options);
 ExitStatus run_tune(const Options& options);
 ExitStatus run_bench(const Options& options);
 ExitStatus run_jobs(const Options& options);

@@ -1,4 +1,4 @@
-// The `warptune` program: its grammar. This is the only file that pays for CLI11's headers.
+// The `warptune` program: its grammar. Only this file and completion.cc pay for CLI11's headers.
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "client/cli/commands.h"
+#include "client/cli/completion.h"
 #include "client/cli/output.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
@@ -111,6 +112,36 @@ void add_filters(CLI::App& command, Options& options) {
       ->allow_extra_args(false);
 }
 
+void add_search(CLI::App& tune, Options& options) {
+  tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
+  tune.add_option("--strategy", options.strategy, "How to search (default: guided)")
+      ->type_name("guided|random|exhaustive");
+  tune.add_option("--objective", options.objective, "What to minimize (default: time)")->type_name("time|energy");
+  tune.add_option("--trials", options.trials, "The most configurations to try")
+      ->type_name("N")
+      ->transform(whole_number(1, INT32_MAX));
+  tune.add_option("--seed", options.seed, "For the strategy's random choices (default: 0)")
+      ->type_name("N")
+      ->transform(whole_number(0, UINT64_MAX));
+}
+
+void add_fleet(CLI::App& fleet, Options& options, Command& chosen) {
+  CLI::App& tune = *fleet.require_subcommand(1)->add_subcommand("tune", "Tune on every GPU, and store on --server");
+  tune.callback([&chosen] { chosen = run_fleet_tune; });
+  add_common_flags(fleet, options);
+  add_common_flags(tune, options);
+  add_problems(tune, options);
+  tune.add_option("--ray", options.ray, "The cluster: HOST:PORT of its head, or auto")
+      ->type_name("ADDRESS")
+      ->required();
+  tune.add_option("--actors", options.actors, "How many GPUs to ask Ray for (default: all that it has)")
+      ->type_name("N")
+      ->transform(whole_number(1, INT32_MAX));
+  tune.add_flag("--replace", options.replace, "Store a result even where the server's is newer or faster");
+  add_search(tune, options);
+  tune.get_option("--strategy")->check(CLI::IsMember({"guided", "random", "exhaustive"}).description(""));
+}
+
 void add_comparison(CLI::App& compare, Options& options) {
   compare.add_option("SIDES", options.words, "A and B, each a job's number, a database's path or a device")
       ->type_name("")
@@ -132,33 +163,33 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   };
   app.add_subcommand("serve", "Run a server in the foreground");
 
+  add("doctor", run_doctor, "Check the driver, compiler, libraries, GPUs, database and server");
+  add("completion", run_completion, "Print a script that makes a shell complete warptune's words")
+      .add_option("SHELL", options.shell, "Which shell")
+      ->type_name("bash|zsh|fish")
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""))
+      ->required();
+
   CLI::App& capture = add("capture", run_capture, "Record the products and convolutions of a PyTorch program");
   capture.add_option("-o,--output", options.file, "The problem file to write")->type_name("FILE")->required();
   capture.add_option("COMMAND", options.words, "After --, such as: -- python app.py")->type_name("")->required();
 
   CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
   add_problems(tune, options);
-  tune.add_option("--budget", options.budget, "The longest search for one problem (default: 30s)")->type_name("TIME");
+  add_search(tune, options);
   tune.add_option("--total-budget", options.total_budget, "One budget for all, shared by count times predicted time")
       ->type_name("TIME")
       ->excludes("--budget");
-  tune.add_option("--strategy", options.strategy, "guided (the default), random or exhaustive")->type_name("NAME");
-  tune.add_option("--objective", options.objective, "What to minimize: time (the default) or energy")
-      ->type_name("NAME");
   tune.add_flag("--fresh", options.fresh, "Measure again what earlier searches have measured");
   tune.add_flag("--stale", options.stale, "Only problems whose result is stale; with none named, all of those");
   tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
-  tune.add_option("--trials", options.trials, "The most configurations to try")
-      ->type_name("N")
-      ->transform(whole_number(1, INT32_MAX));
-  tune.add_option("--seed", options.seed, "For the strategy's random choices (default: 0)")
-      ->type_name("N")
-      ->transform(whole_number(0, UINT64_MAX));
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
       ->type_name("FILE")
       ->excludes("PROBLEM", "--file", "--budget", "--total-budget", "--shard", "--detach", "--stale");
+
+  add_fleet(*app.add_subcommand("fleet", "Tune on the GPUs of a Ray cluster"), options, chosen);
 
   CLI::App& best = add("best", run_best, "Look up the best known launch");
   add_problems(best, options);
@@ -211,8 +242,8 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_comparison(add("compare", run_compare, "Say on which problems B is faster or slower than A"), options);
 
   CLI::App& exporting = add("export", run_export, "Write the stored results as CSV or JSON lines");
-  exporting.add_option("--format", options.format, "csv, or jsonl (default: csv, unless FILE ends in .jsonl)")
-      ->type_name("NAME")
+  exporting.add_option("--format", options.format, "The default is csv, unless FILE ends in .jsonl")
+      ->type_name("csv|jsonl")
       ->check(CLI::IsMember({"csv", "jsonl"}).description(""));
   exporting.add_option("-o,--output", options.output, "Where to write them (default: stdout)")->type_name("FILE");
   exporting.add_flag("--shipped", options.shipped, "Also those that came with warptune");
@@ -249,15 +280,17 @@ ExitStatus run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_common_flags(app, options);
   add_commands(app, options, chosen);
+  if (answer_completion(app, {argv + 1, argv + argc})) return kDone;
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return kDone;
   } catch (const CLI::ParseError& error) {
-    const auto named = app.get_subcommands();
-    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", mistake_of(app, error),
-         named.empty() ? "" : named.front()->get_name() + " ");
+    std::string command;
+    for (auto named = app.get_subcommands(); !named.empty(); named = named.front()->get_subcommands())
+      command += named.front()->get_name() + " ";
+    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", mistake_of(app, error), command);
   }
   if (chosen == nullptr) {
     std::fputs(app.help().c_str(), stderr);

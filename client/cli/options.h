@@ -51,6 +51,11 @@ struct Options {
   std::optional<int> limit;
   bool list_trials = false;
 
+  std::string ray;
+  int actors = 0;  ///< 0 if it is not given.
+
+  std::string shell;
+
   std::string operation;  ///< This and the next four choose among results.
   std::string type;
   std::vector<std::string> sizes;

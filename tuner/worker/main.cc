@@ -1,6 +1,7 @@
 // warptune-worker: the only program of the server's that compiles, or touches a GPU.
 #include "kernels/jit/cubin_cache.h"
 #include "tuner/strategy/space_file_command.h"
+#include "tuner/worker/checkup.h"
 #include "tuner/worker/serve.h"
 
 int main(int argc, char** argv) {
@@ -8,6 +9,7 @@ int main(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "space-file") {
     return strategy::run_space_file_command({argv + 2, argv + argc});
   }
+  if (argc == 2 && std::string_view(argv[1]) == "checkup") return tuner::run_checkup();
   std::unique_ptr<jit::Compiler> compiler;
   const auto make_bench = [&compiler](int ordinal, const std::filesystem::path& cache_dir) {
     compiler = jit::make_local_compiler(jit::CubinCache(cache_dir));

@@ -1,0 +1,212 @@
+#include "client/cli/completion.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+#include <sstream>
+
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "kernels/support/gpu_models.h"
+#include "kernels/support/paths.h"
+#include "kernels/support/process.h"
+
+namespace warptune::cli {
+namespace {
+
+// Bash parts words at = and :, so the script joins them again, and takes from each answer what is before the cursor's.
+constexpr std::string_view kBashScript = R"(_warptune() {
+  local words=() rest=${COMP_LINE:0:COMP_POINT} piece word
+  for piece in "${COMP_WORDS[@]:0:COMP_CWORD+1}"; do
+    if ((${#words[@]})) && [[ $rest != [[:space:]]* ]]; then words[-1]+=$piece; else words+=("$piece"); fi
+    rest=${rest#*"$piece"}
+  done
+  local typed=${words[-1]%"$2"}
+  COMPREPLY=()
+  while IFS=$'\t' read -r word _; do
+    if [[ $word == :files ]]; then compopt -o default; else COMPREPLY+=("${word#"$typed"}"); fi
+  done < <("${1/#\~\//$HOME/}" __complete "${words[@]:1}" 2>/dev/null)
+}
+complete -F _warptune warptune
+)";
+
+constexpr std::string_view kZshScript = R"zsh(#compdef warptune
+_warptune() {
+  local line found=1
+  local -a offers
+  for line in ${(f)"$(${~words[1]} __complete "${(@Q)words[2,CURRENT]}" 2>/dev/null)"}; do
+    if [[ $line == :files ]]; then
+      compset -P '--*='
+      _files && found=0
+    else
+      offers+=("${${${line//:/\\:}%$'\t'}/$'\t'/:}")
+    fi
+  done
+  _describe warptune offers && found=0
+  return found
+}
+if [[ $funcstack[1] == _warptune ]]; then _warptune "$@"; else compdef _warptune warptune; fi
+)zsh";
+
+constexpr std::string_view kFishScript = R"(function __warptune_complete
+    set -l words (commandline -opc)
+    set -l current (commandline -ct)
+    set -l program (string replace -r '^~/' "$HOME/" -- $words[1])
+    for line in ($program __complete $words[2..] "$current" 2>/dev/null)
+        if test "$line" = :files
+            set -l flag (string match -r -- '^--[^=]*=' "$current"; or echo)
+            printf '%s\n' "$flag"(__fish_complete_path (string replace -r -- '^--[^=]*=' '' "$current"))
+        else
+            printf '%s\n' $line
+        end
+    end
+end
+complete -c warptune -f -a '(__warptune_complete)'
+)";
+
+constexpr std::string_view kFilesOffer = ":files";
+
+/// A command, a flag, or a positional argument.
+struct Offer {
+  std::string word;
+  std::string help;
+  std::string value;  ///< As --help names it. Empty if it takes none.
+};
+
+/// What may follow a command.
+struct Vocabulary {
+  std::vector<Offer> commands;
+  std::vector<Offer> flags;
+  std::vector<Offer> positionals;
+};
+
+void add_vocabulary(const CLI::App& command, Vocabulary& found) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty()) continue;
+    const std::string value = option->get_items_expected_max() == 0 ? "" : option->get_type_name();
+    const std::string& help = option->get_description();
+    if (option->get_positional()) found.positionals.push_back({option->get_name(true), help, value});
+    for (const std::string& name : option->get_snames()) found.flags.push_back({"-" + name, help, value});
+    for (const std::string& name : option->get_lnames()) found.flags.push_back({"--" + name, help, value});
+  }
+  for (const CLI::App* inner : command.get_subcommands(nullptr)) {
+    if (inner->get_name().empty()) {
+      add_vocabulary(*inner, found);  // A group of options.
+    } else {
+      found.commands.push_back({inner->get_name(), inner->get_description()});
+    }
+  }
+}
+
+/// warptuned has a grammar of its own, which its --help shows.
+Vocabulary vocabulary_of_server(const std::vector<std::string>& commands) {
+  std::vector<std::string> call{program_path("warptuned")};
+  call.insert(call.end(), commands.begin() + (commands.front() == "serve" ? 1 : 0), commands.end());
+  call.emplace_back("--help");
+  Vocabulary found;
+  std::istringstream lines(run_program(call).output);
+  for (std::string line, section; std::getline(lines, line);) {
+    if (!line.starts_with(' ')) section = line;
+    if (!line.starts_with("  ") || line.starts_with("   ")) continue;
+    const size_t gap = line.find("  ", 2);
+    const std::string help = gap == std::string::npos ? "" : CLI::detail::trim_copy(line.substr(gap));
+    std::string names, value;
+    std::istringstream(line.substr(0, gap)) >> names >> value;
+    value = value.substr(0, value.find('='));
+    if (!names.starts_with('-'))
+      (section == "Subcommands:" ? found.commands : found.positionals).push_back({names, help});
+    for (const std::string& name : CLI::detail::split(names, ',')) {
+      if (name.starts_with('-')) found.flags.push_back({name, help, value});
+    }
+  }
+  if (commands.front() == "serve") found.commands.clear();
+  return found;
+}
+
+/// A command that has no words of its own here passes them on to warptuned.
+Vocabulary vocabulary_after(const CLI::App& app, const std::vector<std::string>& commands) {
+  Vocabulary found;
+  const CLI::App* command = &app;
+  for (auto name = commands.begin();; command = command->get_subcommand(*name++)) {
+    add_vocabulary(*command, found = {});
+    const bool has_only_help =
+        std::ranges::all_of(found.flags, [](const Offer& flag) { return flag.word == "-h" || flag.word == "--help"; });
+    if (has_only_help && found.commands.empty() && found.positionals.empty()) return vocabulary_of_server(commands);
+    if (name == commands.end()) return found;
+  }
+}
+
+std::vector<Offer> values_of(const Offer& argument) {
+  std::vector<std::string> words;
+  if (argument.word == "--device" || argument.word == "--replay") {
+    for (const GpuModel& model : kGpuModels) words.emplace_back(model.alias);
+  } else if (argument.word == "PROBLEM") {
+    words = {"gemm", "conv", "contract", "elementwise", std::string(kFilesOffer)};
+  } else if (const size_t brace = argument.value.find('{'); brace != std::string::npos) {
+    words = CLI::detail::split(argument.value.substr(brace + 1, argument.value.find('}') - brace - 1), ',');
+  } else if (argument.value.find('|') != std::string::npos) {
+    words = CLI::detail::split(argument.value, '|');
+  } else if (argument.value == "FILE" || argument.value == "DIR" || (argument.value.empty() && argument.word != "ID")) {
+    words.emplace_back(kFilesOffer);
+  }
+  std::vector<Offer> offers;
+  for (std::string& word : words) offers.push_back({std::move(word)});
+  return offers;
+}
+
+void print_offers(const std::vector<Offer>& offers, std::string_view start, std::string_view before = "") {
+  for (const Offer& offer : offers) {
+    if (offer.word == kFilesOffer)
+      print_line(offer.word);
+    else if (offer.word.starts_with(start))
+      print_line(fmt::format("{}{}\t{}", before, offer.word, offer.help));
+  }
+}
+
+void complete_last(const CLI::App& app, std::span<const std::string> before, const std::string& last) {
+  std::vector<std::string> commands;
+  Vocabulary vocabulary = vocabulary_after(app, commands);
+  const auto flag_with_value = [&](std::string_view word) {
+    const auto flag = std::ranges::find(vocabulary.flags, word, &Offer::word);
+    return flag == vocabulary.flags.end() || flag->value.empty() ? nullptr : &*flag;
+  };
+  bool has_positional = false;
+  for (auto word = before.begin(); word != before.end(); ++word) {
+    if (*word == "--") return print_line(kFilesOffer);
+    if (const Offer* flag = flag_with_value(*word)) {
+      if (++word == before.end()) return print_offers(values_of(*flag), last);
+    } else if (std::ranges::count(vocabulary.commands, *word, &Offer::word) > 0) {
+      commands.push_back(*word);
+      vocabulary = vocabulary_after(app, commands);
+    } else if (!word->starts_with('-')) {
+      has_positional = true;
+    }
+  }
+  if (const size_t equals = last.find('='); last.starts_with("--") && equals != std::string::npos) {
+    if (const Offer* flag = flag_with_value(last.substr(0, equals)))
+      print_offers(values_of(*flag), last.substr(equals + 1), last.substr(0, equals + 1));
+  } else if (last.starts_with('-')) {
+    print_offers(vocabulary.flags, last);
+  } else {
+    if (!has_positional) print_offers(vocabulary.commands, last);
+    for (const Offer& positional : vocabulary.positionals) {
+      // The later words of a PROBLEM are keys and values.
+      if (!has_positional || positional.word != "PROBLEM") print_offers(values_of(positional), last);
+    }
+  }
+}
+
+}  // namespace
+
+bool answer_completion(const CLI::App& app, const std::vector<std::string>& arguments) {
+  if (arguments.size() < 2 || arguments.front() != "__complete") return false;
+  complete_last(app, std::span(arguments).subspan(1, arguments.size() - 2), arguments.back());
+  return true;
+}
+
+ExitStatus run_completion(const Options& options) {
+  fmt::print("{}", options.shell == "bash" ? kBashScript : options.shell == "zsh" ? kZshScript : kFishScript);
+  return kDone;
+}
+
+}  // namespace warptune::cli

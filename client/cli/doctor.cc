@@ -1,0 +1,151 @@
+// `warptune doctor`. It makes no database, and starts no server.
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "client/rpc/connection.h"
+#include "kernels/support/environment.h"
+#include "kernels/support/finding.h"
+#include "kernels/support/paths.h"
+#include "kernels/support/process.h"
+
+namespace warptune::cli {
+namespace {
+
+using Findings = std::vector<Finding>;
+
+std::string last_line_of(std::string text) {
+  text.erase(text.find_last_not_of('\n') + 1);
+  return text.substr(text.rfind('\n') + 1);
+}
+
+Findings check_cuda() {
+  const ProgramOutcome outcome = run_program({program_path("warptune-worker"), "checkup"});
+  Findings findings;
+  std::istringstream lines(outcome.output);
+  std::string last_words;
+  for (std::string line; std::getline(lines, line);) {
+    if (std::optional<Finding> finding = Finding::from_line(line)) {
+      findings.push_back(std::move(*finding));
+    } else {
+      last_words = line;
+    }
+  }
+  if (outcome.succeeded) return findings;
+  const std::string when = findings.empty() ? "at once" : "after its check of " + findings.back().check;
+  findings.push_back({"worker", Finding::kBroken, joined({"warptune-worker failed " + when, last_words}, ": "),
+                      "install warptune and NVIDIA's libraries again, or set WARPTUNE_CUDA to another installation"});
+  return findings;
+}
+
+/// Why nothing can be made in a folder, which need not exist yet. Empty if it can.
+std::string obstacle_in(std::filesystem::path folder) {
+  std::error_code error;
+  while (!std::filesystem::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
+  if (!std::filesystem::is_directory(folder, error)) return folder.native() + " is not a folder";
+  std::string probe = folder / ".warptune-XXXXXX";
+  const int file = mkstemp(probe.data());
+  const bool wrote = file >= 0 && write(file, "?", 1) == 1;
+  const std::string reason = std::generic_category().message(errno);
+  if (file >= 0) {
+    close(file);
+    unlink(probe.c_str());
+  }
+  return wrote ? "" : fmt::format("cannot write in {}: {}", folder.native(), reason);
+}
+
+Findings check_cache() {
+  const std::filesystem::path folder = cache_path();
+  const std::string obstacle = obstacle_in(folder);
+  if (obstacle.empty()) return {{"cache", Finding::kOk, folder}};
+  return {{"cache", Finding::kBroken, obstacle, "set WARPTUNE_CACHE to a folder that you can write in"}};
+}
+
+Findings check_database(const std::string& flag) {
+  constexpr std::string_view kSpeaker = "warptuned: ";
+  const std::filesystem::path database = database_path(flag);
+  if (const std::string obstacle = obstacle_in(database.parent_path()); !obstacle.empty())
+    return {{"database", Finding::kBroken, obstacle, "choose another with --db or WARPTUNE_DB"}};
+  if (!std::filesystem::exists(database))
+    return {{"database", Finding::kOk, database.native() + " will be made at its first use"}};
+  const ProgramOutcome outcome = run_program({program_path("warptuned"), "db", "check", "--db", database});
+  std::string said = last_line_of(outcome.output);
+  if (said.starts_with(kSpeaker)) said.erase(0, kSpeaker.size());
+  if (outcome.succeeded) return {{"database", Finding::kOk, said}};
+  return {Finding::from_message("database", Finding::kBroken, said.empty() ? "its check crashed" : said)};
+}
+
+Findings check_server(const std::string& address) {
+  constexpr std::chrono::seconds kPatience{20};
+  const v1::ListDevicesResponse listing = client::Connection(address, "", kPatience).list(v1::ListDevicesRequest());
+  int gpus = 0;
+  for (const auto& entry : listing.devices()) gpus += entry.gpu_count();
+  const std::string detail =
+      joined({address + " answers", listing.version().empty() ? "" : "release " + listing.version(),
+              counted(gpus, "GPU"), listing.read_only() ? "read-only" : ""});
+  if (listing.version().empty() || listing.version() == WARPTUNE_VERSION) return {{"server", Finding::kOk, detail}};
+  return {{"server", Finding::kRemark, detail, "this program is of release " WARPTUNE_VERSION ", so update the older"}};
+}
+
+Findings check_embedded_server(const std::string& database) {
+  const std::filesystem::path socket = socket_path(database_path(database));
+  try {
+    if (std::filesystem::exists(socket)) return check_server("unix:" + socket.native());
+  } catch (const Error& error) {
+    if (error.code() != Code::kUnavailable) throw;  // One that was killed leaves its socket behind.
+  }
+  const ProgramOutcome outcome = run_program({program_path("warptuned"), "--help"});
+  if (outcome.succeeded) return {{"server", Finding::kOk, "none runs, and a command starts one when it needs to"}};
+  return {{"server", Finding::kBroken, "warptuned does not start: " + last_line_of(outcome.output),
+           "install warptune again"}};
+}
+
+Findings all_findings(const Options& options) {
+  Findings findings;
+  const auto add = [&](const char* name, const auto& check) {
+    try {
+      std::ranges::move(check(), std::back_inserter(findings));
+    } catch (const std::runtime_error& error) {
+      findings.push_back(Finding::from_message(name, Finding::kBroken, error.what()));
+    }
+  };
+  const std::string address = options.server.empty() ? environment_variable("WARPTUNE_SERVER") : options.server;
+  add("worker", check_cuda);
+  for (Finding& finding : findings) {
+    const bool is_for_servers = finding.check == "compiler" || finding.check == "worker";
+    if (address.empty() || !is_for_servers || finding.state != Finding::kBroken) continue;
+    finding.state = Finding::kRemark;
+    finding.detail += " (only a server on this host needs it)";
+  }
+  add("cache", check_cache);
+  if (address.empty()) add("database", [&] { return check_database(options.db); });
+  add("server", [&] { return address.empty() ? check_embedded_server(options.db) : check_server(address); });
+  return findings;
+}
+
+}  // namespace
+
+ExitStatus run_doctor(const Options& options) {
+  const Findings findings = all_findings(options);
+  Table table({{"", Table::kLeft}, {"", Table::kLeft}, {"", Table::kLeft}});
+  for (const auto& [check, state, detail, remedy] : findings) {
+    const nlohmann::ordered_json object{
+        {"check", check},
+        {"state", state},
+        {"detail", detail},
+        {"remedy", remedy.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(remedy)}};
+    if (options.json) print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
+    table.add({check, state, detail});
+    if (!remedy.empty()) table.add({"", "", "-> " + remedy});
+  }
+  if (!options.json) table.print();
+  return std::ranges::count(findings, Finding::kBroken, &Finding::state) > 0 ? kFailed : kDone;
+}
+
+}  // namespace warptune::cli
