@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(warptune VERSION 0.1.0 LANGUAGES CXX)
 
 option(WARPTUNE_TESTS "Build the tests" OFF)
+option(WARPTUNE_PACKAGE "Build for other machines" OFF)
 option(WARPTUNE_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,6 +30,9 @@ warptune_programs_under(${PROJECT_SOURCE_DIR} programs)
 add_custom_target(programs DEPENDS ${programs})
 
 warptune_glue(warptune_service)
+
+include(deploy/cmake/install.cmake)
+include(deploy/cmake/debian.cmake)
 
 if(WARPTUNE_TESTS)
   enable_testing()

@@ -12,7 +12,8 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 add_library(warptune_client SHARED library/answer_source.cc library/c_api.cc library/client.cc library/device_of.cc
   library/disk_cache.cc library/session.cc library/signature.cc)
 set_target_properties(warptune_client PROPERTIES OUTPUT_NAME warptune LINK_DEPENDS ${exports})
-target_include_directories(warptune_client PUBLIC include ${PROJECT_SOURCE_DIR}/proto)
+target_include_directories(warptune_client PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/proto>")
 target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_spec_files)
 target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
 

@@ -10,22 +10,27 @@ packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-c
   libcpp-httplib-dev libjs-chart.js)
 python_tools=()
 cuda_wheels=()
+oldest_cuda=
+for_pip=
 
 for argument in "$@"; do
   case $argument in
     --bundle) packages+=(patchelf) ;;
+    --deb) packages+=(dpkg-dev file) ;;
+    --for-pip) for_pip=yes ;; # pip's builds change nothing outside their own folder, and run nothing on a GPU.
     --tests)
-      packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf iproute2 zsh fish)
+      packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf iproute2 zsh fish dpkg-dev file git)
       # Ubuntu has Chromium only as a snap. The dashboard's tests take any Chromium or Chrome, or skip.
       if grep -qsx ID=debian /etc/os-release; then packages+=(chromium); fi
-      python_tools+=(pytest==9.2.0 ray==2.61.0)
+      python_tools+=(pytest==9.2.0 ray==2.61.0 hatchling==1.33.0)
+      oldest_cuda=$root/.deps/cuda-12.4
       ;;
     --lint)
       packages+=(clang-format-19 clang-tidy-19 shellcheck git)
       python_tools+=(ruff==0.17.5 mypy==2.4.1)
       ;;
     *)
-      echo "usage: deploy/setup.sh [--tests] [--lint] [--bundle]" >&2
+      echo "usage: deploy/setup.sh [--tests] [--lint] [--bundle] [--deb] [--for-pip]" >&2
       exit 2
       ;;
   esac
@@ -38,11 +43,16 @@ die() {
   exit 1
 }
 
-# holds_library ROOT NAME: whether that CUDA installation has libNAME, of CUDA 12 or 13.
+# The major releases of CUDA that this host can run, as a pattern.
+usable='1[23]'
+driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null || true)
+if [[ $driver =~ ^([0-9]+)\. ]] && ((BASH_REMATCH[1] < 580)); then usable=12; fi
+
+# holds_library ROOT NAME: whether that CUDA installation has a usable libNAME.
 holds_library() {
   local file
   for file in "$1"/{lib,lib64,targets/*/lib}/lib"$2".so.1[23]; do
-    [[ -e $file ]] && return
+    [[ -e $file && $file =~ $usable$ ]] && return
   done
   return 1
 }
@@ -65,14 +75,18 @@ loader_knows() { [[ $(PATH=$PATH:/sbin ldconfig -p) =~ $1 ]]; }
 has_driver() { [[ -e /proc/driver/nvidia/version || -e /dev/nvidiactl || -e /usr/lib/wsl/lib/libcuda.so.1 ]]; }
 
 choose_cuda_wheels() {
-  local found
+  local found nvrtc=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96) cublas=nvidia-cublas==13.1.0.3
+  if [[ $usable == 12 ]]; then
+    nvrtc=(nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79) cublas=nvidia-cublas-cu12==12.9.1.4
+  fi
   found=$(find_cuda)
-  if has_driver && ! holds_library "${found:-$cuda}" cublasLt && ! loader_knows 'libcublasLt\.so\.1[23]'; then
-    cuda_wheels+=(nvidia-cublas==13.1.0.3)
+  if [[ ! $for_pip ]] && has_driver && ! holds_library "${found:-$cuda}" cublasLt &&
+    ! loader_knows "libcublasLt\.so\.$usable"; then
+    cuda_wheels+=("$cublas")
     # The programs look in the CUDA that they were built with, so that must be the one with cuBLASLt.
     [[ $found == "$cuda" ]] || found=
   fi
-  [[ $found ]] || cuda_wheels+=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
+  [[ $found ]] || cuda_wheels+=("${nvrtc[@]}")
 }
 
 install_packages() {
@@ -87,6 +101,7 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
 
+  [[ ! $for_pip ]] || die "warptune cannot be built yet; as root, run: apt-get install ${missing[*]}"
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
     as_root=(sudo)
@@ -107,14 +122,15 @@ pip_install() {
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-install_cuda_wheels() {
-  ((${#cuda_wheels[@]})) || return 0
-  say "installing NVIDIA's wheels into .deps/cuda: ${cuda_wheels[*]}"
-  local unpacked=$root/.deps/unpacked
+# install_cuda FOLDER WHEELS...: lays NVIDIA's wheels out as one installation.
+install_cuda() {
+  local folder=$1 unpacked=$root/.deps/unpacked part
+  shift
+  say "installing NVIDIA's wheels into ${folder#"$root"/}: $*"
   rm -rf "$unpacked"
-  pip_install --no-deps --only-binary :all: --target "$unpacked" "${cuda_wheels[@]}"
-  mkdir -p "$cuda"
-  cp -alf "$unpacked"/nvidia/cu13/{include,lib} "$cuda"
+  pip_install --no-deps --only-binary :all: --target "$unpacked" "$@"
+  mkdir -p "$folder"
+  for part in "$unpacked"/nvidia/*/{include,lib}; do cp -alf "$part" "$folder"; done
   rm -rf "$unpacked"
 }
 
@@ -131,5 +147,8 @@ install_python_tools() {
 choose_cuda_wheels
 if ((${#cuda_wheels[@]} + ${#python_tools[@]})); then packages+=(python3 python3-venv); fi
 install_packages
-install_cuda_wheels
+if ((${#cuda_wheels[@]})); then install_cuda "$cuda" "${cuda_wheels[@]}"; fi
+if [[ $oldest_cuda && ! -f $oldest_cuda/lib/libnvrtc.so.12 ]]; then
+  install_cuda "$oldest_cuda" nvidia-cuda-{nvrtc,runtime}-cu12==12.4.127
+fi
 install_python_tools

@@ -1,2 +1,2 @@
 add_executable(example_gemm gemm.cc)
-target_link_libraries(example_gemm PRIVATE warptune_client cuda_headers)
+target_link_libraries(example_gemm PRIVATE warptune::client cuda_headers)

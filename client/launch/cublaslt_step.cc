@@ -8,6 +8,7 @@
 
 #include "client/launch/cublaslt_api.h"
 #include "kernels/problem/dtype.h"
+#include "kernels/support/cuda_release.h"
 #include "kernels/support/fail.h"
 
 #define WARPTUNE_LT_FUNCTION(Type, name)                                 \
@@ -24,8 +25,8 @@ using Tensors = google::protobuf::RepeatedPtrField<v1::Tensor>;
 using Owned = std::unique_ptr<void, lt::Destroy*>;
 
 const SharedLibrary& cublaslt() {
-  static const SharedLibrary kLibrary({"libcublasLt.so.13", "libcublasLt.so.12"}, "cuBLASLt",
-                                      "install it, or look up without libraries");
+  static const SharedLibrary kLibrary =
+      open_for_driver("libcublasLt", "cuBLASLt", "nvidia-cublas", "look up without libraries");
   return kLibrary;
 }
 

@@ -21,6 +21,7 @@ Code code_of(CUresult result) {
 
 std::string_view remedy_for(CUresult result) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return "; free some of the GPU's memory, or use a smaller problem";
+  if (result == CUDA_ERROR_INVALID_IMAGE) return "; if the driver is older than 580, the server must use NVRTC 12";
   return result == CUDA_ERROR_NO_BINARY_FOR_GPU ? "; look the problem up for this GPU's device name" : "";
 }
 

@@ -6,17 +6,17 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/jit/workarounds.h"
 #include "kernels/support/cuda_folders.h"
+#include "kernels/support/cuda_release.h"
 #include "kernels/support/fail.h"
-#include "kernels/support/shared_library.h"
 
 namespace warptune::jit {
 namespace {
 
-constexpr std::string_view kNvrtcRemedy = "run deploy/setup.sh, or set WARPTUNE_CUDA to a CUDA 12 or 13 installation";
-
 struct Nvrtc {
-  SharedLibrary library{{"libnvrtc.so.13", "libnvrtc.so.12"}, "NVRTC, CUDA's compiler", kNvrtcRemedy};
+  SharedLibrary library =
+      open_for_driver("libnvrtc", "NVRTC, CUDA's compiler", "nvidia-cuda-nvrtc", "run deploy/setup.sh");
 
 #define WARPTUNE_NVRTC(name) decltype(::name)* const name = library.function<decltype(::name)>(#name)
   WARPTUNE_NVRTC(nvrtcVersion);
@@ -141,7 +141,8 @@ using std::uint8_t; using std::uint16_t; using std::uint32_t; using std::uint64_
 }
 
 Cubin run_nvrtc(const Source& source, const std::vector<std::string>& options) {
-  NvrtcProgram program(source.text);
+  NvrtcProgram program(source.toolchain == Toolchain::kOwn ? with_workarounds(source.text, nvrtc().release)
+                                                           : source.text);
   if (!source.entry.empty()) program.ask_for(source.entry);
   const nvrtcResult result = program.compile(options);
   Cubin cubin{.log = program.log()};
@@ -151,7 +152,8 @@ Cubin run_nvrtc(const Source& source, const std::vector<std::string>& options) {
          "set WARPTUNE_CUDA to a CUDA installation that can");
   }
   if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) {
-    fail(Code::kFailedPrecondition, "libnvrtc-builtins is missing beside {}; {}", nvrtc().library.file(), kNvrtcRemedy);
+    fail(Code::kFailedPrecondition, "libnvrtc-builtins is missing beside {}; install NVRTC again",
+         nvrtc().library.file());
   }
   if (result == NVRTC_ERROR_COMPILATION || result == NVRTC_ERROR_INVALID_OPTION) return cubin;
   nvrtc().require(result);

@@ -1,9 +1,12 @@
 warptune_library(support SOURCES cuda_folders.cc disassembler.cc files.cc hash.cc paths.cc prefix_hash.cc process.cc
-  shared_library.cc
+  cuda_release.cc installation.cc shared_library.cc
   USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 # For warptune/error.h alone: nothing here waits for the generated messages.
 target_include_directories(warptune_support PUBLIC ${PROJECT_SOURCE_DIR}/proto)
 
-cmake_path(GET WARPTUNE_CUDA_INCLUDE PARENT_PATH cuda_root)
+# A package names no folder of the machine that built it: on another, anyone might make that folder.
+if(NOT WARPTUNE_PACKAGE)
+  cmake_path(GET WARPTUNE_CUDA_INCLUDE PARENT_PATH cuda_root)
+endif()
 target_compile_definitions(warptune_support PRIVATE WARPTUNE_BUILD_CUDA="${cuda_root}")

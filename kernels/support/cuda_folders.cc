@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "kernels/support/environment.h"
+#include "kernels/support/installation.h"
 
 namespace warptune {
 namespace {
@@ -89,6 +90,7 @@ Folders usual_cuda_folders() {
 
 Folders python_package_folders() {
   Folders folders = folders_in("PYTHONPATH");
+  add_folder(folders, own_package_folder());
   add_packages(folders, environment_variable("VIRTUAL_ENV"));
   // A virtualenv's python3 is a link to the interpreter that it was made from, and each has its own packages.
   const fs::path python = program_in(folders_in("PATH"), "python3");

@@ -1,7 +1,5 @@
 #include "kernels/support/paths.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +12,7 @@
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
+#include "kernels/support/installation.h"
 
 namespace warptune {
 namespace {
@@ -66,16 +65,6 @@ fs::path private_folder() {
   return folder;
 }
 
-/// The shared library that holds this code. Empty if the program itself does.
-fs::path this_library() {
-  Dl_info info{};
-  link_map* map = nullptr;
-  if (dladdr1(reinterpret_cast<void*>(&this_library), &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) {
-    return {};
-  }
-  return map->l_name;
-}
-
 }  // namespace
 
 fs::path database_path(std::string_view flag) {
@@ -96,13 +85,7 @@ fs::path socket_path(const fs::path& database) {
 }
 
 fs::path program_path(std::string_view name) {
-  std::error_code ignored;
-  std::vector<fs::path> folders;
-  // The library's own programs come first: those beside an interpreter may be of another release.
-  if (const fs::path library = this_library(); !library.empty()) {
-    folders.push_back(fs::canonical(library, ignored).parent_path().parent_path() / "bin");
-  }
-  folders.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path());
+  const std::vector<fs::path> folders = program_folders();
   for (const fs::path& folder : folders) {
     if (folder.is_absolute() && access((folder / name).c_str(), X_OK) == 0) return folder / name;
   }

@@ -75,18 +75,11 @@ std::set<int> check_gpus(bool has_driver) {
   return architectures;
 }
 
-Finding compiler_finding(int driver_release, std::set<int> architectures) {
+Finding compiler_finding(std::set<int> architectures) {
   constexpr int kShippedArchitecture = 90;
   constexpr std::string_view kKernel = R"(extern "C" __global__ void checkup(float* x) { *x += 1; })";
   try {
     const std::string& version = jit::compiler_version();
-    const int release = std::stoi(version.substr(version.find(' ')));
-    if (driver_release >= kOldestCuda && release > driver_release) {
-      return {"compiler", Finding::kBroken,
-              fmt::format("{} makes code that a driver for CUDA {} cannot load", version, driver_release),
-              fmt::format("set WARPTUNE_CUDA to a CUDA {} installation, or install a driver for CUDA {}",
-                          driver_release, release)};
-    }
     if (architectures.empty()) architectures.insert(kShippedArchitecture);
     std::vector<std::string> targets;
     for (const int architecture : architectures) {
@@ -103,17 +96,13 @@ Finding compiler_finding(int driver_release, std::set<int> architectures) {
   }
 }
 
-Finding cublaslt_finding(int driver_release) {
+Finding cublaslt_finding() {
   const std::optional<uint64_t> version = launch::cublaslt_version();
   if (!version) {
     return {"cublaslt", Finding::kRemark, "not found, so products race without it",
-            "install NVIDIA's cuBLAS wheel, or set WARPTUNE_CUDA to a CUDA installation"};
+            "pip install nvidia-cublas (nvidia-cublas-cu12 for a driver before 580), or set WARPTUNE_CUDA"};
   }
-  const std::string text = fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100);
-  if (driver_release < kOldestCuda || std::cmp_less_equal(*version / 10000, driver_release))
-    return {"cublaslt", Finding::kOk, text};
-  return {"cublaslt", Finding::kBroken, fmt::format("{} is too new for a driver for CUDA {}", text, driver_release),
-          fmt::format("set WARPTUNE_CUDA to a CUDA {} installation, or install a newer driver", driver_release)};
+  return {"cublaslt", Finding::kOk, fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100)};
 }
 
 Finding cudnn_finding() {
@@ -140,8 +129,8 @@ Finding nvml_finding() {
 
 int run_checkup() {
   const int driver_release = check_driver_release();
-  say(compiler_finding(driver_release, check_gpus(driver_release > 0)));
-  say(cublaslt_finding(driver_release));
+  say(compiler_finding(check_gpus(driver_release > 0)));
+  say(cublaslt_finding());
   say(cudnn_finding());
   say(nvml_finding());
   return 0;

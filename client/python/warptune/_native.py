@@ -53,12 +53,17 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _library_path() -> Path:
+def library_path() -> Path:
+    """The library that came with this package."""
     if chosen := os.environ.get("WARPTUNE_LIBRARY"):
         return Path(chosen)
-    above = Path(__file__).resolve().parent.parent.parent  # A bundle's root, or a checkout's client/.
-    build = os.environ.get("WARPTUNE_BUILD")
-    roots = [above, *([Path(build).resolve()] if build else []), above.parent / "build"]
+    package = Path(__file__).resolve().parent  # A wheel has its lib/ here.
+    if package.parts[-4:-1] == ("lib", "python3", "dist-packages") and not (package / "lib").exists():
+        roots = [package.parents[3]]  # The prefix of a .deb or of `cmake --install`.
+    else:
+        above = package.parent.parent  # A bundle's root, or a checkout's client/.
+        build = os.environ.get("WARPTUNE_BUILD")
+        roots = [package, above, *([Path(build).resolve()] if build else []), above.parent / "build"]
     for root in roots:
         if (path := root / "lib" / "libwarptune.so").exists():
             return path
@@ -69,7 +74,7 @@ def _library_path() -> Path:
 @functools.cache
 def library() -> ctypes.CDLL:
     """The library, loaded at first use."""
-    path = _library_path()
+    path = library_path()
     try:
         loaded = ctypes.CDLL(str(path))
         version = loaded.warptune_abi_version()

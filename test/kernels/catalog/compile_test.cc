@@ -11,6 +11,7 @@ namespace warptune::kernels {
 namespace {
 
 std::string operation_of(std::string_view family) {
+  if (family == "hopper_grouped" || family == "hopper_depthwise" || family == "hopper_narrow") return "conv ";
   for (const std::string operation : {"conv", "contract", "elementwise"}) {
     if (family.find(operation) != std::string_view::npos) return operation + " ";
   }

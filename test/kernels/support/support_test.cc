@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "kernels/support/cuda_release.h"
 #include "kernels/support/hash.h"
 #include "kernels/support/paths.h"
 #include "kernels/support/prefix_hash.h"
@@ -123,6 +124,21 @@ TEST_F(SupportTest, FindsTheWheelsOfAVirtualenvAndOfThePythonOnPath) {
   fs::permissions(install("env/bin/python3"), fs::perms::owner_all);
   const fs::path on_path = install("env/lib/python3.10/site-packages/nvidia/cublas/lib/libonpath.so");
   EXPECT_EQ(open({"libonpath.so"}).file(), on_path);
+}
+
+TEST_F(SupportTest, ADriverForCuda12GetsOnlyCuda12) {
+  set("WARPTUNE_CUDA", folder_.path());
+  fs::copy_file(FAKE_DRIVER, folder_ / "libcuda.so.1");
+  const fs::path newer = install("libboth.so.13");
+  const fs::path older = install("libboth.so.12");
+  install("libnewer.so.13");
+  const auto chosen = [](std::string_view stem) { return open_for_driver(stem, "the fake", "fake", "wait").file(); };
+
+  set("FAKE_CUDA", "13000");
+  EXPECT_EQ(chosen("libboth"), newer);
+  set("FAKE_CUDA", "12040");
+  EXPECT_EQ(chosen("libboth"), older);
+  EXPECT_THAT([&] { chosen("libnewer"); }, throws_error(Code::kFailedPrecondition, "pip install fake-cu12"));
 }
 
 TEST_F(SupportTest, NeverTakesAStub) {
