@@ -164,9 +164,12 @@ int run(int argc, char** argv) {
   for (Store kept(options.database); kept.renew_ready_answers(device);) {  // Another build may have filled it.
   }
   const auto compiler = std::make_shared<InstantCompiler>();
-  Service service(options, {.probe_gpus = [&] { return std::vector<tuner::Gpu>{{.device = device}}; },
-                            .make_bench = [&](const tuner::Gpu&) { return std::make_unique<ModelBench>(device); },
-                            .compiler = compiler});
+  const auto shared = std::make_shared<Service>(
+      options, Host{.probe_gpus = [&] { return std::vector<tuner::Gpu>{{.device = device}}; },
+                    .make_bench = [&](const tuner::Gpu&) { return std::make_unique<ModelBench>(device); },
+                    .compiler = compiler});
+
+  Service& service = *shared;
 
   RandomProducts random;
   std::vector<RandomProducts::Product> products(tuned);
@@ -182,7 +185,8 @@ int run(int argc, char** argv) {
   job.set_id(service.submit_job(tuning).id());
 
   Activity activity;
-  const RpcServer server(service, activity, scratch.path() / "socket", "127.0.0.1:0", /*allow_custom=*/true);
+  const Gate gate({.allow_custom = true});
+  const RpcServer server([&] { return shared; }, gate, activity, scratch.path() / "socket", "127.0.0.1:0");
   const auto stub = v1::Tuner::NewStub(grpc::CreateChannel(server.address(), grpc::InsecureChannelCredentials()));
   Series empty{"empty RPC"};
   std::array<Series, 5> lookups = {Series{"exact", true, false},

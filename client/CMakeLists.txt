@@ -3,7 +3,7 @@ add_subdirectory(launch)
 
 # What the library and the program share.
 warptune_library(connection
-  SOURCES rpc/connection.cc rpc/embedded_server.cc rpc/job_watch.cc rpc/json.cc
+  SOURCES rpc/channel.cc rpc/connection.cc rpc/embedded_server.cc rpc/job_watch.cc rpc/json.cc
   USES warptune_proto warptune_support)
 target_link_libraries(warptune_connection PRIVATE warptune_service nlohmann_json::nlohmann_json)
 

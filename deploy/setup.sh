@@ -7,7 +7,7 @@ cuda=$root/.deps/cuda
 
 packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev
-  libcpp-httplib-dev libjs-chart.js)
+  libcpp-httplib-dev prometheus-cpp-dev libjs-chart.js)
 python_tools=()
 cuda_wheels=()
 oldest_cuda=

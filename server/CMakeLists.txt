@@ -2,20 +2,27 @@ warptune_messages(health rpc/health.proto)
 
 warptune_library(nearest SOURCES nearest/lesson.cc nearest/place.cc nearest/ranking.cc USES warptune_catalog)
 
+warptune_library(store
+  SOURCES store/database.cc store/disk.cc store/format.cc store/jobs.cc store/lessons.cc store/misses.cc
+          store/ready_answers.cc store/snapshot.cc store/sqlite.cc store/store.cc
+  USES warptune_nearest warptune_replay warptune_problem warptune_support SQLite::SQLite3 spdlog::spdlog)
+
 warptune_library(server
-  SOURCES host.cc ownership.cc serve.cc service.cc shipping.cc
-          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/job_run.cc jobs/queue.cc jobs/task.cc
-          importing.cc jobs/misses.cc jobs/priorities.cc lookup/neighbourhood.cc store/lessons.cc store/misses.cc
-          lookup/renewal.cc store/ready_answers.cc
-          lookup/custom_kernels.cc lookup/show.cc
-          lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc lookup/results.cc lookup/waiting.cc
+  SOURCES host.cc importing.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
+          access/gate.cc
+          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/misses.cc jobs/priorities.cc
+          jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
+          lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
+          lookup/neighbourhood.cc lookup/renewal.cc lookup/results.cc lookup/show.cc lookup/waiting.cc
           rpc/activity.cc rpc/rpc_server.cc
-          store/database.cc store/sqlite.cc store/store.cc
-  USES warptune_replay warptune_search warptune_worker warptune_catalog warptune_jit warptune_problem warptune_support
-       warptune_nearest warptune_service warptune_health ${GRPC_REFLECTION} SQLite::SQLite3 spdlog::spdlog)
+  USES warptune_store warptune_search warptune_worker warptune_catalog warptune_jit warptune_service warptune_health
+       ${GRPC_REFLECTION} OpenSSL::Crypto)
+target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS)
+target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(web)
 
-add_executable(warptuned main.cc)
-target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11)
+add_executable(warptuned db_commands.cc logging.cc main.cc)
+target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(warptuned warptune-worker)
+warptune_glue(warptuned)

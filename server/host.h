@@ -9,6 +9,7 @@
 
 #include "kernels/jit/compiler.h"
 #include "kernels/support/embedded.h"
+#include "server/metrics.h"
 #include "server/options.h"
 #include "tuner/measure/gpu_bench.h"
 
@@ -23,6 +24,7 @@ struct Host {
   std::shared_ptr<jit::Compiler> compiler;
   /// The recordings and winners that came with the program.
   std::span<const EmbeddedFile> shipped;
+  std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>();
 };
 
 /// This machine. All that touches CUDA or compiles happens in warptune-worker processes, and none is started here.

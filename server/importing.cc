@@ -8,6 +8,7 @@
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "server/jobs/board.h"
+#include "tuner/search/statistics.h"
 
 namespace warptune::server {
 namespace {
@@ -112,7 +113,33 @@ v1::Result checked_import(const v1::Result& given, const v1::Device& device) {
   result.set_compiler(checked_note(given.compiler(), "compiler"));
   result.set_driver(checked_note(given.driver(), "driver"));
   result.set_measured_unix_ms(given.measured_unix_ms());
+  result.set_tie(given.tie());
+  result.set_cut_short(given.cut_short());
+  if (given.has_conditions()) *result.mutable_conditions() = given.conditions();
   return result;
+}
+
+/// They are history, and are never served, so they need not fit today's kernels.
+Store::Search with_trials(v1::Result result, const v1::ImportResultsRequest::Trials& given) {
+  Store::Search search{std::move(result), {given.trials().begin(), given.trials().end()}};
+  for (v1::Trial& trial : search.trials) {
+    trial.clear_launch_digest();
+    checked_note(trial.candidate().family(), "family");
+    if (!trial.has_failure()) *trial.mutable_timing() = checked_timing(trial.timing());
+  }
+  search.result.set_tried(given.trials_size());
+  search.result.set_failed(static_cast<int>(std::ranges::count_if(search.trials, &v1::Trial::has_failure)));
+  return search;
+}
+
+void learn_device(const v1::Device& device, Devices& devices, Store& store) {
+  if (devices.describe(checked_note(device.name(), "device's name"))) return;
+  const int64_t least = std::min<int64_t>({std::ssize(device.name()), device.architecture(), device.sm_count(),
+                                           device.shared_bytes_per_block(), device.shared_bytes_per_sm(),
+                                           device.l2_bytes(), device.memory_bytes(), device.sm_clock_mhz()});
+  if (least <= 0 || !(device.memory_gb_per_s() > 0 && std::isfinite(device.memory_gb_per_s())))
+    fail(Code::kInvalidArgument, "the description of the device '{}' is incomplete", device.name());
+  store.put_device(device);
 }
 
 /// A spreadsheet may have rounded the time.
@@ -133,12 +160,18 @@ Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::R
   }
   const bool is_newer = held->measured_unix_ms() > result.measured_unix_ms();
   const bool is_faster = is_better(winner_of(*held), winner_of(result));
-  if (replace || !(is_newer || is_faster)) return entry;
+  const v1::Trial &challenger = winner_of(result), &holder = winner_of(*held);
+  const bool is_same_world = result.driver() == held->driver() && result.compiler() == held->compiler() &&
+                             result.own().revision() == held->own().revision();
+  const bool is_noise =
+      is_same_world && !challenger.has_joules() && !tuner::is_clear_gain(challenger.timing(), holder.timing());
+  if (replace || !(is_newer || is_faster || is_noise)) return entry;
   entry.set_verdict(Imported::VERDICT_PASSED_OVER);
   entry.set_reason(fmt::format("the server's result is {}: {:.4g} us against this one's {:.4g} us",
                                is_newer && is_faster ? "newer and better"
                                : is_newer            ? "newer"
-                                                     : "better",
+                               : is_faster           ? "better"
+                                                     : "as good, within the noise",
                                winner_of(*held).timing().median_us(), winner_of(result).timing().median_us()));
   return entry;
 }
@@ -147,14 +180,20 @@ Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::R
 
 v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request, Devices& devices, Store& store) {
   Imported response;
-  std::vector<v1::Result> valid;
+  if (!request.trials().empty() && request.trials_size() != request.results_size())
+    fail(Code::kInvalidArgument, "give trials for every result, or for none");
+  for (const v1::Device& device : request.devices()) learn_device(device, devices, store);
+  std::vector<Store::Search> valid;
   std::vector<Imported::Entry*> entries;
   std::map<std::string, v1::Device> named;
   for (const v1::Result& given : request.results()) {
     Imported::Entry& entry = *response.add_entries();
     try {
       if (!named.contains(given.device())) named.emplace(given.device(), device_of_import(given.device(), devices));
-      valid.push_back(checked_import(given, named.at(given.device())));
+      v1::Result result = checked_import(given, named.at(given.device()));
+      valid.push_back(request.trials().empty()
+                          ? Store::Search{std::move(result)}
+                          : with_trials(std::move(result), request.trials(response.entries_size() - 1)));
       entries.push_back(&entry);
     } catch (const Error& error) {
       if (error.code() == Code::kInternal) throw;
@@ -166,7 +205,7 @@ v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request
     if (!store.device(device.name())) store.put_device(device);
   }
   store.add_imported(valid, [&](size_t index, const std::optional<v1::Result>& held) {
-    *entries[index] = judge_import(valid[index], held, request.replace());
+    *entries[index] = judge_import(valid[index].result, held, request.replace());
     return entries[index]->verdict() == Imported::VERDICT_ADDED ||
            entries[index]->verdict() == Imported::VERDICT_REPLACED;
   });

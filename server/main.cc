@@ -1,5 +1,4 @@
 // warptuned: the tuning server.
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
@@ -8,6 +7,8 @@
 
 #include "kernels/support/environment.h"
 #include "kernels/support/paths.h"
+#include "server/db_commands.h"
+#include "server/logging.h"
 #include "server/serve.h"
 #include "server/shipping.h"
 #include "server/web/dashboard.h"
@@ -20,6 +21,7 @@ constexpr int kExitFailed = 1;
 constexpr int kExitBadInput = 2;
 
 std::atomic<bool> interrupted = false;
+bool logs_json = false;
 
 /// With handlers, not a blocked mask, which the workers would inherit. A second signal ends the process at once.
 void catch_signals() {
@@ -39,14 +41,70 @@ std::string host_and_port_mistake(const std::string& address) {
   return valid ? "" : "'" + address + "' is not HOST:PORT, such as 127.0.0.1:7471";
 }
 
+/// Returns false if it was only asked for help.
+bool parse(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+    return true;
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return false;
+  } catch (const CLI::ConfigError& error) {
+    throw Error(Code::kInvalidArgument,
+                fmt::format("the config file: {}; its keys are the flags of --help", error.what()));
+  } catch (const CLI::ParseError& error) {
+    throw Error(Code::kInvalidArgument, fmt::format("{}; see --help", error.what()));
+  }
+}
+
+int run_db(int argc, char** argv) {
+  std::string database, file;
+  bool json = false;
+  CLI::App app("Works on a database's file.", "warptuned db");
+  app.require_subcommand(1)->fallthrough();
+  app.add_option("--db", database, "The database")->type_name("FILE");
+  app.add_flag("--json", json);
+  const CLI::App* check = app.add_subcommand("check", "Look for damage");
+  CLI::App* backup = app.add_subcommand("backup", "Write a snapshot");
+  backup->add_option("FILE", file)->required();
+  app.add_subcommand("dump")->group("")->add_option("FILE", file)->required();
+  if (!parse(app, argc, argv)) return 0;
+  start_logging("warn", false);
+  if (check->parsed()) {
+    run_db_check(database_path(database), json);
+  } else {
+    (backup->parsed() ? run_db_backup : run_db_dump)(database_path(database), file);
+  }
+  return 0;
+}
+
+void add_security_flags(CLI::App& app, Security& security) {
+  const auto add = [](CLI::Option* option) { return option->group("Security"); };
+  add(app.add_option("--tokens", security.tokens, "Ask for tokens: a file of lines NAME ROLE TOKEN"))
+      ->type_name("FILE");
+  add(app.add_option("--tls-cert", security.tls_certificate, "Use TLS: the certificates, in PEM"))->type_name("FILE");
+  add(app.add_option("--tls-key", security.tls_key, "Their key, in PEM"))->type_name("FILE");
+  add(app.add_flag("--insecure", security.insecure, "Listen beyond loopback without both tokens and TLS"));
+  add(app.add_flag("--allow-custom", security.allow_custom,
+                   "Take custom kernels over the network: they are code here"));
+}
+
 int run(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then a full disk like any other.
+  if (argc > 1 && std::string_view(argv[1]) == "db") return run_db(argc - 1, argv + 1);
+
   Options options;
   web::Settings dashboard;
   std::string database;
   std::string shipped_folder;
   std::string log_level = "info";
+  std::string log_format = "text";
+  uint64_t drain_ms = options.drain.count();
 
   CLI::App app("The warptune server: it tunes GPU kernels, stores the winners and serves them over gRPC.", "warptuned");
+  app.set_config("--config", "", "A TOML file whose keys are these flags; the command line comes first")
+      ->type_name("FILE");
+  app.allow_config_extras(CLI::config_extras_mode::error);
   app.add_option("--listen,--server", options.listen, "Where to listen; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str()
@@ -65,25 +123,38 @@ int run(int argc, char** argv) {
   app.add_option("--replay", options.replay, "Play a recording in place of a GPU: a device's name, or a file")
       ->type_name("NAME");
   app.add_option("--gpus", options.gpus, "Use only these GPUs, as CUDA counts them")->type_name("0,1")->delimiter(',');
+  app.add_option("--cache-limit", options.cache_limit_bytes, "The most that compiled kernels may take (default: 10G)")
+      ->envname("WARPTUNE_CACHE_LIMIT")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->type_name("SIZE");
+  const std::map<std::string, uint64_t> milliseconds{{"ms", 1}, {"s", 1'000}, {"m", 60'000}};
+  app.add_option("--drain", drain_ms, "How long the searches under way may go on after SIGTERM (default: 20s)")
+      ->transform(CLI::AsNumberWithUnit(milliseconds, CLI::AsNumberWithUnit::UNIT_REQUIRED).description(""))
+      ->check(CLI::Range(0, 86'400'000).description(""))
+      ->type_name("TIME");
   app.add_flag("--no-shipped", options.no_shipped, "Ignore the winners that came with warptune");
   app.add_flag("--tune-misses", options.tune_misses, "When idle, tune what clients asked for and did not find");
-  app.add_flag("--allow-custom", options.allow_custom,
-               "Run custom kernels from any client: they are code on this host");
   app.add_flag("--embedded", options.embedded, "Listen on the database's socket only, and end when idle");
+  app.add_flag("--read-only", options.read_only,
+               "Serve lookups from --db, a snapshot, and reopen it when it is replaced")
+      ->excludes("--embedded", "--tune-misses");
+  add_security_flags(app, options.security);
+  app.add_option("--log-format", log_format, "How to log")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"text", "json"}));
   app.add_option("--log-level", log_level, "What to log on stderr")
       ->capture_default_str()
       ->check(CLI::IsMember({"debug", "info", "warn", "error", "off"}));
   app.add_option("--write-shipped", shipped_folder, "Write a device's recording and winners into this folder, and exit")
       ->type_name("DIR");
   app.add_flag("--json")->group("");  // Every warptune command takes it, and `warptune serve` passes it on.
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& error) {
-    throw Error(Code::kInvalidArgument, fmt::format("{}; see --help", error.what()));
-  }
-  options.database = database_path(database);
+  if (!parse(app, argc, argv)) return 0;
+  logs_json = log_format == "json";
+  start_logging(log_level, logs_json);
+  options.drain = std::chrono::milliseconds(drain_ms);
+  // A snapshot may be replaced by turning a link.
+  options.database =
+      options.read_only && !database.empty() ? std::filesystem::absolute(database) : database_path(database);
   options.cubin_cache = cache_path() / "cubins";
   options.recordings = environment_variable("WARPTUNE_RECORDINGS");
   options.no_shipped |= environment_variable("WARPTUNE_NO_SHIPPED") == "1";
@@ -94,20 +165,18 @@ int run(int argc, char** argv) {
     }
     return 0;
   }
-  spdlog::set_default_logger(spdlog::stderr_color_mt("warptuned"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(log_level));
   catch_signals();
   dashboard.needs_that_port = http->count() > 0;
-  dashboard.allow_custom = options.allow_custom;
-  const OpenFront front = [&](Service& service) { return std::make_unique<web::Dashboard>(service, dashboard); };
+  const OpenFront front = [&](const CurrentService& service, const Gate& gate) {
+    return std::make_unique<web::Dashboard>(service, gate, dashboard);
+  };
   const bool has_dashboard = !options.embedded && dashboard.address != "off";
   serve(options, local_host(options), [] { return interrupted.load(); }, has_dashboard ? front : nullptr);
   return 0;
 }
 
 int report(const std::exception& error) {
-  fmt::print(stderr, "warptuned: {}\n", error.what());
+  logs_json ? spdlog::critical("{}", error.what()) : fmt::print(stderr, "warptuned: {}\n", error.what());
   const auto* known = dynamic_cast<const Error*>(&error);
   const bool bad_input =
       known != nullptr && (known->code() == Code::kInvalidArgument || known->code() == Code::kNotFound);

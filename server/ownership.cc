@@ -10,14 +10,33 @@
 
 #include <array>
 #include <chrono>
+#include <climits>
+#include <sstream>
 #include <system_error>
 #include <thread>
 
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
+#include "server/store/disk.h"
+#include "server/ticker.h"
 
 namespace warptune::server {
 namespace {
+
+constexpr std::chrono::seconds kHeartbeat{10}, kSilenceOfTheDead{60};
+
+std::string this_host() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+/// What a lock file says. All is empty if it says nothing.
+struct Owner {
+  explicit Owner(const std::string& text) { std::istringstream(text) >> pid >> kind >> host; }
+
+  std::string pid, kind, host;
+};
 
 [[noreturn]] void fail_on_lock(std::string_view action, const std::filesystem::path& path, int error) {
   fail(Code::kFailedPrecondition, "cannot {} {}: {}; name a database elsewhere with --db", action, path.string(),
@@ -76,16 +95,25 @@ void LockFile::remove_if_new() {
 void LockFile::unlock() { flock(descriptor_, LOCK_UN); }
 
 std::string LockFile::text() const {
-  std::array<char, 64> bytes{};
+  std::array<char, 256> bytes{};
   const ssize_t size = pread(descriptor_, bytes.data(), bytes.size(), 0);
   return {bytes.data(), size > 0 ? static_cast<size_t>(size) : 0};
 }
 
 void LockFile::set_text(const std::string& text) {
-  // The text only makes a newcomer's message and patience fit, so a full disk need not stop the server here.
-  if (ftruncate(descriptor_, 0) != 0 || pwrite(descriptor_, text.data(), text.size(), 0) < 0) {
+  // A full disk need not stop the server here: lookups can go on.
+  if (ftruncate(descriptor_, 0) != 0 || pwrite(descriptor_, text.data(), text.size(), 0) < 0 ||
+      (is_on_network_disk(path_) && fsync(descriptor_) != 0)) {
     spdlog::warn("cannot write {}: {}", path_.string(), std::generic_category().message(errno));
   }
+}
+
+void LockFile::touch() { futimens(descriptor_, nullptr); }
+
+std::chrono::seconds LockFile::touched_at() const {
+  struct stat status{};
+  fstat(descriptor_, &status);
+  return std::chrono::seconds(status.st_mtime);
 }
 
 Ownership::Ownership(const std::filesystem::path& database, bool embedded)
@@ -97,6 +125,7 @@ Ownership::Ownership(const std::filesystem::path& database, bool embedded)
 
 Ownership::~Ownership() {
   if (!owner_) return;
+  heartbeat_ = {};
   withdraw();
   lock_.set_text("");
   if (confirmed_) return;
@@ -111,16 +140,16 @@ bool Ownership::acquire(const std::function<bool()>& interrupted) {
   auto give_up = std::chrono::steady_clock::now() + patience;
   for (bool announced = false; !interrupted(); std::this_thread::sleep_for(20ms)) {
     if (try_to_own()) return true;
-    const std::string owner = lock_.text();
-    const std::string pid = owner.substr(0, owner.find(' '));
+    const Owner owner(lock_.text());
+    const std::string& pid = owner.pid;
     const bool answers = somebody_listens(socket_);
     if (embedded_ && answers) return false;
-    if (!embedded_ && owner.ends_with(" embedded\n")) {
+    if (!embedded_ && owner.kind == "embedded") {
       succession_.try_lock(LOCK_EX);
       give_up = std::chrono::steady_clock::now() + patience;
       if (!announced) spdlog::info("waiting for the embedded server (pid {}) to end its jobs and give way", pid);
       announced = true;
-    } else if ((answers && !owner.empty()) || std::chrono::steady_clock::now() > give_up) {
+    } else if ((answers && !pid.empty()) || std::chrono::steady_clock::now() > give_up) {
       fail(Code::kFailedPrecondition,
            "the database {} is owned by another server{}; stop it, or name another with --db", database_.string(),
            pid.empty() ? "" : fmt::format(" (pid {})", pid));
@@ -130,12 +159,30 @@ bool Ownership::acquire(const std::function<bool()>& interrupted) {
 }
 
 bool Ownership::try_to_own() {
-  if ((embedded_ && successor_waits()) || !lock_.try_lock(LOCK_EX)) return false;
+  if (embedded_ && successor_waits()) return false;
+  const bool is_locked = !lock_.try_lock(LOCK_EX);
+  refuse_if_owned_elsewhere(is_locked);
+  if (is_locked) return false;
   owner_ = true;
   withdraw();  // A server that was killed has left its socket behind.
-  lock_.set_text(fmt::format("{} {}\n", getpid(), embedded_ ? "embedded" : "server"));
+  lock_.set_text(fmt::format("{} {} {}\n", getpid(), embedded_ ? "embedded" : "server", this_host()));
+  if (is_on_network_disk(database_)) heartbeat_ = every(kHeartbeat, "touching the lock", [this] { lock_.touch(); });
   succession_.unlock();
   return true;
+}
+
+void Ownership::refuse_if_owned_elsewhere(bool is_locked) {
+  const Owner owner(lock_.text());
+  if (owner.host.empty() || owner.host == this_host()) return;
+  if (!is_locked) {
+    if (!is_on_network_disk(database_)) return;
+    succession_.touch();
+    if (succession_.touched_at() - lock_.touched_at() > kSilenceOfTheDead) return;
+  }
+  fail(Code::kFailedPrecondition,
+       "the database {} is owned by a server on the host {} (pid {}); use it with --server, or name another database "
+       "with --db{}",
+       database_.string(), owner.host, owner.pid, is_locked ? "" : "; if it has died, wait a minute");
 }
 
 bool Ownership::successor_waits() {

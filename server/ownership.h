@@ -1,10 +1,12 @@
 // One server owns a database.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
+#include <thread>
 
 namespace warptune::server {
 
@@ -24,6 +26,10 @@ class LockFile {
   [[nodiscard]] std::string text() const;
   void set_text(const std::string& text);
 
+  /// Dates the file now, by the clock of the host that stores it.
+  void touch();
+  [[nodiscard]] std::chrono::seconds touched_at() const;
+
   /// Removes the file, unless it was there before this object.
   void remove_if_new();
 
@@ -37,9 +43,12 @@ class LockFile {
 
 /// The right to write a database and to listen on its socket.
 ///
-/// The owner holds the lock file, and writes "PID KIND" in it. A server that waits for an embedded owner to give way
-/// holds a second lock, which the owner polls. Unlike a signal, that cannot reach the wrong process or outlive its
+/// The owner holds the lock file, and writes "PID KIND HOST" in it. A server that waits for an embedded owner to give
+/// way holds a second lock, which the owner polls. Unlike a signal, that cannot reach the wrong process or outlive its
 /// sender.
+///
+/// A network disk may grant one lock to two hosts. There the owner also keeps touching the file, and it is believed
+/// until that has stopped for a minute.
 class Ownership {
  public:
   /// Creates the database's folder, and takes no lock yet.
@@ -65,6 +74,7 @@ class Ownership {
 
  private:
   bool try_to_own();
+  void refuse_if_owned_elsewhere(bool is_locked);
 
   const std::filesystem::path database_;
   const std::filesystem::path socket_;
@@ -73,6 +83,7 @@ class Ownership {
   LockFile succession_;
   bool owner_ = false;
   bool confirmed_ = false;
+  std::jthread heartbeat_;
 };
 
 }  // namespace warptune::server

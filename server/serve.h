@@ -3,12 +3,10 @@
 #include <functional>
 #include <memory>
 
-#include "server/host.h"
-#include "server/options.h"
+#include "server/access/gate.h"
+#include "server/service.h"
 
 namespace warptune::server {
-
-class Service;
 
 /// A further way into the service, open for as long as it lives.
 class Front {
@@ -17,13 +15,16 @@ class Front {
 
   /// Logs where it is. This is called once nothing else can stop the server from starting.
   virtual void announce() const = 0;
+
+  /// From now on it tells health probes that the server is stopping.
+  virtual void report_draining() = 0;
 };
 
-using OpenFront = std::function<std::unique_ptr<Front>(Service&)>;
+using OpenFront = std::function<std::unique_ptr<Front>(const CurrentService&, const Gate&)>;
 
 /// The life of a server: it takes the database, serves until `interrupted` turns true, and leaves cleanly.
 /// An embedded one also leaves when it is idle or another server wants the database, and does not start if the
-/// database is being served already.
+/// database is being served already. A read-only one takes no database, and has no private socket.
 void serve(const Options& options, Host host, const std::function<bool()>& interrupted,
            const OpenFront& open_front = {});
 

@@ -70,27 +70,39 @@ void list_configurations(const kernels::custom::ConfigSpace& space, int64_t curs
 
 }  // namespace
 
-Service::Service(const Options& options, Host host)
-    : host_(std::move(host)),
-      cubins_(options.cubin_cache),
+Service::Service(Options options, Host host)
+    : options_(std::move(options)),
+      host_(std::move(host)),
+      cubins_(options_.cubin_cache),
       winners_(tuner::load_winners(host_.shipped)),
-      store_(options.database),
-      devices_(options, host_, store_, winners_),
-      results_(store_, devices_, options.no_shipped ? std::vector<tuner::Recording>() : winners_),
+      store_(options_.database),
+      devices_(options_, host_, store_, winners_),
+      results_(store_, devices_, options_.no_shipped ? std::vector<tuner::Recording>() : winners_),
       custom_(store_, cubins_.artifacts()),
       lookup_(store_, devices_, results_, *host_.compiler, cubins_),
       board_(store_),
-      queue_({store_, results_, board_, *host_.compiler, devices_.archive()}, host_, options.worker_linger),
+      queue_({store_, results_, board_, *host_.compiler, devices_.archive(), *host_.metrics}, host_, options_),
       misses_(store_, board_, queue_,
-              options.tune_misses ? Misses::MakeTask([this](const v1::SubmitJobRequest& request) {
-                return make_task(request, devices_, lookup_, store_, custom_);
-              })
-                                  : nullptr,
-              options.miss_interval),
-      renewal_(renew_in_background(store_, devices_)) {}
+              options_.tune_misses ? Misses::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
+              options_.miss_interval),
+      renewal_(renew_in_background(store_, devices_)) {
+  options_.read_only ? queue_.close() : queue_.resume(std::bind_front(&Service::task_for, this));
+}
+
+Task Service::task_for(const v1::SubmitJobRequest& request) {
+  return make_task(request, devices_, lookup_, store_, custom_);
+}
+
+void Service::require_writable() const {
+  if (options_.read_only)
+    fail(Code::kFailedPrecondition, "this server is a read-only replica; ask the one that owns the database");
+}
 
 v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
-  Task task = make_task(request, devices_, lookup_, store_, custom_);
+  require_writable();
+  if (const int64_t earlier = store_.job_of(receipt_of(request))) return board_.get(earlier);
+  queue_.check_room(request.problems_size());
+  Task task = task_for(request);
   for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE);
   return queue_.submit(std::move(task));
 }
@@ -109,16 +121,23 @@ v1::ListJobsResponse Service::list_jobs(const v1::ListJobsRequest& request) {
 }
 
 v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
+  require_writable();
   queue_.cancel(request.id());
   return board_.get(request.id());
 }
 
-void Service::close() {
+void Service::close(std::chrono::milliseconds drain) {
+  queue_.close(drain);
   closed_ = true;
-  queue_.close();
 }
 
 v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wanted& wanted) {
+  v1::LookupResponse response = answer(request, wanted);
+  metrics().count_lookup(response.source());
+  return response;
+}
+
+v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wanted& wanted) {
   const Target target = devices_.resolve(request.device(), request.replay());
   const v1::Capabilities* capabilities = request.has_capabilities() ? &request.capabilities() : nullptr;
   const auto ready = [&](const std::string& line) {
@@ -200,6 +219,7 @@ std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
 }
 
 v1::PutArtifactResponse Service::put_artifact(std::string_view bytes) {
+  require_writable();
   v1::PutArtifactResponse response;
   response.set_key(custom_.artifacts().put(bytes));
   return response;
@@ -214,6 +234,7 @@ v1::ArtifactKeys Service::find_missing_artifacts(const v1::ArtifactKeys& request
 }
 
 void Service::prepare_device(const v1::PrepareDeviceRequest& request) {
+  require_writable();
   const std::string name = devices_.resolve_for_job(request.device(), "").device.name();
   std::vector<tuner::Gpu> gpus = devices_.inventory().any()->gpus;
   std::erase_if(gpus, [&](const tuner::Gpu& gpu) { return gpu.device.name() != name; });
@@ -231,6 +252,7 @@ v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& requ
 }
 
 v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest& request) {
+  require_writable();
   return server::import_results(request, devices_, store_);
 }
 
@@ -241,6 +263,11 @@ v1::ListTrialsResponse Service::list_trials(const v1::ListTrialsRequest& request
   return response;
 }
 
-v1::ListDevicesResponse Service::list_devices(const v1::ListDevicesRequest& /*request*/) { return devices_.list(); }
+v1::ListDevicesResponse Service::list_devices(const v1::ListDevicesRequest& /*request*/) {
+  v1::ListDevicesResponse response = devices_.list();
+  response.set_version(WARPTUNE_VERSION);
+  response.set_read_only(options_.read_only);
+  return response;
+}
 
 }  // namespace warptune::server

@@ -22,8 +22,8 @@ namespace warptune::server {
 /// One method for each RPC of tuner.proto, which says what they mean. They throw Errors. Thread-safe.
 class Service {
  public:
-  /// The caller must own the database.
-  Service(const Options& options, Host host);
+  /// The caller must own the database. Unless it is `read_only`, the unfinished jobs in it resume.
+  Service(Options options, Host host);
 
   v1::Job submit_job(const v1::SubmitJobRequest& request);
   /// Returns when the job has ended, or soon after `wanted` turns false.
@@ -53,15 +53,22 @@ class Service {
   [[nodiscard]] const Results& results() const { return results_; }
   [[nodiscard]] const CustomKernels& custom_kernels() const { return custom_; }
   Devices& devices() { return devices_; }
+  [[nodiscard]] Metrics& metrics() const { return *host_.metrics; }
 
   /// Whether any job is queued or running.
   [[nodiscard]] bool busy() const { return queue_.busy(); }
 
-  /// Fails the jobs that have not ended, which ends their watchers, and takes no more. Fails the lookups that wait for
-  /// a compile.
-  void close();
+  /// Takes no more jobs, and gives the searches under way `drain` to end. It then ends those who watch a job, and the
+  /// lookups that wait for a compile. The jobs stay for the next server.
+  void close(std::chrono::milliseconds drain = {});
 
  private:
+  v1::LookupResponse answer(const v1::LookupRequest& request, const Wanted& wanted);
+  Task task_for(const v1::SubmitJobRequest& request);
+  /// Throws kFailedPrecondition on a replica.
+  void require_writable() const;
+
+  const Options options_;
   const Host host_;
   const jit::CubinCache cubins_;
   const std::vector<tuner::Recording> winners_;
@@ -76,5 +83,8 @@ class Service {
   std::jthread renewal_;
   std::atomic<bool> closed_ = false;
 };
+
+/// The service to use for one call. A replica's changes with its snapshot.
+using CurrentService = std::function<std::shared_ptr<Service>()>;
 
 }  // namespace warptune::server

@@ -95,6 +95,8 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
   request.set_objective(client::objective_named(options.objective));
   request.set_fresh(options.fresh || options.stale);
   request.set_against(options.against);
+  request.set_priority(options.priority);
+  request.set_request_id(options.request_id);
   if (kernel && kind == v1::JOB_KIND_TUNE && options.budget.empty() && options.total_budget.empty() &&
       options.trials == 0) {
     request.set_budget_seconds(kernel->budget_seconds);
@@ -127,6 +129,8 @@ void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
                {"kind", Table::kLeft},
                {"state", Table::kLeft},
                {"device", Table::kLeft},
+               {"client", Table::kLeft},
+               {"priority"},
                {"problems"},
                {"submitted", Table::kLeft},
                {"seconds"}});
@@ -134,7 +138,8 @@ void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
     const double seconds = static_cast<double>(job.ended_unix_ms() - job.submitted_unix_ms()) / 1e3;
     table.add({std::to_string(job.id()),
                job.for_miss() ? "miss" : client::enum_word(v1::JobKind_descriptor(), job.kind()),
-               client::enum_word(v1::Job::State_descriptor(), job.state()), job.device(),
+               client::enum_word(v1::Job::State_descriptor(), job.state()), job.device(), job.client(),
+               job.priority() != 0 ? std::to_string(job.priority()) : "",
                fmt::format("{}/{}", job.finished_count(), job.problem_count()), date_and_time(job.submitted_unix_ms()),
                job.ended_unix_ms() > 0 ? figure(seconds) : ""});
   }

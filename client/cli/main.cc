@@ -22,10 +22,10 @@ namespace {
 
 using Command = ExitStatus (*)(const Options&);
 
-/// The first argument is filled in here.
-[[noreturn]] void exec_program(std::string_view name, std::vector<char*> arguments) {
+[[noreturn]] void exec_program(std::string_view name, std::vector<std::string> words) {
   std::string program = program_path(name);
-  arguments.front() = program.data();
+  std::vector<char*> arguments{program.data()};
+  for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   execv(program.c_str(), arguments.data());
   fail(Code::kFailedPrecondition, "cannot start {}: {}", program, std::generic_category().message(errno));
@@ -41,9 +41,17 @@ ExitStatus run_tune_or_space_file(const Options& options) {
                                  std::to_string(options.trials > 0 ? options.trials : kDefaultTrials),
                                  std::to_string(options.seed),
                                  options.json ? "json" : "text"};
-  std::vector<char*> arguments(1);
-  for (std::string& word : words) arguments.push_back(word.data());
-  exec_program("warptune-worker", std::move(arguments));
+  exec_program("warptune-worker", std::move(words));
+}
+
+/// These read the database's file, which only warptuned understands.
+ExitStatus run_on_file(const std::string& verb, const Options& options) {
+  if (!options.server.empty())
+    fail(Code::kInvalidArgument, "db {} works on a file; run it on the server's host, with --db", verb);
+  std::vector<std::string> words{"db", "--db", database_path(options.db), verb};
+  if (options.json) words.emplace_back("--json");
+  if (!options.output.empty()) words.push_back(std::filesystem::absolute(options.output));
+  exec_program("warptuned", std::move(words));
 }
 
 /// `serve` is warptuned, which parses its own flags. Returns only if the command is another.
@@ -56,7 +64,7 @@ void exec_if_serve(std::vector<char*> arguments) {
   if (command >= arguments.size() || std::string_view(arguments[command]) != "serve") return;
 
   arguments.erase(arguments.begin() + static_cast<ptrdiff_t>(command));
-  exec_program("warptuned", std::move(arguments));
+  exec_program("warptuned", {arguments.begin() + 1, arguments.end()});
 }
 
 /// CLI11 by itself would take -1 for a large number, and 010 for 8.
@@ -154,6 +162,27 @@ void add_comparison(CLI::App& compare, Options& options) {
   add_filters(compare, options);
 }
 
+void add_db_commands(CLI::App& db, Options& options, Command& chosen) {
+  const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
+    CLI::App& command = *db.add_subcommand(name, help)->callback([&chosen, run] { chosen = run; });
+    add_common_flags(command, options);
+    return command;
+  };
+  add_common_flags(*db.require_subcommand(1), options);
+  add(
+      "check", [](const Options& given) { return run_on_file("check", given); },
+      "Read all of it, and report any damage");
+  add(
+      "backup", [](const Options& given) { return run_on_file("backup", given); },
+      "Write a snapshot, even while it is served")
+      .add_option("FILE", options.output, "A new file, or an earlier snapshot")
+      ->type_name("")
+      ->required();
+  CLI::App& merge = add("merge", run_merge, "Take in the results and trials of other databases");
+  merge.add_option("FILE", options.words, "Databases or snapshots, which stay as they are")->type_name("")->required();
+  merge.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
+}
+
 /// Parsing sets `chosen` to the command that was named.
 void add_commands(CLI::App& app, Options& options, Command& chosen) {
   const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
@@ -185,6 +214,9 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
+  tune.add_option("--priority", options.priority, "From -100 to 100; higher goes first (default: 0)")->type_name("N");
+  tune.add_option("--request-id", options.request_id, "Repeating the command with this name gives the same job")
+      ->type_name("NAME");
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
       ->type_name("FILE")
       ->excludes("PROBLEM", "--file", "--budget", "--total-budget", "--shard", "--detach", "--stale");
@@ -234,7 +266,8 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       ->type_name("FILE")
       ->needs(problem);
   add_filters(results, options);
-  CLI::Option* stale = results.add_flag("--stale", options.stale, "Only those of other source, compiler or driver");
+  CLI::Option* stale =
+      results.add_flag("--stale", options.stale, "Only those of other source, compiler or driver, or disturbed");
   results.add_flag("--current", options.current, "Only the others")
       ->excludes(stale->group("Filters"))
       ->group("Filters");
@@ -256,6 +289,8 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");
   CLI::Option* watch = jobs.add_flag("--watch", options.watch, "Wait for the job to end")->needs(id);
   jobs.add_flag("--cancel", options.cancel, "Stop the job")->needs(id)->excludes(watch);
+
+  add_db_commands(*app.add_subcommand("db", "Check, back up or merge databases"), options, chosen);
 
   add("devices", run_devices, "List the models of GPU that the server knows");
 }

@@ -47,6 +47,8 @@ struct Options {
   std::string t4;
   std::string form;  ///< What `show` prints.
   bool detach = false;
+  int priority = 0;
+  std::string request_id;
   bool no_libraries = false;
   std::optional<int> limit;
   bool list_trials = false;

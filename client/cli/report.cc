@@ -59,6 +59,8 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           searched ? std::to_string(result.failed()) : "",
           joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
                   result.shipped() ? "shipped" : "", result.cut_short() ? "cut short" : "",
+                  result.conditions().shared() ? "GPU was shared" : "",
+                  result.conditions().throttled() ? "GPU was throttled" : "",
                   result.reference() == "first" ? "no reference" : ""})};
 }
 

@@ -1,5 +1,7 @@
-// export and import.
+// export, import and db merge.
 #include <fmt/core.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/util/delimited_message_util.h>
 
 #include <cerrno>
 #include <fstream>
@@ -13,6 +15,9 @@
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+#include "kernels/support/paths.h"
+#include "kernels/support/process.h"
 
 namespace warptune::cli {
 namespace {
@@ -56,6 +61,43 @@ std::vector<Imported::Entry> send_rows(const std::vector<ResultRow>& rows, const
   return entries;
 }
 
+/// Reports what the server made of each result.
+class Verdicts {
+ public:
+  explicit Verdicts(bool json) : json_(json) {}
+
+  void add(const std::string& place, const v1::Result& result, const Imported::Entry& entry) {
+    ++counts_[entry.verdict()];
+    if (json_) print_line(client::to_json(entry, {{"problem", result.problem()}, {"device", result.device()}}));
+    if (!entry.reason().empty()) print_remark(fmt::format("{}: {}", place, entry.reason()));
+  }
+
+  ExitStatus sum_up() {
+    if (!json_) {
+      print_line(fmt::format("{} added, {} replaced, {} unchanged, {} passed over, {} refused.",
+                             counts_[Imported::VERDICT_ADDED], counts_[Imported::VERDICT_REPLACED],
+                             counts_[Imported::VERDICT_UNCHANGED], counts_[Imported::VERDICT_PASSED_OVER],
+                             counts_[Imported::VERDICT_REFUSED]));
+    }
+    if (counts_[Imported::VERDICT_PASSED_OVER] > 0) print_remark("--replace takes those that were passed over.");
+    return counts_[Imported::VERDICT_REFUSED] > 0 ? kBadInput : kDone;
+  }
+
+ private:
+  bool json_;
+  std::map<Imported::Verdict, int> counts_;
+};
+
+void dump_database(const std::string& database, const std::filesystem::path& dump) {
+  const ProgramOutcome outcome =
+      run_program({program_path("warptuned"), "db", "--db", std::filesystem::absolute(database), "dump", dump});
+  if (outcome.succeeded) return;
+  constexpr std::string_view kSpeaker = "warptuned: ";
+  const std::string& said = outcome.output;
+  const size_t start = said.starts_with(kSpeaker) ? kSpeaker.size() : 0;
+  fail(Code::kInvalidArgument, "nothing was merged: {}", said.substr(start, said.find_first_of(";\n") - start));
+}
+
 }  // namespace
 
 ExitStatus run_export(const Options& options) {
@@ -94,22 +136,34 @@ ExitStatus run_import(const Options& options) {
   if (rows.empty()) print_remark(name + " holds no result.");
 
   const std::vector<Imported::Entry> entries = send_rows(rows, options);
-  std::map<Imported::Verdict, int> counts;
-  for (size_t n = 0; n < rows.size(); ++n) {
-    const Imported::Entry& entry = entries[n];
-    ++counts[entry.verdict()];
-    if (options.json)
-      print_line(client::to_json(entry, {{"problem", rows[n].result.problem()}, {"device", rows[n].result.device()}}));
-    if (!entry.reason().empty()) print_remark(fmt::format("{}:{}: {}", name, rows[n].line, entry.reason()));
+  Verdicts verdicts(options.json);
+  for (size_t n = 0; n < rows.size(); ++n)
+    verdicts.add(fmt::format("{}:{}", name, rows[n].line), rows[n].result, entries[n]);
+  return verdicts.sum_up();
+}
+
+ExitStatus run_merge(const Options& options) {
+  const TemporaryFolder dumps(std::filesystem::temp_directory_path());
+  for (size_t n = 0; n < options.words.size(); ++n) dump_database(options.words[n], dumps.path() / std::to_string(n));
+
+  client::Connection connection(options.server, options.db);
+  Verdicts verdicts(options.json);
+  for (size_t n = 0; n < options.words.size(); ++n) {
+    std::ifstream file(dumps.path() / std::to_string(n), std::ios::binary);
+    google::protobuf::io::IstreamInputStream stream(&file);
+    bool is_at_end = false;
+    for (v1::ImportResultsRequest request;
+         google::protobuf::util::ParseDelimitedFromZeroCopyStream(&request, &stream, &is_at_end); request.Clear()) {
+      request.set_replace(options.replace);
+      const Imported response = connection.import_results(request);
+      for (int i = 0; i < response.entries_size(); ++i) {
+        const v1::Result& result = request.results().at(i);
+        verdicts.add(fmt::format("{}: {}", options.words[n], result.problem()), result, response.entries(i));
+      }
+    }
+    if (!is_at_end) fail(Code::kInternal, "cannot read back the results of {}", options.words[n]);
   }
-  if (!options.json) {
-    print_line(fmt::format("{} added, {} replaced, {} unchanged, {} passed over, {} refused.",
-                           counts[Imported::VERDICT_ADDED], counts[Imported::VERDICT_REPLACED],
-                           counts[Imported::VERDICT_UNCHANGED], counts[Imported::VERDICT_PASSED_OVER],
-                           counts[Imported::VERDICT_REFUSED]));
-  }
-  if (counts[Imported::VERDICT_PASSED_OVER] > 0) print_remark("--replace takes those that were passed over.");
-  return counts[Imported::VERDICT_REFUSED] > 0 ? kBadInput : kDone;
+  return verdicts.sum_up();
 }
 
 }  // namespace warptune::cli

@@ -52,7 +52,7 @@ std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
 
 AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options)
     : connection_(std::move(connection)),
-      probe_(options.address, options.db, kProbeLimit),
+      probe_(options.address, options.db, kProbeLimit, {options.token, options.ca}),
       disk_(connection_->address()) {}
 
 std::optional<v1::LookupResponse> AnswerSource::ask(const Question& question) {

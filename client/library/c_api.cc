@@ -42,7 +42,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 3;
+constexpr int kAbiVersion = 4;
 
 thread_local std::string last_text;
 
@@ -95,14 +95,16 @@ int warptune_abi_version() { return kAbiVersion; }
 const char* warptune_last_error() { return last_text.c_str(); }
 
 int warptune_client_new(const char* address, const char* db, const char* device, const char* replay, bool allow_plugins,
-                        double timeout_seconds, Session** client) {
+                        double timeout_seconds, const char* token, const char* ca, Session** client) {
   return guarded([&] {
     *client = new Session({.address = address,
                            .db = db,
                            .device = device,
                            .replay = replay,
                            .allow_plugins = allow_plugins,
-                           .timeout = std::chrono::duration<double>(timeout_seconds)});
+                           .timeout = std::chrono::duration<double>(timeout_seconds),
+                           .token = token,
+                           .ca = ca});
   });
 }
 
@@ -114,7 +116,7 @@ int warptune_client_refresh(Session* client) {
 
 int warptune_client_tune(Session* client, const char* const* problems, size_t count, double budget_seconds,
                          const char* strategy, int trials, uint64_t seed, const char* objective, bool fresh,
-                         JobHandle** job, int64_t* id) {
+                         int priority, const char* request_id, JobHandle** job, int64_t* id) {
   return guarded([&] {
     const std::vector<std::string> lines(problems, problems + count);
     *job = new JobHandle(client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds),
@@ -122,7 +124,9 @@ int warptune_client_tune(Session* client, const char* const* problems, size_t co
                                               .trials = trials,
                                               .seed = seed,
                                               .objective = objective,
-                                              .fresh = fresh}));
+                                              .fresh = fresh,
+                                              .priority = priority,
+                                              .request_id = request_id}));
     *id = (**job)->id();
   });
 }

@@ -1,15 +1,19 @@
 #include "client/library/disk_cache.h"
 
+#include <atomic>
 #include <utility>
 
 #include "kernels/support/files.h"
 #include "kernels/support/hash.h"
 #include "kernels/support/paths.h"
+#include "kernels/support/trim.h"
 
 namespace warptune::client {
 namespace {
 
 constexpr size_t kChecksumChars = 64;
+constexpr uint64_t kAnswersLimitBytes = uint64_t{1} << 30;
+constexpr int kWritesBetweenTrims = 1000;
 
 /// It covers the name, so that a file is of no use under another.
 std::string checksum_of(const std::string& name, std::string_view value) { return sha256(name + sha256(value)); }
@@ -40,6 +44,8 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
   if (folder_.empty() || read(key) == value) return;
   const std::string name = file_name(key);
   write_atomically(folder_ / name, checksum_of(name, value).append(value));
+  static std::atomic<int64_t> writes = 0;
+  if (writes++ % kWritesBetweenTrims == 0) trim_cache(folder_, kAnswersLimitBytes);
 }
 
 std::string DiskCache::file_name(std::string_view key) const { return sha256(sha256(scope_).append(key)); }

@@ -76,7 +76,8 @@ ServedLaunch::ServedLaunch(v1::LookupResponse answer, AnswerSource& source, laun
 
 Session::Session(ClientOptions options)
     : options_(std::move(options)),
-      connection_(std::make_shared<Connection>(options_.address, options_.db, options_.timeout)),
+      connection_(std::make_shared<Connection>(options_.address, options_.db, options_.timeout,
+                                               Credentials{options_.token, options_.ca})),
       source_(connection_, options_) {}
 
 std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, const TuneOptions& options) {
@@ -95,6 +96,8 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
   request.set_seed(options.seed);
   request.set_objective(objective_named(options.objective));
   request.set_fresh(options.fresh);
+  request.set_priority(options.priority);
+  request.set_request_id(options.request_id);
   request.set_budget_seconds(options.budget.count());
   request.set_strategy(options.strategy);
   return submit(std::move(request));
@@ -107,7 +110,7 @@ std::shared_ptr<JobWatch> Session::submit(v1::SubmitJobRequest request) {
   const auto destroy = [](const JobWatch* watch) {
     if (!grpc_is_inherited()) delete watch;
   };
-  return {new JobWatch(connection_, connection_->submit_job(request)), destroy};
+  return {new JobWatch(connection_, connection_->submit_job(std::move(request))), destroy};
 }
 
 v1::LookupResponse Session::read_answer(v1::LookupRequest request) {

@@ -1,21 +1,21 @@
 #include "client/rpc/connection.h"
 
 #include <grpcpp/client_context.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-#include <grpcpp/support/channel_arguments.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdlib>
+#include <climits>
 #include <filesystem>
 #include <mutex>
+#include <random>
 #include <string_view>
 #include <tuple>
 
 #include "client/rpc/embedded_server.h"
 #include "client/rpc/forks.h"
+#include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
 #include "warptune/v1/tuner.grpc.pb.h"
@@ -29,40 +29,20 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kDefaultCallLimit{120};
 constexpr Seconds kLongestCallLimit{1e6};
-constexpr int kConnectLimitMs = 5000;
 constexpr int kEmbeddedAttempts = 4;
 
-bool is_local(std::string_view address) {
-  constexpr std::array kPrefixes{"unix:", "localhost:", "127.", "[::1]:", "0.0.0.0:"};
-  return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return address.starts_with(prefix); });
+std::string user_and_host() {
+  constexpr size_t kLongestUser = 60;
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::string user = environment_variable("USER").substr(0, kLongestUser);
+  std::erase_if(user, [](char c) { return c < ' ' || c > '~'; });
+  return fmt::format("{}@{}", user.empty() ? std::to_string(geteuid()) : user, host.data());
 }
 
-/// Left alone, gRPC takes a missing port for 443 and a URL for a host name, and the failure names neither.
-void check_address(std::string_view address) {
-  const size_t colon = address.rfind(':');
-  const std::string_view port = colon == std::string_view::npos ? "" : address.substr(colon + 1);
-  const bool has_port = !port.empty() && port.find_first_not_of("0123456789") == std::string_view::npos;
-  const bool is_url = address.starts_with("http://") || address.starts_with("https://");
-  if (!address.starts_with("unix:") && (!has_port || colon == 0 || is_url)) {
-    fail(Code::kInvalidArgument, "'{}' is not a server's address; give HOST:PORT or unix:PATH", address);
-  }
-}
-
-std::shared_ptr<Stub> open_stub(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // With a pool of its own, a new channel does not inherit the back-off of one that failed.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Despite its name, this is how long one try at connecting may take.
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectLimitMs);
-  if (is_local(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return v1::Tuner::NewStub(grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
-}
-
-/// Whether the request certainly had no effect: it never left, or the server turned it away at the door.
-bool had_no_effect(const grpc::Status& status) {
-  const std::string& message = status.error_message();
-  return message.starts_with("failed to connect") || message.starts_with("the server is shutting down");
+std::string new_request_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 /// gRPC nests its causes with colons, and the innermost is the one that helps.
@@ -71,22 +51,18 @@ std::string innermost_cause(const std::string& message) {
   return colon == std::string::npos ? message : message.substr(colon + 2);
 }
 
-enum class Repeat { kHarmless, kOnlyIfNoEffect };
-
 }  // namespace
 
 class Connection::Impl {
  public:
-  Impl(std::string address, const std::string& database, Seconds call_limit)
-      : address_(std::move(address)),
+  Impl(std::string address, const std::string& database, Seconds call_limit, Credentials credentials)
+      : address_(address.empty() ? environment_variable("WARPTUNE_SERVER") : std::move(address)),
         call_limit_(call_limit > Seconds() ? std::min(call_limit, kLongestCallLimit) : kDefaultCallLimit) {
-    const char* from_environment = std::getenv("WARPTUNE_SERVER");
-    if (address_.empty() && from_environment != nullptr) address_ = from_environment;
     if (address_.empty()) {
       database_ = database_path(database);
       address_ = "unix:" + socket_path(database_).native();
     }
-    check_address(address_);
+    route_.emplace(address_, std::move(credentials));
   }
 
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -96,13 +72,13 @@ class Connection::Impl {
   }
 
   /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
-  /// other may have been restarted since the last call.
-  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, Repeat repeat = Repeat::kHarmless,
-            const std::stop_token& stop = {}) {
+  /// other may have been restarted since the last call. Every RPC is safe to repeat.
+  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, const std::stop_token& stop = {}) {
     claim_grpc();
     for (int attempt = 1;; ++attempt) {
       const auto [stub, is_new] = acquire();
       grpc::ClientContext context;
+      route_->authorize(context);
       grpc::Status status = rpc(*stub, context);
       if (status.ok()) return;
       // A server that is shutting down cancels the calls that have arrived and that it has not begun.
@@ -112,20 +88,18 @@ class Connection::Impl {
       if (status.error_code() != grpc::StatusCode::UNAVAILABLE) raise(status);
       discard(stub);
       const bool may_help = embedded() ? attempt < kEmbeddedAttempts : !is_new;
-      if (!may_help || (repeat == Repeat::kOnlyIfNoEffect && !had_no_effect(status))) raise(status);
+      if (!may_help) raise(status);
     }
   }
 
   template <class Request, class Response>
-  Response unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*), const Request& request,
-                 Repeat repeat = Repeat::kHarmless) {
+  Response unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                 const Request& request) {
     Response response;
-    call(
-        [&](Stub& stub, grpc::ClientContext& context) {
-          limit_time(context);
-          return (stub.*method)(&context, request, &response);
-        },
-        repeat);
+    call([&](Stub& stub, grpc::ClientContext& context) {
+      limit_time(context);
+      return (stub.*method)(&context, request, &response);
+    });
     return response;
   }
 
@@ -137,7 +111,7 @@ class Connection::Impl {
     const std::lock_guard lock(mutex_);
     if (stub_) return {stub_, false};
     if (embedded()) ensure_embedded_server(database_);
-    stub_ = open_stub(address_);
+    stub_ = v1::Tuner::NewStub(route_->open());
     return {stub_, true};
   }
 
@@ -151,6 +125,13 @@ class Connection::Impl {
     const std::string& message = status.error_message();
     if (code == Code::kUnavailable && embedded()) {
       fail(code, "lost the server that owns {} ({}); try again", database_.native(), innermost_cause(message));
+    }
+    if (code == Code::kUnavailable && route_->uses_tls() && message.find("refused") == std::string::npos) {
+      fail(code, "no server answers at {} ({}); check that it uses TLS, and that WARPTUNE_CA vouches for its name",
+           address_, innermost_cause(message));
+    }
+    if (code == Code::kUnavailable && message.starts_with("failed to connect") && message.ends_with("Socket closed")) {
+      fail(code, "the server at {0} hung up; if it uses TLS, write tls://{0}", address_);
     }
     if (code == Code::kUnavailable) {
       fail(code, "no server answers at {} ({}); start one with `warptune serve`, or give no address to use your own",
@@ -169,12 +150,14 @@ class Connection::Impl {
   std::string address_;
   Seconds call_limit_;
   std::filesystem::path database_;  ///< Empty when an address was given.
+  std::optional<Route> route_;
   std::mutex mutex_;
   std::shared_ptr<Stub> stub_;
 };
 
-Connection::Connection(const std::string& address, const std::string& database, Seconds call_limit)
-    : impl_(std::make_unique<Impl>(address, database, call_limit)) {}
+Connection::Connection(const std::string& address, const std::string& database, Seconds call_limit,
+                       Credentials credentials)
+    : impl_(std::make_unique<Impl>(address, database, call_limit, std::move(credentials))) {}
 
 Connection::~Connection() {
   if (grpc_is_inherited()) std::ignore = impl_.release();
@@ -182,12 +165,10 @@ Connection::~Connection() {
 
 const std::string& Connection::address() const { return impl_->address(); }
 
-v1::Job Connection::submit_job(const v1::SubmitJobRequest& request) {
-  // A call that may be repeated goes first. It replaces a dead channel, and puts off an embedded server's end.
-  v1::ListJobsRequest ping;
-  ping.set_page_size(1);
-  list(ping);
-  return impl_->unary(&Stub::SubmitJob, request, Repeat::kOnlyIfNoEffect);
+v1::Job Connection::submit_job(v1::SubmitJobRequest request) {
+  if (request.client().empty()) request.set_client(user_and_host());
+  if (request.request_id().empty()) request.set_request_id(new_request_id());
+  return impl_->unary(&Stub::SubmitJob, request);
 }
 
 v1::Job Connection::get_job(int64_t id) {
@@ -213,7 +194,7 @@ void Connection::watch_job(int64_t id, const std::function<void(const v1::Job&)>
         for (v1::Job job; reader->Read(&job);) on_change(job);
         return reader->Finish();
       },
-      Repeat::kHarmless, stop);
+      stop);
 }
 
 v1::LookupResponse Connection::lookup(const v1::LookupRequest& request) { return impl_->unary(&Stub::Lookup, request); }

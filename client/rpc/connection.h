@@ -9,6 +9,7 @@
 #include <stop_token>
 #include <string>
 
+#include "client/rpc/channel.h"
 #include "warptune/v1/tuner.pb.h"
 
 namespace warptune::client {
@@ -19,7 +20,8 @@ class Connection {
   /// Talks to `address`, else to WARPTUNE_SERVER, else to the owner of database_path(database), which is started
   /// whenever a call finds none. Nothing is contacted before the first call.
   /// `call_limit` is each call's deadline. With 0, it is long enough for a lookup that compiles on a busy machine.
-  Connection(const std::string& address, const std::string& database, std::chrono::duration<double> call_limit = {});
+  Connection(const std::string& address, const std::string& database, std::chrono::duration<double> call_limit = {},
+             Credentials credentials = {});
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -27,8 +29,8 @@ class Connection {
   /// As given, or the socket of the database's owner.
   [[nodiscard]] const std::string& address() const;
 
-  /// Never submits twice: if the server goes away during the call, it throws kUnavailable.
-  v1::Job submit_job(const v1::SubmitJobRequest& request);
+  /// It fills in the client as USER@HOST, and a request id, so that a call that is repeated makes no second job.
+  v1::Job submit_job(v1::SubmitJobRequest request);
   v1::Job get_job(int64_t id);
   v1::Job cancel_job(int64_t id);
 

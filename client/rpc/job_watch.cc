@@ -1,5 +1,6 @@
 #include "client/rpc/job_watch.h"
 
+#include <thread>
 #include <utility>
 
 #include "client/rpc/forks.h"
@@ -52,14 +53,28 @@ void JobWatch::cancel() const {
 }
 
 void JobWatch::follow(const std::stop_token& stop) {
-  const auto record = [this](const v1::Job& job) {
+  std::optional<std::chrono::steady_clock::time_point> give_up;
+  const auto record = [&](const v1::Job& job) {
+    give_up.reset();
     const std::lock_guard lock(mutex_);
     job_ = job;
     changed_.notify_all();
   };
   try {
-    connection_->watch_job(id_, record, stop);
-    if (!has_ended(latest())) fail(Code::kUnavailable, "the server stopped before job {} ended; see its log", id_);
+    // A server that restarts goes on with the job.
+    constexpr std::chrono::seconds kRestartWait{10};
+    constexpr std::chrono::milliseconds kPause{100};
+    while (!has_ended(latest())) {
+      try {
+        connection_->watch_job(id_, record, stop);
+      } catch (const Error& error) {
+        if (error.code() != Code::kUnavailable || stop.stop_requested()) throw;
+        if (!give_up) give_up = std::chrono::steady_clock::now() + kRestartWait;
+        if (std::chrono::steady_clock::now() > *give_up)
+          fail(error.code(), "job {} will go on when its server does: {}", id_, error.what());
+        std::this_thread::sleep_for(kPause);
+      }
+    }
   } catch (...) {
     const std::lock_guard lock(mutex_);
     error_ = std::current_exception();

@@ -26,7 +26,7 @@ class JobWatch {
 
   [[nodiscard]] int64_t id() const { return id_; }
 
-  /// Whether the job ended in time. Throws if the server is lost; a later call tries again.
+  /// Whether the job ended in time. Throws if the server is lost for 10 s; a later call tries again.
   bool wait_for(std::chrono::milliseconds timeout);
 
   /// The last state that a wait saw. It has results once the job has ended.

@@ -32,22 +32,26 @@ v1::Status status_of(const Error& error) {
   return status;
 }
 
-Board::Board(Store& store) : store_(store) {
-  const Error lost(Code::kUnavailable, "the server ended before the job did; its results are kept, so submit the rest");
-  for (v1::Job& job : store_.unfinished_jobs()) {
-    v1::Job outcomes = job;
-    store_.load_outcomes(outcomes);
-    job.set_finished_count(outcomes.results_size() + outcomes.errors_size());
-    mark_ended(job, v1::Job::STATE_FAILED, status_of(lost));
-    store_.end_job(job);
-    spdlog::warn("job {} was left unfinished by an earlier server", job.id());
+void Board::reopen(v1::Job job) {
+  job.set_resumed_count(job.resumed_count() + 1);
+  job.set_finished_count(static_cast<int32_t>(store_.settled_positions(job.id()).size()));
+  {
+    const std::lock_guard lock(mutex_);
+    live_[job.id()].job = job;
   }
+  store_.put_job(job, /*has_ended=*/false);
 }
 
-v1::Job Board::open(v1::Job job) {
+void Board::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  changed_.notify_all();
+}
+
+v1::Job Board::open(v1::Job job, const v1::SubmitJobRequest& request, const Receipt& receipt) {
   job.set_state(v1::Job::STATE_QUEUED);
   job.set_submitted_unix_ms(unix_ms_now());
-  job.set_id(store_.add_job(job));
+  job.set_id(store_.add_job(job, request, receipt));
   const std::lock_guard lock(mutex_);
   live_[job.id()].job = job;
   return job;
@@ -65,7 +69,7 @@ void Board::end(int64_t id, v1::Job::State state, const v1::Status& status) {
   v1::Job job = live_job(id).value_or(v1::Job());
   mark_ended(job, state, status);
   try {
-    store_.end_job(job);
+    store_.put_job(job, /*has_ended=*/true);
   } catch (const Error& error) {
     spdlog::error("cannot store the end of job {}: {}", id, error.what());
     update(id, [&](v1::Job& shown) { shown = job; });
@@ -105,9 +109,10 @@ void Board::watch(int64_t id, const std::function<void(const v1::Job&)>& send,
   constexpr std::chrono::milliseconds kAskAgainAfter{100};
   for (int64_t sent = 0; wanted();) {
     std::unique_lock lock(mutex_);
-    const auto has_news = [&] { return !live_.contains(id) || live_.at(id).version != sent; };
+    const auto has_news = [&] { return closed_ || !live_.contains(id) || live_.at(id).version != sent; };
     if (!changed_.wait_for(lock, kAskAgainAfter, has_news)) continue;
-    if (live_.contains(id) && !has_ended(live_.at(id).job)) {
+    const bool is_closed = closed_;
+    if (!is_closed && live_.contains(id) && !has_ended(live_.at(id).job)) {
       const Live live = live_.at(id);
       lock.unlock();
       sent = live.version;
@@ -116,6 +121,7 @@ void Board::watch(int64_t id, const std::function<void(const v1::Job&)>& send,
     }
     lock.unlock();
     const v1::Job job = get(id);
+    if (!has_ended(job) && is_closed) fail(Code::kUnavailable, "the server is not running job {} now", id);
     if (!has_ended(job)) continue;  // It is stored, and open() is about to show it.
     send(job);
     return;

@@ -18,15 +18,20 @@ int64_t unix_ms_now();
 bool has_ended(const v1::Job& job);
 v1::Status status_of(const Error& error);
 
-/// A job goes from queued to running to one of done, failed and cancelled; it may skip running. Its start and its end
-/// are stored, and what lies between is only in memory. Thread-safe.
+/// A job goes from queued to running to one of done, failed and cancelled; it may skip running. Its start, its end
+/// and its steps are stored, and its progress is only in memory. Thread-safe.
 class Board {
  public:
-  /// Fails the jobs that an earlier server left unfinished.
-  explicit Board(Store& store);
+  explicit Board(Store& store) : store_(store) {}
 
   /// Stores a new job as queued, and returns it with its id.
-  v1::Job open(v1::Job job);
+  v1::Job open(v1::Job job, const v1::SubmitJobRequest& request, const Receipt& receipt);
+
+  /// Shows a job that an earlier server left unfinished as queued.
+  void reopen(v1::Job job);
+
+  /// From now on, those who watch a job that has not ended get kUnavailable.
+  void close();
 
   /// Changes a job that has not ended, and wakes its watchers.
   void update(int64_t id, const std::function<void(v1::Job&)>& change);
@@ -55,6 +60,7 @@ class Board {
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::map<int64_t, Live> live_;
+  bool closed_ = false;
 };
 
 }  // namespace warptune::server

@@ -14,15 +14,16 @@ namespace warptune::server {
 /// own, because choosing what to compile takes a while. What has not been compiled when it is destroyed is dropped.
 class CompileAhead {
  public:
-  /// The arguments must outlive it.
-  CompileAhead(const Task& task, jit::Compiler& compiler);
+  /// `order` has the positions of the problems as they will be taken. The references must outlive it.
+  CompileAhead(const Task& task, std::vector<size_t> order, jit::Compiler& compiler);
 
-  /// The search of this problem is starting.
-  void reach(size_t problem);
+  /// The search at this place in the order is starting.
+  void reach(size_t rank);
 
  private:
   void run(const Task& task, jit::Compiler& compiler, const std::stop_token& stop);
 
+  const std::vector<size_t> order_;
   std::mutex mutex_;
   std::condition_variable_any moved_;
   size_t reached_ = 0;

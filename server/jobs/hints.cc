@@ -1,6 +1,7 @@
 #include "server/jobs/hints.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/custom/custom.h"
@@ -32,6 +33,12 @@ std::vector<v1::Candidate> best_behind(const v1::Result& result, const Store& st
   std::vector<v1::Candidate> best;
   for (const v1::Trial& trial : trials) best.push_back(trial.candidate());
   return best;
+}
+
+/// A guided search of a built-in problem climbs from what it has just timed, and is over in seconds.
+bool builds_on_earlier(const v1::Problem& problem, const tuner::SearchOptions& options) {
+  return (problem.has_custom() || options.strategy != tuner::Strategy::kGuided) &&
+         options.objective == v1::OBJECTIVE_TIME;
 }
 
 std::optional<v1::Candidate> known_rival(const v1::Problem& computed, const v1::Device& device,
@@ -96,13 +103,49 @@ void add_hints(const v1::Problem& problem, const v1::Device& device, const Store
   } else if (earlier && earlier->has_own()) {
     options.hints.push_back(earlier->own().candidate());
   }
-  // A guided search of a built-in problem climbs from what it has just timed, and is over in seconds.
-  const bool builds_on_earlier = problem.has_custom() || options.strategy != tuner::Strategy::kGuided;
-  if (earlier && builds_on_earlier && !fresh && earlier->objective() == v1::OBJECTIVE_TIME &&
-      options.objective == v1::OBJECTIVE_TIME && earlier->driver() == device.driver() &&
-      earlier->compiler() == tuner::compiler_for(problem)) {
+  if (earlier && earlier->objective() == options.objective) {
+    if (earlier->has_own()) options.incumbents.push_back(earlier->own().candidate());
+    if (earlier->has_library()) options.incumbents.push_back(earlier->library().candidate());
+  }
+  if (earlier && builds_on_earlier(problem, options) && !fresh && earlier->objective() == v1::OBJECTIVE_TIME &&
+      earlier->driver() == device.driver() && earlier->compiler() == tuner::compiler_for(problem)) {
     options.known = trials_behind(*earlier, store);
   }
+}
+
+void add_interrupted(const v1::Problem& problem, const v1::Device& device, const Store& store, int64_t job_id,
+                     tuner::SearchOptions& options) {
+  constexpr size_t kTimedAgain = 8;
+  if (options.only || !builds_on_earlier(problem, options)) return;
+  std::map<std::string, v1::Trial> latest;
+  std::chrono::duration<double> spent{0};
+  for (const v1::Result& search : store.interrupted_searches(job_id, problem.text())) {
+    if (search.driver() != device.driver() || search.compiler() != tuner::compiler_for(problem)) continue;
+    spent += std::chrono::duration<double>(search.search_seconds());
+    for (v1::Trial& trial : store.trials(search.id(), 0, std::numeric_limits<int>::max()).items) {
+      if (!kernels::is_library(trial.candidate().family())) latest[tuner::identity_of(trial.candidate())] = trial;
+    }
+  }
+  if (latest.empty()) return;
+  std::erase_if(options.known,
+                [&](const v1::Trial& trial) { return latest.contains(tuner::identity_of(trial.candidate())); });
+  std::vector<v1::Trial> fastest;
+  for (const auto& [identity, trial] : latest) {
+    options.known.push_back(trial);
+    if (trial.has_timing()) fastest.push_back(trial);
+  }
+  std::ranges::sort(fastest, is_better);
+  fastest.resize(std::min(fastest.size(), kTimedAgain));
+  for (const v1::Trial& trial : fastest) {
+    if (std::ranges::count(options.hints, tuner::identity_of(trial.candidate()), tuner::identity_of) == 0)
+      options.hints.push_back(trial.candidate());
+  }
+  // What is left must do for timing those again.
+  constexpr std::chrono::duration<double> kLeastBudget{5};
+  options.budget = std::max(options.budget - spent, std::min(options.budget, kLeastBudget));
+  if (options.trials > 0)
+    options.trials =
+        std::max<int>(options.trials - std::ssize(latest), 0) + std::max<int>(std::ssize(options.hints), 1);
 }
 
 std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::Device& device, const Store& store,

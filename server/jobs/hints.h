@@ -16,9 +16,13 @@ std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::De
 /// The latest result that this server measured for the problem, and for a custom one its revision.
 std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::Device& device, const Store& store);
 
-/// Sets the options' hints and rival, and unless the search is `fresh`, what is known.
+/// Sets the options' hints, incumbents and rival, and unless the search is `fresh`, what is known.
 void add_hints(const v1::Problem& problem, const v1::Device& device, const Store& store, const Results& results,
                bool fresh, tuner::SearchOptions& options);
+
+/// Lets a search go on from those that a stop of the server cut short, on what they left of its budget.
+void add_interrupted(const v1::Problem& problem, const v1::Device& device, const Store& store, int64_t job_id,
+                     tuner::SearchOptions& options);
 
 /// A custom problem's earlier result, with nothing tried, if a search with these options would find nothing new.
 std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::Device& device, const Store& store,

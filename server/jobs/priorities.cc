@@ -1,7 +1,6 @@
 #include "server/jobs/priorities.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 
 #include "kernels/catalog/catalog.h"
@@ -25,21 +24,19 @@ double likely_us(const v1::Problem& problem, const v1::Device& device) {
 
 }  // namespace
 
-void put_heaviest_first(Task& task, const std::stop_token& stop) {
-  const bool has_counts = std::ranges::any_of(task.problems, [](const v1::Problem& each) { return each.count() > 0; });
-  if (task.kind != v1::JOB_KIND_TUNE || !(has_counts || task.total_budget)) return;
-  std::multimap<double, v1::Problem*, std::greater<>> by_weight;
-  for (v1::Problem& problem : task.problems) {
-    if (stop.stop_requested()) return;
-    const auto count = static_cast<double>(std::max<int64_t>(problem.count(), 1));
-    by_weight.emplace(count * likely_us(problem, task.target.device), &problem);
+bool is_weighed(const Task& task) {
+  const auto has_count = [](const v1::Problem& each) { return each.count() > 0; };
+  return task.kind == v1::JOB_KIND_TUNE && (task.total_budget || std::ranges::any_of(task.problems, has_count));
+}
+
+std::vector<double> weights_of(const Task& task, const std::stop_token& stop) {
+  std::vector<double> weights;
+  for (const v1::Problem& problem : task.problems) {
+    if (stop.stop_requested()) return {};
+    weights.push_back(static_cast<double>(std::max<int64_t>(problem.count(), 1)) *
+                      likely_us(problem, task.target.device));
   }
-  std::vector<v1::Problem> ordered;
-  for (const auto& [weight, problem] : by_weight) {
-    ordered.push_back(std::move(*problem));
-    task.weights.push_back(weight);
-  }
-  task.problems = std::move(ordered);
+  return weights;
 }
 
 std::chrono::duration<double> share_of(std::chrono::duration<double> total, std::chrono::duration<double> spent,

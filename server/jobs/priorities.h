@@ -4,14 +4,17 @@
 #include <chrono>
 #include <span>
 #include <stop_token>
+#include <vector>
 
 #include "server/jobs/task.h"
 
 namespace warptune::server {
 
-/// If a task to tune has counts or a total budget, weighs each problem by its count times its predicted time, and puts
-/// the heaviest first. It takes tens of milliseconds a problem, and changes nothing if it is stopped.
-void put_heaviest_first(Task& task, const std::stop_token& stop);
+/// Whether it is a task to tune that has counts or a total budget.
+bool is_weighed(const Task& task);
+
+/// Each problem's count times its predicted time. It takes tens of milliseconds a problem, and is empty if stopped.
+std::vector<double> weights_of(const Task& task, const std::stop_token& stop);
 
 /// The budget of problem `index`, once `spent` of `total` is gone. Each problem is sure of a floor, and the rest goes
 /// by weight, so what one search leaves over passes to the later ones.

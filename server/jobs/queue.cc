@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "kernels/support/fail.h"
+#include "server/jobs/priorities.h"
 
 namespace warptune::server {
 namespace {
 
 constexpr int kRunnerWithoutGpu = -1;
+constexpr int kWeigher = -2;
 
 bool runs_on(const Task& task, const std::optional<tuner::Gpu>& gpu) {
   return gpu ? std::ranges::count(task.gpus, gpu->ordinal, &tuner::Gpu::ordinal) > 0 : task.gpus.empty();
@@ -24,72 +26,157 @@ std::unique_ptr<tuner::Bench> bench_if_possible(const Host& host, const tuner::G
   }
 }
 
+/// What `work` throws, if anything.
+std::optional<Error> failure_of(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::exception& error) {
+    return Error(Code::kInternal, error.what());
+  }
+}
+
+Error given_way() { return {Code::kUnavailable, "the job gave way to another, and will be queued again"}; }
+
+void throw_first(const std::vector<v1::ProblemError>& errors, size_t problem_count) {
+  if (errors.empty()) return;
+  const v1::Status& first = errors.front().status();
+  const auto code = static_cast<Code>(first.code());
+  if (problem_count == 1) throw Error(code, first.message());
+  fail(code, "{} of {} problems failed; the first, '{}': {}", errors.size(), problem_count, errors.front().problem(),
+       first.message());
+}
+
+JobStep step_at(int64_t job_id, const Task& task, size_t position) {
+  return {job_id, static_cast<int64_t>(position), task.problems[position].name()};
+}
+
+void count_finished(v1::Job& job) { job.set_finished_count(job.finished_count() + 1); }
+
 }  // namespace
 
 bool has_given_way(const v1::Job& job) {
   return job.state() == v1::Job::STATE_CANCELLED && job.status().code() == static_cast<int>(Code::kUnavailable);
 }
 
-Queue::Queue(Workshop workshop, const Host& host, std::chrono::milliseconds worker_linger)
-    : workshop_(workshop), host_(host), worker_linger_(worker_linger) {}
+Queue::Queue(Workshop workshop, const Host& host, const Options& options)
+    : workshop_(workshop), host_(host), options_(options) {}
 
 Queue::~Queue() { close(); }
 
-v1::Job Queue::submit(Task task) {
-  // So that its results can still be looked up when the recording is gone.
-  if (task.target.recording) workshop_.store.put_device(task.target.device);
-
+void Queue::check_room(int64_t problems) const {
   const std::lock_guard lock(mutex_);
+  check_room_while_locked(problems);
+}
+
+void Queue::check_room_while_locked(int64_t problems) const {
   if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
-  for (Entry& entry : entries_) {
-    if (entry.task.for_miss && entry.stop.request_stop()) entry.halt = Halt::kGaveWay;
+  if (std::ssize(entries_) < options_.most_jobs && problems_held_ + problems <= options_.most_problems) return;
+  fail(Code::kResourceExhausted,
+       "the queue has no room for {} more problem(s): it holds {} jobs of at most {}, with {} problems of at most {}; "
+       "wait, or cancel some",
+       problems, entries_.size(), options_.most_jobs, problems_held_, options_.most_problems);
+}
+
+v1::Job Queue::submit(Task task) {
+  Lock lock(mutex_);
+  if (const int64_t earlier = workshop_.store.job_of(task.receipt)) return workshop_.board.get(earlier);
+  check_room_while_locked(std::ssize(task.problems));
+  v1::Job job = open(std::move(task));
+  // A job for a miss starts only in an empty queue.
+  if (Entry& first = entries_.begin()->second; first.task.for_miss) {
+    halt(first, given_way(), /*has_failed=*/false);
+    end_if_over(first.id, lock);
   }
-  return enqueue(std::move(task));
+  return job;
 }
 
 std::optional<v1::Job> Queue::submit_if_idle(Task task) {
-  if (task.target.recording) workshop_.store.put_device(task.target.device);
   const std::lock_guard lock(mutex_);
   if (closed_ || !entries_.empty()) return std::nullopt;
-  return enqueue(std::move(task));
+  return open(std::move(task));
 }
 
-v1::Job Queue::enqueue(Task task) {
+void Queue::resume(const std::function<Task(const v1::SubmitJobRequest&)>& make_task) {
+  for (const v1::Job& job : workshop_.store.unfinished_jobs()) {
+    const std::optional<Error> failure = failure_of([&] {
+      workshop_.board.reopen(job);
+      if (job.for_miss()) return workshop_.board.end(job.id(), v1::Job::STATE_CANCELLED, status_of(given_way()));
+      const std::optional<v1::SubmitJobRequest> request = workshop_.store.request_of(job.id());
+      if (!request) fail(Code::kUnavailable, "its request was not stored");
+      Task task = make_task(*request);
+      const std::vector<int64_t> settled = workshop_.store.settled_positions(job.id());
+      const std::chrono::duration<double> spent(task.total_budget ? workshop_.store.seconds_spent(job.id()) : 0);
+      spdlog::info("job {} resumes, with {} of {} problem(s) finished", job.id(), settled.size(), job.problem_count());
+      Lock lock(mutex_);
+      enter(job.id(), std::move(task), settled);
+      entries_.at(job.id()).spent = spent;
+      end_if_over(job.id(), lock);
+    });
+    if (!failure) continue;
+    const Error error(failure->code(), fmt::format("the server ended before the job did, and cannot resume it: {}; its "
+                                                   "results are kept, so submit the rest",
+                                                   failure->what()));
+    spdlog::warn("job {}: {}", job.id(), error.what());
+    workshop_.board.end(job.id(), v1::Job::STATE_FAILED, status_of(error));
+  }
+}
+
+v1::Job Queue::open(Task task) {
+  // So that its results can still be looked up when the recording is gone.
+  if (task.target.recording) workshop_.store.put_device(task.target.device);
   v1::Job job;
   job.set_kind(task.kind);
   job.set_device(task.target.device.name());
   job.set_problem_count(static_cast<int32_t>(task.problems.size()));
   job.set_for_miss(task.for_miss);
-  job = workshop_.board.open(std::move(job));
+  job.set_priority(task.priority);
+  job.set_client(task.receipt.client);
+  job = workshop_.board.open(std::move(job), task.request, task.receipt);
   spdlog::info("job {}: {} problem(s) on {}", job.id(), job.problem_count(), job.device());
-  if (task.gpus.empty()) start_runner(std::nullopt);
-  for (const tuner::Gpu& gpu : task.gpus) start_runner(gpu);
-  entries_.push_back({.id = job.id(), .task = std::move(task)});
-  changed_.notify_all();
+  enter(job.id(), std::move(task), {});
   return job;
+}
+
+void Queue::enter(int64_t id, Task task, const std::vector<int64_t>& settled) {
+  v1::SubmitJobRequest().Swap(&task.request);  // It is stored, and may be large.
+  Entry& entry = entries_[id] = {.id = id, .task = std::move(task)};
+  const std::set<size_t> passed_over(settled.begin(), settled.end());
+  for (size_t position = 0; position < entry.task.problems.size(); ++position) {
+    if (!passed_over.contains(position)) entry.order.push_back(position);
+  }
+  problems_held_ += std::ssize(entry.task.problems);
+  entry.awaits_weighing = is_weighed(entry.task);
+  entry.awaits_weighing ? start_runner(kWeigher, [this] { weigh_jobs(); }) : put_on_schedule(entry);
+  if (entry.task.gpus.empty()) start_runner(kRunnerWithoutGpu, [this] { run_steps(std::nullopt); });
+  for (const tuner::Gpu& gpu : entry.task.gpus) start_runner(gpu.ordinal, [this, gpu] { run_steps(gpu); });
+  show_load();
+  changed_.notify_all();
+}
+
+void Queue::put_on_schedule(Entry& entry) {
+  std::vector<std::string> keys;
+  for (const size_t position : entry.order) keys.push_back(search_key(entry.task, position));
+  schedule_.add(entry.id, entry.task.receipt.client, entry.task.priority, std::move(keys));
 }
 
 void Queue::prepare(const std::vector<tuner::Gpu>& gpus) {
   const std::lock_guard lock(mutex_);
   if (closed_ || gpus.empty()) return;
-  start_runner(gpus.front());
+  start_runner(gpus.front().ordinal, [this, gpu = gpus.front()] { run_steps(gpu); });
   to_prepare_.insert(gpus.front().ordinal);
   changed_.notify_all();
 }
 
 void Queue::cancel(int64_t id) {
   constexpr std::chrono::seconds kPatience{5};
-  std::unique_lock lock(mutex_);
-  const auto entry = std::ranges::find(entries_, id, &Entry::id);
-  if (entry == entries_.end()) return;
-  if (!entry->taken) {
-    end_stopped(id, Halt::kCancelled);
-    entries_.erase(entry);
-    return;
-  }
-  entry->halt = Halt::kCancelled;
-  entry->stop.request_stop();
-  changed_.wait_for(lock, kPatience, [&] { return std::ranges::count(entries_, id, &Entry::id) == 0; });
+  Lock lock(mutex_);
+  if (!entries_.contains(id)) return;
+  halt(entries_.at(id), {Code::kCancelled, "the job was cancelled; its results so far are kept"}, /*has_failed=*/false);
+  end_if_over(id, lock);
+  changed_.wait_for(lock, kPatience, [&] { return !entries_.contains(id); });
 }
 
 bool Queue::busy() const {
@@ -97,85 +184,165 @@ bool Queue::busy() const {
   return !entries_.empty();
 }
 
-void Queue::close() {
-  std::unique_lock lock(mutex_);
+void Queue::close(std::chrono::milliseconds drain) {
+  Lock lock(mutex_);
   closed_ = true;
-  for (Entry& entry : entries_) {
-    entry.stop.request_stop();
-    if (!entry.taken) end_stopped(entry.id, Halt::kShutdown);
-  }
-  entries_.remove_if([](const Entry& entry) { return !entry.taken; });
-  std::map<int, std::thread> runners = std::exchange(runners_, {});
   changed_.notify_all();
+  changed_.wait_for(lock, drain, [&] { return searches_under_way_ == 0; });
+  for (auto& [id, entry] : entries_) entry.stop.request_stop();
+  std::map<int, std::thread> runners = std::exchange(runners_, {});
   lock.unlock();
   for (auto& [ordinal, runner] : runners) runner.join();
+  workshop_.board.close();
 }
 
-void Queue::start_runner(const std::optional<tuner::Gpu>& gpu) {
-  const int ordinal = gpu ? gpu->ordinal : kRunnerWithoutGpu;
-  if (!runners_.contains(ordinal)) runners_.emplace(ordinal, std::thread([this, gpu] { run_jobs(gpu); }));
+void Queue::halt(Entry& entry, const Error& why, bool has_failed) {
+  if (entry.halt) return;
+  entry.halt = why;
+  entry.has_failed = has_failed;
+  entry.awaits_weighing = false;
+  entry.stop.request_stop();
+  schedule_.withdraw(entry.id);
 }
 
-void Queue::run_jobs(const std::optional<tuner::Gpu>& gpu) {
-  std::unique_ptr<tuner::Bench> bench;
+void Queue::end_if_over(int64_t id, Lock& lock) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return;
+  Entry& entry = found->second;
+  if (entry.at_work > 0 || entry.awaits_weighing || schedule_.has_waiting(id) || (entry.is_cut_off && !entry.halt))
+    return;
+  record_end(entry);
+  schedule_.remove(id);
+  problems_held_ -= std::ssize(entry.task.problems);
+  auto ended = entries_.extract(found);
+  show_load();
+  changed_.notify_all();
+  lock.unlock();
+  ended = {};  // This waits for a thread.
+  lock.lock();
+}
+
+void Queue::record_end(const Entry& entry) {
+  const std::optional<Error> error =
+      entry.halt ? entry.halt
+                 : failure_of([&] { throw_first(workshop_.store.job_errors(entry.id), entry.task.problems.size()); });
+  if (!error) {
+    spdlog::info("job {} is done", entry.id);
+    return workshop_.board.end(entry.id, v1::Job::STATE_DONE);
+  }
+  const bool is_cancelled = entry.halt && !entry.has_failed;
+  spdlog::log(is_cancelled ? spdlog::level::info : spdlog::level::warn, "job {} {}: {}", entry.id,
+              is_cancelled ? "has stopped" : "failed", error->what());
+  workshop_.board.end(entry.id, is_cancelled ? v1::Job::STATE_CANCELLED : v1::Job::STATE_FAILED, status_of(*error));
+}
+
+void Queue::show_load() { workshop_.metrics.set_load(std::ssize(entries_), searches_under_way_); }
+
+void Queue::start_runner(int key, const std::function<void()>& body) {
+  if (!runners_.contains(key)) runners_.emplace(key, std::thread(body));
+}
+
+void Queue::weigh_jobs() {
+  Lock lock(mutex_);
   while (true) {
-    std::unique_lock lock(mutex_);
-    Entries::iterator entry;
-    const bool woken = changed_.wait_for(lock, worker_linger_, [&] {
-      entry = std::ranges::find_if(entries_, [&](const Entry& e) { return !e.taken && runs_on(e.task, gpu); });
-      return closed_ || entry != entries_.end() || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
+    auto next = entries_.end();
+    changed_.wait(lock, [&] {
+      next = std::ranges::find_if(entries_, [](const auto& each) { return each.second.awaits_weighing; });
+      return closed_ || next != entries_.end();
     });
     if (closed_) return;
-    const bool has_job = entry != entries_.end();
-    if (has_job) entry->taken = true;
+    Entry& entry = next->second;
+    ++entry.at_work;
     lock.unlock();
-    if (!woken) bench.reset();
-    if (woken && !has_job && !bench && gpu) bench = bench_if_possible(host_, *gpu);
-    if (!has_job) continue;
-    run_job(*entry, gpu, bench);
+    const std::vector<double> weights = weights_of(entry.task, entry.stop.get_token());
     lock.lock();
-    entries_.erase(entry);
-    changed_.notify_all();
-  }
-}
-
-void Queue::run_job(Entry& entry, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench) {
-  const auto gpu_bench = [&]() -> tuner::Bench& {
-    if (!bench && gpu) bench = host_.make_bench(*gpu);
-    return *bench;
-  };
-  std::optional<Error> failure;
-  try {
-    JobRun run(workshop_, entry.id, entry.task, gpu_bench, entry.stop.get_token());
-    if (!run.run()) {
-      const std::lock_guard lock(mutex_);
-      end_stopped(entry.id, entry.halt);
-      return;
+    --entry.at_work;
+    if (!entry.stop.stop_requested()) {
+      std::ranges::stable_sort(entry.order, std::greater(), [&](size_t position) { return weights[position]; });
+      for (const size_t position : entry.order) entry.weights.push_back(weights[position]);
+      entry.awaits_weighing = false;
+      put_on_schedule(entry);
+      changed_.notify_all();
     }
-    failure = run.failure();
-  } catch (const Error& error) {
-    failure = error;
-    bench.reset();
-  } catch (const std::exception& error) {
-    failure = Error(Code::kInternal, error.what());
-    bench.reset();
-  }
-  if (failure) {
-    spdlog::warn("job {} failed: {}", entry.id, failure->what());
-    workshop_.board.end(entry.id, v1::Job::STATE_FAILED, status_of(*failure));
-  } else {
-    spdlog::info("job {} is done", entry.id);
-    workshop_.board.end(entry.id, v1::Job::STATE_DONE);
+    end_if_over(entry.id, lock);
   }
 }
 
-void Queue::end_stopped(int64_t id, Halt halt) {
-  Error error(Code::kUnavailable, "the server was stopped during the job; its results are kept, so submit the rest");
-  if (halt == Halt::kCancelled) error = Error(Code::kCancelled, "the job was cancelled; its results so far are kept");
-  if (halt == Halt::kGaveWay)
-    error = Error(Code::kUnavailable, "the job gave way to another, and will be queued again");
-  spdlog::info("job {}: {}", id, error.what());
-  workshop_.board.end(id, halt == Halt::kShutdown ? v1::Job::STATE_FAILED : v1::Job::STATE_CANCELLED, status_of(error));
+void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
+  std::unique_ptr<tuner::Bench> bench;
+  Lock lock(mutex_);
+  while (!closed_) {
+    std::optional<Schedule::Turn> turn;
+    const bool woken = changed_.wait_for(lock, options_.worker_linger, [&] {
+      if (!closed_) turn = schedule_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
+      return closed_ || turn || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
+    });
+    if (turn) {
+      run_step(*turn, gpu, bench, lock);
+    } else if (!closed_) {
+      lock.unlock();
+      if (!woken) bench.reset();
+      if (woken && !bench && gpu) bench = bench_if_possible(host_, *gpu);
+      lock.lock();
+    }
+  }
+}
+
+void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
+                     Lock& lock) {
+  Entry& entry = entries_.at(turn.job);
+  const Task& task = entry.task;
+  const auto budget =
+      task.total_budget ? share_of(*task.total_budget, entry.spent, entry.weights, turn.rank) : task.options.budget;
+  const auto is_given_up = [&] {
+    const std::lock_guard guard(mutex_);
+    return entry.halt.has_value();
+  };
+  if (!entry.ahead && gpu && task.kind == v1::JOB_KIND_TUNE)
+    entry.ahead = std::make_unique<CompileAhead>(task, entry.order, workshop_.compiler);
+  if (entry.ahead) entry.ahead->reach(turn.rank);
+  entry.spent += budget;
+  ++entry.at_work;
+  ++searches_under_way_;
+  show_load();
+  lock.unlock();
+
+  const auto start = std::chrono::steady_clock::now();
+  StepRun::Ending ending;
+  const std::optional<Error> failure = failure_of([&] {
+    if (gpu && !bench) bench = host_.make_bench(*gpu);
+    const JobStep step = step_at(entry.id, task, entry.order[turn.rank]);
+    ending = StepRun(workshop_, {task, step, budget, entry.stop.get_token(), is_given_up}).run(bench.get());
+  });
+  if (failure) bench.reset();
+  if (ending.is_settled) workshop_.board.update(entry.id, count_finished);
+
+  lock.lock();
+  entry.spent += std::chrono::steady_clock::now() - start - budget;
+  if (failure) halt(entry, *failure, /*has_failed=*/true);
+  entry.is_cut_off |= !ending.is_settled;
+  if (ending.result_id != 0) share(turn, ending.result_id, lock);
+  schedule_.finish(turn);
+  --entry.at_work;
+  --searches_under_way_;
+  show_load();
+  changed_.notify_all();
+  end_if_over(turn.job, lock);
+}
+
+void Queue::share(Schedule::Turn turn, int64_t result_id, Lock& lock) {
+  std::vector<JobStep> steps;
+  for (const Schedule::Turn& equal : schedule_.take_equal(turn)) {
+    const Entry& entry = entries_.at(equal.job);
+    steps.push_back(step_at(entry.id, entry.task, entry.order[equal.rank]));
+  }
+  if (steps.empty()) return;
+  const std::optional<Error> failure = failure_of([&] { workshop_.store.share_result(result_id, steps); });
+  for (const JobStep& step : steps) {
+    failure ? halt(entries_.at(step.job_id), *failure, /*has_failed=*/true)
+            : workshop_.board.update(step.job_id, count_finished);
+  }
+  for (const JobStep& step : steps) end_if_over(step.job_id, lock);
 }
 
 }  // namespace warptune::server

@@ -1,10 +1,9 @@
-// Who runs which job, and when.
+// The jobs that have not ended, and the threads that run them.
 #pragma once
 
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,26 +13,35 @@
 #include <thread>
 
 #include "server/host.h"
-#include "server/jobs/job_run.h"
+#include "server/jobs/compile_ahead.h"
+#include "server/jobs/schedule.h"
+#include "server/jobs/step_run.h"
 
 namespace warptune::server {
 
 /// Whether the job was stopped for the sake of another.
 bool has_given_way(const v1::Job& job);
 
-/// Jobs run in the order of their submission. Each GPU has a runner, so it measures one thing at a time, and one more
-/// runner takes the jobs that need no GPU. Thread-safe.
+/// Each GPU has a runner, which searches one problem at a time, of whichever job the Schedule says. One more runner
+/// takes the jobs that need no GPU, and another puts problems in order of weight. Thread-safe.
 class Queue {
  public:
-  /// A GPU's worker ends when it has been idle for `worker_linger`. `host` must outlive this object.
-  Queue(Workshop workshop, const Host& host, std::chrono::milliseconds worker_linger);
+  /// `host` and `options` must outlive this object.
+  Queue(Workshop workshop, const Host& host, const Options& options);
   ~Queue();
 
-  /// The job is on disk when this returns, and any job for a miss is stopping. Throws kUnavailable after close().
+  /// The job is on disk when this returns, and any job for a miss is stopping. A repeated request gets its first job.
+  /// Throws kResourceExhausted if too much is waiting, and kUnavailable after close().
   v1::Job submit(Task task);
+
+  /// Throws as submit() would for so many problems, before the work of making their task.
+  void check_room(int64_t problems) const;
 
   /// Does nothing if there is another job, or after close().
   std::optional<v1::Job> submit_if_idle(Task task);
+
+  /// Goes on with the jobs that an earlier server left unfinished. One whose task cannot be made again fails.
+  void resume(const std::function<Task(const v1::SubmitJobRequest&)>& make_task);
 
   /// Starts the worker of one of these GPUs, which then ends as after a job.
   void prepare(const std::vector<tuner::Gpu>& gpus);
@@ -44,35 +52,54 @@ class Queue {
   /// Whether any job is queued or running.
   [[nodiscard]] bool busy() const;
 
-  /// Fails every job that has not ended, and waits for the runners.
-  void close();
+  /// Starts no further search, gives those under way `drain` to end, and stops them. The jobs stay for the next server.
+  void close(std::chrono::milliseconds drain = {});
 
  private:
-  enum class Halt { kShutdown, kCancelled, kGaveWay };
   struct Entry {
     int64_t id = 0;
     Task task;
-    bool taken = false;
-    Halt halt = Halt::kShutdown;  ///< Why it was stopped, if it was.
+    std::vector<size_t> order;  ///< The positions of the problems that had no outcome when it came, as they are taken.
+    std::vector<double> weights;  ///< In that order.
+    bool awaits_weighing = false;
+    int at_work = 0;                         ///< How many runners are using it.
+    std::chrono::duration<double> spent{0};  ///< With the whole budgets of the searches under way.
+    std::optional<Error> halt;               ///< Why it ends early.
+    bool has_failed = false;                 ///< Rather than being cancelled.
+    bool is_cut_off = false;                 ///< The server stops, and a search of it did not end.
     std::stop_source stop;
+    std::unique_ptr<CompileAhead> ahead;
   };
-  using Entries = std::list<Entry>;
+  using Lock = std::unique_lock<std::mutex>;
 
-  v1::Job enqueue(Task task);
-  void start_runner(const std::optional<tuner::Gpu>& gpu);
-  void run_jobs(const std::optional<tuner::Gpu>& gpu);
-  void run_job(Entry& entry, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench);
+  void check_room_while_locked(int64_t problems) const;
+  v1::Job open(Task task);
+  void enter(int64_t id, Task task, const std::vector<int64_t>& settled);
+  void put_on_schedule(Entry& entry);
+  void halt(Entry& entry, const Error& why, bool has_failed);
+  /// It lets go of the lock for a while.
+  void end_if_over(int64_t id, Lock& lock);
+  void record_end(const Entry& entry);
+  void show_load();
 
-  /// Ends a job that was stopped before it had finished.
-  void end_stopped(int64_t id, Halt halt);
+  void start_runner(int key, const std::function<void()>& body);
+  void weigh_jobs();
+  void run_steps(const std::optional<tuner::Gpu>& gpu);
+  void run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
+                Lock& lock);
+  /// Gives a result to the other problems that wait for the same search.
+  void share(Schedule::Turn turn, int64_t result_id, Lock& lock);
 
   const Workshop workshop_;
   const Host& host_;
-  const std::chrono::milliseconds worker_linger_;
+  const Options& options_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  Entries entries_;
+  std::map<int64_t, Entry> entries_;
+  Schedule schedule_;
+  int64_t problems_held_ = 0;
+  int searches_under_way_ = 0;
   std::set<int> to_prepare_;  // GPU ordinals.
   bool closed_ = false;
   std::map<int, std::thread> runners_;  // By GPU ordinal.

@@ -1,14 +1,38 @@
 #include "server/jobs/task.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
 #include <algorithm>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/hash.h"
 #include "server/jobs/hints.h"
 
 namespace warptune::server {
 namespace {
+
+constexpr int kHighestPriority = 100;
+constexpr size_t kLongestLabel = 128;
+
+const std::string& checked_tag(const std::string& text, std::string_view what) {
+  if (text.size() > kLongestLabel || std::ranges::any_of(text, [](unsigned char c) { return c < ' '; }))
+    fail(Code::kInvalidArgument, "the {} must be one line of at most {} bytes", what, kLongestLabel);
+  return text;
+}
+
+std::string hash_of(const google::protobuf::MessageLite& message) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&sink);
+    coded.SetSerializationDeterministic(true);  // Or a map's order would vary.
+    message.SerializeToCodedStream(&coded);
+  }
+  return sha256(bytes);
+}
 
 std::chrono::duration<double> checked_budget(double seconds, int trials) {
   // Far beyond any real search, and far below what would overflow a clock.
@@ -91,6 +115,21 @@ v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device
   return kernels::complete(problem, device, served.family(), served.config());
 }
 
+Receipt receipt_of(const v1::SubmitJobRequest& request) {
+  return {checked_tag(request.client(), "client"), checked_tag(request.request_id(), "request id"),
+          request.request_id().empty() ? "" : hash_of(request)};
+}
+
+std::string search_key(const Task& task, size_t position) {
+  if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss) return "";
+  const v1::Problem& problem = task.problems[position];
+  const tuner::SearchOptions& options = task.options;
+  return fmt::format("{} {} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
+                     static_cast<int>(options.strategy), options.trials, options.seed,
+                     static_cast<int>(options.objective), task.fresh,
+                     problem.has_custom() ? hash_of(problem.custom()) : "", problem.text());
+}
+
 Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
                const CustomKernels& custom) {
   if (request.problems().empty()) fail(Code::kInvalidArgument, "the job has no problems; give at least one");
@@ -105,13 +144,19 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
     fail(Code::kInvalidArgument, "a tuning job compares no revisions; use JOB_KIND_BENCH");
   if (!v1::Objective_IsValid(request.objective()))
     fail(Code::kInvalidArgument, "unknown objective; use time or energy");
-  Task task{.kind = request.kind(),
+  if (request.priority() < -kHighestPriority || request.priority() > kHighestPriority)
+    fail(Code::kInvalidArgument, "a priority of {0} is out of range; give -{1} to {1}", request.priority(),
+         kHighestPriority);
+  Task task{.request = request,
+            .kind = request.kind(),
             .options = {.budget = checked_budget(request.budget_seconds(), request.trials()),
                         .strategy = tuner::parse_strategy(request.strategy()),
                         .trials = request.trials(),
                         .seed = request.seed(),
                         .objective = request.objective()},
-            .fresh = request.fresh()};
+            .fresh = request.fresh(),
+            .priority = request.priority(),
+            .receipt = receipt_of(request)};
   if (request.total_budget_seconds() != 0) {
     if (request.budget_seconds() != 0 || task.kind != v1::JOB_KIND_TUNE)
       fail(Code::kInvalidArgument,
@@ -131,6 +176,13 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
       task.against.push_back(earlier_winner(task.problems[i], device.name(), request.against(), store, custom));
   });
   assign_gpus(task, devices.inventory());
+  task.request.set_device(device.name());
+  task.request.clear_replay();  // The device's name says it.
+  for (int i = 0; i < request.problems_size(); ++i) {
+    if (!task.problems[i].has_custom()) continue;
+    v1::Problem& kept = *task.request.mutable_problems(i) = normalize(request.problems(i));
+    kept.mutable_custom()->set_revision(task.problems[i].custom().revision());  // Which one is the latest may change.
+  }
   return task;
 }
 

@@ -15,6 +15,7 @@ namespace warptune::server {
 
 /// What a job is to do: a request that has been found valid.
 struct Task {
+  v1::SubmitJobRequest request;  ///< What makes this task again, on the same device.
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   std::vector<v1::Problem> problems;
   std::vector<v1::Candidate> benched;                          ///< To bench: the own kernel for each problem.
@@ -22,17 +23,24 @@ struct Task {
   tuner::SearchOptions options;                                ///< Those that are the same for every problem.
   bool fresh = false;
   std::optional<std::chrono::duration<double>> total_budget;
-  std::vector<double> weights;  ///< Of the problems, once they are in that order.
+  int priority = 0;
+  Receipt receipt;
   bool for_miss = false;
   Target target;
   std::vector<tuner::Gpu> gpus;  ///< Those that can run it. None if it is replayed, or if the device is not here.
   std::string why_no_gpu;        ///< Set if the device is not here.
 };
 
+/// Throws kInvalidArgument.
+Receipt receipt_of(const v1::SubmitJobRequest& request);
+
 /// Throws kInvalidArgument, kNotFound for an unknown device or recording, and kResourceExhausted for a problem that is
 /// larger than the device's memory.
 Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
                const CustomKernels& custom);
+
+/// Equal for two problems that one search can answer. Empty for one that needs its own.
+std::string search_key(const Task& task, size_t position);
 
 /// The own kernel that `config` describes. If that is empty, the one that a lookup gives; for a custom kernel that has
 /// none, the best of an earlier revision, or its default.

@@ -3,6 +3,7 @@
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -11,7 +12,6 @@
 #include "health.pb.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
-#include "server/service.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 
 namespace warptune::server {
@@ -20,6 +20,7 @@ namespace {
 constexpr size_t kChunkBytes = 256 << 10;
 constexpr size_t kLargestArtifactBytes = size_t{8} << 30;
 constexpr int kLargestRequestBytes = 64 << 20;
+constexpr int kMostCallsAtOnce = 4096;
 
 /// A status travels as metadata, of which clients take 8 KiB, and escaping may triple its length. The end is kept as
 /// well as the start, because the remedy stands there.
@@ -34,54 +35,66 @@ std::string capped(std::string_view message) {
                      message.substr(character_start(message.size() - kKeptAtEachEnd)));
 }
 
+bool is_custom(const v1::Problem& problem) {
+  try {
+    return problem.has_custom() || normalize(problem).has_custom();
+  } catch (const Error&) {
+    return false;  // The service refuses it, and says which problem it is.
+  }
+}
+
+/// Each handler states the least role that may call it.
 class Handlers final : public v1::Tuner::Service {
  public:
-  Handlers(server::Service& service, Activity& activity, bool allow_custom)
-      : service_(service), activity_(activity), allow_custom_(allow_custom) {}
+  Handlers(CurrentService service, const Gate& gate, Activity& activity)
+      : service_(std::move(service)), gate_(gate), activity_(activity) {}
 
   using Context = grpc::ServerContext;
+  using Core = server::Service;
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request, v1::Job* response) override {
-    return handle([&] {
-      if (!may_run_code(*context) && std::ranges::any_of(request->problems(), is_custom)) refuse_code();
-      *response = service_.submit_job(*request);
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
+      if (!caller.is_owner && std::ranges::any_of(request->problems(), is_custom)) gate_.require(caller, Role::kCustom);
+      v1::SubmitJobRequest named = *request;
+      if (!caller.name.empty()) named.set_client(caller.name);
+      *response = core.submit_job(named);
     });
   }
 
   grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::Job>* stream) override {
-    const grpc::Status status = handle([&] {
-      service_.watch_job(
-          *request, [&](const v1::Job& job) { stream->Write(job); }, [&] { return !context->IsCancelled(); });
+    const grpc::Status status = handle(__func__, *context, Role::kRead, [&](Core& core, const Caller&) {
+      core.watch_job(*request, [&](const v1::Job& job) { stream->Write(job); }, while_open(*context));
     });
     return context->IsCancelled() ? grpc::Status::CANCELLED : status;
   }
 
-  grpc::Status GetJob(Context*, const v1::GetJobRequest* request, v1::Job* response) override {
-    return handle([&] { *response = service_.get_job(*request); });
+  grpc::Status GetJob(Context* context, const v1::GetJobRequest* request, v1::Job* response) override {
+    return forward(__func__, *context, Role::kRead, &Core::get_job, *request, *response);
   }
 
-  grpc::Status ListJobs(Context*, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
-    return handle([&] { *response = service_.list_jobs(*request); });
+  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
+    return forward(__func__, *context, Role::kRead, &Core::list_jobs, *request, *response);
   }
 
-  grpc::Status CancelJob(Context*, const v1::CancelJobRequest* request, v1::Job* response) override {
-    return handle([&] { *response = service_.cancel_job(*request); });
+  grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request, v1::Job* response) override {
+    return forward(__func__, *context, Role::kTune, &Core::cancel_job, *request, *response);
   }
 
   grpc::Status Lookup(Context* context, const v1::LookupRequest* request, v1::LookupResponse* response) override {
-    return handle([&] { *response = service_.lookup(*request, [&] { return !context->IsCancelled(); }); });
+    return handle(__func__, *context, Role::kRead,
+                  [&](Core& core, const Caller&) { *response = core.lookup(*request, while_open(*context)); });
   }
 
-  grpc::Status ListCandidates(Context*, const v1::ListCandidatesRequest* request,
+  grpc::Status ListCandidates(Context* context, const v1::ListCandidatesRequest* request,
                               v1::ListCandidatesResponse* response) override {
-    return handle([&] { *response = service_.list_candidates(*request); });
+    return forward(__func__, *context, Role::kRead, &Core::list_candidates, *request, *response);
   }
 
-  grpc::Status GetArtifact(Context*, const v1::GetArtifactRequest* request,
+  grpc::Status GetArtifact(Context* context, const v1::GetArtifactRequest* request,
                            grpc::ServerWriter<v1::ArtifactChunk>* stream) override {
-    return handle([&] {
-      const std::string bytes = service_.get_artifact(*request);
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller&) {
+      const std::string bytes = core.get_artifact(*request);
       v1::ArtifactChunk chunk;
       for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
         chunk.set_data(bytes.substr(sent, kChunkBytes));
@@ -92,95 +105,105 @@ class Handlers final : public v1::Tuner::Service {
 
   grpc::Status ShowCandidate(Context* context, const v1::ShowCandidateRequest* request,
                              v1::ShowCandidateResponse* response) override {
-    return handle([&] {
-      if (!may_run_code(*context) && request->problem().custom().has_definition()) refuse_code();
-      *response = service_.show_candidate(*request, [&] { return !context->IsCancelled(); });
-    });
+    const Role role = request->problem().custom().has_definition() ? Role::kCustom : Role::kRead;
+    return handle(__func__, *context, role,
+                  [&](Core& core, const Caller&) { *response = core.show_candidate(*request, while_open(*context)); });
   }
 
   grpc::Status PutArtifact(Context* context, grpc::ServerReader<v1::ArtifactChunk>* stream,
                            v1::PutArtifactResponse* response) override {
-    return handle([&] {
-      if (!may_run_code(*context)) refuse_code();
+    return handle(__func__, *context, Role::kCustom, [&](Core& core, const Caller&) {
       std::string bytes;
       for (v1::ArtifactChunk chunk; stream->Read(&chunk);) {
         if ((bytes += chunk.data()).size() > kLargestArtifactBytes)
           fail(Code::kResourceExhausted, "an artifact may have {} GiB; tune on smaller data",
                kLargestArtifactBytes >> 30);
       }
-      *response = service_.put_artifact(bytes);
+      *response = core.put_artifact(bytes);
     });
   }
 
   grpc::Status FindMissingArtifacts(Context* context, const v1::ArtifactKeys* request,
                                     v1::ArtifactKeys* response) override {
-    return handle([&] {
-      if (!may_run_code(*context)) refuse_code();
-      *response = service_.find_missing_artifacts(*request);
-    });
+    return forward(__func__, *context, Role::kCustom, &Core::find_missing_artifacts, *request, *response);
   }
 
-  grpc::Status PrepareDevice(Context*, const v1::PrepareDeviceRequest* request, v1::PrepareDeviceResponse*) override {
-    return handle([&] { service_.prepare_device(*request); });
+  grpc::Status PrepareDevice(Context* context, const v1::PrepareDeviceRequest* request,
+                             v1::PrepareDeviceResponse*) override {
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller&) { core.prepare_device(*request); });
   }
 
-  grpc::Status ListResults(Context*, const v1::ListResultsRequest* request,
+  grpc::Status ListResults(Context* context, const v1::ListResultsRequest* request,
                            v1::ListResultsResponse* response) override {
-    return handle([&] { *response = service_.list_results(*request); });
+    return forward(__func__, *context, Role::kRead, &Core::list_results, *request, *response);
   }
 
-  grpc::Status ImportResults(Context*, const v1::ImportResultsRequest* request,
+  grpc::Status ImportResults(Context* context, const v1::ImportResultsRequest* request,
                              v1::ImportResultsResponse* response) override {
-    return handle([&] { *response = service_.import_results(*request); });
+    return forward(__func__, *context, Role::kTune, &Core::import_results, *request, *response);
   }
 
-  grpc::Status ListTrials(Context*, const v1::ListTrialsRequest* request, v1::ListTrialsResponse* response) override {
-    return handle([&] { *response = service_.list_trials(*request); });
+  grpc::Status ListTrials(Context* context, const v1::ListTrialsRequest* request,
+                          v1::ListTrialsResponse* response) override {
+    return forward(__func__, *context, Role::kRead, &Core::list_trials, *request, *response);
   }
 
-  grpc::Status ListDevices(Context*, const v1::ListDevicesRequest* request,
+  grpc::Status ListDevices(Context* context, const v1::ListDevicesRequest* request,
                            v1::ListDevicesResponse* response) override {
-    return handle([&] { *response = service_.list_devices(*request); });
+    return forward(__func__, *context, Role::kRead, &Core::list_devices, *request, *response);
   }
 
  private:
+  static Wanted while_open(const Context& context) {
+    return [&context] { return !context.IsCancelled(); };
+  }
+
   /// The only Unix socket is the private one.
-  [[nodiscard]] bool may_run_code(const Context& context) const {
-    return allow_custom_ || context.peer().starts_with("unix:");
+  [[nodiscard]] Caller caller_of(const Context& context) const {
+    if (context.peer().starts_with("unix:")) return {.is_owner = true};
+    const auto header = context.client_metadata().find("authorization");
+    const bool has_header = header != context.client_metadata().end();
+    return gate_.identify(has_header ? std::string_view(header->second.data(), header->second.size()) : "");
   }
 
-  static bool is_custom(const v1::Problem& problem) {
+  template <class Request, class Response>
+  grpc::Status forward(const char* name, const Context& context, Role role, Response (Core::*method)(const Request&),
+                       const Request& request, Response& response) {
+    return handle(name, context, role, [&](Core& core, const Caller&) { response = (core.*method)(request); });
+  }
+
+  grpc::Status handle(const char* name, const Context& context, Role role,
+                      const std::function<void(Core&, const Caller&)>& body) {
+    const auto start = std::chrono::steady_clock::now();
+    const std::shared_ptr<Core> core = service_();
+    grpc::Status status;
     try {
-      return problem.has_custom() || normalize(problem).has_custom();
-    } catch (const Error&) {
-      return false;  // The service refuses it, and says which problem it is.
-    }
-  }
-
-  [[noreturn]] static void refuse_code() {
-    fail(Code::kPermissionDenied,
-         "a custom kernel is code on the server's host; send it as the server's owner with no --server, or start the "
-         "server with --allow-custom");
-  }
-
-  grpc::Status handle(const std::function<void()>& body) {
-    try {
+      const Caller caller = caller_of(context);
+      gate_.require(caller, role);
       const Activity::Call call(activity_);
-      body();
-      return grpc::Status::OK;
+      body(*core, caller);
     } catch (const Error& error) {
       spdlog::log(error.code() == Code::kInternal ? spdlog::level::err : spdlog::level::debug, "{}", error.what());
-      return {static_cast<grpc::StatusCode>(error.code()), capped(error.what())};
+      status = {static_cast<grpc::StatusCode>(error.code()), capped(error.what())};
     } catch (const std::exception& error) {
       spdlog::error("{}", error.what());
-      return {grpc::StatusCode::INTERNAL, capped(error.what())};
+      status = {grpc::StatusCode::INTERNAL, capped(error.what())};
     }
+    core->metrics().count_call(name, status.error_code(), std::chrono::steady_clock::now() - start);
+    return status;
   }
 
-  server::Service& service_;
+  const CurrentService service_;
+  const Gate& gate_;
   Activity& activity_;
-  bool allow_custom_;
 };
+
+std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificates});
+  return grpc::SslServerCredentials(options);
+}
 
 }  // namespace
 
@@ -189,8 +212,8 @@ struct RpcServer::Running {
   std::unique_ptr<grpc::Server> server;
 };
 
-RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem::path& socket,
-                     const std::string& address, bool allow_custom)
+RpcServer::RpcServer(CurrentService service, const Gate& gate, Activity& activity, const std::filesystem::path& socket,
+                     const std::string& address)
     : running_(std::make_unique<Running>()), address_("unix:" + socket.string()) {
   gpr_set_log_function([](gpr_log_func_args* entry) { spdlog::debug("gRPC: {}", entry->message); });
   grpc::EnableDefaultHealthCheckService(true);
@@ -199,13 +222,14 @@ RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem
 
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would share a port in silence.
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCallsAtOnce));
   builder.SetMaxReceiveMessageSize(kLargestRequestBytes);
-  running_->handlers = std::make_unique<Handlers>(service, activity, allow_custom);
+  running_->handlers = std::make_unique<Handlers>(std::move(service), gate, activity);
   builder.RegisterService(running_->handlers.get());
   // The port comes first, so that no client finds the socket of a server that then fails to start.
   int port = 0;
-  if (!address.empty()) builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
-  builder.AddListeningPort(address_, grpc::InsecureServerCredentials());
+  if (!address.empty()) builder.AddListeningPort(address, credentials_for(gate.tls()), &port);
+  if (!socket.empty()) builder.AddListeningPort(address_, grpc::InsecureServerCredentials());
   running_->server = builder.BuildAndStart();
   if (!running_->server && !address.empty() && port == 0) {
     fail(Code::kFailedPrecondition,
@@ -216,6 +240,8 @@ RpcServer::RpcServer(Service& service, Activity& activity, const std::filesystem
   running_->server->GetHealthCheckService()->SetServingStatus(v1::Tuner::service_full_name(), true);
   if (!address.empty()) address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
 }
+
+void RpcServer::report_draining() { running_->server->GetHealthCheckService()->Shutdown(); }
 
 RpcServer::~RpcServer() { running_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2)); }
 

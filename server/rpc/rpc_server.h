@@ -5,21 +5,24 @@
 #include <memory>
 #include <string>
 
+#include "server/access/gate.h"
 #include "server/rpc/activity.h"
+#include "server/service.h"
 
 namespace warptune::server {
 
-class Service;
-
 class RpcServer {
  public:
-  /// Listens on the Unix socket and, unless it is empty, on `address` (HOST:PORT; port 0 picks a free one).
+  /// Listens on the Unix socket and on `address` (HOST:PORT; port 0 picks a free one), of which one may be empty.
   /// Throws kFailedPrecondition if it cannot. The references must outlive it.
-  RpcServer(Service& service, Activity& activity, const std::filesystem::path& socket, const std::string& address,
-            bool allow_custom = false);
+  RpcServer(CurrentService service, const Gate& gate, Activity& activity, const std::filesystem::path& socket,
+            const std::string& address);
 
   /// Gives the calls under way a moment to end.
   ~RpcServer();
+
+  /// From now on the health service says NOT_SERVING.
+  void report_draining();
 
   /// HOST:PORT with the port that was bound, or the socket's address if there is no other.
   [[nodiscard]] const std::string& address() const { return address_; }

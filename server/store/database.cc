@@ -1,145 +1,75 @@
 #include "server/store/database.h"
 
+#include <spdlog/spdlog.h>
+
 #include "kernels/support/fail.h"
+#include "server/store/disk.h"
+#include "server/store/format.h"
 
 namespace warptune::server {
 namespace {
 
 constexpr int64_t kApplicationId = 0x57525054;  // "WRPT"
-constexpr int64_t kFormatVersion = 1;
 
-// A `message` is the Protobuf message that the server reads back. The columns beside it serve queries and the views.
-constexpr std::string_view kSchema = R"sql(
-CREATE TABLE devices (
-  name TEXT PRIMARY KEY,
-  last_tuned INTEGER,  -- Its newest row in searches.
-  message BLOB NOT NULL
-);
-
--- The answer of the last probe for GPUs. It has one row at most.
-CREATE TABLE probe (host_key TEXT NOT NULL, no_gpu_reason TEXT NOT NULL);
-CREATE TABLE probed_gpus (ordinal INTEGER PRIMARY KEY, uuid TEXT NOT NULL, message BLOB NOT NULL);
-
-CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, ended INTEGER NOT NULL, message BLOB NOT NULL);
-CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT ended;
-
-CREATE TABLE job_errors (id INTEGER PRIMARY KEY, job_id INTEGER NOT NULL, message BLOB NOT NULL);
-CREATE INDEX errors_by_job ON job_errors (job_id);
-
-CREATE TABLE searches (
-  id INTEGER PRIMARY KEY AUTOINCREMENT,
-  job_id INTEGER NOT NULL,
-  outcome TEXT NOT NULL,
-  is_current INTEGER NOT NULL,
-  problem TEXT NOT NULL, name TEXT NOT NULL, device TEXT NOT NULL,
-  family TEXT NOT NULL, config TEXT NOT NULL, revision TEXT NOT NULL,
-  time_us REAL, low_us REAL, high_us REAL, tie INTEGER NOT NULL,
-  own_family TEXT NOT NULL, own_config TEXT NOT NULL, own_time_us REAL, library_time_us REAL,
-  flops REAL, bytes REAL, tried INTEGER NOT NULL, failed INTEGER NOT NULL,
-  compiler TEXT NOT NULL, driver TEXT NOT NULL, measured_unix_ms INTEGER NOT NULL,
-  message BLOB NOT NULL
-);
-CREATE UNIQUE INDEX current_searches ON searches (problem, device) WHERE is_current;
-CREATE INDEX searches_by_problem ON searches (problem, device);
-CREATE INDEX searches_by_job ON searches (job_id);
-
-CREATE TABLE attempts (
-  id INTEGER PRIMARY KEY,
-  search_id INTEGER NOT NULL,
-  family TEXT NOT NULL, config TEXT NOT NULL, revision TEXT NOT NULL,
-  time_us REAL, low_us REAL, high_us REAL, predicted_us REAL, finalist INTEGER NOT NULL,
-  registers INTEGER NOT NULL, shared_bytes INTEGER NOT NULL,
-  failure TEXT, reason TEXT,
-  message BLOB NOT NULL
-);
-CREATE INDEX attempts_by_search ON attempts (search_id);
-
--- What each current result teaches about other sizes. See server/nearest.
-CREATE TABLE lessons (
-  search_id INTEGER PRIMARY KEY,
-  kind TEXT NOT NULL, device TEXT NOT NULL, problem TEXT NOT NULL, position TEXT NOT NULL,
-  brief TEXT NOT NULL, lesson TEXT NOT NULL
-);
-CREATE INDEX lessons_by_kind ON lessons (kind, search_id, device, problem, position, brief);
-
--- The launches of each current result, planned ahead. They hold for as long as their stamp is the server's.
-CREATE TABLE ready_answers (
-  id INTEGER PRIMARY KEY,
-  problem TEXT NOT NULL, device TEXT NOT NULL, stamp TEXT NOT NULL,
-  family TEXT NOT NULL, config TEXT NOT NULL, library_version INTEGER NOT NULL, predicted_us REAL,
-  time_us REAL, checked INTEGER NOT NULL, measured_revision TEXT NOT NULL, compiler TEXT NOT NULL, driver TEXT NOT NULL,
-  revision TEXT NOT NULL, cubins TEXT NOT NULL, launch BLOB
-);
-CREATE INDEX ready_answers_by_stamp ON ready_answers (device, stamp);
-
--- Lookups for a launch that had no exact answer. A row goes when its problem gets a result.
-CREATE TABLE misses (
-  problem TEXT NOT NULL, device TEXT NOT NULL, count INTEGER NOT NULL, last_unix_ms INTEGER NOT NULL,
-  UNIQUE (problem, device)
-);
-CREATE INDEX misses_by_count ON misses (count, last_unix_ms);
-
--- Configurations that failed a check.
-CREATE TABLE rejections (
-  device TEXT, family TEXT, config TEXT, revision TEXT,
-  PRIMARY KEY (device, family, config, revision)
-) WITHOUT ROWID;
-
--- The definitions of custom kernels. One that its client compiled holds for one problem, and any other for all ('').
-CREATE TABLE kernels (
-  name TEXT NOT NULL, revision TEXT NOT NULL, problem TEXT NOT NULL,
-  tuned INTEGER NOT NULL,  -- Highest for the one that was last sent to be tuned, and 0 for one that never was.
-  message BLOB NOT NULL,
-  UNIQUE (name, revision, problem)
-);
-
--- Their sources and headers, by hash. The text is in whatever encoding it came in.
-CREATE TABLE sources (key TEXT PRIMARY KEY, text TEXT NOT NULL);
-
-CREATE VIEW best AS
-SELECT problem, name, device, family, config, revision, time_us, low_us, high_us, tie,
-       flops / time_us / 1e6 AS tflops, bytes / time_us / 1e3 AS gb_per_s,
-       nullif(own_family, '') AS own_family, nullif(own_config, '') AS own_config, own_time_us, library_time_us,
-       tried, failed, compiler, driver, datetime(measured_unix_ms / 1000, 'unixepoch') AS measured_at,
-       id AS result_id, job_id
-FROM searches WHERE is_current;
-
-CREATE VIEW trials AS
-SELECT s.problem, s.name, s.device, a.family, a.config, a.revision, a.time_us, a.low_us, a.high_us, a.predicted_us,
-       a.finalist, a.registers, a.shared_bytes, a.failure, a.reason, s.outcome, s.is_current,
-       s.compiler, s.driver, datetime(s.measured_unix_ms / 1000, 'unixepoch') AS measured_at,
-       s.id AS result_id, s.job_id
-FROM attempts AS a JOIN searches AS s ON s.id = a.search_id;
-)sql";
+/// Reading all of a larger one would hold up the first lookup. Its damage shows when it is met.
+constexpr uintmax_t kLargestCheckedAtStart = 32 << 20;
 
 }  // namespace
 
-Database::Database(std::filesystem::path file, sql::Connection::Access access)
-    : file_(std::move(file)), writer_(file_, access) {
-  const bool writable = access == sql::Connection::Access::kWrite;
-  const int64_t application = writer_.integer("PRAGMA application_id");
-  const int64_t version = writer_.integer("PRAGMA user_version");
-  const bool blank = application == 0 && version == 0 && writer_.integer("SELECT count(*) FROM sqlite_master") == 0;
-  if (application != kApplicationId && !(blank && writable)) {
-    fail(Code::kFailedPrecondition, "{} is not a warptune database; name another file with --db", file_.string());
-  }
-  if (version > kFormatVersion) {
+int64_t format_of(sql::Connection& db) {
+  const int64_t application = db.integer("PRAGMA application_id");
+  const int64_t version = db.integer("PRAGMA user_version");
+  if (application == 0 && version == 0 && db.integer("SELECT count(*) FROM sqlite_master") == 0) return 0;
+  if (application != kApplicationId || version < 1) db.refuse_as_foreign();
+  if (version > std::ssize(format_steps())) {
     fail(Code::kFailedPrecondition,
-         "the database {} has format {}, and this release reads format {}; upgrade warptune, or name another file "
-         "with --db",
-         file_.string(), version, kFormatVersion);
+         "the database {} has format {}, and this release reads up to format {}; upgrade warptune, or name another "
+         "file with --db",
+         db.file(), version, format_steps().size());
   }
-  if (!writable) return;
-  writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-  if (!blank) return;
-  write([](sql::Connection& db) {
-    db.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kSchema, kApplicationId,
-                           kFormatVersion));
+  return version;
+}
+
+Database::Database(std::filesystem::path file, sql::Connection::Access access)
+    : file_(std::move(file)), writer_(file_, access, &is_damaged_) {
+  const bool writable = access == sql::Connection::Access::kWrite;
+  const bool is_remote = is_on_network_disk(file_);
+  writer_.checkpoint_on_close(false);  // A file that is refused stays as it is.
+  // In this mode SQLite reads a log that the file has brought along without shared memory.
+  if (writable && is_remote) writer_.execute("PRAGMA locking_mode = EXCLUSIVE");
+  const int64_t format = format_of(writer_);
+  if (!writable) {
+    if (format == 0) writer_.refuse_as_foreign();
+    if (format == std::ssize(format_steps())) return;
+    fail(Code::kFailedPrecondition, "the database {} has an older format; run `warptune results --db` on it first",
+         file_.string());
+  }
+  std::error_code ignored;
+  if (format < std::ssize(format_steps()) || std::filesystem::file_size(file_, ignored) <= kLargestCheckedAtStart)
+    writer_.verify(sql::Connection::Depth::kQuick);
+  writer_.execute(is_remote ? "PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL"
+                            : "PRAGMA journal_mode = WAL");
+  writer_.execute("PRAGMA synchronous = FULL; SELECT count(*) FROM sqlite_master");
+  writer_.checkpoint_on_close(true);
+  if (format < std::ssize(format_steps())) migrate(format);
+}
+
+Database::~Database() {
+  if (is_damaged_) writer_.checkpoint_on_close(false);
+}
+
+void Database::migrate(int64_t format) {
+  write([format](sql::Connection& db) {
+    for (const std::string_view step : format_steps().subspan(format)) db.execute(std::string(step));
+    db.execute(
+        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, format_steps().size()));
   });
+  if (format > 0) spdlog::info("brought {} from format {} to {}", file_.string(), format, format_steps().size());
 }
 
 void Database::write(const std::function<void(sql::Connection&)>& body) {
   const std::lock_guard lock(write_mutex_);
+  if (is_damaged_) writer_.refuse_as_damaged();
   sql::Transaction transaction(writer_);
   body(writer_);
   transaction.commit();
@@ -151,7 +81,7 @@ std::shared_ptr<sql::Connection> Database::reader() {
     connection = std::move(idle_readers_.back());
     idle_readers_.pop_back();
   }
-  if (!connection) connection = std::make_unique<sql::Connection>(file_, sql::Connection::Access::kRead);
+  if (!connection) connection = std::make_unique<sql::Connection>(file_, sql::Connection::Access::kRead, &is_damaged_);
   return {connection.release(), [this](sql::Connection* lent) {
             const std::lock_guard lock(readers_mutex_);
             idle_readers_.emplace_back(lent);

@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <cerrno>
+
 #include "kernels/support/fail.h"
 
 namespace warptune::server::sql {
@@ -41,8 +43,8 @@ void Rows::bind(const google::protobuf::MessageLite& value) {
   connection_.check(sqlite3_bind_blob64(statement_, ++bound_, bytes.data(), bytes.size(), SQLITE_TRANSIENT));
 }
 
-Connection::Connection(const std::filesystem::path& file, Access access)
-    : file_(file), handle_(nullptr, sqlite3_close) {
+Connection::Connection(const std::filesystem::path& file, Access access, std::atomic<bool>* is_damaged)
+    : file_(file), is_damaged_(is_damaged), handle_(nullptr, sqlite3_close) {
   constexpr int kBusyTimeoutMs = 10'000;
   const int mode = access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* handle = nullptr;
@@ -69,22 +71,55 @@ sqlite3_stmt* Connection::prepared(const char* statement) {
   return entry;
 }
 
+void Connection::checkpoint_on_close(bool does) {
+  sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, does ? 0 : 1, nullptr);
+}
+
+void Connection::verify(Depth depth) {
+  Rows rows = query(depth == Depth::kQuick ? "PRAGMA quick_check(1)" : "PRAGMA integrity_check(1)");
+  const std::string finding = rows.next() ? rows.text(0) : "";
+  if (finding != "ok") refuse_as_damaged(finding.substr(finding.rfind('\n') + 1));
+}
+
+void Connection::copy_to(Connection& target) {
+  sqlite3_backup* backup = sqlite3_backup_init(target.handle_.get(), "main", handle_.get(), "main");
+  if (backup == nullptr) return target.check(sqlite3_errcode(target.handle_.get()));
+  const int status = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (status == SQLITE_CORRUPT) refuse_as_damaged();
+  target.check(status);
+}
+
+void Connection::refuse_as_foreign() const {
+  fail(Code::kFailedPrecondition, "{} is not a warptune database; name another file with --db", file_);
+}
+
+void Connection::refuse_as_damaged(std::string_view finding) const {
+  if (is_damaged_ != nullptr) *is_damaged_ = true;
+  fail(Code::kFailedPrecondition, "the database {} is damaged{}; restore a backup, or name another file with --db",
+       file_, finding.empty() ? "" : fmt::format(" ({})", finding));
+}
+
 void Connection::check(int status) const {
+  if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) return;
+  // SQLite keeps the cause of a failed read or write only at times, and it is still in errno.
+  const int cause = status != SQLITE_IOERR ? 0 : errno;
+  if (status == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
+    fail(Code::kResourceExhausted, "the disk or quota that holds the database {} is full; free some space", file_);
   switch (status) {
-    case SQLITE_OK:
-    case SQLITE_ROW:
-    case SQLITE_DONE:
-      return;
     case SQLITE_NOTADB:
-      fail(Code::kFailedPrecondition, "{} is not a warptune database; name another file with --db", file_);
+      refuse_as_foreign();
     case SQLITE_CORRUPT:
-      fail(Code::kFailedPrecondition, "the database {} is damaged; restore it, or name another file with --db", file_);
+      refuse_as_damaged();
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
-      fail(Code::kFailedPrecondition, "cannot use the database {}: {}; check the path and its permissions", file_,
-           sqlite3_errstr(status));
-    case SQLITE_FULL:
-      fail(Code::kResourceExhausted, "the disk that holds the database {} is full; free some space", file_);
+      fail(Code::kFailedPrecondition, "cannot use the database {}: {}; check the path, its permissions and free space",
+           file_, sqlite3_errstr(status));
+    case SQLITE_BUSY:
+      fail(Code::kFailedPrecondition, "another program keeps the database {} locked; close it", file_);
+    case SQLITE_IOERR:
+      fail(Code::kInternal, "cannot read or write the database {}; check that its disk works and has free space",
+           file_);
     default:
       fail(Code::kInternal, "the database {} failed: {}", file_, sqlite3_errmsg(handle_.get()));
   }

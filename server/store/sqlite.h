@@ -3,6 +3,7 @@
 
 #include <google/protobuf/message_lite.h>
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -69,7 +70,10 @@ class Connection {
  public:
   enum class Access { kRead, kWrite };
 
-  Connection(const std::filesystem::path& file, Access access);
+  enum class Depth { kQuick, kFull };
+
+  /// It sets `is_damaged`, if there is one, whenever it meets damage.
+  Connection(const std::filesystem::path& file, Access access, std::atomic<bool>* is_damaged = nullptr);
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -97,8 +101,21 @@ class Connection {
 
   [[nodiscard]] int64_t last_row_id() const;
 
+  [[nodiscard]] const std::string& file() const { return file_; }
+
+  /// Whether the last connection to close folds the log into the file. At first it does.
+  void checkpoint_on_close(bool does);
+
+  /// Reads every page, and with kFull compares the indexes with their tables. Throws at any damage.
+  void verify(Depth depth);
+
+  /// Replaces all that `target` holds with this database as it is at one moment.
+  void copy_to(Connection& target);
+
   /// Throws unless `status` is one of SQLite's codes for success.
   void check(int status) const;
+  [[noreturn]] void refuse_as_foreign() const;
+  [[noreturn]] void refuse_as_damaged(std::string_view finding = "") const;
 
  private:
   friend class Transaction;
@@ -106,6 +123,7 @@ class Connection {
   sqlite3_stmt* prepared(const char* statement);
 
   std::string file_;
+  std::atomic<bool>* is_damaged_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };

@@ -1,12 +1,10 @@
 #include "server/store/store.h"
 
-#include <limits>
-
 #include "kernels/catalog/devices.h"
 #include "kernels/support/fail.h"
-#include "server/store/database.h"
 #include "server/store/lessons.h"
 #include "server/store/ready_answers.h"
+#include "server/store/rows.h"
 #include "tuner/replay/replay_bench.h"
 
 namespace warptune::server {
@@ -18,6 +16,8 @@ std::string_view outcome_word(Outcome outcome) {
       return "tuned";
     case Outcome::kBenched:
       return "benched";
+    case Outcome::kNoGain:
+      return "no gain";
     case Outcome::kFailed:
       return "failed";
     case Outcome::kCutShort:
@@ -35,52 +35,19 @@ std::optional<double> median_or_null(const v1::Trial& trial) {
   return null_unless(trial.has_timing(), trial.timing().median_us());
 }
 
-/// From a row of (id, message).
-template <class Message>
-Message row_message(const sql::Rows& row) {
-  auto message = row.message<Message>(1);
-  if constexpr (requires { message.set_id(0); }) message.set_id(row.integer(0));
-  return message;
-}
-
-template <class Message>
-Page<Message> read_page(sql::Rows rows, int limit) {
-  Page<Message> page;
-  for (int64_t last_id = 0; rows.next(); last_id = rows.integer(0)) {
-    if (std::ssize(page.items) == limit) {
-      page.next = last_id;
-      break;
-    }
-    page.items.push_back(row_message<Message>(rows));
-  }
-  return page;
-}
-
-template <class Message>
-std::vector<Message> read_all(sql::Rows rows) {
-  std::vector<Message> messages;
-  while (rows.next()) messages.push_back(row_message<Message>(rows));
-  return messages;
-}
-
-template <class Message>
-std::optional<Message> read_one(sql::Rows rows) {
-  return rows.next() ? std::optional(row_message<Message>(rows)) : std::nullopt;
-}
-
-int64_t insert_search(sql::Connection& db, const v1::Result& result, Outcome outcome) {
+int64_t insert_result(sql::Connection& db, const v1::Result& result, Outcome outcome) {
   const v1::Trial& winner = winner_of(result);
   const bool timed = winner.has_timing();
-  db.run("INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?)",  //
-         result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                              //
-         result.problem(), result.name(), result.device(),                                                //
-         winner.candidate().family(), winner.candidate().config(), winner.revision(),                     //
+  db.run("INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?,?)",  //
+         result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                                //
+         result.problem(), result.name(), result.device(),                                                  //
+         winner.candidate().family(), winner.candidate().config(), winner.revision(),                       //
          median_or_null(winner), null_unless(timed, winner.timing().low_us()),
          null_unless(timed, winner.timing().high_us()), result.tie(),  //
          result.own().candidate().family(), result.own().candidate().config(), median_or_null(result.own()),
          median_or_null(result.library()),                                 //
          result.flops(), result.bytes(), result.tried(), result.failed(),  //
-         result.compiler(), result.driver(), result.measured_unix_ms(), result);
+         result.compiler(), result.driver(), result.measured_unix_ms(), result, is_disturbed(result));
   return db.last_row_id();
 }
 
@@ -116,11 +83,12 @@ Derived derive(const Store& store, const v1::Result& result, std::span<const v1:
   return {lesson_row(device, result, trials), ready_rows(device, result)};
 }
 
-int64_t insert_current(sql::Connection& db, const v1::Result& result, const Derived& derived) {
+int64_t insert_current(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
+                       const Derived& derived) {
   db.run("UPDATE searches SET is_current = 0 WHERE problem = ? AND device = ? AND is_current", result.problem(),
          result.device());
   db.run("DELETE FROM misses WHERE problem = ? AND device = ?", result.problem(), result.device());
-  const int64_t id = insert_search(db, result, Outcome::kTuned);
+  const int64_t id = insert_search(db, result, trials, Outcome::kTuned);
   put_lesson(db, id, result, derived.lesson);
   put_ready_rows(db, result, derived.ready);
   return id;
@@ -132,6 +100,15 @@ void upsert_device(sql::Connection& db, const v1::Device& device) {
 }
 
 }  // namespace
+
+int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
+                      Outcome outcome) {
+  const int64_t id = insert_result(db, result, outcome);
+  for (const v1::Trial& trial : trials) insert_trial(db, id, result.device(), trial);
+  return id;
+}
+
+bool is_disturbed(const v1::Result& result) { return result.conditions().shared() || result.conditions().throttled(); }
 
 const v1::Trial& winner_of(const v1::Result& result) {
   if (!result.has_library()) return result.own();
@@ -149,29 +126,33 @@ Store::Store(const std::filesystem::path& file, Access access)
 
 Store::~Store() = default;
 
-int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome) {
+int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome,
+                          const std::optional<JobStep>& step) {
   const Derived derived = outcome == Outcome::kTuned ? derive(*this, result, trials) : Derived();
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
-    id = outcome == Outcome::kTuned ? insert_current(db, result, derived) : insert_search(db, result, outcome);
-    for (const v1::Trial& trial : trials) insert_trial(db, id, result.device(), trial);
+    id = outcome == Outcome::kTuned ? insert_current(db, result, trials, derived)
+                                    : insert_search(db, result, trials, outcome);
     if (outcome == Outcome::kTuned) db.run("UPDATE devices SET last_tuned = ? WHERE name = ?", id, result.device());
+    if (step) drop_pending_trials(db, *step);
+    if (step && outcome != Outcome::kFailed && outcome != Outcome::kCutShort) insert_step(db, *step, id);
   });
   if (outcome == Outcome::kTuned) advance_version(id);
   return id;
 }
 
-void Store::add_imported(std::span<const v1::Result> results,
+void Store::add_imported(std::span<const Search> searches,
                          const std::function<bool(size_t, const std::optional<v1::Result>&)>& wanted) {
   std::vector<Derived> derived;
-  for (const v1::Result& result : results) derived.push_back(derive(*this, result, {}));
+  for (const auto& [result, trials] : searches) derived.push_back(derive(*this, result, trials));
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
-    for (size_t n = 0; n < results.size(); ++n) {
+    for (size_t n = 0; n < searches.size(); ++n) {
+      const auto& [result, trials] = searches[n];
       const auto held = read_one<v1::Result>(
-          db.query("SELECT id, message FROM searches WHERE problem = ? AND device = ? AND is_current",
-                   results[n].problem(), results[n].device()));
-      if (wanted(n, held)) id = insert_current(db, results[n], derived[n]);
+          db.query("SELECT id, message FROM searches WHERE problem = ? AND device = ? AND is_current", result.problem(),
+                   result.device()));
+      if (wanted(n, held)) id = insert_current(db, result, trials, derived[n]);
     }
   });
   advance_version(id);
@@ -288,49 +269,6 @@ std::vector<v1::Trial> Store::trials_like(const v1::Result& like) const {
                 " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
                 " GROUP BY a.family, a.config, a.revision",
                 like.problem(), like.device(), like.compiler(), like.driver()));
-}
-
-int64_t Store::add_job(const v1::Job& job) {
-  int64_t id = 0;
-  database_->write([&](sql::Connection& db) {
-    db.run("INSERT INTO jobs (ended, message) VALUES (0, ?)", job);
-    id = db.last_row_id();
-  });
-  return id;
-}
-
-void Store::end_job(const v1::Job& job) {
-  database_->write(
-      [&](sql::Connection& db) { db.run("UPDATE jobs SET ended = 1, message = ? WHERE id = ?", job, job.id()); });
-}
-
-void Store::add_job_error(int64_t job_id, const v1::ProblemError& error) {
-  database_->write([&](sql::Connection& db) { db.run("INSERT INTO job_errors VALUES (NULL, ?, ?)", job_id, error); });
-}
-
-std::optional<v1::Job> Store::job(int64_t id) const {
-  const auto db = database_->reader();
-  return read_one<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id = ?", id));
-}
-
-void Store::load_outcomes(v1::Job& job) const {
-  const auto db = database_->reader();
-  sql::Rows results = db->query(
-      "SELECT id, message FROM searches WHERE job_id = ? AND outcome IN ('tuned', 'benched') ORDER BY id", job.id());
-  while (results.next()) *job.add_results() = row_message<v1::Result>(results);
-  sql::Rows errors = db->query("SELECT id, message FROM job_errors WHERE job_id = ? ORDER BY id", job.id());
-  while (errors.next()) *job.add_errors() = row_message<v1::ProblemError>(errors);
-}
-
-Page<v1::Job> Store::jobs(int64_t cursor, int limit) const {
-  const auto db = database_->reader();
-  const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
-  return read_page<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
-}
-
-std::vector<v1::Job> Store::unfinished_jobs() const {
-  const auto db = database_->reader();
-  return read_all<v1::Job>(db->query("SELECT id, message FROM jobs WHERE NOT ended"));
 }
 
 void Store::put_device(const v1::Device& device) {

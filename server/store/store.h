@@ -25,8 +25,23 @@ class Database;
 enum class Outcome {
   kTuned,     ///< It becomes the current result of its problem on its device. The one before stays in the history.
   kBenched,   ///< It is a result of its job, and changes no winner.
+  kNoGain,    ///< Likewise: it was a search, but too noisy or too close to unseat the winner.
   kFailed,    ///< It is no result.
   kCutShort,  ///< It was stopped before it had found better than the current result, and is no result.
+};
+
+/// One problem of a job.
+struct JobStep {
+  int64_t job_id = 0;
+  int64_t position = 0;  ///< In its request.
+  std::string name;      ///< The label that it has there.
+};
+
+/// What tells a repeated request from a new one.
+struct Receipt {
+  std::string client;
+  std::string request_id;  ///< Empty if it has none.
+  std::string request_hash;
 };
 
 /// The answer of a probe for GPUs.
@@ -66,6 +81,8 @@ struct Page {
 /// The faster of a result's own kernel and its library. A blank trial if it has neither.
 const v1::Trial& winner_of(const v1::Result& result);
 
+bool is_disturbed(const v1::Result& result);
+
 /// By energy if both have theirs, else by time.
 bool is_better(const v1::Trial& a, const v1::Trial& b);
 
@@ -83,11 +100,17 @@ class Store {
 
   // Searches.
 
-  /// Returns the result's id.
-  int64_t add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome);
+  /// Returns the result's id. It takes the place of the step's pending trials, and settles the step if it is a result.
+  int64_t add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome,
+                     const std::optional<JobStep>& step = {});
+
+  struct Search {
+    v1::Result result;
+    std::vector<v1::Trial> trials;
+  };
 
   /// In one transaction, makes current each result that `wanted` accepts in view of the one that it would replace.
-  void add_imported(std::span<const v1::Result> results,
+  void add_imported(std::span<const Search> searches,
                     const std::function<bool(size_t index, const std::optional<v1::Result>& held)>& wanted);
 
   /// The id of the newest current result that this object knows of. It costs no query.
@@ -167,10 +190,28 @@ class Store {
 
   // Jobs. Their results and errors are stored apart from them, as they come.
 
-  /// Returns the job's id, which is never used again.
-  int64_t add_job(const v1::Job& job);
-  void end_job(const v1::Job& job);
-  void add_job_error(int64_t job_id, const v1::ProblemError& error);
+  /// Returns the job's id, which is never used again. The request is kept until the job ends.
+  int64_t add_job(const v1::Job& job, const v1::SubmitJobRequest& request, const Receipt& receipt);
+  /// The job of an earlier request with that id, or 0. Throws kAlreadyExists if it asked for something else.
+  [[nodiscard]] int64_t job_of(const Receipt& receipt) const;
+  [[nodiscard]] std::optional<v1::SubmitJobRequest> request_of(int64_t job_id) const;
+
+  /// For a job that ends, or that another server has left. Its pending trials become searches that were cut short.
+  void put_job(const v1::Job& job, bool has_ended);
+
+  /// Trials of a search under way. `so_far` is its result if it gets no further.
+  void add_pending_trials(const JobStep& step, const v1::Result& so_far, std::span<const v1::Trial> trials);
+  /// The searches of the problem that were cut short in this job, oldest first.
+  [[nodiscard]] std::vector<v1::Result> interrupted_searches(int64_t job_id, std::string_view problem) const;
+
+  /// Each of these settles steps.
+  void share_result(int64_t result_id, std::span<const JobStep> steps);
+  void add_job_error(const JobStep& step, const v1::ProblemError& error);
+  [[nodiscard]] std::vector<int64_t> settled_positions(int64_t job_id) const;
+  /// In the order of the request.
+  [[nodiscard]] std::vector<v1::ProblemError> job_errors(int64_t job_id) const;
+  /// How long the job's stored searches took in all.
+  [[nodiscard]] double seconds_spent(int64_t job_id) const;
 
   [[nodiscard]] std::optional<v1::Job> job(int64_t id) const;
 

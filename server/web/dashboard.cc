@@ -4,8 +4,10 @@
 #include <spdlog/spdlog.h>
 
 #include <atomic>
+#include <mutex>
 #include <thread>
 
+#include "kernels/support/addresses.h"
 #include "kernels/support/fail.h"
 #include "server/web/guard.h"
 #include "server/web/routes.h"
@@ -18,6 +20,9 @@ constexpr size_t kLargestBodyBytes = 1 << 20;
 /// The library would compress a plain body with Brotli's slowest setting, which takes far longer than sending it.
 void send_reply(Reply reply, httplib::Response& response) {
   response.status = reply.status;
+  constexpr int kUnauthorized = 401;
+  if (reply.status == kUnauthorized)
+    response.set_header("WWW-Authenticate", R"(Basic realm="warptune: the password is your token")");
   if (!reply.file_name.empty()) response.set_header("Content-Disposition", "attachment; filename=" + reply.file_name);
   const auto body = std::make_shared<const std::string>(std::move(reply.body));
   response.set_content_provider(body->size(), reply.type, [body](size_t offset, size_t size, httplib::DataSink& sink) {
@@ -25,45 +30,63 @@ void send_reply(Reply reply, httplib::Response& response) {
   });
 }
 
+std::unique_ptr<httplib::Server> make_http_server(const Gate& gate) {
+  if (!gate.tls()) return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>(gate.security().tls_certificate.c_str(), gate.security().tls_key.c_str());
+}
+
+/// A service, and what is kept in memory of its results.
+struct Shown {
+  explicit Shown(std::shared_ptr<Service> from) : service(std::move(from)) {}
+
+  std::shared_ptr<Service> service;
+  Ledger ledger{*service};
+};
+
 }  // namespace
 
 class Dashboard::Running {
  public:
-  Running(Service& service, const Settings& settings)
-      : ledger_(service), site_{service, ledger_, settings.allow_custom}, guard_(settings.address, settings.hosts) {
+  Running(CurrentService service, const Gate& gate, const Settings& settings)
+      : service_(std::move(service)),
+        gate_(gate),
+        guard_(settings.address, settings.hosts),
+        http_(make_http_server(gate)) {
+    gate.check_may_listen(settings.address, "--http");
     configure();
     bind(settings);
     listener_ = std::jthread([this] {
-      http_.listen_after_bind();
+      http_->listen_after_bind();
       has_stopped_ = true;
     });
     // The library cannot be stopped before it runs.
-    while (!http_.is_running() && !has_stopped_) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (!http_->is_running() && !has_stopped_) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
-  ~Running() { http_.stop(); }
+  ~Running() { http_->stop(); }
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
 
   void announce() const {
     if (!taken_address_.empty()) spdlog::info("{} is in use, so the dashboard takes a free port", taken_address_);
-    if (!is_loopback_) spdlog::warn("there is no authentication: whoever can reach {} can use the dashboard", address_);
-    spdlog::info("dashboard at http://{}/", address_);
+    spdlog::info("dashboard at {}://{}/", gate_.tls() ? "https" : "http", address_);
   }
+
+  void report_draining() { is_draining_ = true; }
 
  private:
   void configure() {
     // The library's default lets two servers share a port in silence.
-    http_.set_socket_options([](socket_t socket) {
+    http_->set_socket_options([](socket_t socket) {
       const int yes = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     });
-    http_.set_tcp_nodelay(true);
+    http_->set_tcp_nodelay(true);
     // An open connection holds a thread, and delays the server's end.
-    http_.set_keep_alive_max_count(1);
-    http_.set_keep_alive_timeout(1);
-    http_.set_payload_max_length(kLargestBodyBytes);
-    http_.set_default_headers(
+    http_->set_keep_alive_max_count(1);
+    http_->set_keep_alive_timeout(1);
+    http_->set_payload_max_length(kLargestBodyBytes);
+    http_->set_default_headers(
         {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
          {"Cross-Origin-Resource-Policy", "same-origin"},
          {"X-Content-Type-Options", "nosniff"},
@@ -71,30 +94,39 @@ class Dashboard::Running {
     const auto handler = [this](const httplib::Request& request, httplib::Response& response) {
       send_reply(reply_to(request), response);
     };
-    http_.Get(".*", handler).Post(".*", handler);
+    http_->Get(".*", handler).Post(".*", handler);
   }
 
   void bind(const Settings& settings) {
     const size_t colon = settings.address.rfind(':');
     const std::string written = settings.address.substr(0, colon);
-    const std::string host = written.starts_with('[') ? written.substr(1, written.size() - 2) : written;
+    const std::string host = host_of(settings.address);
     int port = std::stoi(settings.address.substr(colon + 1));
-    if (port != 0 && !http_.bind_to_port(host, port)) {
+    if (port != 0 && !http_->bind_to_port(host, port)) {
       taken_address_ = settings.address;
       port = settings.needs_that_port ? -1 : 0;
     }
-    if (port == 0) port = http_.bind_to_any_port(host);
+    if (port == 0) port = http_->bind_to_any_port(host);
     if (port < 0) {
       fail(Code::kFailedPrecondition,
            "cannot serve the dashboard on {}: the port is in use, or the address is not this host's; give --http "
            "another, or off",
            settings.address);
     }
-    is_loopback_ = host.starts_with("127.") || host == "localhost" || host == "::1";
     address_ = fmt::format("{}:{}", written, port);
   }
 
+  std::shared_ptr<Shown> shown() {
+    std::shared_ptr<Service> service = service_();
+    const std::lock_guard lock(mutex_);
+    if (!shown_ || shown_->service != service) shown_ = std::make_shared<Shown>(std::move(service));
+    return shown_;
+  }
+
   Reply reply_to(const httplib::Request& http) {
+    // A probe has no token, and learns nothing but this.
+    if (http.path == "/healthz")
+      return is_draining_ ? Reply{503, "text/plain", "stopping\n"} : Reply{200, "text/plain", "ok\n"};
     const Request request{.is_post = http.method == "POST",
                           .path = http.path,
                           .query = Query(http.target),
@@ -105,7 +137,9 @@ class Dashboard::Running {
                           .content_type = http.get_header_value("Content-Type")};
     try {
       guard_.check(request);
-      return route(site_, request);
+      const Caller caller = gate_.identify(http.get_header_value("Authorization"));
+      const std::shared_ptr<Shown> now = shown();
+      return route({*now->service, now->ledger, gate_, caller}, request);
     } catch (const Error& error) {
       return error_reply(error);
     } catch (const std::exception& error) {
@@ -114,22 +148,26 @@ class Dashboard::Running {
     }
   }
 
-  Ledger ledger_;
-  Site site_;
+  const CurrentService service_;
+  const Gate& gate_;
+  std::mutex mutex_;
+  std::shared_ptr<Shown> shown_;
   Guard guard_;
-  httplib::Server http_;
+  std::unique_ptr<httplib::Server> http_;
   std::string address_;
   std::string taken_address_;  // The default one, if another program has it.
-  bool is_loopback_ = false;
+  std::atomic<bool> is_draining_ = false;
   std::atomic<bool> has_stopped_ = false;
   std::jthread listener_;
 };
 
-Dashboard::Dashboard(Service& service, const Settings& settings)
-    : running_(std::make_unique<Running>(service, settings)) {}
+Dashboard::Dashboard(CurrentService service, const Gate& gate, const Settings& settings)
+    : running_(std::make_unique<Running>(std::move(service), gate, settings)) {}
 
 Dashboard::~Dashboard() = default;
 
 void Dashboard::announce() const { running_->announce(); }
+
+void Dashboard::report_draining() { running_->report_draining(); }
 
 }  // namespace warptune::server::web

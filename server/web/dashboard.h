@@ -13,19 +13,19 @@ struct Settings {
   std::string address = "127.0.0.1:7472";
   bool needs_that_port = false;    ///< Otherwise a free one is taken if it is in use.
   std::vector<std::string> hosts;  ///< Further names by which a browser may reach it.
-  bool allow_custom = false;
 };
 
 /// Serves from its construction to its destruction.
 class Dashboard final : public Front {
  public:
-  /// `service` must outlive it. Throws kFailedPrecondition if it cannot listen.
-  Dashboard(Service& service, const Settings& settings);
+  /// `gate` must outlive it. Throws if it cannot listen, or may not.
+  Dashboard(CurrentService service, const Gate& gate, const Settings& settings);
   ~Dashboard() override;
   Dashboard(const Dashboard&) = delete;
   Dashboard& operator=(const Dashboard&) = delete;
 
   void announce() const override;
+  void report_draining() override;
 
  private:
   class Running;

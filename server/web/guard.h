@@ -1,4 +1,4 @@
-// Keeps other sites' pages away. The server has no authentication, but a browser says whom it acts for.
+// Keeps other sites' pages away. A browser sends its user's token for them too, but says whom it acts for.
 #pragma once
 
 #include <string>

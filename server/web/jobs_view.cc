@@ -42,11 +42,7 @@ Reading read_form(const Site& site, const Json& form) {
       if ((count += problems.size()) > kMostProblemsOfAForm) {
         fail(Code::kInvalidArgument, "this makes over {} problems; use `warptune tune -f FILE`", kMostProblemsOfAForm);
       }
-      if (!site.allow_custom && std::ranges::any_of(problems, &v1::Problem::has_custom)) {
-        fail(Code::kPermissionDenied,
-             "a custom kernel is code on the server's host; use `warptune tune`, or start the server with "
-             "--allow-custom");
-      }
+      if (std::ranges::any_of(problems, &v1::Problem::has_custom)) site.gate.require(site.caller, Role::kCustom);
     } catch (const Error& error) {
       constexpr std::string_view kPlace = ":1: ";
       std::string_view message = error.what();
@@ -122,6 +118,7 @@ Json submit_job(const Site& site, const Json& form) {
   }
   v1::SubmitJobRequest request;
   for (v1::Problem& problem : reading.problems) *request.add_problems() = std::move(problem);
+  request.set_client(site.caller.name.empty() ? "dashboard" : site.caller.name);
   request.set_device(field_of<std::string>(form, "device"));
   request.set_replay(field_of<std::string>(form, "replay"));
   request.set_strategy(field_of<std::string>(form, "strategy"));

@@ -142,7 +142,7 @@ Json problem_view(const Site& site, const Query& query) {
   Json view{{"problem", subject.problem.text()},
             {"device", subject.device.name()},
             {"signature", signature_of(with_tensors(site.service, subject))},
-            {"may_compile", !subject.problem.has_custom() || site.allow_custom},
+            {"may_compile", !subject.problem.has_custom() || site.gate.allows(site.caller, Role::kCustom)},
             {"served", served_for(site.service, subject)},
             {"result", nullptr}};
   if (!subject.result) return view;
@@ -178,9 +178,10 @@ Json code_view(const Site& site, const Query& query) {
   if (form != "source" && form != "ptx" && form != "sass") {
     fail(Code::kInvalidArgument, "unknown form '{}'; use source, ptx or sass", form);
   }
-  if (subject.problem.has_custom() && !site.allow_custom) {
+  if (subject.problem.has_custom() && !site.gate.allows(site.caller, Role::kCustom)) {
     fail(Code::kPermissionDenied,
-         "a custom kernel's code is its owner's; use `warptune show`, or start the server with --allow-custom");
+         "a custom kernel's code is its owner's; use `warptune show`, or start the server with --allow-custom and use "
+         "a token of the role custom");
   }
   v1::ShowCandidateRequest request;
   *request.mutable_problem() = subject.problem;

@@ -41,6 +41,7 @@ Reply download(const Site& site, const Request& request) {
 }
 
 Reply act(const Site& site, const Request& request) {
+  site.gate.require(site.caller, Role::kTune);
   static const std::map<std::string, Json (*)(const Site&, const Json&)> kActions{
       {"/api/check", check_problems}, {"/api/submit", submit_job}, {"/api/cancel", cancel_job}};
   const auto action = kActions.find(request.path);
@@ -62,6 +63,7 @@ Reply route(const Site& site, const Request& request) {
   if (const auto view = kViews.find(request.path); view != kViews.end()) {
     return json_reply(view->second(site, request.query));
   }
+  if (request.path == "/metrics") return {.type = "text/plain; version=0.0.4", .body = site.service.metrics().text()};
   if (request.path.ends_with(".csv")) return download(site, request);
   return file_reply(kPages.contains(request.path) ? "/index.html" : request.path);
 }
@@ -69,7 +71,8 @@ Reply route(const Site& site, const Request& request) {
 Reply error_reply(const Error& error) {
   static const std::map<Code, int> kStatuses{{Code::kInvalidArgument, 400},   {Code::kPermissionDenied, 403},
                                              {Code::kNotFound, 404},          {Code::kFailedPrecondition, 409},
-                                             {Code::kResourceExhausted, 409}, {Code::kUnavailable, 503}};
+                                             {Code::kResourceExhausted, 409}, {Code::kUnavailable, 503},
+                                             {Code::kUnauthenticated, 401}};
   const auto status = kStatuses.find(error.code());
   return json_reply({{"error", error.what()}}, status == kStatuses.end() ? 500 : status->second);
 }

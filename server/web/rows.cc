@@ -58,6 +58,7 @@ Json result_row(const Entry& entry) {
   row["stale"] = result.stale();
   row["shipped"] = result.shipped();
   row["cut_short"] = result.cut_short();
+  row["disturbed"] = is_disturbed(result);
   row["result_id"] = result.id();
   row["job_id"] = result.job_id();
   return row;

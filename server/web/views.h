@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/support/fail.h"
+#include "server/access/gate.h"
 #include "server/web/ledger.h"
 #include "server/web/request.h"
 
@@ -15,7 +16,8 @@ using Json = nlohmann::ordered_json;
 struct Site {
   Service& service;
   Ledger& ledger;
-  bool allow_custom = false;
+  const Gate& gate;
+  Caller caller;
 };
 
 Json overview_view(const Site& site, const Query& query);

@@ -1,4 +1,4 @@
 warptune_test(server
-  SOURCES custom_test.cc jobs_test.cc lookup_test.cc rpc_test.cc shipping_test.cc store_test.cc
+  SOURCES access_test.cc schedule_test.cc custom_test.cc jobs_test.cc lookup_test.cc rpc_test.cc shipping_test.cc store_test.cc
           importing_test.cc misses_test.cc nearest_test.cc priorities_test.cc
   USES warptune_server)

@@ -52,6 +52,7 @@ struct FakeMachine {
   std::mutex hung_mutex;
   std::vector<std::pair<std::promise<std::shared_ptr<const jit::Cubin>>, std::stop_token>> hung;
 
+  std::atomic<bool> is_shared = false;
   std::atomic<int> probes = 0;
   std::atomic<int> compiles = 0;
   std::atomic<int> benches_made = 0;
@@ -118,7 +119,11 @@ class FakeBench final : public tuner::Bench {
   /// The slower, the thriftier.
   double joules(const tuner::Entrant& entrant) override { return 1 / sample(entrant); }
 
-  v1::Conditions conditions() override { return {}; }
+  v1::Conditions conditions() override {
+    v1::Conditions conditions;
+    conditions.set_shared(machine_.is_shared);
+    return conditions;
+  }
 
  private:
   FakeMachine& machine_;
@@ -143,8 +148,12 @@ class ServerFixture : public testing::Test {
 
   /// Starts the server if it is not running.
   Service& service() {
-    if (!service_) service_ = std::make_unique<Service>(options, host());
+    if (!service_) service_ = std::make_shared<Service>(options, host());
     return *service_;
+  }
+  CurrentService current_service() {
+    service();
+    return [this] { return service_; };
   }
   void stop() { service_.reset(); }
 
@@ -177,10 +186,11 @@ class ServerFixture : public testing::Test {
 
   test::ScratchFolder folder;
   FakeMachine machine;
-  Options options{.listen = "127.0.0.1:0", .database = folder / "results.db", .cubin_cache = folder / "cubins"};
+  Options options{
+      .listen = "127.0.0.1:0", .database = folder / "results.db", .cubin_cache = folder / "cubins", .drain = {}};
 
  private:
-  std::unique_ptr<Service> service_;
+  std::shared_ptr<Service> service_;
 };
 
 }  // namespace warptune::server

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include "test/server/fixture.h"
 
@@ -161,13 +162,141 @@ TEST_F(JobsTest, TheWorkerEndsWhenIdle) {
   EXPECT_EQ(run(job_of({kSmall})).state(), v1::Job::STATE_DONE);
 }
 
-TEST_F(JobsTest, AJobThatAnEarlierServerLeftUnfinishedHasFailed) {
-  v1::Job queued;
-  queued.set_state(v1::Job::STATE_QUEUED);
-  const int64_t id = Store(options.database).add_job(queued);
-  EXPECT_EQ(wait(id).state(), v1::Job::STATE_FAILED);
-  EXPECT_THAT(get(id).status().message(), HasSubstr("the server ended"));
-  EXPECT_GT(service().submit_job(job_of({kSmall})).id(), id);
+TEST_F(JobsTest, TwoGpusShareOneJob) {
+  machine.add_gpu("h100");
+  hold_large_problem();
+  const int64_t id = service().submit_job(job_of({kLarge, kSmall})).id();
+  ASSERT_TRUE(eventually([&] { return waiting > 0 && get(id).finished_count() == 1; }));
+  held = false;
+  EXPECT_EQ(wait(id).results().at(0).problem(), kLarge);
+}
+
+TEST_F(JobsTest, OneProblemDoesNotWaitBehindASweep) {
+  hold_large_problem();
+  const int64_t sweep = service().submit_job(job_of({kLarge, "gemm m=1 n=64 k=64 dtype=f16"})).id();
+  ASSERT_TRUE(eventually([&] { return waiting > 0; }));
+  const int64_t single = service().submit_job(job_of({kSmall})).id();
+  v1::SubmitJobRequest urgent = job_of({"gemm m=2 n=64 k=64 dtype=f16"});
+  urgent.set_priority(1);
+  const int64_t last = service().submit_job(urgent).id();
+  held = false;
+  EXPECT_EQ(wait(last).results().at(0).id(), 2);
+  EXPECT_EQ(wait(single).results().at(0).id(), 3);
+  EXPECT_EQ(wait(sweep).results().at(1).id(), 4);
+}
+
+TEST_F(JobsTest, ClientsThatAskForOneProblemAtOnceShareItsSearch) {
+  machine.add_gpu("h100");
+  hold_large_problem();
+  v1::SubmitJobRequest request = job_of({kLarge});
+  const int64_t first = service().submit_job(request).id();
+  ASSERT_TRUE(eventually([&] { return waiting > 0; }));
+  request.mutable_problems(0)->set_name("theirs");
+  const int64_t second = service().submit_job(request).id();
+  request.set_seed(7);
+  const int64_t unlike = service().submit_job(request).id();
+  held = false;
+  const v1::Job shared = wait(second);
+  EXPECT_EQ(shared.finished_count(), 1);
+  EXPECT_EQ(shared.results().at(0).id(), wait(first).results().at(0).id());
+  EXPECT_EQ(shared.results(0).name(), "theirs");
+  EXPECT_NE(wait(unlike).results().at(0).id(), shared.results(0).id());
+}
+
+TEST_F(JobsTest, CancellingASharedSearchLeavesItToTheOthers) {
+  hold_large_problem();
+  const int64_t first = service().submit_job(job_of({kLarge})).id();
+  ASSERT_TRUE(eventually([&] { return waiting > 0; }));
+  const int64_t second = service().submit_job(job_of({kLarge})).id();
+  service().cancel_job(with_id<v1::CancelJobRequest>(first));
+  held = false;
+  EXPECT_EQ(wait(first).state(), v1::Job::STATE_CANCELLED);
+  EXPECT_FALSE(wait(second).results().at(0).cut_short());
+}
+
+TEST_F(JobsTest, ARepeatedRequestGivesTheSameJob) {
+  v1::SubmitJobRequest request = job_of({kSmall});
+  request.set_request_id("nightly");
+  const int64_t id = run(request).id();
+  stop();
+  EXPECT_EQ(service().submit_job(request).id(), id);
+  request.set_seed(1);
+  EXPECT_THAT([&] { service().submit_job(request); }, throws_error(Code::kAlreadyExists, "job 1"));
+  request.set_client("another");
+  EXPECT_GT(service().submit_job(request).id(), id);
+}
+
+TEST_F(JobsTest, AFullQueueRefusesUntilThereIsRoom) {
+  options.most_jobs = 2;
+  options.most_problems = 3;
+  hold_large_problem();
+  const auto is_refused = throws_error(Code::kResourceExhausted, "no room");
+  service().submit_job(job_of({kLarge}));
+  EXPECT_THAT([&] { service().submit_job(job_of({kSmall, kSmall, kSmall})); }, is_refused);
+  const int64_t second = service().submit_job(job_of({kLarge})).id();
+  EXPECT_THAT([&] { service().submit_job(job_of({kSmall})); }, is_refused);
+  held = false;
+  wait(second);
+  ASSERT_TRUE(eventually([&] { return !service().busy(); }));
+  EXPECT_EQ(run(job_of({kSmall, kSmall, kSmall})).results_size(), 3);
+}
+
+TEST_F(JobsTest, ADisturbedResultIsMarkedAndReplacesNoCleanOne) {
+  const int64_t clean = run(job_of({kSmall})).results().at(0).id();
+  machine.is_shared = true;
+  const v1::Job job = run(job_of({kSmall, kLarge}));
+  EXPECT_TRUE(job.results().at(0).conditions().shared());
+  const auto current = service().list_results({}).results();
+  EXPECT_EQ(current.at(0).id(), clean);
+  EXPECT_TRUE(current.at(1).conditions().shared());
+}
+
+TEST_F(JobsTest, AStoppedServersJobGoesOnWithTheCandidatesThatAreLeft) {
+  std::atomic<int> checks = 0;
+  std::set<std::string> checked;
+  machine.check = [&](const v1::Problem&, const v1::Candidate& candidate) {
+    checked.insert(tuner::identity_of(candidate));
+    if (++checks == 60) eventually([this] { return !held; });
+  };
+  held = true;
+  v1::SubmitJobRequest request = job_of({kSmall});
+  request.set_strategy("exhaustive");
+  request.set_trials(100);
+  const int64_t id = service().submit_job(request).id();
+  ASSERT_TRUE(eventually([&] { return get(id).progress().tried() == 59; }));
+  const std::jthread release([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    held = false;
+  });
+  stop();
+  const v1::Job job = wait(id);
+  EXPECT_EQ(job.state(), v1::Job::STATE_DONE);
+  EXPECT_EQ(job.resumed_count(), 1);
+  EXPECT_EQ(checked.size(), 100);
+  EXPECT_LE(checks, 108);
+}
+
+TEST_F(JobsTest, DrainingLetsTheSearchUnderWayEndAndStartsNoOther) {
+  hold_large_problem();
+  const int64_t id = service().submit_job(job_of({kLarge, kSmall})).id();
+  ASSERT_TRUE(eventually([&] { return waiting > 0; }));
+  std::thread closing([&] { service().close(std::chrono::minutes(1)); });
+  EXPECT_TRUE(eventually([&] {
+    try {
+      service().submit_job({});
+    } catch (const Error& error) {
+      return error.code() == Code::kUnavailable;
+    }
+    return false;
+  }));
+  EXPECT_EQ(service().lookup(question_of(kSmall)).source(), v1::LookupResponse::SOURCE_DEFAULT);
+  held = false;
+  closing.join();
+  EXPECT_EQ(get(id).results_size(), 1);
+  EXPECT_THAT([&] { wait(id); }, throws_error(Code::kUnavailable, "not running"));
+  stop();
+  EXPECT_EQ(wait(id).finished_count(), 2);
+  EXPECT_EQ(get(id).results().at(1).id(), 2);
 }
 
 TEST_F(JobsTest, ADeviceThatIsNotHereIsCompiledForAndNotTimed) {

@@ -24,11 +24,11 @@ class PrioritiesTest : public ServerFixture {
 TEST_F(PrioritiesTest, TheHeaviestProblemIsTunedFirst) {
   v1::SubmitJobRequest request = job_of({kSmall, kLarge});
   request.set_total_budget_seconds(60);
-  EXPECT_EQ(run(request).results().at(0).problem(), kLarge);
+  EXPECT_EQ(run(request).results().at(1).id(), 1);
 
   request = job_of({kLarge, kSmall});
   request.mutable_problems(1)->set_count(1000);
-  EXPECT_EQ(run(request).results().at(0).problem(), kSmall);
+  EXPECT_EQ(run(request).results().at(1).id(), 3);
 }
 
 TEST_F(PrioritiesTest, ATotalBudgetExcludesAnotherBudget) {

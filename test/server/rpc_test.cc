@@ -111,7 +111,8 @@ TEST_F(RpcTest, AJobItsWinnerAndItsCubinOutliveTheServer) {
 
 TEST_F(RpcTest, ErrorsArriveAsStatusCodesOnAPortThatIsNotShared) {
   Activity activity;
-  const RpcServer server(service(), activity, folder / "socket", "127.0.0.1:0");
+  const Gate gate;
+  const RpcServer server(current_service(), gate, activity, folder / "socket", "127.0.0.1:0");
   address = server.address();
   EXPECT_EQ(call(&Stub::Lookup, question_of("gemm m=1")).error_code(), grpc::INVALID_ARGUMENT);
   EXPECT_EQ(call(&Stub::GetJob, with_id<v1::GetJobRequest>(7)).error_code(), grpc::NOT_FOUND);
@@ -126,7 +127,7 @@ TEST_F(RpcTest, ErrorsArriveAsStatusCodesOnAPortThatIsNotShared) {
   EXPECT_EQ(long_message.error_code(), grpc::NOT_FOUND);
   EXPECT_THAT(long_message.error_message(), HasSubstr("h100-sxm"));
 
-  EXPECT_THAT([&] { RpcServer(service(), activity, folder / "other", address); },
+  EXPECT_THAT([&] { RpcServer(current_service(), gate, activity, folder / "other", address); },
               throws_error(Code::kFailedPrecondition, "in use"));
 }
 
@@ -212,16 +213,17 @@ TEST_F(RpcTest, AnEmbeddedServerGivesWayOnceItsJobHasEnded) {
   EXPECT_EQ(watch(job.id()).back().state(), v1::Job::STATE_DONE);
 }
 
-TEST_F(RpcTest, StoppingTheServerFailsItsJobs) {
+TEST_F(RpcTest, TheNextServerFinishesTheJobsOfOneThatWasStopped) {
   machine.check = [](auto&, auto&) { std::this_thread::sleep_for(std::chrono::milliseconds(200)); };
   {
     const ServerThread server(options, host());
     ASSERT_TRUE(answers());
     for (int i = 0; i < 2; ++i) ASSERT_TRUE(call(&Stub::SubmitJob, job_of({kSmall})).ok());
   }
+  machine.check = [](auto&, auto&) {};
   for (const int64_t id : {1, 2}) {
-    EXPECT_EQ(wait(id).status().code(), grpc::UNAVAILABLE);
-    EXPECT_THAT(wait(id).status().message(), HasSubstr("was stopped"));
+    EXPECT_EQ(wait(id).state(), v1::Job::STATE_DONE);
+    EXPECT_EQ(wait(id).resumed_count(), 1);
   }
 }
 
@@ -259,7 +261,7 @@ TEST_F(RpcTest, TheServerStopsWhileALookupAndAJobWaitForTheCompiler) {
   const grpc::Status ended = status.get();
   EXPECT_EQ(ended.error_code(), grpc::UNAVAILABLE);
   EXPECT_THAT(ended.error_message(), HasSubstr("shutting down"));
-  EXPECT_EQ(wait(1).status().code(), grpc::UNAVAILABLE);
+  EXPECT_EQ(Store(options.database).unfinished_jobs().size(), 1);
 }
 
 TEST_F(RpcTest, ALockFileThatWasTakenAwayGivesNoSecondOwner) {

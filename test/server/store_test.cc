@@ -137,11 +137,51 @@ TEST_F(StoreTest, RefusesAnotherProgramsDatabase) {
   expect_refused_and_untouched("not a warptune database");
 }
 
+TEST_F(StoreTest, RefusesADamagedOrTruncatedFile) {
+  {
+    Store store(file);
+    for (int n = 0; n < 50; ++n) add(store, std::to_string(n), 1, 1);
+  }
+  const auto size = static_cast<std::streamoff>(std::filesystem::file_size(file));
+  std::fstream(file).seekp(size - 4096) << std::string(4096, 'x');
+  expect_refused_and_untouched("is damaged");
+  std::filesystem::resize_file(file, size / 2);
+  expect_refused_and_untouched("is damaged");
+}
+
+TEST_F(StoreTest, WritesNothingOnceAReaderHasMetDamage) {
+  {
+    Store store(file);
+    add(store, "p", 1, 1);
+  }
+  sql::Connection(file, sql::Connection::Access::kWrite).execute("UPDATE searches SET message = x'ff'");
+  Store store(file);
+  EXPECT_THAT([&] { (void)store.results_of("p"); }, throws_error(Code::kFailedPrecondition, "is damaged"));
+  EXPECT_THAT([&] { add(store, "q", 1, 1); }, throws_error(Code::kFailedPrecondition, "is damaged"));
+}
+
+TEST_F(StoreTest, PendingTrialsBecomeASearchUnlessTheirOwnEnds) {
+  Store store(file);
+  v1::Job job;
+  job.set_id(store.add_job(job, {}, {}));
+  v1::Result so_far;
+  so_far.set_job_id(job.id());
+  for (const int64_t position : {0, 1, 1}) {
+    so_far.set_problem(std::to_string(position));
+    store.add_pending_trials({job.id(), position}, so_far, std::vector{timed_trial("own", 1)});
+  }
+  store.add_search({}, {}, Outcome::kBenched, JobStep{job.id(), 0});
+  store.put_job(job, false);
+  EXPECT_THAT(select("SELECT problem || ' ' || outcome FROM trials"),
+              testing::ElementsAre("1 cut short", "1 cut short"));
+  EXPECT_THAT(store.settled_positions(job.id()), testing::ElementsAre(0));
+}
+
 TEST_F(StoreTest, RefusesANewerFormat) {
   {
     const Store store(file);
   }
-  sql::Connection(file, sql::Connection::Access::kWrite).execute("PRAGMA user_version = 2");
+  sql::Connection(file, sql::Connection::Access::kWrite).execute("PRAGMA user_version = 99");
   expect_refused_and_untouched("upgrade warptune");
 }
 

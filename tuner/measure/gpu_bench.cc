@@ -113,6 +113,7 @@ class GpuBench final : public Bench {
 
   v1::Conditions conditions() override {
     v1::Conditions conditions = read_conditions(uuid_);
+    conditions.set_shared(timer_.is_gpu_shared());
     if (open_) conditions.set_copy_us(open_->copy_us());
     return conditions;
   }

@@ -128,6 +128,11 @@ v1::Conditions read_conditions(const std::string& uuid) {
   conditions.set_memory_clock_mhz(nvml->read("nvmlDeviceGetClockInfo", device, kMemoryClock));
   conditions.set_power_limit_w(nvml->read("nvmlDeviceGetEnforcedPowerLimit", device) / 1000);
   conditions.set_temperature_c(nvml->read("nvmlDeviceGetTemperature", device, kDieSensor));
+  // The power cap is left out: any large product reaches it.
+  constexpr unsigned long long kSlowdown = 0x8, kHot = 0x20, kTooHot = 0x40, kPowerBrake = 0x80;
+  unsigned long long reasons = 0;
+  if (nvml->call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons) == 0)
+    conditions.set_throttled((reasons & (kSlowdown | kHot | kTooHot | kPowerBrake)) != 0);
   return conditions;
 }
 

@@ -94,6 +94,16 @@ double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
   return samples[kCopySamples / 2];
 }
 
+bool Timer::is_gpu_shared() {
+  // The driver gives each process that has work about 2 ms at a time.
+  constexpr unsigned long long kWatchedNs = 5'000'000, kShortestTurnNs = 100'000;
+  auto* const stored = sweep_.data<unsigned long long>();
+  workshop_.run("watch", 1, reference::WatchArguments{stored, kWatchedNs});
+  unsigned long long longest_gap_ns = 0;
+  workshop_.download(&longest_gap_ns, stored, sizeof longest_gap_ns);
+  return longest_gap_ns > kShortestTurnNs;
+}
+
 Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
                         const DeviceBuffer& scratch) {
   const std::vector<double> scalars = scalars_for(problem);

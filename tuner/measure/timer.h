@@ -37,6 +37,9 @@ class Timer {
   /// it overwrites.
   double copy_us(const v1::Problem& problem, std::span<char> memory);
 
+  /// Whether another process takes turns on the GPU now. One that merely holds a context does not. It takes 5 ms.
+  bool is_gpu_shared();
+
   // For launches of which nothing is known in advance.
 
   /// `launch` queues the nth.

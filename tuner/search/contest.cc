@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/custom/custom.h"
@@ -18,6 +19,7 @@ constexpr double kWorthASecondLook = 1.08;
 /// A racer whose best sample is this much slower than the leader's median is out.
 constexpr double kClearlySlower = 1.02;
 constexpr int kFinalRounds = 11;
+constexpr int kFinalRepeats = 2;
 /// Past the budget a race ends early, once it has run this long: slow launches must not multiply the budget.
 constexpr std::chrono::seconds kLongestLateRace = 1s;
 /// So many launches of the best are kept out of the budget for the closing races, which matters for very slow ones.
@@ -161,6 +163,7 @@ void Contest::try_out(Contestant& contestant, bool adopts) {
   own_tried_ += contestant.is_library() ? 0 : 1;
   ++progress_.tried;
   check_and_time(contestant, adopts);
+  progress_.latest = contestant.timed_trial();
   if (options_.on_progress) options_.on_progress(progress_);
 }
 
@@ -199,6 +202,42 @@ Field Contest::race(Field field, size_t size, int rounds) {
 }
 
 Field Contest::run_final(const Field& field) {
+  Field order = field;
+  for (int repeat = 0;; ++repeat) {
+    order = time_afresh(order);
+    conditions_ = bench_.conditions();
+    const bool is_disturbed = conditions_.shared() || conditions_.throttled();
+    if (!is_disturbed || repeat == kFinalRepeats || order.empty() || options_.stop.stop_requested()) break;
+    std::this_thread::sleep_for(options_.calming_time * (1 << repeat));
+  }
+  favour_incumbents(order);
+  return order;
+}
+
+Field Contest::with_incumbents(Field field) {
+  for (const v1::Candidate& incumbent : options_.incumbents) {
+    const auto found = by_identity_.find(identity_of(incumbent));
+    if (found != by_identity_.end() && found->second->is_standing() && std::ranges::count(field, found->second) == 0)
+      field.push_back(found->second);
+  }
+  return field;
+}
+
+/// An own kernel defends its place against own kernels, and a library's against the library's.
+void Contest::favour_incumbents(Field& order) {
+  for (Contestant* incumbent : with_incumbents({})) {
+    const auto holder = std::ranges::find(order, incumbent);
+    const auto challenger = std::ranges::find(order, incumbent->is_library(), &Contestant::is_library);
+    if (holder != order.end() && !is_clear_gain(cost_of(**challenger), cost_of(*incumbent)))
+      std::rotate(challenger, holder, holder + 1);
+  }
+}
+
+v1::Timing Contest::cost_of(const Contestant& contestant) const {
+  return timing_of(options_.objective == v1::OBJECTIVE_ENERGY ? contestant.joules : contestant.samples);
+}
+
+Field Contest::time_afresh(const Field& field) {
   for (Contestant* contestant : field) {
     contestant->samples.clear();
     contestant->trial.set_finalist(true);
@@ -293,12 +332,7 @@ std::vector<v1::Trial> Contest::trials() const {
 SearchOutcome Contest::outcome(const Field& finalists) {
   SearchOutcome outcome{{}, trials()};
   v1::Result& result = outcome.result;
-  if (finalists.size() > 1) {
-    const Contestant &winner = *finalists[0], &second = *finalists[1];
-    const bool by_energy = options_.objective == v1::OBJECTIVE_ENERGY;
-    result.set_tie(intervals_overlap(timing_of(by_energy ? winner.joules : winner.samples),
-                                     timing_of(by_energy ? second.joules : second.samples)));
-  }
+  if (finalists.size() > 1) result.set_tie(intervals_overlap(cost_of(*finalists[0]), cost_of(*finalists[1])));
   result.set_problem(problem_.text());
   result.set_name(problem_.name());
   result.set_device(bench_.device().name());
@@ -309,7 +343,7 @@ SearchOutcome Contest::outcome(const Field& finalists) {
   result.set_failed(static_cast<int>(std::ranges::count_if(outcome.trials, &v1::Trial::has_failure)));
   result.set_flops(flops_of(problem_));
   result.set_bytes(traffic_bytes_of(problem_));
-  *result.mutable_conditions() = bench_.conditions();
+  *result.mutable_conditions() = conditions_;
   result.set_search_seconds(elapsed().count());
   return outcome;
 }

@@ -74,7 +74,11 @@ class Contest {
   Field race(Field field, size_t size, int rounds);
 
   /// Times the field afresh, dropping none, and keeps only these samples. Returns it best first, by the objective.
+  /// It is run again, twice at most, if the GPU was shared or throttled.
   Field run_final(const Field& field);
+
+  /// The field, and the incumbents that are standing.
+  Field with_incumbents(Field field);
 
   /// Extends the budget, if less than this is left of it.
   void leave_time(std::chrono::duration<double> least) { budget_ = std::max(budget_, elapsed() + least); }
@@ -92,6 +96,9 @@ class Contest {
   void check_and_time(Contestant& contestant, bool adopts);
   void measure_energy(Contestant& contestant);
   std::optional<double> sample(Contestant& contestant);
+  Field time_afresh(const Field& field);
+  void favour_incumbents(Field& order);
+  [[nodiscard]] v1::Timing cost_of(const Contestant& contestant) const;
   Field interleave(const Field& field, int rounds, bool drops);
 
   const v1::Problem& problem_;
@@ -106,6 +113,7 @@ class Contest {
   std::map<std::string, std::string> known_digests_;  ///< By identity.
   int own_tried_ = 0;
   SearchProgress progress_;
+  v1::Conditions conditions_;  ///< After the final.
   std::optional<double> best_own_us_;
 };
 

@@ -186,6 +186,7 @@ class CustomSearch {
     Field field =
         options_.objective == v1::OBJECTIVE_ENERGY ? contest_.least_hungry(passed_, 2) : contest_.race(passed_, 6, 7);
     field.resize(std::min<size_t>(field.size(), 2));
+    field = contest_.with_incumbents(field);
     field.insert(field.end(), others.begin(), others.end());
     const Field finished = contest_.run_final(field);
     return finished.size() == field.size() ? finished : finalists(others);

@@ -149,6 +149,7 @@ class Search {
     own.resize(std::min<size_t>(own.size(), 2));
     library.resize(std::min<size_t>(library.size(), 1));
     own.insert(own.end(), library.begin(), library.end());
+    own = contest_.with_incumbents(own);
     const Field finished = contest_.run_final(own);
     return finished.size() == own.size() ? finished : finalists({});
   }

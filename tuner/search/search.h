@@ -27,6 +27,7 @@ struct SearchProgress {
   int tried = 0;
   int planned = 0;
   std::optional<double> best_us;
+  v1::Trial latest;
 };
 
 struct SearchOptions {
@@ -39,6 +40,8 @@ struct SearchOptions {
   bool races_libraries = true;
   /// Tried first, if they fit: earlier winners, say.
   std::vector<v1::Candidate> hints;
+  /// The stored winners. Where they are tried, they reach the final, and lose it only by more than the noise.
+  std::vector<v1::Candidate> incumbents;
   /// To bench: the only own kernel to try.
   std::optional<v1::Candidate> only;
   /// What earlier searches of this problem measured. Unless it is a hint, an unchanged candidate is not tried again.
@@ -50,6 +53,8 @@ struct SearchOptions {
   /// To bench: an earlier revision, and its configuration.
   std::optional<std::pair<v1::Problem, v1::Candidate>> against;
 
+  /// How long to wait before a disturbed final is run again. It doubles each time.
+  std::chrono::milliseconds calming_time{250};
   /// Acts as the end of the budget, except that it does not wait for a candidate to pass.
   std::stop_token stop;
   std::function<void(const SearchProgress&)> on_progress;

@@ -44,6 +44,11 @@ v1::Timing timing_of(std::span<const double> samples) {
   return timing;
 }
 
+bool is_clear_gain(const v1::Timing& challenger, const v1::Timing& holder) {
+  constexpr double kDrift = 1.01;
+  return challenger.median_us() * kDrift < holder.median_us() && !intervals_overlap(challenger, holder);
+}
+
 bool intervals_overlap(const v1::Timing& a, const v1::Timing& b) {
   return a.low_us() <= b.high_us() && b.low_us() <= a.high_us();
 }

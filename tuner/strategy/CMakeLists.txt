@@ -3,7 +3,7 @@ warptune_library(strategy
   USES warptune_proto)
 target_link_libraries(warptune_strategy PRIVATE Eigen3::Eigen)
 # Eigen is several times slower unless it is inlined.
-target_compile_options(warptune_strategy PRIVATE -O2)
+target_compile_options(warptune_strategy PRIVATE -O3)
 
 warptune_library(space_file SOURCES csv.cc space_file.cc space_file_command.cc USES warptune_strategy)
 target_link_libraries(warptune_space_file PRIVATE warptune_problem nlohmann_json::nlohmann_json ZLIB::ZLIB)

@@ -120,7 +120,7 @@ class __attribute__((visibility("default"))) Job {
 };
 
 struct ClientOptions {
-  std::string address;  ///< HOST:PORT or unix:PATH. Empty means WARPTUNE_SERVER, else an embedded server.
+  std::string address;  ///< [tls://]HOST:PORT or unix:PATH. Empty means WARPTUNE_SERVER, else an embedded server.
   std::string db;       ///< The embedded server's database. Empty means WARPTUNE_DB, else the user's own.
   std::string device;   ///< A model of GPU. Empty means the server's default.
   std::string replay;   ///< A recording to use in place of a GPU.
@@ -128,6 +128,8 @@ struct ClientOptions {
   /// too.
   bool allow_plugins = false;
   std::chrono::duration<double> timeout{0};  ///< The deadline of each call to the server. 0 means 120 s.
+  std::string token;                         ///< Empty means WARPTUNE_TOKEN, else WARPTUNE_TOKEN_FILE.
+  std::string ca;  ///< A file of certificates to trust. Empty means WARPTUNE_CA, else the system's.
 };
 
 struct TuneOptions {
@@ -135,8 +137,10 @@ struct TuneOptions {
   std::string strategy;                     ///< "guided" (the default), "random" or "exhaustive".
   int trials = 0;                           ///< The most configurations to try. 0 means no limit.
   uint64_t seed = 0;
-  std::string objective;  ///< "time" (the default) or "energy".
-  bool fresh = false;     ///< Measure again what earlier searches have measured.
+  std::string objective;   ///< "time" (the default) or "energy".
+  bool fresh = false;      ///< Measure again what earlier searches have measured.
+  int priority = 0;        ///< From -100 to 100. Higher goes first.
+  std::string request_id;  ///< If it is not empty, the same request with this id gives the same job.
 };
 
 struct LookupOptions {

@@ -22,7 +22,9 @@ from ._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
+    PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
 )
 from ._job import Job, Measurement, Result
@@ -42,9 +44,11 @@ __all__ = [
     "Measurement",
     "NotFoundError",
     "Parameter",
+    "PermissionDeniedError",
     "ResourceExhaustedError",
     "Result",
     "Signature",
+    "UnauthenticatedError",
     "UnavailableError",
     "conv",
     "default_client",

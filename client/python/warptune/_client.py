@@ -34,12 +34,14 @@ class Client:
     spec and its sizes, such as "saxpy.toml n=1000".
 
     Args:
-        address: "HOST:PORT" or "unix:PATH". By default WARPTUNE_SERVER, else an embedded server.
+        address: "HOST:PORT", "tls://HOST:PORT" or "unix:PATH". By default WARPTUNE_SERVER, else an embedded server.
         db: The embedded server's database. By default WARPTUNE_DB, else the user's own.
         device: A model of GPU, such as "h100". By default, the server's.
         replay: A recording to use in place of a GPU.
         allow_plugins: Accept launches with a custom kernel's host code, which then runs in this process.
         timeout: The deadline of each call to the server, in seconds. By default 120.
+        token: For a server that asks for one. By default WARPTUNE_TOKEN, else WARPTUNE_TOKEN_FILE.
+        ca: A file of certificates to trust. By default WARPTUNE_CA, else the system's.
     """
 
     def __init__(
@@ -51,16 +53,15 @@ class Client:
         replay: str | None = None,
         allow_plugins: bool = False,
         timeout: float | None = None,
+        token: str | None = None,
+        ca: str | os.PathLike[str] | None = None,
     ) -> None:
         self._handle = _native.Handle("client")
         self._launches: dict[tuple[str, bool, str | None], Launch] = {}
         self._on_refresh: Callable[[], None] | None = None
-        where = encode(address or ""), os.fsencode(db or "")
-        check(
-            library().warptune_client_new(
-                *where, encode(device or ""), encode(replay or ""), allow_plugins, timeout or 0.0, self._handle
-            )
-        )
+        where = encode(address or ""), os.fsencode(db or ""), encode(device or ""), encode(replay or "")
+        credentials = encode(token or ""), os.fsencode(ca or "")
+        check(library().warptune_client_new(*where, allow_plugins, timeout or 0.0, *credentials, self._handle))
 
     def tune(
         self,
@@ -72,6 +73,8 @@ class Client:
         seed: int = 0,
         objective: str = "time",
         fresh: bool = False,
+        priority: int = 0,
+        request_id: str | None = None,
     ) -> Job:
         """Queues a search for one problem or several.
 
@@ -83,11 +86,14 @@ class Client:
             seed: For the strategy's random choices.
             objective: What to minimize: "time" or "energy".
             fresh: Measure again what earlier searches have measured.
+            priority: From -100 to 100. Higher goes first.
+            request_id: A name for this request. Repeating it with the same name gives the same job.
         """
         lines = _c_lines(problems)
         job, job_id = _native.Handle("job"), c_int64()
         options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        check(library().warptune_client_tune(self._handle, lines, len(lines), *options, job, job_id))
+        queueing = priority, encode(request_id or "")
+        check(library().warptune_client_tune(self._handle, lines, len(lines), *options, *queueing, job, job_id))
         return Job(job, job_id.value)
 
     def lookup(self, problem: str, libraries: bool = True, *, device: str | None = None) -> Launch:

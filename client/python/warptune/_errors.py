@@ -54,8 +54,20 @@ class NotFoundError(Error, LookupError):
     code = Code.NOT_FOUND
 
 
+class PermissionDeniedError(Error, PermissionError):
+    """The token's role, or the server's settings, do not allow the call."""
+
+    code = Code.PERMISSION_DENIED
+
+
+class UnauthenticatedError(Error, PermissionError):
+    """The server needs a token, or does not know this one."""
+
+    code = Code.UNAUTHENTICATED
+
+
 class ResourceExhaustedError(Error):
-    """Memory or disk space ran out."""
+    """Memory or disk space ran out, or the queue is full."""
 
     code = Code.RESOURCE_EXHAUSTED
 

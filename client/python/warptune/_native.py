@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 3
+_ABI_VERSION = 4
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -27,12 +27,12 @@ class ArgumentLayout(ctypes.Structure):
 _NEW_HANDLE = POINTER(c_void_p)
 _NEW_TEXT = POINTER(c_char_p)
 _NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
-_TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool
+_TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool, c_int, c_char_p
 
 # The result, then the parameters.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
-    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, c_double, _NEW_HANDLE),
+    "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, c_double, c_char_p, c_char_p, _NEW_HANDLE),
     "client_free": (None, c_void_p),
     "client_refresh": (c_int, c_void_p),
     "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, *_TUNE_OPTIONS, *_NEW_JOB),

@@ -15,7 +15,7 @@ std::string operation_of(std::string_view family) {
   for (const std::string operation : {"conv", "contract", "elementwise"}) {
     if (family.find(operation) != std::string_view::npos) return operation + " ";
   }
-  return "gemm ";
+  return family == "hopper_narrow" || family == "hopper_grouped" || family == "hopper_depthwise" ? "conv " : "gemm ";
 }
 
 class Compiling : public testing::Test {

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <fstream>
@@ -10,6 +12,7 @@
 #include "kernels/support/paths.h"
 #include "kernels/support/prefix_hash.h"
 #include "kernels/support/shared_library.h"
+#include "kernels/support/trim.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"
 
@@ -139,6 +142,25 @@ TEST_F(SupportTest, ADriverForCuda12GetsOnlyCuda12) {
   set("FAKE_CUDA", "12040");
   EXPECT_EQ(chosen("libboth"), older);
   EXPECT_THAT([&] { chosen("libnewer"); }, throws_error(Code::kFailedPrecondition, "pip install fake-cu12"));
+}
+
+TEST_F(SupportTest, TrimsACacheOfItsOldestEntriesAlone) {
+  const auto make = [&](const std::string& name, time_t hours_ago) {
+    std::ofstream(folder_ / name) << std::string(100, 'x');
+    const timespec then{std::time(nullptr) - 3600 * hours_ago};
+    EXPECT_EQ(utimensat(AT_FDCWD, (folder_ / name).c_str(), std::array{then, then}.data(), 0), 0);
+    return folder_ / name;
+  };
+  const std::array files{make(sha256("oldest"), 3), make(sha256("old"), 2), make(sha256("new"), 0), make("notes", 9)};
+  const auto present = [&] {
+    return std::ranges::count_if(files, [](const fs::path& file) { return fs::exists(file); });
+  };
+  trim_cache(folder_.path(), 300);
+  EXPECT_EQ(present(), 4);
+  trim_cache(folder_.path(), 250);
+  EXPECT_TRUE(present() == 3 && !fs::exists(files[0]));
+  trim_cache(folder_.path(), 0);
+  EXPECT_TRUE(present() == 2 && fs::exists(files[2]) && fs::exists(files[3]));
 }
 
 TEST_F(SupportTest, NeverTakesAStub) {

@@ -52,11 +52,13 @@ struct ScriptedBench final : Bench {
   v1::Conditions conditions() override {
     v1::Conditions conditions;
     conditions.set_sm_clock_mhz(1234);
+    conditions.set_shared(shared_readings-- > 0);
     return conditions;
   }
 
   v1::Device model = test::built_in("h100");
   Offer offer;
+  int shared_readings = 0;  ///< So many times the GPU is found to be shared.
   std::function<void(const v1::Candidate&)> on_check = [](auto&) {};
   /// `earlier` counts the samples that the candidate has had.
   std::function<double(const v1::Candidate&, int earlier)> time_of;

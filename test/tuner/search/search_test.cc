@@ -73,6 +73,35 @@ class Searching : public testing::Test {
   SearchOutcome outcome;
 };
 
+TEST_F(Searching, AStoredWinnerLosesOnlyByMoreThanTheNoise) {
+  const v1::Candidate first = offer_library(1), second = offer_library(2);
+  options.incumbents = {own[4], second};
+  set_time(first, 20);
+  set_time(second, 20.1);
+  set_time(own[4], 10.05);
+  EXPECT_TRUE(same(run().own().candidate(), own[4]));
+  EXPECT_EQ(outcome.result.own().timing().median_us(), 10.05);
+  EXPECT_TRUE(same(outcome.result.library().candidate(), second));
+
+  set_time(own[4], [](int earlier) { return earlier % 3 == 0 ? 9.9 : 10.4; });
+  EXPECT_TRUE(same(run().own().candidate(), own[4]));
+
+  set_time(second, 21);
+  set_time(own[4], 10.2);
+  EXPECT_TRUE(same(run().own().candidate(), own[0]));
+  EXPECT_TRUE(same(outcome.result.library().candidate(), first));
+}
+
+TEST_F(Searching, AFinalOnASharedGpuIsRunAgainOrMarked) {
+  options.calming_time = {};
+  set_time(own[0], [&](int) { return bench.shared_readings > 0 ? 10.5 : 10; });
+  bench.shared_readings = 2;
+  EXPECT_FALSE(run().conditions().shared());
+  EXPECT_EQ(outcome.result.own().timing().median_us(), 10);
+  bench.shared_readings = 3;
+  EXPECT_TRUE(run().conditions().shared());
+}
+
 TEST_F(Searching, SlowLaunchesLeaveRoomForTheClosingRaces) {
   options.budget = std::chrono::seconds(10);
   bench.time_of = [](const v1::Candidate&, int) { return 500'000.0; };

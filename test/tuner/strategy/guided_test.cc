@@ -108,9 +108,14 @@ TEST(Guided, ChoosesWithinTenMillisecondsAfterThousandsOfTrials) {
     for (const Point& point : run_search(*make_strategy("random", space, {.seed = 99}), bowl(6), 5000)) {
       strategy->tell(point, bowl(6)(point));
     }
-    const std::clock_t start = std::clock();  // Processor time, which a busy host does not stretch.
-    ASSERT_EQ(run_search(*strategy, bowl(6), kChoices, 16).size(), kChoices);
-    const double milliseconds = 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kChoices;
+    // Processor time, and the best of three, because a busy host stretches even that.
+    double milliseconds = std::numeric_limits<double>::infinity();
+    for (int round = 0; round < 3; ++round) {
+      const std::clock_t start = std::clock();
+      ASSERT_EQ(run_search(*strategy, bowl(6), kChoices, 16).size(), kChoices);
+      milliseconds =
+          std::min(milliseconds, 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kChoices);
+    }
     RecordProperty("ms_with_" + std::to_string(space.axes.size()) + "_axes", std::to_string(milliseconds));
     EXPECT_LT(milliseconds, 10);
   }

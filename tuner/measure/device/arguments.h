@@ -58,6 +58,11 @@ struct SettleArguments {
   unsigned ticket;
 };
 
+struct WatchArguments {
+  unsigned long long* longest_gap_ns;
+  unsigned long long duration_ns;
+};
+
 struct Place {
   Index batch, row, column;
 };

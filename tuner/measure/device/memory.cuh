@@ -112,4 +112,21 @@ extern "C" __global__ void settle(const SettleArguments args) {
   }
 }
 
+/// Reads the clock over and over. A gap between two readings is time that the GPU gave to another process.
+extern "C" __global__ void watch(const WatchArguments args) {
+  if (first_item() != 0) return;
+  const auto now_ns = [] {
+    unsigned long long time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+  };
+  unsigned long long longest = 0;
+  for (unsigned long long start = now_ns(), last = start; last - start < args.duration_ns;) {
+    const unsigned long long now = now_ns();
+    longest = max(longest, now - last);
+    last = now;
+  }
+  *args.longest_gap_ns = longest;
+}
+
 }  // namespace warptune::reference

@@ -1,0 +1,60 @@
+// Who may do what. docs/security.md has the rules.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/options.h"
+
+namespace warptune::server {
+
+/// Each may do all that those before it may.
+enum class Role { kRead, kTune, kCustom };
+
+struct Caller {
+  std::string name;  ///< Its token's. Empty if it needed none.
+  Role role = Role::kRead;
+  bool is_owner = false;  ///< It came by the private socket.
+};
+
+struct Tls {
+  std::string certificates;  ///< In PEM, the server's own first.
+  std::string key;
+};
+
+/// The same for gRPC and HTTP. No error or log line holds a token, or any part of the token file.
+class Gate {
+ public:
+  /// Reads the files. Throws kInvalidArgument.
+  explicit Gate(const Security& security = {});
+
+  /// Throws kInvalidArgument if HOST:PORT is not on loopback and something is missing for that.
+  void check_may_listen(const std::string& address, std::string_view flag) const;
+
+  /// `authorization` is the header of that name: "Bearer TOKEN", or Basic with the token as its password.
+  /// Throws kUnauthenticated.
+  [[nodiscard]] Caller identify(std::string_view authorization) const;
+
+  [[nodiscard]] bool allows(const Caller& caller, Role role) const;
+  /// Throws kPermissionDenied instead.
+  void require(const Caller& caller, Role role) const;
+
+  [[nodiscard]] const Security& security() const { return security_; }
+  [[nodiscard]] const std::optional<Tls>& tls() const { return tls_; }
+
+ private:
+  struct Token {
+    std::string hash;
+    Caller caller;
+  };
+
+  void read_tokens();
+
+  Security security_;
+  std::vector<Token> tokens_;
+  std::optional<Tls> tls_;
+};
+
+}  // namespace warptune::server

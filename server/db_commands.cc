@@ -1,0 +1,71 @@
+#include "server/db_commands.h"
+
+#include <google/protobuf/util/delimited_message_util.h>
+
+#include <fstream>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+#include "server/store/snapshot.h"
+#include "server/store/store.h"
+
+namespace warptune::server {
+
+void run_db_check(const std::filesystem::path& database, bool json) {
+  const Contents contents = check_database(database);
+  if (!json) {
+    return fmt::print("{} is sound: format {}, {} results, {} trials, {} unfinished jobs\n", database.string(),
+                      contents.format, contents.results, contents.trials, contents.unfinished_jobs);
+  }
+  const nlohmann::ordered_json line{{"database", database.string()},
+                                    {"format", contents.format},
+                                    {"results", contents.results},
+                                    {"trials", contents.trials},
+                                    {"unfinished_jobs", contents.unfinished_jobs}};
+  fmt::print("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot) {
+  write_snapshot(database, std::filesystem::absolute(snapshot));
+}
+
+void run_db_dump(const std::filesystem::path& database, const std::filesystem::path& file) {
+  constexpr size_t kBatchBytes = 1 << 20;
+  constexpr int kPageSize = 100;
+  const TemporaryFolder scratch(std::filesystem::temp_directory_path());
+  write_snapshot(database, scratch.path() / "copy.db");
+  const Store store(scratch.path() / "copy.db");  // This brings it to today's format.
+
+  std::ofstream output(file, std::ios::binary);
+  v1::ImportResultsRequest batch;
+  for (const v1::Device& device : store.devices()) *batch.add_devices() = device;
+  const auto send = [&] {
+    if (!google::protobuf::util::SerializeDelimitedToOstream(batch, &output) || !output.flush())
+      fail(Code::kResourceExhausted, "cannot write {}; free some space", file.string());
+    batch.Clear();
+  };
+  size_t bytes = 0;
+  int64_t cursor = 0;
+  do {
+    Page<v1::Result> page = store.results("", "", cursor, kPageSize);
+    for (v1::Result& result : page.items) {
+      v1::ImportResultsRequest::Trials& trials = *batch.add_trials();
+      for (v1::Trial& trial : store.trials(result.id(), 0, std::numeric_limits<int>::max()).items) {
+        trial.clear_launch_digest();
+        if (trial.has_timing()) trial.mutable_timing()->clear_samples_us();
+        *trials.add_trials() = std::move(trial);
+      }
+      bytes += trials.ByteSizeLong() + result.ByteSizeLong();
+      *batch.add_results() = std::move(result);
+      if (bytes < kBatchBytes) continue;
+      send();
+      bytes = 0;
+    }
+    cursor = page.next;
+  } while (cursor != 0);
+  send();
+}
+
+}  // namespace warptune::server

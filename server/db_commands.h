@@ -1,0 +1,14 @@
+// `warptuned db …`: work on a database's file, beside its server or without one.
+#pragma once
+
+#include <filesystem>
+
+namespace warptune::server {
+
+void run_db_check(const std::filesystem::path& database, bool json);
+void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot);
+
+/// Writes its current results, with their trials, as length-delimited ImportResultsRequests, for `warptune db merge`.
+void run_db_dump(const std::filesystem::path& database, const std::filesystem::path& file);
+
+}  // namespace warptune::server

@@ -1,0 +1,53 @@
+#include "server/jobs/journal.h"
+
+#include <spdlog/spdlog.h>
+
+#include "kernels/custom/custom.h"
+#include "server/jobs/board.h"
+#include "server/ticker.h"
+
+namespace warptune::server {
+
+Journal::Journal(Store& store, JobStep step, v1::Result heading, Report report)
+    : store_(store),
+      step_(std::move(step)),
+      report_(std::move(report)),
+      so_far_(std::move(heading)),
+      thread_(every(std::chrono::milliseconds(100), "storing trials", [this] { flush(); })) {}
+
+void Journal::add(const tuner::SearchProgress& progress) {
+  const std::lock_guard lock(mutex_);
+  // A custom kernel's rivals are candidates of another problem or revision.
+  if (so_far_.problem().starts_with("custom ") && progress.latest.candidate().family() != kernels::custom::kFamily)
+    return;
+  progress_ = progress;
+  unstored_.push_back(progress.latest);
+  so_far_.set_tried(so_far_.tried() + 1);
+  so_far_.set_failed(so_far_.failed() + (progress.latest.has_failure() ? 1 : 0));
+  so_far_.set_search_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
+  so_far_.set_measured_unix_ms(unix_ms_now());
+}
+
+void Journal::flush() {
+  std::unique_lock lock(mutex_);
+  if (unstored_.empty()) return;
+  const std::vector<v1::Trial> trials = unstored_;
+  const v1::Result so_far = so_far_;
+  const tuner::SearchProgress progress = progress_;
+  lock.unlock();
+  store_.add_pending_trials(step_, so_far, trials);
+  report_(progress);
+  lock.lock();
+  unstored_.erase(unstored_.begin(), unstored_.begin() + std::ssize(trials));
+}
+
+void Journal::close_and_flush() {
+  thread_ = {};
+  try {
+    flush();
+  } catch (const Error& error) {
+    spdlog::warn("storing trials: {}", error.what());
+  }
+}
+
+}  // namespace warptune::server

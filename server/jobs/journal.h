@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "server/store/store.h"
+#include "tuner/search/search.h"
+
+namespace warptune::server {
+
+/// Stores the trials of a search under way, and only then reports them, so that a crash loses none that was reported.
+/// It does so on a thread of its own, a few times a second, and the GPU never waits for the disk.
+class Journal {
+ public:
+  using Report = std::function<void(const tuner::SearchProgress&)>;
+
+  /// `heading` is a result with no winner. `store` must outlive it.
+  Journal(Store& store, JobStep step, v1::Result heading, Report report);
+
+  void add(const tuner::SearchProgress& progress);
+
+  /// For a search that will have no outcome to store them with. Does not throw.
+  void close_and_flush();
+
+ private:
+  void flush();
+
+  Store& store_;
+  const JobStep step_;
+  const Report report_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+
+  std::mutex mutex_;
+  v1::Result so_far_;
+  tuner::SearchProgress progress_;
+  std::vector<v1::Trial> unstored_;
+  std::jthread thread_;
+};
+
+}  // namespace warptune::server

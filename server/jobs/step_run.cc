@@ -1,0 +1,226 @@
+#include "server/jobs/step_run.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/catalog/catalog.h"
+#include "kernels/problem/problem.h"
+#include "server/jobs/hints.h"
+#include "server/jobs/journal.h"
+#include "server/lookup/waiting.h"
+#include "tuner/replay/replay_bench.h"
+#include "tuner/search/statistics.h"
+
+namespace warptune::server {
+namespace {
+
+constexpr int kCompiledWithoutGpu = 4;
+
+/// Whether the next problem may fare better.
+bool concerns_one_problem(const Error& error) {
+  return error.code() == Code::kInvalidArgument || error.code() == Code::kFailedPrecondition ||
+         error.code() == Code::kUnimplemented || error.code() == Code::kResourceExhausted;
+}
+
+/// Among own kernels only, or among all.
+std::string commonest_reason(const std::vector<v1::Trial>& trials, bool own_only) {
+  std::map<std::string, int> counts;
+  for (const v1::Trial& trial : trials) {
+    if (own_only && kernels::is_library(trial.candidate().family())) continue;
+    if (trial.has_failure()) ++counts[trial.failure().reason()];
+  }
+  const auto commonest = std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+  return commonest == counts.end() ? "there was no candidate to try" : commonest->first;
+}
+
+/// The search itself keeps the stored own kernel and library configuration, unless they clearly lose. This is about
+/// which of the two is served, and about times that cannot be trusted.
+bool unseats(const v1::Result& result, const v1::Result& held) {
+  if (is_disturbed(result) && !is_disturbed(held)) return false;
+  const v1::Trial& winner = winner_of(result);
+  const v1::Trial& other = &winner == &result.own() ? result.library() : result.own();
+  const auto is_same = [](const v1::Trial& a, const v1::Trial& b) {
+    return tuner::identity_of(a.candidate()) == tuner::identity_of(b.candidate());
+  };
+  const bool have_only_swapped =
+      is_same(other, winner_of(held)) && is_same(result.own(), held.own()) && !winner.has_joules();
+  return !have_only_swapped || is_disturbed(held) || tuner::is_clear_gain(winner.timing(), other.timing());
+}
+
+}  // namespace
+
+StepRun::StepRun(const Workshop& workshop, Assignment assignment)
+    : workshop_(workshop), assignment_(std::move(assignment)) {}
+
+StepRun::Ending StepRun::run(tuner::Bench* gpu) {
+  show({});
+  try {
+    if (gpu != nullptr) return search(*gpu);
+    const auto& recording = task_.target.recording;
+    if (recording && !problem_.has_custom() && tuner::find_search(*recording, problem_) != nullptr) {
+      return search(*tuner::make_replay_bench(recording));
+    }
+    compile_and_refuse();
+  } catch (const Error& error) {
+    if (stop_.stop_requested()) return {};
+    if (!concerns_one_problem(error)) throw;
+    add_error(error);
+  }
+  return {.is_settled = true};
+}
+
+void StepRun::show(const tuner::SearchProgress& progress) const {
+  workshop_.board.update(step_.job_id, [&](v1::Job& job) {
+    job.set_state(v1::Job::STATE_RUNNING);
+    v1::Progress& shown = *job.mutable_progress() = {};
+    shown.set_problem(problem_.text());
+    shown.set_name(problem_.name());
+    shown.set_tried(progress.tried);
+    shown.set_planned(progress.planned);
+    if (progress.best_us) shown.set_best_us(*progress.best_us);
+  });
+}
+
+tuner::SearchOptions StepRun::search_options() const {
+  tuner::SearchOptions options = task_.options;
+  options.stop = stop_;
+  options.budget = assignment_.budget;
+  if (task_.kind == v1::JOB_KIND_BENCH) options.only = task_.benched[step_.position];
+  if (!task_.against.empty()) options.against = task_.against[step_.position];
+  add_hints(problem_, task_.target.device, workshop_.store, workshop_.results, task_.fresh, options);
+  return options;
+}
+
+StepRun::Ending StepRun::search(tuner::Bench& bench) {
+  tuner::SearchOptions options = search_options();
+  if (std::optional<v1::Result> standing = standing_result(problem_, task_.target.device, workshop_.store, options)) {
+    standing->set_job_id(step_.job_id);
+    return {true, workshop_.store.add_search(*standing, {}, Outcome::kTuned, step_)};
+  }
+  add_interrupted(problem_, task_.target.device, workshop_.store, step_.job_id, options);
+  tuner::SearchOutcome outcome = search_with_journal(std::move(options), bench);
+  outcome.result.set_device(task_.target.device.name());
+  outcome.result.set_job_id(step_.job_id);
+  outcome.result.set_measured_unix_ms(unix_ms_now());
+  workshop_.metrics.count_search(outcome.result);
+  if (!stop_.stop_requested()) return {true, keep(outcome)};
+  keep_best_so_far(std::move(outcome));
+  return {};
+}
+
+tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, tuner::Bench& bench) {
+  if (task_.kind == v1::JOB_KIND_BENCH) {  // Its trials must not pass for those of a search.
+    return tuner::search(problem_, options, bench, workshop_.compiler);
+  }
+  v1::Result heading;
+  heading.set_problem(problem_.text());
+  heading.set_name(problem_.name());
+  heading.set_device(task_.target.device.name());
+  heading.set_driver(task_.target.device.driver());
+  heading.set_compiler(tuner::compiler_for(problem_));
+  heading.set_job_id(step_.job_id);
+  heading.set_cut_short(true);
+  Journal journal(workshop_.store, step_, heading, [this](const tuner::SearchProgress& progress) { show(progress); });
+  options.on_progress = [&](const tuner::SearchProgress& progress) { journal.add(progress); };
+  try {
+    return tuner::search(problem_, options, bench, workshop_.compiler);
+  } catch (...) {
+    journal.close_and_flush();
+    throw;
+  }
+}
+
+void StepRun::keep_best_so_far(tuner::SearchOutcome outcome) {
+  // The signal that stops a server may reach its worker too, and that must not be held against a candidate.
+  std::erase_if(outcome.trials,
+                [](const v1::Trial& trial) { return trial.failure().kind() == v1::Failure::KIND_CRASH; });
+  v1::Result& result = outcome.result;
+  result.set_cut_short(true);
+  const auto holds_its_place = [&](const v1::Result& other) {
+    const bool is_comparable = other.device() == result.device() &&
+                               (!problem_.has_custom() || other.own().revision() == result.own().revision());
+    const v1::Trial &challenger = winner_of(result), &holder = winner_of(other);
+    return is_comparable && !(challenger.has_joules() && holder.has_joules()
+                                  ? is_better(challenger, holder)
+                                  : tuner::is_clear_gain(challenger.timing(), holder.timing()));
+  };
+  // A miss stays one until it has had a whole search.
+  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && assignment_.is_given_up() &&
+                       result.has_own() && std::ranges::none_of(workshop_.results.of(problem_.text()), holds_its_place);
+  workshop_.store.add_search(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort, step_);
+}
+
+int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
+  const v1::Result& result = outcome.result;
+  const bool benched = task_.kind == v1::JOB_KIND_BENCH;
+  if (result.has_own() || (result.has_library() && !benched)) {
+    const auto holds_its_place = [&](const v1::Result& held) {
+      return held.device() == result.device() && held.own().revision() == result.own().revision() &&
+             held.objective() == result.objective() && !held.cut_short() && !workshop_.results.is_stale(held) &&
+             !problem_.has_custom() && !unseats(result, held);
+    };
+    const bool gains = benched || std::ranges::none_of(workshop_.store.results_of(problem_.text()), holds_its_place);
+    const v1::Trial& winner = winner_of(result);
+    spdlog::info("job {}: {}: {} takes {:.2f} us; tried {}, failed {}, in {:.1f} s{}", step_.job_id, problem_.text(),
+                 winner.candidate().family(), winner.timing().median_us(), result.tried(), result.failed(),
+                 result.search_seconds(), gains ? "" : "; the stored winner stays");
+    const Outcome tuned = gains ? Outcome::kTuned : Outcome::kNoGain;
+    return workshop_.store.add_search(result, outcome.trials, benched ? Outcome::kBenched : tuned, step_);
+  }
+  const int64_t stored = workshop_.store.add_search(result, outcome.trials, Outcome::kFailed, step_);
+  const std::string what = benched ? "the configuration failed"
+                                   : fmt::format("all {} candidates failed, most often thus", outcome.trials.size());
+  add_error(Error(Code::kFailedPrecondition, fmt::format("{}: {} (the trials are stored as result {})", what,
+                                                         commonest_reason(outcome.trials, benched), stored)));
+  return 0;
+}
+
+void StepRun::compile_and_refuse() {
+  const std::string& device = task_.target.device.name();
+  const std::string cause =
+      task_.target.recording
+          ? fmt::format("the recording of {} does not hold this problem", task_.target.recording->device.name())
+          : fmt::format("there is no {} to run on ({})", device, task_.why_no_gpu);
+  std::vector<v1::Trial> compiled;
+  if (task_.kind == v1::JOB_KIND_TUNE) {
+    CompilesWhileWanted compiler(workshop_.compiler, [this] { return !stop_.stop_requested(); });
+    compiled = tuner::compile_only(problem_, task_.target.device, compiler, kCompiledWithoutGpu);
+  }
+  if (problem_.has_custom() && !compiled.empty() && std::ranges::all_of(compiled, &v1::Trial::has_failure))
+    return add_error(Error(Code::kFailedPrecondition, commonest_reason(compiled, true)), compiled);
+  add_error(Error(Code::kFailedPrecondition, fmt::format("{}; {}", cause, replay_hint())), compiled);
+}
+
+std::string StepRun::replay_hint() const {
+  const std::string_view verb = task_.kind == v1::JOB_KIND_BENCH ? "bench" : "tune";
+  if (problem_.has_custom()) return fmt::format("{} it on a host that has a GPU", verb);
+  if (const auto& recording = task_.target.recording) {
+    const tuner::RecordedSearch* nearest = tuner::nearest_search(*recording, problem_);
+    if (nearest == nullptr) return fmt::format("{} it on a GPU", verb);
+    return fmt::format("{} it on a GPU, or replay the nearest: '{}'", verb, nearest->problem.text());
+  }
+  std::string elsewhere = fmt::format("{} on a host that has one", verb);
+  const std::vector<std::string> names = workshop_.archive.names();
+  if (names.empty()) return elsewhere;
+  const auto own = std::ranges::find(names, task_.target.device.name());
+  const std::string& name = own == names.end() ? names.front() : *own;
+  const tuner::RecordedSearch* nearest = tuner::nearest_search(*workshop_.archive.find(name), problem_);
+  if (nearest == nullptr) return elsewhere;
+  if (nearest->problem.text() == problem_.text()) return fmt::format("this problem is recorded: use --replay {}", name);
+  return fmt::format("{}, or use --replay {} with the nearest recorded problem: '{}'", elsewhere, name,
+                     nearest->problem.text());
+}
+
+void StepRun::add_error(const Error& error, const std::vector<v1::Trial>& compiled) {
+  spdlog::warn("job {}: {}: {}", step_.job_id, problem_.text(), error.what());
+  v1::ProblemError entry;
+  entry.set_problem(problem_.text());
+  entry.set_name(problem_.name());
+  *entry.mutable_status() = status_of(error);
+  entry.mutable_compiled()->Add(compiled.begin(), compiled.end());
+  workshop_.store.add_job_error(step_, entry);
+}
+
+}  // namespace warptune::server

@@ -1,0 +1,60 @@
+#include "server/replica.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+#include "server/store/snapshot.h"
+#include "server/ticker.h"
+
+namespace warptune::server {
+namespace {
+
+/// It changes whenever the file is written or replaced.
+std::string state_of(const std::filesystem::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return "absent";
+  return fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+struct ServedCopy {
+  TemporaryFolder folder{std::filesystem::temp_directory_path()};
+  std::optional<Service> service;
+};
+
+}  // namespace
+
+Replica::Replica(Options options, Host host) : options_(std::move(options)), host_(std::move(host)) {
+  host_.key.clear();
+  host_.probe_gpus = []() -> std::vector<tuner::Gpu> { fail(Code::kFailedPrecondition, "a replica uses no GPU"); };
+  follow_file();
+  follower_ = every(std::chrono::milliseconds(500), "keeping the snapshot before", [this] { follow_file(); });
+}
+
+std::shared_ptr<Service> Replica::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+void Replica::follow_file() {
+  const std::string state = state_of(options_.database);
+  if (state == file_state_) return;
+  const auto copy = std::make_shared<ServedCopy>();
+  Options options = options_;
+  options.database = copy->folder.path() / "snapshot.db";
+  try {
+    write_snapshot(options_.database, options.database);
+    copy->service.emplace(options, host_);
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted) file_state_ = state;  // Trying again would not help.
+    throw;
+  }
+  file_state_ = state;
+  std::shared_ptr<Service> service(copy, &*copy->service);
+  spdlog::info("serving the snapshot {}", options_.database.string());
+  const std::lock_guard lock(mutex_);
+  current_.swap(service);
+}
+
+}  // namespace warptune::server

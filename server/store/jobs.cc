@@ -1,0 +1,146 @@
+// The tables of jobs, their steps and their pending trials.
+#include <limits>
+
+#include "kernels/support/fail.h"
+#include "server/store/rows.h"
+
+namespace warptune::server {
+namespace {
+
+void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
+  std::map<int64_t, Store::Search> by_position;
+  for (sql::Rows rows =
+           db.query("SELECT position, result, trial FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
+       rows.next();) {
+    Store::Search& search = by_position[rows.integer(0)];
+    search.result = rows.message<v1::Result>(1);
+    search.trials.push_back(rows.message<v1::Trial>(2));
+  }
+  for (const auto& [position, search] : by_position)
+    insert_search(db, search.result, search.trials, Outcome::kCutShort);
+  db.run("DELETE FROM pending_trials WHERE job_id = ?", job_id);
+}
+
+}  // namespace
+
+void insert_step(sql::Connection& db, const JobStep& step, int64_t search_id) {
+  db.run("INSERT INTO job_steps VALUES (?, ?, ?, ?, NULL)", step.job_id, step.position, step.name, search_id);
+}
+
+void drop_pending_trials(sql::Connection& db, const JobStep& step) {
+  db.run("DELETE FROM pending_trials WHERE job_id = ? AND position = ?", step.job_id, step.position);
+}
+
+int64_t Store::add_job(const v1::Job& job, const v1::SubmitJobRequest& request, const Receipt& receipt) {
+  int64_t id = 0;
+  database_->write([&](sql::Connection& db) {
+    db.run("INSERT INTO jobs VALUES (NULL, 0, ?, ?, ?, ?)", job, receipt.client, receipt.request_id,
+           receipt.request_hash);
+    id = db.last_row_id();
+    db.run("INSERT INTO job_requests VALUES (?, ?)", id, request);
+  });
+  return id;
+}
+
+int64_t Store::job_of(const Receipt& receipt) const {
+  if (receipt.request_id.empty()) return 0;
+  const auto db = database_->reader();
+  sql::Rows row =
+      db->query("SELECT id, request_hash FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
+                receipt.client, receipt.request_id);
+  if (!row.next()) return 0;
+  if (row.text(1) == receipt.request_hash) return row.integer(0);
+  fail(Code::kAlreadyExists, "the request id '{}' belongs to job {}, which asked for something else; give a new one",
+       receipt.request_id, row.integer(0));
+}
+
+std::optional<v1::SubmitJobRequest> Store::request_of(int64_t job_id) const {
+  const auto db = database_->reader();
+  return read_one<v1::SubmitJobRequest>(db->query("SELECT job_id, message FROM job_requests WHERE job_id = ?", job_id));
+}
+
+void Store::put_job(const v1::Job& job, bool has_ended) {
+  database_->write([&](sql::Connection& db) {
+    db.run("UPDATE jobs SET ended = ?, message = ? WHERE id = ?", has_ended, job, job.id());
+    if (has_ended) db.run("DELETE FROM job_requests WHERE job_id = ?", job.id());
+    salvage_pending_trials(db, job.id());
+  });
+}
+
+void Store::add_pending_trials(const JobStep& step, const v1::Result& so_far, std::span<const v1::Trial> trials) {
+  database_->write([&](sql::Connection& db) {
+    for (const v1::Trial& trial : trials)
+      db.run("INSERT INTO pending_trials VALUES (NULL, ?, ?, ?, ?)", step.job_id, step.position, so_far, trial);
+  });
+}
+
+std::vector<v1::Result> Store::interrupted_searches(int64_t job_id, std::string_view problem) const {
+  const auto db = database_->reader();
+  return read_all<v1::Result>(db->query(
+      "SELECT id, message FROM searches INDEXED BY searches_by_problem WHERE problem = ? AND job_id = ? AND outcome = "
+      "'cut short' ORDER BY id",
+      problem, job_id));
+}
+
+void Store::share_result(int64_t result_id, std::span<const JobStep> steps) {
+  database_->write([&](sql::Connection& db) {
+    for (const JobStep& step : steps) insert_step(db, step, result_id);
+  });
+}
+
+void Store::add_job_error(const JobStep& step, const v1::ProblemError& error) {
+  database_->write([&](sql::Connection& db) {
+    db.run("INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?)", step.job_id, step.position, step.name, error);
+  });
+}
+
+std::vector<int64_t> Store::settled_positions(int64_t job_id) const {
+  const auto db = database_->reader();
+  std::vector<int64_t> positions;
+  for (sql::Rows rows = db->query("SELECT position FROM job_steps WHERE job_id = ?", job_id); rows.next();)
+    positions.push_back(rows.integer(0));
+  return positions;
+}
+
+std::vector<v1::ProblemError> Store::job_errors(int64_t job_id) const {
+  const auto db = database_->reader();
+  return read_all<v1::ProblemError>(
+      db->query("SELECT position, error FROM job_steps WHERE job_id = ? AND error NOTNULL ORDER BY position", job_id));
+}
+
+double Store::seconds_spent(int64_t job_id) const {
+  const auto db = database_->reader();
+  double seconds = 0;
+  for (sql::Rows rows = db->query("SELECT message FROM searches WHERE job_id = ?", job_id); rows.next();)
+    seconds += rows.message<v1::Result>(0).search_seconds();
+  return seconds;
+}
+
+std::optional<v1::Job> Store::job(int64_t id) const {
+  const auto db = database_->reader();
+  return read_one<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id = ?", id));
+}
+
+void Store::load_outcomes(v1::Job& job) const {
+  for (v1::ProblemError& error : job_errors(job.id())) *job.add_errors() = std::move(error);
+  const auto db = database_->reader();
+  for (sql::Rows rows = db->query("SELECT s.id, s.message, j.name FROM job_steps AS j CROSS JOIN searches AS s"
+                                  " ON s.id = j.search_id WHERE j.job_id = ? ORDER BY j.position",
+                                  job.id());
+       rows.next();) {
+    (*job.add_results() = row_message<v1::Result>(rows)).set_name(rows.text(2));
+  }
+}
+
+Page<v1::Job> Store::jobs(int64_t cursor, int limit) const {
+  const auto db = database_->reader();
+  const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
+  return read_page<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
+}
+
+std::vector<v1::Job> Store::unfinished_jobs() const {
+  const auto db = database_->reader();
+  return read_all<v1::Job>(db->query("SELECT id, message FROM jobs WHERE NOT ended ORDER BY id"));
+}
+
+}  // namespace warptune::server
