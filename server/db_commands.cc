@@ -31,7 +31,7 @@ void run_db_backup(const std::filesystem::path& database, const std::filesystem:
   write_snapshot(database, std::filesystem::absolute(snapshot));
 }
 
-void run_db_dump(const std::filesystem::path& database, const std::filesystem::path& file) {
+void run_db_dump(const std::filesystem::path& database, int64_t after, const std::filesystem::path& file) {
   constexpr size_t kBatchBytes = 1 << 20;
   constexpr int kPageSize = 100;
   const TemporaryFolder scratch(std::filesystem::temp_directory_path());
@@ -47,7 +47,7 @@ void run_db_dump(const std::filesystem::path& database, const std::filesystem::p
     batch.Clear();
   };
   size_t bytes = 0;
-  int64_t cursor = 0;
+  int64_t cursor = after;
   do {
     Page<v1::Result> page = store.results("", "", cursor, kPageSize);
     for (v1::Result& result : page.items) {

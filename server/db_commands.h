@@ -8,7 +8,8 @@ namespace warptune::server {
 void run_db_check(const std::filesystem::path& database, bool json);
 void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot);
 
-/// Writes its current results, with their trials, as length-delimited ImportResultsRequests, for `warptune db merge`.
-void run_db_dump(const std::filesystem::path& database, const std::filesystem::path& file);
+/// Writes its current results whose id is above `after`, with their trials, as length-delimited ImportResultsRequests,
+/// for `warptune db merge`.
+void run_db_dump(const std::filesystem::path& database, int64_t after, const std::filesystem::path& file);
 
 }  // namespace warptune::server

@@ -60,6 +60,7 @@ bool parse(CLI::App& app, int argc, char** argv) {
 int run_db(int argc, char** argv) {
   std::string database, file;
   bool json = false;
+  int64_t after = 0;
   CLI::App app("Works on a database's file.", "warptuned db");
   app.require_subcommand(1)->fallthrough();
   app.add_option("--db", database, "The database")->type_name("FILE");
@@ -67,14 +68,14 @@ int run_db(int argc, char** argv) {
   const CLI::App* check = app.add_subcommand("check", "Look for damage");
   CLI::App* backup = app.add_subcommand("backup", "Write a snapshot");
   backup->add_option("FILE", file)->required();
-  app.add_subcommand("dump")->group("")->add_option("FILE", file)->required();
+  CLI::App* dump = app.add_subcommand("dump")->group("");
+  dump->add_option("FILE", file)->required();
+  dump->add_option("AFTER", after);
   if (!parse(app, argc, argv)) return 0;
   start_logging("warn", false);
-  if (check->parsed()) {
-    run_db_check(database_path(database), json);
-  } else {
-    (backup->parsed() ? run_db_backup : run_db_dump)(database_path(database), file);
-  }
+  if (check->parsed()) run_db_check(database_path(database), json);
+  if (backup->parsed()) run_db_backup(database_path(database), file);
+  if (dump->parsed()) run_db_dump(database_path(database), after, file);
   return 0;
 }
 

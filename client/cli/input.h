@@ -31,13 +31,14 @@ std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::stri
 /// "500ms", "30s", "2m", "1h", or a number of seconds. It is above 0.
 double parse_seconds(std::string_view text);
 
-/// Makes a call about a problem. One that is too large for the GPU is bad input, unlike memory that runs out in a job.
+/// Makes a call about a problem. One that is too large for the GPU is bad input, unlike a full disk or queue.
 template <class Call>
 auto with_size_as_input(const Call& call) {
   try {
     return call();
   } catch (const Error& error) {
-    throw Error(error.code() == Code::kResourceExhausted ? Code::kInvalidArgument : error.code(), error.what());
+    if (!std::string_view(error.what()).ends_with("make the problem smaller")) throw;
+    throw Error(Code::kInvalidArgument, error.what());
   }
 }
 

@@ -180,6 +180,9 @@ void add_db_commands(CLI::App& db, Options& options, Command& chosen) {
       ->required();
   CLI::App& merge = add("merge", run_merge, "Take in the results and trials of other databases");
   merge.add_option("FILE", options.words, "Databases or snapshots, which stay as they are")->type_name("")->required();
+  merge.add_option("--after", options.after, "Only the results whose id is higher")
+      ->type_name("ID")
+      ->transform(whole_number(0, INT64_MAX));
   merge.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
 }
 

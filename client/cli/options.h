@@ -32,6 +32,7 @@ struct Options {
   std::string output;
   bool shipped = false;
   bool replace = false;
+  int64_t after = 0;
 
   std::string budget;
   std::string total_budget;

@@ -88,9 +88,10 @@ class Verdicts {
   std::map<Imported::Verdict, int> counts_;
 };
 
-void dump_database(const std::string& database, const std::filesystem::path& dump) {
+void dump_database(const std::string& database, int64_t after, const std::filesystem::path& dump) {
   const ProgramOutcome outcome =
-      run_program({program_path("warptuned"), "db", "--db", std::filesystem::absolute(database), "dump", dump});
+      run_program({program_path("warptuned"), "db", "--db", std::filesystem::absolute(database), "dump", dump,
+                   std::to_string(after)});
   if (outcome.succeeded) return;
   constexpr std::string_view kSpeaker = "warptuned: ";
   const std::string& said = outcome.output;
@@ -144,7 +145,8 @@ ExitStatus run_import(const Options& options) {
 
 ExitStatus run_merge(const Options& options) {
   const TemporaryFolder dumps(std::filesystem::temp_directory_path());
-  for (size_t n = 0; n < options.words.size(); ++n) dump_database(options.words[n], dumps.path() / std::to_string(n));
+  for (size_t n = 0; n < options.words.size(); ++n)
+    dump_database(options.words[n], options.after, dumps.path() / std::to_string(n));
 
   client::Connection connection(options.server, options.db);
   Verdicts verdicts(options.json);

@@ -89,13 +89,17 @@ class Server:
 
     def _address(self):
         assert self.process.poll() is None, self._log.read_text()
-        found = re.search(r"listening on (127\.0\.0\.1:\d+)\D", self._log.read_text())
+        found = re.search(r"listening on ([\d.]+:\d+)\D", self.log)
         return found and found[1]
+
+    @property
+    def log(self):
+        return self._log.read_text()
 
     @property
     def dashboard(self):
         """Its URL, without the last slash."""
-        return re.search(r"dashboard at (http://\S+)/", self._log.read_text())[1]
+        return re.search(r"dashboard at (https?://\S+)/", self.log)[1]
 
     def stop(self):
         self.process.terminate()

@@ -182,11 +182,12 @@ class CompilePool final : public jit::Compiler {
   CubinPointer produce(const Task& task, const char* role, std::unique_ptr<WorkerProcess>& process) {
     CubinPointer cubin = cache_.find(task.key);  // Another server may have made it while it waited.
     if (!cubin) {
-      if (!process || !process->alive()) {
-        process = std::make_unique<WorkerProcess>(options_.program, std::vector<std::string>{role});
-      }
       try {
-        cubin = compile_in(*process, task);
+        cubin = outlasting_kills([&] {
+          if (!process || !process->alive())
+            process = std::make_unique<WorkerProcess>(options_.program, std::vector<std::string>{role});
+          return compile_in(*process, task);
+        });
       } catch (const WorkerLost& lost) {
         if (lost.cause() == WorkerLost::Cause::kKilled) throw;
         const std::string defect = std::string("the compiler failed: ") + lost.what();

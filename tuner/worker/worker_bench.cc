@@ -38,7 +38,7 @@ class WorkerBench final : public Bench {
   Offer open(const v1::Problem& problem) override {
     problem_.reset();
     adopted_.reset();
-    const wire::Reply reply = open_in_worker(ensure_started(), problem);
+    const wire::Reply reply = outlasting_kills([&] { return open_in_worker(ensure_started(), problem); });
     problem_ = problem;
     return {{reply.offered().begin(), reply.offered().end()}, reply.offer_closed()};
   }
@@ -58,8 +58,8 @@ class WorkerBench final : public Bench {
   }
 
   v1::Conditions conditions() override {
-    return call_without_candidate(ensure_started(), request_for(wire::Request::CALL_CONDITIONS), kSetUpLimit)
-        .conditions();
+    const wire::Request request = request_for(wire::Request::CALL_CONDITIONS);
+    return outlasting_kills([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); }).conditions();
   }
 
  private:
@@ -100,6 +100,7 @@ class WorkerBench final : public Bench {
       if (reply.failure() == v1::Failure::KIND_UNSPECIFIED) return reply;
       fail(Code::kInternal, "cannot prepare GPU {}: {}", gpu_.ordinal, reply.reason());
     } catch (const WorkerLost& lost) {
+      if (lost.cause() == WorkerLost::Cause::kKilled) throw;
       fail(Code::kUnavailable, "cannot prepare GPU {}: {}", gpu_.ordinal, lost.what());
     }
   }
@@ -132,7 +133,7 @@ class WorkerBench final : public Bench {
 
   wire::Reply run(wire::Request::Call kind, const Entrant& entrant, Seconds extra = {}) {
     if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
-    for (bool is_retry = false;; is_retry = true) {
+    return outlasting_kills([&] {
       Worker& worker = ensure_started();
       if (!worker.has_problem) {
         open_in_worker(worker, *problem_);
@@ -146,9 +147,9 @@ class WorkerBench final : public Bench {
       } catch (const WorkerLost& lost) {
         if (lost.cause() == WorkerLost::Cause::kCrashed) throw CandidateFailure(v1::Failure::KIND_CRASH, lost.what());
         if (lost.cause() == WorkerLost::Cause::kLate) throw CandidateFailure(v1::Failure::KIND_TIMEOUT, lost.what());
-        if (is_retry) throw;
+        throw;
       }
-    }
+    });
   }
 
   [[nodiscard]] Seconds limit() const {
@@ -167,8 +168,9 @@ class WorkerBench final : public Bench {
 }  // namespace
 
 std::vector<Gpu> probe_gpus(const WorkerOptions& options) {
-  WorkerProcess process(options.program, {"probe"});
-  const wire::Reply reply = process.call(request_for(wire::Request::CALL_LIST_GPUS), kSetUpLimit);
+  const wire::Reply reply = outlasting_kills([&] {
+    return WorkerProcess(options.program, {"probe"}).call(request_for(wire::Request::CALL_LIST_GPUS), kSetUpLimit);
+  });
   std::vector<Gpu> gpus;
   for (const wire::Gpu& gpu : reply.gpus()) gpus.push_back({gpu.ordinal(), gpu.uuid(), gpu.device()});
   return gpus;

@@ -102,7 +102,12 @@ void WorkerProcess::await_greeting() {
   const Channel::Outcome outcome = channel_->receive(greeting, deadline_after(kStartLimit));
   greeted_ = outcome == Channel::Outcome::kDone;
   if (greeted_) return;
-  const std::string why = outcome == Channel::Outcome::kClosed ? loss_after_hang_up().what() : "it stayed silent";
+  std::string why = "it stayed silent";
+  if (outcome == Channel::Outcome::kClosed) {
+    const WorkerLost lost = loss_after_hang_up();
+    if (lost.cause() == WorkerLost::Cause::kKilled) throw WorkerLost(lost);
+    why = lost.what();
+  }
   end();
   fail(Code::kFailedPrecondition, "{} did not start ({}); run it by hand to see why", program_.string(), why);
 }

@@ -30,6 +30,19 @@ class WorkerLost : public Error {
   Cause cause_;
 };
 
+/// Does `work`, which starts a worker if it finds none, and again if that was killed from outside: five times at most.
+template <class Work>
+auto outlasting_kills(const Work& work) {
+  constexpr int kAttempts = 5;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return work();
+    } catch (const WorkerLost& lost) {
+      if (lost.cause() != WorkerLost::Cause::kKilled || attempt == kAttempts) throw;
+    }
+  }
+}
+
 /// One running warptune-worker, which ends with this object or this process. For one thread at a time.
 class WorkerProcess {
  public:

@@ -85,7 +85,7 @@ class Tuner:
             self._start()
         outcome = self._search(problem)
         if "status" not in outcome:
-            outcome |= self._send(outcome["problem"])
+            outcome |= self._send(int(outcome["id"]))
         return outcome | {"node": self._node}
 
     def _start(self) -> None:
@@ -137,19 +137,19 @@ class Tuner:
         self._tell_janitor("")
         return outcomes[0]
 
-    def _send(self, problem: str) -> dict[str, Any]:
-        rows = _objects(self._require(self._run(self._own, "export")))
-        row = json.dumps(next(row for row in rows if row["problem"] == problem))
-        done = self._insist("import", "-", *["--replace"] * self._orders.replace, stdin=row)
+    def _send(self, result_id: int) -> dict[str, Any]:
+        """A merge brings the trials along, and the description of a GPU that the central server has never seen."""
+        flags = [f"--after={result_id - 1}", *["--replace"] * self._orders.replace]
+        done = self._insist("db", "merge", self._own["WARPTUNE_DB"], *flags)
         entries = _objects(done)
         if not entries:
             raise self._error(_complaint(done))
         return {"verdict": entries[0]["verdict"], "reason": entries[0]["reason"]}
 
-    def _insist(self, *arguments: str, stdin: str = "") -> "subprocess.CompletedProcess[str]":
+    def _insist(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         """Asks the central server, and waits out its restart."""
         for pause in _IMPORT_PAUSES:
-            done = self._run(self._central, *arguments, stdin=stdin)
+            done = self._run(self._central, *arguments)
             if done.returncode in (0, _BAD_INPUT):
                 break
             time.sleep(pause)

@@ -1,0 +1,50 @@
+"""The server's config file, logs and metrics."""
+
+import json
+import urllib.request
+
+from client_harness import PROBLEM, ask, refusal
+
+
+def test_a_config_file_sets_what_the_command_line_does_not(serve, tmp_path, recorded):
+    config = tmp_path / "server.toml"
+    config.write_text(
+        f'# The team\'s server.\ndb = "{tmp_path / "team.db"}"\nlisten = "127.0.0.1:1"\nhttp = "off"\n'
+        'replay = "frozen"\nno-shipped = true\ngpus = [0, 1]\ncache-limit = "1G"\ndrain = "2m"\n'
+    )
+    server = serve("--config", config)
+    assert ask("best", PROBLEM, "--server", server.address)[0]["device"] == "replay:h200-sxm"
+    assert (tmp_path / "team.db").exists()
+    assert "dashboard" not in server.log
+
+    for text, words in [('tokns = "file"', "tokns"), ('drain = "soon"', "drain"), ('listen = "7471"', "HOST:PORT")]:
+        config.write_text(text)
+        assert words in refusal("serve", "--config", config)
+    assert "absent.toml" in refusal("serve", "--config", tmp_path / "absent.toml")
+
+
+def test_json_logs(serve, tmp_path):
+    odd = tmp_path / 'a "quoted"\nname.db'
+    server = serve("--log-format", "json", "--db", odd, "--http", "off")
+    failure = json.loads(refusal("serve", "--log-format", "json", "--db", odd, status=1))
+    assert "owned by another server" in failure["message"]
+    server.stop()
+    lines = [json.loads(line) for line in server.log.splitlines()]
+    assert {tuple(line) for line in lines} == {("time", "level", "message")}
+    assert f"database {odd}" in [line["message"] for line in lines]
+
+
+def test_metrics_count_what_happened(serve, recorded):
+    server = serve("--replay", "frozen", "--http", "127.0.0.1:0")
+    (result,) = ask("tune", recorded[1], "--trials", 2)
+    ask("best", recorded[1])
+    refusal("jobs", 99)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{server.dashboard}/metrics") as response:
+        lines = [line.rsplit(" ", 1) for line in response.read().decode().splitlines() if not line.startswith("#")]
+    values = {name: float(value) for name, value in lines}
+    assert values['warptune_lookups_total{source="exact"}'] == 1
+    assert values['warptune_rpcs_total{code="NOT_FOUND",method="GetJob"}'] == 1
+    assert values['warptune_rpc_seconds_count{method="SubmitJob"}'] == 1
+    assert values['warptune_trials_total{device="replay:h200-sxm",outcome="passed"}'] == result["tried"]
+    assert values["warptune_jobs"] == 0
+    assert values["process_resident_memory_bytes"] > 1e6
