@@ -25,12 +25,13 @@ for argument in "$@"; do
       python_tools+=(pytest==9.2.0 ray==2.61.0 hatchling==1.33.0)
       oldest_cuda=$root/.deps/cuda-12.4
       ;;
+    --fuzz) packages+=(clang-19 libclang-rt-19-dev) ;;
     --lint)
       packages+=(clang-format-19 clang-tidy-19 shellcheck git)
       python_tools+=(ruff==0.17.5 mypy==2.4.1)
       ;;
     *)
-      echo "usage: deploy/setup.sh [--tests] [--lint] [--bundle] [--deb] [--for-pip]" >&2
+      echo "usage: deploy/setup.sh [--tests] [--lint] [--fuzz] [--bundle] [--deb] [--for-pip]" >&2
       exit 2
       ;;
   esac

@@ -16,6 +16,7 @@
 #include "client/rpc/result.h"
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/encoding.h"
+#include "kernels/problem/json_limits.h"
 
 namespace warptune::cli {
 namespace {
@@ -165,7 +166,13 @@ ResultRow row_from(size_t line, const Cells& cells, char separator) {
   return row;
 }
 
-ResultRow row_from_json(size_t line, const Record& record) {
+ResultRow row_from_json(size_t line, std::string_view text) {
+  try {
+    check_json_limits(text);
+  } catch (const Error& error) {
+    return {.line = line, .mistake = error.what()};
+  }
+  const Record record = Record::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!record.is_object()) return {.line = line, .mistake = "the line is not one JSON object"};
   const auto cells = [&](const std::string& column) {
     const auto value = record.find(column);
@@ -180,7 +187,7 @@ std::vector<ResultRow> rows_of_json(std::string_view text) {
   std::vector<ResultRow> rows;
   for (size_t line = 1; !text.empty(); ++line) {
     if (const std::string_view next = workloads::trimmed(take_line(text)); !workloads::is_blank_or_comment(next))
-      rows.push_back(row_from_json(line, Record::parse(next, nullptr, /*allow_exceptions=*/false)));
+      rows.push_back(row_from_json(line, next));
   }
   return rows;
 }

@@ -48,17 +48,18 @@ CubinFacts facts_of_kernel(std::string_view image, std::string_view entry) {
 
   CubinFacts facts;
   const std::string shared = std::string(".nv.shared.").append(entry);
-  facts.static_shared_bytes = static_cast<int>(sections[shared].sh_size);
+  facts.static_shared_bytes = static_cast<int>(std::min<uint64_t>(sections[shared].sh_size, INT32_MAX));
   // From sm_90 on, the section starts with the system's own kibibyte.
-  if (sections.contains(".nv.shared.reserved.0")) facts.static_shared_bytes = std::max(facts.static_shared_bytes - 1024, 0);
+  if (sections.contains(".nv.shared.reserved.0"))
+    facts.static_shared_bytes = std::max(facts.static_shared_bytes - 1024, 0);
   const std::string_view attributes = contents(sections[".nv.info"]);
   for (size_t at = 0; at < attributes.size();) {
     const auto attribute = record_at<Attribute>(attributes, at);
     at += 4 + (attribute.format == Attribute::kSized ? attribute.size : 0);
     const auto symbol = record_at<Elf64_Sym>(contents(sections[".symtab"]), attribute.symbol * sizeof(Elf64_Sym));
     if (name_at(contents(sections[".strtab"]), symbol.st_name) != entry) continue;
-    if (attribute.kind == Attribute::kRegisterCount) facts.registers = attribute.value;
-    if (attribute.kind == Attribute::kFrameSize) facts.frame_bytes = attribute.value;
+    if (attribute.kind == Attribute::kRegisterCount) facts.registers = std::max(attribute.value, 0);
+    if (attribute.kind == Attribute::kFrameSize) facts.frame_bytes = std::max(attribute.value, 0);
   }
   return facts;
 }

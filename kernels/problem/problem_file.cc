@@ -10,12 +10,31 @@
 #include "kernels/support/fail.h"
 
 namespace warptune {
+namespace {
+
+/// 0 for a plain line, of which a log may repeat any number, and for a mistake, which is reported in its turn.
+size_t sweep_size_or_zero(std::string_view line) {
+  try {
+    const size_t size = sweep_size(line);
+    return size > 1 ? size : 0;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+}  // namespace
 
 std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_view file_name) {
   ProblemList problems;
   size_t number = 1;
   try {
     const std::string text = to_utf8(bytes);
+    size_t swept = 0;
+    for (std::string_view rest = text; !rest.empty(); ++number) {
+      if ((swept += sweep_size_or_zero(take_line(rest))) > ProblemList::kMaxSize)
+        fail(Code::kInvalidArgument, "the sweeps make more than {} problems; split the file", ProblemList::kMaxSize);
+    }
+    number = 1;
     for (std::string_view rest = text; !rest.empty(); ++number) {
       const std::string_view line = take_line(rest);
       if (split_words(line).empty()) continue;

@@ -17,6 +17,7 @@ namespace warptune {
 namespace {
 
 constexpr int64_t kLargestSweptValue = std::numeric_limits<int64_t>::max();
+constexpr size_t kMaxSweepBytes = size_t{64} << 20;
 
 /// These are never swept, though their values may start with a digit.
 constexpr auto kUnsweptKeys =
@@ -115,20 +116,39 @@ v1::Problem read_combination(const std::vector<SweptWord>& sweeps, size_t number
   }
 }
 
-}  // namespace
-
-std::vector<v1::Problem> expand_sweep(std::string_view line) {
+struct SweptLine {
   std::vector<std::string> words;
   std::vector<SweptWord> sweeps;
   size_t combinations = 1;
+};
+
+SweptLine swept_line(std::string_view line) {
+  SweptLine swept;
+  size_t problem_bytes = 0;
   for (const MarkedWord& word : split_marked_words(line)) {
     if (std::vector<std::string> choices = swept_choices(word); !choices.empty()) {
-      combinations *= choices.size();
-      if (combinations > kMaxSweepSize) refuse_sweep_size("this line");
-      sweeps.push_back({words.size(), std::move(choices)});
+      swept.combinations *= choices.size();
+      if (swept.combinations > kMaxSweepSize) refuse_sweep_size("this line");
+      problem_bytes += std::ranges::max(choices, {}, &std::string::size).size();
+      swept.sweeps.push_back({swept.words.size(), std::move(choices)});
+    } else {
+      problem_bytes += word.text.size();
     }
-    words.push_back(word.text);
+    swept.words.push_back(word.text);
   }
+  if (swept.combinations * problem_bytes > kMaxSweepBytes) {
+    fail(Code::kInvalidArgument, "the sweep makes more than {} MiB of problems; take larger steps, or shorten the line",
+         kMaxSweepBytes >> 20);
+  }
+  return swept;
+}
+
+}  // namespace
+
+size_t sweep_size(std::string_view line) { return swept_line(line).combinations; }
+
+std::vector<v1::Problem> expand_sweep(std::string_view line) {
+  auto [words, sweeps, combinations] = swept_line(line);
   std::vector<v1::Problem> problems;
   std::unordered_set<std::string> seen;
   for (size_t number = 0; number < combinations; ++number) {

@@ -13,6 +13,7 @@
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/problem.h"
+#include "kernels/spec/limits.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
 
@@ -21,8 +22,7 @@ namespace {
 
 using Buffer = v1::Kernel::Buffer;
 
-constexpr int kMostBuffers = 128;
-constexpr int kMostParameters = 128;
+constexpr size_t kLongestReferenceProblem = 4096;
 constexpr double kLongestTimeoutSeconds = 3600;
 
 template <class Work>
@@ -53,6 +53,8 @@ void complete_sizes(v1::Custom& custom) {
 
 std::string filled_in(std::string line, const Names& names) {
   for (size_t open = 0; (open = line.find('{')) != std::string::npos;) {
+    if (line.size() > kLongestReferenceProblem)
+      fail(Code::kInvalidArgument, "it is longer than {} bytes; shorten it", kLongestReferenceProblem);
     const size_t close = line.find('}', open);
     if (close == std::string::npos) fail(Code::kInvalidArgument, "a {{ is never closed");
     const Value value = Formula(line.substr(open + 1, close - open - 1))(names);
@@ -241,8 +243,7 @@ v1::Problem bind(const v1::Problem& problem) {
   v1::Custom& custom = *bound.mutable_custom();
   const v1::Kernel& kernel = custom.definition();
   if (!v1::Kernel::Compiler_IsValid(kernel.compiler())) fail(Code::kInvalidArgument, "the compiler is unknown");
-  if (kernel.buffers_size() > kMostBuffers || kernel.parameters_size() > kMostParameters)
-    fail(Code::kInvalidArgument, "a kernel may have {} tensors and {} parameters", kMostBuffers, kMostParameters);
+  check_counts(kernel);
   (kernel.reference_problem().empty() ? bind_buffers : bind_computed_problem)(bound);
   if (!kernel.flops().empty()) custom.set_flops(Formula(kernel.flops())(names_of(bound)).real());
   check_definition(bound);

@@ -14,7 +14,7 @@ namespace warptune::spec {
 struct Formula::Evaluation {
   const Names& names;
   Names loop_variables;
-  int64_t items = 0;  ///< Of all the lists that it has made or walked.
+  size_t steps = 0;
 };
 
 namespace {
@@ -24,6 +24,8 @@ using Evaluation = Formula::Evaluation;
 
 constexpr int kDeepestFormula = 40;
 constexpr size_t kMostFormulaTokens = 4096;
+constexpr size_t kLongestFormula = 65536;
+constexpr size_t kMostSteps = 4'000'000;
 
 [[noreturn]] void refuse_name(const std::string& name, const Names& names) {
   std::vector<std::string> known;
@@ -38,11 +40,20 @@ const Value* find_value(const Names& names, const std::string& name) {
   return nullptr;
 }
 
-/// Keeps nested lists from taking long.
+void spend(size_t steps, Evaluation& evaluation) {
+  if ((evaluation.steps += steps) > kMostSteps) fail(Code::kInvalidArgument, "it takes too long; use shorter lists");
+}
+
+/// Lists share their items, so a value may be far larger than the work of making it. This counts all of it.
+void spend_on(const Value& value, Evaluation& evaluation) {
+  if (const auto* text = std::get_if<std::string>(&value.held)) spend(text->size(), evaluation);
+  if (!value.is_list()) return;
+  spend(value.list().size(), evaluation);
+  for (const Value& item : value.list()) spend_on(item, evaluation);
+}
+
 Value counted(Value value, Evaluation& evaluation) {
-  if (!value.is_list()) return value;
-  evaluation.items += std::ssize(value.list());
-  if (evaluation.items > 10 * kLongestList) fail(Code::kInvalidArgument, "its lists are too long");
+  spend_on(value, evaluation);
   return value;
 }
 
@@ -72,9 +83,12 @@ size_t token_length(std::string_view rest) {
 class FormulaParser {
  public:
   FormulaParser(std::string_view text, std::set<std::string>& free_names) : free_names_(free_names) {
+    if (text.size() > kLongestFormula)
+      fail(Code::kInvalidArgument, "it is longer than {} bytes; shorten it", kLongestFormula);
     for (size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != std::string_view::npos;) {
       at += tokens_.emplace_back(text.substr(at, token_length(text.substr(at)))).size();
-      if (tokens_.size() > kMostFormulaTokens) fail(Code::kInvalidArgument, "it is too long");
+      if (tokens_.size() > kMostFormulaTokens)
+        fail(Code::kInvalidArgument, "it has more than {} words and signs; shorten it", kMostFormulaTokens);
     }
   }
 
@@ -241,10 +255,11 @@ class FormulaParser {
   std::vector<Node> separated(std::string_view close, bool& is_comprehension) {
     std::vector<Node> nodes;
     while (!take(close)) {
-      const std::set<std::string> outer_names = free_names_;
+      const std::set<std::string> outer_names = nodes.empty() ? free_names_ : std::set<std::string>();
+      const size_t start = next_;
       nodes.push_back(conditional());
       is_comprehension = nodes.size() == 1 && peek() == "for";
-      if (is_comprehension) nodes.back() = comprehension(nodes.back(), outer_names);
+      if (is_comprehension) nodes.back() = comprehension(nodes.back(), start, outer_names);
       if (!is_comprehension && take(",")) continue;
       expect(close);
       break;
@@ -259,7 +274,8 @@ class FormulaParser {
     return [nodes = std::move(nodes)](Evaluation& e) { return Value::of(evaluated(nodes, e)); };
   }
 
-  Node comprehension(Node item, const std::set<std::string>& outer_names) {
+  /// The item began at the token `start`. Each turn costs a step for each byte of the whole.
+  Node comprehension(Node item, size_t start, const std::set<std::string>& outer_names) {
     expect("for");
     std::string variable(peek());
     ++next_;
@@ -267,9 +283,12 @@ class FormulaParser {
     Node source = logical("or");
     Node filter = take("if") ? logical("or") : constant({int64_t{1}});
     if (!outer_names.contains(variable)) free_names_.erase(variable);
-    return [item = std::move(item), variable, source, filter](Evaluation& e) {
+    size_t cost = 0;
+    for (size_t token = start; token < next_; ++token) cost += tokens_[token].size();
+    return [item = std::move(item), variable, source, filter, cost](Evaluation& e) {
       Value::List kept;
       for (const Value all = counted(source(e), e); const Value& each : all.list()) {
+        spend(cost, e);
         e.loop_variables.emplace_back(variable, each);
         if (filter(e).is_true()) kept.push_back(item(e));
         e.loop_variables.pop_back();
@@ -300,7 +319,10 @@ auto quoting(const std::string& text, Work work) {
   try {
     return work();
   } catch (const Error& error) {
-    fail(error.code(), "in '{}': {}", text, error.what());
+    constexpr size_t kMostQuoted = 200;
+    size_t end = std::min(text.size(), kMostQuoted);
+    while (end < text.size() && (text[end] & 0xC0) == 0x80) ++end;  // All of a UTF-8 character.
+    fail(error.code(), "in '{}{}': {}", text.substr(0, end), end < text.size() ? "..." : "", error.what());
   }
 }
 

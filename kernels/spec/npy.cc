@@ -13,6 +13,7 @@ namespace warptune::spec {
 namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
+constexpr size_t kMostNpyAxes = 64;  // As in NumPy.
 
 /// The header is a Python dictionary of texts, truth values and tuples.
 Value header_entry(std::string_view header, std::string_view key) {
@@ -65,6 +66,7 @@ Array read_npy(std::string_view bytes) {
   double wanted = size;
   for (const Value shape = header_entry(header, "shape"); const Value& extent : shape.list())
     wanted *= static_cast<double>(array.shape.emplace_back(std::max<int64_t>(extent.integer(), 0)));
+  if (array.shape.size() > kMostNpyAxes) fail(Code::kInvalidArgument, "it has more than {} axes", kMostNpyAxes);
   if (wanted != static_cast<double>(array.elements.size())) {
     fail(Code::kInvalidArgument, "its shape takes {} bytes and it holds {}; save it again", wanted,
          array.elements.size());

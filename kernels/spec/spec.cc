@@ -9,6 +9,7 @@
 #include "kernels/problem/encoding.h"
 #include "kernels/problem/sweep.h"
 #include "kernels/spec/definition.h"
+#include "kernels/spec/limits.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
 
@@ -65,7 +66,7 @@ Spec read_spec(const fs::path& path) {
   kernel_of(spec).set_folder(fs::absolute(path).parent_path());
   spec.problem.mutable_custom()->set_kernel(path.stem());
   try {
-    const std::string text = to_utf8(read_beside(spec, path.filename()));
+    const std::string text = to_utf8(read_beside(spec, path.filename(), kLargestSpec));
     (lower_case(path.extension().string()) == ".json" ? read_t1 : read_toml)(text, spec);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", path.string(), error.what());
@@ -94,17 +95,18 @@ std::optional<std::pair<std::string, std::string>> split_spec_line(std::string_v
   return std::nullopt;
 }
 
-std::string read_beside(const Spec& spec, const std::string& path) {
+std::string read_beside(const Spec& spec, const std::string& path, size_t most_bytes) {
   const fs::path file = beside(spec, path);
+  const std::string shown = file.lexically_normal();
   std::error_code error;
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream || fs::is_directory(file, error)) {
-    fail(Code::kInvalidArgument, "cannot read {}: {}", file.lexically_normal().string(),
-         std::generic_category().message(stream ? EISDIR : errno));
-  }
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  return std::move(bytes).str();
+  const uintmax_t size = fs::file_size(file, error);  // It fails for a pipe or a device, which may never end.
+  if (error == std::errc::not_supported) fail(Code::kInvalidArgument, "cannot read {}: it is not a plain file", shown);
+  if (error) fail(Code::kInvalidArgument, "cannot read {}: {}", shown, error.message());
+  if (size > most_bytes) fail(Code::kInvalidArgument, "{} is larger than {} MiB; shorten it", shown, most_bytes >> 20);
+  std::string bytes(size, '\0');
+  if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
+    fail(Code::kInvalidArgument, "cannot read {}: {}", shown, std::generic_category().message(errno));
+  return bytes;
 }
 
 std::string add_artifact(Spec& spec, std::string bytes) {
@@ -117,8 +119,9 @@ std::string add_source(Spec& spec, const std::string& path) {
   const fs::path normal = fs::path(path).lexically_normal();
   auto& files = *kernel_of(spec).mutable_files();
   if (files.contains(normal.string())) return normal;
-  const std::string key = add_artifact(spec, read_beside(spec, path));
+  const std::string key = add_artifact(spec, read_beside(spec, path, kLargestSource));
   files[normal.string()] = key;
+  check_counts(kernel_of(spec));
   std::istringstream lines(spec.artifacts.at(key));
   for (std::string line; std::getline(lines, line);) {
     const std::optional<Include> include = include_in(line);

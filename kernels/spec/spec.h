@@ -40,7 +40,7 @@ void read_toml(const std::string& text, Spec& spec);
 void read_t1(const std::string& text, Spec& spec);
 
 /// The bytes of a file, by its path from the spec's folder.
-std::string read_beside(const Spec& spec, const std::string& path);
+std::string read_beside(const Spec& spec, const std::string& path, size_t most_bytes);
 
 /// Returns the key.
 std::string add_artifact(Spec& spec, std::string bytes);

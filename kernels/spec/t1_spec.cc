@@ -2,11 +2,14 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/dtype.h"
+#include "kernels/problem/json_limits.h"
 #include "kernels/spec/elements.h"
 #include "kernels/spec/formula.h"
+#include "kernels/spec/limits.h"
 #include "kernels/spec/spec.h"
 #include "kernels/support/fail.h"
 
@@ -84,11 +87,12 @@ class T1Reader {
     const Json& space = member(document_, "ConfigurationSpace");
     for (const Json& entry : member(space, "TuningParameters")) {
       v1::Kernel::Parameter& parameter = *kernel_.add_parameters();
+      check_counts(kernel_);
       parameter.set_name(required_text(entry, "Name"));
       const Value values = Formula(required_text(entry, "Values"))({});
       auto& texts = *parameter.mutable_values();
-      for (const Value& value : values.list()) {
-        if (std::ranges::count(texts, value.text()) == 0) texts.Add(value.text());
+      for (std::set<std::string> seen; const Value& value : values.list()) {
+        if (seen.insert(value.text()).second) texts.Add(value.text());
       }
       const Value stated = Value::read(json_text(member(entry, "Default")));
       const auto preferred = std::ranges::find_if(
@@ -149,6 +153,7 @@ class T1Reader {
     }
     const int64_t count = Formula(fmt::format("({}) * {}", required_text(entry, "Size"), lanes)).integer(lists_);
     Buffer& buffer = *kernel_.add_buffers();
+    check_counts(kernel_);
     buffer.set_name(name);
     buffer.set_dtype(dtype);
     buffer.add_shape(std::to_string(count));
@@ -171,7 +176,7 @@ class T1Reader {
       data.mutable_uniform()->set_low(fill == "Random" ? std::min(value, 0.0) : value);
       data.mutable_uniform()->set_high(fill == "Random" ? std::max(value, 0.0) : value);
     } else if (fill == "BinaryRaw") {
-      data.set_artifact(add_artifact(spec_, read_beside(spec_, required_text(entry, "DataSource"))));
+      data.set_artifact(add_artifact(spec_, read_beside(spec_, required_text(entry, "DataSource"), kLargestData)));
     } else if (fill == "Generator") {
       if (count < 0 || count > kMostGeneratedElements)
         fail(Code::kInvalidArgument, "it is too large to generate; use BinaryRaw");
@@ -230,6 +235,7 @@ class T1Reader {
 }  // namespace
 
 void read_t1(const std::string& text, Spec& spec) {
+  check_json_limits(text);
   try {
     const Json document = Json::parse(text);
     T1Reader(document, spec).read();

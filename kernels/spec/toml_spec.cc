@@ -8,6 +8,7 @@
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/layout.h"
 #include "kernels/spec/formula.h"
+#include "kernels/spec/limits.h"
 #include "kernels/spec/npy.h"
 #include "kernels/spec/spec.h"
 #include "kernels/support/cuda_folders.h"
@@ -178,6 +179,7 @@ class TomlReader {
     }
     for (const auto& [name, values] : top_.entries("parameters")) {
       v1::Kernel::Parameter& parameter = *kernel_.add_parameters();
+      check_counts(kernel_);
       parameter.set_name(name);
       if (!values->is_string()) {
         for (const toml::node* item : Section(*top_["parameters"]).items(name)) parameter.add_values(word_of(*item));
@@ -258,6 +260,7 @@ class TomlReader {
 
   Buffer& add_buffer(const Section& section) {
     Buffer& buffer = *kernel_.add_buffers();
+    check_counts(kernel_);
     buffer.set_name(section.word("name"));
     if (section["rtol"] != nullptr) buffer.set_rtol(number_of(*section["rtol"]));
     if (section["atol"] != nullptr) buffer.set_atol(number_of(*section["atol"]));
@@ -298,7 +301,7 @@ class TomlReader {
 
   /// A buffer that states no type or shape takes the array's.
   v1::Kernel::Data add_array(const std::string& path, Buffer& buffer) {
-    const std::string bytes = read_beside(spec_, path);
+    const std::string bytes = read_beside(spec_, path, kLargestData);
     try {
       Array array = read_npy(bytes);
       if (buffer.dtype() == v1::DATA_TYPE_UNSPECIFIED) buffer.set_dtype(array.dtype);
@@ -324,6 +327,10 @@ class TomlReader {
 }  // namespace
 
 void read_toml(const std::string& text, Spec& spec) {
+  // Each dot of a key nests a table, and toml++ walks those by recursion with no limit.
+  constexpr int kMostDots = 10'000;
+  if (std::ranges::count(text, '.') > kMostDots)
+    fail(Code::kInvalidArgument, "it has more than {} dots; write long lists as formulas, and data as .npy", kMostDots);
   try {
     const toml::table document = toml::parse(text);
     TomlReader(document, spec).read();

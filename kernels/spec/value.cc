@@ -79,10 +79,16 @@ Value shift_factor(const Value& bits) {
 std::partial_ordering order_of(const Value& a, const Value& b) {
   if (are_integers(a, b)) return a.integer() <=> b.integer();
   if (a.is_number() || b.is_number()) return a.real() <=> b.real();
-  return a.text() <=> b.text();
+  if (!a.is_list() && !b.is_list()) return std::get<std::string>(a.held) <=> std::get<std::string>(b.held);
+  return std::lexicographical_compare_three_way(a.list().begin(), a.list().end(), b.list().begin(), b.list().end(),
+                                                order_of);
 }
 
-bool are_equal(const Value& a, const Value& b) { return a.is_number() == b.is_number() && std::is_eq(order_of(a, b)); }
+/// It takes no longer than the smaller of the two takes to walk.
+bool are_equal(const Value& a, const Value& b) {
+  if (a.is_number() != b.is_number() || a.is_list() != b.is_list()) return false;
+  return a.is_list() ? std::ranges::equal(a.list(), b.list(), are_equal) : std::is_eq(order_of(a, b));
+}
 
 bool is_among(const Value& a, const Value& b) {
   return std::ranges::any_of(b.list(), [&](const Value& item) { return are_equal(a, item); });

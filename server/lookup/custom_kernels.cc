@@ -7,6 +7,7 @@
 
 #include "kernels/problem/problem.h"
 #include "kernels/spec/definition.h"
+#include "kernels/spec/limits.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::server {
@@ -71,6 +72,10 @@ v1::Problem CustomKernels::given(const v1::Problem& problem) const {
   for (const std::string& key : spec::artifacts_of(bound.custom().definition())) {
     if (!artifacts_.has(key))
       fail(Code::kFailedPrecondition, "the server lacks the file {}; send it with PutArtifact", key);
+  }
+  for (const auto& [path, key] : bound.custom().definition().files()) {
+    if (artifacts_.get(key).size() > spec::kLargestSource)
+      fail(Code::kInvalidArgument, "{} is larger than {} MiB; shorten it", path, spec::kLargestSource >> 20);
   }
   return bound;
 }

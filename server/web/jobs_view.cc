@@ -1,6 +1,8 @@
 // Listing, submitting and cancelling jobs.
 #include "kernels/problem/encoding.h"
 #include "kernels/problem/problem_file.h"
+#include "kernels/problem/sweep.h"
+#include "kernels/problem/words.h"
 #include "server/web/rows.h"
 
 namespace warptune::server::web {
@@ -38,10 +40,10 @@ Reading read_form(const Site& site, const Json& form) {
        ++number) {
     const std::string_view line = take_line(rest);
     try {
-      const std::vector<v1::Problem> problems = parse_problem_file(line, "");
-      if ((count += problems.size()) > kMostProblemsOfAForm) {
+      if (!split_words(line).empty() && (count += sweep_size(line)) > kMostProblemsOfAForm) {
         fail(Code::kInvalidArgument, "this makes over {} problems; use `warptune tune -f FILE`", kMostProblemsOfAForm);
       }
+      const std::vector<v1::Problem> problems = parse_problem_file(line, "");
       if (std::ranges::any_of(problems, &v1::Problem::has_custom)) site.gate.require(site.caller, Role::kCustom);
     } catch (const Error& error) {
       constexpr std::string_view kPlace = ":1: ";

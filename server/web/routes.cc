@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "kernels/problem/json_limits.h"
 #include "kernels/support/embedded.h"
 #include "server/web/csv.h"
 #include "server/web/rows.h"
@@ -46,6 +47,7 @@ Reply act(const Site& site, const Request& request) {
       {"/api/check", check_problems}, {"/api/submit", submit_job}, {"/api/cancel", cancel_job}};
   const auto action = kActions.find(request.path);
   if (action == kActions.end()) fail(Code::kNotFound, "{} takes no POST", request.path);
+  check_json_limits(request.body);
   const Json form = Json::parse(request.body, nullptr, /*allow_exceptions=*/false);
   if (!form.is_object()) fail(Code::kInvalidArgument, "the body is not a JSON object");
   return json_reply(action->second(site, form));

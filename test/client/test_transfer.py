@@ -83,3 +83,8 @@ def test_bad_input_is_refused(tmp_path):
     assert "cannot read" in refusal("import", tmp_path / "absent.csv")
     assert "cannot write" in refusal("export", "-o", tmp_path / "absent/results.csv")
     assert "xml" in refusal("export", "--format", "xml")
+
+
+def test_a_deeply_nested_line_is_refused_alone():
+    line = '{"notes":' + "[" * 500_000 + "]" * 500_000 + ',"a":1,"b":2}'
+    assert "stdin:1: the JSON is more than 64 levels deep" in run("import", "-", stdin=line, status=2).stderr

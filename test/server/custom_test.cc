@@ -64,6 +64,11 @@ class CustomTest : public ServerFixture {
   std::vector<std::string> checked;
 };
 
+TEST_F(CustomTest, AHugeSourceIsRefusedBeforeAJobExists) {
+  const v1::SubmitJobRequest request = kernel_job(std::string((16 << 20) + 1, ' '));
+  EXPECT_THAT([&] { run(request); }, throws_error(Code::kInvalidArgument, "k.cu is larger than 16 MiB"));
+}
+
 TEST_F(CustomTest, ALookupNeverServesAnotherRevision) {
   const v1::Result old = tuned(kernel_job("old"));
   EXPECT_TRUE(service().lookup(question_of("custom kernel=k n=1000")).checked());
