@@ -28,7 +28,8 @@ void print_remark(std::string_view line) {
 void print_error(std::string_view message) { print_remark(fmt::format("warptune: {}", message)); }
 
 ExitStatus exit_status_of(Code code) {
-  return code == Code::kInvalidArgument || code == Code::kNotFound || code == Code::kAlreadyExists ? kBadInput : kFailed;
+  return code == Code::kInvalidArgument || code == Code::kNotFound || code == Code::kAlreadyExists ? kBadInput
+                                                                                                   : kFailed;
 }
 
 std::string figure(std::optional<double> value) {

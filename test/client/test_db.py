@@ -99,7 +99,11 @@ def test_merge_brings_an_unknown_device_along(recorded, serve, tmp_path):
 
 @pytest.mark.parametrize(
     ("script", "words"),
-    [("", "is damaged"), ("PRAGMA application_id = 7", "not a warptune database"), ("PRAGMA user_version = 99", "upgrade")],
+    [
+        ("", "is damaged"),
+        ("PRAGMA application_id = 7", "not a warptune database"),
+        ("PRAGMA user_version = 99", "upgrade"),
+    ],
 )
 def test_a_bad_database_is_named_and_left_as_it_was(database, recorded, tmp_path, script, words):
     make(database, recorded[1])

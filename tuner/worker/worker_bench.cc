@@ -59,7 +59,8 @@ class WorkerBench final : public Bench {
 
   v1::Conditions conditions() override {
     const wire::Request request = request_for(wire::Request::CALL_CONDITIONS);
-    return outlasting_kills([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); }).conditions();
+    return outlasting_kills([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); })
+        .conditions();
   }
 
  private:
