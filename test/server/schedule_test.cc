@@ -11,7 +11,10 @@ bool any_job(int64_t /*job*/) { return true; }
 
 std::vector<int64_t> jobs_in_turn(Schedule& schedule) {
   std::vector<int64_t> jobs;
-  for (; const auto turn = schedule.take(any_job); schedule.finish(*turn)) jobs.push_back(turn->job);
+  while (const auto turn = schedule.take(any_job)) {
+    jobs.push_back(turn->job);
+    schedule.finish(*turn);
+  }
   return jobs;
 }
 
