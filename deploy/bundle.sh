@@ -55,7 +55,9 @@ build_programs() {
 
 list_programs() {
   local file
-  for file in "$build"/bin/* ${tests:+"$build"/test/bin/gpu*_test}; do source_of[bin/${file##*/}]=$file; done
+  for file in "$build"/bin/warptune* ${tests:+"$build"/bin/example_* "$build"/test/bin/gpu*_test}; do
+    source_of[bin/${file##*/}]=$file
+  done
   source_of[lib/libwarptune.so]=$build/lib/libwarptune.so
 }
 

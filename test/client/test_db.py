@@ -182,7 +182,7 @@ def test_replicas_follow_their_snapshot_and_take_no_job(recorded, serve, tmp_pat
 def test_the_cache_keeps_to_its_limit_and_a_damaged_cubin_is_a_miss(serve, tmp_path, monkeypatch):
     monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path))
     cubins = tmp_path / "cubins"
-    shown = ask("show", PROBLEM)
+    shown = run("show", PROBLEM).stdout
     stop_embedded_servers(tmp_path / "results.db")
     damaged = [file for file in cubins.iterdir() if file.is_file()]
     assert damaged
@@ -192,6 +192,6 @@ def test_the_cache_keeps_to_its_limit_and_a_damaged_cubin_is_a_miss(serve, tmp_p
     old.write_bytes(bytes(2 << 20))
     os.utime(old, (0, 0))
     serve("--cache-limit", "2M", "--http", "off")
-    assert ask("show", PROBLEM) == shown
+    assert run("show", PROBLEM).stdout == shown
     wait_until(lambda: not old.exists())
     assert all(file.exists() for file in damaged)

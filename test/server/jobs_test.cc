@@ -130,8 +130,8 @@ TEST_F(JobsTest, CancellingKeepsWhatIsFinishedAndReplacesNothingWithHalfASearch)
   const int64_t earlier = run(job_of({kLarge})).results().at(0).id();
   hold_large_problem();
   const int64_t running = service().submit_job(job_of({kSmall, kLarge})).id();
-  const int64_t queued = service().submit_job(job_of({kSmall})).id();
   ASSERT_TRUE(eventually([&] { return waiting > 0; }));
+  const int64_t queued = service().submit_job(job_of({kSmall})).id();
   EXPECT_EQ(get(running).state(), v1::Job::STATE_RUNNING);
   EXPECT_EQ(get(running).progress().problem(), parse_problem(kLarge).text());
   EXPECT_EQ(service().list_jobs({}).jobs(0).state(), v1::Job::STATE_QUEUED);

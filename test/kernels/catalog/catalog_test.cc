@@ -25,10 +25,10 @@ class Catalog : public testing::Test {
  protected:
   Plan plan_of(const v1::Candidate& candidate) { return make_plan(problem, device, candidate); }
 
-  std::string cubins_of(const v1::Candidate& candidate) {
+  std::set<std::string> cubins_of(const v1::Candidate& candidate) {
     const Plan plan = plan_of(candidate);
-    std::string keys;
-    for (const v1::Step& step : plan.launch.steps()) keys += step.kernel().cubin();
+    std::set<std::string> keys;
+    for (const v1::Step& step : plan.launch.steps()) keys.insert(step.kernel().cubin());
     return keys;
   }
 
@@ -95,7 +95,7 @@ TEST_F(Catalog, NamesWhatIsWrongWithAConfiguration) {
 TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
   const std::vector<v1::Candidate> chosen = diverse_candidates(problem, device, 5, 2);
   EXPECT_EQ(chosen.front().predicted_us(), candidates(problem, device).front().predicted_us());
-  std::map<std::string, int> variants;
+  std::map<std::set<std::string>, int> variants;
   for (const v1::Candidate& candidate : chosen) ++variants[cubins_of(candidate)];
   EXPECT_EQ(variants.size(), 5);
   EXPECT_THAT(variants, testing::Each(testing::Pair(testing::_, testing::Le(2))));
@@ -128,7 +128,8 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
 
 TEST_F(Catalog, OneCubinServesManyShapes) {
   const v1::Candidate candidate = candidates(problem, device).front();
-  const std::string cubins = cubins_of(candidate), digest = digest_of(plan_of(candidate).launch);
+  const std::set<std::string> cubins = cubins_of(candidate);
+  const std::string digest = digest_of(plan_of(candidate).launch);
   EXPECT_EQ(digest_of(plan_of(candidate).launch), digest);
 
   problem = parse_problem("gemm m=510 n=6144 k=8192 dtype=bf16 b=col");

@@ -117,6 +117,7 @@ TEST_F(CompilePoolTest, TroubleOfTheHostIsAnError) {
   EXPECT_THAT([&] { ask("huge").get(); }, throws_error(Code::kResourceExhausted));
   EXPECT_EQ(ask("killed-once").get()->defect, "");
   EXPECT_THAT([&] { ask("killed").get(); }, throws_error(Code::kUnavailable));
+  std::filesystem::remove_all(options_.cache_dir);
   write("cache", "a file is in the way");
   EXPECT_THAT([&] { ask("a").get(); }, throws_error(Code::kFailedPrecondition, "WARPTUNE_CACHE"));
   pool_.reset();
