@@ -186,7 +186,8 @@ int run(int argc, char** argv) {
 
   Activity activity;
   const Gate gate({.allow_custom = true});
-  const RpcServer server([&] { return shared; }, gate, activity, scratch.path() / "socket", "127.0.0.1:0");
+  const RpcServer server([&] { return std::shared_ptr(shared); }, gate, activity, scratch.path() / "socket",
+                         "127.0.0.1:0");
   const auto stub = v1::Tuner::NewStub(grpc::CreateChannel(server.address(), grpc::InsecureChannelCredentials()));
   Series empty{"empty RPC"};
   std::array<Series, 5> lookups = {Series{"exact", true, false},

@@ -23,7 +23,7 @@ v1::Device device_of_import(const std::string& name, Devices& devices) {
   return devices.resolve(name, "").device;
 }
 
-const std::string& checked_note(const std::string& text, std::string_view what) {
+std::string checked_note(const std::string& text, std::string_view what) {
   constexpr size_t kLongest = 200;
   if (text.size() > kLongest || std::ranges::any_of(text, [](unsigned char c) { return c < ' '; }))
     fail(Code::kInvalidArgument, "the {} must be one line of at most {} characters", what, kLongest);

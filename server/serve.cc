@@ -66,7 +66,7 @@ void serve(const Options& options, Host host, const std::function<bool()>& inter
 
   Ownership ownership(options.database, options.embedded);
   if (!ownership.acquire(interrupted)) return;
-  const auto service = std::make_shared<Service>(options, std::move(host));
+  auto service = std::make_shared<Service>(options, std::move(host));
   ownership.confirm();
   Doors doors(options, gate, [&] { return service; }, ownership.socket(), open_front);
 

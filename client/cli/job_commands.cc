@@ -68,7 +68,8 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
   const std::optional<spec::Spec> kernel = read_spec(options);
   const bool takes_all_stale = options.stale && options.words.empty() && options.file.empty();
   std::vector<v1::Problem> problems = takes_all_stale ? std::vector<v1::Problem>() : read_problems(options, kernel);
-  if (options.stale && (problems = stale_problems(options, std::move(problems))).empty()) {
+  if (options.stale) problems = stale_problems(options, std::move(problems));
+  if (options.stale && problems.empty()) {
     print_remark("There is no stale result to tune.");
     return kDone;
   }

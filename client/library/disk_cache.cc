@@ -43,7 +43,7 @@ std::optional<std::string> DiskCache::read(std::string_view key) const {
 void DiskCache::write(std::string_view key, std::string_view value) const {
   if (folder_.empty() || read(key) == value) return;
   const std::string name = file_name(key);
-  write_atomically(folder_ / name, checksum_of(name, value).append(value));
+  if (write_atomically(folder_ / name, checksum_of(name, value).append(value))) return;  // It is only a cache.
   static std::atomic<int64_t> writes = 0;
   if (writes++ % kWritesBetweenTrims == 0) trim_cache(folder_, kAnswersLimitBytes);
 }

@@ -198,9 +198,9 @@ std::shared_ptr<const ServedLaunch> Session::kept(const Key& key) {
   return found == answers_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const ServedLaunch> Session::keep(const Key& key, std::shared_ptr<const ServedLaunch> served) {
+std::shared_ptr<const ServedLaunch> Session::keep(const Key& key, const std::shared_ptr<const ServedLaunch>& served) {
   const std::lock_guard lock(session_mutex);
-  return answers_.try_emplace(key, std::move(served)).first->second;
+  return answers_.try_emplace(key, served).first->second;
 }
 
 }  // namespace warptune::client

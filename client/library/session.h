@@ -56,7 +56,7 @@ class Session {
   [[nodiscard]] bool allows_plugins() const;
   std::shared_ptr<const ServedLaunch> kept(const Key& key);
   /// Returns the answer that stands: an earlier one, if there is one.
-  std::shared_ptr<const ServedLaunch> keep(const Key& key, std::shared_ptr<const ServedLaunch> served);
+  std::shared_ptr<const ServedLaunch> keep(const Key& key, const std::shared_ptr<const ServedLaunch>& served);
   std::shared_ptr<const ServedLaunch> fetch(const Key& spelling, v1::Problem problem, bool tuned_only);
 
   const ClientOptions options_;

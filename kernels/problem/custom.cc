@@ -25,7 +25,7 @@ bool is_plain_word(std::string_view word) {
 }
 
 /// 1_000, 1e3 and 01000 are all 1000.
-std::string canonical_size(std::string value) {
+std::string canonical_size(const std::string& value) {
   std::string digits = value;
   std::erase(digits, '_');
   const char* end = digits.data() + digits.size();

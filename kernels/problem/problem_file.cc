@@ -31,7 +31,8 @@ std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_
     const std::string text = to_utf8(bytes);
     size_t swept = 0;
     for (std::string_view rest = text; !rest.empty(); ++number) {
-      if ((swept += sweep_size_or_zero(take_line(rest))) > ProblemList::kMaxSize)
+      swept += sweep_size_or_zero(take_line(rest));
+      if (swept > ProblemList::kMaxSize)
         fail(Code::kInvalidArgument, "the sweeps make more than {} problems; split the file", ProblemList::kMaxSize);
     }
     number = 1;

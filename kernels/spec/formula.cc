@@ -41,7 +41,8 @@ const Value* find_value(const Names& names, const std::string& name) {
 }
 
 void spend(size_t steps, Evaluation& evaluation) {
-  if ((evaluation.steps += steps) > kMostSteps) fail(Code::kInvalidArgument, "it takes too long; use shorter lists");
+  evaluation.steps += steps;
+  if (evaluation.steps > kMostSteps) fail(Code::kInvalidArgument, "it takes too long; use shorter lists");
 }
 
 /// Lists share their items, so a value may be far larger than the work of making it. This counts all of it.

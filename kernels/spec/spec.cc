@@ -111,7 +111,7 @@ std::string read_beside(const Spec& spec, const std::string& path, size_t most_b
 
 std::string add_artifact(Spec& spec, std::string bytes) {
   std::string key = sha256(bytes);
-  spec.artifacts.try_emplace(key, std::move(bytes));
+  spec.artifacts[key] = std::move(bytes);
   return key;
 }
 

@@ -22,7 +22,7 @@ using Keys = std::vector<std::string>;
 
 /// Does `work`, and gives its mistakes the node's line unless they have one.
 template <class Work>
-auto at_line(const toml::node& node, Work work) {
+auto at_line(const toml::node& node, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {

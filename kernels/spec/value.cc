@@ -176,13 +176,12 @@ const std::map<std::string, Builtin>& builtins() {
 }  // namespace
 
 Value Value::read(std::string_view text) {
-  const char* end = text.data() + text.size();
+  const char *begin = text.data(), *end = begin + text.size();
   int64_t whole = 0;
-  if (const auto [stop, error] = std::from_chars(text.data(), end, whole); stop == end && error == std::errc())
+  if (const auto [stop, error] = std::from_chars(begin, end, whole); stop == end && error == std::errc())
     return {whole};
   double real = 0;
-  if (const auto [stop, error] = std::from_chars(text.data(), end, real); stop == end && error == std::errc())
-    return {real};
+  if (const auto [stop, error] = std::from_chars(begin, end, real); stop == end && error == std::errc()) return {real};
   return {std::string(text)};
 }
 

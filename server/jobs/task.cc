@@ -17,7 +17,7 @@ namespace {
 constexpr int kHighestPriority = 100;
 constexpr size_t kLongestLabel = 128;
 
-const std::string& checked_tag(const std::string& text, std::string_view what) {
+std::string checked_tag(const std::string& text, std::string_view what) {
   if (text.size() > kLongestLabel || std::ranges::any_of(text, [](unsigned char c) { return c < ' '; }))
     fail(Code::kInvalidArgument, "the {} must be one line of at most {} bytes", what, kLongestLabel);
   return text;

@@ -146,7 +146,7 @@ class Ranking {
   void follow_two_launches(const Evidence& evidence) {
     try {
       const Lead& lead = *evidence.lead;
-      const v1::Candidate candidate = kernels::complete(problem_, device_, lead.family, lead.compiled);
+      v1::Candidate candidate = kernels::complete(problem_, device_, lead.family, lead.compiled);
       offer(lead.family, 0, evidence.neighbour, candidate.predicted_us() * error_of(evidence),
             [&] { return candidate; });
     } catch (const Error& error) {

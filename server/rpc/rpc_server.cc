@@ -115,7 +115,8 @@ class Handlers final : public v1::Tuner::Service {
     return handle(__func__, *context, Role::kCustom, [&](Core& core, const Caller&) {
       std::string bytes;
       for (v1::ArtifactChunk chunk; stream->Read(&chunk);) {
-        if ((bytes += chunk.data()).size() > kLargestArtifactBytes)
+        bytes += chunk.data();
+        if (bytes.size() > kLargestArtifactBytes)
           fail(Code::kResourceExhausted, "an artifact may have {} GiB; tune on smaller data",
                kLargestArtifactBytes >> 30);
       }

@@ -15,9 +15,8 @@ namespace {
 std::string planner_identity() {
   constexpr const char* kProgram = "/proc/self/exe";
   std::error_code ignored;
-  const std::string program =
-      fmt::format("{} {} ", std::filesystem::file_size(kProgram, ignored),
-                  std::filesystem::last_write_time(kProgram, ignored).time_since_epoch().count());
+  std::string program = fmt::format("{} {} ", std::filesystem::file_size(kProgram, ignored),
+                                    std::filesystem::last_write_time(kProgram, ignored).time_since_epoch().count());
   try {
     return program + jit::compiler_version();
   } catch (const Error&) {

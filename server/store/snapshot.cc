@@ -13,7 +13,7 @@ namespace {
 
 constexpr auto kToRead = sql::Connection::Access::kRead;
 
-const std::filesystem::path& existing_database(const std::filesystem::path& file) {
+std::filesystem::path existing_database(const std::filesystem::path& file) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(file, ignored))
     fail(Code::kNotFound, "there is no database {}; name one with --db", file.string());

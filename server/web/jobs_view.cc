@@ -40,7 +40,8 @@ Reading read_form(const Site& site, const Json& form) {
        ++number) {
     const std::string_view line = take_line(rest);
     try {
-      if (!split_words(line).empty() && (count += sweep_size(line)) > kMostProblemsOfAForm) {
+      if (!split_words(line).empty()) count += sweep_size(line);
+      if (count > kMostProblemsOfAForm) {
         fail(Code::kInvalidArgument, "this makes over {} problems; use `warptune tune -f FILE`", kMostProblemsOfAForm);
       }
       const std::vector<v1::Problem> problems = parse_problem_file(line, "");

@@ -97,7 +97,7 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
 }
 
 template <const RingKernel& kKernel>
-Family ring_family(Space space) {
+Family ring_family(Space&& space) {
   return {.name = kKernel.name,
           .form = Form::kConv,
           .space = std::move(space),
