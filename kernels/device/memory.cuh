@@ -105,10 +105,6 @@ inline u32 count_arrival(u32* counter, u32 last) {
   return old;
 }
 
-template <bool kIntoL1>
-void prefetch_line(const void* address) {
-  if constexpr (kIntoL1) asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-  if constexpr (!kIntoL1) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
+inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 }  // namespace warptune::gpu

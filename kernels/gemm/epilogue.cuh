@@ -85,11 +85,14 @@ struct DirectWriter {
 template <class Formula, class Writer, int kBlocks, int kBlockRows, int kColumns>
 class Epilogue {
  public:
-  /// Each warp has two slots for staged operands, in shared memory from `slots` on.
+  /// Loads the operands that are vectors. Each warp has two slots for staged ones, in shared memory from `slots` on.
   Epilogue(const EpilogueArguments& args, Corner corner, u32 slots = 0, u32 warp = 0)
-      : args_(args), corner_(corner), slots_(slots + 2 * warp * Fragments::kSlotBytes) {}
+      : args_(args),
+        corner_(corner),
+        slots_(slots + 2 * warp * Fragments::kSlotBytes),
+        held_(args, args.operands, corner) {}
 
-  /// Asks L2 for the operands.
+  /// Asks L2 for the operands that are matrices.
   void prefetch() const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
@@ -135,6 +138,7 @@ class Epilogue {
 #pragma unroll
       for (int n = 0; n < 2 * kGroups; ++n) {
         if (n / 2 < groups_of(p)) {
+          if (n % 2 == 0) fragments[p % 2].enter(held_, p / kAcross, p % kAcross * kGroups + n / 2);
           values[n / 2][n % 2] = narrow<typename Formula::Output>(value(n / 2, n % 2, 0), value(n / 2, n % 2, 1));
         }
       }
@@ -177,6 +181,7 @@ class Epilogue {
   const EpilogueArguments& args_;
   Corner corner_;
   u32 slots_;
+  typename Formula::Operands::template Held<WarpShape<kBlocks, kBlockRows, kColumns>> held_;
 };
 
 }  // namespace warptune::gpu

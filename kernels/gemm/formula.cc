@@ -16,7 +16,8 @@ namespace {
 
 bool can_be_staged(const Matrix& operand) {
   return operand.element_bytes() > 1 && operand.has_rows_aligned_to(16) && operand.column_stride == 1 &&
-         !operand.row_steps && !operand.batch_steps && operand.columns * operand.element_bytes() % 16 == 0;
+         operand.row_stride != 0 && !operand.row_steps && !operand.batch_steps &&
+         operand.columns * operand.element_bytes() % 16 == 0;
 }
 
 const char* along_rows(const Matrix& matrix) {
@@ -31,9 +32,7 @@ const char* along_columns(const Matrix& matrix) {
 }
 
 std::string operand_type(const Matrix& operand, bool stages) {
-  if (stages && can_be_staged(operand)) {
-    return fmt::format("StagedOperand<{}, {}>", dtype_name(operand.dtype), operand.row_stride != 0);
-  }
+  if (stages && can_be_staged(operand)) return fmt::format("StagedOperand<{}>", dtype_name(operand.dtype));
   return fmt::format("Operand<{}, {}, {}, {}>", dtype_name(operand.dtype), along_rows(operand), along_columns(operand),
                      operand.batch_steps.has_value());
 }
@@ -171,12 +170,15 @@ EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;
-    const int64_t per_row = operand.column_stride == 0 ? per_element : groups * per_group;
-    const int64_t loaded = 2 * (operand.row_stride == 0 ? 1 : 2) * per_row + 2;  // Two patches, and a pointer.
+    const bool varies_by_row = operand.row_stride != 0 || operand.row_steps;
+    const bool is_held =
+        !operand.column_steps && (operand.column_stride == 0 || (!varies_by_row && operand.has_aligned_pairs()));
+    // A vector of a wide tile; or two patches, and a pointer.
+    const int64_t loaded = is_held ? 4 * (operand.column_stride == 0 ? per_element : per_group)
+                                   : 2 * (varies_by_row ? 2 : 1) * groups * per_group + 2;
     registers += loaded;
     staged_registers += can_be_staged(operand) ? 4 : loaded;
-    if (can_be_staged(operand))
-      staged_bytes += 2 * (operand.row_stride == 0 ? 1 : 16) * 8 * (groups + 1) * operand.element_bytes();
+    if (can_be_staged(operand)) staged_bytes += 2 * 16 * 8 * (groups + 1) * operand.element_bytes();
   }
 }
 

@@ -64,8 +64,6 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
       if (looks_ahead && !ahead.done()) ahead.next();
       if (looks_ahead && !ahead.done())
         Tile(args.epilogue, ahead.next().corner.moved(first_row + warp % 4 * 16, 0)).prefetch();
-    } else {
-      tile.prefetch();
     }
 
     if (C::kPingPong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);

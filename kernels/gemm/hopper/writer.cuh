@@ -60,10 +60,10 @@ class StagedWriter {
 
   u32 free_buffer() {
     const u32 count = args_.staging.buffers;
-    if (kByTma && elect_one()) {
-      if (count == 1) wait_for_store_sources<0>();
-      if (count == 2) wait_for_store_sources<1>();
-      if (count == 4) wait_for_store_sources<3>();
+    if constexpr (kByTma) {  // Only the lane that stores has anything to wait for.
+      wait_for_store_sources<3>();
+      if (count < 4) wait_for_store_sources<1>();
+      if (count < 2) wait_for_store_sources<0>();
     }
     __syncwarp();
     return buffers_ + (written_++ & (count - 1)) * kStagingBufferBytes;
