@@ -10,8 +10,8 @@ warptune_library(store
 warptune_library(server
   SOURCES host.cc importing.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
           access/gate.cc
-          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/misses.cc jobs/priorities.cc
-          jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
+          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/leftovers.cc jobs/misses.cc
+          jobs/priorities.cc jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
           lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
           lookup/neighbourhood.cc lookup/renewal.cc lookup/results.cc lookup/show.cc lookup/waiting.cc
           rpc/activity.cc rpc/rpc_server.cc

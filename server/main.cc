@@ -26,8 +26,12 @@ bool logs_json = false;
 /// With handlers, not a blocked mask, which the workers would inherit. A second signal ends the process at once.
 void catch_signals() {
   struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  action.sa_handler = [](int number) {
+    if (!interrupted.exchange(true)) return;
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  };
+  action.sa_flags = SA_RESTART;
   sigaction(SIGTERM, &action, nullptr);
   sigaction(SIGINT, &action, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
@@ -81,10 +85,15 @@ int run_db(int argc, char** argv) {
 
 void add_security_flags(CLI::App& app, Security& security) {
   const auto add = [](CLI::Option* option) { return option->group("Security"); };
-  add(app.add_option("--tokens", security.tokens, "Ask for tokens: a file of lines NAME ROLE TOKEN"))
-      ->type_name("FILE");
-  add(app.add_option("--tls-cert", security.tls_certificate, "Use TLS: the certificates, in PEM"))->type_name("FILE");
-  add(app.add_option("--tls-key", security.tls_key, "Their key, in PEM"))->type_name("FILE");
+  // An unset variable in a script must not turn security off.
+  const auto add_file = [&](const char* flag, std::filesystem::path& file, const char* help) {
+    add(app.add_option(flag, file, help))->type_name("FILE")->check([](const std::string& path) {
+      return path.empty() ? "the file's name is empty" : "";
+    });
+  };
+  add_file("--tokens", security.tokens, "Ask for tokens: a file of lines NAME ROLE TOKEN");
+  add_file("--tls-cert", security.tls_certificate, "Use TLS: the certificates, in PEM");
+  add_file("--tls-key", security.tls_key, "Their key, in PEM");
   add(app.add_flag("--insecure", security.insecure, "Listen beyond loopback without both tokens and TLS"));
   add(app.add_flag("--allow-custom", security.allow_custom,
                    "Take custom kernels over the network: they are code here"));
@@ -127,6 +136,7 @@ int run(int argc, char** argv) {
   app.add_option("--cache-limit", options.cache_limit_bytes, "The most that compiled kernels may take (default: 10G)")
       ->envname("WARPTUNE_CACHE_LIMIT")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(uint64_t{0}, uint64_t{1} << 60).description(""))
       ->type_name("SIZE");
   const std::map<std::string, uint64_t> milliseconds{{"ms", 1}, {"s", 1'000}, {"m", 60'000}};
   app.add_option("--drain", drain_ms, "How long the searches under way may go on after SIGTERM (default: 20s)")
@@ -172,6 +182,7 @@ int run(int argc, char** argv) {
     return std::make_unique<web::Dashboard>(service, gate, dashboard);
   };
   const bool has_dashboard = !options.embedded && dashboard.address != "off";
+  if (has_dashboard) options.front_address = dashboard.address;
   serve(options, local_host(options), [] { return interrupted.load(); }, has_dashboard ? front : nullptr);
   return 0;
 }

@@ -19,6 +19,7 @@ struct Security {
 /// Every setting of a server. The command line and the environment are read once, into this.
 struct Options {
   std::string listen = "127.0.0.1:7471";
+  std::string front_address;  ///< The dashboard's, if there is one.
   std::filesystem::path database;
   std::filesystem::path cubin_cache;
   uint64_t cache_limit_bytes = uint64_t{10} << 30;

@@ -108,6 +108,11 @@ void LockFile::set_text(const std::string& text) {
   }
 }
 
+bool LockFile::is_this_users() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) == 0 && status.st_uid == geteuid();
+}
+
 void LockFile::touch() { futimens(descriptor_, nullptr); }
 
 std::chrono::seconds LockFile::touched_at() const {
@@ -136,7 +141,7 @@ Ownership::~Ownership() {
 bool Ownership::acquire(const std::function<bool()>& interrupted) {
   using namespace std::chrono_literals;
   // An embedded server outwaits a slow start or exit. One that a person started only bridges a restart.
-  const auto patience = embedded_ ? 30s : 3s;
+  const auto patience = embedded_ && lock_.is_this_users() ? 30s : 3s;
   auto give_up = std::chrono::steady_clock::now() + patience;
   for (bool announced = false; !interrupted(); std::this_thread::sleep_for(20ms)) {
     if (try_to_own()) return true;
@@ -151,8 +156,9 @@ bool Ownership::acquire(const std::function<bool()>& interrupted) {
       announced = true;
     } else if ((answers && !pid.empty()) || std::chrono::steady_clock::now() > give_up) {
       fail(Code::kFailedPrecondition,
-           "the database {} is owned by another server{}; stop it, or name another with --db", database_.string(),
-           pid.empty() ? "" : fmt::format(" (pid {})", pid));
+           "the database {} is owned by another server{}; reach it with --server or as its user, stop it, or name "
+           "another with --db",
+           database_.string(), pid.empty() ? "" : fmt::format(" (pid {})", pid));
     }
   }
   return false;

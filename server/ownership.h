@@ -23,6 +23,7 @@ class LockFile {
   bool try_lock(int mode);
   void unlock();
 
+  [[nodiscard]] bool is_this_users() const;
   [[nodiscard]] std::string text() const;
   void set_text(const std::string& text);
 

@@ -55,6 +55,7 @@ class Doors {
 void serve(const Options& options, Host host, const std::function<bool()>& interrupted, const OpenFront& open_front) {
   const Gate gate(options.security);
   if (!options.embedded) gate.check_may_listen(options.listen, "--listen");
+  if (!options.front_address.empty()) gate.check_may_listen(options.front_address, "--http");
   const std::jthread trimmer = keep_cache_small(options);
   if (options.read_only) {
     const Replica replica(options, std::move(host));

@@ -82,11 +82,18 @@ Service::Service(Options options, Host host)
       lookup_(store_, devices_, results_, *host_.compiler, cubins_),
       board_(store_),
       queue_({store_, results_, board_, *host_.compiler, devices_.archive(), *host_.metrics}, host_, options_),
+      leftovers_(store_, board_, queue_, std::bind_front(&Service::task_for, this)),
       misses_(store_, board_, queue_,
               options_.tune_misses ? Misses::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
               options_.miss_interval),
       renewal_(renew_in_background(store_, devices_)) {
-  options_.read_only ? queue_.close() : queue_.resume(std::bind_front(&Service::task_for, this));
+  if (options_.read_only) {
+    queue_.close();
+  } else if (options_.embedded) {
+    store_.keep_file_whole();  // People copy it as soon as their command has ended.
+  } else {
+    leftovers_.resume_all();
+  }
 }
 
 Task Service::task_for(const v1::SubmitJobRequest& request) {
@@ -100,7 +107,10 @@ void Service::require_writable() const {
 
 v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   require_writable();
-  if (const int64_t earlier = store_.job_of(receipt_of(request))) return board_.get(earlier);
+  if (const int64_t earlier = store_.job_of(receipt_of(request))) {
+    leftovers_.resume(earlier);
+    return board_.get(earlier);
+  }
   queue_.check_room(request.problems_size());
   Task task = task_for(request);
   for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE);
@@ -109,6 +119,7 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
 
 void Service::watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
                         const std::function<bool()>& wanted) {
+  if (!options_.read_only) leftovers_.resume(request.id());
   board_.watch(request.id(), send, wanted);
 }
 
@@ -122,6 +133,7 @@ v1::ListJobsResponse Service::list_jobs(const v1::ListJobsRequest& request) {
 
 v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
   require_writable();
+  leftovers_.cancel(request.id());
   queue_.cancel(request.id());
   return board_.get(request.id());
 }
@@ -161,6 +173,7 @@ v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wante
                                                   .device = target.device,
                                                   .libraries = !request.no_libraries(),
                                                   .capabilities = capabilities,
+                                                  .launch_only_if_exact = request.launch_only_if_exact(),
                                                   .wanted = [&] { return !closed_ && (!wanted || wanted()); }});
     response.set_device_assumed(target.assumed);
     if (request.has_capabilities() && response.source() != v1::LookupResponse::SOURCE_EXACT)

@@ -9,6 +9,7 @@
 #include "kernels/jit/cubin_cache.h"
 #include "server/host.h"
 #include "server/jobs/board.h"
+#include "server/jobs/leftovers.h"
 #include "server/jobs/misses.h"
 #include "server/jobs/queue.h"
 #include "server/lookup/devices.h"
@@ -22,7 +23,8 @@ namespace warptune::server {
 /// One method for each RPC of tuner.proto, which says what they mean. They throw Errors. Thread-safe.
 class Service {
  public:
-  /// The caller must own the database. Unless it is `read_only`, the unfinished jobs in it resume.
+  /// The caller must own the database. The unfinished jobs in it resume: in an embedded server only when they are
+  /// watched or submitted again, and in a replica never.
   Service(Options options, Host host);
 
   v1::Job submit_job(const v1::SubmitJobRequest& request);
@@ -79,6 +81,7 @@ class Service {
   Lookup lookup_;
   Board board_;
   Queue queue_;
+  Leftovers leftovers_;
   Misses misses_;
   std::jthread renewal_;
   std::atomic<bool> closed_ = false;

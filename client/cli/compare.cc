@@ -12,6 +12,7 @@
 #include "client/cli/output.h"
 #include "client/cli/verdict.h"
 #include "client/rpc/result.h"
+#include "kernels/expr/spelling.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::cli {
@@ -72,6 +73,16 @@ std::vector<Match> match_up(const Side& a, const Side& b, bool by_device, bool o
   return matches;
 }
 
+bool was_disturbed(const Figure& figure) {
+  return figure.result->conditions().shared() || figure.result->conditions().throttled();
+}
+
+std::string caveat(std::string_view side, const Figure& figure) {
+  if (figure.trial == nullptr) return "";
+  const char* label = was_disturbed(figure) ? "disturbed" : figure.result->shipped() ? "shipped" : nullptr;
+  return label == nullptr ? "" : fmt::format("{} is {}", side, label);
+}
+
 nlohmann::ordered_json figure_as_json(const Figure& figure) {
   if (figure.trial == nullptr) return nullptr;
   const v1::Timing& timing = figure.trial->timing();
@@ -83,16 +94,21 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
           {"low_us", timing.low_us()},
           {"high_us", timing.high_us()},
           {"compiler", figure.result->compiler()},
-          {"driver", figure.result->driver()}};
+          {"driver", figure.result->driver()},
+          {"shipped", figure.result->shipped()},
+          {"stale", figure.result->stale()},
+          {"disturbed", was_disturbed(figure)}};
 }
 
 void print_match_as_json(const Match& match) {
+  std::string verdict = lower_case(match.words());
+  std::ranges::replace(verdict, ' ', '_');
   const nlohmann::ordered_json object{{"problem", match.any().problem()},
                                       {"name", match.any().name()},
                                       {"a", figure_as_json(match.a)},
                                       {"b", figure_as_json(match.b)},
                                       {"change", match.verdict ? nlohmann::ordered_json(match.change()) : nullptr},
-                                      {"verdict", match.words()}};
+                                      {"verdict", verdict}};
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
 }
 
@@ -131,7 +147,7 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
                                        : figure(trial->timing().low_us()) + "-" + figure(trial->timing().high_us()));
     }
     cells.insert(cells.end(), {match.verdict ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.words(),
-                               differences_in(match)});
+                               joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
     table.add(std::move(cells));
   }
   table.print();

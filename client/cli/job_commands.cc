@@ -38,12 +38,16 @@ void cancel_on_interrupt() {
 v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job) {
   client::JobWatch watch(connection, std::move(job));
   const ProgressBar bar;
+  std::string obstacle;
   while (!watch.wait_for(kRedrawInterval)) {
     if (interrupted != 0) {
       interrupted = 0;
       watch.cancel();
     }
-    bar.draw(watch.latest());
+    const v1::Job now = watch.latest();
+    if (std::exchange(obstacle, now.progress().obstacle()).empty() && !obstacle.empty())
+      print_remark(fmt::format("Job {} waits: {}.", now.id(), obstacle));
+    bar.draw(now);
   }
   return watch.latest();
 }

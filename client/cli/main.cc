@@ -14,6 +14,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/completion.h"
 #include "client/cli/output.h"
+#include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
 
@@ -46,7 +47,8 @@ ExitStatus run_tune_or_space_file(const Options& options) {
 
 /// These read the database's file, which only warptuned understands.
 ExitStatus run_on_file(const std::string& verb, const Options& options) {
-  if (!options.server.empty())
+  const bool names_file = !options.db.empty() || !environment_variable("WARPTUNE_DB").empty();
+  if (!options.server.empty() || (!names_file && !environment_variable("WARPTUNE_SERVER").empty()))
     fail(Code::kInvalidArgument, "db {} works on a file; run it on the server's host, with --db", verb);
   std::vector<std::string> words{"db", "--db", database_path(options.db), verb};
   if (options.json) words.emplace_back("--json");

@@ -7,6 +7,7 @@
 #include "client/launch/cudnn_library.h"
 #include "client/launch/cudnn_step.h"
 #include "client/launch/kernel_step.h"
+#include "client/launch/overlap.h"
 #include "client/launch/plugin_step.h"
 #include "client/launch/workspace.h"
 #include "kernels/problem/dtype.h"
@@ -21,15 +22,11 @@ constexpr uint32_t kLauncherLevel = 2;
 /// What a signature says about where a tensor may lie.
 struct Placement {
   explicit Placement(const v1::Tensor& tensor)
-      : name(tensor.name()),
-        bytes(span_bytes(tensor)),
-        misalignment(tensor.offset() * dtype_bytes(tensor.dtype())),
-        has_gaps(element_count(tensor) * dtype_bytes(tensor.dtype()) != span_bytes(tensor)) {}
+      : name(tensor.name()), bytes(span_bytes(tensor)), misalignment(tensor.offset() * dtype_bytes(tensor.dtype())) {}
 
   std::string name;
   uintptr_t bytes;
   uintptr_t misalignment;
-  bool has_gaps;
 };
 
 bool is_convolution(std::string_view line) {
@@ -128,7 +125,10 @@ class Launcher::Impl {
     if (!launch_.outputs().empty()) return;
     // Tensors with gaps may interleave, as two column slices of one matrix do.
     const bool spans_meet = at < output_at + output.bytes && output_at < at + tensor.bytes;
-    if (index != output_ && (at == output_at || (spans_meet && !tensor.has_gaps && !output.has_gaps))) {
+    if (index != output_ && spans_meet && output.bytes > 0 &&
+        (at == output_at ||
+         share_a_byte(launch_.tensors(static_cast<int>(index)), launch_.tensors(static_cast<int>(output_)),
+                      static_cast<int64_t>(output_at - at)))) {
       fail(Code::kInvalidArgument, "{} overlaps the output {}; use a copy, or inplace= for an epilogue's tensor",
            tensor.name, output.name);
     }

@@ -24,7 +24,7 @@ bool is_outage(const Error& error) {
 }
 
 bool is_wanted(const Question& question, const v1::LookupResponse& answer) {
-  return !question.tuned_only || answer.source() == v1::LookupResponse::SOURCE_EXACT;
+  return !question.tuned_only || is_known_best(answer);
 }
 
 std::string answer_key(const Question& question, const std::string& device) {
@@ -49,6 +49,12 @@ std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
 }
 
 }  // namespace
+
+bool is_known_best(const v1::LookupResponse& answer) {
+  constexpr double kNoise = 1.01;
+  return answer.source() == v1::LookupResponse::SOURCE_EXACT &&
+         (!answer.has_library_time_us() || answer.time_us() <= kNoise * answer.library_time_us());
+}
 
 AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options)
     : connection_(std::move(connection)),
@@ -103,12 +109,8 @@ std::exception_ptr AnswerSource::outage() {
 }
 
 std::optional<v1::LookupResponse> AnswerSource::from_server(const Question& question) {
-  if (question.tuned_only) {
-    v1::LookupRequest reading = question.request;
-    reading.clear_capabilities();
-    if (!is_wanted(question, connection_->lookup(reading))) return std::nullopt;
-  }
   v1::LookupResponse answer = connection_->lookup(question.request);
+  if (!answer.has_launch()) return std::nullopt;
   // These go first, so that an answer on the disk is never replaced by one that cannot run.
   for (const std::string& key : artifacts_of(answer)) artifact(key);
   const std::string bytes = answer.SerializeAsString();

@@ -15,6 +15,9 @@
 
 namespace warptune::client {
 
+/// Whether the answer was tuned for its problem, and lost to no library.
+bool is_known_best(const v1::LookupResponse& answer);
+
 struct Question {
   v1::LookupRequest request;
   std::string identity;  ///< The same for every spelling of the problem, and another for another revision of a kernel.

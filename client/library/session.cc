@@ -58,6 +58,11 @@ std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sw
 
 std::string with_revision(const std::string& line, const std::string& revision) { return line + "\n" + revision; }
 
+void add_line_or_sweep(const std::string& line, v1::SubmitJobRequest& request) {
+  if (sweep_size_or_zero(line) == 0) return request.add_problems()->set_text(line);  // The server judges it.
+  for (v1::Problem& problem : expand_sweep(line)) *request.add_problems() = std::move(problem);
+}
+
 std::string identity_of(const v1::Problem& problem) {
   if (problem.has_custom()) return with_revision(problem.text(), problem.custom().revision());
   try {
@@ -85,7 +90,7 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
   for (const std::string& line : problems) {
     const auto parts = spec::split_spec_line(line);
     if (!parts) {
-      request.add_problems()->set_text(line);
+      add_line_or_sweep(line, request);
       continue;
     }
     const spec::Spec kernel = spec::read_spec(parts->first);
@@ -133,7 +138,7 @@ std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, 
     served = fetch(spelling, std::move(problems.front()), tuned_only);
     if (served) served = keep(spelling, served);
   }
-  return served && (!tuned_only || served->info().source == Source::kExact) ? served : nullptr;
+  return served && (!tuned_only || is_known_best(served->answer())) ? served : nullptr;
 }
 
 std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, bool tuned_only) {
@@ -151,6 +156,7 @@ std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Prob
   question.request.set_device(device);
   question.request.set_replay(options_.replay);
   question.request.set_no_libraries(!libraries);
+  question.request.set_launch_only_if_exact(tuned_only);
   std::optional<v1::LookupResponse> answer = source_.ask(question);
   if (!answer) return nullptr;
 

@@ -76,6 +76,13 @@ std::shared_ptr<grpc::Channel> Route::open() const {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Despite its name, this is how long one try at connecting may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectLimitMs);
+  // Pings find a server whose host has died while a call waits for it.
+  constexpr int kPingMs = 15'000;
+  if (!target_.starts_with("unix:")) {
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMs);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
   if (is_local(target_)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return grpc::CreateCustomChannel(
       target_, uses_tls_ ? grpc::SslCredentials({.pem_root_certs = trusted_}) : grpc::InsecureChannelCredentials(),

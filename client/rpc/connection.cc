@@ -126,6 +126,7 @@ class Connection::Impl {
     if (code == Code::kUnavailable && embedded()) {
       fail(code, "lost the server that owns {} ({}); try again", database_.native(), innermost_cause(message));
     }
+    if (code == Code::kUnavailable && message.find("shutting down") != std::string::npos) throw Error(code, message);
     if (code == Code::kUnavailable && route_->uses_tls() && message.find("refused") == std::string::npos) {
       fail(code, "no server answers at {} ({}); check that it uses TLS, and that WARPTUNE_CA vouches for its name",
            address_, innermost_cause(message));

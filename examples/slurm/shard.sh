@@ -14,5 +14,5 @@ export WARPTUNE_DB=$scratch/results.db
 
 status=0 # One problem that fails must not cost the others.
 warptune tune -f "$suite" --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" "${@:3}" || status=$?
-warptune db backup "$folder/shard-$SLURM_ARRAY_TASK_ID.db"
+[[ ! -e $WARPTUNE_DB ]] || warptune db backup "$folder/shard-$SLURM_ARRAY_TASK_ID.db"
 exit "$status"

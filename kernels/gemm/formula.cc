@@ -20,6 +20,13 @@ bool can_be_staged(const Matrix& operand) {
          operand.columns * operand.element_bytes() % 16 == 0;
 }
 
+bool varies_by_row(const Matrix& operand) { return operand.row_stride != 0 || operand.row_steps; }
+
+bool can_be_held(const Matrix& operand) {
+  return !operand.column_steps &&
+         (operand.column_stride == 0 || (!varies_by_row(operand) && operand.has_aligned_pairs()));
+}
+
 const char* along_rows(const Matrix& matrix) {
   if (matrix.table) return "Along::kScattered";
   return matrix.row_steps ? "Along::kNested" : matrix.row_stride == 0 ? "Along::kConstant" : "Along::kStrided";
@@ -31,10 +38,15 @@ const char* along_columns(const Matrix& matrix) {
   return matrix.has_aligned_pairs() ? "Along::kAlignedPairs" : "Along::kStrided";
 }
 
-std::string operand_type(const Matrix& operand, bool stages) {
-  if (stages && can_be_staged(operand)) return fmt::format("StagedOperand<{}>", dtype_name(operand.dtype));
-  return fmt::format("Operand<{}, {}, {}, {}>", dtype_name(operand.dtype), along_rows(operand), along_columns(operand),
-                     operand.batch_steps.has_value());
+std::string operand_type(const Matrix& operand, Fetching fetching) {
+  const std::string_view type = dtype_name(operand.dtype);
+  const bool nests_batches = operand.batch_steps.has_value();
+  if (fetching == Fetching::kStaged && can_be_staged(operand)) return fmt::format("StagedOperand<{}>", type);
+  if (fetching != Fetching::kByPatch && can_be_held(operand)) {
+    if (operand.column_stride != 0) return fmt::format("HeldPerColumn<{}, {}>", type, nests_batches);
+    return fmt::format("HeldPerRow<{}, {}, {}>", type, along_rows(operand), nests_batches);
+  }
+  return fmt::format("Operand<{}, {}, {}, {}>", type, along_rows(operand), along_columns(operand), nests_batches);
 }
 
 /// A method of the formula's argument for each coordinate that it uses.
@@ -77,10 +89,11 @@ int64_t instructions_of(const v1::Expr& node) {
 
 }  // namespace
 
-std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product, bool stages) {
+std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product,
+                           Fetching fetching) {
   std::string operands;
   for (const Matrix& operand : product.operands)
-    operands += (operands.empty() ? "" : ", ") + operand_type(operand, stages);
+    operands += (operands.empty() ? "" : ", ") + operand_type(operand, fetching);
   return fmt::format(R"(struct {} {{
   using Real = {};
   using Output = {};
@@ -132,7 +145,7 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{func
 }}
 )",
                   fmt::arg("other", text.other_formula), fmt::arg("config", text.config),
-                  fmt::arg("formula", formula_source("Formula", problem, product, text.stages_operands)),
+                  fmt::arg("formula", formula_source("Formula", problem, product, text.fetching)),
                   fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
                   fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
   // The headers are long, so they are copied only once.
@@ -164,21 +177,21 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   });
 }
 
-EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups) {
+EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups, Fetching fetching) {
   if (product.output.row_steps || product.output.column_steps || product.output.batch_steps)
-    registers = staged_registers = product.output.table ? 16 : 8;
+    registers = product.output.table ? 16 : 8;
   for (const Matrix& operand : product.operands) {
     const int64_t per_element = ceil_div(operand.element_bytes(), 4);
     const int64_t per_group = operand.has_aligned_pairs() ? ceil_div(operand.element_bytes(), 2) : 2 * per_element;
-    const bool varies_by_row = operand.row_stride != 0 || operand.row_steps;
-    const bool is_held =
-        !operand.column_steps && (operand.column_stride == 0 || (!varies_by_row && operand.has_aligned_pairs()));
-    // A vector of a wide tile; or two patches, and a pointer.
-    const int64_t loaded = is_held ? 4 * (operand.column_stride == 0 ? per_element : per_group)
-                                   : 2 * (varies_by_row ? 2 : 1) * groups * per_group + 2;
-    registers += loaded;
-    staged_registers += can_be_staged(operand) ? 4 : loaded;
-    if (can_be_staged(operand)) staged_bytes += 2 * 16 * 8 * (groups + 1) * operand.element_bytes();
+    const bool is_per_row = operand.column_stride == 0 && !operand.column_steps;
+    if (fetching == Fetching::kStaged && can_be_staged(operand)) {
+      registers += 4;
+      staged_bytes += (groups + 1) * 8 * 16 * 2 * operand.element_bytes();
+    } else if (fetching != Fetching::kByPatch && can_be_held(operand)) {
+      registers += 4 * (is_per_row ? per_element : per_group);  // For a large tile.
+    } else {                                                    // Two patches, and a pointer.
+      registers += 2 * (is_per_row ? per_element : groups * per_group) * (varies_by_row(operand) ? 2 : 1) + 2;
+    }
   }
 }
 

@@ -10,6 +10,13 @@ namespace warptune::kernels {
 /// The functions that formulas call.
 const std::string& formula_library();
 
+/// How an epilogue's operands arrive. What cannot come in the chosen way comes in the one before.
+enum class Fetching {
+  kByPatch,  ///< Into registers, just before their use.
+  kHeld,     ///< Vectors are loaded before the sums.
+  kStaged,   ///< Matrices come through shared memory.
+};
+
 /// A whole kernel: `header`, then `config` as the body of `struct Config`, the formula, and an entry that calls
 /// `function<Config, Formula>`. The entry's name is "warptune_" and the function's.
 struct KernelText {
@@ -19,12 +26,13 @@ struct KernelText {
   std::string config;
   int64_t threads = 0;
   int64_t blocks_per_sm = 1;
-  bool stages_operands = false;  ///< Those that can come through shared memory do.
-  std::string other_formula;     ///< It stands before the Config.
+  Fetching fetching = Fetching::kByPatch;
+  std::string other_formula;  ///< It stands before the Config.
 };
 
-/// `struct NAME`, the Formula of a problem's epilogue. With `stages`, as in KernelText.
-std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product, bool stages);
+/// `struct NAME`, the Formula of a problem's epilogue.
+std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product,
+                           Fetching fetching);
 
 /// Appends a step of that kernel to the plan.
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
@@ -35,11 +43,10 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
 
 /// What the epilogue's operands take, for patches of `groups` groups of 8 columns.
 struct EpilogueNeeds {
-  EpilogueNeeds(const Product& product, int64_t groups);
+  EpilogueNeeds(const Product& product, int64_t groups, Fetching fetching);
 
-  int64_t registers = 0;         ///< About, beside the sums, if none is staged.
-  int64_t staged_registers = 0;  ///< The same if all are staged that can be,
-  int64_t staged_bytes = 0;      ///< and the shared memory that each warp then needs.
+  int64_t registers = 0;     ///< About, beside the sums.
+  int64_t staged_bytes = 0;  ///< Of shared memory, for each warp.
 };
 
 /// About how many instructions the formula takes for one element.

@@ -124,11 +124,12 @@ struct Operand : OperandBase<T, kRows, kColumns, kNestsBatches> {
       for (int half = 0; half < kHalves; ++half) {
         const u32 row = kHalves == 2 ? min(lane.row + 8 * half, args.rows - 1) : 0;
         const typename Operand::Tail from(args, view, {lane.batch, row, lane.column});
+        if constexpr (kColumns == Along::kConstant) singles_[half][0] = *from.at(0);
 #pragma unroll
         for (int g = 0; g < groups; ++g) {
           if constexpr (kColumns == Along::kAlignedPairs) {
             pairs_[half][g] = from.has(8 * g) ? *reinterpret_cast<const Pair<T>*>(from.at(8 * g)) : Pair<T>{};
-          } else {
+          } else if constexpr (kColumns != Along::kConstant) {
             singles_[half][2 * g] = from.has(8 * g) ? *from.at(8 * g) : T{};
             singles_[half][2 * g + 1] = from.has(8 * g + 1) ? *from.at(8 * g + 1) : T{};
           }
@@ -138,7 +139,7 @@ struct Operand : OperandBase<T, kRows, kColumns, kNestsBatches> {
 
     auto at(int half, int group, int e) const {
       if constexpr (kColumns == Along::kAlignedPairs) return widen(pairs_[half % kHalves][group][e]);
-      return widen(singles_[half % kHalves][2 * group + e]);
+      return widen(singles_[half % kHalves][kColumns == Along::kConstant ? 0 : 2 * group + e]);
     }
 
    private:
@@ -152,7 +153,7 @@ struct Operand : OperandBase<T, kRows, kColumns, kNestsBatches> {
 
 /// A tensor with one value for each row, or one for all.
 template <class T, Along kRows, bool kNestsBatches>
-struct Operand<T, kRows, Along::kConstant, kNestsBatches> : OperandBase<T, kRows, Along::kConstant, kNestsBatches> {
+struct HeldPerRow : OperandBase<T, kRows, Along::kConstant, kNestsBatches> {
   template <class Shape>
   struct Held {
     T values[Shape::kBlocks][2];
@@ -161,13 +162,13 @@ struct Operand<T, kRows, Along::kConstant, kNestsBatches> : OperandBase<T, kRows
 #pragma unroll
       for (int n = 0; n < 2 * Shape::kBlocks; ++n) {
         const u32 row = min(lane_corner(corner).row + n / 2 * Shape::kBlockRows + n % 2 * 8, args.rows - 1);
-        values[n / 2][n % 2] = *typename Operand::Tail(args, view, {corner.batch, row, 0}).at(0);
+        values[n / 2][n % 2] = *typename HeldPerRow::Tail(args, view, {corner.batch, row, 0}).at(0);
       }
     }
   };
 
   template <int kGroups>
-  class Fragment : public Operand::FragmentBase {
+  class Fragment : public HeldPerRow::FragmentBase {
    public:
     template <class Shape>
     void enter(const Held<Shape>& held, int block, int) {
@@ -183,14 +184,13 @@ struct Operand<T, kRows, Along::kConstant, kNestsBatches> : OperandBase<T, kRows
 
 /// A tensor with one value for each column, such as a bias. Each lane holds two of every 64, for the whole warp.
 template <class T, bool kNestsBatches>
-struct Operand<T, Along::kConstant, Along::kAlignedPairs, kNestsBatches>
-    : OperandBase<T, Along::kConstant, Along::kAlignedPairs, kNestsBatches> {
+struct HeldPerColumn : OperandBase<T, Along::kConstant, Along::kAlignedPairs, kNestsBatches> {
   template <class Shape>
   struct Held {
     Pair<T> pairs[(Shape::kColumns + 63) / 64];
 
     Held(const EpilogueArguments& args, const NestedView& view, Corner corner) {
-      const typename Operand::Tail from(args, view, {corner.batch, 0, corner.column + 2 * lane_index()});
+      const typename HeldPerColumn::Tail from(args, view, {corner.batch, 0, corner.column + 2 * lane_index()});
 #pragma unroll
       for (int column = 0; column < Shape::kColumns; column += 64)
         pairs[column / 64] = from.has(column) ? *reinterpret_cast<const Pair<T>*>(from.at(column)) : Pair<T>{};
@@ -198,7 +198,7 @@ struct Operand<T, Along::kConstant, Along::kAlignedPairs, kNestsBatches>
   };
 
   template <int kGroups>
-  class Fragment : public Operand::FragmentBase {
+  class Fragment : public HeldPerColumn::FragmentBase {
    public:
     template <class Shape>
     void enter(const Held<Shape>& held, int, int group) {

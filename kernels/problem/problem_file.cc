@@ -10,19 +10,6 @@
 #include "kernels/support/fail.h"
 
 namespace warptune {
-namespace {
-
-/// 0 for a plain line, of which a log may repeat any number, and for a mistake, which is reported in its turn.
-size_t sweep_size_or_zero(std::string_view line) {
-  try {
-    const size_t size = sweep_size(line);
-    return size > 1 ? size : 0;
-  } catch (const Error&) {
-    return 0;
-  }
-}
-
-}  // namespace
 
 std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_view file_name) {
   ProblemList problems;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "kernels/support/fail.h"
+#include "server/ticker.h"
 
 namespace warptune::server {
 namespace {
@@ -32,14 +33,25 @@ v1::Status status_of(const Error& error) {
   return status;
 }
 
-void Board::reopen(v1::Job job) {
-  job.set_resumed_count(job.resumed_count() + 1);
+Board::Board(Store& store)
+    : store_(store), retrier_(every(std::chrono::milliseconds(500), "storing the end of a job", [this] {
+        std::unique_lock lock(mutex_);
+        const std::set<int64_t> ids = unstored_ends_;
+        lock.unlock();
+        for (const int64_t id : ids) store_end(live_job(id).value_or(v1::Job()));
+      })) {}
+
+void Board::show_left(v1::Job job) {
   job.set_finished_count(static_cast<int32_t>(store_.settled_positions(job.id()).size()));
-  {
-    const std::lock_guard lock(mutex_);
-    live_[job.id()].job = job;
-  }
+  const std::lock_guard lock(mutex_);
+  live_[job.id()].job = job;
+}
+
+void Board::reopen(int64_t id) {
+  v1::Job job = live_job(id).value_or(v1::Job());
+  job.set_resumed_count(job.resumed_count() + 1);
   store_.put_job(job, /*has_ended=*/false);
+  update(id, [&](v1::Job& shown) { shown = job; });
 }
 
 void Board::close() {
@@ -69,14 +81,20 @@ void Board::end(int64_t id, v1::Job::State state, const v1::Status& status) {
   v1::Job job = live_job(id).value_or(v1::Job());
   mark_ended(job, state, status);
   try {
-    store_.put_job(job, /*has_ended=*/true);
+    store_end(job);
   } catch (const Error& error) {
-    spdlog::error("cannot store the end of job {}: {}", id, error.what());
+    spdlog::error("cannot store the end of job {} yet: {}", id, error.what());
     update(id, [&](v1::Job& shown) { shown = job; });
-    return;
+    const std::lock_guard lock(mutex_);
+    unstored_ends_.insert(id);
   }
+}
+
+void Board::store_end(const v1::Job& job) {
+  store_.put_job(job, /*has_ended=*/true);
   const std::lock_guard lock(mutex_);
-  live_.erase(id);
+  live_.erase(job.id());
+  unstored_ends_.erase(job.id());
   changed_.notify_all();
 }
 

@@ -8,6 +8,8 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <thread>
 
 #include "server/store/store.h"
 #include "warptune/error.h"
@@ -22,13 +24,16 @@ v1::Status status_of(const Error& error);
 /// and its steps are stored, and its progress is only in memory. Thread-safe.
 class Board {
  public:
-  explicit Board(Store& store) : store_(store) {}
+  explicit Board(Store& store);
 
   /// Stores a new job as queued, and returns it with its id.
   v1::Job open(v1::Job job, const v1::SubmitJobRequest& request, const Receipt& receipt);
 
-  /// Shows a job that an earlier server left unfinished as queued.
-  void reopen(v1::Job job);
+  /// Shows a job that an earlier server left unfinished as queued, and stores nothing.
+  void show_left(v1::Job job);
+
+  /// Notes that such a job goes on.
+  void reopen(int64_t id);
 
   /// From now on, those who watch a job that has not ended get kUnavailable.
   void close();
@@ -36,7 +41,7 @@ class Board {
   /// Changes a job that has not ended, and wakes its watchers.
   void update(int64_t id, const std::function<void(v1::Job&)>& change);
 
-  /// Does not throw: if the end cannot be stored, it is still shown for as long as this server runs.
+  /// Does not throw: if the end cannot be stored, it is shown all the same, and stored as soon as it can be.
   void end(int64_t id, v1::Job::State state, const v1::Status& status = {});
 
   /// With its results and errors so far. Throws kNotFound.
@@ -55,12 +60,15 @@ class Board {
   };
 
   [[nodiscard]] std::optional<v1::Job> live_job(int64_t id) const;
+  void store_end(const v1::Job& job);
 
   Store& store_;
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::map<int64_t, Live> live_;
+  std::set<int64_t> unstored_ends_;
   bool closed_ = false;
+  std::jthread retrier_;
 };
 
 }  // namespace warptune::server

@@ -38,8 +38,6 @@ std::optional<Error> failure_of(const std::function<void()>& work) {
   }
 }
 
-Error given_way() { return {Code::kUnavailable, "the job gave way to another, and will be queued again"}; }
-
 void throw_first(const std::vector<v1::ProblemError>& errors, size_t problem_count) {
   if (errors.empty()) return;
   const v1::Status& first = errors.front().status();
@@ -56,6 +54,10 @@ JobStep step_at(int64_t job_id, const Task& task, size_t position) {
 void count_finished(v1::Job& job) { job.set_finished_count(job.finished_count() + 1); }
 
 }  // namespace
+
+Error given_way() { return {Code::kUnavailable, "the job gave way to another, and will be queued again"}; }
+
+Error cancellation() { return {Code::kCancelled, "the job was cancelled; its results so far are kept"}; }
 
 bool has_given_way(const v1::Job& job) {
   return job.state() == v1::Job::STATE_CANCELLED && job.status().code() == static_cast<int>(Code::kUnavailable);
@@ -99,29 +101,18 @@ std::optional<v1::Job> Queue::submit_if_idle(Task task) {
   return open(std::move(task));
 }
 
-void Queue::resume(const std::function<Task(const v1::SubmitJobRequest&)>& make_task) {
-  for (const v1::Job& job : workshop_.store.unfinished_jobs()) {
-    const std::optional<Error> failure = failure_of([&] {
-      workshop_.board.reopen(job);
-      if (job.for_miss()) return workshop_.board.end(job.id(), v1::Job::STATE_CANCELLED, status_of(given_way()));
-      const std::optional<v1::SubmitJobRequest> request = workshop_.store.request_of(job.id());
-      if (!request) fail(Code::kUnavailable, "its request was not stored");
-      Task task = make_task(*request);
-      const std::vector<int64_t> settled = workshop_.store.settled_positions(job.id());
-      const std::chrono::duration<double> spent(task.total_budget ? workshop_.store.seconds_spent(job.id()) : 0);
-      spdlog::info("job {} resumes, with {} of {} problem(s) finished", job.id(), settled.size(), job.problem_count());
-      Lock lock(mutex_);
-      enter(job.id(), std::move(task), settled);
-      entries_.at(job.id()).spent = spent;
-      end_if_over(job.id(), lock);
-    });
-    if (!failure) continue;
-    const Error error(failure->code(), fmt::format("the server ended before the job did, and cannot resume it: {}; its "
-                                                   "results are kept, so submit the rest",
-                                                   failure->what()));
-    spdlog::warn("job {}: {}", job.id(), error.what());
-    workshop_.board.end(job.id(), v1::Job::STATE_FAILED, status_of(error));
-  }
+void Queue::resume(int64_t id, Task task) {
+  const std::vector<int64_t> settled = workshop_.store.settled_positions(id);
+  const bool has_errors = !workshop_.store.job_errors(id).empty();
+  workshop_.board.reopen(id);
+  const std::chrono::duration<double> spent(task.total_budget ? workshop_.store.seconds_spent(id) : 0);
+  spdlog::info("job {} resumes, with {} of {} problem(s) finished", id, settled.size(), task.problems.size());
+  Lock lock(mutex_);
+  if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
+  enter(id, std::move(task), settled);
+  entries_.at(id).spent = spent;
+  entries_.at(id).has_errors = has_errors;
+  end_if_over(id, lock);
 }
 
 v1::Job Queue::open(Task task) {
@@ -174,7 +165,7 @@ void Queue::cancel(int64_t id) {
   constexpr std::chrono::seconds kPatience{5};
   Lock lock(mutex_);
   if (!entries_.contains(id)) return;
-  halt(entries_.at(id), {Code::kCancelled, "the job was cancelled; its results so far are kept"}, /*has_failed=*/false);
+  halt(entries_.at(id), cancellation(), /*has_failed=*/false);
   end_if_over(id, lock);
   changed_.wait_for(lock, kPatience, [&] { return !entries_.contains(id); });
 }
@@ -223,9 +214,9 @@ void Queue::end_if_over(int64_t id, Lock& lock) {
 }
 
 void Queue::record_end(const Entry& entry) {
-  const std::optional<Error> error =
-      entry.halt ? entry.halt
-                 : failure_of([&] { throw_first(workshop_.store.job_errors(entry.id), entry.task.problems.size()); });
+  const std::optional<Error> error = entry.halt || !entry.has_errors ? entry.halt : failure_of([&] {
+    throw_first(workshop_.store.job_errors(entry.id), entry.task.problems.size());
+  });
   if (!error) {
     spdlog::info("job {} is done", entry.id);
     return workshop_.board.end(entry.id, v1::Job::STATE_DONE);
@@ -321,6 +312,7 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
   entry.spent += std::chrono::steady_clock::now() - start - budget;
   if (failure) halt(entry, *failure, /*has_failed=*/true);
   entry.is_cut_off |= !ending.is_settled;
+  entry.has_errors |= ending.is_settled && ending.result_id == 0;
   if (ending.result_id != 0) share(turn, ending.result_id, lock);
   schedule_.finish(turn);
   --entry.at_work;
@@ -332,16 +324,17 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
 
 void Queue::share(Schedule::Turn turn, int64_t result_id, Lock& lock) {
   std::vector<JobStep> steps;
-  for (const Schedule::Turn& equal : schedule_.take_equal(turn)) {
+  const std::vector<Schedule::Turn> equals = schedule_.take_equal(turn);
+  for (const Schedule::Turn& equal : equals) {
     const Entry& entry = entries_.at(equal.job);
     steps.push_back(step_at(entry.id, entry.task, entry.order[equal.rank]));
   }
   if (steps.empty()) return;
-  const std::optional<Error> failure = failure_of([&] { workshop_.store.share_result(result_id, steps); });
-  for (const JobStep& step : steps) {
-    failure ? halt(entries_.at(step.job_id), *failure, /*has_failed=*/true)
-            : workshop_.board.update(step.job_id, count_finished);
+  if (failure_of([&] { workshop_.store.share_result(result_id, steps); })) {
+    for (const Schedule::Turn& equal : equals) schedule_.put_back(equal);  // Its own search can wait for the disk.
+    return;
   }
+  for (const JobStep& step : steps) workshop_.board.update(step.job_id, count_finished);
   for (const JobStep& step : steps) end_if_over(step.job_id, lock);
 }
 

@@ -19,6 +19,10 @@
 
 namespace warptune::server {
 
+/// Why jobs are stopped.
+Error given_way();
+Error cancellation();
+
 /// Whether the job was stopped for the sake of another.
 bool has_given_way(const v1::Job& job);
 
@@ -40,8 +44,8 @@ class Queue {
   /// Does nothing if there is another job, or after close().
   std::optional<v1::Job> submit_if_idle(Task task);
 
-  /// Goes on with the jobs that an earlier server left unfinished. One whose task cannot be made again fails.
-  void resume(const std::function<Task(const v1::SubmitJobRequest&)>& make_task);
+  /// Goes on with a job that an earlier server left unfinished, and that the board shows. Throws if it cannot yet.
+  void resume(int64_t id, Task task);
 
   /// Starts the worker of one of these GPUs, which then ends as after a job.
   void prepare(const std::vector<tuner::Gpu>& gpus);
@@ -66,6 +70,7 @@ class Queue {
     std::chrono::duration<double> spent{0};  ///< With the whole budgets of the searches under way.
     std::optional<Error> halt;               ///< Why it ends early.
     bool has_failed = false;                 ///< Rather than being cancelled.
+    bool has_errors = false;                 ///< Some of its problems have one.
     bool is_cut_off = false;                 ///< The server stops, and a search of it did not end.
     std::stop_source stop;
     std::unique_ptr<CompileAhead> ahead;

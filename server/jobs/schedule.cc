@@ -44,6 +44,12 @@ std::vector<Schedule::Turn> Schedule::take_equal(const Turn& turn) {
   return equal;
 }
 
+void Schedule::put_back(const Turn& turn) {
+  Line& line = lines_.at(turn.job);
+  line.waiting.insert(turn.rank);
+  waiting_by_key_.emplace(line.keys[turn.rank], turn);
+}
+
 void Schedule::finish(const Turn& turn) {
   Line& line = lines_.at(turn.job);
   keys_out_.erase(line.keys[turn.rank]);

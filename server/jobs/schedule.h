@@ -31,6 +31,9 @@ class Schedule {
   /// Takes the waiting problems that have the key of one that is out. They need no finish().
   std::vector<Turn> take_equal(const Turn& turn);
 
+  /// Undoes that for one of them.
+  void put_back(const Turn& turn);
+
   void finish(const Turn& turn);
 
   /// Drops the job's waiting problems. Those that are out must still be finished.

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <map>
+#include <thread>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
 #include "server/jobs/hints.h"
 #include "server/jobs/journal.h"
 #include "server/lookup/waiting.h"
+#include "server/store/trouble.h"
 #include "tuner/replay/replay_bench.h"
 #include "tuner/search/statistics.h"
 
@@ -71,6 +73,25 @@ StepRun::Ending StepRun::run(tuner::Bench* gpu) {
   return {.is_settled = true};
 }
 
+void StepRun::patiently(const std::function<void()>& work) const {
+  constexpr std::chrono::milliseconds kPause{250};
+  const auto show_obstacle = [&](const char* text) {
+    workshop_.board.update(step_.job_id, [&](v1::Job& job) { job.mutable_progress()->set_obstacle(text); });
+  };
+  for (bool has_waited = false;; std::this_thread::sleep_for(kPause)) {
+    try {
+      work();
+      if (has_waited) show_obstacle("");
+      return;
+    } catch (const StorageTrouble& trouble) {
+      if (stop_.stop_requested()) throw;
+      if (std::exchange(has_waited, true)) continue;
+      spdlog::error("job {} waits: {}", step_.job_id, trouble.what());
+      show_obstacle(trouble.what());
+    }
+  }
+}
+
 void StepRun::show(const tuner::SearchProgress& progress) const {
   workshop_.board.update(step_.job_id, [&](v1::Job& job) {
     job.set_state(v1::Job::STATE_RUNNING);
@@ -94,20 +115,29 @@ tuner::SearchOptions StepRun::search_options() const {
 }
 
 StepRun::Ending StepRun::search(tuner::Bench& bench) {
-  tuner::SearchOptions options = search_options();
-  if (std::optional<v1::Result> standing = standing_result(problem_, task_.target.device, workshop_.store, options)) {
-    standing->set_job_id(step_.job_id);
-    return {true, workshop_.store.add_search(*standing, {}, Outcome::kTuned, step_)};
-  }
-  add_interrupted(problem_, task_.target.device, workshop_.store, step_.job_id, options);
+  tuner::SearchOptions options;
+  Ending ending;
+  patiently([&] {
+    options = search_options();
+    if (std::optional<v1::Result> standing = standing_result(problem_, task_.target.device, workshop_.store, options)) {
+      standing->set_job_id(step_.job_id);
+      ending = {true, workshop_.store.add_search(*standing, {}, Outcome::kTuned, step_)};
+    } else {
+      add_interrupted(problem_, task_.target.device, workshop_.store, step_.job_id, options);
+    }
+  });
+  if (ending.is_settled) return ending;
   tuner::SearchOutcome outcome = search_with_journal(std::move(options), bench);
   outcome.result.set_device(task_.target.device.name());
   outcome.result.set_job_id(step_.job_id);
   outcome.result.set_measured_unix_ms(unix_ms_now());
   workshop_.metrics.count_search(outcome.result);
-  if (!stop_.stop_requested()) return {true, keep(outcome)};
-  keep_best_so_far(std::move(outcome));
-  return {};
+  if (stop_.stop_requested()) {
+    keep_best_so_far(std::move(outcome));
+  } else {
+    patiently([&] { ending = {true, keep(outcome)}; });
+  }
+  return ending;
 }
 
 tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, tuner::Bench& bench) {
@@ -220,7 +250,7 @@ void StepRun::add_error(const Error& error, const std::vector<v1::Trial>& compil
   entry.set_name(problem_.name());
   *entry.mutable_status() = status_of(error);
   entry.mutable_compiled()->Add(compiled.begin(), compiled.end());
-  workshop_.store.add_job_error(step_, entry);
+  patiently([&] { workshop_.store.add_job_error(step_, entry); });
 }
 
 }  // namespace warptune::server

@@ -43,10 +43,13 @@ class StepRun {
   StepRun(const Workshop& workshop, Assignment assignment);
 
   /// `gpu` is null for a task that has no GPUs.
-  /// Throws if the job cannot go on: the device is lost, or the database cannot be written.
+  /// Throws if the job cannot go on: the device is lost, or the database is damaged.
   Ending run(tuner::Bench* gpu);
 
  private:
+  /// Does `work` again and again while the database is full or locked, unless the job is stopped.
+  void patiently(const std::function<void()>& work) const;
+
   Ending search(tuner::Bench& bench);
   [[nodiscard]] tuner::SearchOptions search_options() const;
   tuner::SearchOutcome search_with_journal(tuner::SearchOptions options, tuner::Bench& bench);

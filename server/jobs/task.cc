@@ -177,7 +177,6 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
   });
   assign_gpus(task, devices.inventory());
   task.request.set_device(device.name());
-  task.request.clear_replay();  // The device's name says it.
   for (int i = 0; i < request.problems_size(); ++i) {
     if (!task.problems[i].has_custom()) continue;
     v1::Problem& kept = *task.request.mutable_problems(i) = normalize(request.problems(i));

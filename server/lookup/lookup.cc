@@ -73,17 +73,22 @@ v1::LookupResponse Lookup::answer(const Question& question) {
     if (result.device() != question.device.name()) continue;
     if (std::optional<v1::LookupResponse> response = exact(question, result, compiler)) return std::move(*response);
   }
-  if (std::optional<v1::LookupResponse> response = nearest(question, results, compiler)) return std::move(*response);
-  if (std::optional<v1::LookupResponse> response = of_other_sizes(question, compiler)) return std::move(*response);
-  return by_default(question, compiler);
+  Question guess = question;
+  if (question.launch_only_if_exact) guess.capabilities = nullptr;
+  if (std::optional<v1::LookupResponse> response = nearest(guess, results, compiler)) return std::move(*response);
+  if (std::optional<v1::LookupResponse> response = of_other_sizes(guess, compiler)) return std::move(*response);
+  return by_default(guess, compiler);
 }
 
 std::optional<v1::LookupResponse> Lookup::ready(const std::string& line, const v1::Device& device, bool libraries,
                                                 const v1::Capabilities* capabilities) const {
   std::optional<ReadyAnswer> answer = store_.ready_answer(line, device, 0, capabilities != nullptr);
+  std::optional<double> library_us;
   if (answer && kernels::is_library(answer->candidate.family()) &&
-      !(libraries && client_has_library(capabilities, answer->candidate)))
+      !(libraries && client_has_library(capabilities, answer->candidate))) {
+    library_us = answer->time_us;
     answer = store_.ready_answer(line, device, 1, capabilities != nullptr);
+  }
   if (!answer || (capabilities != nullptr && answer->launch.level() > capabilities->launcher_level()))
     return std::nullopt;
   for (const std::string& key : answer->cubins) {
@@ -94,6 +99,7 @@ std::optional<v1::LookupResponse> Lookup::ready(const std::string& line, const v
   response.set_source(v1::LookupResponse::SOURCE_EXACT);
   response.set_revision(kernels::revision_of(answer->candidate));
   response.set_time_us(answer->time_us);
+  if (library_us) response.set_library_time_us(*library_us);
   response.set_checked(answer->checked);
   response.set_stale(results_.is_stale(
       {device.name(), answer->driver, answer->compiler, answer->candidate.family(), answer->measured_revision},
@@ -115,6 +121,7 @@ std::optional<v1::LookupResponse> Lookup::exact(const Question& question, const 
     if (!response) continue;
     response->set_source(v1::LookupResponse::SOURCE_EXACT);
     response->set_time_us(trial->timing().median_us());
+    if (trial != winner && trial == &result.own()) response->set_library_time_us(winner->timing().median_us());
     return response;
   }
   return std::nullopt;

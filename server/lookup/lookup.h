@@ -23,6 +23,7 @@ struct Question {
   const v1::Device& device;
   bool libraries = true;
   const v1::Capabilities* capabilities = nullptr;  ///< Null if the answer will only be read.
+  bool launch_only_if_exact = false;
   Wanted wanted;
 };
 

@@ -21,6 +21,7 @@ constexpr size_t kChunkBytes = 256 << 10;
 constexpr size_t kLargestArtifactBytes = size_t{8} << 30;
 constexpr int kLargestRequestBytes = 64 << 20;
 constexpr int kMostCallsAtOnce = 4096;
+constexpr int kShortestPingIntervalMs = 5'000;
 
 /// A status travels as metadata, of which clients take 8 KiB, and escaping may triple its length. The end is kept as
 /// well as the start, because the remedy stands there.
@@ -223,6 +224,8 @@ RpcServer::RpcServer(CurrentService service, const Gate& gate, Activity& activit
 
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would share a port in silence.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kShortestPingIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCallsAtOnce));
   builder.SetMaxReceiveMessageSize(kLargestRequestBytes);
   running_->handlers = std::make_unique<Handlers>(std::move(service), gate, activity);

@@ -75,6 +75,11 @@ void Database::write(const std::function<void(sql::Connection&)>& body) {
   transaction.commit();
 }
 
+void Database::checkpoint_every_write() {
+  const std::lock_guard lock(write_mutex_);
+  writer_.execute("PRAGMA wal_autocheckpoint = 1");
+}
+
 std::shared_ptr<sql::Connection> Database::reader() {
   std::unique_ptr<sql::Connection> connection;
   if (const std::lock_guard lock(readers_mutex_); !idle_readers_.empty()) {

@@ -27,6 +27,7 @@ class Database {
 
   /// Runs `body` as one transaction, which is on disk when this returns. Once any connection has met damage, it throws.
   void write(const std::function<void(sql::Connection&)>& body);
+  void checkpoint_every_write();
 
   /// A reading connection, lent until the pointer is dropped.
   [[nodiscard]] std::shared_ptr<sql::Connection> reader();

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "kernels/support/fail.h"
+#include "server/store/trouble.h"
 
 namespace warptune::server::sql {
 
@@ -105,7 +106,8 @@ void Connection::check(int status) const {
   // SQLite keeps the cause of a failed read or write only at times, and it is still in errno.
   const int cause = status != SQLITE_IOERR ? 0 : errno;
   if (status == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
-    fail(Code::kResourceExhausted, "the disk or quota that holds the database {} is full; free some space", file_);
+    throw StorageTrouble(Code::kResourceExhausted,
+                         fmt::format("the disk or quota that holds the database {} is full; free some space", file_));
   switch (status) {
     case SQLITE_NOTADB:
       refuse_as_foreign();
@@ -116,7 +118,8 @@ void Connection::check(int status) const {
       fail(Code::kFailedPrecondition, "cannot use the database {}: {}; check the path, its permissions and free space",
            file_, sqlite3_errstr(status));
     case SQLITE_BUSY:
-      fail(Code::kFailedPrecondition, "another program keeps the database {} locked; close it", file_);
+      throw StorageTrouble(Code::kFailedPrecondition,
+                           fmt::format("another program keeps the database {} locked; close it", file_));
     case SQLITE_IOERR:
       fail(Code::kInternal, "cannot read or write the database {}; check that its disk works and has free space",
            file_);

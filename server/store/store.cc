@@ -126,6 +126,8 @@ Store::Store(const std::filesystem::path& file, Access access)
 
 Store::~Store() = default;
 
+void Store::keep_file_whole() { database_->checkpoint_every_write(); }
+
 int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome,
                           const std::optional<JobStep>& step) {
   const Derived derived = outcome == Outcome::kTuned ? derive(*this, result, trials) : Derived();

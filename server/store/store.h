@@ -98,6 +98,9 @@ class Store {
   explicit Store(const std::filesystem::path& file, Access access = Access::kOwner);
   ~Store();
 
+  /// Moves each write from the log into the file itself at once, as far as readers allow.
+  void keep_file_whole();
+
   // Searches.
 
   /// Returns the result's id. It takes the place of the step's pending trials, and settles the step if it is a result.

@@ -52,7 +52,6 @@ class Dashboard::Running {
         gate_(gate),
         guard_(settings.address, settings.hosts),
         http_(make_http_server(gate)) {
-    gate.check_may_listen(settings.address, "--http");
     configure();
     bind(settings);
     listener_ = std::jthread([this] {

@@ -9,6 +9,7 @@ namespace warptune::server::web {
 namespace {
 
 constexpr size_t kShownOfEachKind = 5;
+constexpr int kMissesShown = 10;
 
 Json spread_of_ratios(const Listing& listing) {
   constexpr std::array kEdges{0.8, 0.9, 0.95, 1.0, 1.05, 1.1, 1.25, 1.5, 2.0};
@@ -62,6 +63,9 @@ Json overview_view(const Site& site, const Query& query) {
   view["losers"] = Json::array();
   for (size_t i = 0; i < std::min(kShownOfEachKind, listing.size()); ++i)
     view["losers"].push_back(result_row(*listing[i]));
+  view["misses"] = Json::array();
+  for (const Miss& miss : site.service.store().misses(kMissesShown))
+    view["misses"].push_back({{"problem", miss.problem}, {"device", miss.device}, {"count", miss.count}});
   return view;
 }
 

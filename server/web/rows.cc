@@ -92,6 +92,7 @@ Json job_row(const v1::Job& job) {
   row["problems"] = job.problem_count();
   row["finished"] = job.finished_count();
   row["problem"] = job.progress().problem();
+  row["obstacle"] = job.progress().obstacle();
   row["tried"] = job.progress().tried();
   row["planned"] = job.progress().planned();
   row["best_us"] = if_positive(job.progress().best_us());

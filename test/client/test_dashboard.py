@@ -12,6 +12,8 @@ from browser import CHROMIUM, Browser
 from client_harness import ask, stop_embedded_servers, wait_until
 from planting import plant_custom, plant_many
 
+import warptune
+
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium or Chrome"),
     pytest.mark.usefixtures("recorded"),
@@ -54,6 +56,14 @@ def downloaded(browser, name):
     rows = list(csv.DictReader(path.read_text().splitlines(keepends=True)))
     path.unlink()
     return rows
+
+
+def test_what_a_model_asked_for_in_vain_is_offered_for_tuning(browser, serve):
+    server = serve(*FLAGS)
+    assert warptune.Client(server.address)._ask(DECODE, True, None, tuned_only=True) is None
+    wait_until(lambda: browser.open(server.dashboard + "/") or browser.texts("td a.problem") == [DECODE])
+    browser.follow("td a.problem")
+    assert browser.value("document.querySelector('textarea').value") == DECODE
 
 
 def test_a_job_is_submitted_watched_and_browsed(browser, serve):

@@ -69,9 +69,32 @@ def test_backup_beside_the_owner(database, recorded, serve, tmp_path):
     notes.write_text("mine" * 100)
     assert "will not replace" in refusal("db", "backup", notes)
     assert notes.read_text() == "mine" * 100
-    assert "not a backup" in refusal("db", "backup", database, "--db", snapshot)
+    assert "a server has" in refusal("db", "backup", database, "--db", snapshot)
+    assert "itself" in refusal("db", "backup", database)
     assert "server's host" in refusal("db", "backup", snapshot, "--server", server.address)
     assert "no database" in refusal("db", "check", "--db", tmp_path / "absent.db")
+
+
+def test_a_snapshot_is_replaced_unless_it_has_results_of_its_own(database, recorded, tmp_path):
+    snapshot = tmp_path / "snapshot.db"
+    for count, problem in enumerate(recorded[:2], 1):
+        make(database, problem)
+        run("db", "backup", snapshot)
+        assert len(ask("results", "--db", snapshot)) == count
+        stop_embedded_servers(snapshot)
+    make(snapshot, recorded[0])
+    assert "results of its own" in refusal("db", "backup", snapshot)
+
+    run("db", "backup", damaged := tmp_path / "damaged.db")
+    damaged.write_bytes(damaged.read_bytes()[:5000])
+    run("db", "backup", damaged)
+    run("db", "check", "--db", damaged)
+
+
+def test_a_file_that_is_copied_after_a_command_is_whole(database, recorded, tmp_path):
+    ask("tune", recorded[1], *FEW)
+    (tmp_path / "copy.db").write_bytes(database.read_bytes())
+    assert ask("db", "check", "--db", tmp_path / "copy.db")[0]["results"] == 1
 
 
 def test_merge_goes_through_the_owner_and_twice_changes_nothing(database, recorded, serve, tmp_path):
@@ -134,6 +157,20 @@ def test_a_full_disk_fails_the_write_and_loses_nothing(database, recorded, serve
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (most, most))
     ask("tune", recorded[0], *FEW)
     run("db", "check")
+
+
+def test_jobs_wait_for_a_full_disk(database, recorded, serve, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path / "empty"))  # So that the jobs take a while.
+    server = serve("--http", "off")
+    for problem in recorded:
+        ask("tune", problem, "--replay=frozen", "--trials=6", "--detach")
+    _, most = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (os.path.getsize(f"{database}-wal"), most))
+    wait_until(lambda: any("is full" in (job["progress"] or {}).get("obstacle", "") for job in ask("jobs")))
+    ask("jobs", 3, "--cancel")
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (most, most))
+    wait_until(lambda: ask("db", "check")[0]["unfinished_jobs"] == 0)
+    assert [job["state"] for job in ask("jobs")] == ["cancelled", "done", "done"]
 
 
 def test_a_network_disk_gets_no_shared_memory_and_one_host(database, recorded, serve, monkeypatch):

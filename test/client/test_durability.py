@@ -1,13 +1,14 @@
 """Servers that are killed, stopped and overrun."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
-from client_harness import BUILD, LIMIT_SECONDS, ROOT, WARPTUNE, ask, refusal, run, wait_until
+from client_harness import BUILD, LIMIT_SECONDS, ROOT, WARPTUNE, ask, refusal, wait_until
 
 import warptune
 
@@ -52,16 +53,49 @@ def test_a_waiting_command_outlasts_a_restart(serve, recorded, tmp_path, monkeyp
     assert (job["state"], job["resumed_count"], job["device"]) == ("done", 1, "replay:h200-sxm")
 
 
-def test_a_job_that_cannot_resume_says_why(serve, recorded, tmp_path, monkeypatch):
+def test_a_left_job_waits_for_a_server_that_can_run_it(serve, recorded, tmp_path, monkeypatch):
     monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path / "empty"))
-    shutil.copy(os.path.join(os.environ["WARPTUNE_RECORDINGS"], "frozen.recording"), tmp_path / "gone.recording")
-    text = (tmp_path / "gone.recording").read_text().replace("h200-sxm", "made-up")
-    (tmp_path / "gone.recording").write_text(text)
-    first = serve("--replay", tmp_path / "gone.recording")
-    ask("tune", recorded[1], "--detach", "--server", first.address)
+    recording = Path(os.environ["WARPTUNE_RECORDINGS"], "frozen.recording").read_text()
+    (tmp_path / "own.recording").write_text(recording.replace("h200-sxm", "made-up"))
+    first = serve("--replay", tmp_path / "own.recording")
+    for problem in recorded[:2]:
+        ask("tune", problem, "--trials=6", "--detach")
     first.process.kill()
     first.process.wait()
-    assert "its recording is not at hand" in run("jobs", 1, "--watch", status=1).stderr
+
+    unfit = serve()
+    assert "stays queued" in refusal("jobs", 1, "--watch", status=1)
+    assert ask("jobs", 2, "--cancel")[0]["state"] == "cancelled"
+    unfit.stop()
+    serve("--replay", tmp_path / "own.recording")
+    assert ask("jobs", 1, "--watch")[0]["device"] == "replay:made-up"
+    assert ask("jobs", 2)[0]["state"] == "cancelled"
+
+
+def test_an_embedded_server_resumes_only_what_is_watched(serve, recorded, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path / "empty"))
+    first = serve()
+    for problem in recorded[:2]:
+        ask("tune", problem, "--replay=frozen", "--trials=6", "--detach")
+    first.process.kill()
+    first.process.wait()
+    ask("jobs", 1, "--watch")
+    assert [(job["state"], job["resumed_count"]) for job in ask("jobs")] == [("queued", 0), ("done", 1)]
+
+
+def test_a_waiting_command_notices_a_server_that_has_fallen_silent(serve, recorded, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path / "empty"))
+    server = serve("--replay", "frozen")
+    command = [WARPTUNE, "tune", recorded[0], "--server", server.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiting:
+        wait_until(lambda: "job 1:" in server.log)
+        time.sleep(0.5)
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            assert "will go on when its server does" in waiting.communicate(timeout=LIMIT_SECONDS)[1]
+        finally:
+            server.process.kill()
+            waiting.kill()
 
 
 def test_a_request_id_and_a_priority_from_every_client(recorded):

@@ -1,6 +1,7 @@
 """A client's answers in memory and on disk: while the server is down or hangs, and after a fork."""
 
 import contextlib
+import json
 import shutil
 import signal
 import socket
@@ -10,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from client_harness import LIMIT_SECONDS
+from client_harness import LIMIT_SECONDS, ask, run
 
 import warptune
 
@@ -62,14 +63,14 @@ def test_the_disk_serves_only_the_same_question(server, dead_address):
     server.stop()
     again = client_of(server).lookup(line.replace("x+y", "'x + y'"))
     assert (again.problem, again.config, again.signature) == (first.problem, first.config, first.signature)
-    for ask in (
+    for look_up in (
         lambda: client_of(server).lookup(LINE.format(77)),
         lambda: client_of(server, device="a100").lookup(line),
         lambda: client_of(server, allow_plugins=True).lookup(line),
         lambda: warptune.Client(dead_address, device="h100").lookup(line),
     ):
         with pytest.raises(warptune.UnavailableError):
-            ask()
+            look_up()
 
 
 def test_a_damaged_file_is_never_served_and_is_replaced(server, answers):
@@ -123,13 +124,13 @@ def test_the_server_is_asked_before_the_disk(recorded):
         return warptune.Client(replay="frozen")
 
     running = client()
-    assert running._ask(recorded[0], False, None, tuned_only=True) is None
-    assert running.lookup(recorded[0], libraries=False).source == "default"
-    running.tune(recorded[0], trials=1).wait()
-    assert running.lookup(recorded[0], libraries=False).source == "default"
-    assert client()._ask(recorded[0], False, None, tuned_only=True).source == "exact"
+    assert running._ask(recorded[1], False, None, tuned_only=True) is None
+    assert running.lookup(recorded[1], libraries=False).source == "default"
+    running.tune(recorded[1], trials=1).wait()
+    assert running.lookup(recorded[1], libraries=False).source == "default"
+    assert client()._ask(recorded[1], False, None, tuned_only=True).source == "exact"
     running.refresh()
-    assert running.lookup(recorded[0], libraries=False).source == "exact"
+    assert running.lookup(recorded[1], libraries=False).source == "exact"
 
 
 FORKING = """
@@ -162,3 +163,20 @@ def test_a_forked_child_gets_kept_answers_or_an_error(recorded, server):
     command = [sys.executable, "-c", FORKING, server.address, *map(LINE.format, SIZES[:3]), recorded[0]]
     done = subprocess.run(command, capture_output=True, text=True, timeout=LIMIT_SECONDS)
     assert done.stdout.splitlines() == ["default default", "True", "True", "True", "0 default"], done.stderr
+
+
+def test_a_model_is_not_given_a_kernel_that_lost_to_a_library(recorded):
+    ask("tune", recorded[1], "--replay", "frozen", "--trials", 1)
+    row = json.loads(run("export", "--json").stdout)
+    assert (row["family"], row["other_family"]) == ("hopper_gemm", "cublaslt")
+    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, tuned_only=True).family == "hopper_gemm"
+
+    slower = dict.fromkeys(("time_us", "low_us", "high_us"), 2 * row["other_time_us"])
+    run("import", "-", "--replace", stdin=json.dumps(row | slower | {"other_revision": "110000"}))
+    assert warptune.Client(replay="frozen").lookup(recorded[1]).family == "hopper_gemm"
+    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, tuned_only=True) is None
+
+
+def test_tune_takes_a_sweep(recorded):
+    results = warptune.Client(replay="frozen").tune("gemm m=16,512 n=4096 k=4096 dtype=bf16 b=col", trials=1).wait()
+    assert [result.problem for result in results] == recorded[1:]

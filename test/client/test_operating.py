@@ -48,3 +48,10 @@ def test_metrics_count_what_happened(serve, recorded):
     assert values['warptune_trials_total{device="replay:h200-sxm",outcome="passed"}'] == result["tried"]
     assert values["warptune_jobs"] == 0
     assert values["process_resident_memory_bytes"] > 1e6
+
+
+def test_a_refused_start_makes_no_database(database):
+    assert "is empty" in refusal("serve", "--tokens", "")
+    assert "--cache-limit" in refusal("serve", "--cache-limit=-1")
+    assert "needs tokens and TLS" in refusal("serve", "--http", "0.0.0.0:0")
+    assert not database.exists()

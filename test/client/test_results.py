@@ -80,11 +80,11 @@ def test_jobs_are_compared_beyond_the_noise():
         tune(SQUARE, DECODE, replay=replay)
     tune(SQUARE)
 
-    assert set(verdicts(1, 2, "--fail-on-regression", "0%").values()) == {"too close to tell"}
-    assert verdicts(1, 3) == {SQUARE: "too close to tell", DECODE: "slower"}
+    assert set(verdicts(1, 2, "--fail-on-regression", "0%").values()) == {"too_close_to_tell"}
+    assert verdicts(1, 3) == {SQUARE: "too_close_to_tell", DECODE: "slower"}
     assert verdicts(3, 1, "--fail-on-regression", "3%")[DECODE] == "faster"
-    assert verdicts(1, 3, "--noise", "20%")[DECODE] == "too close to tell"
-    assert verdicts(1, 3, "--size", "m=1024") == {SQUARE: "too close to tell"}
+    assert verdicts(1, 3, "--noise", "20%")[DECODE] == "too_close_to_tell"
+    assert verdicts(1, 3, "--size", "m=1024") == {SQUARE: "too_close_to_tell"}
     assert ask("compare", 1, 3, "--no-libraries")[1]["change"] == pytest.approx(0.1, abs=0.02)
 
     gate = run("compare", 1, 3, "--fail-on-regression", "3%", status=1)
@@ -92,8 +92,8 @@ def test_jobs_are_compared_beyond_the_noise():
     assert "0 faster, 1 slower and 1 too close to tell" in gate.stdout
     assert "replayed" in gate.stdout
     run("compare", 1, 3, "--fail-on-regression", "15%")
-    assert verdicts(1, 4, "--fail-on-regression", "3%", status=1)[DECODE] == "only in A"
-    assert verdicts(4, 1, "--fail-on-regression", "3%")[DECODE] == "only in B"
+    assert verdicts(1, 4, "--fail-on-regression", "3%", status=1)[DECODE] == "only_in_a"
+    assert verdicts(4, 1, "--fail-on-regression", "3%")[DECODE] == "only_in_b"
 
 
 @pytest.mark.usefixtures("slowed")

@@ -26,9 +26,9 @@ std::optional<std::string> whole_digits(std::string_view text, char decimal_mark
   const std::vector<std::string> groups = split_list(text, ",.' _");
   std::string digits;
   for (const std::string& group : groups) {
-    // Groups before the last have two digits in India.
+    // Two digits are a group in India, but 1,16,128 is more likely a list.
     const bool fits = &group == &groups.front() ? groups.size() == 1 || (group.size() <= 3 && !group.starts_with('0'))
-                                                : group.size() == 3 || (group.size() == 2 && &group != &groups.back());
+                                                : group.size() == 3;
     if (!is_digits(group) || !fits) return std::nullopt;
     digits += group;
   }

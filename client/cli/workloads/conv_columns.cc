@@ -51,6 +51,8 @@ Words conv_geometry_words(Table& table) {
                            axis(kWidthColumn)};
   append_axes("size", table.find({"size"}), size, size, words);
   // Beside r and s, CUTLASS has the filter's type in a column called Filter.
+  if (table.header().has(kFilterColumn) && table.header().has({"s"}) && !table.header().has({"r"}))
+    fail(Code::kInvalidArgument, "the columns filter and s both give the filter's width; call a stride `stride`");
   append_axes("filter", table.header().has(kFilterWidthColumn) ? std::nullopt : table.find(kFilterColumn),
               {size[0] ? axis({"filter_d", "t", "fil_d", "kernel_d", "kd"}) : std::nullopt,
                axis({"filter_h", "r", "fil_h", "kernel_h", "kh"}), axis(kFilterWidthColumn)},

@@ -195,8 +195,9 @@ void read_model(std::string_view text, const ConfigSection& top, const ReadOptio
   Model model{text, token_counts(options.tokens), options.tp.value_or(1), model_dtype(top, language, options, out), {}};
   if (model.tp < 1 || model.tp > kLargestExtent) fail(Code::kInvalidArgument, "--tp {} is no number of GPUs", model.tp);
 
-  std::optional<ConfigSection> quantization = top.find_section({"quantization_config"});
-  if (!quantization) quantization = language.find_section({"quantization_config"});
+  const ConfigSection::Keys keys = {"quantization_config", "compression_config", "quantization"};
+  std::optional<ConfigSection> quantization = top.find_section(keys);
+  if (!quantization) quantization = language.find_section(keys);
   if (quantization && !options.dtype.empty()) {
     out.note(fmt::format("quantization_config is set aside, since --dtype makes every layer {}", model.dtype));
   } else if (quantization) {

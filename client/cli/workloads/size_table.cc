@@ -103,6 +103,8 @@ void read_size_row(Table& table, const std::string& default_dtype, Collector& ou
   }
   append_key_columns(table, {"math", "epilogue", "scalars", "inplace", "workspace"}, words);
   if (std::optional<std::string> name = table.find({"name", "layer", "label"})) {
+    if (name->size() == 3 && is_digits(*name))
+      out.note("a name of three digits may be the end of a size that an unquoted comma has split");
     std::ranges::replace_if(*name, [](unsigned char c) { return c < ' '; }, ' ');
     words.push_back("name=" + *name);
   }

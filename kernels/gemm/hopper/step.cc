@@ -107,20 +107,23 @@ Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const
                     int64_t scratch_bytes) {
   const Product& plain = work.product;
   const Product swapped = plain.oriented(true);
-  const EpilogueNeeds plain_needs(plain, patch_groups(plain.output));
-  const EpilogueNeeds swapped_needs(swapped, patch_groups(swapped.output));
+  const auto needs = [](const Product& product, Fetching fetching) {
+    return EpilogueNeeds(product, patch_groups(product.output), fetching);
+  };
+  const EpilogueNeeds plain_staged = needs(plain, Fetching::kStaged),
+                      swapped_staged = needs(swapped, Fetching::kStaged);
   Values facts = product_facts(problem, plain, device);
   facts.insert({{"a_k_major", work.a.k_major},
                 {"b_k_major", work.b.k_major},
                 {"other_scratch_bytes", scratch_bytes},
                 {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
                 {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
-                {"epilogue_registers_plain", plain_needs.registers},
-                {"epilogue_registers_swapped", swapped_needs.registers},
-                {"staged_registers_plain", plain_needs.staged_registers},
-                {"staged_registers_swapped", swapped_needs.staged_registers},
-                {"staged_bytes_plain", plain_needs.staged_bytes},
-                {"staged_bytes_swapped", swapped_needs.staged_bytes}});
+                {"epilogue_registers_plain", needs(plain, Fetching::kHeld).registers},
+                {"epilogue_registers_swapped", needs(swapped, Fetching::kHeld).registers},
+                {"staged_registers_plain", plain_staged.registers},
+                {"staged_registers_swapped", swapped_staged.registers},
+                {"staged_bytes_plain", plain_staged.staged_bytes},
+                {"staged_bytes_swapped", swapped_staged.staged_bytes}});
   return facts;
 }
 
@@ -154,7 +157,7 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   text.config.insert(0, hopper_config(product, point, roles));
   text.threads = roles.threads;
   text.blocks_per_sm = point["occupancy"];
-  text.stages_operands = point.is("staged");
+  text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;
   finish_step(step, problem, product, text, 90, plan);
 }
 

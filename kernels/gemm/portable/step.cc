@@ -17,12 +17,13 @@ int64_t widest_copy(const Matrix& lines) {
 Values portable_facts(const v1::Problem& problem, const Product& product, const v1::Device& device, CopyAccess a,
                       CopyAccess b) {
   Values facts = product_facts(problem, product, device);
-  facts.insert({{"a_k_major", a.k_major},
-                {"b_k_major", b.k_major},
-                {"a_vector", a.vector},
-                {"b_vector", b.vector},
-                {"epilogue_registers_plain", EpilogueNeeds(product, 4).registers},
-                {"epilogue_registers_swapped", EpilogueNeeds(product.oriented(true), 4).registers}});
+  facts.insert(
+      {{"a_k_major", a.k_major},
+       {"b_k_major", b.k_major},
+       {"a_vector", a.vector},
+       {"b_vector", b.vector},
+       {"epilogue_registers_plain", EpilogueNeeds(product, 4, Fetching::kByPatch).registers},
+       {"epilogue_registers_swapped", EpilogueNeeds(product.oriented(true), 4, Fetching::kByPatch).registers}});
   return facts;
 }
 

@@ -79,7 +79,7 @@ struct ChainTail {
 Values chain_facts(Values facts, const v1::Problem& chain, const ChainTail& tail, const v1::Device& device) {
   Values last = hopper_facts(tail.second.problem, {tail.product}, device, 0);
   for (const char* name : {"store_path_plain", "output_bytes", "staged_bytes_plain"}) facts[name] = last[name];
-  const int64_t activation_registers = EpilogueNeeds(tail.activation, 4).registers;
+  const int64_t activation_registers = EpilogueNeeds(tail.activation, 4, Fetching::kHeld).registers;
   for (const char* name : {"epilogue_registers_plain", "staged_registers_plain"})
     facts[name] = std::max(last[name], activation_registers);
   facts["formula_instructions"] = std::max(facts["formula_instructions"], last["formula_instructions"]);
@@ -115,7 +115,7 @@ void finish_chain_step(KernelStep<gpu::ChainArguments>& step, const ChainTail& t
                   point["chunk_n"], tail.weights.k_major,
                   wgmma_function({static_cast<int>(point["chunk_n"]), type, type, true, tail.weights.k_major, true}));
   KernelText text{chain_header(), function, "ChainArguments", std::move(config)};
-  text.other_formula = formula_source("Activation", tail.first.problem, tail.activation, false);
+  text.other_formula = formula_source("Activation", tail.first.problem, tail.activation, Fetching::kHeld);
   finish_hopper_step(step, hopper, tail.second.problem, {tail.product, first.a, first.b}, text, point, plan);
 }
 

@@ -7,7 +7,7 @@ const STATE_KINDS = { running: "active", done: "good", failed: "bad", cancelled:
 
 export const isLive = (job) => job.state === "queued" || job.state === "running";
 export const jobsPause = (jobs) => (jobs.live.length ? 700 : 3000);
-export const stateBadge = (job) => badge(job.state, STATE_KINDS[job.state]);
+export const stateBadge = (job) => (job.obstacle ? badge("held up", "bad", job.obstacle) : badge(job.state, STATE_KINDS[job.state]));
 
 export function cancelButton(job) {
   const click = async ({ currentTarget: button }) => {

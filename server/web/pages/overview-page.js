@@ -27,6 +27,18 @@ function losersCard(view, query) {
     view.losing ? table("Problems that lose", list, view.losers) : empty("No own kernel is clearly slower than the library."));
 }
 
+function missesCard({ misses }) {
+  const form = (some) => address("/jobs", { problems: some.map((miss) => miss.problem).join("\n"), device: some[0].device });
+  const list = [
+    { title: "Problem", class: "wide", cell: (miss) => h("a", { class: "problem", href: form([miss]) }, miss.problem) },
+    { title: "Lookups", class: "number", cell: (miss) => whole(miss.count) },
+    { title: "Device", class: "word", cell: (miss) => miss.device },
+  ];
+  const all = misses.length > 0 && h("a", { href: form(misses.filter((miss) => miss.device === misses[0].device)) }, "Tune them");
+  return card("Asked for, and not tuned", all,
+    misses.length ? table("Problems that clients asked for", list, misses) : empty("No client has asked for a problem that is not tuned."));
+}
+
 function devicesCard(view) {
   const name = (device) => [device.name, " ", device.is_default && badge("default"), device.name.startsWith("replay:") && badge("replayed", "other")];
   const results = (device) => (device.results ? h("a", { href: address("/results", { device: device.name }) }, whole(device.results)) : "0");
@@ -36,7 +48,7 @@ function devicesCard(view) {
     { title: "GPUs here", class: "number", cell: (device) => device.gpus },
     { title: "Product", class: "word", cell: (device) => `${device.product ?? ""} (sm_${device.architecture})` },
     { title: "SMs", class: "number", cell: (device) => device.sm_count },
-    { title: "GiB", class: "number", cell: (device) => Math.round(device.memory_bytes / 2 ** 30) },
+    { title: "GiB", class: "number", cell: (device) => Math.floor(device.memory_bytes / 2 ** 30) },
     { title: "Driver", class: "word", cell: (device) => device.driver },
   ];
   return card("Devices", null,
@@ -64,6 +76,7 @@ export async function overviewPage(query) {
       card("Speed-up over the library", null, view.spread.raced ? spreadChart(view.spread) : empty("No problem has raced the library yet. Tune a gemm or a conv.")),
       losersCard(view, query)),
     jobs,
+    missesCard(view),
     devicesCard(view),
   ];
 }

@@ -5,6 +5,11 @@
 
 #include <vector>
 
+#include <random>
+#include <set>
+
+#include "client/launch/overlap.h"
+#include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 #include "test/throws_error.h"
 
@@ -146,6 +151,37 @@ TEST_F(Launching, ColumnSlicesOfOneMatrixMayInterleave) {
   set_problem("a.strides=128x1 d.strides=128x1");
   expect_accepted({kD + 128, kB, kD});
   EXPECT_THAT(running({kD, kB, kD}), throws_error(Code::kInvalidArgument, "a overlaps"));
+  for (const uintptr_t a : {kD + 256, kD - 256, kD + 112, kD + 144, kD - 16})
+    EXPECT_THAT(running({a, kB, kD}), throws_error(Code::kInvalidArgument, "a overlaps")) << a - kD;
+}
+
+TEST(Overlap, AgreesWithListingTheBytes) {
+  std::mt19937 random(1);
+  const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
+  int shared = 0;
+  for (int round = 0; round < 2000; ++round) {
+    std::array<v1::Tensor, 2> tensors;
+    const int64_t distance = below(120) - 60;
+    std::array<std::set<int64_t>, 2> bytes{{{0}, {distance}}};
+    for (int n = 0; n < 2; ++n) {
+      const auto widen = [&](int64_t count, int64_t step) {
+        for (const int64_t byte : std::set(bytes[n]))
+          for (int64_t i = 1; i < count; ++i) bytes[n].insert(byte + i * step);
+      };
+      tensors[n].set_dtype(parse_dtype(below(2) == 0 ? "i8" : "f16"));
+      const int64_t element = dtype_bytes(tensors[n].dtype());
+      widen(element, 1);
+      for (int64_t axis = below(4); axis > 0; --axis) {
+        tensors[n].add_shape(1 + below(4));
+        tensors[n].add_strides(below(20));
+        widen(*tensors[n].shape().rbegin(), *tensors[n].strides().rbegin() * element);
+      }
+    }
+    const bool wanted = std::ranges::any_of(bytes[0], [&](int64_t byte) { return bytes[1].contains(byte); });
+    ASSERT_EQ(share_a_byte(tensors[0], tensors[1], distance), wanted) << round;
+    shared += wanted ? 1 : 0;
+  }
+  EXPECT_GT(shared, 50);
 }
 
 TEST_F(Launching, AnInplaceTensorMustBeTheOutput) {

@@ -44,6 +44,19 @@ TEST(ModelConfig, ExpertsAndLatentAttention) {
                     "m=5 n=64 k=20 count=2", "m=5 n=1001 k=64 count=1"}));
 }
 
+TEST(ModelConfig, WhatIsLeftOutIsTheArchitectures) {
+  EXPECT_EQ(lines_of(R"({"model_type": "mixtral", "dtype": "bfloat16"})", {"4", {}, ""}),
+            layers({"m=4 n=6144 k=4096 count=32", "m=4 n=4096 k=4096 count=32", "m=4 n=8 k=4096 count=32",
+                    "batch=8 m=1 n=28672 k=4096 count=32", "batch=8 m=1 n=4096 k=14336 count=32",
+                    "m=4 n=32000 k=4096 count=1"}));
+}
+
+TEST(ModelConfig, QuantizationGoesByOtherNamesToo) {
+  for (const char* words :
+       {R"("quantization": {"bits": 4})", R"("compression_config": {"quant_method": "compressed-tensors"})"})
+    EXPECT_EQ(lines_of(small_model(words), kFiveTokens), layers({"m=5 n=1001 k=64 count=1"}));
+}
+
 TEST(ModelConfig, Gpt2StoresItsBlocksByRows) {
   const std::string model = R"({"model_type": "gpt2", "n_inner": null, "limit": Infinity})";
   EXPECT_THAT(

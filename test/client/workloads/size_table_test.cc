@@ -59,6 +59,11 @@ TEST(SizeTable, OfConvolutions) {
   expect_skipped("n,c,k,h,w,r,s,pad_h\n1,1,1,8,8,3,3,1", 2, "no pad_w");
 }
 
+TEST(SizeTable, GuessesAtNoListAndNoStride) {
+  EXPECT_EQ(lines_of("m,n,k\n\"1,16,128\",8,8\n1,2,3\n"), canonical({"gemm m=1 n=2 k=3 dtype=f16"}));
+  expect_skipped("N,C,K,size,filter,S,P\n1,3,64,224x224,7x7,2,3\n", 2, "both give the filter's width");
+}
+
 TEST(SizeTable, ReportsEachRowThatItCannotUse) {
   expect_skipped("m;n;k\n\n1;2\n", 3, "no k");
   expect_skipped("m,n,k,notes\n1,2,3,\"a\r\nb\"\n1,n/a,3\n", 4, "n is 'n/a'");
