@@ -67,7 +67,12 @@ std::vector<Match> match_up(const Side& a, const Side& b, bool by_device, bool o
   }
   for (Match& match : matches) {
     if (match.a.trial != nullptr && match.b.trial != nullptr) {
-      match.verdict = verdict_of(match.a.trial->timing(), match.b.trial->timing(), noise);
+      // Two searches of one space can end on different configurations, which adds to the drift.
+      const v1::Trial &first = *match.a.trial, &second = *match.b.trial;
+      const bool is_other_config = first.revision() == second.revision() &&
+                                   first.candidate().family() == second.candidate().family() &&
+                                   first.candidate().config() != second.candidate().config();
+      match.verdict = verdict_of(first.timing(), second.timing(), is_other_config ? 2 * noise : noise);
     }
   }
   return matches;

@@ -51,9 +51,10 @@ std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
 }  // namespace
 
 bool is_known_best(const v1::LookupResponse& answer) {
-  constexpr double kNoise = 1.01;
+  // A caller that goes without the library also goes without its fused epilogue.
+  const double allowed = answer.problem().find(" epilogue=") == std::string::npos ? 1.01 : 1.1;
   return answer.source() == v1::LookupResponse::SOURCE_EXACT &&
-         (!answer.has_library_time_us() || answer.time_us() <= kNoise * answer.library_time_us());
+         (!answer.has_library_time_us() || answer.time_us() <= allowed * answer.library_time_us());
 }
 
 AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options)

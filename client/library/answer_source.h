@@ -15,7 +15,7 @@
 
 namespace warptune::client {
 
-/// Whether the answer was tuned for its problem, and lost to no library.
+/// Whether the answer was tuned for its problem, and did not clearly lose to a library.
 bool is_known_best(const v1::LookupResponse& answer);
 
 struct Question {

@@ -1,6 +1,7 @@
 """Filtering and comparing results, tuning the stale ones, and reading the database with SQL."""
 
 import contextlib
+import json
 import re
 import sqlite3
 
@@ -72,6 +73,18 @@ def test_filters_narrow_the_results(monkeypatch):
 )
 def test_bad_input_is_refused(arguments, remedy):
     assert remedy in refusal(*arguments)
+
+
+def test_another_configuration_of_one_kernel_is_allowed_more_noise(recorded, database, tmp_path):
+    tune(DECODE)
+    row = json.loads(run("export", "--json").stdout)
+    other_config = re.sub(r"prefetch=\d+", "prefetch=1", row["config"])
+    for number, (factor, config, verdict) in enumerate(
+        [(1.03, row["config"], "slower"), (1.03, other_config, "too_close_to_tell"), (1.1, other_config, "slower")]
+    ):
+        later = row | dict.fromkeys(("time_us", "low_us", "high_us"), factor * row["high_us"]) | {"config": config}
+        run("import", "-", "--db", tmp_path / f"{number}.db", stdin=json.dumps(later))
+        assert verdicts(database, tmp_path / f"{number}.db") == {DECODE: verdict}
 
 
 @pytest.mark.usefixtures("slowed")

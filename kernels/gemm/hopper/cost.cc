@@ -1,6 +1,7 @@
 // How long a configuration of the Hopper GEMM is likely to take. It only has to put the good ones near the top.
 //
 // The constants are a least-squares fit to 6,000 timed configurations of 80 shapes on an H100 and an H200.
+// Those of edge_delay() are from 250 with ragged tiles on an H200.
 #include <algorithm>
 #include <cmath>
 
@@ -31,8 +32,9 @@ class HopperCost {
 
   [[nodiscard]] double total_us() const {
     const double clocks_per_us = 0.886 * p_.real("clock_mhz"), bytes_per_us = 951 * p_.real("gb_per_s");
-    const double storing = store(),
-                 multiplying = load_.steps * step() + load_.tiles * on_sm_ * p_.real("further_clocks");
+    const double storing = store(), stepping = step();
+    const double multiplying =
+        load_.steps * stepping + edge_delay(stepping) + load_.tiles * on_sm_ * p_.real("further_clocks");
     const double partials = load_.partial_bytes / 36 + 480 * load_.partial_trips;
     const double hidden_stores = (load_.tiles - 1) * storing * on_sm_ / (1 + p_.real("pingpong"));
     const double busy = p_.is("pingpong") || on_sm_ > 1 ? overlapped(multiplying, hidden_stores) + storing
@@ -60,6 +62,25 @@ class HopperCost {
     const double feed = std::max({walking, on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
                                   1800 / p_.real("stages"), 80 * p_.real("slabs") + 150});
     return overlapped(sharing * multiply, feed) + on_sm_ * from_l2_ / 490;
+  }
+
+  /// TMA is slow to fill the rows of a box that lie past its tensor, and the last tile's block holds up the launch.
+  [[nodiscard]] double edge_delay(double stepping) const {
+    double missing = 0, absent = 0, share_of_tiles = 0;
+    const auto add_side = [&](bool k_major, int64_t size, int64_t tile, int64_t loaded, int64_t along, int64_t peers) {
+      const int64_t tiles = ceil_div(size, tile), past_end = tiles * loaded - size;
+      if (!k_major || (past_end == 0 && tiles % along == 0)) return;
+      const double own_rows = static_cast<double>(loaded) / static_cast<double>(peers);
+      missing += std::min(static_cast<double>(past_end), own_rows);
+      absent += tiles % along == 0 ? 0 : own_rows;  // A block that only fills up its cluster.
+      share_of_tiles += 1 / static_cast<double>(tiles);
+    };
+    add_side(p_.is("left_k_major"), p_["rows"], p_["tile_m"], p_["left_rows"], p_["cluster_m"], p_["cluster_n"]);
+    add_side(p_.is("right_k_major"), p_["columns"], p_["tile_n"], p_["right_rows"], p_["cluster_n"], p_["cluster_m"]);
+    if (share_of_tiles == 0) return 0;
+    const double feed = p_.real("stage_bytes") / 140 + p_.real("slabs") * (7 * std::min(missing, 42.0) + 0.7 * absent);
+    const double steps = std::min(load_.steps, std::max(p_.real("steps"), load_.steps * share_of_tiles));
+    return steps * (overlapped(stepping, feed) - stepping);
   }
 
   [[nodiscard]] double store() const {

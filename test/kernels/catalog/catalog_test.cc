@@ -126,6 +126,23 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
   }
 }
 
+TEST_F(Catalog, TilesThatHangOverTheEdgeArePredictedToBeSlow) {
+  // On an H200, each first configuration took 1.29 to 1.53 times as long as the second.
+  for (const auto& [m, ragged, snug] : {std::tuple(33, "swap=1,tile_m=64,tile_n=32,tile_k=128,cluster_n=2",
+                                                   "swap=1,tile_m=64,tile_n=40,tile_k=128,cluster_n=1"),
+                                        std::tuple(102, "swap=1,tile_m=64,tile_n=64,tile_k=128,cluster_n=2",
+                                                   "swap=1,tile_m=64,tile_n=56,tile_k=128,cluster_n=2"),
+                                        std::tuple(209, "swap=0,tile_m=128,tile_n=64,tile_k=64,cluster_n=2",
+                                                   "swap=1,tile_m=64,tile_n=112,tile_k=64,cluster_n=2")}) {
+    const v1::Problem layer = parse_problem(fmt::format("gemm m={} n=4096 k=4096 dtype=bf16 b=col", m));
+    const auto predicted = [&](const std::string& config) {
+      return complete(layer, built_in("h200"), "hopper_gemm", config + ",cluster_m=1,occupancy=1,split=1,stream=0")
+          .predicted_us();
+    };
+    EXPECT_GT(predicted(ragged), 1.15 * predicted(snug)) << m;
+  }
+}
+
 TEST_F(Catalog, OneCubinServesManyShapes) {
   const v1::Candidate candidate = candidates(problem, device).front();
   const std::set<std::string> cubins = cubins_of(candidate);
