@@ -35,13 +35,16 @@ void run_db_dump(const std::filesystem::path& database, int64_t after, const std
   constexpr size_t kBatchBytes = 1 << 20;
   constexpr int kPageSize = 100;
   const TemporaryFolder scratch(std::filesystem::temp_directory_path());
-  write_snapshot(database, scratch.path() / "copy.db");
-  const Store store(scratch.path() / "copy.db");  // This brings it to today's format.
+  const std::filesystem::path copy = scratch.path() / "copy.db";
+  // A copy is checked for damage and brought to today's format. For only the newest results it would cost too much.
+  const bool in_place = after > 0 && !has_older_format(database);
+  if (!in_place) write_snapshot(database, copy);
+  const Store store(in_place ? database : copy, in_place ? Store::Access::kReadOnly : Store::Access::kOwner);
 
   std::ofstream output(file, std::ios::binary);
   v1::ImportResultsRequest batch;
-  for (const v1::Device& device : store.devices()) *batch.add_devices() = device;
   const auto send = [&] {
+    for (const v1::Device& device : store.devices()) *batch.add_devices() = device;
     if (!google::protobuf::util::SerializeDelimitedToOstream(batch, &output) || !output.flush())
       fail(Code::kResourceExhausted, "cannot write {}; free some space", file.string());
     batch.Clear();

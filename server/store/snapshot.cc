@@ -12,6 +12,7 @@
 #include "kernels/support/files.h"
 #include "kernels/support/paths.h"
 #include "server/store/database.h"
+#include "server/store/format.h"
 
 namespace warptune::server {
 namespace {
@@ -97,6 +98,11 @@ Contents check_database(const std::filesystem::path& file) {
           .results = db.integer("SELECT count(*) FROM best"),
           .trials = db.integer("SELECT count(*) FROM attempts"),
           .unfinished_jobs = db.integer("SELECT count(*) FROM jobs WHERE NOT ended")};
+}
+
+bool has_older_format(const std::filesystem::path& file) {
+  sql::Connection db(existing_database(file), kToRead);
+  return format_of_filled(db) < std::ssize(format_steps());
 }
 
 void write_snapshot(const std::filesystem::path& file, const std::filesystem::path& snapshot) {

@@ -18,9 +18,9 @@ PROBLEM = "gemm m=200 n=264 k=512 dtype=bf16 b=col"
 """No recording holds it."""
 
 
-def run(*arguments, status=0, stdin=""):
+def run(*arguments, status=0, stdin="", under=()):
     done = subprocess.run(
-        [WARPTUNE, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=LIMIT_SECONDS
+        [*under, WARPTUNE, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=LIMIT_SECONDS
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done

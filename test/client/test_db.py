@@ -42,6 +42,8 @@ def test_a_kept_database_opens_whole(kept, database, recorded, tmp_path):
     ]
     before = [select(database, query) for query in queries]
     assert all(before)
+    ((oldest,),) = select(database, "SELECT min(result_id) FROM best")
+    assert len(ask("db", "merge", database, "--after", oldest, "--db", tmp_path / "merged.db")) == 1
     assert len(ask("db", "merge", database, "--db", tmp_path / "merged.db")) == 2
     stop_embedded_servers(tmp_path / "merged.db")
 
@@ -103,7 +105,9 @@ def test_merge_goes_through_the_owner_and_twice_changes_nothing(database, record
     server = serve("--http", "off")
     assert "nothing was merged" in refusal("db", "merge", shards[0], tmp_path / "absent.db")
     assert ask("results") == []
-    assert [entry["problem"] for entry in ask("db", "merge", shards[1], "--after", 1)] == [recorded[2]]
+    no_room_for_a_copy = ["prlimit", f"--fsize={len(before[1]) // 2}"]
+    newest = ask("db", "merge", shards[1], "--after", 1, under=no_room_for_a_copy)
+    assert [entry["problem"] for entry in newest] == [recorded[2]]
     for verdicts in (["added", "added", "unchanged"], ["unchanged"] * 3):
         assert [entry["verdict"] for entry in ask("db", "merge", *shards, "--server", server.address)] == verdicts
     query = "SELECT problem, family, config, time_us FROM trials"
