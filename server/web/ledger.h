@@ -19,6 +19,8 @@ struct Entry {
   explicit Entry(v1::Result from);
 
   [[nodiscard]] const v1::Trial& winner() const { return winner_of(result); }
+  /// Whether `warptune tune --stale` would measure it again.
+  [[nodiscard]] bool is_due() const { return result.stale() || is_disturbed(result); }
   [[nodiscard]] double tflops_of(const v1::Trial& trial) const;
 
   v1::Result result;  ///< Without the samples.

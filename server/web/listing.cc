@@ -42,8 +42,8 @@ int compare_by(const Entry& a, const Entry& b) {
 Listing filtered(const Entries& entries, const Query& query) {
   static const std::map<std::string, bool (*)(const Entry&)> kKinds{
       {"", [](const Entry&) { return true; }},
-      {"stale", [](const Entry& entry) { return entry.result.stale(); }},
-      {"current", [](const Entry& entry) { return !entry.result.stale(); }},
+      {"stale", [](const Entry& entry) { return entry.is_due(); }},
+      {"current", [](const Entry& entry) { return !entry.is_due(); }},
       {"losing", [](const Entry& entry) { return entry.loses; }},
       {"shipped", [](const Entry& entry) { return entry.result.shipped(); }},
       {"stored", [](const Entry& entry) { return !entry.result.shipped(); }}};

@@ -53,7 +53,7 @@ Json overview_view(const Site& site, const Query& query) {
 
   Listing listing = filtered(*entries, query);
   view["results"] = listing.size();
-  view["stale"] = std::ranges::count_if(listing, [](const Entry* entry) { return entry->result.stale(); });
+  view["stale"] = std::ranges::count_if(listing, &Entry::is_due);
   view["shipped"] = std::ranges::count_if(listing, [](const Entry* entry) { return entry->result.shipped(); });
   view["spread"] = spread_of_ratios(listing);
 

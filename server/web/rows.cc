@@ -13,6 +13,16 @@ namespace {
 /// STATE_DONE gives "done".
 std::string last_word(const std::string& name) { return lower_case(name.substr(name.rfind('_') + 1)); }
 
+void add_timed_config(const v1::Trial& trial, const std::string& prefix, Json& row) {
+  row[prefix + "family"] = trial.candidate().family();
+  row[prefix + "config"] = trial.candidate().config();
+  row[prefix + "revision"] = trial.revision();
+  row[prefix + "time_us"] = if_positive(trial.timing().median_us());
+  row[prefix + "low_us"] = if_positive(trial.timing().low_us());
+  row[prefix + "high_us"] = if_positive(trial.timing().high_us());
+  row[prefix + "joules"] = if_positive(trial.joules());
+}
+
 }  // namespace
 
 Json utc_time(int64_t unix_ms) {
@@ -33,12 +43,7 @@ Json result_row(const Entry& entry) {
   row["problem"] = result.problem();
   row["name"] = result.name();
   row["device"] = result.device();
-  row["family"] = winner.candidate().family();
-  row["config"] = winner.candidate().config();
-  row["revision"] = winner.revision();
-  row["time_us"] = if_positive(entry.time_us);
-  row["low_us"] = if_positive(winner.timing().low_us());
-  row["high_us"] = if_positive(winner.timing().high_us());
+  add_timed_config(winner, "", row);
   row["tie"] = result.tie();
   row["tflops"] = if_positive(entry.tflops);
   row["gb_per_s"] = if_positive(entry.gb_per_s);
@@ -47,7 +52,6 @@ Json result_row(const Entry& entry) {
   row["ratio"] = if_positive(entry.ratio);
   row["loses"] = entry.loses;
   row["objective"] = last_word(v1::Objective_Name(result.objective()));
-  row["joules"] = if_positive(winner.joules());
   row["reference"] = result.reference();
   row["tried"] = result.tried();
   row["failed"] = result.failed();
@@ -61,6 +65,7 @@ Json result_row(const Entry& entry) {
   row["disturbed"] = is_disturbed(result);
   row["result_id"] = result.id();
   row["job_id"] = result.job_id();
+  add_timed_config(&winner == &result.own() ? result.library() : result.own(), "other_", row);
   return row;
 }
 

@@ -62,6 +62,14 @@ def plant_custom(database, problem, name, reason):
             _insert(db, "attempts", attempt, search_id=new, config=str(number), revision="", message=message)
 
 
+def plant_disturbed(database):
+    """Makes the first result one of a shared GPU."""
+    with _opened(database) as db:
+        search = db.execute("SELECT * FROM searches").fetchone()
+        message = search["message"] + field(12, field(6, 1))
+        db.execute("UPDATE searches SET disturbed = 1, message = ? WHERE id = ?", [message, search["id"]])
+
+
 def plant_many(database, count):
     """Adds `count` results of 100 trials each."""
     with _opened(database) as db:

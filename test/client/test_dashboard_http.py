@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 from client_harness import ask, run, stop_embedded_servers
-from planting import plant_custom, plant_many
+from planting import plant_custom, plant_disturbed, plant_many
 
 DECODE = "gemm m=16 n=4096 k=4096 dtype=bf16 b=col"
 CUSTOM = "custom kernel=saxpy n=1000000"
@@ -128,6 +128,28 @@ def test_pages_cover_the_results_once_and_follow_new_ones(serve, database):
     assert (latest["total"], latest["rows"][0]["result_id"]) == (121, again["id"])
     earlier = view(server, "problem", problem=DECODE, device=again["device"], result=1)
     assert (earlier["result"]["result_id"], [row["result_id"] for row in earlier["history"]]) == (1, [again["id"], 1])
+
+
+@pytest.mark.usefixtures("tuned")
+def test_a_download_imports_with_both_its_configurations(serve, tmp_path):
+    server = serve(*FREE_PORT)
+    (tmp_path / "results.csv").write_text(fetch(server, "/results.csv?only=stored")[1])
+    other = ("--db", tmp_path / "other.db")
+    run("import", tmp_path / "results.csv", *other)
+    (sent,), (taken,) = ask("export"), ask("export", *other)
+    stop_embedded_servers(tmp_path / "other.db")
+    assert sent["other_family"]
+    assert taken | {"measured_at": ""} == sent | {"measured_at": ""}
+
+
+@pytest.mark.usefixtures("tuned")
+def test_a_disturbed_result_is_listed_as_by_the_command_line(serve, database):
+    plant_disturbed(database)
+    server = serve(*FREE_PORT)
+    (row,) = view(server, "results", only="stale")["rows"]
+    assert (row["stale"], row["disturbed"]) == (False, True)
+    assert len(ask("results", "--stale")) == view(server, "overview")["stale"] == 1
+    assert view(server, "results", only="current")["rows"] == ask("results", "--current") == []
 
 
 def test_sass_is_shown_or_the_remedy_is(serve):

@@ -71,7 +71,7 @@ export async function overviewPage(query) {
       ["Results", link(view.results), view.shipped ? `${whole(view.shipped)} came with warptune` : "none came with warptune"],
       ["Own vs library", times(view.spread.geomean), `geomean of ${counted(view.spread.raced, "problem")}`],
       ["Library wins", link(view.losing, "losing"), "beyond both intervals"],
-      ["Stale", link(view.stale, "stale"), "other source, compiler or driver"]),
+      ["Stale", link(view.stale, "stale"), "outdated or disturbed"]),
     columns(
       card("Speed-up over the library", null, view.spread.raced ? spreadChart(view.spread) : empty("No problem has raced the library yet. Tune a gemm or a conv.")),
       losersCard(view, query)),
