@@ -5,6 +5,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy
 import pytest
 from client_harness import ask
 
@@ -120,7 +121,6 @@ def test_mistakes_are_named():
 
 
 def test_dlpack_gives_the_layout():
-    numpy = pytest.importorskip("numpy", reason="NumPy is not installed")
     host = numpy.zeros((5, 7), "f4")[1:, 2:].T
     disguised = SimpleNamespace(__dlpack__=lambda stream: host.__dlpack__(), __dlpack_device__=lambda: (2, 0))
     assert _dlpack.describe(disguised) == (host.ctypes.data, "f32", 4, (5, 4), (1, 7), 0)
