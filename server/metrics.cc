@@ -34,9 +34,10 @@ struct Metrics::Series {
   Counters& counters(const char* name, const char* help) {
     return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
   }
-  prometheus::Gauge& gauge(const char* name, const char* help) {
-    return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
+  prometheus::Family<prometheus::Gauge>& gauges(const char* name, const char* help) {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
   }
+  prometheus::Gauge& gauge(const char* name, const char* help) { return gauges(name, help).Add({}); }
 
   prometheus::Registry registry;
   Counters& calls = counters("warptune_rpcs_total", "RPCs that have ended.");
@@ -54,6 +55,8 @@ struct Metrics::Series {
   prometheus::Gauge& jobs = gauge("warptune_jobs", "Jobs that are queued or running.");
   prometheus::Gauge& running = gauge("warptune_running_searches", "Searches under way.");
   prometheus::Gauge& memory = gauge("process_resident_memory_bytes", "The server's memory, without its workers'.");
+  prometheus::Family<prometheus::Gauge>& snapshot_time =
+      gauges("warptune_snapshot_timestamp_seconds", "When the snapshot that is served was written.");
 };
 
 Metrics::Metrics() : series_(std::make_unique<Series>()) {}
@@ -81,6 +84,10 @@ void Metrics::count_search(const v1::Result& result) {
 void Metrics::set_load(int64_t jobs, int64_t searches) {
   series_->jobs.Set(static_cast<double>(jobs));
   series_->running.Set(static_cast<double>(searches));
+}
+
+void Metrics::set_snapshot_time(int64_t unix_seconds) {
+  series_->snapshot_time.Add({}).Set(static_cast<double>(unix_seconds));
 }
 
 std::string Metrics::text() const {

@@ -22,6 +22,8 @@ class Metrics {
   void count_lookup(v1::LookupResponse::Source source);
   void count_search(const v1::Result& result);
   void set_load(int64_t jobs, int64_t searches);
+  /// When the snapshot that a replica serves was written. Other servers have no such series.
+  void set_snapshot_time(int64_t unix_seconds);
 
   /// In the text format.
   [[nodiscard]] std::string text() const;

@@ -12,9 +12,7 @@ namespace warptune::server {
 namespace {
 
 /// It changes whenever the file is written or replaced.
-std::string state_of(const std::filesystem::path& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) return "absent";
+std::string state_of(const struct stat& status) {
   return fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
@@ -38,7 +36,8 @@ std::shared_ptr<Service> Replica::current() const {
 }
 
 void Replica::follow_file() {
-  const std::string state = state_of(options_.database);
+  struct stat status{};
+  const std::string state = stat(options_.database.c_str(), &status) == 0 ? state_of(status) : "absent";
   if (state == file_state_) return;
   const auto copy = std::make_shared<ServedCopy>();
   Options options = options_;
@@ -52,6 +51,7 @@ void Replica::follow_file() {
   }
   file_state_ = state;
   std::shared_ptr<Service> service(copy, &*copy->service);
+  host_.metrics->set_snapshot_time(status.st_mtim.tv_sec);
   spdlog::info("serving the snapshot {}", options_.database.string());
   const std::lock_guard lock(mutex_);
   current_.swap(service);

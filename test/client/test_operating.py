@@ -1,9 +1,12 @@
 """The server's config file, logs and metrics."""
 
 import json
+import os
 import urllib.request
 
-from client_harness import PROBLEM, ask, refusal
+from client_harness import PROBLEM, ask, refusal, run, wait_until
+
+SNAPSHOT_TIME = "warptune_snapshot_timestamp_seconds"
 
 
 def test_a_config_file_sets_what_the_command_line_does_not(serve, tmp_path, recorded):
@@ -34,20 +37,36 @@ def test_json_logs(serve, tmp_path):
     assert f"database {odd}" in [line["message"] for line in lines]
 
 
+def metrics_of(server):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{server.dashboard}/metrics") as response:
+        lines = [line.rsplit(" ", 1) for line in response.read().decode().splitlines() if not line.startswith("#")]
+    return {name: float(value) for name, value in lines}
+
+
 def test_metrics_count_what_happened(serve, recorded):
     server = serve("--replay", "frozen", "--http", "127.0.0.1:0")
     (result,) = ask("tune", recorded[1], "--trials", 2)
     ask("best", recorded[1])
     refusal("jobs", 99)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{server.dashboard}/metrics") as response:
-        lines = [line.rsplit(" ", 1) for line in response.read().decode().splitlines() if not line.startswith("#")]
-    values = {name: float(value) for name, value in lines}
+    values = metrics_of(server)
     assert values['warptune_lookups_total{source="exact"}'] == 1
     assert values['warptune_rpcs_total{code="NOT_FOUND",method="GetJob"}'] == 1
     assert values['warptune_rpc_seconds_count{method="SubmitJob"}'] == 1
     assert values['warptune_trials_total{device="replay:h200-sxm",outcome="passed"}'] == result["tried"]
     assert values["warptune_jobs"] == 0
     assert values["process_resident_memory_bytes"] > 1e6
+    assert SNAPSHOT_TIME not in values
+
+
+def test_a_replica_says_how_old_its_snapshot_is(serve, tmp_path):
+    snapshot = tmp_path / "snapshot.db"
+    ask("jobs")
+    run("db", "backup", snapshot)
+    os.utime(snapshot, (0, 1_700_000_000))
+    replica = serve("--read-only", "--db", snapshot, "--http", "127.0.0.1:0")
+    assert metrics_of(replica)[SNAPSHOT_TIME] == 1_700_000_000
+    run("db", "backup", snapshot)
+    wait_until(lambda: metrics_of(replica)[SNAPSHOT_TIME] == snapshot.stat().st_mtime_ns // 10**9)
 
 
 def test_a_refused_start_makes_no_database(database):
