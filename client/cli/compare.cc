@@ -78,13 +78,11 @@ std::vector<Match> match_up(const Side& a, const Side& b, bool by_device, bool o
   return matches;
 }
 
-bool was_disturbed(const Figure& figure) {
-  return figure.result->conditions().shared() || figure.result->conditions().throttled();
-}
-
 std::string caveat(std::string_view side, const Figure& figure) {
   if (figure.trial == nullptr) return "";
-  const char* label = was_disturbed(figure) ? "disturbed" : figure.result->shipped() ? "shipped" : nullptr;
+  const char* label = client::is_disturbed(*figure.result) ? "disturbed"
+                      : figure.result->shipped()           ? "shipped"
+                                                           : nullptr;
   return label == nullptr ? "" : fmt::format("{} is {}", side, label);
 }
 
@@ -102,7 +100,7 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
           {"driver", figure.result->driver()},
           {"shipped", figure.result->shipped()},
           {"stale", figure.result->stale()},
-          {"disturbed", was_disturbed(figure)}};
+          {"disturbed", client::is_disturbed(*figure.result)}};
 }
 
 void print_match_as_json(const Match& match) {

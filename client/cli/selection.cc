@@ -44,7 +44,7 @@ Selection::Selection(const Options& options)
 
 void Selection::narrow(Repeated<v1::Result>& results) const {
   const auto is_unwanted = [&](const v1::Result& result) {
-    const bool is_due = result.stale() || result.conditions().shared() || result.conditions().throttled();
+    const bool is_due = result.stale() || client::is_disturbed(result);
     if (is_due ? only_current_ : only_stale_) return true;
     return !filter_.allows_all() && !filter_.allows(facts_of(parse_problem(result.problem())));
   };

@@ -25,6 +25,10 @@ inline std::optional<double> ratio_of(const v1::Result& result) {
   return own_us > 0 && library_us > 0 ? std::optional(library_us / own_us) : std::nullopt;
 }
 
+inline bool is_disturbed(const v1::Result& result) {
+  return result.conditions().shared() || result.conditions().throttled();
+}
+
 /// Throws kInvalidArgument.
 inline v1::Objective objective_named(std::string_view name) {
   if (name.empty() || name == "time") return v1::OBJECTIVE_TIME;
