@@ -10,6 +10,7 @@ warptune_library(catalog
           ${kernels}/conv/hopper/family.cc ${kernels}/conv/hopper/lowering.cc ${kernels}/conv/hopper/step.cc
           ${kernels}/conv/image/family.cc ${kernels}/conv/portable/family.cc ${kernels}/conv/unfold/unfold.cc
           ${kernels}/conv/ring/family.cc ${kernels}/conv/ring/space.cc
+          ${kernels}/conv/strips/family.cc ${kernels}/conv/strips/space.cc ${kernels}/conv/tile_map.cc
           ${kernels}/cublaslt/cublaslt.cc ${kernels}/cudnn/cudnn.cc
           ${kernels}/custom/plan.cc ${kernels}/custom/space.cc
           ${kernels}/device/wgmma_text.cc

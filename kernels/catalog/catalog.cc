@@ -58,6 +58,8 @@ std::span<const Family> families() {
       hopper_gemm_family(),
       portable_gemm_family(),
       with_gathering(hopper_conv_family()),
+      with_gathering(hopper_strips_family()),
+      with_gathering(hopper_image_family()),
       with_gathering(hopper_narrow_family()),
       with_gathering(hopper_grouped_family()),
       with_gathering(hopper_depthwise_family()),

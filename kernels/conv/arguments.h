@@ -5,6 +5,9 @@
 
 namespace warptune::gpu {
 
+/// How many of an epilogue's operands a thread that keeps its channels may hold in registers.
+constexpr int kHeldChannelOperands = 2;
+
 struct WindowBound {
   u32 lower;  ///< It wraps if negative.
   u32 stride, dilation, size;

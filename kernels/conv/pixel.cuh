@@ -1,7 +1,7 @@
 // For kernels whose threads hold a few channels of single pixels, in tiles of kTileP by kTileQ.
 #pragma once
 
-#include "kernels/gemm/epilogue.cuh"
+#include "kernels/conv/channel_operands.cuh"
 
 namespace warptune::gpu {
 
@@ -33,12 +33,11 @@ Digits tile_corner(const Nest& tiles, u32 tile) {
 }
 
 /// Runs the epilogue on neighbouring channels, and stores them: as one if kAligned.
-template <class Formula, bool kAligned, int kCount>
-void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[kCount]) {
+template <class Formula, bool kAligned, int kCount, int kHeld>
+void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner place, const f32 (&sums)[kCount]) {
   using Output = typename Formula::Output;
-  const auto value = [&](int v) {
-    return Formula::value(ElementContext<Formula, f32>{args, place.moved(0, v), sums[v]});
-  };
+  const EpilogueArguments& args = epilogue.args();
+  const auto value = [&](int v) { return epilogue.value(place.moved(0, v), v, sums[v]); };
   const OutputRow<Formula> to(args, args.output, place);
   if (Formula::kOutputRows == Along::kScattered && !to.has(0)) return;
   if constexpr (kAligned) {
@@ -55,18 +54,25 @@ void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[
   }
 }
 
+/// The same for a thread that holds no operands.
+template <class Formula, bool kAligned, int kCount>
+void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[kCount]) {
+  store_pixel<Formula, kAligned>(ChannelEpilogue<Formula, kCount, 0>(args, 0), place, sums);
+}
+
 /// The same for the first `count`, at least one, of a run of pixels. The usual case takes no branch.
 template <class Formula, bool kAligned, int kPixels, int kCount>
-void store_pixels(const EpilogueArguments& args, Corner first, u32 count, const f32 (&sums)[kPixels][kCount]) {
+void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first, u32 count,
+                  const f32 (&sums)[kPixels][kCount]) {
   using Output = typename Formula::Output;
+  const EpilogueArguments& args = epilogue.args();
   if constexpr (kAligned && Formula::kOutputRows == Along::kStrided) {
     Channels<Output, kCount> values[kPixels];
 #pragma unroll
     for (u32 n = 0; n < kPixels * kCount; n += 2) {
       const u32 q = n / kCount, v = n % kCount;
       const auto value = [&](u32 e) {
-        return Formula::value(
-            ElementContext<Formula, f32>{args, first.moved(min(q, count - 1), v + e), sums[q][v + e]});
+        return epilogue.value(first.moved(min(q, count - 1), v + e), v + e, sums[q][v + e]);
       };
       values[q].pairs[v / 2] = narrow<Output>(value(0), value(1));
     }
@@ -78,7 +84,7 @@ void store_pixels(const EpilogueArguments& args, Corner first, u32 count, const 
   } else {
 #pragma unroll
     for (u32 q = 0; q < kPixels; ++q) {
-      if (q < count) store_pixel<Formula, kAligned>(args, first.moved(q, 0), sums[q]);
+      if (q < count) store_pixel<Formula, kAligned>(epilogue, first.moved(q, 0), sums[q]);
     }
   }
 }

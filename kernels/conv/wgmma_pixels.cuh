@@ -1,9 +1,9 @@
 // For warpgroups that multiply 64 pixels by 64 outputs, whose weights they lay out in shared memory themselves.
 #pragma once
 
+#include "kernels/conv/pixel.cuh"
 #include "kernels/device/tma.cuh"
 #include "kernels/device/wgmma.cuh"
-#include "kernels/gemm/epilogue.cuh"
 
 namespace warptune::gpu {
 
@@ -28,5 +28,28 @@ void for_own_outputs(const f32 (&sums)[32], int half, Store store) {
     store(32 * run + lane_index() % 4 * 8, eight);
   }
 }
+
+/// Stores those runs, for the 64 outputs from `first_output` on. It reads global memory when it is made.
+template <class C, class Formula>
+class WgmmaPixelWriter {
+ public:
+  WgmmaPixelWriter(const EpilogueArguments& args, u32 first_output)
+      : first_output_(first_output),
+        runs_{{args, first_output + lane_index() % 4 * 8}, {args, first_output + 32 + lane_index() % 4 * 8}} {}
+
+  /// `pixel` exists, and is this lane's upper one or its lower.
+  void store(u32 pixel, const f32 (&sums)[32], int half) const {
+    int run = 0;
+    for_own_outputs(sums, half, [&](u32 output, const f32(&eight)[8]) {
+      if (first_output_ + output < runs_[run].args().columns)
+        store_pixel<Formula, C::kStoresVectors>(runs_[run], {0, pixel, first_output_ + output}, eight);
+      ++run;
+    });
+  }
+
+ private:
+  u32 first_output_;
+  ChannelEpilogue<Formula, 8> runs_[2];
+};
 
 }  // namespace warptune::gpu

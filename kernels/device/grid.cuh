@@ -33,6 +33,9 @@ inline bool elect_one() {
   return elected != 0;
 }
 
+/// A barrier for the 128 threads of one of the block's warpgroups.
+inline void sync_warpgroup(u32 group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
 /// Orders nothing but barrier initialization, which has its own fence.
 inline void sync_cluster_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");

@@ -73,6 +73,13 @@ inline void store_box(const TensorMap& map, BoxCorner at, u32 from) {
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
+inline void store_box(const TensorMap& map, DeepBoxCorner at, u32 from) {
+  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1,%2,%3,%4,%5}], [%6];" ::"l"(&map),
+               "r"(at.x), "r"(at.y), "r"(at.outer[0]), "r"(at.outer[1]), "r"(at.outer[2]), "r"(from)
+               : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
 /// Returns once all but this thread's newest kPending stores have read their source.
 template <int kPending>
 void wait_for_store_sources() {

@@ -34,11 +34,12 @@ class MatrixDescriptor {
   MatrixDescriptor(u32 address, u32 slab_bytes) : low_((address & 0x3FFFF) >> 4 | (slab_bytes >> 4) << 16) {}
 
   /// The descriptor of what lies `bytes` further on.
-  u64 at(u32 bytes) const { return kSwizzle128 | kEightRows | (low_ + (bytes >> 4)); }
+  u64 at(u32 bytes, u32 between_eight_rows = 1024) const {
+    return kSwizzle128 | u64{between_eight_rows >> 4} << 32 | (low_ + (bytes >> 4));
+  }
 
  private:
   static constexpr u64 kSwizzle128 = u64{1} << 62;
-  static constexpr u64 kEightRows = u64{1024 >> 4} << 32;
   u32 low_;
 };
 

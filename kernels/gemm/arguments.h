@@ -36,6 +36,7 @@ struct ScheduleArguments {
   Divisor sharers;
   Divisor shared_steps;
   u32 staggered;  ///< A share does not end where a tile does.
+  u32 settles;    ///< The next kernel adds up the partial sums.
   void* partial_sums;
   u32* arrivals;
 };
@@ -79,6 +80,13 @@ struct EpilogueArguments {
   u32 first_digit_limit;  ///< Nested columns whose first digit reaches this are padding.
   CoordinateArguments coordinates[kMaxCoordinates];
   RowTable table;  ///< Of a scattered output, whose row steps then lead through the index.
+};
+
+constexpr u32 kSettleThreads = 128;
+
+struct SettleArguments {
+  ScheduleArguments schedule;
+  EpilogueArguments epilogue;
 };
 
 }  // namespace warptune::gpu

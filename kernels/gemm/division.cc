@@ -20,7 +20,7 @@ void declare_division(Space& space) {
 
       // The tiles of an incomplete last wave are cut along K: each into `split` parts, or evenly over all clusters.
       .choose("stream", {0, 1})
-      .choose("split", {1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, 64})
+      .choose("split", {1, 2, 3, 4, 5, 6, 8, 11, 14, 16, 22, 32, 44, 64, 128})
       .require("not stream or split == 1", "stream and split exclude each other")
       .let("shares", "stream or split > 1")
       .let("sharers", "where(stream, slots, tail * split) * shares")
@@ -29,7 +29,7 @@ void declare_division(Space& space) {
       .require("tail * steps * sharers < 2147483648", "k is too long to be cut")
       .prefer("not shares or (waves <= 16 and 3 * sharers <= tail * steps)")
       .prefer("not stream or (slots % tail != 0 and slots <= 32 * tail)")
-      .prefer("split == 1 or 3 * sharers > slots or (waves > 1 and split <= 4) or split == 64")
+      .prefer("split == 1 or 3 * sharers > slots or (waves > 1 and split <= 4) or split >= 64")
       .let("partial_bytes", "sharers * (1 + stream) * cluster * tile_m * tile_n * sum_bytes")
       .require("other_scratch_bytes + partial_bytes <= workspace", "it needs more than the problem's workspace")
 
@@ -49,8 +49,8 @@ void declare_division(Space& space) {
       .prefer("band == square_band or (waves > 1 and band < 2 * across and square_band < max(band, across))");
 }
 
-void bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, const Point& point, int64_t threads,
-                   int64_t tile_warps, Plan& plan) {
+v1::Address bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, const Point& point, int64_t threads,
+                          int64_t tile_warps, Plan& plan) {
   using gpu::Divisor;
   const gpu::u32 across = point.u32("across");
   const gpu::u32 along = point.u32(point.is("order") ? "row_tiles" : "column_tiles");
@@ -68,11 +68,13 @@ void bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, cons
   arguments.last_band_width = Divisor::of(across - arguments.last_band * band);
   arguments.band_length = along;
   arguments.bands_of_columns = point.u32("order");
+  v1::Address partial_sums;
   if (shared_tiles > 0) {
     arguments.sharers = Divisor::of(point.u32("sharers"));
     arguments.shared_steps = Divisor::of(shared_tiles * point.u32("steps"));
     arguments.staggered = point.u32("stream");
-    step.bind(arguments.partial_sums, reserve_scratch(plan, point["partial_bytes"]));
+    partial_sums = reserve_scratch(plan, point["partial_bytes"]);
+    step.bind(arguments.partial_sums, partial_sums);
     step.bind(arguments.arrivals, reserve_counters(plan, shared_tiles * point["cluster"] * tile_warps * 4));
   }
 
@@ -80,6 +82,7 @@ void bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, cons
   step.step().set_cluster(point.u32("cluster"));
   step.step().set_shrink_to_resident(shared_tiles == 0 && point["cluster"] > 1);
   step.step().set_dependent_launch(point["architecture"] >= 90);
+  return partial_sums;
 }
 
 BlockLoad::BlockLoad(const Point& point) : tiles(point.real("waves")) {

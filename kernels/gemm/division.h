@@ -11,8 +11,9 @@ namespace warptune::kernels {
 void declare_division(Space& space);
 
 /// Sets the step's grid and schedule, and reserves the workspace for shared tiles. `tile_warps` hold a block's tile.
-void bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, const Point& point, int64_t threads,
-                   int64_t tile_warps, Plan& plan);
+/// Returns where the partial sums are, if there are any.
+v1::Address bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, const Point& point, int64_t threads,
+                          int64_t tile_warps, Plan& plan);
 
 /// What the busiest block does, for cost models.
 struct BlockLoad {

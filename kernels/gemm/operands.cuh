@@ -70,7 +70,8 @@ struct WarpShape {
 template <class T, Along kRows, Along kColumns, bool kNestsBatches>
 struct OperandBase {
   using Tail = RowTail<const T, kRows, kColumns, kNestsBatches>;
-  static constexpr bool kIsMatrix = kRows != Along::kConstant && kColumns == Along::kAlignedPairs;
+  static constexpr bool kIsSameInEveryRow = kRows == Along::kConstant;
+  static constexpr bool kIsMatrix = !kIsSameInEveryRow && kColumns == Along::kAlignedPairs;
 
   /// Asks L2 for 16 rows, long before they are loaded. A bulk prefetch would take its lanes one at a time.
   static void prefetch(const EpilogueArguments& args, const NestedView& view, Corner corner, u32 columns) {

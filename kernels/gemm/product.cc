@@ -95,6 +95,12 @@ gpu::Nest nest_of(const PerDigit& extents) {
   return {{divisor(extents[0]), divisor(extents[1]), divisor(extents[2])}};
 }
 
+PerDigit dense_strides(const PerDigit& extents, int64_t stride) {
+  PerDigit steps;
+  std::exclusive_scan(extents.begin(), extents.end(), steps.begin(), stride, std::multiplies());
+  return steps;
+}
+
 std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps) {
   int64_t stride = 0, before = 1;
   for (size_t digit = 0; digit < extents.size(); ++digit) {

@@ -19,6 +19,9 @@ using PerDigit = std::array<int64_t, gpu::kDigits>;
 int64_t count_of(const PerDigit& extents);
 gpu::Nest nest_of(const PerDigit& extents);
 
+/// The steps of an index that has one `stride`.
+PerDigit dense_strides(const PerDigit& extents, int64_t stride);
+
 /// The one stride that such an index has, if it has one.
 std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps);
 

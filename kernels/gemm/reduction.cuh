@@ -2,11 +2,13 @@
 //
 // Each warp settles its own fragment with its twins. Whichever arrives last adds the others' sums, so nobody waits and
 // a shared GPU cannot deadlock. The order is always that of K, so the bits do not depend on who that was.
+//
+// That one warp is slow to read many shares. Then all only write theirs, and a second kernel adds them up on every SM.
 #pragma once
 
 #include "kernels/device/grid.cuh"
 #include "kernels/device/memory.cuh"
-#include "kernels/gemm/schedule.cuh"
+#include "kernels/gemm/epilogue.cuh"
 
 namespace warptune::gpu {
 
@@ -14,20 +16,20 @@ template <class Sum, int kCount, int kWarps>
 class Reduction {
  public:
   /// `warp` is among the kWarps that hold a block's tile.
-  Reduction(const ScheduleArguments& args, const Work& work, u32 warp)
+  Reduction(const ScheduleArguments& args, const ClusterPlace& place, u32 shared_tile, u32 warp)
       : args_(args),
-        place_(args),
+        place_(place),
         twin_(place_.rank * kWarps + warp),
-        tile_begin_(work.shared_tile * args.steps.value),
+        tile_begin_(shared_tile * args.steps.value),
         first_(share_owner(args, tile_begin_)),
         last_(share_owner(args, tile_begin_ + args.steps.value - 1)),
-        arrivals_(args.arrivals + work.shared_tile * place_.size * kWarps + twin_) {}
+        arrivals_(args.arrivals + shared_tile * place_.size * kWarps + twin_) {}
 
   /// True in the one warp whose `sums` are now the whole sums.
   bool complete(Sum (&sums)[kCount]) const {
     if (!others_are_done()) {
       publish(sums);
-      if (!arrive_last()) return false;
+      if (args_.settles || !arrive_last()) return false;
     }
     // The first addition commutes, so either of the first two can start from its registers.
     const bool from_registers = place_.cluster - first_ < 2;
@@ -40,6 +42,31 @@ class Reduction {
       if (!from_registers || cluster != place_.cluster) add(sums, partial_sums_of(cluster));
     }
     return true;
+  }
+
+  /// A tile that lies within one share has been stored by its cluster.
+  bool has_partial_sums() const { return first_ != last_; }
+
+  /// One piece of the whole sums, once every share is written.
+  Chunk<Sum> total(u32 piece) const {
+    constexpr int kAtOnce = 16;
+    const u32 between_shares = place_.size * kWarps * kPieces * 32;
+    const Piece* from = partial_sums_of(first_ + 1) + 32 * piece;
+    Piece total = Piece::load(partial_sums_of(first_) + 32 * piece);
+#pragma unroll 1
+    for (int left = last_ - first_; left > 0; left -= kAtOnce) {
+      Piece parts[kAtOnce];
+#pragma unroll
+      for (int n = 0; n < kAtOnce; ++n, from += between_shares) {
+        if (n < left) parts[n] = Piece::load(from);
+      }
+#pragma unroll
+      for (int n = 0; n < kAtOnce * Piece::kCount; ++n) {
+        const int part = n / Piece::kCount, e = n % Piece::kCount;
+        if (part < left) total.values[e] += parts[part].values[e];
+      }
+    }
+    return total;
   }
 
  private:
@@ -55,7 +82,7 @@ class Reduction {
 
   /// In staggered shares a tile's first steps are computed last, and then need not be written at all.
   bool others_are_done() const {
-    if (!args_.staggered || place_.cluster != first_) return false;
+    if (!args_.staggered || args_.settles || place_.cluster != first_) return false;
     const bool done = __all_sync(~0U, load_acquire(arrivals_) == last_ - first_);
     if (done && lane_index() == 0) *arrivals_ = 0;
     return done;
@@ -100,9 +127,30 @@ class Reduction {
 template <class C, int kWarps, class Sum, int kCount>
 bool complete_sums(const ScheduleArguments& args, const Work& work, u32 warp, Sum (&sums)[kCount]) {
   if constexpr (C::kSharesTiles) {
-    if (work.steps != args.steps.value) return Reduction<Sum, kCount, kWarps>(args, work, warp).complete(sums);
+    if (work.steps != args.steps.value)
+      return Reduction<Sum, kCount, kWarps>(args, ClusterPlace(args), work.shared_tile, warp).complete(sums);
   }
   return true;
+}
+
+/// The second kernel, for 32-bit sums in wgmma's layout. A warp takes one piece: 16 rows by 8 columns.
+template <class C, class Formula>
+void settle(const SettleArguments& args) {
+  constexpr u32 kAcross = C::kTileN / 8, kBlocks = C::kTileM / 16 / C::kTileWarps, kPieces = kBlocks * kAcross;
+  const u32 item = blockIdx.x * (kSettleThreads / 32) + warp_index();
+  const u32 piece = item % kPieces, warp = item / kPieces % C::kTileWarps;
+  const ClusterPlace place(args.schedule, item / kPieces / C::kTileWarps);
+  const Reduction<typename C::Sum, 4 * kPieces, C::kTileWarps> reduction(args.schedule, place, place.cluster, warp);
+  const Corner corner = corner_of_tile<C>(args.schedule, args.schedule.whole_tiles + place.cluster, place)
+                            .moved((warp / 4 * kBlocks + piece / kAcross) * 64 + warp % 4 * 16, piece % kAcross * 8);
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  if (!reduction.has_partial_sums() || corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns)
+    return;
+
+  DirectWriter<Formula> writer;
+  const Epilogue<Formula, DirectWriter<Formula>, 1, 16, 8> epilogue(args.epilogue, corner);
+  epilogue.store(reduction.total(piece).values, writer);
 }
 
 }  // namespace warptune::gpu

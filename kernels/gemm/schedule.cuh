@@ -24,10 +24,10 @@ struct Work {
 struct ClusterPlace {
   u32 cluster, size, rank, row, column;
 
-  explicit ClusterPlace(const ScheduleArguments& args)
-      : cluster(blockIdx.x >> args.cluster_shift),
+  explicit ClusterPlace(const ScheduleArguments& args, u32 block = blockIdx.x)
+      : cluster(block >> args.cluster_shift),
         size(1U << args.cluster_shift),
-        rank(blockIdx.x & (size - 1)),
+        rank(block & (size - 1)),
         row(rank & ((1U << args.cluster_rows_shift) - 1)),
         column(rank >> args.cluster_rows_shift) {}
 };
@@ -40,6 +40,23 @@ inline u32 share_begin(const ScheduleArguments& args, u32 cluster) {
 /// The cluster that computes a shared step.
 inline u32 share_owner(const ScheduleArguments& args, u32 step) {
   return args.shared_steps.divide((step + 1) * args.sharers.value - 1);
+}
+
+/// Every other band is walked backwards, so that it starts on what the last one left in L2.
+template <class C>
+Corner corner_of_tile(const ScheduleArguments& args, u32 tile, const ClusterPlace& place) {
+  const u32 batch = args.batch_tiles.divide(tile);
+  tile -= batch * args.batch_tiles.value;
+  const u32 band = args.band_tiles.divide(tile);
+  tile -= band * args.band_tiles.value;
+  const Divisor width = band == args.last_band ? args.last_band_width : args.band_width;
+  const u32 walked = width.divide(tile);
+  const u32 across = band * args.band_width.value + tile - walked * width.value;
+  const u32 along = band % 2 == 0 ? walked : args.band_length - 1 - walked;
+
+  const u32 row = (args.bands_of_columns ? along : across) << args.cluster_rows_shift;
+  const u32 column = (args.bands_of_columns ? across : along) << (args.cluster_shift - args.cluster_rows_shift);
+  return {batch, (row + place.row) * C::kTileM, (column + place.column) * C::kTileN};
 }
 
 /// Whole tiles first, then a share of the tiles that would not fill a wave: split-K and stream-K alike.
@@ -68,28 +85,11 @@ class Schedule {
       step_ += work.steps;
       tile = args_.whole_tiles + work.shared_tile;
     }
-    work.corner = corner_of(tile);
+    work.corner = corner_of_tile<C>(args_, tile, ClusterPlace(args_));
     return work;
   }
 
  private:
-  /// Every other band is walked backwards, so that it starts on what the last one left in L2.
-  Corner corner_of(u32 tile) const {
-    const u32 batch = args_.batch_tiles.divide(tile);
-    tile -= batch * args_.batch_tiles.value;
-    const u32 band = args_.band_tiles.divide(tile);
-    tile -= band * args_.band_tiles.value;
-    const Divisor width = band == args_.last_band ? args_.last_band_width : args_.band_width;
-    const u32 walked = width.divide(tile);
-    const u32 across = band * args_.band_width.value + tile - walked * width.value;
-    const u32 along = band % 2 == 0 ? walked : args_.band_length - 1 - walked;
-
-    const ClusterPlace place(args_);
-    const u32 row = (args_.bands_of_columns ? along : across) << args_.cluster_rows_shift;
-    const u32 column = (args_.bands_of_columns ? across : along) << (args_.cluster_shift - args_.cluster_rows_shift);
-    return {batch, (row + place.row) * C::kTileM, (column + place.column) * C::kTileN};
-  }
-
   const ScheduleArguments& args_;
   u32 tile_;
   u32 step_ = 0;

@@ -23,7 +23,7 @@ constexpr double kUsualOptimism = 1.06;
 
 /// These deal the tiles out over the SMs, so they hold for one size only.
 bool divides_work(std::string_view parameter) {
-  constexpr std::array<std::string_view, 5> kNames = {"stream", "split", "balance", "order", "band"};
+  constexpr std::array<std::string_view, 6> kNames = {"stream", "split", "settle", "balance", "order", "band"};
   return std::ranges::count(kNames, parameter.substr(parameter.find('.') + 1)) > 0;
 }
 

@@ -111,16 +111,19 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
                                                        {"hopper_depthwise", "c=8 k=8 groups=8"},
                                                        {"hopper_grouped", "c=24 k=24 groups=3"},
                                                        {"hopper_narrow", "c=24 k=40"},
+                                                       {"hopper_strips", "c=72 k=40"},
+                                                       {"hopper_image", "c=3 k=40"},
+                                                       {"hopper_image", "c=4 k=40"},
                                                        {"direct_conv", "c=6 k=6 groups=6"},
                                                        {"portable_conv", "c=6 k=10 groups=2"}};
   Workshop workshop(0, compiler());
   for (const auto& [family, channels] : cases) {
     if (family.starts_with("hopper") && !is_hopper()) continue;
-    const v1::Problem problem = parse_problem("conv n=2 size=13x11 filter=3 pad=1 dtype=f16 " + channels);
+    const v1::Problem problem = parse_problem("conv n=2 size=13x24 filter=3 pad=1 dtype=f16 " + channels);
     const launch::Launcher launcher = launcher_for(entrant_for(problem, "family=" + family));
     const Operands operands(workshop, problem, 1);
     const std::string clean = operands.result_of(launcher);
-    workshop.set_bytes(operands.buffers[0].data() + 2 * (5 * 11 + 5) * problem.conv().c(), 0xFF, 2);
+    workshop.set_bytes(operands.buffers[0].data() + 2 * (5 * 24 + 5) * problem.conv().c(), 0xFF, 2);
     const std::string spoiled = operands.result_of(launcher);
     int64_t changed = 0;
     for (size_t at = 0; at < clean.size(); at += 2) changed += clean.compare(at, 2, spoiled, at, 2) != 0 ? 1 : 0;

@@ -37,9 +37,7 @@ std::optional<int64_t> pixel_stride(const Images& images) {
 Images dense_like(Images images, const Matrix& rows) {
   images.first = rows;
   images.channel_stride = 1;
-  for (int64_t stride = rows.row_stride, digit = 0; digit < gpu::kDigits; ++digit) {
-    images.strides.at(digit) = std::exchange(stride, stride * images.extents.at(digit));
-  }
+  images.strides = dense_strides(images.extents, rows.row_stride);
   return images;
 }
 
@@ -125,10 +123,52 @@ Window folding_window(Correlation part) {
   return input_window(part);
 }
 
+bool has_few_channels(const Correlation& part) {
+  return part.inputs * part.input.first.element_bytes() < kFewChannelBytes;
+}
+
+bool is_unpadded(const WindowAxis& axis, int64_t size) {
+  return axis.lower == 0 && (axis.pixels - 1) * axis.stride + (axis.taps - 1) * axis.dilation < size;
+}
+
+bool has_dense_rows(const Images& images) { return images.channel_stride == 1 && images.strides[0] == images.channels; }
+
+/// Where a row of a window is an aligned run of memory as it lies, as in a transformer's patches, it can be one pixel's
+/// channels. The rows of output then count as images if they can, which frees the height of TMA's limit on strides.
+std::optional<Correlation> with_rows_joined(Correlation part) {
+  auto& [width, height, depth] = part.axes;
+  Images& input = part.input;
+  if (part.pass != v1::Conv::PASS_FPROP || part.groups > 1 || input.table || !has_few_channels(part) ||
+      width.dilation > 1 || !is_unpadded(width, input.extents[0]) || !has_dense_rows(input) ||
+      !has_dense_rows(part.other) || part.pixel_count() == 0) {
+    return std::nullopt;
+  }
+  part.inputs = part.other.channels = input.channels *= width.taps;
+  part.other.extents[0] = 1;
+  input.extents[0] = width.pixels;
+  input.strides[0] *= width.stride;
+  width = {.pixels = width.pixels};
+
+  const int64_t row_step = height.stride * input.strides[1];
+  if (part.rank == 2 && is_unpadded(height, input.extents[1]) &&
+      (part.images == 1 || input.strides[3] == height.pixels * row_step)) {
+    input.extents[1] = (height.taps - 1) * height.dilation + 1;
+    input.extents[3] = part.images *= std::exchange(height.pixels, 1);
+    input.strides[3] = row_step;
+    height.stride = 1;
+  }
+  if (has_few_channels(part) || !suits_im2col(input) || !is_within_im2col(part)) return std::nullopt;
+  return part;
+}
+
 }  // namespace
 
 HopperLowering::HopperLowering(const v1::Problem& problem, const v1::Device& device, Scratch& scratch)
-    : problem_(problem), parts_(correlations_of(problem)) {
+    : problem_(problem), parts_(correlations_of(problem)), joined_(with_rows_joined(parts_.front())) {
+  if (joined_) {
+    other_ = matrix_operand(filter_matrices(*joined_, scratch), scratch);
+    return;
+  }
   folds_ = try_folding(device, scratch);
   if (folds_) return;
   const Correlation& any = parts_.front();
@@ -143,8 +183,7 @@ HopperLowering::HopperLowering(const v1::Problem& problem, const v1::Device& dev
 bool HopperLowering::try_folding(const v1::Device& device, Scratch& scratch) {
   const Correlation whole = parts_.front();
   if (parts_.size() > 1 || whole.is_weight_gradient() || whole.groups > 1 || whole.axes[0].dilation > 1 ||
-      whole.taps() == 1 || whole.images * whole.inputs * whole.pixel_count() == 0 ||
-      whole.inputs * whole.input.first.element_bytes() >= kFewChannelBytes) {
+      whole.taps() == 1 || whole.images * whole.inputs * whole.pixel_count() == 0 || !has_few_channels(whole)) {
     return false;
   }
   Scratch all;
@@ -191,12 +230,13 @@ bool HopperLowering::fits() const {
   const Correlation& any = parts_.front();
   const int64_t bytes = any.input.first.element_bytes();
   if ((any.is_weight_gradient() && bytes != 2) || (any.groups > 1 && any.inputs * bytes % 16 != 0)) return false;
-  return folds_ || std::ranges::all_of(
-                       parts_, [](const Correlation& part) { return part.taps() == 0 || is_within_im2col(part); });
+  return folds_ || joined_ || std::ranges::all_of(parts_, [](const Correlation& part) {
+           return part.taps() == 0 || is_within_im2col(part);
+         });
 }
 
 HopperLowering::Lowered HopperLowering::lower(const Correlation& part, Scratch& scratch) const {
-  const Correlation as_loaded = folds_ ? folded(part, scratch) : part;
+  const Correlation as_loaded = folds_ ? folded(part, scratch) : joined_.value_or(part);
   const HopperOperand windows = im2col_operand(as_loaded);
   if (part.is_weight_gradient())
     return {{product_of(problem_, part, gpu::kSlabRowBytes / 2), other_, windows}, as_loaded};

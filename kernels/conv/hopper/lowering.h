@@ -29,6 +29,7 @@ class HopperLowering {
 
   const v1::Problem& problem_;
   std::vector<Correlation> parts_;
+  std::optional<Correlation> joined_;  ///< The one part, if the rows of its windows are loaded whole.
   bool folds_ = false;
   HopperOperand other_;
 };

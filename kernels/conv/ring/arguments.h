@@ -10,6 +10,7 @@ struct RingArguments {
   TensorMap input_map;  ///< Channels, width, height, depth and image. A box is a tile with its border.
   u64 l2_policy;
   WindowBound bounds[3];
+  u32 row_skew;  ///< With dense rows, the elements that are loaded before a tile's first.
   WindowView filter;
   u32 width, height, depth;  ///< Of the output's images.
   Nest tiles;

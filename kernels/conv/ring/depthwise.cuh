@@ -79,6 +79,7 @@ void hopper_depthwise(const RingArguments& args) {
   const u32 own_channel = threadIdx.x % (C::kSlab / 2) * 2, piece = threadIdx.x / (C::kSlab / 2);
   const u32 top = piece / kAcross * C::kPieceP, left = piece % kAcross * C::kPieceQ,
             output = ring.first_output() + own_channel;
+  const ChannelEpilogue<Formula, 2> epilogue(args.epilogue, output);
   const DepthwiseThread<C> own(args, ring.first_output(), own_channel);
 
   ring.for_each([&](u32 input, const OutputTile& tile) {
@@ -86,8 +87,8 @@ void hopper_depthwise(const RingArguments& args) {
     input += (top * C::kStrideP * Ring::kWidth + left * C::kStrideQ) * Ring::kPitch + 2 * own_channel;
     own.correlate(input, [&](int p, const f32(&sums)[C::kPieceQ][2]) {
       if (tile.has(top + p, left))
-        store_pixels<Formula, C::kStoresVectors>(args.epilogue, tile.at(top + p, left, output),
-                                                 tile.columns_left - left, sums);
+        store_pixels<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left, output), tile.columns_left - left,
+                                                 sums);
     });
   });
 }

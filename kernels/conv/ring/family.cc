@@ -4,6 +4,7 @@
 #include "kernels/conv/families.h"
 #include "kernels/conv/ring/arguments.h"
 #include "kernels/conv/ring/space.h"
+#include "kernels/conv/tile_map.h"
 #include "kernels/conv/tiles.h"
 #include "kernels/device/wgmma_text.h"
 #include "kernels/gemm/formula.h"
@@ -18,11 +19,13 @@ struct RingKernel {
   std::string_view path;
   int64_t stored_channels;  ///< By a thread at a time.
   bool has_groups;
+  bool has_dense_rows = false;
 };
 
 constexpr RingKernel kDepthwiseRing{"hopper_depthwise", "kernels/conv/ring/depthwise.cuh", 2, true};
 constexpr RingKernel kGroupedRing{"hopper_grouped", "kernels/conv/ring/grouped.cuh", 4, true};
 constexpr RingKernel kNarrowRing{"hopper_narrow", "kernels/conv/ring/narrow.cuh", 8, false};
+constexpr RingKernel kImageRing{"hopper_image", "kernels/conv/ring/image.cuh", 8, false, true};
 
 template <const RingKernel& kKernel>
 const std::string& ring_header() {
@@ -30,37 +33,40 @@ const std::string& ring_header() {
   return kText;
 }
 
+/// The input with each row as the channels of one pixel.
+Images as_dense_rows(Images input) {
+  input.channels *= std::exchange(input.extents[0], 1);
+  input.channel_stride = 1;
+  return input;
+}
+
 Values ring_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const Images& input = part.input;
-  bool fits = plain_window(input, input.channels).runs().has_rows_aligned_to(16);
-  for (size_t digit = 0; digit < input.extents.size(); ++digit) {
-    const int64_t stride = input.strides.at(digit);
-    fits &=
-        input.extents.at(digit) == 1 || (input.extents.at(digit) > 0 && stride > 0 && stride < kLongestTmaStride / 2);
-  }
+  const bool is_dense = (input.channels == 1 || input.channel_stride == 1) && input.strides[0] == input.channels;
   Values facts = tile_facts(problem, device, part);
-  facts.insert({{"fits_tma", fits}, {"filter_has_runs", filter_window(part).runs().has_rows_aligned_to(16)}});
+  const int64_t per_channel =
+      std::ranges::count_if(product_of(problem, part, 1, true).operands,
+                            [](const Matrix& each) { return each.row_stride == 0 && !each.row_steps; });
+  facts.insert({{"fits_tma", suits_tile_map(input)},
+                {"has_dense_rows", is_dense && suits_tile_map(as_dense_rows(input))},
+                {"filter_has_runs", filter_window(part).runs().has_rows_aligned_to(16)},
+                {"held_operands", std::min<int64_t>(per_channel, gpu::kHeldChannelOperands)}});
   return facts;
 }
 
-v1::TensorMap tile_map_of(const Correlation& part, const Point& point, bool swizzles) {
-  const Images& input = part.input;
-  Matrix first = input.first;
-  first.advance(part.first_image * input.strides[3]);
-  v1::TensorMap map;
-  *map.mutable_base() = first.base;
-  map.set_element_type(1);  // 16 bits.
-  map.add_extents(input.channels);
-  for (size_t digit = 0; digit < input.extents.size(); ++digit) {
-    map.add_extents(digit == 3 ? part.images : input.extents.at(digit));
-    // An axis of extent 1 needs a legal stride all the same.
-    map.add_byte_strides(input.extents.at(digit) > 1 ? 2 * input.strides.at(digit) : round_up(2 * input.channels, 16));
+void bind_ring_input(KernelStep<gpu::RingArguments>& step, const RingKernel& kernel, const Correlation& part,
+                     const Point& point) {
+  gpu::RingArguments& arguments = step.arguments;
+  std::ranges::copy(input_window(part).bounds, arguments.bounds);
+  if (kernel.has_dense_rows) {
+    gpu::WindowBound& width = arguments.bounds[0];
+    const auto channels = static_cast<gpu::u32>(part.inputs);
+    arguments.row_skew = width.lower * channels % 8;
+    width = {.lower = width.lower * channels - arguments.row_skew, .stride = width.stride * channels};
   }
-  for (const uint32_t extent :
-       {point.u32("loaded_channels"), point.u32("input_width"), point.u32("input_height"), 1U, 1U})
-    map.add_box(extent);
-  map.set_swizzle_bytes(swizzles ? 128 : 0);
-  return map;
+  step.bind(arguments.input_map, tile_map_of(kernel.has_dense_rows ? as_dense_rows(part.input) : part.input,
+                                             {point["loaded_channels"], point["input_width"], point["input_height"]},
+                                             !kernel.has_groups && !kernel.has_dense_rows));
 }
 
 template <const RingKernel& kKernel>
@@ -68,9 +74,8 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
   const Product product = product_of(problem, part, 1, true);
   KernelStep<gpu::RingArguments> step;
   gpu::RingArguments& arguments = step.arguments;
-  step.bind(arguments.input_map, tile_map_of(part, point, !kKernel.has_groups));
+  bind_ring_input(step, kKernel, part, point);
   arguments.l2_policy = point.is("evict") ? kEvictFirst : kEvictNormal;
-  std::ranges::copy(input_window(part).bounds, arguments.bounds);
   bind_window(step, arguments.filter, filter_window(part));
   bind_output_tiles(step, arguments, part, point);
   bind_epilogue(step, arguments.epilogue, problem, product);
@@ -81,16 +86,17 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
   std::string config =
-      tile_config(part, point) + fmt::format(R"(
+      tile_config(part, point) +
+      fmt::format(R"(
   static constexpr int kPieceP = {}, kPieceQ = {}, kSlab = {}, kLoadedChannels = {}, kGroupChannels = {};
   static constexpr int kThreads = {}, kStages = {}, kWeightBytes = {};
-  static constexpr bool kHasGroups = {}, kFilterHasRuns = {}, kStoresVectors = {};
+  static constexpr bool kHasGroups = {}, kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {};
 )",
-                                             point["piece_p"], point["piece_q"], point["slab"],
-                                             point["loaded_channels"], part.inputs, point["threads"], point["stages"],
-                                             point["weight_bytes"], kKernel.has_groups, point.is("filter_has_runs"),
-                                             stores_vectors(product.output, kKernel.stored_channels));
-  if (!kKernel.has_groups) config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true});
+                  point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"], part.inputs,
+                  point["threads"], point["stages"], point["weight_bytes"], kKernel.has_groups, kKernel.has_dense_rows,
+                  point.is("filter_has_runs"), stores_vectors(product.output, kKernel.stored_channels));
+  if (!kKernel.has_groups)
+    config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, kKernel.has_dense_rows});
   const KernelText text{ring_header<kKernel>(), kKernel.name,   "RingArguments", config,
                         point["threads"],       point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
@@ -116,6 +122,7 @@ Family ring_family(Space&& space) {
 
 Family hopper_depthwise_family() { return ring_family<kDepthwiseRing>(hopper_depthwise_space()); }
 Family hopper_grouped_family() { return ring_family<kGroupedRing>(hopper_grouped_space()); }
+Family hopper_image_family() { return ring_family<kImageRing>(hopper_image_space()); }
 Family hopper_narrow_family() { return ring_family<kNarrowRing>(hopper_narrow_space()); }
 
 }  // namespace warptune::kernels

@@ -84,6 +84,7 @@ void hopper_grouped(const RingArguments& args) {
   // Neighbouring lanes trade sums, so that each stores four channels and a warp whole sectors.
   const bool is_odd = lane % 2 == 1;
   const u32 output = ring.first_output() + own_channel + lane % 2 * 8 + (lane & 2) * 2;
+  const ChannelEpilogue<Formula, 4> epilogue(args.epilogue, output);
   const GroupedWarp<C> own(args, ring.first_output() + own_channel);
 
   ring.for_each([&](u32 input, const OutputTile& tile) {
@@ -101,7 +102,7 @@ void hopper_grouped(const RingArguments& args) {
         }
         const u32 q = 8 * half + lane / 4;
         if (q < C::kPieceQ && tile.has(top + p, left + q) && output < args.epilogue.columns)
-          store_pixel<Formula, C::kStoresVectors>(args.epilogue, tile.at(top + p, left + q, output), four);
+          store_pixel<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left + q, output), four);
       }
     });
   });

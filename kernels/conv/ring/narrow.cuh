@@ -50,6 +50,7 @@ void hopper_narrow(const RingArguments& args) {
   using Ring = TileRing<C>;
   constexpr u32 kWarpgroups = C::kThreads / 128;
   const Ring ring(args);
+  const WgmmaPixelWriter<C, Formula> writer(args.epilogue, ring.first_output());
   stage_narrow_weights<C>(args, ring.first_output());
   const u32 warp = warp_index();
   u32 block = warp / 4;  // Of 64 rows. The warpgroups take turns, across tiles too.
@@ -64,11 +65,7 @@ void hopper_narrow(const RingArguments& args) {
       for (int half = 0; half < 2; ++half) {
         const u32 row = 64 * block + warp % 4 * 16 + 8 * half + lane_index() / 4, p = row / Ring::kWidth,
                   q = row % Ring::kWidth;
-        for_own_outputs(sums, half, [&](u32 output, const f32(&eight)[8]) {
-          output += ring.first_output();
-          if (tile.has(p, q) && output < args.epilogue.columns)
-            store_pixel<Formula, C::kStoresVectors>(args.epilogue, tile.at(p, q, output), eight);
-        });
+        if (tile.has(p, q)) writer.store(tile.at(p, q, 0).row, sums, half);
       }
     }
     block -= blocks;

@@ -25,6 +25,8 @@ class TileRing {
   static constexpr int kHeight = (C::kTileP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
   static constexpr int kWidth = (C::kTileQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
   static constexpr u32 kPitch = 2 * C::kLoadedChannels;
+  /// With kDenseRows a row comes as one run of elements, from the 16 bytes on in which its first pixel starts.
+  static constexpr u32 kRowBytes = C::kDenseRows ? kPitch : kWidth * kPitch;
 
   /// The whole block makes this. It waits for the kernel before, and starts the first loads.
   explicit TileRing(const RingArguments& args)
@@ -68,7 +70,7 @@ class TileRing {
   }
 
  private:
-  static constexpr u32 kTileBytes = kHeight * kWidth * kPitch;
+  static constexpr u32 kTileBytes = kHeight * kRowBytes;
 
   static u32 address_of(u32 stage) { return shared_base() + stage * ((kTileBytes + 1023) / 1024 * 1024); }
   static Mbarrier full(u32 stage) { return {weights() + C::kWeightBytes + 16 * stage}; }
@@ -89,10 +91,11 @@ class TileRing {
     if (tile >= args_.tile_count) return;
     const Digits corner = tile_corner<C>(args_.tiles, tile);
     const auto along = [&](int axis) { return args_.bounds[axis].lower + corner.of[axis] * args_.bounds[axis].stride; };
+    const u32 channel = C::kDenseRows ? along(0) : C::kHasGroups ? first_output_ : 0;
     full(stage).arrive_and_expect(kTileBytes);
     load_box(address_of(stage), args_.input_map,
-             DeepBoxCorner{C::kHasGroups ? first_output_ : 0, along(0), {along(1), along(2), corner.of[3]}},
-             full(stage), args_.l2_policy);
+             DeepBoxCorner{channel, C::kDenseRows ? 0 : along(0), {along(1), along(2), corner.of[3]}}, full(stage),
+             args_.l2_policy);
   }
 
   const RingArguments& args_;

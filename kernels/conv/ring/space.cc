@@ -8,22 +8,26 @@
 namespace warptune::kernels {
 namespace {
 
-Space ring_facts() {
+Space ring_facts(bool has_dense_rows = false) {
   Space space;
   declare_tile_facts(space);
-  space.facts({"fits_tma", "filter_has_runs"})
+  space.facts({"fits_tma", "has_dense_rows", "filter_has_runs", "held_operands"})
       .require("architecture == 90", "it needs sm_90")
       .require("element_bytes == 2 and not sums_pixels and depth_taps == 1",
-               "it has no weight gradient, and takes 16-bit planes")
-      .require("fits_tma", "each pixel's channels must be contiguous and start on 16 bytes");
+               "it has no weight gradient, and takes 16-bit planes");
+  if (has_dense_rows) {
+    space.require("has_dense_rows", "each row of pixels must be one dense run that starts on 16 bytes");
+  } else {
+    space.require("fits_tma", "each pixel's channels must be contiguous and start on 16 bytes");
+  }
   return space;
 }
 
 /// Once the tile, `slab`, `loaded_channels`, `threads`, `registers` and `weight_bytes` are declared.
-void declare_ring(Space& space) {
+void declare_ring(Space& space, const char* input_width = "(tile_q - 1) * stride_q + (taps_q - 1) * dilation_q + 1") {
   space.let("input_height", "(tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1")
-      .let("input_width", "(tile_q - 1) * stride_q + (taps_q - 1) * dilation_q + 1")
-      .require("max(input_height, input_width) <= 256", "the tile is too large for TMA")
+      .let("input_width", input_width)
+      .require("max(input_height, input_width, loaded_channels) <= 256", "the tile is too large for TMA")
       .require("registers <= min(255, 16384 // round_up(threads, 128) * 4)",
                "the weights and sums do not fit in the registers")
       .let("stage_bytes", "round_up(2 * loaded_channels * input_height * input_width, 1024)")
@@ -67,7 +71,8 @@ Space hopper_depthwise_space() {
       .let("instructions", "piece_p * piece_q * (2 * taps_p * taps_q + 5 + 2 * formula_instructions) + 3 * loads + 90")
       .require("instructions <= 4096", "the unrolled piece would be too long")
       .let("registers",
-           "34 + formula_registers + 2 * (taps_p * taps_q + piece_q * min(piece_p, taps_p * dilation_p)) + 2 * "
+           "34 + formula_registers + 2 * held_operands + 2 * (taps_p * taps_q + piece_q * min(piece_p, taps_p * "
+           "dilation_p)) + 2 * "
            "min(piece_width, piece_q * taps_q)")
       .let("weight_bytes", "round_up(taps_p * taps_q * (2 * slab + 4), 16)");
   declare_ring(space);
@@ -96,7 +101,8 @@ Space hopper_grouped_space() {
       .let("threads", "2 * slab * down * across")
       .require("threads <= 512", "it would have more than 512 threads")
       .let("registers",
-           "52 + formula_registers + taps_p * taps_q * inputs // 4 + 8 * min(piece_p, taps_p * dilation_p)")
+           "52 + formula_registers + 4 * held_operands + taps_p * taps_q * inputs // 4 + 8 * min(piece_p, taps_p * "
+           "dilation_p)")
       .let("weight_bytes", "0");
   declare_ring(space);
   space.let("loads", "((piece_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1) * taps_q * ceil_div(inputs, 16)")
@@ -104,6 +110,33 @@ Space hopper_grouped_space() {
            "threads // 32 * (25 + max(4 * loads + (20 + 2 * formula_instructions) * piece_p, piece_p * taps_p * taps_q "
            "* inputs // 4))")
       .compiled({"piece_p", "piece_q", "slab", "down", "across", "stages"});
+  return space;
+}
+
+Space hopper_image_space() {
+  Space space = ring_facts(true);
+  space
+      .require("channels == outputs and inputs <= 8 and outputs % 8 == 0 and dilation_q == 1",
+               "it takes one group of up to 8 inputs, with outputs in eights, and no dilation along the width")
+      .let("slab", "64")
+      .let("eights", "ceil_div(taps_q * inputs, 8)")
+      .let("steps", "ceil_div(taps_p * eights, 2)")
+      .choose("across", {1, 2, 4})
+      .choose("down", {1, 2, 4, 8})
+      .let("threads", "32 * across * down")
+      .require("threads == 128 or threads == 256", "a block has one warpgroup or two")
+      .choose("piece_p", {1, 2, 4, 7})
+      .let("piece_q", "16")
+      .let("tile_p", "piece_p * down")
+      .let("tile_q", "piece_q * across")
+      .prefer("(tile_p < height + piece_p or piece_p == 1) and tile_q < width + piece_q")
+      // A row may start 7 elements into its box, and a lane reads the word after its own too.
+      .let("loaded_channels", "round_up((tile_q - 1) * stride_q * inputs + 8 * eights + 9, 8)")
+      .let("registers", "max(96, 72 + 5 * steps) + formula_registers + 16 * held_operands")
+      .let("weight_bytes", "8192 * ceil_div(steps, 4)");
+  declare_ring(space, "1");
+  space.let("tile_clocks", "threads // 128 * piece_p * (32 * steps + 100 + 32 * formula_instructions)")
+      .compiled({"across", "down", "piece_p", "stages"});
   return space;
 }
 
@@ -126,7 +159,7 @@ Space hopper_narrow_space() {
       .let("piece_p", "tile_p")
       .let("piece_q", "tile_q")
       .let("threads", "128 * warpgroups")
-      .let("registers", "80 + formula_registers")
+      .let("registers", "80 + formula_registers + 16 * held_operands")
       // The last rows of a tile's matrix reach past its stage, at most into these.
       .let("weight_bytes", "8192 * taps_p * taps_q");
   declare_ring(space);

@@ -54,7 +54,7 @@ class Accumulator {
   void start(const Stage& stage, bool accumulate) {
     wgmma_fence();
 #pragma unroll
-    for (int slice = 0; slice < LeftTile<C>::kSlices; ++slice) {
+    for (int slice = 0; slice < LeftTile<C>::kSlices - C::kEmptySlices; ++slice) {
 #pragma unroll
       for (int block = 0; block < kAllBlocks; ++block) {
         issue(sums + block * kPerBlock, stage, block, slice, accumulate || slice > 0);

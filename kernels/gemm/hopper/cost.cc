@@ -26,7 +26,7 @@ class HopperCost {
         tile_n_(p.real("tile_n")),
         blocks_(p.real("clusters") * p.real("cluster")),
         on_sm_(std::ceil(blocks_ / p.real("sm_count"))),
-        wgmmas_(p.real("tile_m") / 64 * 4 * p.real("slabs") * p.real("products")),
+        wgmmas_(p.real("tile_m") / 64 * (4 * p.real("slabs") - p.real("empty_slices")) * p.real("products")),
         from_l2_(p.real("all_left_bytes") / p.real("cluster_n") + p.real("all_right_bytes") / p.real("cluster_m")),
         leaves_room_(p["occupancy"] > p["blocks"]) {}
 
@@ -35,10 +35,10 @@ class HopperCost {
     const double storing = store(), stepping = step();
     const double multiplying =
         load_.steps * stepping + edge_delay(stepping) + load_.tiles * on_sm_ * p_.real("further_clocks");
-    const double partials = load_.partial_bytes / 36 + 480 * load_.partial_trips;
+    const double partials = p_.is("settle") ? settling() : load_.partial_bytes / 36 + 480 * load_.partial_trips;
     const double hidden_stores = (load_.tiles - 1) * storing * on_sm_ / (1 + p_.real("pingpong"));
     const double busy = p_.is("pingpong") || on_sm_ > 1 ? overlapped(multiplying, hidden_stores) + storing
-                                                        : multiplying + load_.tiles * storing;
+                                                        : multiplying + (load_.tiles - p_.real("settle")) * storing;
     // Busy tensor cores draw enough power to lower the clock.
     const double heat = 0.085 * blocks_ / p_.real("sm_count") * load_.steps * wgmmas_ * tile_n_ / 2;
 
@@ -81,6 +81,14 @@ class HopperCost {
     const double feed = p_.real("stage_bytes") / 140 + p_.real("slabs") * (7 * std::min(missing, 42.0) + 0.7 * absent);
     const double steps = std::min(load_.steps, std::max(p_.real("steps"), load_.steps * share_of_tiles));
     return steps * (overlapped(stepping, feed) - stepping);
+  }
+
+  /// The partial sums go through L2 once each way, with a launch in between.
+  [[nodiscard]] double settling() const {
+    const double rows = std::min(p_.real("tile_m"), p_.real("rows")), own = rows * tile_n_ * p_.real("sum_bytes");
+    const double all = own * p_.real("sharers") * p_.real("cluster") * (1 + p_.real("stream") / 2);
+    return std::max(own / 40, all / 3000) + all / 4000 + 2000 +
+           600 * std::ceil(p_.real("sharers") / p_.real("tail") / 16);
   }
 
   [[nodiscard]] double store() const {

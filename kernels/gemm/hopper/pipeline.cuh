@@ -66,6 +66,9 @@ class Pipeline {
     parity_ ^= laps & 1;
   }
 
+  /// Goes back to the first stage, for a consumer of a ring that is filled only once.
+  void rewind() { index_ = parity_ = 0; }
+
   /// For two warpgroups that take turns: `group` waits until the other has passed it the turn `count` + 1 times.
   void wait_for_turn(u32 group, u32 count) const { turn(group).wait(count & 1); }
 

@@ -76,6 +76,8 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .let("slabs", "tile_k * element_bytes // 128")
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
       .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
+      // Where each tap's channels leave part of a step empty, wgmma passes over it in slices of 32 bytes.
+      .let("empty_slices", "(taps > 1 and not promotes) * max(0, tile_k - k) * element_bytes // 32")
 
       .choose("cluster_m", {1, 2, 4})
       .choose("cluster_n", {1, 2, 4})
@@ -106,6 +108,13 @@ void declare_shared_memory(Space& space, const HopperVariant& variant) {
       .let("buffer_bytes", "where(store_path == 0, 0, 8192 * consumers)")
       .let("deepest", "(room - buffer_bytes) // stage_bytes")
       .prefer("deepest >= 3");
+}
+
+/// A second kernel adds up the partial sums of the tiles that are cut.
+void declare_settling(Space& space) {
+  space.choose("settle", {0, 1})
+      .require("not settle or (shares and products == 1)", "settle needs one product whose tiles are cut")
+      .prefer("where(settle, sharers >= 3 * tail, split <= 32 or products > 1)");
 }
 
 void declare_knobs(Space& space) {
@@ -141,8 +150,10 @@ Space hopper_space(Space space, const HopperVariant& variant) {
   declare_tile(space, variant);
   declare_shared_memory(space, variant);
   declare_division(space);
+  declare_settling(space);
   declare_knobs(space);
-  space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "tile_k", "tile_n"});
+  space.compiled(
+      {"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "settle", "tile_k", "tile_n"});
   return space;
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+
+#include "kernels/catalog/device_code.h"
 #include "kernels/device/wgmma_text.h"
 #include "kernels/gemm/division.h"
 #include "kernels/gemm/hopper/tensor_maps.h"
@@ -34,15 +37,15 @@ std::string hopper_config(const Product& product, const Point& point, const Role
   static constexpr int kElementBytes = {}, kTileM = {}, kTileN = {}, kTileK = {};
   static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
   static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
-  static constexpr int kProducts = {};
+  static constexpr int kProducts = {}, kEmptySlices = {};
   static constexpr bool kThirdIsLeft = {};
   static constexpr auto kStorePath = StorePath({});
 {})",
                      point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
                      point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
                      point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
-                     point.is("shares"), point["products"], point["products"] > 1 && point.is("swap"),
-                     point["store_path"],
+                     point.is("shares"), point["products"], point["empty_slices"],
+                     point["products"] > 1 && point.is("swap"), point["store_path"],
                      wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
                                      point.is("left_k_major"), point.is("right_k_major")}));
 }
@@ -71,6 +74,26 @@ void bind_output_maps(KernelStepBase& step, gpu::HopperArguments& arguments, con
   const int64_t patch_columns = 8 * patch_groups(output);
   step.bind(arguments.output_map, map_for(patch_columns));
   if (const int64_t tail = tile_columns % patch_columns; tail > 0) step.bind(arguments.output_tail_map, map_for(tail));
+}
+
+int64_t tile_warps(const Point& point) { return point.is("pingpong") ? 4 : 4 * point["consumers"]; }
+
+void add_settling_step(const v1::Problem& problem, const Product& product, const gpu::ScheduleArguments& schedule,
+                       const v1::Address& partial_sums, const Point& point, Plan& plan) {
+  static const std::string kHeader = pasted_header("kernels/gemm/reduction.cuh");
+  KernelStep<gpu::SettleArguments> step;
+  std::memcpy(&step.arguments.schedule, &schedule, sizeof schedule);  // With its zeroed padding.
+  step.bind(step.arguments.schedule.partial_sums, partial_sums);
+  bind_epilogue(step, step.arguments.epilogue, problem, product);
+  const int64_t elements = point["tail"] * point["cluster"] * point["tile_m"] * point["tile_n"];
+  step.set_geometry(elements / 4 / gpu::kSettleThreads, gpu::kSettleThreads);
+  step.step().set_dependent_launch(true);
+  const std::string config =
+      fmt::format(R"(
+  using Sum = {};
+  static constexpr int kTileM = {}, kTileN = {}, kTileWarps = {};)",
+                  point.is("is_integer") ? "i32" : "f32", point["tile_m"], point["tile_n"], tile_warps(point));
+  finish_step(step, problem, product, {kHeader, "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
 }
 
 }  // namespace
@@ -138,8 +161,9 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   const Product product = work.product.oriented(point.is("swap"));
   const Roles roles(point);
   bind_operands(step, arguments, work, point);
-  bind_schedule(step, arguments.schedule, point, roles.threads, point.is("pingpong") ? 4 : 4 * point["consumers"],
-                plan);
+  const v1::Address partial_sums =
+      bind_schedule(step, arguments.schedule, point, roles.threads, tile_warps(point), plan);
+  arguments.schedule.settles = point.u32("settle");
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) >= gpu::StorePath::kTma)
     bind_output_maps(step, arguments, product.output, point["store_n"]);
@@ -159,6 +183,7 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   text.blocks_per_sm = point["occupancy"];
   text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;
   finish_step(step, problem, product, text, 90, plan);
+  if (point.is("settle")) add_settling_step(problem, product, arguments.schedule, partial_sums, point, plan);
 }
 
 }  // namespace warptune::kernels

@@ -11,11 +11,10 @@ namespace warptune::kernels {
 namespace {
 
 std::string operation_of(std::string_view family) {
-  if (family == "hopper_grouped" || family == "hopper_depthwise" || family == "hopper_narrow") return "conv ";
   for (const std::string operation : {"conv", "contract", "elementwise"}) {
     if (family.find(operation) != std::string_view::npos) return operation + " ";
   }
-  return family == "hopper_narrow" || family == "hopper_grouped" || family == "hopper_depthwise" ? "conv " : "gemm ";
+  return std::ranges::find(families(), family, &Family::name)->form == Form::kConv ? "conv " : "gemm ";
 }
 
 class Compiling : public testing::Test {
@@ -126,6 +125,10 @@ TEST_F(Compiling, Convolutions) {
   add_best("hopper_grouped", "n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=f16");
   add_best("hopper_depthwise", "n=32 c=96 k=96 groups=96 size=28x28 filter=3 stride=2 pad=1 dtype=bf16");
   add_best("hopper_narrow", "n=32 c=64 k=64 size=56x56 filter=3 pad=1 dtype=f16 epilogue=relu(acc+bias[k])");
+  add_each_variant("hopper_image", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16 epilogue=relu(acc+bias[k])");
+  add_each_variant("hopper_strips", "n=2 c=64 k=64 size=64x64x64 filter=3 pad=1 dtype=bf16 epilogue=acc+bias[k]+skip");
+  EXPECT_EQ(add_best("hopper_strips", "pass=dgrad n=8 c=64 k=64 size=56x56 filter=3 stride=2 pad=1 dtype=f16"), 1);
+  EXPECT_EQ(add_best("hopper_conv", "n=8 c=3 k=768 size=224x224 filter=16 stride=16 dtype=bf16"), 1);
   add_best("image_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16");
   EXPECT_GT(add_best("hopper_conv", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16"), 2);
   add_best("hopper_conv", "n=2 c=64 k=64 size=32x32x32 filter=3 dtype=f32 math=tf32 layout=nchw");
