@@ -56,6 +56,7 @@ Plan signature_of(const v1::Problem& problem) {
 std::span<const Family> families() {
   static const std::array kFamilies = {
       hopper_gemm_family(),
+      hopper_gemm_tf32_family(),
       portable_gemm_family(),
       with_gathering(hopper_conv_family()),
       with_gathering(hopper_strips_family()),

@@ -48,6 +48,8 @@ class KernelStepBase {
 
 template <class Arguments>
 class KernelStep : public KernelStepBase {
+  static_assert(sizeof(Arguments) <= 4096, "a launch takes no more");
+
  public:
   /// The padding is zeroed too, so that equal launches have equal bytes.
   KernelStep() : KernelStepBase(&arguments, sizeof arguments) { std::memset(&arguments, 0, sizeof arguments); }

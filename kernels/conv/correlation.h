@@ -23,6 +23,8 @@ struct Images {
   std::optional<RowTable> table;  ///< With one, `strides` are those of its index.
 
   [[nodiscard]] double bytes() const;
+  /// Whether a row of pixels is one run of elements.
+  [[nodiscard]] bool has_dense_rows() const { return (channels == 1 || channel_stride == 1) && strides[0] == channels; }
 };
 
 struct WindowAxis {

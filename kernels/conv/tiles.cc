@@ -14,7 +14,7 @@ void declare_tile_facts(Space& space) {
   declare_product_facts(space);
   space
       .facts({"sums_pixels", "channels", "inputs", "outputs", "width", "height", "planes", "depth_taps", "taps_p",
-              "taps_q", "stride_p", "stride_q", "dilation_p", "dilation_q"})
+              "taps_q", "stride_p", "stride_q", "dilation_p", "dilation_q", "held_operands", "loaded_operands"})
       .require("min(channels, inputs, planes, width, height, depth_taps, taps_p, taps_q) > 0",
                "there is nothing to sum")
       .require("max(stride_p, stride_q, taps_p * dilation_p, taps_q * dilation_q) <= 32", "the window reaches too far");
@@ -22,7 +22,11 @@ void declare_tile_facts(Space& space) {
 
 Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const auto& [width, height, depth] = part.axes;
-  Values facts = product_facts(problem, product_of(problem, part, 1, true), device);
+  const Product product = product_of(problem, part, 1, true);
+  const auto is_per_channel = [](const Matrix& each) { return each.row_stride == 0 && !each.row_steps; };
+  const auto held =
+      std::min<int64_t>(std::ranges::count_if(product.operands, is_per_channel), gpu::kHeldChannelOperands);
+  Values facts = product_facts(problem, product, device);
   add_window_facts(problem, part, facts);
   facts.insert({{"sums_pixels", part.is_weight_gradient()},
                 {"channels", part.groups * part.outputs},
@@ -37,7 +41,9 @@ Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Co
                 {"stride_p", height.stride},
                 {"stride_q", width.stride},
                 {"dilation_p", height.dilation},
-                {"dilation_q", width.dilation}});
+                {"dilation_q", width.dilation},
+                {"held_operands", held},
+                {"loaded_operands", std::ssize(product.operands) - held}});
   return facts;
 }
 

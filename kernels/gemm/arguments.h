@@ -36,7 +36,6 @@ struct ScheduleArguments {
   Divisor sharers;
   Divisor shared_steps;
   u32 staggered;  ///< A share does not end where a tile does.
-  u32 settles;    ///< The next kernel adds up the partial sums.
   void* partial_sums;
   u32* arrivals;
 };

@@ -29,7 +29,7 @@ class Reduction {
   bool complete(Sum (&sums)[kCount]) const {
     if (!others_are_done()) {
       publish(sums);
-      if (args_.settles || !arrive_last()) return false;
+      if (!arrive_last()) return false;
     }
     // The first addition commutes, so either of the first two can start from its registers.
     const bool from_registers = place_.cluster - first_ < 2;
@@ -42,6 +42,17 @@ class Reduction {
       if (!from_registers || cluster != place_.cluster) add(sums, partial_sums_of(cluster));
     }
     return true;
+  }
+
+  void publish(const Sum (&sums)[kCount]) const {
+    Piece* to = partial_sums_of(place_.cluster);
+#pragma unroll
+    for (int p = 0; p < kPieces; ++p) {
+      Piece piece;
+#pragma unroll
+      for (int e = 0; e < Piece::kCount; ++e) piece.values[e] = sums[p * Piece::kCount + e];
+      piece.store(to + 32 * p);
+    }
   }
 
   /// A tile that lies within one share has been stored by its cluster.
@@ -82,21 +93,10 @@ class Reduction {
 
   /// In staggered shares a tile's first steps are computed last, and then need not be written at all.
   bool others_are_done() const {
-    if (!args_.staggered || args_.settles || place_.cluster != first_) return false;
+    if (!args_.staggered || place_.cluster != first_) return false;
     const bool done = __all_sync(~0U, load_acquire(arrivals_) == last_ - first_);
     if (done && lane_index() == 0) *arrivals_ = 0;
     return done;
-  }
-
-  void publish(const Sum (&sums)[kCount]) const {
-    Piece* to = partial_sums_of(place_.cluster);
-#pragma unroll
-    for (int p = 0; p < kPieces; ++p) {
-      Piece piece;
-#pragma unroll
-      for (int e = 0; e < Piece::kCount; ++e) piece.values[e] = sums[p * Piece::kCount + e];
-      piece.store(to + 32 * p);
-    }
   }
 
   bool arrive_last() const {
@@ -127,8 +127,14 @@ class Reduction {
 template <class C, int kWarps, class Sum, int kCount>
 bool complete_sums(const ScheduleArguments& args, const Work& work, u32 warp, Sum (&sums)[kCount]) {
   if constexpr (C::kSharesTiles) {
-    if (work.steps != args.steps.value)
-      return Reduction<Sum, kCount, kWarps>(args, ClusterPlace(args), work.shared_tile, warp).complete(sums);
+    if (work.steps == args.steps.value) return true;
+    const Reduction<Sum, kCount, kWarps> reduction(args, ClusterPlace(args), work.shared_tile, warp);
+    if constexpr (requires { requires C::kSettles; }) {
+      reduction.publish(sums);
+      return false;
+    } else {
+      return reduction.complete(sums);
+    }
   }
   return true;
 }
@@ -138,10 +144,10 @@ template <class C, class Formula>
 void settle(const SettleArguments& args) {
   constexpr u32 kAcross = C::kTileN / 8, kBlocks = C::kTileM / 16 / C::kTileWarps, kPieces = kBlocks * kAcross;
   const u32 item = blockIdx.x * (kSettleThreads / 32) + warp_index();
-  const u32 piece = item % kPieces, warp = item / kPieces % C::kTileWarps;
-  const ClusterPlace place(args.schedule, item / kPieces / C::kTileWarps);
+  const u32 piece = item % kPieces, warp = item / kPieces % C::kTileWarps, block = item / kPieces / C::kTileWarps;
+  const ClusterPlace place(args.schedule, block);
   const Reduction<typename C::Sum, 4 * kPieces, C::kTileWarps> reduction(args.schedule, place, place.cluster, warp);
-  const Corner corner = corner_of_tile<C>(args.schedule, args.schedule.whole_tiles + place.cluster, place)
+  const Corner corner = corner_of_tile<C>(args.schedule, args.schedule.whole_tiles + place.cluster, block)
                             .moved((warp / 4 * kBlocks + piece / kAcross) * 64 + warp % 4 * 16, piece % kAcross * 8);
   let_next_kernel_start();
   wait_for_previous_kernel();

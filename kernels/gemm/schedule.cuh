@@ -44,7 +44,7 @@ inline u32 share_owner(const ScheduleArguments& args, u32 step) {
 
 /// Every other band is walked backwards, so that it starts on what the last one left in L2.
 template <class C>
-Corner corner_of_tile(const ScheduleArguments& args, u32 tile, const ClusterPlace& place) {
+Corner corner_of_tile(const ScheduleArguments& args, u32 tile, u32 block) {
   const u32 batch = args.batch_tiles.divide(tile);
   tile -= batch * args.batch_tiles.value;
   const u32 band = args.band_tiles.divide(tile);
@@ -54,6 +54,7 @@ Corner corner_of_tile(const ScheduleArguments& args, u32 tile, const ClusterPlac
   const u32 across = band * args.band_width.value + tile - walked * width.value;
   const u32 along = band % 2 == 0 ? walked : args.band_length - 1 - walked;
 
+  const ClusterPlace place(args, block);
   const u32 row = (args.bands_of_columns ? along : across) << args.cluster_rows_shift;
   const u32 column = (args.bands_of_columns ? across : along) << (args.cluster_shift - args.cluster_rows_shift);
   return {batch, (row + place.row) * C::kTileM, (column + place.column) * C::kTileN};
@@ -85,7 +86,7 @@ class Schedule {
       step_ += work.steps;
       tile = args_.whole_tiles + work.shared_tile;
     }
-    work.corner = corner_of_tile<C>(args_, tile, ClusterPlace(args_));
+    work.corner = corner_of_tile<C>(args_, tile, blockIdx.x);
     return work;
   }
 

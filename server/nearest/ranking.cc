@@ -34,6 +34,8 @@ constexpr size_t kShapesAmongFew = 8;
 constexpr double kCompilePenalty = 1.015;
 constexpr double kUnmeasuredPenalty = 1.01;
 constexpr double kUnpreferredPenalty = 1.02;
+/// The cost model is at its least sure about clusters, and the search chose the lead's from several.
+constexpr double kOtherLaunchPenalty = 1.04;
 
 /// One cubin, and what all the neighbours that tried it found.
 struct Evidence {
@@ -92,8 +94,10 @@ class Ranking {
       if (family == nullptr) continue;
       kernels::Values shape = kernels::parse_config(each.lead->compiled);
       shape.erase(std::string(family->space.compiled().back()));
-      if (shapes.emplace(each.lead->family, std::move(shape)).second)
-        explore(each, with_launch ? kWidth | kLaunch : kWidth, Reach::kPreferred);
+      if (shapes.emplace(each.lead->family, std::move(shape)).second) {
+        explore(each, kWidth, Reach::kPreferred);
+        if (with_launch) explore(each, kWidth | kLaunch, Reach::kPreferred);
+      }
     }
   }
 
@@ -165,7 +169,8 @@ class Ranking {
     kernels::Values pinned = kernels::parse_config(lead.compiled);
     if ((freedom & kWidth) != 0) pinned.erase(std::string(family->space.compiled().back()));
     if ((freedom & kLaunch) == 0) pinned.merge(kernels::parse_config(lead.chosen));
-    const double penalty = (freedom == kNothing ? 1 : kUnmeasuredPenalty) *  //
+    const double penalty = ((freedom & kWidth) != 0 ? kUnmeasuredPenalty : 1) *
+                           ((freedom & kLaunch) != 0 ? kOtherLaunchPenalty : 1) *
                            (reach == Reach::kPreferred ? 1 : kUnpreferredPenalty);
     const double error_of_kin = std::cbrt(std::pow(error_of(evidence), 2) * optimism_) * kUnmeasuredPenalty;
     bool fits = false;

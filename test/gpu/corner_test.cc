@@ -69,6 +69,21 @@ TEST_F(CornerTest, UnalignedOperandsLargerThanTheWorkspaceGoInPanels) {
   }
 }
 
+TEST_F(CornerTest, RaggedTilesInClustersAndTransposedOnes) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  const std::pair<const char*, const char*> cases[] = {
+      {"hopper_gemm,swap=0,tile_m=128,tile_n=64,cluster_m=2,cluster_n=2", "batch=3 m=261 n=141 k=200 dtype=f16 b=col"},
+      {"hopper_gemm,swap=1,tile_n=96,cluster_m=4,split=2", "m=101 n=520 k=1024 dtype=e4m3 d.dtype=f32 b=col"},
+      {"hopper_gemm_tf32", "batch=3 m=261 n=140 k=204 dtype=f32 math=tf32 epilogue=acc+bias[j]+i"},
+      {"hopper_gemm_tf32,tile_m=256,cluster_n=2", "m=532 n=300 k=77 dtype=f32 math=tf32 a=col"},
+      {"hopper_gemm_tf32,tile_k=64,pingpong=1", "m=532 n=301 k=200 dtype=f32 math=tf32 a=col b=col"}};
+  for (const auto& [family, keys] : cases) {
+    const v1::Problem problem = parse_problem(fmt::format("gemm {}", keys));
+    bench().open(problem);
+    EXPECT_EQ(fault_of(entrant_for(problem, fmt::format("family={}", family))), "") << keys;
+  }
+}
+
 TEST_F(CornerTest, ASumOfOneRepeatedTermPasses) {
   expect_right({"gemm m=64 n=64 k=65536 dtype=f32 a.strides=1x0 b.strides=0x1"});
 }

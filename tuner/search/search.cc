@@ -17,7 +17,8 @@ namespace {
 // A guided search starts from this many cubins, in this many configurations each, and climbs from the best few.
 constexpr int kSeedCubins = 20;
 constexpr int kSeedVariants = 3;
-constexpr size_t kClimbs = 2;
+constexpr size_t kClimbs = 3;
+constexpr int kRacersPerCubin = 2;
 constexpr int kLongestClimb = 4;
 /// A start this much slower than the best is not climbed from.
 constexpr double kHopelessStart = 1.08;
@@ -110,7 +111,13 @@ class Search {
 
   /// Returns the ends of the climbs.
   Field climb_from_the_best() {
-    const Field field = contest_.race(contest_.standing(false), 8, 4);
+    // The variants of the first few cubins must not crowd out one that gains more from its climb.
+    Field field;
+    for (Contestant* contestant : contest_.standing(false)) {
+      const auto is_alike = [&](const Contestant* other) { return other->shares_cubins_with(*contestant); };
+      if (std::ranges::count_if(field, is_alike) < kRacersPerCubin) field.push_back(contestant);
+    }
+    field = contest_.race(field, 10, 4);
     Field starts;
     for (Contestant* contestant : field) {
       const auto is_alike = [&](const Contestant* start) { return start->shares_cubins_with(*contestant); };

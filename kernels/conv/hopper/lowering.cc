@@ -131,20 +131,18 @@ bool is_unpadded(const WindowAxis& axis, int64_t size) {
   return axis.lower == 0 && (axis.pixels - 1) * axis.stride + (axis.taps - 1) * axis.dilation < size;
 }
 
-bool has_dense_rows(const Images& images) { return images.channel_stride == 1 && images.strides[0] == images.channels; }
-
 /// Where a row of a window is an aligned run of memory as it lies, as in a transformer's patches, it can be one pixel's
 /// channels. The rows of output then count as images if they can, which frees the height of TMA's limit on strides.
 std::optional<Correlation> with_rows_joined(Correlation part) {
   auto& [width, height, depth] = part.axes;
   Images& input = part.input;
   if (part.pass != v1::Conv::PASS_FPROP || part.groups > 1 || input.table || !has_few_channels(part) ||
-      width.dilation > 1 || !is_unpadded(width, input.extents[0]) || !has_dense_rows(input) ||
-      !has_dense_rows(part.other) || part.pixel_count() == 0) {
+      width.dilation > 1 || !is_unpadded(width, input.extents[0]) || !input.has_dense_rows() ||
+      !part.other.has_dense_rows() || part.pixel_count() == 0) {
     return std::nullopt;
   }
   part.inputs = part.other.channels = input.channels *= width.taps;
-  part.other.extents[0] = 1;
+  part.other.extents[0] = part.other.channel_stride = input.channel_stride = 1;
   input.extents[0] = width.pixels;
   input.strides[0] *= width.stride;
   width = {.pixels = width.pixels};

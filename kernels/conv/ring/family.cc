@@ -42,15 +42,12 @@ Images as_dense_rows(Images input) {
 
 Values ring_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const Images& input = part.input;
-  const bool is_dense = (input.channels == 1 || input.channel_stride == 1) && input.strides[0] == input.channels;
+  const WindowAxis& width = part.axes[0];
   Values facts = tile_facts(problem, device, part);
-  const int64_t per_channel =
-      std::ranges::count_if(product_of(problem, part, 1, true).operands,
-                            [](const Matrix& each) { return each.row_stride == 0 && !each.row_steps; });
   facts.insert({{"fits_tma", suits_tile_map(input)},
-                {"has_dense_rows", is_dense && suits_tile_map(as_dense_rows(input))},
-                {"filter_has_runs", filter_window(part).runs().has_rows_aligned_to(16)},
-                {"held_operands", std::min<int64_t>(per_channel, gpu::kHeldChannelOperands)}});
+                {"has_dense_rows", input.has_dense_rows() && suits_tile_map(as_dense_rows(input))},
+                {"padded_width", std::max(input.extents[0], width.pixels * width.stride) + std::abs(width.lower)},
+                {"filter_has_runs", filter_window(part).runs().has_rows_aligned_to(16)}});
   return facts;
 }
 

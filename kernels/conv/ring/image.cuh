@@ -49,7 +49,7 @@ class DenseImageStrip {
 #pragma unroll
       for (int r = 0; r < C::kTapsP; ++r) {
         const int y = p * C::kStrideP + r * C::kDilationP;
-        if (is_first_use(p, y)) load_row(rows[y], window + y * Ring::kRowBytes);
+        if (is_first_use(p, y)) load_row(rows[y], window, y);
 #pragma unroll
         for (int n = 0; n < 2 * kEights; ++n) terms[2 * kEights * r + n] = rows[y][n / 2][n % 2];
       }
@@ -80,12 +80,12 @@ class DenseImageStrip {
 
   /// This lane's two terms of each eight, for its upper pixel and its lower. A run may start inside a word, and what
   /// follows it belongs to another window.
-  static void load_row(u32 (&terms)[kEights][2], u32 run) {
-    const u32 own = lane_index() % 4 * 2, word = (run & ~3U) + 2 * own;
+  static void load_row(u32 (&terms)[kEights][2], u32 window, int y) {
+    const u32 own = lane_index() % 4 * 2, word = (window & ~3U) + 2 * own;
 #pragma unroll
     for (int n = 0; n < 2 * kEights; ++n) {
-      const int eight = n / 2, offset = 16 * eight + n % 2 * 16 * C::kStrideQ * C::kGroupChannels;
-      const u32 pair = __funnelshift_r(shared_at<u32>(word, offset), shared_at<u32>(word, offset + 4), 8 * run);
+      const int eight = n / 2, offset = y * Ring::kRowBytes + 16 * eight + n % 2 * 16 * C::kStrideQ * C::kGroupChannels;
+      const u32 pair = __funnelshift_r(shared_at<u32>(word, offset), shared_at<u32>(word, offset + 4), 8 * window);
       const u32 left = kRun - 8 * eight;
       terms[eight][n % 2] = pair & (left >= 8 || own + 1 < left ? ~0U : own < left ? 0xFFFF : 0);
     }

@@ -11,7 +11,7 @@ namespace {
 Space ring_facts(bool has_dense_rows = false) {
   Space space;
   declare_tile_facts(space);
-  space.facts({"fits_tma", "has_dense_rows", "filter_has_runs", "held_operands"})
+  space.facts({"fits_tma", "has_dense_rows", "filter_has_runs", "padded_width"})
       .require("architecture == 90", "it needs sm_90")
       .require("element_bytes == 2 and not sums_pixels and depth_taps == 1",
                "it has no weight gradient, and takes 16-bit planes");
@@ -118,6 +118,7 @@ Space hopper_image_space() {
   space
       .require("channels == outputs and inputs <= 8 and outputs % 8 == 0 and dilation_q == 1",
                "it takes one group of up to 8 inputs, with outputs in eights, and no dilation along the width")
+      .require("padded_width * inputs <= 2147480000", "TMA's coordinates are 32 bits")
       .let("slab", "64")
       .let("eights", "ceil_div(taps_q * inputs, 8)")
       .let("steps", "ceil_div(taps_p * eights, 2)")
@@ -126,6 +127,7 @@ Space hopper_image_space() {
       .let("threads", "32 * across * down")
       .require("threads == 128 or threads == 256", "a block has one warpgroup or two")
       .choose("piece_p", {1, 2, 4, 7})
+      .require("piece_p <= 2 or steps <= 16", "the rows that a piece shares do not fit in the registers")
       .let("piece_q", "16")
       .let("tile_p", "piece_p * down")
       .let("tile_q", "piece_q * across")
@@ -135,7 +137,7 @@ Space hopper_image_space() {
       .let("registers", "max(96, 72 + 5 * steps) + formula_registers + 16 * held_operands")
       .let("weight_bytes", "8192 * ceil_div(steps, 4)");
   declare_ring(space, "1");
-  space.let("tile_clocks", "threads // 128 * piece_p * (32 * steps + 100 + 32 * formula_instructions)")
+  space.let("tile_clocks", "threads // 128 * (150 + piece_p * (32 * steps + 100 + 32 * formula_instructions))")
       .compiled({"across", "down", "piece_p", "stages"});
   return space;
 }

@@ -77,10 +77,13 @@ void load_strips(const StripArguments& args, Pipeline& ring) {
   });
   wait_for_previous_kernel();
   let_next_kernel_start();
+  bool is_first = true;
   walk.for_each_strip(false, [&](const StripPhase& phase, const Digits& corner) {
     walk.for_each_load(phase, [&](u32 t, u32 input) {
       const Stage stage = ring.wait_empty();
       load_box(stage.address, args.input_map, box(phase, corner, t, input), stage.full, args.l2_policy);
+      if (is_first) stage.full.wait(0);  // The later strips would hold up the first weights.
+      is_first = false;
     });
   });
 }
@@ -197,7 +200,7 @@ class StripWarp {
   u32 warp_;
   u32 own_output_;
   ChannelEpilogue<Formula, 1> epilogues_[2];
-  f32 sums_[4 * C::kTileP];
+  f32 sums_[4 * C::kTileP] = {};  ///< Left undefined, they make CUDA 12 serialize the products.
 };
 
 template <class C, class Formula>

@@ -24,6 +24,8 @@ Space hopper_strips_space() {
       .let("tile_q", "8")
       .choose("tile_p", {4, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32})
       .prefer("tile_p == 4 or ceil_div(height, tile_p) < ceil_div(height, tile_p - where(tile_p == 8, 4, 2))")
+      .let("registers", "(4 + 6 * loaded_operands) * tile_p + 36 + 8 * (formula_instructions > 16) + formula_registers")
+      .require("registers <= 168", "the strip does not fit in the registers")
       .let("input_height", "tile_p + (taps_p - 1) * dilation_p")
       .let("input_width", "tile_q + (taps_q - 1) * dilation_q")
       .let("strip_bytes", "128 * input_height * input_width")
@@ -32,7 +34,7 @@ Space hopper_strips_space() {
       .let("weight_loads", "all_taps * input_blocks")
 
       // Shared memory holds the strips, then the weights, then 512 bytes of barriers for each.
-      .choose("stages", {2, 3, 4, 5, 6, 8})
+      .choose("stages", {2, 3, 4, 5, 6})
       .let("weight_stages", "min((shared_per_block - 1024 - stages * stage_bytes) // 8192, 16)")
       .require("stages * stage_bytes + 2 * 8192 + 1024 <= shared_per_block", "the stages do not fit in shared memory")
       .prefer("stages > 2 and weight_stages >= min(4, weight_loads)")
@@ -48,16 +50,16 @@ Space hopper_strips_space() {
 
 double predict_strips_us(const Point& p) {
   const double pixels = 8 * p.real("tile_p"), bytes_per_us = 900 * p.real("gb_per_s");
-  const double multiplying = 4 * p.real("weight_loads") * (std::max(pixels / 2, (64 + pixels) / 4) + 4);
+  const double multiplying = p.real("weight_loads") * std::hypot(2 * pixels, 170);
   const double loaded = p.real("all_depth_taps") * p.real("input_blocks") * p.real("strip_bytes") +
                         (p.is("weights_stay") ? 0 : 8192 * p.real("weight_loads"));
-  const double store = 900 + pixels * (4 + p.real("formula_instructions"));
-  const double waiting = p.is("weights_stay") ? 0 : p.real("weight_loads") * 1200 / p.real("weight_stages");
+  const double store = 900 + pixels * (4 + p.real("formula_instructions") + 24 * p.real("loaded_operands"));
+  const double waiting = p.is("weights_stay") ? 0 : p.real("weight_loads") * 2100 / (p.real("weight_stages") - 1);
   const double strip = std::max({multiplying, loaded / 45, waiting, (multiplying + p.real("phases") * store) / 2}) +
-                       p.real("phases") * 300 / p.real("stages");
+                       (p.real("phases") - 1) * 3000 / p.real("stages");
   const double strips = std::ceil(p.real("tiles") / p.real("workers")) *
                         std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
-  const double busy_us = (1500 + strips * strip + store) / (0.85 * p.real("clock_mhz"));
+  const double busy_us = (1500 + strips * strip + store) / (0.91 * p.real("clock_mhz"));
   const double memory_us = p.real("traffic_bytes") / bytes_per_us;
   const double repack_us = p.is("other_scratch_bytes") ? 2 + 3 * p.real("other_scratch_bytes") / bytes_per_us : 0;
   return (1.5 + repack_us + std::max(busy_us, memory_us) + 0.1 * std::min(busy_us, memory_us)) *

@@ -26,6 +26,8 @@ class Accumulator {
   void multiply(Pipeline& pipeline, u32 steps, Issued issued) {
     if constexpr (C::kPromotes) {
       multiply_promoting(pipeline, steps, issued);
+    } else if constexpr (!C::kLeftKMajor && C::kElementBytes == 4) {
+      multiply_transposing(pipeline, steps, issued);
     } else {
       Stage previous;
 #pragma unroll 1
@@ -90,6 +92,34 @@ class Accumulator {
         for (int i = 0; i < kPerBlock; ++i) sums[block * kPerBlock + i] += narrow_sums[i];
       }
     }
+  }
+
+  /// wgmma cannot transpose 32-bit elements, so the left operand passes through registers.
+  template <class Issued>
+  void multiply_transposing(Pipeline& pipeline, u32 steps, Issued issued) {
+    constexpr int kSlices = LeftTile<C>::kSlices;
+    const u32 own_row = first_row_ + warp_index() % 4 * 16;
+#pragma unroll 1
+    for (u32 step = 0; step < steps; ++step) {
+      const Stage stage = pipeline.wait_full();
+      u32 left[kSlices * kBlocks][4];
+#pragma unroll
+      for (int n = 0; n < kSlices * kBlocks; ++n)
+        load_transposed<C::kTileK>(left[n], stage.address + n % kBlocks * 2 * C::kTileK * kSlabRowBytes, own_row,
+                                   n / kBlocks);
+#pragma unroll
+      for (auto& terms : left) pin(terms);
+      const RightTile<C> right(args_.right, stage.address, 0);
+      wgmma_fence();
+#pragma unroll
+      for (int n = 0; n < kSlices * kBlocks; ++n)
+        C::wgmma(sums + n % kBlocks * kPerBlock, left[n], right.slice(0, n / kBlocks), step > 0 || n >= kBlocks);
+      wgmma_commit();
+      issued(step);
+      wgmma_wait<0>();
+      pipeline.release(stage);
+    }
+    pin(sums);
   }
 
   const HopperArguments& args_;

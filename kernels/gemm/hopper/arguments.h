@@ -19,6 +19,7 @@ struct TmaOperandArguments {
   u32 offset;
   u32 slab_bytes;
   u32 peers;        ///< The ranks that need the same tile as rank 0, as bits. Each loads a share for all.
+  u32 slab_rows;    ///< That all the peers load together.
   u32 share_rows;   ///< Of a slab.
   Divisor readers;  ///< The clusters of the first wave that read the same tiles. They prefetch steps in turn.
 };
@@ -51,6 +52,13 @@ struct HopperArguments {
   u32 handoff_steps;   ///< The next kernel may start when this many steps are left to load.
   ScheduleArguments schedule;
   EpilogueArguments epilogue;
+};
+
+/// For a product of two matrices.
+struct TrimmedArguments {
+  HopperArguments product;
+  TensorMap left_edge_map;  ///< For the share that holds the last rows, if it is not full.
+  TensorMap right_edge_map;
 };
 
 /// How a tile reaches global memory.

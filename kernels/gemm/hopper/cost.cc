@@ -1,7 +1,8 @@
 // How long a configuration of the Hopper GEMM is likely to take. It only has to put the good ones near the top.
 //
 // The constants are a least-squares fit to 6,000 timed configurations of 80 shapes on an H100 and an H200.
-// Those of edge_delay() are from 250 with ragged tiles on an H200.
+// Those of edge_delay() are from 250 with ragged tiles on an H200, and those of correction() from 15,000 of 217 shapes
+// on both.
 #include <algorithm>
 #include <cmath>
 
@@ -46,13 +47,34 @@ class HopperCost {
         traffic_bytes() / bytes_per_us * (leaves_room_ ? 1.07 : 1) + 0.82 * (storing + partials) / clocks_per_us;
     const double repack_us = p_.is("other_scratch_bytes") ? 2 + 3 * p_.real("other_scratch_bytes") / bytes_per_us : 0;
     const double start_us = (leaves_room_ ? 1.25 : 1.75) + 0.13 * std::log2(p_.real("cluster"));
-    return start_us + repack_us + overlapped((busy + partials + heat) / clocks_per_us, memory_us);
+    const double busy_us = (busy + partials + heat) / clocks_per_us, ratio = busy_us / memory_us;
+    return (start_us + repack_us + overlapped(busy_us, memory_us)) *
+           correction(1 / (1 + ratio * ratio * ratio * ratio));
   }
 
  private:
+  /// What counting bytes and clocks misses. `memory_bound` goes from 0, if the SMs are the limit, to 1.
+  [[nodiscard]] double correction(double memory_bound) const {
+    const bool left_is_larger = (p_["a_total_bytes"] > p_["b_total_bytes"]) != p_.is("swap");
+    const bool reads_larger_again = p_[left_is_larger ? "column_tiles" : "row_tiles"] > 1 && !p_.is("walks_windows");
+    const bool multicasts_smaller = p_[left_is_larger ? "cluster_m" : "cluster_n"] > 1;
+    // Idle SMs save power. But if they are too few for the next kernel's blocks, memory is used badly.
+    const double filled = std::min(blocks_ / p_.real("sm_count"), 1.0);
+    const double idle = filled > 0.5 && !leaves_room_ ? 1 - filled : 0;
+    const double if_memory_bound = -0.104 + 0.48 * idle + 0.044 * (p_.real("blocks") - 1) +
+                                   (multicasts_smaller ? 0.062 : 0) + (reads_larger_again ? 0.033 : 0) +
+                                   (p_["tile_m"] > p_["rows"] ? 0.034 : 0) - (p_["consumers"] == 1 ? 0.02 : 0);
+    const double if_busy = -0.092 - 0.33 * idle + 0.039 * p_.real("stream") + (p_["cluster"] > 1 ? 0.012 : 0);
+    const double ring = 0.2 / p_.real("stages") - 0.025 * std::log(p_.real("stage_bytes") / 32768);
+    return std::exp(std::lerp(if_busy, if_memory_bound, memory_bound) + ring);
+  }
+
   [[nodiscard]] double step() const {
     // A wgmma takes tile_n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
     const double multiply = wgmmas_ * (std::max(tile_n_ / 2, (64 + tile_n_) / 4) + 2);
+    // A warpgroup that transposes pauses before each step, and only another one can fill the gap.
+    const bool is_alone = (p_["consumers"] == 1 || p_.is("pingpong")) && on_sm_ == 1;
+    const double pause = p_.is("transposes") ? (150 + 12 * wgmmas_) * (is_alone ? 1 : 0.1) : 0;
     // Blocks that leave room for the next kernel's may end up sharing an SM with each other.
     const double sharing = leaves_room_ && 2 * blocks_ > p_.real("sm_count") ? 1.6 : on_sm_;
     // TMA walks windows at about three clocks a pixel.
@@ -61,11 +83,12 @@ class HopperCost {
     const double walking = p_.is("walks_windows") ? on_sm_ * pixel_bytes / 128 * 3.2 : 0;
     const double feed = std::max({walking, on_sm_ * p_.real("stage_bytes") / 73, blocks_ * from_l2_ / 9400,
                                   1800 / p_.real("stages"), 80 * p_.real("slabs") + 150});
-    return overlapped(sharing * multiply, feed) + on_sm_ * from_l2_ / 490;
+    return overlapped(sharing * multiply + pause, feed) + on_sm_ * from_l2_ / 490;
   }
 
   /// TMA is slow to fill the rows of a box that lie past its tensor, and the last tile's block holds up the launch.
   [[nodiscard]] double edge_delay(double stepping) const {
+    if (p_.is("trims_edges")) return 0;
     double missing = 0, absent = 0, share_of_tiles = 0;
     const auto add_side = [&](bool k_major, int64_t size, int64_t tile, int64_t loaded, int64_t along, int64_t peers) {
       const int64_t tiles = ceil_div(size, tile), past_end = tiles * loaded - size;

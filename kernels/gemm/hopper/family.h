@@ -7,6 +7,9 @@ namespace warptune::kernels {
 
 Family hopper_gemm_family();
 
+/// The same kernel, with an operand of f32 transposed in registers instead of by a copy.
+Family hopper_gemm_tf32_family();
+
 /// Where the kernels of two products differ, as expressions of the space.
 struct HopperVariant {
   std::string_view products = "1";                      ///< That are summed side by side.
@@ -16,6 +19,7 @@ struct HopperVariant {
   std::string_view least_stage_bytes = "0";
   std::string_view further_clocks = "0";  ///< Of the tensor cores, for each tile.
   std::string_view walks_windows = "0";   ///< TMA's im2col mode, which is slower, loads one operand.
+  std::string_view trims_edges = "0";     ///< No row past the end of an operand is loaded.
 };
 
 /// Adds to a space that may have facts and requirements of its own.

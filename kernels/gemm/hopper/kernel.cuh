@@ -26,9 +26,11 @@ void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& load
   wait_for_previous_kernel();
   for (;;) {
     const u32 handoff = schedule.done() ? work.steps - 1 - min(args.handoff_steps, work.steps - 1) : ~0U;
+    u32 bytes = args.pipeline.loaded_bytes;
+    if constexpr (requires { loader.bytes(work); }) bytes = loader.bytes(work);
 #pragma unroll 1
     for (u32 step = 0; step < work.steps; ++step) {
-      loader.load(pipeline.wait_empty(), work, step);
+      loader.load(pipeline.wait_empty(bytes), work, step);
       if (step == handoff) let_next_kernel_start();
     }
     after_tile(work);
@@ -106,8 +108,8 @@ void run_hopper(const HopperArguments& args, const Arguments& for_loader) {
 }
 
 template <class C, class Formula>
-void hopper_gemm(const HopperArguments& args) {
-  run_hopper<C, Formula, MatrixLoader<C>>(args, args);
+void hopper_gemm(const TrimmedArguments& args) {
+  run_hopper<C, Formula, TrimmingLoader<C>>(args.product, args);
 }
 
 }  // namespace warptune::gpu

@@ -47,15 +47,21 @@ class TmaOperand {
   /// `batch` is one index, or the three outer coordinates of a deeper tensor.
   template <class Batch>
   void load(const Stage& stage, const Batch& batch, u32 row, u32 step) const {
-#pragma unroll
-    for (int slab = 0; slab < Tile::kSlabs; ++slab) {
-      const u32 to = share_.destination(stage, slab);
-      if (share_.args.peers == 1) {
-        load_box(to, share_.map, box(batch, row, step, slab), stage.full, share_.args.l2_policy);
-      } else {
-        multicast_box(to, share_.map, box(batch, row, step, slab), stage.full, share_.peers, share_.args.l2_policy);
-      }
-    }
+    load(share_.map, stage, batch, row, step);
+  }
+
+  /// Leaves out the rows from `size` on. What the stage holds in their place is arbitrary.
+  void load_trimmed(const TensorMap& edge_map, u32 size, const Stage& stage, u32 batch, u32 row, u32 step) const {
+    const int left = size - row - share_.first_row;
+    if (Tile::kIsKMajor && left <= 0) return;
+    load(Tile::kIsKMajor && left < static_cast<int>(share_.args.share_rows) ? edge_map : share_.map, stage, batch, row,
+         step);
+  }
+
+  /// What that saves all the peers together.
+  u32 trimmed_bytes(u32 size, u32 row) const {
+    const int rows = share_.args.slab_rows, missing = row + rows - size;
+    return Tile::kIsKMajor ? min(max(missing, 0), rows) * Tile::kSlabs * kSlabRowBytes : 0;
   }
 
   template <class Batch>
@@ -65,6 +71,19 @@ class TmaOperand {
   }
 
  private:
+  template <class Batch>
+  void load(const TensorMap& map, const Stage& stage, const Batch& batch, u32 row, u32 step) const {
+#pragma unroll
+    for (int slab = 0; slab < Tile::kSlabs; ++slab) {
+      const u32 to = share_.destination(stage, slab);
+      if (share_.args.peers == 1) {
+        load_box(to, map, box(batch, row, step, slab), stage.full, share_.args.l2_policy);
+      } else {
+        multicast_box(to, map, box(batch, row, step, slab), stage.full, share_.peers, share_.args.l2_policy);
+      }
+    }
+  }
+
   BoxCorner box(u32 batch, u32 row, u32 step, int slab) const {
     const u32 k = step * Tile::kTileDepth;
     return {(Tile::kIsKMajor ? k : row) + slab * Tile::kSlabWidth, (Tile::kIsKMajor ? row : k) + share_.first_row,
@@ -110,10 +129,37 @@ class MatrixLoader {
     for_steps_to_prefetch<C, false>(args_, work, [&](u32 step) { right_.prefetch(at.batch, at.column, step); });
   }
 
- private:
+ protected:
   const HopperArguments& args_;
   TmaOperand<LeftTile<C>> left_;
   TmaOperand<RightTile<C>> right_;
+};
+
+/// TMA is slow to fill rows that do not exist, and only sums that are never stored depend on them.
+template <class C>
+class TrimmingLoader : public MatrixLoader<C> {
+ public:
+  static_assert(C::kEmptySlices == 0, "it counts whole rows");
+
+  TrimmingLoader(const TrimmedArguments& args, const ClusterPlace& place)
+      : MatrixLoader<C>(args.product, place), edges_(args) {}
+
+  u32 bytes(const Work& work) const {
+    const HopperArguments& args = this->args_;
+    return args.pipeline.loaded_bytes - this->left_.trimmed_bytes(args.epilogue.rows, work.corner.row) -
+           this->right_.trimmed_bytes(args.epilogue.columns, work.corner.column);
+  }
+
+  void load(const Stage& stage, const Work& work, u32 step) const {
+    const HopperArguments& args = this->args_;
+    const auto [batch, row, column] = work.corner;
+    this->left_.load_trimmed(edges_.left_edge_map, args.epilogue.rows, stage, batch, row, work.first_step + step);
+    this->right_.load_trimmed(edges_.right_edge_map, args.epilogue.columns, stage, batch, column,
+                              work.first_step + step);
+  }
+
+ private:
+  const TrimmedArguments& edges_;
 };
 
 }  // namespace warptune::gpu

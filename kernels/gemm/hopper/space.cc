@@ -20,11 +20,14 @@ void declare_operands(Space& space) {
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
       .require("max(m, n, k) <= 2147480000", "TMA's coordinates are 32 bits")
-      .prefer(
-          "where(swap, m <= 128 or (m < 512 and m % 64 > 0) or 32 < n <= 64 or d_by_column, n <= 128 or not "
-          "d_by_column)")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
+      // A 32-bit operand that does not run along K passes through registers, as only the left one can.
+      .let("transposes", "element_bytes == 4 and not left_k_major")
+      .require("right_k_major or element_bytes == 2", "the operand that is transposed must be the left one")
+      .prefer(
+          "transposes or where(swap, m <= 128 or (m < 512 and m % 64 > 0) or 32 < n <= 64 or d_by_column, n <= 128 or "
+          "not d_by_column)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
       .let("by_tma", "store_path >= 3")
       .let("promotes", "element_bytes == 1 and not is_integer")
@@ -78,6 +81,8 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
       // Where each tap's channels leave part of a step empty, wgmma passes over it in slices of 32 bytes.
       .let("empty_slices", "(taps > 1 and not promotes) * max(0, tile_k - k) * element_bytes // 32")
+      .require("not transposes or sums + 38 + group_rows * tile_k // 128 <= register_limit",
+               "the transposed operand does not fit in the registers")
 
       .choose("cluster_m", {1, 2, 4})
       .choose("cluster_n", {1, 2, 4})
@@ -95,7 +100,7 @@ void declare_shared_memory(Space& space, const HopperVariant& variant) {
       .let("right_rows", "where(right_k_major and cluster_m == 1, min(columns, tile_n), tile_n)")
       .let("left_slab", "128 * where(left_k_major, round_up(left_rows, 8), tile_k)")
       .let("right_slab", "128 * where(right_k_major, tile_n, tile_k)")
-      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m // 64)")
+      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m * element_bytes // 128)")
       .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
       // A second product's weights follow the first's.
       .let("all_left_bytes", "left_bytes * where(swap, products, 1)")
@@ -123,8 +128,8 @@ void declare_knobs(Space& space) {
       .prefer("blocks == 1 or clusters * cluster > sm_count")
       .prefer("not shares or registers + 8 <= register_limit")
       .knob("buffers", {1, 2, 4},
-            "where(not by_tma, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 6), 4,"
-            " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 4), 2, 1)))")
+            "where(not by_tma, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 7), 4,"
+            " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 6), 2, 1)))")
       .require("buffers != 3", "buffers must be 1, 2 or 4")
       .prefer("buffers == 1 or by_tma")
       .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
@@ -132,10 +137,15 @@ void declare_knobs(Space& space) {
       .prefer("stages >= 3")
       .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + slot_bytes + 512 + overrun")
 
+      .let("leaves_half", "2 * clusters * cluster <= sm_count")
+      .let("is_large", "min(rows, columns) >= 256")
       // KiB that each block asks L2 for while the kernel before is still running.
-      .knob("prefetch", {0, 8, 16, 32, 48, 64, 96}, "32")
+      .knob("prefetch", {0, 8, 16, 32, 48, 64, 96},
+            "where(leaves_half, 48, where(is_large and occupancy == blocks, 16, 32))")
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
-      .knob("handoff", {0, 10, 20, 40}, "20")
+      .knob("handoff", {0, 10, 20, 40}, "where(is_large and occupancy > blocks, 40, 20)")
+      // Where two launches fit side by side, a later one is a little faster in some runs and a third slower in others.
+      .prefer("handoff >= 20 or not leaves_half")
       // The larger operand is the first to leave L2, which suits one that is read once.
       .knob("evict", {0, 1},
             "not walks_windows and where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
@@ -145,7 +155,9 @@ void declare_knobs(Space& space) {
 
 Space hopper_space(Space space, const HopperVariant& variant) {
   declare_product(space);
-  space.let("products", variant.products).let("walks_windows", variant.walks_windows);
+  space.let("products", variant.products)
+      .let("walks_windows", variant.walks_windows)
+      .let("trims_edges", variant.trims_edges);
   declare_operands(space);
   declare_tile(space, variant);
   declare_shared_memory(space, variant);

@@ -38,16 +38,16 @@ std::string hopper_config(const Product& product, const Point& point, const Role
   static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
   static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
   static constexpr int kProducts = {}, kEmptySlices = {};
-  static constexpr bool kThirdIsLeft = {};
+  static constexpr bool kThirdIsLeft = {}, kSettles = {};
   static constexpr auto kStorePath = StorePath({});
 {})",
                      point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
                      point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
                      point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
                      point.is("shares"), point["products"], point["empty_slices"],
-                     point["products"] > 1 && point.is("swap"), point["store_path"],
+                     point["products"] > 1 && point.is("swap"), point.is("settle"), point["store_path"],
                      wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
-                                     point.is("left_k_major"), point.is("right_k_major")}));
+                                     point.is("left_k_major"), point.is("right_k_major"), point.is("transposes")}));
 }
 
 void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
@@ -105,25 +105,31 @@ Side side_of(const Point& point, bool left) {
   const int64_t across = std::min(point["band"], point["across"]);
   const int64_t along =
       std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
-  return {.slab_rows = own("k_major") != 0 ? own("rows") : point["tile_k"],
-          .slab_bytes = own("slab"),
-          .tile_bytes = own("bytes"),
-          .peers = point[left ? "cluster_n" : "cluster_m"],
-          .peer_step = left ? point["cluster_m"] : 1,
-          .readers = point.is("order") == left ? across : along,
-          .is_larger = (left_total > right_total) == left};
+  return {
+      .slab_rows = own("k_major") != 0 ? own("rows") : point["tile_k"],
+      .slab_bytes = own("slab"),
+      .tile_bytes = own("bytes"),
+      .peers = point[left ? "cluster_n" : "cluster_m"],
+      .peer_step = left ? point["cluster_m"] : 1,
+      .readers = point.is("order") == left ? across : along,
+      .is_larger = (left_total > right_total) == left,
+      .row_bytes = gpu::kSlabRowBytes - (own("k_major") != 0 && point["slabs"] == 1 ? 32 * point["empty_slices"] : 0)};
 }
 
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const Side& side, const Point& point) {
-  step.bind(map, operand.map(side.slab_rows / side.peers));
+  v1::TensorMap boxes = operand.map(side.slab_rows / side.peers);
+  // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
+  boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
+  step.bind(map, std::move(boxes));
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
   arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = operand.batched;
   arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
+  arguments.slab_rows = static_cast<gpu::u32>(side.slab_rows);
   arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
   for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
-  return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * gpu::kSlabRowBytes);
+  return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * side.row_bytes);
 }
 
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
@@ -163,7 +169,6 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   bind_operands(step, arguments, work, point);
   const v1::Address partial_sums =
       bind_schedule(step, arguments.schedule, point, roles.threads, tile_warps(point), plan);
-  arguments.schedule.settles = point.u32("settle");
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) >= gpu::StorePath::kTma)
     bind_output_maps(step, arguments, product.output, point["store_n"]);

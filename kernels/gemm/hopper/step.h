@@ -34,6 +34,7 @@ struct Side {
   int64_t peer_step;  ///< Between their ranks.
   int64_t readers;    ///< Clusters of the first wave that need it.
   bool is_larger;
+  int64_t row_bytes = gpu::kSlabRowBytes;  ///< That are loaded. In the stage a row is always whole.
 };
 
 Side side_of(const Point& point, bool left);

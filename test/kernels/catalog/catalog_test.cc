@@ -112,6 +112,7 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (is_pair(family.form)) line += is_chain(family.form) ? " hidden=128" : " epilogue=acc*acc2";
     if (family.form == Form::kElementwise) line = "elementwise shape=4096x4096 dtype=f16 expr=x+y[j,i]";
     if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
+    if (family.name == "hopper_gemm_tf32") line = "gemm m=4096 n=4096 k=4096 dtype=f32 math=tf32";
     if (family.name == "hopper_image") line = "conv n=64 c=3 k=64 size=224x224 filter=3 dtype=f16";
     if (family.name == "hopper_narrow") line = "conv n=64 c=64 k=64 size=56x56 filter=3 dtype=f16";
     if (family.name == "hopper_grouped") line = "conv n=64 c=256 k=256 groups=32 size=56x56 filter=3 dtype=f16";
@@ -127,20 +128,25 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
   }
 }
 
-TEST_F(Catalog, TilesThatHangOverTheEdgeArePredictedToBeSlow) {
-  // On an H200, each first configuration took 1.29 to 1.53 times as long as the second.
+TEST_F(Catalog, TilesThatHangOverTheEdgeArePredictedToBeSlowUnlessTheirLoadsAreTrimmed) {
+  // Untrimmed, each first configuration took 1.29 to 1.53 times as long as the second on an H200.
   for (const auto& [m, ragged, snug] : {std::tuple(33, "swap=1,tile_m=64,tile_n=32,tile_k=128,cluster_n=2",
                                                    "swap=1,tile_m=64,tile_n=40,tile_k=128,cluster_n=1"),
                                         std::tuple(102, "swap=1,tile_m=64,tile_n=64,tile_k=128,cluster_n=2",
                                                    "swap=1,tile_m=64,tile_n=56,tile_k=128,cluster_n=2"),
                                         std::tuple(209, "swap=0,tile_m=128,tile_n=64,tile_k=64,cluster_n=2",
                                                    "swap=1,tile_m=64,tile_n=112,tile_k=64,cluster_n=2")}) {
-    const v1::Problem layer = parse_problem(fmt::format("gemm m={} n=4096 k=4096 dtype=bf16 b=col", m));
-    const auto predicted = [&](const std::string& config) {
-      return complete(layer, built_in("h200"), "hopper_gemm", config + ",cluster_m=1,occupancy=1,split=1,stream=0")
-          .predicted_us();
+    const auto ratio = [&](const char* family, const std::string& line) {
+      const v1::Problem layer = parse_problem(line + " dtype=bf16");
+      const auto predicted = [&](const std::string& config) {
+        return complete(layer, built_in("h200"), family, config + ",cluster_m=1,occupancy=1,split=1,stream=0")
+            .predicted_us();
+      };
+      return predicted(ragged) / predicted(snug);
     };
-    EXPECT_GT(predicted(ragged), 1.15 * predicted(snug)) << m;
+    EXPECT_GT(ratio("hopper_contract", fmt::format("contract spec=ik,jk->ij extents=i:{},j:4096,k:4096", m)),
+              1.1 * ratio("hopper_gemm", fmt::format("gemm m={} n=4096 k=4096 b=col", m)))
+        << m;
   }
 }
 
@@ -261,6 +267,15 @@ TEST_F(Catalog, AnElementwiseProblemPast2To31GoesInParts) {
   const Plan plan = plan_of(candidates(problem, device).front());
   ASSERT_EQ(plan.launch.steps_size(), 4);
   EXPECT_GT(plan.launch.steps(3).kernel().patches(0).address().byte_offset(), int64_t{3} << 29);
+}
+
+TEST_F(Catalog, ARowOf2To31ElementsIsNotLoadedAsOneRun) {
+  const auto image_kernel_for = [&](const char* width) {
+    return complete(parse_problem(fmt::format("conv n=1 c=8 k=8 size={} filter=3 dtype=f16", width)), device,
+                    "hopper_image", "");
+  };
+  EXPECT_EQ(image_kernel_for("200000000").family(), "hopper_image");
+  EXPECT_THAT([&] { image_kernel_for("300000000"); }, testing::ThrowsMessage<Error>(testing::HasSubstr("32 bits")));
 }
 
 TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {

@@ -66,6 +66,7 @@ const std::string kSquare = "m=4096 n=4096 k=4096 ";
 TEST_F(Compiling, HopperVariants) {
   add_each_variant("hopper_gemm", kSquare + "dtype=bf16 b=col");
   add_each_variant("hopper_gemm", "m=16 n=4096 k=14336 dtype=bf16 b=col");
+  add_each_variant("hopper_gemm_tf32", kSquare + "dtype=f32 math=tf32");
   expect_no_defect();
 }
 
