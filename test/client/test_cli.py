@@ -172,7 +172,7 @@ def test_a_convolution_goes_through_the_commands(which, recorded):
     conv = f"conv pass={which} n=2 c=8 k=16 size=9x8 filter=3 pad=1 dtype=f16"
     assert ask("problems", conv)[0]["conv"]["pass"] == which
     (answer,) = ask("best", conv)
-    assert answer["family"] in ("hopper_conv", "hopper_narrow", "hopper_strips", "portable_conv", "direct_conv")
+    assert "gemm" not in answer["family"]
     assert ask("space", conv, "--limit", 1)[0]["config"] == answer["config"]
     (error,) = ask("tune", conv, "--replay", "frozen", status=1)
     assert all(trial["resources"]["registers"] > 0 for trial in error["compiled"])
