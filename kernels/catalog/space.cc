@@ -39,7 +39,7 @@ Values parse_config(std::string_view config) {
   return values;
 }
 
-int64_t Point::operator[](std::string_view name) const { return values_[space_.slot_of(name)]; }
+int64_t Point::operator[](const HashedName& name) const { return values_[space_.slot_of(name)]; }
 
 std::string Point::config() const {
   std::string text;
@@ -50,23 +50,20 @@ std::string Point::config() const {
   return text;
 }
 
-size_t Space::slot_of(std::string_view name) const {
-  const auto found = slots_.find(name);
-  if (found == slots_.end()) fail(Code::kInternal, "the search space has no value named {}", name);
-  return found->second;
+size_t Space::slot_of(const HashedName& name) const {
+  const std::optional<size_t> slot = slots_.find(name);
+  if (!slot) fail(Code::kInternal, "the search space has no value named {}", name.text);
+  return *slot;
 }
 
 size_t Space::add_name(std::string_view name) {
-  if (!slots_.emplace(name, names_.size()).second) fail(Code::kInternal, "the search space declares {} twice", name);
+  if (!slots_.add(name)) fail(Code::kInternal, "the search space declares {} twice, or too many names", name);
   names_.emplace_back(name);
   return names_.size() - 1;
 }
 
 Space& Space::facts(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    add_name(name);
-    facts_.push_back(name);
-  }
+  for (const std::string_view name : names) fact_slots_.push_back(add_name(name));
   return *this;
 }
 
@@ -115,10 +112,11 @@ class Space::Walk {
  public:
   Walk(const Space& space, const Values& facts, Reach reach, const std::function<void(const Point&)>& visit)
       : space_(space), reach_(reach), visit_(visit), values_(space.names_.size()), pins_(space.parameters_.size()) {
-    for (const std::string_view name : space.facts_) {
+    for (const size_t slot : space.fact_slots_) {
+      const std::string& name = space.names_[slot];
       const auto fact = facts.find(name);
       if (fact == facts.end()) fail(Code::kInternal, "the search space was not given the fact {}", name);
-      values_[space.slot_of(name)] = fact->second;
+      values_[slot] = fact->second;
     }
   }
 

@@ -8,9 +8,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "kernels/catalog/name_index.h"
 #include "kernels/expr/integer_program.h"
 
 namespace warptune::kernels {
@@ -27,10 +27,10 @@ class Point {
  public:
   Point(const Space& space, std::span<const int64_t> values) : space_(space), values_(values) {}
 
-  int64_t operator[](std::string_view name) const;
-  [[nodiscard]] double real(std::string_view name) const { return static_cast<double>((*this)[name]); }
-  [[nodiscard]] unsigned u32(std::string_view name) const { return static_cast<unsigned>((*this)[name]); }
-  [[nodiscard]] bool is(std::string_view name) const { return (*this)[name] != 0; }
+  int64_t operator[](const HashedName& name) const;
+  [[nodiscard]] double real(const HashedName& name) const { return static_cast<double>((*this)[name]); }
+  [[nodiscard]] unsigned u32(const HashedName& name) const { return static_cast<unsigned>((*this)[name]); }
+  [[nodiscard]] bool is(const HashedName& name) const { return (*this)[name] != 0; }
 
   /// The parameters, in the order of their declaration.
   [[nodiscard]] std::string config() const;
@@ -79,7 +79,7 @@ class Space {
 
   [[nodiscard]] std::span<const Parameter> parameters() const { return parameters_; }
   [[nodiscard]] std::span<const std::string_view> compiled() const { return compiled_; }
-  [[nodiscard]] size_t slot_of(std::string_view name) const;
+  [[nodiscard]] size_t slot_of(const HashedName& name) const;
 
  private:
   enum class Kind { kChoose, kKnob, kLet, kRequire, kPrefer };
@@ -95,8 +95,8 @@ class Space {
   size_t add_name(std::string_view name);
 
   std::vector<std::string> names_;
-  std::unordered_map<std::string_view, size_t> slots_;
-  std::vector<std::string_view> facts_;
+  NameIndex slots_;
+  std::vector<size_t> fact_slots_;
   std::vector<Parameter> parameters_;
   std::vector<Declaration> declarations_;
   std::vector<std::string_view> compiled_;

@@ -57,7 +57,7 @@ class HopperCost {
   [[nodiscard]] double correction(double memory_bound) const {
     const bool left_is_larger = (p_["a_total_bytes"] > p_["b_total_bytes"]) != p_.is("swap");
     const bool reads_larger_again = p_[left_is_larger ? "column_tiles" : "row_tiles"] > 1 && !p_.is("walks_windows");
-    const bool multicasts_smaller = p_[left_is_larger ? "cluster_m" : "cluster_n"] > 1;
+    const bool multicasts_smaller = (left_is_larger ? p_["cluster_m"] : p_["cluster_n"]) > 1;
     // Idle SMs save power. But if they are too few for the next kernel's blocks, memory is used badly.
     const double filled = std::min(blocks_ / p_.real("sm_count"), 1.0);
     const double idle = filled > 0.5 && !leaves_room_ ? 1 - filled : 0;

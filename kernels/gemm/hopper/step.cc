@@ -100,8 +100,8 @@ void add_settling_step(const v1::Problem& problem, const Product& product, const
 
 Side side_of(const Point& point, bool left) {
   const auto own = [&](std::string_view name) { return point[fmt::format("{}_{}", left ? "left" : "right", name)]; };
-  const int64_t left_total = point[point.is("swap") ? "b_total_bytes" : "a_total_bytes"];
-  const int64_t right_total = point[point.is("swap") ? "a_total_bytes" : "b_total_bytes"];
+  const int64_t left_total = point.is("swap") ? point["b_total_bytes"] : point["a_total_bytes"];
+  const int64_t right_total = point.is("swap") ? point["a_total_bytes"] : point["b_total_bytes"];
   const int64_t across = std::min(point["band"], point["across"]);
   const int64_t along =
       std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
@@ -109,7 +109,7 @@ Side side_of(const Point& point, bool left) {
       .slab_rows = own("k_major") != 0 ? own("rows") : point["tile_k"],
       .slab_bytes = own("slab"),
       .tile_bytes = own("bytes"),
-      .peers = point[left ? "cluster_n" : "cluster_m"],
+      .peers = left ? point["cluster_n"] : point["cluster_m"],
       .peer_step = left ? point["cluster_m"] : 1,
       .readers = point.is("order") == left ? across : along,
       .is_larger = (left_total > right_total) == left,
