@@ -36,6 +36,13 @@ inline void check_driver(CUresult result, const char* call) {
   if (result != CUDA_SUCCESS) throw DriverError(result, call);
 }
 
+/// cuda.h gives cuStreamGetCaptureInfo different signatures in different releases. Every driver has this one.
+inline CUresult get_capture_info(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                                 const CUgraphNode** last_nodes, size_t* count) {
+  static auto* const kFunction = driver().function<decltype(get_capture_info)>("cuStreamGetCaptureInfo_v2");
+  return kFunction(stream, status, id, graph, last_nodes, count);
+}
+
 /// Makes a context of a GPU current for its lifetime: the thread's own if that is on this GPU, else the primary one.
 class ContextScope {
  public:

@@ -109,12 +109,9 @@ void grow(Block& block, size_t bytes, bool zeroed, const WorkspaceKey& key, CUst
 
 /// The graph that `stream` is being captured into, if any, and the key of its workspace.
 CUgraph identify(CUstream stream, WorkspaceKey& key) {
-  // cuda.h gives this name to different signatures in different releases. Every driver has this one.
-  using CaptureInfo = CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*);
-  static auto* const kCaptureInfo = driver().function<CaptureInfo>("cuStreamGetCaptureInfo_v2");
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CUgraph graph = nullptr;
-  check_driver(kCaptureInfo(stream, &status, &key.capture_id, &graph, nullptr, nullptr), "cuStreamGetCaptureInfo");
+  check_driver(get_capture_info(stream, &status, &key.capture_id, &graph, nullptr, nullptr), "cuStreamGetCaptureInfo");
   if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
     throw DriverError(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the stream's capture");
   }

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "client/launch/preload.h"
 #include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
@@ -42,7 +43,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 4;
+constexpr int kAbiVersion = 5;
 
 thread_local std::string last_text;
 
@@ -217,6 +218,14 @@ int warptune_launch_run(const CallHeader* call) {
                            .workspace = call->workspace,
                            .workspace_bytes = call->workspace_bytes});
   });
+}
+
+int warptune_mark_end_of_layer(void* stream) {
+  return guarded([&] { launch::mark_end_of_layer(stream); });
+}
+
+int warptune_preload(void* stream, const void* weights, size_t bytes) {
+  return guarded([&] { launch::preload(stream, weights, bytes); });
 }
 
 }  // extern "C"

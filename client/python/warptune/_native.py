@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 4
+_ABI_VERSION = 5
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -50,6 +50,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "launch_free": (None, c_void_p),
     "launch_match": (c_int, c_void_p, POINTER(ArgumentLayout), c_size_t, POINTER(c_int32)),
     "launch_run": (c_int, c_char_p),
+    "mark_end_of_layer": (c_int, c_void_p),
+    "preload": (c_int, c_void_p, c_void_p, c_size_t),
 }
 
 

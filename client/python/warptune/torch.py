@@ -14,10 +14,13 @@ from ._dispatch import CALLS, observers
 from ._launch import Launch
 from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, runs_of
 from ._torch_ops import run_as_custom_op, run_eagerly
+from ._torch_preload import run_preloaded
 
 __all__ = ["accelerate", "routes"]
 
 Model = TypeVar("Model", bound=nn.Module)
+
+_is_capturing = torch.cuda.is_current_stream_capturing
 
 
 def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
@@ -30,6 +33,8 @@ def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
     fields = fields_of(kind, settings, x, bias is not None, epilogue, layer._warptune_when)
     tensors = (x, weight) if bias is None else (x, weight, bias)
     if not torch.compiler.is_dynamo_compiling():
+        if layer._warptune_preloads and x.is_cuda and _is_capturing() and type(x) is torch.Tensor:
+            return run_preloaded(fields, tensors)
         return run_eagerly(fields, tensors, (), None)
     is_plain = type(x) is torch.Tensor and type(weight) in (torch.Tensor, nn.Parameter)
     return run_as_custom_op(fields, tensors, (), None) if is_plain else None
@@ -79,7 +84,7 @@ _ACCELERATED = {nn.Linear: Linear, nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Conv
 ROUTED.update({ours: theirs for theirs, ours in _ACCELERATED.items()})
 
 
-def accelerate(model: Model, *, untuned: bool = False) -> Model:
+def accelerate(model: Model, *, untuned: bool = False, preload: bool = True) -> Model:
     """Routes a model's linear and convolution layers through warptune, in place, and returns the model.
 
     Its parameters, hooks and `state_dict` stay as they are. Each call whose problem has been tuned for this GPU runs
@@ -89,11 +94,13 @@ def accelerate(model: Model, *, untuned: bool = False) -> Model:
     Args:
         model: Any module. Subclasses of the layers are left alone.
         untuned: Also route problems that have not been tuned. They may run slower than in PyTorch.
+        preload: In a CUDA graph, read a linear layer's weights into L2 while the kernels before it run.
     """
     for module in model.modules():
         if type(module) in ROUTED:
             module.__class__ = _ACCELERATED[ROUTED[type(module)]]
             module._warptune_when = "possible" if untuned else "tuned"
+            module._warptune_preloads = preload
         elif type(module) is nn.Sequential and any(type(member) in ROUTED for member in module):
             module.__class__ = Sequential
     return model

@@ -1,0 +1,31 @@
+"""While a CUDA graph is captured, a layer with few rows lets L2 fetch its weights from the end of the layer before."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _native
+from ._torch_ops import run_eagerly
+
+_MOST_ROWS = 128  # With more, memory is not the layer's limit.
+
+
+def _is_worth_preloading(x: Any, weight: Any) -> bool:
+    # A weight that is computed, or that the graph allocates, may not exist yet when the layer before ends.
+    if type(weight) is not nn.Parameter or torch.cuda.get_allocator_backend() != "native":
+        return False
+    is_matrix = weight.layout == torch.strided and weight.dim() == 2 and weight.is_contiguous()
+    return is_matrix and weight.device == x.device and 0 < x.numel() <= _MOST_ROWS * weight.shape[1]
+
+
+def run_preloaded(fields: tuple[Any, ...], tensors: tuple[Any, ...]) -> Any:
+    """`run_eagerly`, for a layer's input, weight and bias on a stream that is being captured."""
+    x, weight = tensors[:2]
+    library, stream = _native.library(), torch.cuda.current_stream(x.device).cuda_stream
+    if _is_worth_preloading(x, weight):
+        _native.check(library.warptune_preload(stream, weight.data_ptr(), weight.nbytes))
+    output = run_eagerly(fields, tensors, (), None)
+    if output is not None:
+        _native.check(library.warptune_mark_end_of_layer(stream))
+    return output
