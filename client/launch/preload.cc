@@ -14,7 +14,7 @@ namespace warptune::launch {
 namespace {
 
 // How much of L2 a branch fills. One that outlasts the kernels beside it takes bandwidth from the layer itself.
-constexpr double kShareForEachKernel = 0.16;
+constexpr double kShareForEachKernel = 0.24;
 constexpr double kLargestShare = 0.4;
 
 constexpr unsigned kThreads = 128;
