@@ -186,7 +186,8 @@ inline Real op_divide(Real x, Real y) {
 }
 
 inline Real op_floor_divide(Real x, Real y) {
-  return y.holds(0) || isinf(x.high - x.low + y.high - y.low) ? anything() : op_floor(op_divide(x, y));
+  const bool may_be_infinite = isinf(x.low) || isinf(x.high) || isinf(y.low) || isinf(y.high);
+  return y.holds(0) || may_be_infinite ? anything() : op_floor(op_divide(x, y));
 }
 
 inline Real op_modulo(Real x, Real y) {
