@@ -81,6 +81,7 @@ std::vector<Match> match_up(const Side& a, const Side& b, bool by_device, bool o
 std::string caveat(std::string_view side, const Figure& figure) {
   if (figure.trial == nullptr) return "";
   const char* label = client::is_disturbed(*figure.result) ? "disturbed"
+                      : figure.result->stale()             ? "stale"
                       : figure.result->shipped()           ? "shipped"
                                                            : nullptr;
   return label == nullptr ? "" : fmt::format("{} is {}", side, label);

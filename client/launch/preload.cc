@@ -48,9 +48,14 @@ next:
 
 /// How far a capture has come.
 struct Position {
+  CUstream stream = nullptr;
   cuuint64_t capture_id = 0;
   size_t node_count = 0;
   std::vector<CUgraphNode> last_nodes;
+
+  [[nodiscard]] bool is_in_line_with(const Position& other) const {
+    return stream == other.stream && capture_id == other.capture_id;
+  }
 };
 
 thread_local Position end_of_layer, end_of_branch;
@@ -58,7 +63,7 @@ thread_local Position end_of_layer, end_of_branch;
 /// Empty outside a capture, and where the next node's edges would be of a special kind.
 std::optional<Position> position_of(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  Position position;
+  Position position{stream};
   CUgraph graph = nullptr;
   const CUgraphNode* nodes = nullptr;
   size_t count = 0;
@@ -112,9 +117,9 @@ void mark_end_of_layer(void* stream) { end_of_layer = position_of(static_cast<CU
 void preload(void* stream, const void* weights, size_t bytes) {
   auto* const captured = static_cast<CUstream>(stream);
   Position start = std::exchange(end_of_layer, {});
+  if (start.last_nodes.empty()) return;
   const std::optional<Position> here = position_of(captured);
-  if (!here || here->capture_id != start.capture_id || here->node_count <= start.node_count || bytes < kLineBytes)
-    return;
+  if (!here || !here->is_in_line_with(start) || here->node_count <= start.node_count || bytes < kLineBytes) return;
 
   int ordinal = 0;
   WARPTUNE_CUDA(cuPointerGetAttribute, &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
@@ -133,9 +138,9 @@ void preload(void* stream, const void* weights, size_t bytes) {
   const auto blocks = static_cast<unsigned>(attribute_of_gpu(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
   const CUlaunchConfig config{blocks, 1, 1, kThreads, 1, 1, 0, captured, &early, 1};
 
-  // All of a graph's branches are one chain: the driver would spread loose ones over queues, which costs more than they
-  // save.
-  if (end_of_branch.capture_id == start.capture_id) start.last_nodes.push_back(end_of_branch.last_nodes.at(0));
+  // All of a stream's branches are one chain: the driver would spread loose ones over queues, which costs more than
+  // they save.
+  if (end_of_branch.is_in_line_with(start)) start.last_nodes.push_back(end_of_branch.last_nodes.at(0));
   continue_from(captured, start.last_nodes);
   const CUresult launched = WARPTUNE_DRIVER(cuLaunchKernelEx)(&config, kernel, parameters.data(), nullptr);
   if (launched == CUDA_SUCCESS) end_of_branch = position_of(captured).value_or(Position{});

@@ -12,8 +12,8 @@ namespace warptune::launch {
 /// Lets this thread's next branch start as the work that has been captured on `stream` so far ends.
 void mark_end_of_layer(void* stream);
 
-/// Adds the branch, and uses up the mark. It does nothing unless the mark is of this capture, work has followed it, and
-/// the GPU is a Hopper. The weights must exist from the mark on.
+/// Adds the branch, and uses up the mark. It does nothing unless the mark is of this capture and stream, work has
+/// followed it, and the GPU is a Hopper. The weights must exist from the mark on.
 void preload(void* stream, const void* weights, size_t bytes);
 
 }  // namespace warptune::launch

@@ -98,8 +98,11 @@ void sort_part(Listing& listing, std::string_view key, size_t first, size_t last
 }
 
 std::vector<std::string> devices_with_results(const Entries& entries) {
-  std::map<std::string_view, int> counts;
-  for (const auto& entry : entries) ++counts[entry->result.device()];
+  std::map<std::string_view, std::pair<int, int>> counts;  // The server's own results count first.
+  for (const auto& entry : entries) {
+    auto& [own, shipped] = counts[entry->result.device()];
+    ++(entry->result.shipped() ? shipped : own);
+  }
   std::vector<std::string> devices;
   devices.reserve(counts.size());
   for (const auto& [device, count] : counts) devices.emplace_back(device);

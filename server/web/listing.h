@@ -15,7 +15,7 @@ Listing filtered(const Entries& entries, const Query& query);
 /// Puts those from `first` to before `last` where a sort by `key` would. "-KEY" descends. Throws kInvalidArgument.
 void sort_part(Listing& listing, std::string_view key, size_t first, size_t last);
 
-/// The devices that have a result, the one with the most first.
+/// The devices that have a result, the one with the most first. Shipped results only break ties.
 std::vector<std::string> devices_with_results(const Entries& entries);
 
 }  // namespace warptune::server::web

@@ -144,13 +144,14 @@ def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkey
     plant_custom(database, CUSTOM, "saxpy", f"saxpy.cu(3): {MARKUP}\n1 error")
     site = serve("--http", "127.0.0.1:0").dashboard
     pages = {
-        "overview": ("/", ["came with warptune", "h200-sxm"]),
+        "overview": ("/", ["came with warptune", "h100-sxm"]),
         "results": ("/results", ["shipped", "replayed", "Page 1 of"]),
-        "charts": ("/charts", ["Roofline", "gemm m=*"]),
+        "charts": ("/charts?device=h100-sxm", ["Roofline", "gemm m=*"]),
+        "own_charts": ("/charts", ["Roofline", "replayed"]),
         "jobs": ("/jobs", ["tune 3"]),
         "job": ("/job?id=1", [DECODE]),
         "problem": (problem_path(DECODE) + "&form=source", ["replayed", "History", "occupancy"]),
-        "shipped": (problem_path(SQUARE, "h200"), ["shipped", "Candidates", "winner"]),
+        "shipped": (problem_path(SQUARE, "h100"), ["shipped", "Candidates", "winner"]),
         "untuned": (problem_path("gemm m=3 n=8 k=8 dtype=f32", "h100"), ["Not tuned", "unchecked"]),
         "custom": (
             problem_path(CUSTOM),

@@ -154,6 +154,6 @@ def test_a_disturbed_result_is_listed_as_by_the_command_line(serve, database):
 
 def test_sass_is_shown_or_the_remedy_is(serve):
     status, text = fetch(
-        serve(*FREE_PORT), "/api/code?" + urlencode({"problem": DECODE, "device": "h200", "form": "sass"})
+        serve(*FREE_PORT), "/api/code?" + urlencode({"problem": DECODE, "device": "h100", "form": "sass"})
     )
     assert "HGMMA" in text if status == 200 else "needs nvdisasm" in text

@@ -116,8 +116,8 @@ def test_databases_and_devices_are_compared(database, tmp_path, monkeypatch, dea
     try:
         tune(DECODE)
         tune(DECODE, replay="by10", flags=("--db", other))
-        shared = [row for row in ask("compare", "h200", "replay:h200-sxm") if row["change"] is not None]
-        assert [(row["a"]["device"], row["b"]["device"]) for row in shared] == [("h200-sxm", "replay:h200-sxm")]
+        shared = [row for row in ask("compare", "h100", "replay:h200-sxm") if row["change"] is not None]
+        assert [(row["a"]["device"], row["b"]["device"]) for row in shared] == [("h100-sxm", "replay:h200-sxm")]
         monkeypatch.setenv("WARPTUNE_SERVER", dead_address)
         assert verdicts(database, other) == {DECODE: "slower"}
     finally:

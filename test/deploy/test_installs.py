@@ -122,16 +122,16 @@ def install(request):
 
 
 def test_the_command_tunes_and_looks_up(install, as_user):
-    as_user(install.warptune, "tune", PROBLEM, "--replay", "h200", "--trials", 4)
-    answer = json.loads(as_user(install.warptune, "best", PROBLEM, "--replay", "h200", "--json").stdout)
-    assert (answer["source"], answer["device"]) == ("exact", "replay:h200-sxm")
+    as_user(install.warptune, "tune", PROBLEM, "--replay", "h100", "--trials", 4)
+    answer = json.loads(as_user(install.warptune, "best", PROBLEM, "--replay", "h100", "--json").stdout)
+    assert (answer["source"], answer["device"]) == ("exact", "replay:h100-sxm")
     assert "--listen" in as_user(install.prefix / "bin/warptuned", "--help").stdout
 
 
 def test_python_tunes_and_looks_up_with_the_installed_library(install, as_user):
     script = f"""if True:
         import ssl, warptune
-        client = warptune.Client(replay="h200")
+        client = warptune.Client(replay="h100")
         client.tune({PROBLEM!r}, trials=4).wait()
         print(client.lookup({PROBLEM!r}, libraries=False).source, warptune._native.library_path())
     """
@@ -165,7 +165,7 @@ def test_with_an_old_driver_a_wheel_takes_nvrtc_12_from_its_own_environment(whee
     (packages / "nvidia").mkdir()
     (packages / "nvidia/cuda_nvrtc").symlink_to(CUDA_12)
     old_driver = {"WARPTUNE_CUDA": str(BUILD / "test/fake_driver"), "FAKE_CUDA": "12040"}
-    ptx = as_user(wheel.warptune, "show", PROBLEM, "--ptx", "--device", "h200", **old_driver).stdout
+    ptx = as_user(wheel.warptune, "show", PROBLEM, "--ptx", "--device", "h100", **old_driver).stdout
     assert "release 12." in ptx
 
 

@@ -33,7 +33,7 @@ def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
     fields = fields_of(kind, settings, x, bias is not None, epilogue, layer._warptune_when)
     tensors = (x, weight) if bias is None else (x, weight, bias)
     if not torch.compiler.is_dynamo_compiling():
-        if layer._warptune_preloads and x.is_cuda and _is_capturing() and type(x) is torch.Tensor:
+        if layer._warptune_preloads and type(x) is torch.Tensor and x.is_cuda and _is_capturing():
             return run_preloaded(fields, tensors)
         return run_eagerly(fields, tensors, (), None)
     is_plain = type(x) is torch.Tensor and type(weight) in (torch.Tensor, nn.Parameter)
