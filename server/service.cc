@@ -123,7 +123,11 @@ void Service::watch_job(const v1::WatchJobRequest& request, const std::function<
   board_.watch(request.id(), send, wanted);
 }
 
-v1::Job Service::get_job(const v1::GetJobRequest& request) { return board_.get(request.id()); }
+v1::Job Service::get_job(const v1::GetJobRequest& request) {
+  v1::Job job = board_.get(request.id());
+  for (v1::Result& result : *job.mutable_results()) result.set_stale(results_.is_stale(result));
+  return job;
+}
 
 v1::ListJobsResponse Service::list_jobs(const v1::ListJobsRequest& request) {
   v1::ListJobsResponse response;

@@ -98,9 +98,7 @@ Json job_view(const Site& site, const Query& query) {
             {"error_count", job.errors_size()},
             {"errors", Json::array()}};
   for (int i = std::max(job.results_size() - kMostOutcomesShown, 0); i < job.results_size(); ++i) {
-    v1::Result result = job.results(i);
-    result.set_stale(site.service.results().is_stale(result));
-    view["results"].push_back(result_row(Entry(std::move(result))));
+    view["results"].push_back(result_row(Entry(job.results(i))));
   }
   for (int i = 0; i < std::min(job.errors_size(), kMostOutcomesShown); ++i) {
     view["errors"].push_back({{"problem", job.errors(i).problem()}, {"message", job.errors(i).status().message()}});

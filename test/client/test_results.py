@@ -136,7 +136,7 @@ def test_stale_results_are_tuned_again_and_stay_in_the_history(database):
         db.execute("UPDATE searches SET message = ? WHERE id = ?", [older, old["id"]])
 
     assert [result["problem"] for result in ask("results", "--stale")] == [DECODE]
-    assert "A is stale, B is stale" in run("compare", database, database).stdout
+    assert "A is stale, B is stale" in run("compare", "1", database).stdout
     assert "no stale result" in run(*again, SQUARE).stderr
     assert [(result["problem"], result["name"]) for result in ask(*again)] == [(DECODE, "decode")]
     assert ask("results", "--stale") == []
