@@ -84,7 +84,7 @@ std::optional<Target> Devices::replayed(std::string_view device, std::string_vie
 Target Devices::named(std::string_view name) {
   std::string canonical = model_name(name);
   if (is_replayed(name)) {
-    if (auto recording = archive_.find(canonical)) return replay_target(std::move(recording));
+    if (auto recording = archive_.find_for_device(canonical)) return replay_target(std::move(recording));
     canonical.insert(0, tuner::kReplayPrefix);
   }
   std::optional<v1::Device> device = describe(canonical);

@@ -72,4 +72,16 @@ std::shared_ptr<const Recording> Archive::find(std::string_view name) const {
   return entry.loaded;
 }
 
+std::shared_ptr<const Recording> Archive::find_for_device(std::string_view device) const {
+  if (auto named = find(device)) return named;
+  for (const auto& [name, entry] : entries_) {
+    try {
+      if (auto recording = find(name); recording->device.name() == device) return recording;
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument) throw;  // A damaged file is reported when it is asked for by name.
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace warptune::tuner

@@ -41,6 +41,9 @@ class Archive {
   /// Takes a name or a device's alias. Null if there is no such recording.
   [[nodiscard]] std::shared_ptr<const Recording> find(std::string_view name) const;
 
+  /// The recording that has the device's canonical name, else the first that was made on it. Null if there is none.
+  [[nodiscard]] std::shared_ptr<const Recording> find_for_device(std::string_view device) const;
+
  private:
   struct Entry {
     std::function<Recording()> load;
