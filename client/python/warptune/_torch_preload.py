@@ -15,8 +15,8 @@ def _is_worth_preloading(x: Any, weight: Any) -> bool:
     # A weight that is computed, or that the graph allocates, may not exist yet when the layer before ends.
     if type(weight) is not nn.Parameter or torch.cuda.get_allocator_backend() != "native":
         return False
-    is_matrix = weight.layout == torch.strided and weight.dim() == 2 and weight.is_contiguous()
-    return is_matrix and weight.device == x.device and 0 < x.numel() <= _MOST_ROWS * weight.shape[1]
+    is_matrix: bool = weight.layout == torch.strided and weight.dim() == 2 and weight.is_contiguous()
+    return is_matrix and bool(weight.device == x.device and 0 < x.numel() <= _MOST_ROWS * weight.shape[1])
 
 
 def run_preloaded(fields: tuple[Any, ...], tensors: tuple[Any, ...]) -> Any:
