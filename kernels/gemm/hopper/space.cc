@@ -72,7 +72,8 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
       .prefer("sums <= 16 or sums * formula_instructions <= 6144")
-      .require("consumers < 3 or tile_n <= 200", "one wgmma must fit the registers that a block starts with")
+      .require("consumers < 3 or tile_n <= 200 - 8 * transposes",
+               "one wgmma must fit the registers that a block starts with")
       .require("registers <= register_limit", "the tile does not fit in the registers")
 
       .choose("tile_k", {32, 64, 128, 256, 512})

@@ -48,10 +48,6 @@ class Compiling : public testing::Test {
 
   void expect_no_defect() { EXPECT_THAT(test::defects_of(sources), testing::IsEmpty()); }
 
-  v1::Device device = test::built_in("h100");
-  test::LabelledSources sources;
-
- private:
   size_t add(const v1::Problem& problem, const v1::Candidate& candidate) {
     const Plan plan = make_plan(problem, device, candidate);
     for (const jit::Source& source : plan.sources) {
@@ -59,6 +55,9 @@ class Compiling : public testing::Test {
     }
     return plan.sources.size();
   }
+
+  v1::Device device = test::built_in("h100");
+  test::LabelledSources sources;
 };
 
 const std::string kSquare = "m=4096 n=4096 k=4096 ";
@@ -67,6 +66,23 @@ TEST_F(Compiling, HopperVariants) {
   add_each_variant("hopper_gemm", kSquare + "dtype=bf16 b=col");
   add_each_variant("hopper_gemm", "m=16 n=4096 k=14336 dtype=bf16 b=col");
   add_each_variant("hopper_gemm_tf32", kSquare + "dtype=f32 math=tf32");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, TheWidestTileOfThreeConsumers) {
+  for (const auto& [name, keys] : {std::pair{"hopper_gemm", "dtype=bf16 b=col"},
+                                   std::pair{"hopper_gemm_tf32", "dtype=f32 math=tf32 a=col b=col"}}) {
+    const v1::Problem problem = parse_problem("gemm " + kSquare + keys);
+    for (int width = 256;; width -= 8) {
+      ASSERT_GT(width, 128) << name;
+      try {
+        add(problem, complete(problem, device, name, "swap=0,consumers=3,tile_n=" + std::to_string(width)));
+        break;
+      } catch (const Error& error) {
+        EXPECT_EQ(error.code(), Code::kInvalidArgument);
+      }
+    }
+  }
   expect_no_defect();
 }
 
