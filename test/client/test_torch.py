@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
 from operation_cases import CASES, assert_equal, check_gradients, integers, reals, small_model  # noqa: E402
 from simulated_gpu import SimulatedGpu, parsed  # noqa: E402
+from torch.nn.utils import parametrize, prune  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -182,6 +183,26 @@ def test_what_warptune_cannot_do_is_left_to_pytorch(gpu):
     layer, x = warptune.torch.accelerate(torch.nn.Linear(4, 4), untuned=True), torch.randn(3, 4)
     torch.testing.assert_close(torch.vmap(layer)(x), x @ layer.weight.T + layer.bias)
     assert not gpu.ran
+
+
+def pruned(layer):
+    prune.l1_unstructured(layer, "weight", 0.5)
+
+
+def parametrized(layer):
+    parametrize.register_parametrization(layer, "weight", torch.nn.ReLU())
+
+
+def shadowed(layer):
+    vars(layer)["bias"] = layer.bias + 1
+
+
+@pytest.mark.parametrize("change", [pruned, parametrized, shadowed])
+def test_a_layer_runs_with_the_weights_that_pytorch_would_use(gpu, change):
+    layer, x = torch.nn.Linear(8, 4, dtype=torch.float64), reals("cpu", 3, 8)
+    change(warptune.torch.accelerate(layer, untuned=True))
+    assert_equal(layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias))
+    assert gpu.ran
 
 
 def test_an_accelerated_model_is_saved_as_it_was():

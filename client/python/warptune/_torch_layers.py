@@ -44,11 +44,19 @@ def fields_of(kind: str, settings: Any, x: Any, has_bias: bool, epilogue: str | 
     return kind, settings, epilogue, has_bias, ("bias",) if has_bias else (), (), None, math, when
 
 
-def is_routable(layer: Any, x: Any) -> bool:
+def parameters_of(layer: Any) -> tuple[Any, Any]:
+    """The weight and the bias. Those that are plain parameters are read past `Module.__getattr__`, which is slow."""
+    if not torch.compiler.is_dynamo_compiling():
+        attributes, own = layer.__dict__, layer._parameters
+        if "weight" in own and "bias" in own and "weight" not in attributes and "bias" not in attributes:
+            return own["weight"], own["bias"]
+    return layer.weight, layer.bias
+
+
+def is_routable(layer: Any, x: Any, weight: Any, bias: Any) -> bool:
     """Whether warptune computes what the layer would, and a search has raced the kernel that PyTorch would use."""
     if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled("cuda"):
         return False
-    weight, bias = layer.weight, layer.bias
     if x.dtype != weight.dtype or (bias is not None and bias.dtype != x.dtype):
         return False
     if isinstance(layer, nn.Linear):
@@ -63,9 +71,9 @@ def is_routable(layer: Any, x: Any) -> bool:
 
 def is_fusable(layer: Any, x: Any) -> bool:
     """The backward pass of a fused activation would compute the product again, so only inference fuses."""
-    if not is_routable(layer, x):
+    tensors = x, *parameters_of(layer)
+    if not is_routable(layer, *tensors):
         return False
-    tensors = x, layer.weight, layer.bias
     return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 

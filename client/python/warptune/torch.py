@@ -12,7 +12,7 @@ from torch import nn
 
 from ._dispatch import CALLS, observers
 from ._launch import Launch
-from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, runs_of
+from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, parameters_of, runs_of
 from ._torch_ops import run_as_custom_op, run_eagerly
 from ._torch_preload import run_preloaded
 
@@ -25,7 +25,9 @@ _is_capturing = torch.cuda.is_current_stream_capturing
 
 def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
     """None if the call is left to PyTorch."""
-    weight, bias = layer.weight, layer.bias
+    weight, bias = parameters_of(layer)
+    if not is_routable(layer, x, weight, bias):
+        return None
     if isinstance(layer, nn.Linear):
         kind, settings = "linear", None
     else:
@@ -42,7 +44,7 @@ def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
 
 class _Layer(nn.Module):
     def forward(self, input: Any) -> Any:
-        output = _run(self, input, None) if is_routable(self, input) else None
+        output = _run(self, input, None)
         return super().forward(input) if output is None else output
 
 
