@@ -105,6 +105,34 @@ inline u32 count_arrival(u32* counter, u32 last) {
   return old;
 }
 
+/// Gives each of `count` calls another number below it, and leaves the counter at zero. It orders nothing.
+inline u32 draw_number(u32* counter, u32 count) {
+  u32 old;
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(old) : "l"(counter), "r"(count - 1) : "memory");
+  return old;
+}
+
+#if WARPTUNE_ARCHITECTURE >= 90
+
+/// Writes a word of shared memory in a block of the cluster, for threads that poll it there. It publishes no other.
+inline void post_word(u32 address, u32 rank, u32 value) {
+  asm volatile(
+      "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; st.relaxed.cluster.shared::cluster.u32 [twin], %2; }" ::
+          "r"(address),
+      "r"(rank), "r"(value)
+      : "memory");
+}
+
+inline u32 posted_word(u32 address) {
+  u32 value;
+  asm volatile("ld.relaxed.cluster.shared::cta.u32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+  return value;
+}
+
+inline void fence_for_cluster() { asm volatile("fence.acq_rel.cluster;" ::: "memory"); }
+
+#endif
+
 inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 }  // namespace warptune::gpu

@@ -23,7 +23,10 @@ void elementwise(const ElementwiseArguments& args) {
 #pragma unroll 1
     for (int n = 0; n < C::kUnroll; ++n) {
       const Run<C> run = run_of(own + n * blockDim.x);
-      Inputs().each(args.operands, [&](auto& input, const SteppedView& view) { input.prefetch(view, run); });
+      Inputs inputs;
+      inputs.each(
+          args.operands, [&](auto& input, const SteppedView& view) { input.prefetch(view, run); },
+          inputs_used<C, Formula>(args, run, inputs));
     }
   }
   wait_for_previous_kernel();
@@ -32,11 +35,13 @@ void elementwise(const ElementwiseArguments& args) {
 #pragma unroll 1
   for (u32 first = own; first < args.items; first += gridDim.x * blockDim.x * C::kUnroll) {
     Run<C> runs[C::kUnroll];
-    Inputs inputs[C::kUnroll];
+    Inputs inputs[C::kUnroll] = {};
 #pragma unroll
     for (int n = 0; n < C::kUnroll; ++n) {
       runs[n] = run_of(first + n * blockDim.x);
-      inputs[n].each(args.operands, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); });
+      inputs[n].each(
+          args.operands, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); },
+          inputs_used<C, Formula>(args, runs[n], inputs[n]));
     }
 #pragma unroll
     for (int n = 0; n < C::kUnroll; ++n) {

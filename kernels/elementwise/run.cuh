@@ -91,7 +91,7 @@ struct ConstantInput : PlainInput {
 template <class... All>
 struct InputList {
   template <class Visit>
-  void each(const SteppedView*, Visit) {}
+  void each(const SteppedView*, Visit, u32 = 0) {}
 };
 
 template <class First, class... Rest>
@@ -99,11 +99,11 @@ struct InputList<First, Rest...> {
   First first;
   InputList<Rest...> rest;
 
-  /// Calls visit(input, view).
+  /// Calls visit(input, view) for those that are bits of `chosen`.
   template <class Visit>
-  void each(const SteppedView* views, Visit visit) {
-    visit(first, *views);
-    rest.each(views + 1, visit);
+  void each(const SteppedView* views, Visit visit, u32 chosen = ~0U) {
+    if (chosen % 2 == 1) visit(first, *views);
+    rest.each(views + 1, visit, chosen / 2);
   }
 
   template <int kIndex>
@@ -131,6 +131,15 @@ struct RunContext {
     return inputs.template at<kIndex>(element);
   }
 };
+
+/// As bits, the operands that the formula may use in a run.
+template <class C, class Formula>
+u32 inputs_used(const ElementwiseArguments& args, const Run<C>& run, const typename Formula::Inputs& inputs) {
+  const int first = C::kRagged ? max(0, -run.at[0]) : 0;
+  const int last = C::kRagged ? min(C::kVector, static_cast<int>(args.length) - run.at[0]) - 1 : C::kVector - 1;
+  using Context = RunContext<C, Formula>;
+  return Formula::inputs_used(Context{args, run, inputs, first}, Context{args, run, inputs, last});
+}
 
 template <class C, class Formula>
 void store_run(const ElementwiseArguments& args, const Run<C>& run, const typename Formula::Inputs& inputs) {

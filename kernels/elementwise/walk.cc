@@ -178,6 +178,8 @@ struct Formula {{
     [[maybe_unused]] const Named<Context> at{{context}};
     return {value};
   }}
+
+{inputs_used}
 }};
 
 extern "C" __global__ __launch_bounds__({threads}{least_blocks}) void warptune_{function}(
@@ -195,6 +197,7 @@ extern "C" __global__ __launch_bounds__({threads}{least_blocks}) void warptune_{
       fmt::arg("output", dtype_name(walk.tensors[0].dtype)),
       fmt::arg("inputs", fmt::format("{}", fmt::join(text.inputs, ", "))),
       fmt::arg("coordinates", counted_coordinates(problem, walk)),
+      fmt::arg("inputs_used", inputs_used_source(problem, coordinates_of(problem))),
       fmt::arg("value", expr::to_cuda(problem.epilogue(), problem)), fmt::arg("threads", text.most_threads),
       fmt::arg("function", text.function));
   step.finish(fmt::format("warptune_{}", text.function), source_for(static_cast<int>(point["architecture"]), code),

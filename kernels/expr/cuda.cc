@@ -7,6 +7,7 @@
 #include "kernels/expr/expr.h"
 #include "kernels/expr/functions.h"
 #include "kernels/expr/interval.h"
+#include "kernels/expr/masks.h"
 #include "kernels/expr/spelling.h"
 #include "kernels/expr/types.h"
 #include "kernels/support/fail.h"
@@ -102,8 +103,12 @@ class CudaWriter {
     }
     if (expr.name() == "acc" || expr.name() == "acc2") return loaded(fmt::format("at.{}()", expr.name()), type);
     if (type == v1::DATA_TYPE_F64) return {scalar(expr.name()), CType::kReal};
-    if (expr.name().size() != 1) fail(Code::kInternal, "'{}' is neither a scalar nor a coordinate", expr.name());
-    return {fmt::format("at.{}()", expr.name()), CType::kInt, {0, Interval::of<int32_t>().high}};
+    const bool is_greatest = expr.name().ends_with(kGreatestMark);
+    if (expr.name().size() != (is_greatest ? 2 : 1))
+      fail(Code::kInternal, "'{}' is neither a scalar nor a coordinate", expr.name());
+    return {fmt::format("{}.{}()", is_greatest ? "last" : "at", expr.name()[0]),
+            CType::kInt,
+            {0, Interval::of<int32_t>().high}};
   }
 
   static Piece loaded(const std::string& text, v1::DataType type) {
@@ -211,6 +216,19 @@ class CudaWriter {
 
 std::string to_cuda(const v1::Expr& expr, const v1::Problem& problem) {
   return CudaWriter(expr, problem).write(expr).text;
+}
+
+std::string inputs_used_to_cuda(const v1::Problem& problem, std::span<const std::string> coordinates) {
+  const std::vector<v1::Expr::Element> elements = elements_of(problem.epilogue());
+  std::string text = "~0U";
+  const auto add = [&](size_t bit, const auto& is_input) {
+    if (const std::optional<v1::Expr> condition = condition_of_use(problem.epilogue(), coordinates, is_input))
+      text += fmt::format(" ^ ({} ? 0U : 1U << {})", to_cuda(*condition, problem), bit);
+  };
+  for (size_t t = 0; t < elements.size(); ++t)
+    add(t, [&](const v1::Expr& leaf) { return leaf.has_element() && position_of(leaf.element(), elements) == t; });
+  add(kSumsBit, is_sum);
+  return text;
 }
 
 std::vector<v1::Expr::Element> elements_of(const v1::Expr& expr) {

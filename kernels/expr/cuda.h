@@ -1,6 +1,7 @@
 // An epilogue as device code. The text is made from the tree: nothing that a user typed reaches it.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,12 @@ namespace warptune::expr {
 ///
 /// The product and the operands are float, double, int (for i8 and i32) or long long (for i64).
 std::string to_cuda(const v1::Expr& expr, const v1::Problem& problem);
+
+/// One C++ expression for the inputs that a box of the output may use, as bits: t for operand t, and kSumsBit for the
+/// products. `at` is the box's first element and `last` its last, and each of `coordinates` lies between theirs.
+std::string inputs_used_to_cuda(const v1::Problem& problem, std::span<const std::string> coordinates);
+
+inline constexpr int kSumsBit = 31;
 
 /// The distinct pairs of tensor and coordinates, in order of first use.
 std::vector<v1::Expr::Element> elements_of(const v1::Expr& expr);

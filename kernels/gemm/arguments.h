@@ -38,10 +38,17 @@ struct ScheduleArguments {
   u32 staggered;  ///< A share does not end where a tile does.
   void* partial_sums;
   u32* arrivals;
+
+  // In a dynamic schedule, a cluster draws its tiles from a counter once it has had so many.
+  u32 fixed_turns;
+  u32* draws;
 };
 
 constexpr int kMaxEpilogueOperands = 8;
 constexpr int kMaxScalars = 8;
+
+/// Among the bits of a formula's inputs, whose lowest are its operands'.
+constexpr u32 kSumsUsed = 1U << 31;
 
 constexpr int kMaxCoordinates = kMaxModes;
 

@@ -5,7 +5,7 @@
 
 namespace warptune::kernels {
 
-void declare_division(Space& space) {
+void declare_division(Space& space, std::string_view suits_dynamic) {
   space.let("cluster", "cluster_m * cluster_n")
       .let("row_tiles", "ceil_div(rows, tile_m * cluster_m)")
       .let("column_tiles", "ceil_div(columns, tile_n * cluster_n)")
@@ -33,8 +33,13 @@ void declare_division(Space& space) {
       .let("partial_bytes", "sharers * (1 + stream) * cluster * tile_m * tile_n * sum_bytes")
       .require("other_scratch_bytes + partial_bytes <= workspace", "it needs more than the problem's workspace")
 
+      // A cluster takes its next tile when it is ready for one, and not in a fixed order.
+      .choose("dynamic", {0, 1})
+      .require("not (dynamic and shares)", "dynamic needs whole tiles")
+      .prefer(suits_dynamic)
+
       // Fewer clusters that all work to the end can take as many waves, and leave each other more bandwidth.
-      .knob("balance", {0, 1}, "not shares")
+      .knob("balance", {0, 1}, "not shares and not (dynamic and ceil_div(tiles, waves) < min(slots, tiles))")
       .require("not (balance and shares)", "balance needs whole tiles")
       .prefer("balance or shares or waves * ceil_div(tiles, waves) < waves * min(slots, tiles)")
       .let("clusters",

@@ -5,10 +5,10 @@
 
 namespace warptune::kernels {
 
-/// Declares `split`, `stream`, `order` and `band`, and what follows from them: `steps`, `tiles`, `waves`, `shares`,
-/// `sharers` and `clusters`. It needs tile_m, tile_n, tile_k, cluster_m, cluster_n, `blocks` on each SM, `sum_bytes`,
-/// and `other_scratch_bytes`.
-void declare_division(Space& space);
+/// Declares `split`, `stream`, `dynamic`, `order` and `band`, and what follows from them: `steps`, `tiles`, `waves`,
+/// `shares`, `sharers` and `clusters`. It needs tile_m, tile_n, tile_k, cluster_m, cluster_n, `blocks` on each SM,
+/// `sum_bytes`, and `other_scratch_bytes`. The family prefers `suits_dynamic`, and makes `dynamic` happen.
+void declare_division(Space& space, std::string_view suits_dynamic);
 
 /// Sets the step's grid and schedule, and reserves the workspace for shared tiles. `tile_warps` hold a block's tile.
 /// Returns where the partial sums are, if there are any.

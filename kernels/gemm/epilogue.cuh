@@ -54,6 +54,15 @@ struct PatchContext : ElementContext<Formula, Sum> {
   }
 };
 
+/// As bits, what the formula may use in the box of `rows` by `columns` at `first`.
+template <class Formula>
+u32 inputs_used(const EpilogueArguments& args, Corner first, u32 rows, u32 columns) {
+  const Corner last = {first.batch, min(first.row + rows, args.rows) - 1,
+                       min(first.column + columns, args.columns) - 1};
+  using Context = ElementContext<Formula, f32>;
+  return Formula::inputs_used(Context{args, first}, Context{args, last});
+}
+
 template <class Formula>
 using OutputRow =
     RowTail<typename Formula::Output, Formula::kOutputRows, Formula::kOutputColumns, Formula::kOutputNestsBatches>;
@@ -96,7 +105,8 @@ class Epilogue {
   void prefetch() const {
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
-      Formula::Operands::prefetch(args_, args_.operands, corner_.moved(block * kBlockRows, 0), kColumns);
+      Formula::Operands::prefetch(args_, args_.operands, masked(corner_.moved(block * kBlockRows, 0), kColumns),
+                                  kColumns);
     }
   }
 
@@ -157,14 +167,19 @@ class Epilogue {
   static int groups_of(int p) { return min(kGroups, kColumns / 8 - p % kAcross * kGroups); }
   u32 slot_of(int p) const { return slots_ + p % 2 * Fragments::kSlotBytes; }
 
+  MaskedPatch masked(Corner corner, u32 columns) const {
+    return {corner, inputs_used<Formula>(args_, corner, 16, columns)};
+  }
+  MaskedPatch patch_of(int p) const { return masked(corner_of(p), 8 * groups_of(p)); }
+
   void load(Fragments& fragments, int p) const {
-    fragments.load(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p));
+    fragments.load(args_, args_.operands, patch_of(p), groups_of(p), slot_of(p));
   }
 
   void stage(int p) const {
     if constexpr (Fragments::kSlotBytes > 0) {
       __syncwarp();
-      if (p < kPatches) Fragments::stage(args_, args_.operands, corner_of(p), groups_of(p), slot_of(p));
+      if (p < kPatches) Fragments::stage(args_, args_.operands, patch_of(p), groups_of(p), slot_of(p));
       commit_copies();
     }
   }

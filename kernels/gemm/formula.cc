@@ -8,6 +8,7 @@
 #include "kernels/expr/cuda.h"
 #include "kernels/expr/expr.h"
 #include "kernels/expr/functions.h"
+#include "kernels/expr/masks.h"
 #include "kernels/expr/types.h"
 #include "kernels/problem/dtype.h"
 
@@ -65,6 +66,17 @@ std::string coordinate_methods(const v1::Problem& problem, const Indexing& index
   return methods;
 }
 
+/// The coordinates that never fall from one row or column to the next.
+std::vector<std::string> ordered_coordinates(const Indexing& indexing) {
+  std::vector<std::string> names;
+  for (const Coordinate& each : indexing.coordinates) {
+    const PerDigit& extents = each.of_rows ? indexing.rows : indexing.columns;
+    const bool wraps = std::any_of(extents.begin() + each.digit + 1, extents.end(), [](int64_t n) { return n > 1; });
+    if (each.batch_digit || each.step == 0 || (each.step > 0 && !wraps)) names.push_back(each.name);
+  }
+  return names;
+}
+
 void bind_nested_view(KernelStepBase& step, gpu::NestedView& view, const Matrix& matrix) {
   bind_view(step, view.flat, matrix);
   std::ranges::copy(matrix.row_steps.value_or(PerDigit{}), view.row_steps);
@@ -94,6 +106,9 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
   std::string operands;
   for (const Matrix& operand : product.operands)
     operands += (operands.empty() ? "" : ", ") + operand_type(operand, fetching);
+  // The kernels that fetch everything by patch have no registers to spare for masks.
+  const auto maskable =
+      fetching == Fetching::kByPatch ? std::vector<std::string>() : ordered_coordinates(product.indexing);
   return fmt::format(R"(struct {} {{
   using Real = {};
   using Output = {};
@@ -109,12 +124,30 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
     [[maybe_unused]] const Named<Context> at{{context}};
     return {};
   }}
+
+{}
 }};)",
                      name, expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
                      product.output.row_steps ? along_rows(product.output) : "Along::kStrided",
                      along_columns(product.output), product.output.batch_steps.has_value(),
                      coordinate_methods(problem, product.indexing),
-                     problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()");
+                     problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()",
+                     inputs_used_source(problem, maskable));
+}
+
+std::string inputs_used_source(const v1::Problem& problem, std::span<const std::string> coordinates) {
+  static_assert(gpu::kSumsUsed == 1U << expr::kSumsBit);
+  return fmt::format(R"(  template <class Context>
+  static u32 inputs_used(const Context& first_context, const Context& last_context) {{
+    [[maybe_unused]] const Named<Context> at{{first_context}}, last{{last_context}};
+    return {};
+  }})",
+                     expr::inputs_used_to_cuda(problem, coordinates));
+}
+
+bool masks_sums(const v1::Problem& problem, const Product& product) {
+  return problem.has_epilogue() &&
+         expr::condition_of_use(problem.epilogue(), ordered_coordinates(product.indexing), expr::is_sum);
 }
 
 const std::string& formula_library() {

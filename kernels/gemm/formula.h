@@ -1,6 +1,7 @@
 // The host's side of epilogue.cuh.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "kernels/gemm/product.h"
@@ -33,6 +34,12 @@ struct KernelText {
 /// `struct NAME`, the Formula of a problem's epilogue.
 std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product,
                            Fetching fetching);
+
+/// A Formula's `inputs_used(first, last)`, for boxes in which each of `coordinates` lies between those two elements'.
+std::string inputs_used_source(const v1::Problem& problem, std::span<const std::string> coordinates);
+
+/// Whether there may be tiles in which the formula ignores the sums.
+bool masks_sums(const v1::Problem& problem, const Product& product);
 
 /// Appends a step of that kernel to the plan.
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,

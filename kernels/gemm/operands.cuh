@@ -263,6 +263,18 @@ struct StagedOperand : OperandBase<T, Along::kStrided, Along::kAlignedPairs, fal
   };
 };
 
+/// A patch, and as bits the operands that its formula may use.
+struct MaskedPatch {
+  Corner corner;
+  u32 used;
+
+  /// An operand that is not used is fetched from past the last column, where nothing is read.
+  Corner for_first(const EpilogueArguments& args) const {
+    return {corner.batch, corner.row, used % 2 == 1 ? corner.column : args.columns};
+  }
+  MaskedPatch for_rest() const { return {corner, used / 2}; }
+};
+
 template <class... Operands>
 struct OperandList {
   static constexpr bool kHasMatrix = false;
@@ -275,13 +287,13 @@ struct OperandList {
   template <int kGroups>
   struct Fragments {
     static constexpr u32 kSlotBytes = 0;
-    static void stage(const EpilogueArguments&, const NestedView*, Corner, int, u32) {}
-    void load(const EpilogueArguments&, const NestedView*, Corner, int, u32) {}
+    static void stage(const EpilogueArguments&, const NestedView*, MaskedPatch, int, u32) {}
+    void load(const EpilogueArguments&, const NestedView*, MaskedPatch, int, u32) {}
     template <class Shape>
     void enter(const Held<Shape>&, int, int) {}
   };
 
-  static void prefetch(const EpilogueArguments&, const NestedView*, Corner, u32) {}
+  static void prefetch(const EpilogueArguments&, const NestedView*, MaskedPatch, u32) {}
 };
 
 template <class First, class... Rest>
@@ -305,14 +317,14 @@ struct OperandList<First, Rest...> {
     typename First::template Fragment<kGroups> first;
     Others rest;
 
-    static void stage(const EpilogueArguments& args, const NestedView* views, Corner patch, int groups, u32 slot) {
-      First::template stage<kGroups>(args, *views, patch, groups, slot + Others::kSlotBytes);
-      Others::stage(args, views + 1, patch, groups, slot);
+    static void stage(const EpilogueArguments& args, const NestedView* views, MaskedPatch patch, int groups, u32 slot) {
+      First::template stage<kGroups>(args, *views, patch.for_first(args), groups, slot + Others::kSlotBytes);
+      Others::stage(args, views + 1, patch.for_rest(), groups, slot);
     }
 
-    void load(const EpilogueArguments& args, const NestedView* views, Corner patch, int groups, u32 slot) {
-      first.load(args, *views, patch, groups, slot + Others::kSlotBytes);
-      rest.load(args, views + 1, patch, groups, slot);
+    void load(const EpilogueArguments& args, const NestedView* views, MaskedPatch patch, int groups, u32 slot) {
+      first.load(args, *views, patch.for_first(args), groups, slot + Others::kSlotBytes);
+      rest.load(args, views + 1, patch.for_rest(), groups, slot);
     }
 
     template <class Shape>
@@ -340,9 +352,9 @@ struct OperandList<First, Rest...> {
     }
   }
 
-  static void prefetch(const EpilogueArguments& args, const NestedView* views, Corner corner, u32 columns) {
-    First::prefetch(args, *views, corner, columns);
-    OperandList<Rest...>::prefetch(args, views + 1, corner, columns);
+  static void prefetch(const EpilogueArguments& args, const NestedView* views, MaskedPatch patch, u32 columns) {
+    First::prefetch(args, *views, patch.for_first(args), columns);
+    OperandList<Rest...>::prefetch(args, views + 1, patch.for_rest(), columns);
   }
 };
 

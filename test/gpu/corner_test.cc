@@ -69,6 +69,52 @@ TEST_F(CornerTest, UnalignedOperandsLargerThanTheWorkspaceGoInPanels) {
   }
 }
 
+TEST_F(CornerTest, MasksThatRuleOutWholeTiles) {
+  expect_right(
+      {"gemm m=1000 n=1100 k=300 dtype=f16 epilogue='where(i > 2 * j + 5, old, acc * c)'",
+       "conv n=40 c=64 k=192 size=9x9 filter=3 dtype=f16 epilogue='where(n < 9 and p < 3 or k > 150, acc + old, 1)'"});
+  expect_right({"contract spec=bqhd,bkhd->bhqk extents=b:2,h:3,q:700,k:700,d:128 dtype=bf16 "
+                "epilogue='where(k <= q - 100 * h, acc + old, -inf)'",
+                "elementwise shape=3x301x515 dtype=f16 out.offset=3 expr='where(abs(j - k) < 20 + i, x, y)'"},
+               false);
+  if (!is_hopper()) return;
+  for (const char* mask : {"j <= i", "abs(i - j) > 300", "i // 200 == j // 200 or z == 1"}) {
+    const v1::Problem problem = parse_problem(
+        fmt::format("gemm batch=2 m=1500 n=1304 k=256 dtype=bf16 b=col epilogue='where({}, acc + c, old)'", mask));
+    bench().open(problem);
+    for (const char* config : {"swap=0,staged=1,pingpong=1,cluster_m=2,cluster_n=2,dynamic=1",
+                               "swap=0,staged=1,pingpong=0,cluster_n=4,split=1,stream=0",
+                               "swap=1,staged=0,cluster_m=4,split=1,stream=0", "swap=0,staged=1,stream=1"}) {
+      EXPECT_EQ(fault_of(entrant_for(problem, fmt::format("family=hopper_gemm,tile_m=64,tile_n=64,{}", config))), "")
+          << mask << " with " << config;
+    }
+  }
+}
+
+TEST_F(CornerTest, DynamicSchedulesOverManyLapsOfTheirRings) {
+  if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
+  const std::string product = "gemm m=9000 n=5000 dtype=f16 b=col epilogue=acc+c+i/64 ";
+  const std::string images = "conv n=150 size=37x41 filter=3 pad=1 dtype=f16 epilogue=acc+n ";
+  const std::pair<const char*, std::string> cases[] = {
+      {"hopper_gemm,tile_m=64,tile_n=16,tile_k=64,cluster_m=1,cluster_n=1,pingpong=1,stages=16", product + "k=64"},
+      {"hopper_gemm,tile_m=64,tile_n=32,tile_k=64,cluster_m=2,cluster_n=2,pingpong=1,stages=2", product + "k=200"},
+      {"hopper_gemm,tile_m=128,tile_n=32,tile_k=64,cluster_m=1,cluster_n=2,consumers=2,pingpong=0,stages=3",
+       product + "k=328"},
+      {"hopper_gemm,tile_m=64,tile_n=32,blocks=2", product + "k=128"},
+      {"portable_gemm", product + "k=72"},
+      {"hopper_gemm_chain,cluster_m=2", "gemm m=300000 k=64 hidden=64 n=136 dtype=bf16 b=col activation=relu(acc)"},
+      {"hopper_conv", images + "c=64 k=72 stride=2 pass=dgrad"},
+      {"hopper_depthwise,slab=64", images + "c=144 k=144 groups=144"},
+      {"hopper_grouped", images + "c=192 k=192 groups=24"},
+      {"hopper_narrow", images + "c=32 k=128"},
+      {"hopper_image", images + "c=8 k=96"}};
+  for (const auto& [config, line] : cases) {
+    const v1::Problem problem = parse_problem(line);
+    bench().open(problem);
+    EXPECT_EQ(fault_of(entrant_for(problem, fmt::format("family={},dynamic=1", config))), "") << line << "\n" << config;
+  }
+}
+
 TEST_F(CornerTest, RaggedTilesInClustersAndTransposedOnes) {
   if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
   const std::pair<const char*, const char*> cases[] = {

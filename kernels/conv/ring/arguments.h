@@ -17,10 +17,13 @@ struct RingArguments {
   u32 tile_count;
   Divisor slabs;  ///< Blocks that differ in their output channels.
   u32 workers;    ///< Blocks that have the same.
+  u32* draws;     ///< Of a dynamic ring: a counter for each slab.
   EpilogueArguments epilogue;
 };
 
-/// After the stages and the weights: a barrier and a counter for each stage.
+/// After the stages and the weights: a barrier, a counter and a tile's number for each stage.
 constexpr u32 kRingControlBytes = 128;
+/// A stage's counter keeps so many bits for the block's warps, and the others for a tile's number.
+constexpr u32 kRingWarpBits = 5;
 
 }  // namespace warptune::gpu

@@ -79,19 +79,20 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
   arguments.tile_count = point.u32("tiles");
   arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
   arguments.workers = point.u32("workers");
+  if (point.is("dynamic")) step.bind(arguments.draws, reserve_counters(plan, 4 * point["slabs"]));
   step.set_geometry(point["workers"] * point["slabs"], point["threads"]);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  std::string config =
-      tile_config(part, point) +
-      fmt::format(R"(
+  std::string config = tile_config(part, point) +
+                       fmt::format(R"(
   static constexpr int kPieceP = {}, kPieceQ = {}, kSlab = {}, kLoadedChannels = {}, kGroupChannels = {};
   static constexpr int kThreads = {}, kStages = {}, kWeightBytes = {};
-  static constexpr bool kHasGroups = {}, kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {};
+  static constexpr bool kHasGroups = {}, kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {}, kIsDynamic = {};
 )",
-                  point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"], part.inputs,
-                  point["threads"], point["stages"], point["weight_bytes"], kKernel.has_groups, kKernel.has_dense_rows,
-                  point.is("filter_has_runs"), stores_vectors(product.output, kKernel.stored_channels));
+                                   point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"],
+                                   part.inputs, point["threads"], point["stages"], point["weight_bytes"],
+                                   kKernel.has_groups, kKernel.has_dense_rows, point.is("filter_has_runs"),
+                                   stores_vectors(product.output, kKernel.stored_channels), point.is("dynamic"));
   if (!kKernel.has_groups)
     config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, kKernel.has_dense_rows});
   const KernelText text{ring_header<kKernel>(), kKernel.name,   "RingArguments", config,

@@ -1,6 +1,7 @@
 // A block's tiles of input, each loaded once with its border by TMA, several ahead.
 //
 // There is no producer: the last warp to finish with a stage starts its next load, so no warp waits for another.
+// A dynamic ring takes its first tiles in a fixed order, and each further one from a counter.
 #pragma once
 
 #include "kernels/conv/pixel.cuh"
@@ -55,15 +56,22 @@ class TileRing {
   void for_each(Use use) const {
     u32 stage = 0, parity = 0;
 #pragma unroll 1
-    for (u32 tile = worker_; tile < args_.tile_count; tile += args_.workers) {
+    for (u32 tile = worker_;; tile += args_.workers) {
+      if constexpr (C::kIsDynamic) {
+        full(stage).wait(parity);
+        tile = __shfl_sync(~0U, shared_at<u32>(held_tile(stage)), 0);
+      }
+      if (tile >= args_.tile_count) break;
+      const u32 drawn =
+          C::kIsDynamic && threadIdx.x == 0 ? draw_number(args_.draws + first_output_ / C::kSlab, args_.tile_count) : 0;
       const Digits corner = tile_corner<C>(args_.tiles, tile);
       const u32 first_row =
           ((corner.of[3] * args_.depth + corner.of[2]) * args_.height + corner.of[1]) * args_.width + corner.of[0];
-      full(stage).wait(parity);
+      if constexpr (!C::kIsDynamic) full(stage).wait(parity);
       use(address_of(stage), OutputTile{first_row, args_.width, min(args_.height - corner.of[1], u32{C::kTileP}),
                                         min(args_.width - corner.of[0], u32{C::kTileQ})});
       __syncwarp();
-      if (lane_index() == 0 && is_last_to_leave(stage)) load(stage, tile + C::kStages * args_.workers);
+      if (lane_index() == 0) leave(stage, tile, drawn);
       __syncwarp();
       if (++stage == C::kStages) stage = 0, parity ^= 1;
     }
@@ -75,20 +83,25 @@ class TileRing {
   static u32 address_of(u32 stage) { return shared_base() + stage * ((kTileBytes + 1023) / 1024 * 1024); }
   static Mbarrier full(u32 stage) { return {weights() + C::kWeightBytes + 16 * stage}; }
   static u32 counter(u32 stage) { return full(stage).address + Mbarrier::kBytes; }
+  static u32 held_tile(u32 stage) { return counter(stage) + 4; }
 
-  /// The warp has used all that it read, so no read of its is still under way.
-  static bool is_last_to_leave(u32 stage) {
-    constexpr u32 kOthers = C::kThreads / 32 - 1;
-    u32 before;
-    asm volatile("atom.relaxed.cta.shared.inc.u32 %0, [%1], %2;"
-                 : "=r"(before)
-                 : "r"(counter(stage)), "n"(kOthers)
-                 : "memory");
-    return before == kOthers;
+  /// The warp has used all that it read, so no read of its is still under way. The stage's counter takes the warps that
+  /// have left, and above them the number that one of them drew.
+  void leave(u32 stage, u32 tile, u32 drawn) const {
+    const u32 own = 1 + (drawn << kRingWarpBits), count = own + add_in_shared(counter(stage), own);
+    if (count % (1U << kRingWarpBits) != C::kThreads / 32) return;
+    shared_at<u32>(counter(stage)) = 0;
+    load(stage, (C::kIsDynamic ? count >> kRingWarpBits : tile) + C::kStages * args_.workers);
+  }
+
+  static u32 add_in_shared(u32 address, u32 value) {
+    asm volatile("atom.relaxed.cta.shared.add.u32 %0, [%1], %0;" : "+r"(value) : "r"(address) : "memory");
+    return value;
   }
 
   void load(u32 stage, u32 tile) const {
-    if (tile >= args_.tile_count) return;
+    if constexpr (C::kIsDynamic) shared_at<u32>(held_tile(stage)) = tile;
+    if (tile >= args_.tile_count) return full(stage).arrive();
     const Digits corner = tile_corner<C>(args_.tiles, tile);
     const auto along = [&](int axis) { return args_.bounds[axis].lower + corner.of[axis] * args_.bounds[axis].stride; };
     const u32 channel = C::kDenseRows ? along(0) : C::kHasGroups ? first_output_ : 0;

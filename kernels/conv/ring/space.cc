@@ -41,6 +41,10 @@ void declare_ring(Space& space, const char* input_width = "(tile_q - 1) * stride
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .require("tiles < 1073741824", "it would have more than 2^30 tiles")
       .let("workers", "clamp(sm_count * blocks // slabs, 1, tiles)")
+      .let("most_drawn", std::to_string(1U << (32 - gpu::kRingWarpBits)))
+      .choose("dynamic", {0, 1})
+      .require("not dynamic or tiles <= most_drawn", "it has too many tiles to be dynamic")
+      .prefer("not dynamic or tiles > (stages + 2) * workers")
       .knob("evict", {0, 1}, "0");
 }
 
@@ -77,7 +81,7 @@ Space hopper_depthwise_space() {
       .let("weight_bytes", "round_up(taps_p * taps_q * (2 * slab + 4), 16)");
   declare_ring(space);
   space.let("tile_clocks", "instructions * threads // 110")
-      .compiled({"piece_p", "piece_q", "slab", "down", "across", "stages"});
+      .compiled({"piece_p", "piece_q", "slab", "down", "across", "dynamic", "stages"});
   return space;
 }
 
@@ -109,7 +113,7 @@ Space hopper_grouped_space() {
       .let("tile_clocks",
            "threads // 32 * (25 + max(4 * loads + (20 + 2 * formula_instructions) * piece_p, piece_p * taps_p * taps_q "
            "* inputs // 4))")
-      .compiled({"piece_p", "piece_q", "slab", "down", "across", "stages"});
+      .compiled({"piece_p", "piece_q", "slab", "down", "across", "dynamic", "stages"});
   return space;
 }
 
@@ -138,7 +142,7 @@ Space hopper_image_space() {
       .let("weight_bytes", "8192 * ceil_div(steps, 4)");
   declare_ring(space, "1");
   space.let("tile_clocks", "threads // 128 * (150 + piece_p * (32 * steps + 100 + 32 * formula_instructions))")
-      .compiled({"across", "down", "piece_p", "stages"});
+      .compiled({"across", "down", "piece_p", "dynamic", "stages"});
   return space;
 }
 
@@ -169,21 +173,25 @@ Space hopper_narrow_space() {
       .let("tile_clocks",
            "products * (29 * taps_p * taps_q * ceil_div(inputs, 16) + 64 + 32 * formula_instructions) + stage_bytes // "
            "128")
-      .compiled({"warpgroups", "tile_p", "tile_q", "stages"});
+      .compiled({"warpgroups", "tile_p", "tile_q", "dynamic", "stages"});
   return space;
 }
 
 double predict_ring_us(const Point& p) {
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
-  const double tiles = p.real("tiles") / p.real("workers"), trips = (tiles + 3 * std::ceil(tiles)) / 4;
+  const double tiles = p.real("tiles") / p.real("workers");
+  const double trips = p.is("dynamic") ? tiles + 0.4 : (tiles + 3 * std::ceil(tiles)) / 4;
   const double warps = on_sm * p.real("threads") / 32;
   const double imbalance = 4 * std::ceil(warps / 4) / warps;  // Among the four schedulers.
   const double work =
       on_sm * std::max(p.real("tile_clocks") * imbalance * (1 + 0.5 / warps), p.real("stage_bytes") / 40);
   const double trip = std::max(work, 1600 / (p.real("stages") - 1));
   const double busy_us = (1500 + on_sm * p.real("stage_bytes") / 20 + trips * trip) / (0.9 * p.real("clock_mhz"));
-  const double memory_us = p.real("traffic_bytes") / (850 * p.real("gb_per_s"));
-  return (1.5 + std::max(busy_us, memory_us) + 0.2 * std::min(busy_us, memory_us)) * p.real("work_percent") / 100;
+  const bool splits_lines = p["slabs"] > 1 && p["slab"] % 64 != 0;
+  const double memory_us = p.real("traffic_bytes") * (splits_lines ? 1 + 2.5 / p.real("slab") : 1) /
+                           ((p.is("dynamic") ? 890 : 850) * p.real("gb_per_s"));
+  return (1.5 + p.real("dynamic") + std::max(busy_us, memory_us) + 0.2 * std::min(busy_us, memory_us)) *
+         p.real("work_percent") / 100;
 }
 
 }  // namespace warptune::kernels

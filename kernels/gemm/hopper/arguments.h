@@ -11,6 +11,8 @@ constexpr u32 kSlabRowBytes = 128;
 constexpr u32 kStagingBufferBytes = 16 * kSlabRowBytes;
 constexpr u32 kMaxStages = 16;
 constexpr u32 kBarrierBytes = 512;
+/// A dynamic schedule's ring of words, which ends the barriers' bytes.
+constexpr u32 kTickets = 32, kTicketsOffset = kBarrierBytes - 4 * kTickets;
 
 /// One operand's place in a stage, and this block's part in filling it.
 struct TmaOperandArguments {

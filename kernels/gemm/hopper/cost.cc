@@ -33,7 +33,7 @@ class HopperCost {
 
   [[nodiscard]] double total_us() const {
     const double clocks_per_us = 0.886 * p_.real("clock_mhz"), bytes_per_us = 951 * p_.real("gb_per_s");
-    const double storing = store(), stepping = step();
+    const double storing = store(), stepping = step() * unmasked_share();
     const double multiplying =
         load_.steps * stepping + edge_delay(stepping) + load_.tiles * on_sm_ * p_.real("further_clocks");
     const double partials = p_.is("settle") ? settling() : load_.partial_bytes / 36 + 480 * load_.partial_trips;
@@ -47,8 +47,10 @@ class HopperCost {
         traffic_bytes() / bytes_per_us * (leaves_room_ ? 1.07 : 1) + 0.82 * (storing + partials) / clocks_per_us;
     const double repack_us = p_.is("other_scratch_bytes") ? 2 + 3 * p_.real("other_scratch_bytes") / bytes_per_us : 0;
     const double start_us = (leaves_room_ ? 1.25 : 1.75) + 0.13 * std::log2(p_.real("cluster"));
-    const double busy_us = (busy + partials + heat) / clocks_per_us, ratio = busy_us / memory_us;
-    return (start_us + repack_us + overlapped(busy_us, memory_us)) *
+    // A producer waits for each draw, and blocks that draw end up to a tile apart.
+    const double drawing_us = p_.real("dynamic") * 0.8 * load_.tiles, uneven_us = p_.real("dynamic") * 1.3;
+    const double busy_us = std::max((busy + partials + heat) / clocks_per_us, drawing_us), ratio = busy_us / memory_us;
+    return (start_us + repack_us + uneven_us + overlapped(busy_us, memory_us)) *
            correction(1 / (1 + ratio * ratio * ratio * ratio));
   }
 
@@ -63,10 +65,17 @@ class HopperCost {
     const double idle = filled > 0.5 && !leaves_room_ ? 1 - filled : 0;
     const double if_memory_bound = -0.104 + 0.48 * idle + 0.044 * (p_.real("blocks") - 1) +
                                    (multicasts_smaller ? 0.062 : 0) + (reads_larger_again ? 0.033 : 0) +
-                                   (p_["tile_m"] > p_["rows"] ? 0.034 : 0) - (p_["consumers"] == 1 ? 0.02 : 0);
+                                   (p_["tile_m"] > p_["rows"] ? 0.034 : 0) - (p_["consumers"] == 1 ? 0.02 : 0) -
+                                   0.05 * p_.real("dynamic");
     const double if_busy = -0.092 - 0.33 * idle + 0.039 * p_.real("stream") + (p_["cluster"] > 1 ? 0.012 : 0);
     const double ring = 0.2 / p_.real("stages") - 0.025 * std::log(p_.real("stage_bytes") / 32768);
     return std::exp(std::lerp(if_busy, if_memory_bound, memory_bound) + ring);
+  }
+
+  /// A guess at what a mask leaves of the busiest block's steps. Only a dynamic schedule spreads the gain evenly.
+  [[nodiscard]] double unmasked_share() const {
+    if (!p_.is("masks_sums") || p_.is("shares") || p_["waves"] == 1) return 1;
+    return std::max(p_.is("dynamic") ? 0.7 : 0.9, 1 / p_.real("steps"));
   }
 
   [[nodiscard]] double step() const {

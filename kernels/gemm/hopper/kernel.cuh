@@ -6,6 +6,7 @@
 
 #include "kernels/gemm/hopper/accumulator.cuh"
 #include "kernels/gemm/hopper/loader.cuh"
+#include "kernels/gemm/hopper/schedule.cuh"
 #include "kernels/gemm/hopper/writer.cuh"
 #include "kernels/gemm/reduction.cuh"
 
@@ -18,20 +19,24 @@ constexpr int kTileWarps = C::kPingPong ? 4 : 4 * C::kConsumers;
 constexpr u32 kShortTileSteps = 4;
 
 /// `after_tile(work)` may load further stages.
-template <class C, class Loader, class AfterTile>
-void produce(const HopperArguments& args, Pipeline& pipeline, const Loader& loader, AfterTile after_tile) {
-  Schedule<C> schedule(args.schedule);
+template <class AnySchedule, class Loader, class AfterTile>
+void produce(const HopperArguments& args, AnySchedule schedule, Pipeline& pipeline, const Loader& loader,
+             AfterTile after_tile) {
   Work work = schedule.next();
   loader.prefetch(work);
   wait_for_previous_kernel();
   for (;;) {
-    const u32 handoff = schedule.done() ? work.steps - 1 - min(args.handoff_steps, work.steps - 1) : ~0U;
+    const u32 drawn = schedule.draw();
+    const u32 handoff = work.steps - 1 - min(args.handoff_steps, work.steps - 1);
+    // Consumers may wait for the next tile before they release a stage of this one.
+    const u32 dealing = min(handoff, args.pipeline.stages - 1);
     u32 bytes = args.pipeline.loaded_bytes;
     if constexpr (requires { loader.bytes(work); }) bytes = loader.bytes(work);
 #pragma unroll 1
     for (u32 step = 0; step < work.steps; ++step) {
       loader.load(pipeline.wait_empty(bytes), work, step);
-      if (step == handoff) let_next_kernel_start();
+      if (step == dealing) schedule.deal(drawn);
+      if (step == handoff && schedule.done()) let_next_kernel_start();
     }
     after_tile(work);
     if (schedule.done()) break;
@@ -46,7 +51,7 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
   const u32 first_row = C::kPingPong ? 0 : group * Accumulator<C>::kRows;
   auto writer = make_writer<Formula, C::kStorePath>(args, warp);
   using Tile = Epilogue<Formula, decltype(writer), Accumulator<C>::kBlocks, 64, C::kTileN>;
-  Schedule<C> schedule(args.schedule);
+  MaskedSchedule<C, Formula, true> schedule(args);
   wait_for_previous_kernel();
 
   for (u32 turn = 0; !schedule.done(); ++turn) {
@@ -61,9 +66,10 @@ void consume(const HopperArguments& args, Pipeline& pipeline, u32 warp) {
     if constexpr (Formula::Operands::kHasMatrix) {
       // A short tile does not last long enough to hide its own operands' trip from memory.
       const bool looks_ahead = work.steps <= kShortTileSteps;
-      if (!looks_ahead || turn < 2) tile.prefetch();
-      Schedule<C> ahead = schedule;
-      if (looks_ahead && !ahead.done()) ahead.next();
+      constexpr u32 kAhead = C::kIsDynamic ? 1 : 2;
+      if (!looks_ahead || turn < kAhead) tile.prefetch();
+      HopperSchedule<C, true> ahead = schedule;
+      if (looks_ahead && kAhead > 1 && !ahead.done()) ahead.next();
       if (looks_ahead && !ahead.done())
         Tile(args.epilogue, ahead.next().corner.moved(first_row + warp % 4 * 16, 0)).prefetch();
     }
@@ -86,6 +92,7 @@ template <class C, class Producer, class Consumer>
 void take_roles(const HopperArguments& args, Producer producer, Consumer consumer) {
   const ClusterPlace place(args.schedule);
   const u32 warp = warp_index();
+  HopperSchedule<C, true>::prepare(args);
   Pipeline pipeline(args.pipeline, place.size, kTileWarps<C>);
   if (warp >= 4 * C::kConsumers) {
     if constexpr (C::kProducerRegisters > 0) give_up_registers<C::kProducerRegisters>();
@@ -102,7 +109,7 @@ void run_hopper(const HopperArguments& args, const Arguments& for_loader) {
   take_roles<C>(
       args,
       [&](Pipeline& pipeline, const ClusterPlace& place) {
-        produce<C>(args, pipeline, Loader(for_loader, place), [](const Work&) {});
+        produce(args, MaskedSchedule<C, Formula, false>(args), pipeline, Loader(for_loader, place), [](const Work&) {});
       },
       [&](Pipeline& pipeline, u32 warp) { consume<C, Formula>(args, pipeline, warp); });
 }

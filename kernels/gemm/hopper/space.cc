@@ -5,6 +5,13 @@
 namespace warptune::kernels {
 namespace {
 
+/// Tiles take uneven times under a mask, and where a step's bytes take at least 0.7 of the time of its products, which
+/// take a clock for every 32 sums of each slab.
+constexpr std::string_view kDynamicIfUneven =
+    "not dynamic or (masks_sums and waves > 1) or (waves > 3 and"
+    " min(traffic_bytes // (tiles * cluster) // steps, 1048576) * 32 * sm_count * clock_mhz >"
+    " 700 * gb_per_s * tile_m * tile_n * slabs * products)";
+
 std::vector<int64_t> every_eighth_width() {
   std::vector<int64_t> widths;
   for (int64_t width = 8; width <= 256; width += 8) widths.push_back(width);
@@ -13,7 +20,7 @@ std::vector<int64_t> every_eighth_width() {
 
 void declare_operands(Space& space) {
   space
-      .facts({"a_k_major", "b_k_major", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
+      .facts({"a_k_major", "b_k_major", "masks_sums", "other_scratch_bytes", "store_path_plain", "store_path_swapped",
               "epilogue_registers_plain", "epilogue_registers_swapped", "staged_registers_plain",
               "staged_registers_swapped", "staged_bytes_plain", "staged_bytes_swapped"})
       .require("architecture == 90", "it needs a Hopper GPU")
@@ -162,11 +169,11 @@ Space hopper_space(Space space, const HopperVariant& variant) {
   declare_operands(space);
   declare_tile(space, variant);
   declare_shared_memory(space, variant);
-  declare_division(space);
+  declare_division(space, kDynamicIfUneven);
   declare_settling(space);
   declare_knobs(space);
-  space.compiled(
-      {"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "settle", "tile_k", "tile_n"});
+  space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "settle", "dynamic",
+                  "tile_k", "tile_n"});
   return space;
 }
 

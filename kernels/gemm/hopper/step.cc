@@ -38,14 +38,15 @@ std::string hopper_config(const Product& product, const Point& point, const Role
   static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
   static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
   static constexpr int kProducts = {}, kEmptySlices = {};
-  static constexpr bool kThirdIsLeft = {}, kSettles = {};
+  static constexpr bool kThirdIsLeft = {}, kSettles = {}, kIsDynamic = {};
   static constexpr auto kStorePath = StorePath({});
 {})",
                      point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
                      point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
                      point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
                      point.is("shares"), point["products"], point["empty_slices"],
-                     point["products"] > 1 && point.is("swap"), point.is("settle"), point["store_path"],
+                     point["products"] > 1 && point.is("swap"), point.is("settle"), point.is("dynamic"),
+                     point["store_path"],
                      wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
                                      point.is("left_k_major"), point.is("right_k_major"), point.is("transposes")}));
 }
@@ -144,6 +145,7 @@ Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const
   Values facts = product_facts(problem, plain, device);
   facts.insert({{"a_k_major", work.a.k_major},
                 {"b_k_major", work.b.k_major},
+                {"masks_sums", masks_sums(problem, plain)},
                 {"other_scratch_bytes", scratch_bytes},
                 {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
                 {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
@@ -169,6 +171,10 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   bind_operands(step, arguments, work, point);
   const v1::Address partial_sums =
       bind_schedule(step, arguments.schedule, point, roles.threads, tile_warps(point), plan);
+  if (point.is("dynamic")) {
+    arguments.schedule.fixed_turns = static_cast<gpu::u32>(ceil_div(point["stages"], point["steps"]));
+    step.bind(arguments.schedule.draws, reserve_counters(plan, 4));
+  }
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) >= gpu::StorePath::kTma)
     bind_output_maps(step, arguments, product.output, point["store_n"]);

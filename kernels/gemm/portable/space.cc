@@ -82,13 +82,14 @@ Space portable_space(Space space, std::string_view loader_registers) {
       .let("cluster_m", "1")
       .let("cluster_n", "1")
       .let("other_scratch_bytes", "0");
-  declare_division(space);
+  declare_division(space, "not dynamic or (waves > 3 and steps <= 32)");
   // Over many long tiles the blocks drift apart along K, and no longer find each other's operands in L2. A new launch
   // after every `lap` waves lines them up again.
   space
       .knob("lap", {0, 1, 2, 4, 8, 16, 32, 64},
-            "where(k * element_bytes >= 65536 and waves > 4 and not shares, min(64, ceil_div(waves, 128)), 0)")
-      .require("lap == 0 or not shares", "laps need whole tiles")
+            "where(k * element_bytes >= 65536 and waves > 4 and not (shares or dynamic), min(64, ceil_div(waves, "
+            "128)), 0)")
+      .require("lap == 0 or not (shares or dynamic)", "laps need whole tiles in a fixed order")
       .prefer("lap == 0 or (lap < waves and k * element_bytes >= 16384)");
   // The largest warp tile then spills before sm_90.
   space.prefer("not shares or architecture >= 90 or warp_m * warp_n * sum_bytes < 16384");
@@ -118,7 +119,8 @@ double predict_portable_us(const Point& p) {
   const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 0.75));
   const double store = 1500 + tile_m * tile_n * 0.12;
   const double clocks = load.steps * step + load.tiles * store + load.partial_bytes / 48 + 700 * load.partial_trips;
-  const double memory_us = p.real("traffic_bytes") / (800 * p.real("gb_per_s")), busy_us = clocks / p.real("clock_mhz");
+  const double memory_us = p.real("traffic_bytes") / ((p.is("dynamic") ? 830 : 800) * p.real("gb_per_s")),
+               busy_us = clocks / p.real("clock_mhz");
   return (2.2 + std::max(busy_us / 0.9, memory_us) + (0.03 + 0.06 / p.real("stages")) * busy_us) *
          p.real("work_percent") / 100;
 }

@@ -33,6 +33,7 @@ void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step,
                           const Product& product, KernelText text, const Point& point, Plan& plan) {
   step.arguments.depth = point.u32("k");
   bind_schedule(step, step.arguments.schedule, point, point["threads"], point["threads"] / 32, plan);
+  if (point.is("dynamic")) step.set_geometry(point["tiles"], point["threads"]);  // The GPU deals the blocks.
   bind_epilogue(step, step.arguments.epilogue, problem, product);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
   text.threads = point["threads"];

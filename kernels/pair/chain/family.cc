@@ -41,7 +41,7 @@ Space chain_space(Space space) {
       .require("tile_n == depth and not swap and not pingpong and not shares and cluster_n == 1",
                "tile_n must be hidden, rounded up to 16, with no swap, pingpong, split, stream or cluster_n")
       .require("chunk_slab_rows % (8 * cluster_m) == 0", "the cluster cannot share a chunk in eights of rows")
-      .compiled({"staged", "consumers", "tile_m", "occupancy", "tile_k", "chunk_n"});
+      .compiled({"staged", "consumers", "tile_m", "occupancy", "dynamic", "tile_k", "chunk_n"});
   return space;
 }
 
@@ -80,6 +80,7 @@ Values chain_facts(Values facts, const v1::Problem& chain, const ChainTail& tail
   Values last = hopper_facts(tail.second.problem, {tail.product}, device, 0);
   for (const char* name : {"store_path_plain", "output_bytes", "staged_bytes_plain"}) facts[name] = last[name];
   const int64_t activation_registers = EpilogueNeeds(tail.activation, 4, Fetching::kHeld).registers;
+  facts["masks_sums"] = 0;  // A chain computes every tile.
   for (const char* name : {"epilogue_registers_plain", "staged_registers_plain"})
     facts[name] = std::max(last[name], activation_registers);
   facts["formula_instructions"] = std::max(facts["formula_instructions"], last["formula_instructions"]);

@@ -70,7 +70,7 @@ void consume_chain(const ChainArguments& chain, Pipeline& pipeline, u32 warp) {
   const u32 first_row = warp / 4 * Accumulator<C>::kRows;
   auto writer = make_writer<Formula, C::kStorePath>(args, warp);
   using Chunk = Epilogue<Formula, decltype(writer), Hidden<C>::kBlocks, 64, C::kChunkN>;
-  Schedule<C> schedule(args.schedule);
+  HopperSchedule<C, true> schedule(args);
   wait_for_previous_kernel();
 
   while (!schedule.done()) {
@@ -106,7 +106,7 @@ void run_chain(const ChainArguments& chain, const Arguments& for_loader) {
   const HopperArguments& args = chain.first.hopper;
   const auto producer = [&](Pipeline& pipeline, const ClusterPlace& place) {
     const TmaOperand<ChunkTile<C>> weights(TileShare::third(args, place, false));
-    produce<C>(args, pipeline, Loader(for_loader, place), [&](const Work& work) {
+    produce(args, HopperSchedule<C, false>(args), pipeline, Loader(for_loader, place), [&](const Work& work) {
 #pragma unroll 1
       for (u32 column = 0; column < args.epilogue.columns; column += C::kChunkN)
         weights.load(pipeline.wait_empty(chain.chunk_bytes), work.corner.batch, column, 0);

@@ -359,5 +359,15 @@ TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   }
 }
 
+TEST(Defaults, UnevenTilesAreDealtDynamically) {
+  const auto deals = [](const std::string& line) {
+    return parse_config(complete(parse_problem(line), built_in("h100"), "hopper_gemm", "").config()).at("dynamic");
+  };
+  const std::string scores = "gemm batch=32 m=2048 n=2048 dtype=bf16 b=col ";
+  EXPECT_EQ(deals(scores + "k=1024"), 0);
+  EXPECT_EQ(deals(scores + "k=1024 epilogue='where(j <= i, acc, 0)'"), 1);
+  EXPECT_EQ(deals(scores + "k=64"), 1);
+}
+
 }  // namespace
 }  // namespace warptune::kernels
