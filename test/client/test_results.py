@@ -52,8 +52,11 @@ def test_filters_narrow_the_results(monkeypatch):
     small = problems("--op", "gemm", "--size", "m=2..16,n=4096", "--size", "k=4096..")
     assert DECODE in small
     assert all(re.search(r"m=(\d|1[0-6]) n=4096 ", line) and " m=1 " not in line for line in small)
-    assert problems("--stale") | problems("--current") == everything
-    assert not problems("--stale") & problems("--current")
+    stale, current = (
+        {(result["problem"], result["device"]) for result in ask("results", flag)} for flag in ("--stale", "--current")
+    )
+    assert {problem for problem, _ in stale | current} == everything
+    assert not stale & current
     assert "leave none" in run("results", "--size", "m=123456789").stderr
 
 

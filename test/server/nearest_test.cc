@@ -144,7 +144,7 @@ TEST_F(NearestTest, EveryOperationLends) {
 
 // Only what the held-out search happened to time can be judged, and its knobs may differ.
 TEST_F(NearestTest, RealSearchesPredictOneThatIsLeftOut) {
-  const auto recording = tuner::Archive(shipped_measurements()).find("h100");
+  const auto recording = tuner::Archive(shipped_measurements()).find("h200");
   std::vector<tuner::RecordedSearch> searches;
   for (tuner::RecordedSearch search : recording->searches) {
     if (!search.result.name().starts_with("llama8b")) continue;
@@ -169,7 +169,7 @@ TEST_F(NearestTest, RealSearchesPredictOneThatIsLeftOut) {
     for (Store store(options.database); const tuner::RecordedSearch& other : searches) {
       if (&other != &left_out) store.add_search(other.result, other.trials, Outcome::kTuned);
     }
-    const v1::LookupResponse answer = ask(left_out.problem.text(), "h100");
+    const v1::LookupResponse answer = ask(left_out.problem.text(), "h200");
     const std::string without_knobs = answer.config().substr(0, answer.config().find(",balance="));
     const auto timed = std::ranges::find_if(left_out.trials, [&](const v1::Trial& trial) {
       return trial.candidate().config().starts_with(without_knobs + ',');
