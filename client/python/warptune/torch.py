@@ -23,11 +23,8 @@ Model = TypeVar("Model", bound=nn.Module)
 _is_capturing = torch.cuda.is_current_stream_capturing
 
 
-def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
+def _run(layer: Any, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """None if the call is left to PyTorch."""
-    weight, bias = parameters_of(layer)
-    if not is_routable(layer, x, weight, bias):
-        return None
     if isinstance(layer, nn.Linear):
         kind, settings = "linear", None
     else:
@@ -44,7 +41,8 @@ def _run(layer: Any, x: Any, epilogue: str | None) -> Any:
 
 class _Layer(nn.Module):
     def forward(self, input: Any) -> Any:
-        output = _run(self, input, None)
+        weight, bias = parameters_of(self)
+        output = _run(self, input, weight, bias, None) if is_routable(self, input, weight, bias) else None
         return super().forward(input) if output is None else output
 
 
@@ -73,7 +71,8 @@ class Sequential(nn.Sequential):
         for members, epilogue in runs_of(self):
             output = None
             if epilogue is not None and isinstance(members[0], _Layer) and is_fusable(members[0], input):
-                output = _run(members[0], input, epilogue)
+                weight, bias = parameters_of(members[0])
+                output = _run(members[0], input, weight, bias, epilogue)
             if output is not None:
                 input = output
                 continue
