@@ -22,7 +22,7 @@ for argument in "$@"; do
       packages+=(libgtest-dev libgmock-dev librapidcheck-dev patchelf iproute2 zsh fish dpkg-dev file git)
       # Ubuntu has Chromium only as a snap. The dashboard's tests take any Chromium or Chrome, or skip.
       if grep -qsx ID=debian /etc/os-release; then packages+=(chromium); fi
-      python_tools+=(pytest==9.2.0 numpy==2.3.5 ray==2.61.0)
+      python_tools+=(pytest==9.2.0 numpy==2.3.5 ray==2.61.0 torch==2.11.0 transformers==5.17.0)
       python_tools+=(hatchling==1.33.0 dockerfile==3.4.0 kubernetes_validate==1.37.0)
       oldest_cuda=$root/.deps/cuda-12.4
       ;;
