@@ -273,6 +273,10 @@ v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest
   return server::import_results(request, devices_, store_);
 }
 
+v1::Removed Service::forget_problems(const v1::ForgetProblemsRequest&) { fail(Code::kInternal, "not built"); }
+
+v1::Removed Service::prune_history(const v1::PruneHistoryRequest&) { fail(Code::kInternal, "not built"); }
+
 v1::ListTrialsResponse Service::list_trials(const v1::ListTrialsRequest& request) {
   v1::ListTrialsResponse response;
   put_page(store_.trials(request.result_id(), cursor_of(request), limit_of(request)), *response.mutable_trials(),

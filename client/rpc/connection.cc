@@ -247,6 +247,14 @@ v1::ImportResultsResponse Connection::import_results(const v1::ImportResultsRequ
   return impl_->unary(&Stub::ImportResults, request);
 }
 
+v1::Removed Connection::forget_problems(const v1::ForgetProblemsRequest& request) {
+  return impl_->unary(&Stub::ForgetProblems, request);
+}
+
+v1::Removed Connection::prune_history(const v1::PruneHistoryRequest& request) {
+  return impl_->unary(&Stub::PruneHistory, request);
+}
+
 void Connection::prepare_device(const std::string& device) {
   v1::PrepareDeviceRequest request;
   request.set_device(device);

@@ -46,6 +46,8 @@ class Connection {
   void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
   void prepare_device(const std::string& device);
   v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request);
+  v1::Removed forget_problems(const v1::ForgetProblemsRequest& request);
+  v1::Removed prune_history(const v1::PruneHistoryRequest& request);
 
   /// One page of each listing.
   v1::ListJobsResponse list(const v1::ListJobsRequest& request);

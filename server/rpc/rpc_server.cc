@@ -145,6 +145,15 @@ class Handlers final : public v1::Tuner::Service {
     return forward(__func__, *context, Role::kTune, &Core::import_results, *request, *response);
   }
 
+  grpc::Status ForgetProblems(Context* context, const v1::ForgetProblemsRequest* request,
+                              v1::Removed* response) override {
+    return forward(__func__, *context, Role::kTune, &Core::forget_problems, *request, *response);
+  }
+
+  grpc::Status PruneHistory(Context* context, const v1::PruneHistoryRequest* request, v1::Removed* response) override {
+    return forward(__func__, *context, Role::kTune, &Core::prune_history, *request, *response);
+  }
+
   grpc::Status ListTrials(Context* context, const v1::ListTrialsRequest* request,
                           v1::ListTrialsResponse* response) override {
     return forward(__func__, *context, Role::kRead, &Core::list_trials, *request, *response);
