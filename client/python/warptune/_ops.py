@@ -16,7 +16,7 @@ class _Runners(dict[type, Callable[..., Any]]):
     def __missing__(self, kind: type) -> Callable[..., Any]:
         torch = sys.modules.get("torch")
         if torch and issubclass(kind, torch.Tensor):
-            from ._torch_ops import run_eagerly
+            from ._torch_eager import run_eagerly
 
             self[kind] = run_eagerly
         else:

@@ -1,4 +1,4 @@
-"""The operations on PyTorch's tensors: launched directly where nothing is watching, and custom ops elsewhere."""
+"""The operations on PyTorch's tensors: custom ops, for autograd, tracers and transforms."""
 
 import ast
 import functools
@@ -9,9 +9,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import _dispatch, _native
-from ._arrays import READERS
-from ._dispatch import CALLS
+from . import _dispatch
 from ._dtypes import LONG_NAMES
 from ._errors import InvalidArgumentError
 from ._forms import FORMS, Operation
@@ -19,59 +17,17 @@ from ._plans import new_output
 from ._torch_gradients import gradients, layout_of
 from ._torch_layers import in_pytorch
 
-_PLAIN = torch.Tensor, torch.nn.Parameter
-_is_grad_enabled = torch.is_grad_enabled
-_dispatch_modes = torch._C._len_torch_dispatch_stack
+PLAIN = torch.Tensor, torch.nn.Parameter
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_traced = torch._C._is_tracing
-_increment_version = torch.autograd.graph.increment_version
-_READER: Any = READERS[torch.Tensor]
 
 
-def run_eagerly(fields: tuple[Any, ...], tensors: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
-    """`_dispatch.run`, unrolled for PyTorch, whose dispatcher would cost several times what a launch does."""
-    if _dispatch_modes() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0:
-        return _run_watched(fields, tensors, scalars, out)
-    key: list[Any] = [fields]
-    values = []
-    for tensor in tensors if out is None else (*tensors, out):
-        if type(tensor) not in _PLAIN or tensor.is_neg() or (tensor.requires_grad and _is_grad_enabled()):
-            return _run_watched(fields, tensors, scalars, out)
-        try:
-            address, device = tensor.data_ptr(), tensor.get_device()
-            key += tensor.dtype, tensor.shape, tensor.stride(), device, address & 15
-        except RuntimeError:  # It is sparse or nested.
-            return _run_watched(fields, tensors, scalars, out)
-        values.append(address)
-    if out is not None:
-        key.append(values.index(address))
-    call = CALLS.get(whole := tuple(key))
-    if call is None:
-        if tensor.is_meta:
-            return _run_watched(fields, tensors, scalars, out)
-        call = _dispatch.prepare(whole, fields, tensors, out)
-    if call.declined:
-        return None
-    if out is None:
-        out = call.allocate()
-        values.append(out.data_ptr())
-    else:
-        _increment_version(out)
-    if launch := call.launch:
-        held = call.copies and _dispatch.copy_inputs(_READER, call.copies, tensors, values)
-        values += *scalars, launch._address, _READER._stream_of(device), 0
-        if code := launch._run(launch._pack(*call.order(values))):
-            raise _native.last_error(code)
-        del held
-    return out
-
-
-def _run_watched(fields: tuple[Any, ...], tensors: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
+def run_watched(fields: tuple[Any, ...], tensors: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
     given = [*tensors] if out is None else [*tensors, out]
     is_dense = all(isinstance(t, torch.Tensor) and t.layout == torch.strided and not t.is_nested for t in given)
     is_transformed = _is_transformed() or forward_ad._current_level >= 0
     if Operation(*fields).when != "always":
-        is_plain = is_dense and all(type(tensor) in _PLAIN for tensor in given)
+        is_plain = is_dense and all(type(tensor) in PLAIN for tensor in given)
         if not is_plain or is_transformed or _is_traced() or _dispatch.call_for(fields, tensors, out)[0].declined:
             return None
     if not is_dense:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from . import _native
-from ._torch_ops import run_eagerly
+from ._torch_eager import run_eagerly
 
 _MOST_ROWS = 128  # With more, memory is not the layer's limit.
 

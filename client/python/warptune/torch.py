@@ -12,8 +12,9 @@ from torch import nn
 
 from ._dispatch import CALLS, observers
 from ._launch import Launch
+from ._torch_eager import run_eagerly
 from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, parameters_of, runs_of
-from ._torch_ops import run_as_custom_op, run_eagerly
+from ._torch_ops import run_as_custom_op
 from ._torch_preload import run_preloaded
 
 __all__ = ["accelerate", "routes"]
