@@ -80,6 +80,8 @@ fs::path cache_path() {
 
 fs::path lock_path(const fs::path& database) { return database.string() + ".lock"; }
 
+fs::path succession_path(const fs::path& database) { return database.string() + ".next"; }
+
 fs::path socket_path(const fs::path& database) {
   return private_folder() / (sha256(database.string()).substr(0, 32) + ".sock");
 }

@@ -1,6 +1,7 @@
 // Where warptune keeps things. The server and its clients must agree on these.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <string_view>
 
@@ -14,6 +15,12 @@ std::filesystem::path cache_path();
 
 /// The file that the database's owner holds an exclusive flock on.
 std::filesystem::path lock_path(const std::filesystem::path& database);
+
+/// The file that a server locks while it waits for an embedded owner to give way.
+std::filesystem::path succession_path(const std::filesystem::path& database);
+
+/// What SQLite and the server append to a database's name for the files that they keep beside it.
+inline constexpr std::array<std::string_view, 5> kDatabaseCompanions{"-wal", "-shm", "-journal", ".lock", ".next"};
 
 /// The Unix socket on which the database's owner listens, in a folder that only this user can enter.
 std::filesystem::path socket_path(const std::filesystem::path& database);
