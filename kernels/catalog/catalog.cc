@@ -18,6 +18,7 @@
 #include "kernels/gemm/portable/family.h"
 #include "kernels/pair/families.h"
 #include "kernels/pair/unfused.h"
+#include "kernels/problem/exactness.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
@@ -128,6 +129,7 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
     const custom::ConfigSpace space(problem, device);
     return space.candidate(space.complete(config));
   }
+  check_exact(problem);
   std::string text(config);
   const std::string named = take_family(text);
   const Values pinned = parse_config(text);
@@ -154,6 +156,7 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
 
 Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate) {
   if (problem.has_custom()) return custom::make_plan(problem, device, candidate);
+  check_exact(problem);
   Plan plan = signature_of(problem);
   if (is_library(candidate.family())) {
     (candidate.family() == cudnn::kFamily ? cudnn::build : cublaslt::build)(problem, candidate, plan);

@@ -6,6 +6,7 @@
 #include "kernels/catalog/family.h"
 #include "kernels/catalog/slices.h"
 #include "kernels/pair/unfused.h"
+#include "kernels/problem/exactness.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::kernels {
@@ -29,6 +30,7 @@ CompiledValues compiled_values(const Family& family, const Point& point) {
 /// Throws if there is no point, unless there is another candidate.
 void walk_families(const v1::Problem& problem, const v1::Device& device, bool has_other,
                    const std::function<void(const Family&, const Point&)>& visit) {
+  check_exact(problem);
   std::string reasons;
   for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
     bool found = false;

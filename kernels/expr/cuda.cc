@@ -76,6 +76,7 @@ class CudaWriter {
   [[nodiscard]] Piece write(const v1::Expr& expr, bool is_factor = false) const {
     if (!expr.has_call()) return leaf(expr);
     const Function& function = function_of(expr.call());
+    if (function.op == Op::kInt) return truncated(expr.call().arguments(0));
     const bool is_product = function.op == Op::kMultiply;
     std::vector<Piece> arguments;
     for (const v1::Expr& argument : expr.call().arguments()) {
@@ -118,9 +119,21 @@ class CudaWriter {
     return {fmt::format("Real({})", text), CType::kReal};
   }
 
+  [[nodiscard]] ptrdiff_t scalar_index(const std::string& name) const {
+    return std::ranges::find(problem_.scalars(), name) - problem_.scalars().begin();
+  }
+
   [[nodiscard]] std::string scalar(const std::string& name) const {
-    const auto& scalars = problem_.scalars();
-    return fmt::format("at.scalar({})", std::find(scalars.begin(), scalars.end(), name) - scalars.begin());
+    return fmt::format("at.scalar({})", scalar_index(name));
+  }
+
+  /// int(x). A scalar is read as the f64 that the launch was given, and NaN gives 0.
+  [[nodiscard]] Piece truncated(const v1::Expr& argument) const {
+    Piece x = write(argument);
+    if (x.type != CType::kReal) return x;
+    if (is_scalar(argument, problem_)) x.text = fmt::format("at.args.scalars[{}]", scalar_index(argument.name()));
+    return {fmt::format("[](double x) {{ return x != x ? 0 : __double2ll_rz(x); }}({})", x.text), CType::kLong,
+            Interval::of<int64_t>()};
   }
 
   [[nodiscard]] std::string real_literal(double value) const {

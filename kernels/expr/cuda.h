@@ -16,6 +16,7 @@ namespace warptune::expr {
 ///   at.acc(), at.acc2()          the product, and a gated problem's second
 ///   at.z(), at.i(), at.j()       the coordinates, each a non-negative int
 ///   at.scalar(s)                 problem.scalars(s), as a Real
+///   at.args.scalars[s]           the same, as a double
 ///   at.template operand<t>()     elements_of(expr)[t]
 ///
 /// The product and the operands are float, double, int (for i8 and i32) or long long (for i64).

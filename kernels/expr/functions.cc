@@ -31,6 +31,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"abs", 1, Op::kAbs},
     {"clamp", 3, Op::kClamp},
     {"floor", 1, Op::kFloor},
+    {"int", 1, Op::kInt},
     {"relu", 1, Op::kRelu},
     {"ceil_div", 2, Op::kCeilDivide},
     {"round_up", 2, Op::kRoundUp},

@@ -33,6 +33,7 @@ enum class Op : uint8_t {
   kAbs,
   kClamp,
   kFloor,
+  kInt,
   kRelu,
   kCeilDivide,
   kRoundUp,

@@ -61,7 +61,7 @@ int64_t apply_op(Op op, int64_t x, int64_t y, int64_t z) {
     case Op::kMax: return std::max(x, y);
     case Op::kAbs: return x < 0 ? wrapping_subtract(0, x) : x;
     case Op::kClamp: return std::min(std::max(x, y), z);
-    case Op::kFloor: return x;
+    case Op::kFloor: case Op::kInt: return x;
     case Op::kRelu: return std::max<int64_t>(x, 0);
     case Op::kCeilDivide: return ceil_divide(x, y);
     case Op::kRoundUp: return wrapping_multiply(ceil_divide(x, y), y);

@@ -60,7 +60,7 @@ Interval bound(Op op, std::span<const Interval> arguments) {
     case Op::kMax: return bound_max(x, y);
     case Op::kAbs: return hull({0, magnitude(x)});
     case Op::kClamp: return bound_min(bound_max(x, y), z);
-    case Op::kFloor: return x;
+    case Op::kFloor: case Op::kInt: return x;
     case Op::kRelu: return bound_max(x, {0, 0});
     case Op::kCeilDivide: case Op::kRoundUp: case Op::kDivide: case Op::kRealFunction: break;
   }

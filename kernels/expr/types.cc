@@ -6,6 +6,14 @@
 #include "kernels/support/fail.h"
 
 namespace warptune::expr {
+namespace {
+
+bool has_float(const v1::Expr& expr, const v1::Problem& problem) {
+  return !is_integer(expr, problem) ||
+         std::ranges::any_of(expr.call().arguments(), [&](const v1::Expr& each) { return has_float(each, problem); });
+}
+
+}  // namespace
 
 v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
   if (leaf.has_integer()) return v1::DATA_TYPE_I64;
@@ -21,9 +29,7 @@ v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
     if (operand == v1::DATA_TYPE_I8) return v1::DATA_TYPE_I32;
     return operand == v1::DATA_TYPE_F64 ? operand : v1::DATA_TYPE_F32;
   }
-  const auto& scalars = problem.scalars();
-  return std::find(scalars.begin(), scalars.end(), leaf.name()) != scalars.end() ? v1::DATA_TYPE_F64
-                                                                                 : v1::DATA_TYPE_I32;
+  return is_scalar(leaf, problem) ? v1::DATA_TYPE_F64 : v1::DATA_TYPE_I32;
 }
 
 bool is_integer(const v1::Expr& expr, const v1::Problem& problem) {
@@ -33,16 +39,22 @@ bool is_integer(const v1::Expr& expr, const v1::Problem& problem) {
   }
   const Function& function = function_of(expr.call());
   const auto& arguments = expr.call().arguments();
-  if (function.precedence <= Precedence::kComparison) return true;
+  if (function.precedence <= Precedence::kComparison || function.op == Op::kInt) return true;
   if (function.op == Op::kDivide || function.op == Op::kRealFunction) return false;
   if (function.op == Op::kPower && !(arguments[1].has_integer() && arguments[1].integer() >= 0)) return false;
   return std::all_of(arguments.begin() + (function.op == Op::kWhere ? 1 : 0), arguments.end(),
                      [&](const v1::Expr& argument) { return is_integer(argument, problem); });
 }
 
+bool is_scalar(const v1::Expr& expr, const v1::Problem& problem) {
+  return std::ranges::find(problem.scalars(), expr.name()) != problem.scalars().end();
+}
+
 bool computes_in_f64(const v1::Problem& problem) {
-  return std::any_of(problem.tensors().begin(), problem.tensors().end(),
-                     [](const v1::Tensor& tensor) { return tensor.dtype() == v1::DATA_TYPE_F64; });
+  const auto& tensors = problem.tensors();
+  if (std::ranges::find(tensors, v1::DATA_TYPE_F64, &v1::Tensor::dtype) != tensors.end()) return true;
+  const v1::Tensor& output = tensors[problem.has_elementwise() ? 0 : 2];
+  return is_wide_integer(output.dtype()) && problem.has_epilogue() && has_float(problem.epilogue(), problem);
 }
 
 }  // namespace warptune::expr

@@ -44,6 +44,8 @@ class IntervalWriter {
     if (!node.has_call()) return leaf(node);
     const expr::Function& function = expr::function_of(node.call());
     const auto& arguments = node.call().arguments();
+    if (function.op == Op::kInt && expr::is_scalar(arguments[0], problem_))
+      return fmt::format("whole(truncated(at.args.scalars[{}]))", scalar_index(arguments[0]));
     const auto is_whole = [&](const v1::Expr& each) { return expr::is_integer(each, problem_); };
     const bool takes_wholes = function.precedence == expr::Precedence::kComparison
                                   ? std::ranges::all_of(arguments, is_whole)
@@ -59,6 +61,10 @@ class IntervalWriter {
   }
 
  private:
+  [[nodiscard]] ptrdiff_t scalar_index(const v1::Expr& node) const {
+    return std::ranges::find(problem_.scalars(), node.name()) - problem_.scalars().begin();
+  }
+
   [[nodiscard]] std::string leaf(const v1::Expr& node) const {
     if (node.has_integer()) return fmt::format("whole({}LL)", node.integer());
     if (node.has_real()) return std::isinf(node.real()) ? "real(infinity())" : fmt::format("real({:a})", node.real());
@@ -69,8 +75,7 @@ class IntervalWriter {
       return fmt::format("at.{}_operand({})", kind, found - operands_.begin());
     }
     if (node.name() == "acc" || node.name() == "acc2") return fmt::format("at.{}_{}()", kind, node.name());
-    const auto scalar = std::ranges::find(problem_.scalars(), node.name());
-    if (scalar != problem_.scalars().end()) return fmt::format("at.scalar({})", scalar - problem_.scalars().begin());
+    if (expr::is_scalar(node, problem_)) return fmt::format("at.scalar({})", scalar_index(node));
     const std::vector<std::string> coordinates = coordinates_of(problem_);
     return fmt::format("at.coordinate({})", std::ranges::find(coordinates, node.name()) - coordinates.begin());
   }

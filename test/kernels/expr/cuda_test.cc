@@ -41,6 +41,19 @@ TEST(Types, OneF64TensorMakesAllFloatsF64) {
   EXPECT_TRUE(computes_in_f64(with_epilogue("acc + c", "dtype=f16 c.dtype=f64")));
 }
 
+TEST(Types, FloatsOnTheWayToAWideIntegerAreF64) {
+  EXPECT_TRUE(computes_in_f64(with_epilogue("alpha * acc", "dtype=i8 d.dtype=i32")));
+  EXPECT_TRUE(computes_in_f64(with_epilogue("acc > 16777216.5", "dtype=i8 d.dtype=i64")));
+  EXPECT_FALSE(computes_in_f64(with_epilogue("alpha * acc", "dtype=i8 d.dtype=i8")));
+  EXPECT_TRUE(computes_in_f64(parse_problem("elementwise shape=4 dtype=i64 expr=x/1")));
+  EXPECT_FALSE(computes_in_f64(parse_problem("elementwise shape=4 dtype=i64 out.dtype=f32 expr=x/y")));
+}
+
+TEST(ToCuda, IntOfAScalarIsNeverRoundedToF32) {
+  EXPECT_THAT(cuda_of("i < int(alpha)"), testing::HasSubstr("(at.args.scalars[0])"));
+  EXPECT_EQ(cuda_of("int(i)"), "at.i()");
+}
+
 TEST(ToCuda, NumbersElementsAndScalarsByFirstUse) {
   const v1::Problem problem = with_epilogue("max(y[j,i], y[i,j]) + min(y[j,i], beta) - alpha");
   EXPECT_EQ(to_cuda(problem.epilogue(), problem),
@@ -68,13 +81,13 @@ constexpr std::string_view kKernelAroundExpressions = R"(
 using namespace warptune;
 struct At {
   Value values[8];
-  Real scalars[8];
+  struct { double scalars[8]; } args;
   int coordinates[3];
   __device__ Value acc() const { return values[7]; }
   __device__ int z() const { return coordinates[0]; }
   __device__ int i() const { return coordinates[1]; }
   __device__ int j() const { return coordinates[2]; }
-  __device__ Real scalar(int s) const { return scalars[s]; }
+  __device__ Real scalar(int s) const { return args.scalars[s]; }
   template <int t> __device__ Value operand() const { return values[t]; }
 };
 extern "C" __global__ void evaluate(const At* inputs, Real* out) {
@@ -88,6 +101,7 @@ std::vector<std::string> every_form() {
                                     "acc ** 0.5",
                                     "acc / 3",
                                     "acc // 7",
+                                    "int(alpha) + i",
                                     "i * j % 1000003",
                                     "(i + j) // (z - i * j)",
                                     "beta * acc - inf + 1e300"};

@@ -91,6 +91,13 @@ TEST(Intervals, HoldWhatAKernelMakesOfTwo) {
   }
 }
 
+TEST(Intervals, IntCutsTowardsZeroAndSaturates) {
+  const auto ends = [](Real x) { return std::pair(op_int(x).low, op_int(x).high); };
+  EXPECT_EQ(ends({-2.9, 3.9, false}), std::pair(-2LL, 3LL));
+  EXPECT_EQ(ends({2.5, INFINITY, true}), std::pair(0LL, std::numeric_limits<long long>::max()));
+  EXPECT_EQ(ends(real(NAN)), std::pair(0LL, 0LL));
+}
+
 TEST(Intervals, ARemainderFollowsPythonAndIsJudgedExactly) {
   EXPECT_EQ(fn::mod(1.0F, -INFINITY), -INFINITY);
   EXPECT_EQ(fn::mod(-1.0F, -INFINITY), -1);

@@ -140,6 +140,7 @@ inline Whole op_negate(Whole x) { return op_subtract(whole(0), x); }
 inline Whole op_min(Whole x, Whole y) { return {min(x.low, y.low), min(x.high, y.high)}; }
 inline Whole op_max(Whole x, Whole y) { return {max(x.low, y.low), max(x.high, y.high)}; }
 inline Whole op_floor(Whole x) { return x; }
+inline Whole op_int(Whole x) { return x; }
 
 inline Whole op_floor_divide(Whole x, Whole y) {
   if (!y.is_known() && y.low <= 0 && 0 <= y.high) return any_whole();
@@ -177,6 +178,17 @@ inline Real op_min(Real x, Real y) {
 }
 inline Real op_max(Real x, Real y) { return op_negate(op_min(op_negate(x), op_negate(y))); }
 inline Real op_floor(Real x) { return {floor(x.low), floor(x.high), x.may_be_nan}; }
+
+/// Towards zero. It saturates, and NaN gives 0.
+inline Index truncated(double x) {
+  if (fabs(x) >= 0x1p63) return x < 0 ? any_whole().low : any_whole().high;
+  return isnan(x) ? 0 : static_cast<Index>(x);
+}
+
+inline Whole op_int(Real x) {
+  const Whole ends = {truncated(x.low), truncated(x.high)};
+  return x.may_be_nan ? either(ends, whole(0)) : ends;
+}
 
 /// Quotients and roots that are whole numbers are exact.
 inline Real exact_if_whole(Real x) { return x.low == x.high && x.low == floor(x.low) ? rounded(x) : approximated(x); }
