@@ -20,12 +20,12 @@ int64_t format_of(sql::Connection& db) {
   const int64_t application = db.integer("PRAGMA application_id");
   const int64_t version = db.integer("PRAGMA user_version");
   if (application == 0 && version == 0 && db.integer("SELECT count(*) FROM sqlite_master") == 0) return 0;
-  if (application != kApplicationId || version < 1) db.refuse_as_foreign();
-  if (version > std::ssize(format_steps())) {
+  if (application != kApplicationId || version < kOldestFormat) db.refuse_as_foreign();
+  if (version > kFormat) {
     fail(Code::kFailedPrecondition,
          "the database {} has format {}, and this release reads up to format {}; upgrade warptune, or name another "
          "file with --db",
-         db.file(), version, format_steps().size());
+         db.file(), version, kFormat);
   }
   return version;
 }
@@ -40,18 +40,19 @@ Database::Database(std::filesystem::path file, sql::Connection::Access access)
   const int64_t format = format_of(writer_);
   if (!writable) {
     if (format == 0) writer_.refuse_as_foreign();
-    if (format == std::ssize(format_steps())) return;
+    if (format == kFormat) return;
     fail(Code::kFailedPrecondition, "the database {} has an older format; run `warptune results --db` on it first",
          file_.string());
   }
   std::error_code ignored;
-  if (format < std::ssize(format_steps()) || std::filesystem::file_size(file_, ignored) <= kLargestCheckedAtStart)
+  if (format < kFormat || std::filesystem::file_size(file_, ignored) <= kLargestCheckedAtStart)
     writer_.verify(sql::Connection::Depth::kQuick);
   writer_.execute(is_remote ? "PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL"
                             : "PRAGMA journal_mode = WAL");
-  writer_.execute("PRAGMA synchronous = FULL; SELECT count(*) FROM sqlite_master");
+  writer_.execute(
+      "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864; SELECT count(*) FROM sqlite_master");
   writer_.checkpoint_on_close(true);
-  if (format < std::ssize(format_steps())) migrate(format);
+  if (format < kFormat) migrate(format);
 }
 
 Database::~Database() {
@@ -60,11 +61,10 @@ Database::~Database() {
 
 void Database::migrate(int64_t format) {
   write([format](sql::Connection& db) {
-    for (const std::string_view step : format_steps().subspan(format)) db.execute(std::string(step));
-    db.execute(
-        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, format_steps().size()));
+    upgrade_tables(db, format);
+    db.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kFormat));
   });
-  if (format > 0) spdlog::info("brought {} from format {} to {}", file_.string(), format, format_steps().size());
+  if (format > 0) spdlog::info("brought {} from format {} to {}", file_.string(), format, kFormat);
 }
 
 void Database::write(const std::function<void(sql::Connection&)>& body) {
@@ -78,6 +78,17 @@ void Database::write(const std::function<void(sql::Connection&)>& body) {
 void Database::checkpoint_every_write() {
   const std::lock_guard lock(write_mutex_);
   writer_.execute("PRAGMA wal_autocheckpoint = 1");
+}
+
+void Database::shrink() {
+  constexpr int64_t kIncremental = 2;
+  const std::lock_guard lock(write_mutex_);
+  if (is_damaged_) writer_.refuse_as_damaged();
+  writer_.execute(writer_.integer("PRAGMA auto_vacuum") == kIncremental ? "PRAGMA incremental_vacuum"
+                                                                        : "PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
+  // A reader that stays must not hold up the writes. A later checkpoint then shortens the file.
+  writer_.execute(fmt::format("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = {}",
+                              writer_.integer("PRAGMA busy_timeout")));
 }
 
 std::shared_ptr<sql::Connection> Database::reader() {

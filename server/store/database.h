@@ -29,6 +29,9 @@ class Database {
   void write(const std::function<void(sql::Connection&)>& body);
   void checkpoint_every_write();
 
+  /// Gives the file's unused pages back to the disk. The first call on a file rewrites it whole.
+  void shrink();
+
   /// A reading connection, lent until the pointer is dropped.
   [[nodiscard]] std::shared_ptr<sql::Connection> reader();
 

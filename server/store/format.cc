@@ -1,12 +1,10 @@
 #include "server/store/format.h"
 
-#include <array>
-
 namespace warptune::server {
 namespace {
 
 // A `message` is the Protobuf message that the server reads back. The columns beside it serve queries and the views.
-constexpr std::string_view kFormat1 = R"sql(
+constexpr const char* kFormat2 = R"sql(
 CREATE TABLE devices (
   name TEXT PRIMARY KEY,
   last_tuned INTEGER,  -- Its newest row in searches.
@@ -17,11 +15,26 @@ CREATE TABLE devices (
 CREATE TABLE probe (host_key TEXT NOT NULL, no_gpu_reason TEXT NOT NULL);
 CREATE TABLE probed_gpus (ordinal INTEGER PRIMARY KEY, uuid TEXT NOT NULL, message BLOB NOT NULL);
 
-CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, ended INTEGER NOT NULL, message BLOB NOT NULL);
+CREATE TABLE jobs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT, ended INTEGER NOT NULL, message BLOB NOT NULL,
+  client TEXT NOT NULL DEFAULT '', request_id TEXT NOT NULL DEFAULT '', request_hash TEXT NOT NULL DEFAULT ''
+);
+CREATE UNIQUE INDEX jobs_by_request ON jobs (client, request_id) WHERE request_id != '';
 CREATE INDEX unfinished_jobs ON jobs (id) WHERE NOT ended;
 
-CREATE TABLE job_errors (id INTEGER PRIMARY KEY, job_id INTEGER NOT NULL, message BLOB NOT NULL);
-CREATE INDEX errors_by_job ON job_errors (job_id);
+-- What a job that has not ended was asked to do.
+CREATE TABLE job_requests (job_id INTEGER PRIMARY KEY, message BLOB NOT NULL);
+
+-- What came of each problem of a job: a search, which may be another job's, or an error.
+CREATE TABLE job_steps (
+  job_id INTEGER NOT NULL, position INTEGER NOT NULL, name TEXT NOT NULL, search_id INTEGER, error BLOB,
+  PRIMARY KEY (job_id, position)
+);
+
+-- The trials of the searches under way. `result` is what the search would store if it ended there.
+CREATE TABLE pending_trials (
+  id INTEGER PRIMARY KEY, job_id INTEGER NOT NULL, position INTEGER NOT NULL, result BLOB NOT NULL, trial BLOB NOT NULL
+);
 
 CREATE TABLE searches (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -34,7 +47,7 @@ CREATE TABLE searches (
   own_family TEXT NOT NULL, own_config TEXT NOT NULL, own_time_us REAL, library_time_us REAL,
   flops REAL, bytes REAL, tried INTEGER NOT NULL, failed INTEGER NOT NULL,
   compiler TEXT NOT NULL, driver TEXT NOT NULL, measured_unix_ms INTEGER NOT NULL,
-  message BLOB NOT NULL
+  message BLOB NOT NULL, disturbed INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX current_searches ON searches (problem, device) WHERE is_current;
 CREATE INDEX searches_by_problem ON searches (problem, device);
@@ -98,7 +111,7 @@ SELECT problem, name, device, family, config, revision, time_us, low_us, high_us
        flops / time_us / 1e6 AS tflops, bytes / time_us / 1e3 AS gb_per_s,
        nullif(own_family, '') AS own_family, nullif(own_config, '') AS own_config, own_time_us, library_time_us,
        tried, failed, compiler, driver, datetime(measured_unix_ms / 1000, 'unixepoch') AS measured_at,
-       id AS result_id, job_id
+       id AS result_id, job_id, disturbed
 FROM searches WHERE is_current;
 
 CREATE VIEW trials AS
@@ -109,47 +122,10 @@ SELECT s.problem, s.name, s.device, a.family, a.config, a.revision, a.time_us, a
 FROM attempts AS a JOIN searches AS s ON s.id = a.search_id;
 )sql";
 
-constexpr std::string_view kFormat2 = R"sql(
-ALTER TABLE jobs ADD client TEXT NOT NULL DEFAULT '';
-ALTER TABLE jobs ADD request_id TEXT NOT NULL DEFAULT '';
-ALTER TABLE jobs ADD request_hash TEXT NOT NULL DEFAULT '';
-CREATE UNIQUE INDEX jobs_by_request ON jobs (client, request_id) WHERE request_id != '';
-
--- What a job that has not ended was asked to do.
-CREATE TABLE job_requests (job_id INTEGER PRIMARY KEY, message BLOB NOT NULL);
-
--- What came of each problem of a job: a search, which may be another job's, or an error.
-CREATE TABLE job_steps (
-  job_id INTEGER NOT NULL, position INTEGER NOT NULL, name TEXT NOT NULL, search_id INTEGER, error BLOB,
-  PRIMARY KEY (job_id, position)
-);
-INSERT INTO job_steps
-SELECT job_id, row_number() OVER (PARTITION BY job_id ORDER BY error IS NOT NULL, id) - 1, name, search_id, error FROM (
-  SELECT id, job_id, name, id AS search_id, NULL AS error FROM searches
-  WHERE job_id != 0 AND outcome IN ('tuned', 'benched')
-  UNION ALL SELECT id, job_id, '', NULL, message FROM job_errors);
-DROP TABLE job_errors;
-
--- The trials of the searches under way. `result` is what the search would store if it ended there.
-CREATE TABLE pending_trials (
-  id INTEGER PRIMARY KEY, job_id INTEGER NOT NULL, position INTEGER NOT NULL, result BLOB NOT NULL, trial BLOB NOT NULL
-);
-
-ALTER TABLE searches ADD disturbed INTEGER NOT NULL DEFAULT 0;
-DROP VIEW best;
-CREATE VIEW best AS
-SELECT problem, name, device, family, config, revision, time_us, low_us, high_us, tie,
-       flops / time_us / 1e6 AS tflops, bytes / time_us / 1e3 AS gb_per_s,
-       nullif(own_family, '') AS own_family, nullif(own_config, '') AS own_config, own_time_us, library_time_us,
-       tried, failed, compiler, driver, datetime(measured_unix_ms / 1000, 'unixepoch') AS measured_at,
-       id AS result_id, job_id, disturbed
-FROM searches WHERE is_current;
-)sql";
-
-constexpr std::array kFormatSteps{kFormat1, kFormat2};
-
 }  // namespace
 
-std::span<const std::string_view> format_steps() { return kFormatSteps; }
+void upgrade_tables(sql::Connection& db, int64_t format) {
+  if (format < 2) db.execute(kFormat2);
+}
 
 }  // namespace warptune::server

@@ -102,7 +102,7 @@ Contents check_database(const std::filesystem::path& file) {
 
 bool has_older_format(const std::filesystem::path& file) {
   sql::Connection db(existing_database(file), kToRead);
-  return format_of_filled(db) < std::ssize(format_steps());
+  return format_of_filled(db) < kFormat;
 }
 
 void write_snapshot(const std::filesystem::path& file, const std::filesystem::path& snapshot) {

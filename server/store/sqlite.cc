@@ -21,10 +21,16 @@ int64_t Rows::integer(int column) const { return sqlite3_column_int64(statement_
 
 double Rows::real(int column) const { return sqlite3_column_double(statement_, column); }
 
-std::string Rows::text(int column) const {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return bytes == nullptr ? std::string() : std::string(bytes, sqlite3_column_bytes(statement_, column));
+std::string Rows::text(int column) const { return std::string(bytes(column)); }
+
+std::string_view Rows::bytes(int column) const {
+  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return start == nullptr ? "" : std::string_view(start, sqlite3_column_bytes(statement_, column));
 }
+
+Rows::Type Rows::type(int column) const { return static_cast<Type>(sqlite3_column_type(statement_, column)); }
+
+int Rows::columns() const { return sqlite3_column_count(statement_); }
 
 void Rows::parse(int column, google::protobuf::MessageLite& value) const {
   if (!value.ParseFromString(text(column))) connection_.check(SQLITE_CORRUPT);

@@ -37,6 +37,13 @@ class Rows {
   [[nodiscard]] int64_t integer(int column) const;
   [[nodiscard]] double real(int column) const;
   [[nodiscard]] std::string text(int column) const;
+  /// Of a text or a blob. It is valid until the next row.
+  [[nodiscard]] std::string_view bytes(int column) const;
+
+  enum class Type { kInteger = 1, kReal, kText, kBlob, kNull };  // SQLite's own codes.
+  [[nodiscard]] Type type(int column) const;
+  [[nodiscard]] int columns() const;
+  [[nodiscard]] const Connection& connection() const { return connection_; }
 
   template <class Message>
   [[nodiscard]] Message message(int column) const {

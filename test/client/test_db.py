@@ -29,7 +29,7 @@ def make(database, *problems):
 def test_a_database_of_every_format_is_kept(database):
     ask("jobs")
     (contents,) = ask("db", "check")
-    assert [file.name for file in KEPT] == [f"{number}.db.gz" for number in range(1, contents["format"] + 1)]
+    assert [file.name for file in KEPT] == [f"{number}.db.gz" for number in range(2, contents["format"] + 1)]
 
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda file: file.name)
@@ -52,10 +52,8 @@ def test_a_kept_database_opens_whole(kept, database, recorded, tmp_path):
     assert "m=8" in job["errors"][0]["problem"]
     assert ask("best", recorded[1], "--replay", "frozen")[0]["source"] == "exact"
     assert [select(database, query) for query in queries] == before
-    # Its third job had not ended. Format 1 kept no request.
-    left = run("jobs", 3, "--watch", status=1 if kept == KEPT[0] else 0)
-    assert ("submit the rest" in left.stderr) == (kept == KEPT[0])
-    assert ask("db", "check")[0]["format"] == len(KEPT)
+    run("jobs", 3, "--watch")  # It had not ended.
+    assert f"{ask('db', 'check')[0]['format']}.db.gz" == KEPT[-1].name
 
 
 def test_backup_beside_the_owner(database, recorded, serve, tmp_path):
