@@ -43,6 +43,13 @@ inline CUresult get_capture_info(CUstream stream, CUstreamCaptureStatus* status,
   return kFunction(stream, status, id, graph, last_nodes, count);
 }
 
+/// The default stream's query fails while a blocking stream is captured. It is then not captured itself.
+inline bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return WARPTUNE_DRIVER(cuStreamIsCapturing)(stream, &status) == CUDA_SUCCESS &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 /// Makes a context of a GPU current for its lifetime: the thread's own if that is on this GPU, else the primary one.
 class ContextScope {
  public:

@@ -28,11 +28,14 @@ void check_parameters(CUfunction function, const v1::KernelStep& step) {
        fmt::join(sizes, ", "), fmt::join(step.parameter_bytes(), ", "));
 }
 
-CUfunction load_function(unsigned long long context_id, const v1::KernelStep& step, const std::string& cubin) {
+/// A context's id, and which copy of a cubin in it.
+using ModuleCopy = std::pair<unsigned long long, int>;
+
+CUfunction load_function(ModuleCopy copy, const v1::KernelStep& step, const std::string& cubin) {
   static std::mutex mutex;
-  static std::map<std::pair<unsigned long long, std::string>, CUmodule> modules;
+  static std::map<std::pair<ModuleCopy, std::string>, CUmodule> modules;
   const std::scoped_lock lock(mutex);
-  CUmodule& module = modules[{context_id, step.cubin()}];
+  CUmodule& module = modules[{copy, step.cubin()}];
   if (module == nullptr) WARPTUNE_CUDA(cuModuleLoadData, &module, cubin.data());
 
   CUfunction function = nullptr;
@@ -67,9 +70,11 @@ class KernelCall final : public Step {
  public:
   KernelCall(const v1::KernelStep& step, std::string cubin) : step_(step), cubin_(std::move(cubin)) {}
 
+  void load(const Bindings& bindings) const override { loaded_for(bindings); }
+
   void run(const Bindings& bindings) const override {
     ArgumentBlock block(step_.arguments(), step_.parameter_offsets(), step_.patches(), bindings);
-    const Loaded loaded = loaded_in(bindings.context_id);
+    const Loaded loaded = loaded_for(bindings);
     for (const v1::KernelStep::Symbol& symbol : step_.symbols()) copy_to_symbol(loaded.function, symbol, bindings);
     std::array<CUlaunchAttribute, 2> attributes{};
     CUlaunchConfig config = configure(attributes, step_.dependent_launch());
@@ -101,12 +106,14 @@ class KernelCall final : public Step {
     return config;
   }
 
-  Loaded loaded_in(unsigned long long context_id) const {
+  /// A cubin's variables exist once for each time that it is loaded, so launches that may overlap get a copy each.
+  Loaded loaded_for(const Bindings& bindings) const {
+    const ModuleCopy copy(bindings.context_id, step_.symbols().empty() ? 0 : bindings.workspace_number);
     const std::scoped_lock lock(mutex_);
-    if (const auto found = loaded_.find(context_id); found != loaded_.end()) return found->second;
+    if (const auto found = loaded_.find(copy); found != loaded_.end()) return found->second;
 
     const CaptureExemption exemption;
-    Loaded loaded{load_function(context_id, step_, cubin_), step_.grid().x()};
+    Loaded loaded{load_function(copy, step_, cubin_), step_.grid().x()};
     if (step_.shrink_to_resident() && step_.cluster() > 1) {
       std::array<CUlaunchAttribute, 2> attributes{};
       const CUlaunchConfig config = configure(attributes, false);
@@ -114,13 +121,13 @@ class KernelCall final : public Step {
       WARPTUNE_CUDA(cuOccupancyMaxActiveClusters, &clusters, loaded.function, &config);
       loaded.grid_x = std::min(loaded.grid_x, std::max(clusters, 1) * step_.cluster());
     }
-    return loaded_[context_id] = loaded;
+    return loaded_[copy] = loaded;
   }
 
   const v1::KernelStep& step_;
   std::string cubin_;
   mutable std::mutex mutex_;
-  mutable std::map<unsigned long long, Loaded> loaded_;
+  mutable std::map<ModuleCopy, Loaded> loaded_;
 };
 
 }  // namespace

@@ -1,16 +1,16 @@
 #include "client/launch/launcher.h"
 
-#include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "client/launch/cublaslt_step.h"
 #include "client/launch/cudnn_library.h"
 #include "client/launch/cudnn_step.h"
 #include "client/launch/kernel_step.h"
-#include "client/launch/overlap.h"
+#include "client/launch/placement.h"
 #include "client/launch/plugin_step.h"
+#include "client/launch/stream_order.h"
 #include "client/launch/workspace.h"
-#include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 
@@ -18,16 +18,6 @@ namespace warptune::launch {
 namespace {
 
 constexpr uint32_t kLauncherLevel = 2;
-
-/// What a signature says about where a tensor may lie.
-struct Placement {
-  explicit Placement(const v1::Tensor& tensor)
-      : name(tensor.name()), bytes(span_bytes(tensor)), misalignment(tensor.offset() * dtype_bytes(tensor.dtype())) {}
-
-  std::string name;
-  uintptr_t bytes;
-  uintptr_t misalignment;
-};
 
 bool is_convolution(std::string_view line) {
   try {
@@ -57,15 +47,14 @@ v1::Capabilities capabilities(bool libraries, std::string_view problem) {
 
 class Launcher::Impl {
  public:
-  Impl(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins) : launch_(std::move(launch)) {
+  Impl(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins)
+      : launch_(std::move(launch)), placement_(launch_) {
     if (launch_.level() > kLauncherLevel) {
       fail(Code::kFailedPrecondition, "this launch needs launcher level {} and this is level {}; update the client",
            launch_.level(), kLauncherLevel);
     }
-    for (const v1::Tensor& tensor : launch_.tensors()) placements_.emplace_back(tensor);
-    output_ = std::ranges::find(placements_, launch_.output(), &Placement::name) - placements_.begin();
-    if (output_ == placements_.size()) fail(Code::kInternal, "the launch has no output; look the problem up again");
     for (const v1::Step& step : launch_.steps()) {
+      has_symbols_ |= !step.kernel().symbols().empty();
       if (step.has_kernel()) {
         steps_.push_back(make_kernel_step(launch_, step.kernel(), fetch(step.kernel().cubin())));
       } else if (!step.has_plugin()) {
@@ -80,95 +69,45 @@ class Launcher::Impl {
   }
 
   void run(const Arguments& arguments) const {
-    if (arguments.tensors.size() != placements_.size() || std::ssize(arguments.scalars) != launch_.scalars_size()) {
-      fail(Code::kInvalidArgument, "the launch takes {} tensors and {} scalars, not {} and {}", placements_.size(),
+    if (std::ssize(arguments.tensors) != launch_.tensors_size() ||
+        std::ssize(arguments.scalars) != launch_.scalars_size()) {
+      fail(Code::kInvalidArgument, "the launch takes {} tensors and {} scalars, not {} and {}", launch_.tensors_size(),
            launch_.scalars_size(), arguments.tensors.size(), arguments.scalars.size());
     }
     if (steps_.empty()) return;
-    for (size_t i = 0; i < placements_.size(); ++i) check_address(arguments.tensors, i);
-    check_workspace(arguments);
+    placement_.check_tensors(arguments.tensors);
+    if (arguments.workspace != nullptr)
+      placement_.check_workspace(arguments.workspace, arguments.workspace_bytes, arguments.tensors);
 
-    const ContextScope context(common_gpu(arguments.tensors));
     auto* stream = static_cast<CUstream>(arguments.stream);
-    const size_t own_scratch = arguments.workspace == nullptr ? launch_.scratch_bytes() : 0;
-    WorkspaceLease lease;
-    if (own_scratch > 0 || launch_.counter_bytes() > 0) {
-      lease = lease_workspace(context.id(), stream, own_scratch, launch_.counter_bytes());
-    }
-    void* scratch = own_scratch > 0 ? lease.scratch : arguments.workspace;
-    const Bindings bindings{context.id(), stream, arguments.tensors, arguments.scalars, scratch, lease.counters};
-    for (const auto& step : steps_) step->run(bindings);
+    const ContextScope context(placement_.common_gpu(arguments.tensors, stream));
+    for (void* other : arguments.streams_before) order_streams(static_cast<CUstream>(other), stream);
+    queue_steps({context.id(), stream, arguments.tensors, arguments.scalars, arguments.workspace, nullptr});
+    for (void* other : arguments.streams_after) order_streams(stream, static_cast<CUstream>(other));
+    if (arguments.done != nullptr) *arguments.done = event_behind(stream);
   }
 
   [[nodiscard]] const v1::Launch& launch() const { return launch_; }
 
  private:
-  void check_address(std::span<void* const> tensors, size_t index) const {
-    const Placement& tensor = placements_[index];
-    const Placement& output = placements_[output_];
-    const auto at = reinterpret_cast<uintptr_t>(tensors[index]);
-    const auto output_at = reinterpret_cast<uintptr_t>(tensors[output_]);
-    if (tensor.bytes == 0) return;
-    if (at == 0) fail(Code::kInvalidArgument, "{} is a null pointer", tensor.name);
-    if (at % 16 != tensor.misalignment) {
-      if (!launch_.outputs().empty())
-        fail(Code::kInvalidArgument, "{} must start on 16 bytes, as it did when tuned; copy it", tensor.name);
-      fail(Code::kInvalidArgument,
-           "{0} starts {1} bytes past a 16-byte boundary and the problem says {2}; give that in elements as {0}.offset",
-           tensor.name, at % 16, tensor.misalignment);
+  void queue_steps(Bindings bindings) const {
+    const size_t own_scratch = bindings.scratch == nullptr ? launch_.scratch_bytes() : 0;
+    std::optional<WorkspaceLease> lease;
+    if (own_scratch > 0 || launch_.counter_bytes() > 0 || has_symbols_) {
+      lease.emplace(bindings.context_id, bindings.stream, own_scratch, launch_.counter_bytes());
+      if (own_scratch > 0) bindings.scratch = lease->scratch();
+      bindings.counters = lease->counters();
+      bindings.workspace_number = lease->number();
     }
-    if (tensor.name == launch_.inplace()) {
-      if (at == output_at) return;
-      fail(Code::kInvalidArgument, "the problem says inplace={0}, so {0} and {1} must be one tensor", tensor.name,
-           output.name);
-    }
-    if (!launch_.outputs().empty()) return;
-    // Tensors with gaps may interleave, as two column slices of one matrix do.
-    const bool spans_meet = at < output_at + output.bytes && output_at < at + tensor.bytes;
-    if (index != output_ && spans_meet && output.bytes > 0 &&
-        (at == output_at ||
-         share_a_byte(launch_.tensors(static_cast<int>(index)), launch_.tensors(static_cast<int>(output_)),
-                      static_cast<int64_t>(output_at - at)))) {
-      fail(Code::kInvalidArgument, "{} overlaps the output {}; use a copy, or inplace= for an epilogue's tensor",
-           tensor.name, output.name);
-    }
-  }
-
-  void check_workspace(const Arguments& arguments) const {
-    if (arguments.workspace == nullptr) return;
-    if (std::cmp_less(arguments.workspace_bytes, launch_.scratch_bytes())) {
-      fail(Code::kInvalidArgument, "the workspace has {} bytes and the launch needs {}; pass a larger one, or none",
-           arguments.workspace_bytes, launch_.scratch_bytes());
-    }
-    if (reinterpret_cast<uintptr_t>(arguments.workspace) % 256 != 0) {
-      fail(Code::kInvalidArgument, "the workspace must start on a multiple of 256 bytes");
-    }
-  }
-
-  [[nodiscard]] int common_gpu(std::span<void* const> tensors) const {
-    int common = -1;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (placements_[i].bytes == 0) continue;
-      int ordinal = -1;
-      const CUresult result = WARPTUNE_DRIVER(cuPointerGetAttribute)(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                                                     reinterpret_cast<CUdeviceptr>(tensors[i]));
-      if (result == CUDA_ERROR_INVALID_VALUE) {
-        fail(Code::kInvalidArgument, "{} is not in a GPU's memory; copy it there", placements_[i].name);
-      }
-      check_driver(result, "cuPointerGetAttribute");
-      if (common >= 0 && ordinal != common) {
-        fail(Code::kInvalidArgument, "{} is on GPU {} and other tensors are on GPU {}; move them to one",
-             placements_[i].name, ordinal, common);
-      }
-      common = ordinal;
-    }
-    return common;
+    // A launch that fails for lack of memory has then queued nothing, and may be tried again.
+    for (size_t later = 1; later < steps_.size(); ++later) steps_[later]->load(bindings);
+    for (const auto& step : steps_) step->run(bindings);
   }
 
   v1::Launch launch_;
-  std::vector<Placement> placements_;
-  size_t output_ = 0;
+  Placement placement_;
   std::vector<std::unique_ptr<Step>> steps_;
+  bool has_symbols_ = false;
 };
 
 Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins)

@@ -27,6 +27,9 @@ struct Arguments {
   void* stream = nullptr;           ///< A CUstream.
   void* workspace = nullptr;        ///< Null for the launcher's own. Aligned to 256 bytes.
   size_t workspace_bytes = 0;
+  std::span<void* const> streams_before;  ///< The launch waits for what is queued on these.
+  std::span<void* const> streams_after;   ///< What is queued on these later waits for the launch.
+  void** done = nullptr;                  ///< If given, it gets the event_behind() of the launch.
 };
 
 enum class Plugins { kRefused, kAllowed };
@@ -42,8 +45,9 @@ class Launcher {
 
   /// Queues the steps on the stream, without synchronizing. It may be captured in a graph, which may outlive this
   /// object, and it may be called from many threads. It runs on the GPU that holds the output.
-  /// Throws kInvalidArgument for a pointer that is null, not aligned as the signature says, or overlaps the output, and
-  /// for too small a workspace. Shapes, strides and types are the caller's to check.
+  /// Throws kInvalidArgument for a pointer that is null, not aligned as the signature says, or overlaps an output, and
+  /// for too small a workspace. With kResourceExhausted it has queued nothing. Shapes, strides and types are the
+  /// caller's to check.
   void run(const Arguments& arguments) const;
 
   [[nodiscard]] const v1::Launch& launch() const;

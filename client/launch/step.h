@@ -14,12 +14,16 @@ struct Bindings {
   std::span<const double> scalars;
   void* scratch;
   void* counters;
+  /// Of the launcher's workspace. Launches that may run at the same time have different ones.
+  int workspace_number = 0;
 };
 
 /// One step of a Launch, ready to run. Thread-safe.
 class Step {
  public:
   virtual ~Step() = default;
+  /// Does what may fail for lack of memory, and queues nothing.
+  virtual void load(const Bindings& /*bindings*/) const {}
   virtual void run(const Bindings& bindings) const = 0;
 };
 

@@ -1,23 +1,34 @@
-// The launcher's own workspaces: one for each stream, and one for each stream of each capture.
+// The launcher's own workspaces. Streams share a pool of them, and a captured graph keeps those that it uses.
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 
 #include "client/launch/driver.h"
 
 namespace warptune::launch {
 
-/// While it is held, no other thread queues work that uses the same memory.
-struct WorkspaceLease {
-  std::unique_lock<std::mutex> lock;
-  void* scratch = nullptr;
-  void* counters = nullptr;  ///< Zero whenever no launch is running.
-};
+struct Workspace;
 
-/// For work that is queued on `stream` next. The context must be current. It never waits for the stream.
-/// A stream's memory is kept until the process ends. A capture's is freed by the first lease after its graphs are gone.
-WorkspaceLease lease_workspace(unsigned long long context_id, CUstream stream, size_t scratch_bytes,
-                               size_t counter_bytes);
+/// A workspace for the work that is queued on `stream` during this object's life. No other stream or graph gets it
+/// until that work has ended. The context must be current. It never waits for the stream.
+///
+/// A workspace that has lain idle for a second, or whose graph is gone, is freed by the next lease.
+class WorkspaceLease {
+ public:
+  WorkspaceLease(unsigned long long context_id, CUstream stream, size_t scratch_bytes, size_t counter_bytes);
+  ~WorkspaceLease();
+  WorkspaceLease(const WorkspaceLease&) = delete;
+  WorkspaceLease& operator=(const WorkspaceLease&) = delete;
+
+  [[nodiscard]] void* scratch() const;
+  /// They are zero whenever no launch is running.
+  [[nodiscard]] void* counters() const;
+  /// A small number that no other workspace of the context has at this time.
+  [[nodiscard]] int number() const;
+
+ private:
+  Workspace* workspace_;
+  CUstream stream_;
+};
 
 }  // namespace warptune::launch

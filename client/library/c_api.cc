@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "client/launch/preload.h"
+#include "client/launch/stream_order.h"
 #include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
@@ -43,7 +44,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 5;
+constexpr int kAbiVersion = 6;
 
 thread_local std::string last_text;
 
@@ -84,6 +85,17 @@ Argument argument_of(const ArgumentLayout& layout) {
     fail(error.code(), "tensor {}: {}", layout.name, error.what());
   }
   return {layout.name, tensor};
+}
+
+launch::Arguments arguments_of(const CallHeader* call) {
+  const Signature& signature = (*call->launch)->info().signature;
+  const auto* tensors = reinterpret_cast<void* const*>(call + 1);
+  const auto* scalars = reinterpret_cast<const double*>(tensors + signature.tensors.size());
+  return {.tensors = {tensors, signature.tensors.size()},
+          .scalars = {scalars, signature.scalars.size()},
+          .stream = call->stream,
+          .workspace = call->workspace,
+          .workspace_bytes = call->workspace_bytes};
 }
 
 }  // namespace
@@ -139,8 +151,9 @@ int warptune_client_prepare(Session* client, const char* const* sweeps, size_t c
   });
 }
 
-int warptune_device_of(const void* address, const char** name) {
-  return guarded([&] { *name = hand_out(device_holding(address)); });
+/// Of the GPU with that ordinal or, if that is negative, of the one that holds the address.
+int warptune_device_of(int ordinal, const void* address, const char** name) {
+  return guarded([&] { *name = hand_out(ordinal < 0 ? device_holding(address) : device_numbered(ordinal)); });
 }
 
 /// With `tuned_only`, it sets nothing unless the answer is exact.
@@ -207,17 +220,23 @@ int warptune_launch_match(const LaunchHandle* launch, const ArgumentLayout* layo
 
 /// Takes one block, because ctypes spends a good part of a microsecond on each parameter.
 int warptune_launch_run(const CallHeader* call) {
+  return guarded([&] { (*call->launch)->launcher().run(arguments_of(call)); });
+}
+
+/// The same, with the last fields of launch::Arguments.
+int warptune_launch_run_ordered(void* const* before, size_t before_count, void* const* after, size_t after_count,
+                                void** done, const CallHeader* call) {
   return guarded([&] {
-    const ServedLaunch& served = **call->launch;
-    const Signature& signature = served.info().signature;
-    const auto* tensors = reinterpret_cast<void* const*>(call + 1);
-    const auto* scalars = reinterpret_cast<const double*>(tensors + signature.tensors.size());
-    served.launcher().run({.tensors = {tensors, signature.tensors.size()},
-                           .scalars = {scalars, signature.scalars.size()},
-                           .stream = call->stream,
-                           .workspace = call->workspace,
-                           .workspace_bytes = call->workspace_bytes});
+    launch::Arguments arguments = arguments_of(call);
+    arguments.streams_before = {before, before_count};
+    arguments.streams_after = {after, after_count};
+    arguments.done = done;
+    (*call->launch)->launcher().run(arguments);
   });
+}
+
+int warptune_await_event(void* event) {
+  return guarded([&] { launch::await_event(static_cast<CUevent>(event)); });
 }
 
 int warptune_mark_end_of_layer(void* stream) {

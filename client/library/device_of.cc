@@ -15,7 +15,10 @@ std::string device_holding(const void* address) {
   if (result == CUDA_ERROR_INVALID_VALUE)
     fail(Code::kInvalidArgument, "the array is not in a GPU's memory; copy it there");
   launch::check_driver(result, "cuPointerGetAttribute");
+  return device_numbered(ordinal);
+}
 
+std::string device_numbered(int ordinal) {
   CUdevice device = 0;
   std::array<char, 256> product{};
   int sm_count = 0;

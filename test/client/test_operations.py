@@ -5,12 +5,11 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import numpy
 import pytest
 from client_harness import ask
 
 import warptune
-from warptune import _dispatch, _dlpack
+from warptune import _dispatch
 from warptune._expressions import Leaf, derivative
 
 FIND_LAUNCH = _dispatch.find_launch
@@ -118,14 +117,6 @@ def test_mistakes_are_named():
     for message, call in mistakes.items():
         with pytest.raises(warptune.InvalidArgumentError, match=message):
             call()
-
-
-def test_dlpack_gives_the_layout():
-    host = numpy.zeros((5, 7), "f4")[1:, 2:].T
-    disguised = SimpleNamespace(__dlpack__=lambda stream: host.__dlpack__(), __dlpack_device__=lambda: (2, 0))
-    assert _dlpack.describe(disguised) == (host.ctypes.data, "f32", 4, (5, 4), (1, 7), 0)
-    with pytest.raises(warptune.InvalidArgumentError, match=r"numpy\.ndarray is not in a GPU's memory"):
-        warptune.matmul(host, host.T)
 
 
 def sigmoid(x):

@@ -136,6 +136,36 @@ def test_arguments_that_the_kernel_does_not_take():
     assert "parameters have 8, 8, 4 bytes, and the spec's arguments 8, 8, 8" in run("tune", "twice.toml").stderr
 
 
+def test_a_symbol_is_each_launchs_own_and_an_output_overlaps_nothing():
+    Path("late.cu").write_text("""
+        __constant__ float factor[4];
+        __global__ void late(float* y, const float* x) {
+          for (const auto start = clock64(); clock64() - start < 2000000;) {}
+          y[threadIdx.x] = x[threadIdx.x] * factor[(clock64() < 0) + threadIdx.x % 4];
+        }""")
+    Path("late.toml").write_text("""
+        source = "late.cu"
+        kernel = "late"
+        grid = 1
+        block = 32
+        arguments = [
+          { name = "y", type = "f32", shape = 32, access = "out" },
+          { name = "x", type = "f32", shape = 32 },
+          { name = "factor", type = "f32", shape = 4, symbol = true },
+        ]""")
+    ask("tune", "late.toml")
+    launch, streams = warptune.Client().lookup("late.toml"), [torch.cuda.Stream() for _ in range(4)]
+    x, factors = torch.ones(32, device="cuda"), torch.arange(4.0, device="cuda")[:, None].repeat(1, 4)
+    for _ in range(3):
+        y = torch.empty(4, 32, device="cuda")
+        for n, stream in enumerate(streams):
+            launch(x=x, y=y[n], factor=factors[n], stream=stream)
+        torch.cuda.synchronize()
+        assert y.equal(factors.repeat(1, 8))
+    with pytest.raises(warptune.InvalidArgumentError, match="x overlaps the output y"):
+        launch(x=y.view(-1)[4:36], y=y[0], factor=factors[0])
+
+
 def copy_saxpy():
     for name in ("saxpy.cu", "saxpy.toml"):
         shutil.copy(EXAMPLES / name, name)

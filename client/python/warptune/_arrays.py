@@ -1,18 +1,15 @@
-"""Reads addresses, layouts and current streams off the arrays of other libraries, without importing any of them."""
+"""What a launch needs of PyTorch's, CuPy's and borrowed arrays, without importing any library: addresses, layouts,
+streams and memory."""
 
 import functools
 import numbers
+import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from . import _dlpack
 from ._dtypes import LONG_NAMES
 from ._errors import InvalidArgumentError
-
-# Other names pass as they are: the library knows the usual ones, and names the types that it takes.
-_DTYPES = {"<f2": "f16", "<f4": "f32", "<f8": "f64", "|i1": "i8", "<i4": "i32", "<i8": "i64"}
-_DTYPES |= {"<i2": "i16", "|u1": "u8", "|b1": "u8", "<u2": "u16", "<u4": "u32", "<u8": "u64"}
 
 
 class Layout(NamedTuple):
@@ -25,63 +22,80 @@ class Layout(NamedTuple):
     device: int | None  # None if the array does not say.
 
 
-def _without_library(array: Any, need: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"warptune cannot make a {type(array).__qualname__}; {need}")
+class Borrowed(NamedTuple):
+    """Another library's array, as it described itself for one call."""
+
+    kind: str
+    address: int
+    layout: Layout
+    is_writable: bool
+    stream: int | None = None  # Where its library works on it, if the launch must keep in order with that.
+    capsule: Any = None  # Keeps its memory, and must outlive the launch.
 
 
-def _in_elements(name: str, byte_strides: Sequence[int], itemsize: int) -> list[int]:
+def kind_of(array: Any) -> str:
+    """The name of its type, for messages."""
+    return array.kind if isinstance(array, Borrowed) else f"{type(array).__module__}.{type(array).__qualname__}"
+
+
+def in_elements(name: str, byte_strides: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """Raises if that loses anything."""
     if any(stride % itemsize for stride in byte_strides):
         raise InvalidArgumentError(f"tensor {name} has strides that are not whole elements; copy it")
-    return [stride // itemsize for stride in byte_strides]
+    return tuple(stride // itemsize for stride in byte_strides)
 
 
 class Reader:
-    """Reads any array that has `__cuda_array_interface__`. Subclasses know one library's arrays."""
+    """Knows one kind of argument. This base class stands for those that must be borrowed first."""
 
     def read(self, array: Any) -> tuple[float, Hashable]:
         """The address, and a key that settles what `layout` gives. It runs on every launch."""
-        interface = getattr(array, "__cuda_array_interface__", None)
-        if interface is None:
-            return 0, None
-        strides = interface.get("strides")
-        return interface["data"][0], (interface["typestr"], tuple(interface["shape"]), strides and tuple(strides))
+        return 0, None
 
     def layout(self, name: str, array: Any) -> Layout | None:
-        """None for a number. Raises for what is neither that nor on a GPU."""
-        interface = getattr(array, "__cuda_array_interface__", None)
-        if interface is None:
-            kind = f"{type(array).__module__}.{type(array).__qualname__}"
-            raise InvalidArgumentError(f"{name} is a {kind}; pass a number, or a PyTorch or CuPy array on the GPU")
-        typestr, strides = interface["typestr"], interface.get("strides")
-        itemsize = int(typestr[2:])
-        strides = None if strides is None else _in_elements(name, strides, itemsize)
-        return Layout(_DTYPES.get(typestr, typestr), itemsize, interface["shape"], strides, None)
+        """None for a number. Raises for an array whose memory a kernel cannot read as it stands."""
+        raise InvalidArgumentError(f"{name} is a {kind_of(array)}; pass a number, or an array on the GPU")
 
-    def stream(self, array: Any) -> int:
-        """The stream on which the array's library would now queue work on it."""
-        return array.__cuda_array_interface__.get("stream") or 0
+    def stream(self, array: Any) -> int | None:
+        """The stream on which the array's library would now queue work on it, if there is one."""
+        return None
+
+    def begin_write(self, name: str, array: Any) -> None:
+        """Raises if a launch may not write the array, and else tells its library that one does."""
 
     def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
         """A function that makes a new array with a layout that has no gaps, on the GPU of `like`."""
-        raise _without_library(like, "pass out=")
+        raise InvalidArgumentError(f"warptune cannot make a {kind_of(like)}; pass out=")
 
     def dense(self, array: Any, shape: Sequence[int]) -> Any:
         """A row-major copy, broadcast to `shape`."""
-        raise _without_library(array, "its strides need a copy, so pass a contiguous one")
+        raise InvalidArgumentError(f"warptune cannot copy a {kind_of(array)}, as its strides need; pass a dense one")
+
+    def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
+        """An address on the GPU of `like` and what `free_scratch` takes, or 0 and None for the launcher's own."""
+        return 0, None
+
+    def free_scratch(self, allocation: Any) -> None:
+        """The library reuses the memory in the order of the stream."""
+
+    def release_cached_memory(self, like: Any) -> bool:
+        """Gives the library's idle memory back to the driver. False if it cannot."""
+        return False
 
 
-class _DlpackReader(Reader):
-    """Its arrays are asked to be ready on the default stream."""
-
+class _BorrowedReader(Reader):
     def read(self, array: Any) -> tuple[float, Hashable]:
-        address, *layout = _dlpack.describe(array)
-        return address, tuple(layout)
+        return array.address, array.layout
 
-    def layout(self, name: str, array: Any) -> Layout:
-        return Layout(*_dlpack.describe(array)[1:])
+    def layout(self, name: str, array: Borrowed) -> Layout:
+        return array.layout
 
-    def stream(self, array: Any) -> int:
-        return 0
+    def stream(self, array: Borrowed) -> int | None:
+        return array.stream
+
+    def begin_write(self, name: str, array: Borrowed) -> None:
+        if not array.is_writable:
+            raise InvalidArgumentError(f"{name} is a read-only {array.kind}; pass a PyTorch or CuPy array to write to")
 
 
 class _NumberReader(Reader):
@@ -92,21 +106,45 @@ class _NumberReader(Reader):
         return None
 
 
+class _IntegerReader(_NumberReader):
+    def read(self, array: Any) -> tuple[float, Hashable]:
+        if abs(int(array)) > 2**53:
+            raise InvalidArgumentError(f"a launch takes numbers as f64, which would round {array}; pass it in a tensor")
+        return float(array), "number"
+
+
 class _TorchReader(Reader):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        self._increment_version = torch.autograd.graph.increment_version
         # The public way builds a Stream object, which costs more than all the rest of a launch.
         self._stream_of = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream
         )
 
     def read(self, array: Any) -> tuple[float, Hashable]:
-        return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.get_device())
+        try:
+            return array.data_ptr(), (array.dtype, array.shape, array.stride(), array.get_device(), array.is_neg())
+        except RuntimeError:  # It has no memory of its own, and `layout` says so.
+            return 0, None
 
     def layout(self, name: str, array: Any) -> Layout:
         if not array.is_cuda:
             raise InvalidArgumentError(f"tensor {name} is on {array.device}; move it to the GPU")
+        if self.read(array)[1] is None:
+            raise InvalidArgumentError(f"tensor {name} is sparse, nested or inside a transform; pass a plain tensor")
+        if array.is_neg():
+            raise InvalidArgumentError(f"tensor {name} is negated lazily, and not in memory; pass its resolve_neg()")
         return Layout(str(array.dtype), array.element_size(), array.shape, array.stride(), array.get_device())
+
+    def begin_write(self, name: str, array: Any) -> None:
+        torch = self._torch
+        if array.requires_grad and torch.is_grad_enabled():
+            raise InvalidArgumentError(f"{name} requires a gradient, and autograd does not see a launch; use no_grad")
+        if not array.is_inference():
+            self._increment_version(array)
+        elif not torch.is_inference_mode_enabled():
+            raise InvalidArgumentError(f"{name} is an inference tensor; write it in inference mode, or clone it")
 
     def stream(self, array: Any) -> int:
         stream: int = self._stream_of(array.get_device())
@@ -120,6 +158,23 @@ class _TorchReader(Reader):
     def dense(self, array: Any, shape: Sequence[int]) -> Any:
         return array.new_empty(shape).copy_(array)
 
+    def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
+        torch, device = self._torch, like.get_device()
+        if device == torch._C._cuda_getDevice():  # The public function spends microseconds on setting the device.
+            address = torch._C._cuda_cudaCachingAllocator_raw_alloc(size, stream)
+        else:
+            address = torch.cuda.caching_allocator_alloc(size, device, stream)
+        return address, address
+
+    def free_scratch(self, allocation: Any) -> None:
+        self._torch.cuda.caching_allocator_delete(allocation)
+
+    def release_cached_memory(self, like: Any) -> bool:
+        if self._torch.cuda.is_current_stream_capturing():
+            return False
+        self._torch.cuda.empty_cache()
+        return True
+
 
 class _CupyReader(Reader):
     def __init__(self, cupy: Any) -> None:
@@ -131,7 +186,7 @@ class _CupyReader(Reader):
         return data.ptr, (array.dtype, array.shape, array.strides, data.device_id)
 
     def layout(self, name: str, array: Any) -> Layout:
-        strides = _in_elements(name, array.strides, array.itemsize)
+        strides = in_elements(name, array.strides, array.itemsize)
         return Layout(array.dtype.name, array.itemsize, array.shape, strides, array.data.device_id)
 
     def stream(self, array: Any) -> int:
@@ -156,24 +211,41 @@ class _CupyReader(Reader):
         with array.device:
             return self._cupy.broadcast_to(array, tuple(shape)).copy(order="C")
 
+    def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
+        # CuPy allocates for its current stream alone, and would reuse memory that a captured graph still needs.
+        current = self._stream_of(like.data.device_id)
+        if current.ptr != stream or current.is_capturing():
+            return 0, None
+        with like.device:
+            memory = self._cupy.cuda.alloc(size)
+        return memory.ptr, memory
+
+    def release_cached_memory(self, like: Any) -> bool:
+        if self._stream_of(like.data.device_id).is_capturing():
+            return False
+        with like.device:
+            self._cupy.get_default_memory_pool().free_all_blocks()
+        return True
+
 
 class _Readers(dict[type, Reader]):
     def __missing__(self, kind: type) -> Reader:
         torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
         if issubclass(kind, numbers.Real):
-            self[kind] = _NumberReader()
+            self[kind] = _IntegerReader() if issubclass(kind, numbers.Integral) else _NumberReader()
         elif torch and issubclass(kind, torch.Tensor):
             self[kind] = _TorchReader(torch)
         elif cupy and issubclass(kind, cupy.ndarray):
             self[kind] = _CupyReader(cupy)
-        elif hasattr(kind, "__dlpack__") and not hasattr(kind, "__cuda_array_interface__"):
-            self[kind] = _DlpackReader()
         else:
-            self[kind] = Reader()
+            self[kind] = FOREIGN
         return self[kind]
 
 
-READERS: dict[type, Reader] = _Readers()
+FOREIGN = Reader()
+"""The reader of every type that is not known."""
+
+READERS: dict[type, Reader] = _Readers({Borrowed: _BorrowedReader()})
 """The reader for each type of argument."""
 
 
@@ -189,7 +261,7 @@ def stream_handle(stream: Any) -> int:
 
 
 def workspace_span(workspace: Any, device: int | None) -> tuple[int, int]:
-    """The address and the size in bytes of a dense array of any type, which must be on `device`."""
+    """The address and the size in bytes of a dense array of any type, which must be on `device`, to write to."""
     reader = READERS[type(workspace)]
     layout = reader.layout("workspace", workspace)
     if layout is None:
@@ -201,4 +273,16 @@ def workspace_span(workspace: Any, device: int | None) -> tuple[int, int]:
         if layout.strides and layout.shape[axis] > 1 and layout.strides[axis] != count:
             raise InvalidArgumentError("workspace has gaps; pass a contiguous array")
         count *= layout.shape[axis]
+    reader.begin_write("workspace", workspace)
     return int(reader.read(workspace)[0]), count * layout.itemsize
+
+
+def are_of_one_library(arguments: Sequence[Any]) -> bool:
+    """Whether the arrays among these are all PyTorch's or all CuPy's, so that one stream orders them."""
+    kinds = {type(READERS[type(argument)]) for argument in arguments} - {_NumberReader, _IntegerReader}
+    return kinds in ({_TorchReader}, {_CupyReader})
+
+
+def picker(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """`operator.itemgetter`, but it gives a sequence for one position too."""
+    return operator.itemgetter(*positions if len(positions) > 1 else [slice(positions[0], positions[0] + 1)])

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import READERS
+from ._foreign import borrow
 from ._job import Job
 from ._launch import Launch
 from ._native import check, encode, library
@@ -20,10 +21,11 @@ def _c_lines(given: str | Iterable[str]) -> Any:
 
 def device_of(array: Any) -> str:
     """The model of the GPU that holds an array, such as "h100-sxm", for `lookup` and `prepare`."""
-    reader = READERS[type(array)]
-    reader.layout("array", array)
-    name = c_char_p()
-    check(library().warptune_device_of(int(reader.read(array)[0]), name))
+    array = borrow("array", array)
+    reader, name = READERS[type(array)], c_char_p()
+    layout = reader.layout("array", array)
+    ordinal = -1 if layout is None or layout.device is None else layout.device
+    check(library().warptune_device_of(ordinal, int(reader.read(array)[0]), name))
     return (name.value or b"").decode()
 
 

@@ -1,18 +1,19 @@
 """Runs an operation on arrays. After the first call with some layouts, that is one look-up and one native call."""
 
-import operator
+import sys
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _native
-from ._arrays import READERS, Layout, Reader
+from ._arrays import FOREIGN, READERS, Layout, are_of_one_library, picker
 from ._client import Client, device_of
 from ._errors import Error, InvalidArgumentError
+from ._foreign import borrow_all
 from ._forms import Operation, Shape
 from ._launch import Launch, common_device
 from ._plans import Plan, plan_of
+from ._queueing import queue_in_order, queue_launch
 
 _MAX_CALLS = 1 << 14
 
@@ -25,8 +26,9 @@ class Call:
     launch: Launch | None  # None if the output is empty, or the call is left to PyTorch.
     declined: bool = False
     allocate: Any = None
-    order: Any = None  # From the addresses, the scalars, the launch, the stream and 0, to the block's fields.
+    order: Any = None  # From the arrays' addresses and the scalars to the signature's.
     copies: dict[int, Shape] | None = None
+    is_of_one_library: bool = True
 
 
 CALLS: dict[Hashable, Call] = {}
@@ -72,21 +74,25 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
     positions = [position for position, _ in plan.tensors.values()]
     positions += range(len(arrays) + 1, len(arrays) + 1 + len(operation.scalars))
     sources = launch._sources(layouts | dict.fromkeys(operation.scalars))
-    order = operator.itemgetter(-3, -2, -1, -1, *[positions[source] for source in sources])
-    return Call(plan.line, launch, False, allocate, order, plan.copies)
+    order = picker([positions[source] for source in sources])
+    is_of_one_library = are_of_one_library(arrays if out is None else [*arrays, out])
+    return Call(plan.line, launch, False, allocate, order, plan.copies, is_of_one_library)
+
+
+def _names(operation: Operation, count: int) -> list[str]:
+    """For messages: those of `count` arrays, and the output's."""
+    return [*[f"operand {i + 1}" for i in range(count - len(operation.tensors))], *operation.tensors, "out"]
 
 
 def _plan(operation: Operation, arrays: Sequence[Any], out: Any) -> Plan:
     given = [*arrays] if out is None else [*arrays, out]
-    names = [*[f"operand {i + 1}" for i in range(len(arrays) - len(operation.tensors))], *operation.tensors, "out"]
+    names = _names(operation, len(arrays))
     layouts: list[Layout] = []
     for name, array in zip(names, given, strict=False):
         layout = READERS[type(array)].layout(name, array)
         if layout is None:
             raise InvalidArgumentError(f"{name} is a number; pass an array")
         layouts.append(layout)
-    if len({type(READERS[type(array)]) for array in given}) > 1:
-        raise InvalidArgumentError("the arrays are of different libraries, and so on different streams; convert them")
     common_device(dict(zip(names, layouts, strict=False)))
     addresses = [int(READERS[type(array)].read(array)[0]) for array in given]
     alias = None if out is None or addresses[-1] not in addresses[:-1] else addresses.index(addresses[-1])
@@ -133,25 +139,43 @@ def call_for(fields: tuple[Any, ...], arrays: Sequence[Any], out: Any) -> tuple[
 
 def run(fields: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
     """Queues an operation, and returns its output. None if it is left to PyTorch."""
+    result = out
+    given = [*arrays] if out is None else [*arrays, out]
+    if any(READERS[type(array)] is FOREIGN for array in given):
+        given = borrow_all(given, _names(Operation(*fields), len(arrays)), 0 if out is None else -1, None)
+        arrays, out = given[: len(arrays)], None if out is None else given[-1]
     call, values = call_for(fields, arrays, out)
     if call.declined:
         return None
+    if not call.is_of_one_library:
+        _refuse_gradients(given)
     if out is None:
-        out = call.allocate()
+        result = out = call.allocate()
         values.append(READERS[type(out)].read(out)[0])
-    launch, reader = call.launch, READERS[type(out)]
-    if launch:
-        copies = call.copies and copy_inputs(reader, call.copies, arrays, values)
-        values += *scalars, launch._address, reader.stream(out), 0
-        if code := launch._run(launch._pack(*call.order(values))):
-            raise _native.last_error(code)
-        del copies  # Their library frees them in the order of the stream.
-    return out
+    else:
+        READERS[type(out)].begin_write("out", out)
+    if launch := call.launch:
+        # Their library frees the copies in the order of its stream.
+        copies = copy_inputs(call.copies, arrays, values) if call.copies else []
+        ordered, reader = call.order([*values, *scalars]), READERS[type(out)]
+        if call.is_of_one_library:
+            queue_launch(launch, ordered, reader, out, reader.stream(out) or 0)
+        else:
+            queue_in_order(launch, ordered, [*arrays, *copies, out], out)
+    return result
 
 
-def copy_inputs(reader: Reader, shapes: dict[int, Shape], arrays: Sequence[Any], addresses: list[Any]) -> list[Any]:
+def _refuse_gradients(arrays: Sequence[Any]) -> None:
+    torch = sys.modules.get("torch")
+    if torch and torch.is_grad_enabled() and any(getattr(array, "requires_grad", False) for array in arrays):
+        raise InvalidArgumentError("a tensor requires a gradient, so every array must be PyTorch's; convert the others")
+
+
+def copy_inputs(shapes: dict[int, Shape], arrays: Sequence[Any], addresses: list[Any]) -> list[Any]:
     """Makes the copies that a call needs, and puts their addresses in place of the originals'."""
-    copies = [reader.dense(arrays[position], shape) for position, shape in shapes.items()]
-    for position, copy in zip(shapes, copies, strict=True):
-        addresses[position] = reader.read(copy)[0]
+    copies = []
+    for position, shape in shapes.items():
+        reader = READERS[type(arrays[position])]
+        copies.append(reader.dense(arrays[position], shape))
+        addresses[position] = reader.read(copies[-1])[0]
     return copies

@@ -1,17 +1,33 @@
-"""Reads an array through DLPack."""
+"""Reads an array through DLPack, in version 1 or before."""
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p, py_object
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
 from typing import Any
 
+from ._arrays import Borrowed, Layout, kind_of
 from ._errors import InvalidArgumentError
 
 _GPU_MEMORY = 2, 13  # kDLCUDA and kDLCUDAManaged.
-_DEFAULT_STREAM = 1
-_PREFIXES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "bool"}
+_LEGACY_DEFAULT_STREAM = 1  # The protocol forbids 0.
+_VERSION = 1, 1
+_READ_ONLY, _IS_COPIED = 1, 2
+_PREFIXES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "u"}
 _SMALL_FLOATS = {10: "e4m3", 12: "e5m2"}
 
 _pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+_is_named = ctypes.PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_IsValid", ctypes.pythonapi))
 
 
 class _Tensor(ctypes.Structure):
@@ -31,16 +47,48 @@ class _Tensor(ctypes.Structure):
     )
 
 
-def describe(array: Any) -> tuple[int, str, int, tuple[int, ...], tuple[int, ...] | None, int]:
-    """The address, then the fields of a Layout. The array keeps its memory."""
+class _VersionedTensor(ctypes.Structure):
+    """DLManagedTensorVersioned."""
+
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("manager", c_void_p),
+        ("deleter", c_void_p),
+        ("flags", c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+def _export(name: str, array: Any, stream: int) -> Any:
+    try:
+        try:
+            return array.__dlpack__(stream=stream, max_version=_VERSION)
+        except TypeError:  # The protocol's way to tell a producer from before version 1.
+            return array.__dlpack__(stream=stream)
+    except BufferError as error:
+        raise InvalidArgumentError(f"{name} cannot be exported through DLPack: {error}") from error
+
+
+def borrow(name: str, array: Any, stream: int) -> Borrowed:
+    """The array's producer makes `stream` wait until the contents are ready."""
     if array.__dlpack_device__()[0] not in _GPU_MEMORY:
-        kind = f"{type(array).__module__}.{type(array).__qualname__}"
-        raise InvalidArgumentError(f"a {kind} is not in a GPU's memory; move it to the GPU")
-    capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
-    tensor = _Tensor.from_address(_pointer_in(capsule, b"dltensor"))
+        raise InvalidArgumentError(f"{name}, a {kind_of(array)}, is not in a GPU's memory; move it to the GPU")
+    capsule = _export(name, array, stream or _LEGACY_DEFAULT_STREAM)
+    if _is_named(capsule, b"dltensor_versioned"):
+        versioned = _VersionedTensor.from_address(_pointer_in(capsule, b"dltensor_versioned"))
+        if versioned.major != _VERSION[0]:
+            raise InvalidArgumentError(f"{name} has DLPack {versioned.major}, and warptune reads {_VERSION[0]}")
+        tensor, flags = versioned.tensor, versioned.flags
+    else:
+        tensor, flags = _Tensor.from_address(_pointer_in(capsule, b"dltensor")), 0
+
     dtype = _SMALL_FLOATS.get(tensor.code) or f"{_PREFIXES.get(tensor.code, 'unknown')}{tensor.bits}"
     if tensor.lanes != 1:
         dtype += f"x{tensor.lanes}"
     shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
     strides = tuple(tensor.strides[axis] for axis in range(tensor.rank)) if tensor.strides else None
-    return (tensor.data or 0) + tensor.byte_offset, dtype, tensor.bits // 8, shape, strides, tensor.device_id
+    layout = Layout(dtype, tensor.bits // 8, shape, strides, tensor.device_id)
+    # What is written to a copy would be lost.
+    is_writable = not flags & (_READ_ONLY | _IS_COPIED)
+    return Borrowed(kind_of(array), (tensor.data or 0) + tensor.byte_offset, layout, is_writable, capsule=capsule)

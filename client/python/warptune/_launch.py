@@ -1,15 +1,16 @@
 """A lookup's answer, and the path from a Python call to the launcher."""
 
-import operator
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from ctypes import c_int32, c_int64
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _native
-from ._arrays import READERS, Layout, Reader, stream_handle, workspace_span
+from ._arrays import FOREIGN, READERS, Layout, Reader, are_of_one_library, picker, stream_handle, workspace_span
 from ._errors import InvalidArgumentError
+from ._foreign import borrow, borrow_all
+from ._queueing import queue_in_order, queue_launch
 
 _MAX_MATCHES = 256
 _HEADER_FIELDS = 4
@@ -43,9 +44,11 @@ class Signature:
 class _Match:
     """How one combination of names and layouts fills the signature."""
 
-    order: Callable[[list[Any]], tuple[Any, ...]]  # From the header and the arguments' values, to the block's fields.
+    order: Callable[[list[Any]], Sequence[Any]]  # From the arguments' values to the signature's.
     output: str  # The name by which the output was given.
     reader: Reader  # The output's.
+    written: tuple[tuple[str, Reader], ...]
+    is_of_one_library: bool
     device: int | None
 
 
@@ -89,6 +92,7 @@ class Launch:
         checked: This very launch passed the check on this problem.
         stale: It was measured with other kernel source, or another compiler or driver.
         shipped: It came with warptune.
+        imported: It was measured elsewhere, and imported or merged.
         workspace_bytes: The least that a `workspace` must hold.
         signature: The arguments that it takes.
     """
@@ -104,9 +108,11 @@ class Launch:
         self.checked: bool = answer["checked"]
         self.stale: bool = answer["stale"]
         self.shipped: bool = answer["shipped"]
+        self.imported: bool = answer["imported"]
         self.workspace_bytes: int = answer["launch"]["scratch_bytes"]
         self.signature = _signature_of(answer["launch"])
 
+        self._written = {self.signature.output, self.signature.inplace, *answer["launch"]["outputs"]}
         self._handle = handle
         self._address = handle.value
         self._matches: dict[Hashable, _Match] = {}
@@ -124,13 +130,14 @@ class Launch:
 
         Args:
             stream: A PyTorch or CuPy stream, or a handle. By default, the current stream of the output's library.
-            workspace: A contiguous array of at least `workspace_bytes` bytes. By default, the launcher's own.
+            workspace: A contiguous array of at least `workspace_bytes` bytes. By default, the output's library or
+                the launcher provides it.
             **arguments: The signature's tensors and scalars, by name.
 
         Raises:
             InvalidArgumentError: The arguments do not match the signature.
         """
-        values: list[Any] = [self._address, 0, 0, 0]
+        values: list[Any] = []
         layouts: list[Hashable] = [*arguments]
         for argument in arguments.values():
             value, layout = READERS[type(argument)].read(argument)
@@ -139,25 +146,42 @@ class Launch:
         key = tuple(layouts)
         match = self._matches.get(key)
         if match is None:
+            if any(READERS[type(argument)] is FOREIGN for argument in arguments.values()):
+                names, chosen = [*arguments], None if stream is None else stream_handle(stream)
+                borrowed = borrow_all([*arguments.values()], names, names.index(self._output_among(arguments)), chosen)
+                return self(stream=stream, workspace=workspace, **dict(zip(names, borrowed, strict=True)))
             if len(self._matches) >= _MAX_MATCHES:
                 self._matches.clear()
             match = self._matches[key] = self._match(arguments)
-        values[1] = match.reader.stream(arguments[match.output]) if stream is None else stream_handle(stream)
+        for name, writer in match.written:
+            writer.begin_write(name, arguments[name])
+        output, reader = arguments[match.output], match.reader
+        if match.is_of_one_library and stream is None and workspace is None:
+            return queue_launch(self, match.order(values), reader, output, reader.stream(output) or 0)
+
+        chosen = None if stream is None else stream_handle(stream)
+        arrays, span = [*arguments.values()], None
         if workspace is not None:
-            values[2:4] = workspace_span(workspace, match.device)
-        if code := self._run(self._pack(*match.order(values))):
-            raise _native.last_error(code)
+            arrays.append(borrow("workspace", workspace, (reader.stream(output) or 0) if chosen is None else chosen))
+            span = workspace_span(arrays[-1], match.device)
+        return queue_in_order(self, match.order(values), arrays, output, chosen, span)
 
     def check(self, /, **arguments: Any) -> None:
         """Raises InvalidArgumentError if a call would refuse these names, types, shapes or strides. Runs nothing."""
-        self._match(arguments)
+        self._match({name: borrow(name, argument) for name, argument in arguments.items()})
+
+    def _output_among(self, arguments: dict[str, Any]) -> str:
+        """The name by which the output is given. If it is missing, which `_match` refuses, any name."""
+        names = self.signature.output, self.signature.inplace, *arguments
+        return next(name for name in names if name is not None and name in arguments)
 
     def _match(self, arguments: dict[str, Any]) -> _Match:
-        signature = self.signature
-        layouts = {name: READERS[type(value)].layout(name, value) for name, value in arguments.items()}
-        order = operator.itemgetter(*range(_HEADER_FIELDS), *[_HEADER_FIELDS + i for i in self._sources(layouts)])
-        output = signature.inplace if signature.inplace and signature.output not in arguments else signature.output
-        return _Match(order, output, READERS[type(arguments[output])], common_device(layouts))
+        readers = {name: READERS[type(argument)] for name, argument in arguments.items()}
+        layouts = {name: reader.layout(name, arguments[name]) for name, reader in readers.items()}
+        order, output = picker(self._sources(layouts)), self._output_among(arguments)
+        written = tuple((name, reader) for name, reader in readers.items() if name in self._written)
+        is_of_one_library = are_of_one_library([*arguments.values()])
+        return _Match(order, output, readers[output], written, is_of_one_library, common_device(layouts))
 
     def _sources(self, layouts: dict[str, Layout | None]) -> list[int]:
         """Checks the arguments. For each of the signature's tensors, then each scalar: the position of its argument."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 5
+_ABI_VERSION = 6
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -41,7 +41,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "client_put_artifact": (c_int, c_void_p, c_void_p, c_size_t, _NEW_TEXT),
     "client_prepare_device": (c_int, c_void_p),
     "client_prepare": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_bool, c_char_p),
-    "device_of": (c_int, c_void_p, _NEW_TEXT),
+    "device_of": (c_int, c_int, c_void_p, _NEW_TEXT),
     "client_lookup": (c_int, c_void_p, c_char_p, c_bool, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
     "job_free": (None, c_void_p),
     "job_wait": (c_int, c_void_p, c_int64, POINTER(c_bool)),
@@ -50,6 +50,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "launch_free": (None, c_void_p),
     "launch_match": (c_int, c_void_p, POINTER(ArgumentLayout), c_size_t, POINTER(c_int32)),
     "launch_run": (c_int, c_char_p),
+    "launch_run_ordered": (c_int, *[POINTER(c_void_p), c_size_t] * 2, POINTER(c_void_p), c_char_p),
+    "await_event": (c_int, c_void_p),
     "mark_end_of_layer": (c_int, c_void_p),
     "preload": (c_int, c_void_p, c_void_p, c_size_t),
 }

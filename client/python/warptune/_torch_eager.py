@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import _dispatch, _native
+from . import _dispatch
 from ._arrays import READERS
 from ._dispatch import CALLS
+from ._queueing import queue_launch
 from ._torch_ops import PLAIN, run_watched
 
 _is_grad_enabled = torch.is_grad_enabled
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_traced = torch._C._is_tracing
-_increment_version = torch.autograd.graph.increment_version
 _READER: Any = READERS[torch.Tensor]
 
 
@@ -27,7 +27,8 @@ def run_eagerly(fields: tuple[Any, ...], tensors: Sequence[Any], scalars: Sequen
     values = []
     for tensor in tensors if out is None else (*tensors, out):
         if type(tensor) not in PLAIN or tensor.is_neg() or (tensor.requires_grad and _is_grad_enabled()):
-            return run_watched(fields, tensors, scalars, out)
+            is_pytorchs = all(isinstance(each, torch.Tensor | None) for each in (*tensors, out))
+            return (run_watched if is_pytorchs else _dispatch.run)(fields, tensors, scalars, out)
         try:
             address, device = tensor.data_ptr(), tensor.get_device()
             key += tensor.dtype, tensor.shape, tensor.stride(), device, address & 15
@@ -47,11 +48,10 @@ def run_eagerly(fields: tuple[Any, ...], tensors: Sequence[Any], scalars: Sequen
         out = call.allocate()
         values.append(out.data_ptr())
     else:
-        _increment_version(out)
+        _READER.begin_write("out", out)
     if launch := call.launch:
-        held = call.copies and _dispatch.copy_inputs(_READER, call.copies, tensors, values)
-        values += *scalars, launch._address, _READER._stream_of(device), 0
-        if code := launch._run(launch._pack(*call.order(values))):
-            raise _native.last_error(code)
+        held = call.copies and _dispatch.copy_inputs(call.copies, tensors, values)
+        values += scalars
+        queue_launch(launch, call.order(values), _READER, out, _READER._stream_of(device))
         del held
     return out

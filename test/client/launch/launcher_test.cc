@@ -155,6 +155,31 @@ TEST_F(Launching, ColumnSlicesOfOneMatrixMayInterleave) {
     EXPECT_THAT(running({a, kB, kD}), throws_error(Code::kInvalidArgument, "a overlaps")) << a - kD;
 }
 
+TEST_F(Launching, LongViewsThatShareAFewElementsAreRefused) {
+  const auto set_views = [&](const std::string& words) {
+    *launch.mutable_tensors() = parse_problem("elementwise dtype=f16 expr=x " + words).tensors();
+    launch.set_output("out");
+  };
+  set_views("shape=4096x8 out.strides=8200x1 x.strides=8192x1");
+  EXPECT_THAT(running({kD, kD + 128}), throws_error(Code::kInvalidArgument, "x overlaps the output"));
+  EXPECT_THAT(running({kD + 128, kD}), throws_error(Code::kInvalidArgument, "x overlaps the output"));
+
+  // These never meet, since one lies in the even multiples of 16 bytes and the other in the odd ones.
+  set_views("shape=4096x8 out.strides=8208x1 x.strides=8192x1");
+  expect_accepted({kD, kD + 16});
+  set_views("shape=4000000x8 out.strides=8208x1 x.strides=8192x1");
+  EXPECT_THAT(running({kD, kD + 16}), throws_error(Code::kInvalidArgument, "may overlap"));
+}
+
+TEST_F(Launching, NothingMayOverlapAnyOutputOfACustomKernel) {
+  launch.add_outputs("d");
+  expect_accepted({kA, kA, kD});
+  EXPECT_THAT(running({kD + 16, kB, kD}), throws_error(Code::kInvalidArgument, "a overlaps the output d"));
+  launch.add_outputs("b");
+  EXPECT_THAT(running({kA, kA, kD}), throws_error(Code::kInvalidArgument, "a overlaps the output b"));
+  EXPECT_THAT(running({kA, kD, kD}), throws_error(Code::kInvalidArgument, "b overlaps the output d"));
+}
+
 TEST(Overlap, AgreesWithListingTheBytes) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
@@ -178,7 +203,7 @@ TEST(Overlap, AgreesWithListingTheBytes) {
       }
     }
     const bool wanted = std::ranges::any_of(bytes[0], [&](int64_t byte) { return bytes[1].contains(byte); });
-    ASSERT_EQ(share_a_byte(tensors[0], tensors[1], distance), wanted) << round;
+    ASSERT_EQ(overlap_of(tensors[0], tensors[1], distance), wanted ? Overlap::kSome : Overlap::kNone) << round;
     shared += wanted ? 1 : 0;
   }
   EXPECT_GT(shared, 50);
@@ -194,6 +219,7 @@ TEST_F(Launching, ACallersWorkspaceMustBeLargeEnoughAndAligned) {
   launch.set_scratch_bytes(1024);
   EXPECT_THAT(running({kA, kB, kD}, 2 * kD, 1023), throws_error(Code::kInvalidArgument, "needs 1024"));
   EXPECT_THAT(running({kA, kB, kD}, 2 * kD + 128, 1024), throws_error(Code::kInvalidArgument, "multiple of 256"));
+  EXPECT_THAT(running({kA, kB, kD}, kB - 512, 1024), throws_error(Code::kInvalidArgument, "workspace overlaps b"));
 }
 
 }  // namespace
