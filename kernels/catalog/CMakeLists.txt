@@ -1,7 +1,7 @@
 # One target holds the catalog and the families behind it.
 set(kernels ${PROJECT_SOURCE_DIR}/kernels)
 warptune_library(catalog
-  SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc slices.cc space.cc
+  SOURCES catalog.cc device_code.cc devices.cc enumerate.cc kernel_step.cc least_time.cc slices.cc space.cc
           ${kernels}/contract/groups.cc ${kernels}/contract/transposing.cc
           ${kernels}/contract/hopper/family.cc ${kernels}/contract/portable/family.cc
           ${kernels}/conv/correlation.cc ${kernels}/conv/tiles.cc ${kernels}/conv/window.cc

@@ -1,0 +1,123 @@
+#include "kernels/catalog/least_time.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/expr/expr.h"
+#include "kernels/expr/masks.h"
+#include "kernels/problem/conv.h"
+#include "kernels/problem/dtype.h"
+#include "kernels/problem/layout.h"
+#include "kernels/problem/problem.h"
+
+namespace warptune::kernels {
+namespace {
+
+/// A quarter of the shortest time that an H100 or an H200 has shown.
+constexpr double kLeastLaunchUs = 0.25;
+
+/// Clocks boost a little past their rating, and some of a sample's writes are still in L2 when it ends.
+constexpr double kArithmeticAllowance = 1.05;
+constexpr double kBandwidthAllowance = 1.1;
+
+/// Of one SM's tensor cores, on dense 16-bit operands. A later architecture gets twice the highest known.
+double half_flops_per_clock(int architecture) {
+  if (architecture == 80 || architecture == 87) return 2048;
+  if (architecture < 90) return 1024;
+  if (architecture == 90) return 4096;
+  if (architecture < 120) return 8192;
+  return architecture < 130 ? 2048 : 16384;
+}
+
+double flops_per_clock(const v1::Problem& problem, int architecture) {
+  const int bytes = std::min(dtype_bytes(problem.tensors(0).dtype()), dtype_bytes(problem.tensors(1).dtype()));
+  if (bytes <= 2 || problem.tf32()) return half_flops_per_clock(architecture) * 2 / bytes;
+  // 128 lanes multiply and add, and Hopper's tensor cores match that in f64. Later ones can emulate both types.
+  return architecture <= 90 ? 256 : half_flops_per_clock(architecture) / 4;
+}
+
+/// The least shares of a problem's products, and of its operands' elements, that matter to the output.
+struct NeededShares {
+  double products = 1;
+  double operands = 1;
+};
+
+/// Products with padding may be left out, and a stride may step over pixels.
+NeededShares needed_shares_of(const v1::Conv& conv) {
+  constexpr int64_t kLongestCountedFilter = 4096;
+  NeededShares shares;
+  for (int axis = 0; axis < conv.size_size(); ++axis) {
+    const int64_t outputs = output_extent(conv, axis), stride = conv.stride(axis), taps = conv.filter(axis);
+    if (taps > kLongestCountedFilter) return {0, 0};
+    int64_t pairs = 0, most_pixels = 0, used_taps = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t start = tap * conv.dilation(axis) - conv.pad(axis);
+      const auto outputs_before = [&](int64_t pixel) {
+        return std::clamp<int64_t>((pixel - start + stride - 1) / stride, 0, outputs);
+      };
+      const int64_t pixels = outputs_before(conv.size(axis)) - outputs_before(0);
+      pairs += pixels;
+      most_pixels = std::max(most_pixels, pixels);
+      used_taps += pixels > 0 ? 1 : 0;
+    }
+    if (pairs == 0) return {0, 0};
+    shares.products *= static_cast<double>(pairs) / static_cast<double>(outputs * taps);
+    shares.operands *=
+        std::min(static_cast<double>(most_pixels) / static_cast<double>(std::max(outputs, conv.size(axis))),
+                 static_cast<double>(used_taps) / static_cast<double>(taps));
+  }
+  return shares;
+}
+
+/// Whether each element of the output needs these leaves, whatever its coordinates.
+bool always_uses(const v1::Problem& problem, const std::function<bool(const v1::Expr&)>& is_input) {
+  bool is_used = false;
+  expr::for_each_leaf(problem.epilogue(), [&](const v1::Expr& leaf) { is_used |= is_input(leaf); });
+  return is_used && !expr::condition_of_use(problem.epilogue(), coordinates_of(problem), is_input);
+}
+
+bool has_selection(const v1::Expr& node) {
+  const std::string& function = node.call().function();
+  return function == "where" || function == "and" || function == "or" ||
+         std::ranges::any_of(node.call().arguments(), has_selection);
+}
+
+/// A table's rows count as none: its index may name the same one throughout.
+double distinct_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
+  if (index_of_table(problem, tensor.name())) return 0;
+  return static_cast<double>(
+      std::min(distinct_element_count(tensor) * dtype_bytes(tensor.dtype()), span_bytes(tensor)));
+}
+
+}  // namespace
+
+LeastTime least_time(const v1::Problem& problem, const v1::Device& device) {
+  constexpr LeastTime kLaunch{kLeastLaunchUs, "the cost of a launch"};
+  if (problem.has_custom()) return kLaunch;
+  if (is_empty(problem)) return {};
+
+  const v1::Tensor& output = output_of(problem);
+  double flops = 0, bytes = distinct_bytes(problem, output);
+  if (!problem.has_elementwise() && (!problem.has_epilogue() || always_uses(problem, expr::is_sum))) {
+    const NeededShares shares = problem.has_conv() ? needed_shares_of(problem.conv()) : NeededShares();
+    flops = shares.products * flops_of(problem);
+    bytes +=
+        shares.operands * (distinct_bytes(problem, problem.tensors(0)) + distinct_bytes(problem, problem.tensors(1)));
+  }
+  // An expression's own inputs count only where nothing can spare their loads: a selection, or a beta of 0.
+  if (problem.has_elementwise() && !has_selection(problem.epilogue()) && !expr::uses_name(problem.epilogue(), "beta")) {
+    for (const v1::Tensor& tensor : problem.tensors())
+      bytes += &tensor == &output ? 0 : distinct_bytes(problem, tensor);
+  }
+
+  std::array<LeastTime, 3> bounds{kLaunch};
+  if (const double clocks_per_us = 1.0 * device.sm_count() * device.sm_clock_mhz(); flops > 0 && clocks_per_us > 0) {
+    bounds[1] = {flops / (kArithmeticAllowance * clocks_per_us * flops_per_clock(problem, device.architecture())),
+                 "its arithmetic peak for this type"};
+  }
+  if (device.memory_gb_per_s() > 0)
+    bounds[2] = {bytes / (kBandwidthAllowance * 1e3 * device.memory_gb_per_s()), "its memory's bandwidth"};
+  return std::ranges::max(bounds, {}, &LeastTime::us);
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,19 @@
+// The time that no launch of a problem can beat.
+#pragma once
+
+#include "warptune/v1/problem.pb.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::kernels {
+
+struct LeastTime {
+  double us = 0;
+  const char* limit = "";  ///< What sets it, for a message: "its memory's bandwidth".
+};
+
+/// From the device's arithmetic peak for the operands' type, its memory's bandwidth and the cost of any launch.
+/// It is a bound and not an estimate: work that a mask or padding lets a kernel skip is not counted, and of a custom
+/// kernel only the launch is.
+LeastTime least_time(const v1::Problem& problem, const v1::Device& device);
+
+}  // namespace warptune::kernels
