@@ -62,9 +62,10 @@ inline bool is_worth_keeping(const Source& source, const Cubin& cubin) {
 }
 
 enum class Urgency {
-  kAhead,   ///< A job will want it later.
-  kNeeded,  ///< A search is about to wait for it.
-  kLookup,  ///< A client is waiting: it starts at once, whatever else is queued or running.
+  kAhead,        ///< A job will want it later.
+  kNeeded,       ///< A search is about to wait for it.
+  kLookup,       ///< A client is waiting: it starts at once, whatever else is queued or running.
+  kExactLookup,  ///< The same for a tuned answer, which goes before the guesses for untuned problems.
 };
 
 using PendingCubin = std::shared_future<std::shared_ptr<const Cubin>>;

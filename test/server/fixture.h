@@ -85,7 +85,7 @@ class FakeCompiler final : public jit::Compiler {
       return promise.get_future().share();
     }
     jit::Cubin cubin{.key = jit::key_of(source), .registers = 96};
-    cubin.image = urgency == jit::Urgency::kLookup ? image_of(cubin.key) : "image";
+    cubin.image = urgency >= jit::Urgency::kLookup ? image_of(cubin.key) : "image";
     if (machine_.is_defective(cubin.key)) cubin.defect = "it spills";
     std::promise<std::shared_ptr<const jit::Cubin>> promise;
     promise.set_value(std::make_shared<const jit::Cubin>(std::move(cubin)));

@@ -20,6 +20,7 @@ constexpr size_t kRecentCubins = 1024;
 /// CUTLASS takes a hundred times as long as our own code.
 constexpr int kPatienceWithUsersCode = 5;
 constexpr size_t kLeastLookupProcesses = 8;
+constexpr size_t kProcessesForExactLookups = 2;
 constexpr std::chrono::milliseconds kTidyPeriod{20};
 
 jit::PendingCubin ready_cubin(CubinPointer cubin) {
@@ -38,7 +39,9 @@ class CompilePool final : public jit::Compiler {
       : options_(options),
         cache_(options.cache_dir),
         ahead_{.role = "compile-ahead", .limit = processes},
-        lookups_{.role = "compile", .limit = std::max(processes, kLeastLookupProcesses)},
+        lookups_{.role = "compile",
+                 .limit = std::max(processes, kLeastLookupProcesses) + kProcessesForExactLookups,
+                 .reserved = kProcessesForExactLookups},
         janitor_([this] { tidy(); }) {}
 
   ~CompilePool() override {
@@ -53,7 +56,7 @@ class CompilePool final : public jit::Compiler {
   jit::PendingCubin request(const jit::Source& source, jit::Urgency urgency, std::stop_token stop) override {
     const std::string key = jit::key_of(source);
     // A lookup's client will fetch the cubin from the disk, so for a lookup only the disk counts.
-    CubinPointer cubin = urgency == jit::Urgency::kLookup ? nullptr : recall(key);
+    CubinPointer cubin = urgency >= jit::Urgency::kLookup ? nullptr : recall(key);
     if (!cubin) cubin = cache_.find(key);
 
     const std::lock_guard lock(mutex_);
@@ -96,6 +99,7 @@ class CompilePool final : public jit::Compiler {
   struct Lane {
     const char* role;
     size_t limit;
+    size_t reserved = 0;  ///< So many of `limit` take only urgent tasks.
     Queue urgent;
     Queue later;
     size_t busy = 0;
@@ -103,6 +107,7 @@ class CompilePool final : public jit::Compiler {
     std::vector<std::thread> runners;
 
     [[nodiscard]] size_t queued() const { return urgent.size() + later.size(); }
+    [[nodiscard]] bool can_start() const { return !urgent.empty() || (!later.empty() && busy + reserved < limit); }
   };
 
   CubinPointer recall(const std::string& key) {
@@ -121,10 +126,10 @@ class CompilePool final : public jit::Compiler {
 
   /// Needs the lock.
   void enqueue(Task& task, jit::Urgency urgency) {
-    Lane& lane = urgency == jit::Urgency::kLookup ? lookups_ : ahead_;
+    Lane& lane = urgency >= jit::Urgency::kLookup ? lookups_ : ahead_;
     if (task.queue != nullptr) task.queue->erase(task.place);
     task.urgency = urgency;
-    task.queue = urgency == jit::Urgency::kAhead ? &lane.later : &lane.urgent;
+    task.queue = urgency == jit::Urgency::kNeeded || urgency == jit::Urgency::kExactLookup ? &lane.urgent : &lane.later;
     task.place = task.queue->insert(task.queue->end(), &task);
     if (lane.runners.size() < std::min(lane.limit, lane.busy + lane.queued())) {
       lane.runners.emplace_back([this, &lane] { run(lane); });
@@ -141,7 +146,7 @@ class CompilePool final : public jit::Compiler {
 
   void run(Lane& lane) {
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, ending_.get_token(), [&] { return lane.queued() > 0; }) && !ending_.stop_requested()) {
+    while (changed_.wait(lock, ending_.get_token(), [&] { return lane.can_start(); }) && !ending_.stop_requested()) {
       Task& task = *(lane.urgent.empty() ? lane.later : lane.urgent).front();
       if (task.abandoned()) {
         drop(task);

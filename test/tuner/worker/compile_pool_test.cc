@@ -90,6 +90,14 @@ TEST_F(CompilePoolTest, LookupPassesABusyPoolAndIsNotNiced) {
   EXPECT_GE(busy.get()->registers, 15);
 }
 
+TEST_F(CompilePoolTest, AnExactLookupPassesAnyNumberOfGuesses) {
+  std::vector<PendingCubin> guesses;
+  for (int n = 0; n < 12; ++n) guesses.push_back(ask("wait" + std::to_string(n), Urgency::kLookup));
+  EXPECT_TRUE(arrives(ask("tuned", Urgency::kExactLookup)));
+  write("go");
+  for (const PendingCubin& guess : guesses) EXPECT_TRUE(arrives(guess));
+}
+
 TEST_F(CompilePoolTest, DropsARequestOnlyWhenAllWhoAskedHaveStopped) {
   occupy();
   std::stop_source leaves;
