@@ -3,17 +3,21 @@ warptune_messages(health rpc/health.proto)
 warptune_library(nearest SOURCES nearest/lesson.cc nearest/place.cc nearest/ranking.cc USES warptune_catalog)
 
 warptune_library(store
-  SOURCES store/database.cc store/disk.cc store/format.cc store/jobs.cc store/lessons.cc store/misses.cc
-          store/ready_answers.cc store/snapshot.cc store/sqlite.cc store/store.cc
+  SOURCES store/checksums.cc store/database.cc store/derived.cc store/disk.cc store/files.cc store/format.cc
+          store/format3.cc store/jobs.cc store/kernels.cc store/lessons.cc store/misses.cc store/ready_answers.cc
+          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc
   USES warptune_nearest warptune_replay warptune_problem warptune_support SQLite::SQLite3 spdlog::spdlog)
+target_link_libraries(warptune_store PRIVATE ZLIB::ZLIB)
 
 warptune_library(server
-  SOURCES host.cc importing.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
+  SOURCES host.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
           access/gate.cc
           jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/leftovers.cc jobs/misses.cc
           jobs/priorities.cc jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
           lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
           lookup/neighbourhood.cc lookup/renewal.cc lookup/results.cc lookup/show.cc lookup/waiting.cc
+          lookup/custom_files.cc lookup/turns.cc
+          importing/checks.cc importing/importing.cc importing/library_limits.cc
           rpc/activity.cc rpc/rpc_server.cc
   USES warptune_store warptune_search warptune_worker warptune_catalog warptune_jit warptune_service warptune_health
        ${GRPC_REFLECTION} OpenSSL::Crypto)

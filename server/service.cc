@@ -1,16 +1,20 @@
 #include "server/service.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <charconv>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/custom/custom.h"
+#include "kernels/problem/exactness.h"
 #include "kernels/problem/problem.h"
 #include "kernels/spec/definition.h"
 #include "kernels/support/fail.h"
-#include "server/importing.h"
+#include "server/importing/importing.h"
 #include "server/lookup/renewal.h"
 #include "server/lookup/show.h"
+#include "server/ticker.h"
 
 namespace warptune::server {
 namespace {
@@ -79,14 +83,22 @@ Service::Service(Options options, Host host)
       devices_(options_, host_, store_, winners_),
       results_(store_, devices_, options_.no_shipped ? std::vector<tuner::Recording>() : winners_),
       custom_(store_, cubins_.artifacts()),
-      lookup_(store_, devices_, results_, *host_.compiler, cubins_),
+      compiler_(*host_.compiler, custom_.files()),
+      lookup_(store_, devices_, results_, compiler_, cubins_),
       board_(store_),
-      queue_({store_, results_, board_, *host_.compiler, devices_.archive(), *host_.metrics}, host_, options_),
+      queue_({store_, results_, board_, compiler_, custom_.files(), devices_.archive(), *host_.metrics}, host_,
+             options_),
       leftovers_(store_, board_, queue_, std::bind_front(&Service::task_for, this)),
       misses_(store_, board_, queue_,
               options_.tune_misses ? Misses::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
               options_.miss_interval),
-      renewal_(renew_in_background(store_, devices_)) {
+      renewal_(renew_in_background(store_, devices_)),
+      upkeep_(every(std::chrono::milliseconds(500), "keeping the database up", [this] { keep_up(); })) {
+  try {
+    store_.adopt_files([&](const std::string& key) { return custom_.files().cache().find(key); });
+  } catch (const Error& error) {
+    spdlog::warn("some files of custom kernels are still only in the cache: {}", error.what());
+  }
   if (options_.read_only) {
     queue_.close();
   } else if (options_.embedded) {
@@ -94,6 +106,11 @@ Service::Service(Options options, Host host)
   } else {
     leftovers_.resume_all();
   }
+}
+
+void Service::keep_up() {
+  store_.mend_derived_rows(std::stop_token());
+  if (const std::unique_lock lock(removal_mutex_, std::try_to_lock); lock) store_.drop_transient_files();
 }
 
 Task Service::task_for(const v1::SubmitJobRequest& request) {
@@ -112,6 +129,7 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
     return board_.get(earlier);
   }
   queue_.check_room(request.problems_size());
+  const std::shared_lock lock(removal_mutex_);
   Task task = task_for(request);
   for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE);
   return queue_.submit(std::move(task));
@@ -170,6 +188,7 @@ v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wante
   if (auto response = is_bare && problem.text() == line ? std::nullopt : ready(problem.text()))
     return std::move(*response);
 
+  check_exact(problem);
   check_fits_memory(problem, target.device);
   const int64_t known_search = store_.version();
   try {
@@ -193,7 +212,10 @@ v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequ
   v1::Problem problem = normalize(request.problem());
   problem = problem.custom().has_definition() ? spec::bind(problem) : custom_.stored(problem);
   const Target target = devices_.resolve(request.device(), request.replay());
+  check_exact(problem);
   check_fits_memory(problem, target.device);
+  Turns::Place place(lookup_.turns(), {});
+  place.take();
   v1::ListCandidatesResponse response;
   response.set_problem(problem.text());
   response.set_device(target.device.name());
@@ -216,11 +238,11 @@ v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequ
 v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest& request, const Wanted& wanted) {
   const v1::Problem problem = custom_.given(normalize(request.problem()));
   const Target target = devices_.resolve(request.device(), request.replay());
-  CompilesWhileWanted compiler(*host_.compiler, [&] { return !closed_ && (!wanted || wanted()); });
+  CompilesWhileWanted compiler(compiler_, [&] { return !closed_ && (!wanted || wanted()); });
   v1::ShowCandidateResponse response;
   server::show_candidate(problem, target.device,
                          chosen_kernel(problem, target.device, request.config(), lookup_, store_), request, compiler,
-                         custom_.artifacts(), response);
+                         custom_.files(), response);
   *response.mutable_problem() = problem;
   response.set_device(target.device.name());
   response.set_device_assumed(target.assumed);
@@ -229,7 +251,7 @@ v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest
 
 std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
   if (const auto cubin = cubins_.find(request.key()); cubin && !cubin->image.empty()) return cubin->image;
-  if (std::optional<std::string> bytes = custom_.artifacts().find(request.key())) return std::move(*bytes);
+  if (std::optional<std::string> bytes = custom_.files().find(request.key())) return std::move(*bytes);
   lookup_.distrust(request.key());
   fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it",
        request.key());
@@ -238,14 +260,14 @@ std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
 v1::PutArtifactResponse Service::put_artifact(std::string_view bytes) {
   require_writable();
   v1::PutArtifactResponse response;
-  response.set_key(custom_.artifacts().put(bytes));
+  response.set_key(custom_.files().cache().put(bytes));
   return response;
 }
 
 v1::ArtifactKeys Service::find_missing_artifacts(const v1::ArtifactKeys& request) {
   v1::ArtifactKeys missing;
   for (const std::string& key : request.keys()) {
-    if (!custom_.artifacts().has(key)) missing.add_keys(key);
+    if (!store_.has_file(key) && !custom_.files().cache().find(key)) missing.add_keys(key);
   }
   return missing;
 }
@@ -270,12 +292,47 @@ v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& requ
 
 v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest& request) {
   require_writable();
-  return server::import_results(request, devices_, store_);
+  return server::import_results(request, devices_, results_, store_);
 }
 
-v1::Removed Service::forget_problems(const v1::ForgetProblemsRequest&) { fail(Code::kInternal, "not built"); }
+std::vector<std::string> Service::stored_lines_of(const v1::Problem& problem) const {
+  try {
+    const v1::Problem normal = normalize(problem);
+    return {problem.text(), normal.custom().has_definition() ? spec::bind(normal).text() : normal.text()};
+  } catch (const Error&) {
+    if (!store_.has_searches_of(problem.text())) throw;
+    return {problem.text()};  // Another release stored it.
+  }
+}
 
-v1::Removed Service::prune_history(const v1::PruneHistoryRequest&) { fail(Code::kInternal, "not built"); }
+v1::Removed Service::forget_problems(const v1::ForgetProblemsRequest& request) {
+  require_writable();
+  if (request.problems().empty()) fail(Code::kInvalidArgument, "no problem is named; give at least one to forget");
+  std::set<std::string> lines;
+  for (const v1::Problem& problem : request.problems()) {
+    for (std::string& line : stored_lines_of(problem)) lines.insert(std::move(line));
+  }
+  const bool any_device = request.device().empty() && request.replay().empty();
+  const std::string device = any_device ? "" : devices_.resolve(request.device(), request.replay()).device.name();
+  const std::lock_guard lock(removal_mutex_);
+  if (request.dry_run()) return store_.forget(lines, device, /*dry_run=*/true);
+  misses_.forget(lines, device);
+  const v1::Removed removed = store_.forget(lines, device, /*dry_run=*/false);
+  spdlog::info("forgot {} search(es) of {} problem(s)", removed.results(), request.problems_size());
+  return removed;
+}
+
+v1::Removed Service::prune_history(const v1::PruneHistoryRequest& request) {
+  require_writable();
+  if (!(request.keep_seconds() >= 0))
+    fail(Code::kInvalidArgument, "cannot keep the last {} s; give 0 or more", request.keep_seconds());
+  const int64_t now = unix_ms_now();
+  const auto kept_ms = static_cast<int64_t>(std::min(1e3 * request.keep_seconds(), static_cast<double>(now + 1)));
+  const std::lock_guard lock(removal_mutex_);
+  const v1::Removed removed = store_.prune(now - kept_ms, request.dry_run());
+  if (!request.dry_run()) spdlog::info("pruned {} search(es) and {} job(s)", removed.results(), removed.jobs());
+  return removed;
+}
 
 v1::ListTrialsResponse Service::list_trials(const v1::ListTrialsRequest& request) {
   v1::ListTrialsResponse response;

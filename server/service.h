@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <shared_mutex>
 #include <vector>
 
 #include "kernels/jit/cubin_cache.h"
@@ -67,8 +68,11 @@ class Service {
   void close(std::chrono::milliseconds drain = {});
 
  private:
+  /// The keys that a problem may be stored under.
+  [[nodiscard]] std::vector<std::string> stored_lines_of(const v1::Problem& problem) const;
   v1::LookupResponse answer(const v1::LookupRequest& request, const Wanted& wanted);
   Task task_for(const v1::SubmitJobRequest& request);
+  void keep_up();
   /// Throws kFailedPrecondition on a replica.
   void require_writable() const;
 
@@ -80,13 +84,17 @@ class Service {
   Devices devices_;
   Results results_;
   CustomKernels custom_;
+  CompilesWithFiles compiler_;
   Lookup lookup_;
   Board board_;
   Queue queue_;
   Leftovers leftovers_;
   Misses misses_;
-  std::jthread renewal_;
+  /// Between a kernel's admission and its job's, nothing names it. Submissions share this lock, and removals own it.
+  std::shared_mutex removal_mutex_;
   std::atomic<bool> closed_ = false;
+  std::jthread renewal_;
+  std::jthread upkeep_;
 };
 
 /// The service to use for one call. A replica's changes with its snapshot.

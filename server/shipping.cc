@@ -1,10 +1,10 @@
 #include "server/shipping.h"
 
-#include <fstream>
 #include <limits>
 
 #include "kernels/catalog/devices.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/output_file.h"
 #include "server/lookup/devices.h"
 #include "server/store/store.h"
 #include "tuner/replay/recording.h"
@@ -15,10 +15,7 @@ namespace {
 std::filesystem::path write_text_file(const std::filesystem::path& path, const std::string& text) {
   std::error_code ignored;  // The write fails as well then.
   std::filesystem::create_directories(path.parent_path(), ignored);
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text).flush()) {
-    fail(Code::kFailedPrecondition, "cannot write {}; name a folder that can be written", path.string());
-  }
+  write_output(path, text);
   return path;
 }
 
@@ -35,7 +32,7 @@ std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& da
   if (description && !is_replayed(name)) {
     recording.device = *description;
     for (const v1::Result& result : store.results("", name, 0, kAll).items) {
-      if (result.problem().starts_with("custom ")) continue;
+      if (result.problem().starts_with("custom ") || result.objective() == v1::OBJECTIVE_ENERGY) continue;
       recording.searches.push_back({.result = result, .trials = store.trials(result.id(), 0, kAll).items});
     }
   }

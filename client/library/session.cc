@@ -40,6 +40,7 @@ LaunchInfo info_of(const v1::LookupResponse& answer) {
       .shipped = answer.shipped(),
       .workspace_bytes = static_cast<size_t>(answer.launch().scratch_bytes()),
       .signature = signature_of(answer.launch()),
+      .imported = answer.imported(),
   };
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/problem/epilogue.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/line.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/operation.h"
 #include "kernels/support/fail.h"
 
@@ -74,7 +75,7 @@ std::string canonical_line(const v1::Problem& problem) {
   if (problem.workspace_bytes() != kDefaultWorkspaceBytes) {
     words.push_back(fmt::format("workspace={}", problem.workspace_bytes()));
   }
-  return join(words, " ");
+  return with_objective(join(words, " "), objective_of(problem));
 }
 
 }  // namespace warptune

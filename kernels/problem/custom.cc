@@ -7,8 +7,10 @@
 #include <map>
 
 #include "kernels/expr/lexer.h"
+#include "kernels/expr/spelling.h"
 #include "kernels/problem/fields.h"
 #include "kernels/problem/line.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 
@@ -45,6 +47,12 @@ void write_custom_text(v1::Problem& problem) {
     fail(Code::kInvalidArgument, "a custom problem needs kernel=NAME, of letters, digits and _-.; '{}' is none",
          custom.kernel());
   }
+  // With any other value it is a size like the rest.
+  if (const auto word = custom.sizes().find("objective"); word != custom.sizes().end()) {
+    const std::string objective = lower_case(word->second);
+    if (objective == "energy") problem.set_least_energy(true);
+    if (objective == "energy" || objective == "time") custom.mutable_sizes()->erase("objective");
+  }
   std::string text = "custom kernel=" + custom.kernel();
   for (const auto& [key, value] : std::map<std::string, std::string>(custom.sizes().begin(), custom.sizes().end())) {
     if (!expr::is_name(key) || key == "kernel" || key == "name" || key == "count")
@@ -52,7 +60,7 @@ void write_custom_text(v1::Problem& problem) {
     if (!is_plain_word(value)) fail(Code::kInvalidArgument, "{}={} is not a size; give a number or a word", key, value);
     text += fmt::format(" {}={}", key, (*custom.mutable_sizes())[key] = canonical_size(value));
   }
-  problem.set_text(text);
+  problem.set_text(with_objective(text, objective_of(problem)));
 }
 
 }  // namespace
@@ -88,13 +96,16 @@ v1::Problem normalize_custom(const v1::Problem& problem) {
     write_custom_text(normal);
   }
   if (!problem.text().empty()) {
-    const std::string typed = normal.text();
+    const std::string typed = with_objective(normal.text(), v1::OBJECTIVE_TIME);
+    const bool least_energy = normal.least_energy();
     normal = parse_problem(problem.text());
-    if (!normal.has_custom() || (!typed.empty() && typed != normal.text())) {
+    if (!normal.has_custom() || (!typed.empty() && typed != with_objective(normal.text(), v1::OBJECTIVE_TIME))) {
       fail(Code::kInvalidArgument, "the problem's text is '{}', but its typed fields say '{}'; give only one of them",
            normal.text(), typed.empty() ? "custom" : typed);
     }
+    if (least_energy) aim_at_least_energy(normal);
   }
+  if (problem.least_energy()) aim_at_least_energy(normal);
   if (given.has_definition()) *normal.mutable_custom()->mutable_definition() = given.definition();
   normal.mutable_custom()->set_revision(given.revision());
   if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));

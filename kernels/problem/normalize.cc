@@ -5,6 +5,7 @@
 #include "kernels/problem/custom.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/line.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/operation.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
@@ -74,11 +75,13 @@ v1::Problem normalize(const v1::Problem& problem) {
   }
   v1::Problem normal = is_typed && problem.text().empty() ? read_typed_fields(problem) : parse_problem(problem.text());
   if (is_typed && !problem.text().empty()) {
-    if (const v1::Problem typed = read_typed_fields(problem); typed.text() != normal.text()) {
+    const v1::Problem typed = read_typed_fields(problem);
+    if (typed.text() != with_objective(normal.text(), v1::OBJECTIVE_TIME)) {
       fail(Code::kInvalidArgument, "the problem's text is '{}', but its typed fields say '{}'; give only one of them",
            normal.text(), typed.text());
     }
   }
+  if (problem.least_energy()) aim_at_least_energy(normal);
   if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
   if (problem.count() < 0)
     fail(Code::kInvalidArgument, "count is negative ({}); it must be 0 or more", problem.count());

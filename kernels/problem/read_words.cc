@@ -25,6 +25,13 @@ bool read_tf32(const Fields& fields) {
   return math.has_value();
 }
 
+bool read_least_energy(const Fields& fields) {
+  const std::string objective = fields.find("objective").value_or("time");
+  if (lower_case(objective) != "time" && lower_case(objective) != "energy")
+    fail(Code::kInvalidArgument, "unknown objective '{}'; use time or energy", objective);
+  return lower_case(objective) == "energy";
+}
+
 int64_t read_workspace(const Fields& fields) {
   const std::optional<std::string> text = fields.find("workspace");
   if (!text) return kDefaultWorkspaceBytes;
@@ -140,7 +147,8 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   if (lower_case(words[0]) == "custom") return read_custom(std::span(words).subspan(1));
   const Operation& operation = operation_named(words[0]);
   std::vector<std::string> keys = operation.keys;
-  keys.insert(keys.end(), {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "name", "count"});
+  keys.insert(keys.end(),
+              {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "objective", "name", "count"});
   Fields fields({words.begin() + 1, words.end()}, keys);
 
   v1::Problem problem;
@@ -149,6 +157,7 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   read_tensors(fields, layouts, problem);
   problem.set_tf32(read_tf32(fields));
   problem.set_workspace_bytes(read_workspace(fields));
+  problem.set_least_energy(read_least_energy(fields));
   problem.set_name(checked_label(fields.find("name").value_or("")));
   problem.set_count(parse_count(fields.find("count").value_or("0"), "count", kAnyCount));
   operation.check_types(problem);

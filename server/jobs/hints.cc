@@ -103,12 +103,12 @@ void add_hints(const v1::Problem& problem, const v1::Device& device, const Store
   } else if (earlier && earlier->has_own()) {
     options.hints.push_back(earlier->own().candidate());
   }
-  if (earlier && earlier->objective() == options.objective) {
+  if (earlier) {
     if (earlier->has_own()) options.incumbents.push_back(earlier->own().candidate());
     if (earlier->has_library()) options.incumbents.push_back(earlier->library().candidate());
   }
-  if (earlier && builds_on_earlier(problem, options) && !fresh && earlier->objective() == v1::OBJECTIVE_TIME &&
-      earlier->driver() == device.driver() && earlier->compiler() == tuner::compiler_for(problem)) {
+  if (earlier && builds_on_earlier(problem, options) && !fresh && earlier->driver() == device.driver() &&
+      earlier->compiler() == tuner::compiler_for(problem)) {
     options.known = trials_behind(*earlier, store);
   }
 }

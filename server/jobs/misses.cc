@@ -24,6 +24,15 @@ void Misses::count(const std::string& problem, const std::string& device, int64_
   miss.known_search = known_search;
 }
 
+void Misses::forget(const std::set<std::string>& problems, const std::string& device) {
+  const auto is_named = [&](const Key& key) {
+    return problems.contains(key.first) && (device.empty() || key.second == device);
+  };
+  const std::scoped_lock lock(round_mutex_, mutex_);
+  std::erase_if(unstored_, [&](const auto& entry) { return is_named(entry.first); });
+  std::erase_if(tried_, is_named);
+}
+
 void Misses::run(const std::stop_token& stop, std::chrono::milliseconds interval) {
   std::mutex sleeping;
   std::condition_variable_any alarm;
@@ -31,6 +40,7 @@ void Misses::run(const std::stop_token& stop, std::chrono::milliseconds interval
     std::unique_lock lock(sleeping);
     is_last = alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); });
     try {
+      const std::lock_guard round(round_mutex_);
       flush();
       if (make_task_ && !is_last && !queue_.busy()) tune_next(stop);
     } catch (const std::exception& error) {
@@ -50,8 +60,9 @@ void Misses::flush() {
 
 // Each is tried once in a run of the server, unless its job had to give way.
 void Misses::tune_next(const std::stop_token& stop) {
-  if (last_job_ && has_given_way(board_.get(last_job_->first))) tried_.erase(last_job_->second);
-  last_job_.reset();
+  // Reading the job throws if it has been pruned.
+  if (const auto last = std::exchange(last_job_, std::nullopt); last && has_given_way(board_.get(last->first)))
+    tried_.erase(last->second);
   constexpr int kLookedAtOnce = 100;
   for (const Miss& miss : store_.misses(static_cast<int>(tried_.size()) + kLookedAtOnce)) {
     const Key key(miss.problem, miss.device);

@@ -26,6 +26,9 @@ class Misses {
   /// `known_search` is the store's version from before the lookup.
   void count(const std::string& problem, const std::string& device, int64_t known_search);
 
+  /// Drops what it has in memory about these lines, on one device or with an empty `device` on all.
+  void forget(const std::set<std::string>& problems, const std::string& device);
+
  private:
   using Key = std::pair<std::string, std::string>;
 
@@ -42,7 +45,7 @@ class Misses {
   std::mutex mutex_;
   std::map<Key, Miss> unstored_;
 
-  // The thread's own.
+  std::mutex round_mutex_;  // The thread holds it while it is awake.
   std::set<Key> tried_;
   std::optional<std::pair<int64_t, Key>> last_job_;
 

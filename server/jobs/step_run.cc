@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/problem.h"
 #include "server/jobs/hints.h"
 #include "server/jobs/journal.h"
@@ -59,7 +60,7 @@ StepRun::StepRun(const Workshop& workshop, Assignment assignment)
 StepRun::Ending StepRun::run(tuner::Bench* gpu) {
   show({});
   try {
-    if (gpu != nullptr) return search(*gpu);
+    if (gpu != nullptr) return search_with_files(*gpu);
     const auto& recording = task_.target.recording;
     if (recording && !problem_.has_custom() && tuner::find_search(*recording, problem_) != nullptr) {
       return search(*tuner::make_replay_bench(recording));
@@ -106,12 +107,27 @@ void StepRun::show(const tuner::SearchProgress& progress) const {
 
 tuner::SearchOptions StepRun::search_options() const {
   tuner::SearchOptions options = task_.options;
+  options.objective = objective_of(problem_);
   options.stop = stop_;
   options.budget = assignment_.budget;
   if (task_.kind == v1::JOB_KIND_BENCH) options.only = task_.benched[step_.position];
   if (!task_.against.empty()) options.against = task_.against[step_.position];
   add_hints(problem_, task_.target.device, workshop_.store, workshop_.results, task_.fresh, options);
   return options;
+}
+
+StepRun::Ending StepRun::search_with_files(tuner::Bench& bench) {
+  constexpr int kMostStarts = 3;
+  workshop_.files.restore(problem_);
+  for (int starts = 1;; ++starts) {
+    try {
+      return search(bench);
+    } catch (const Error& error) {
+      if (error.code() != Code::kFailedPrecondition || starts == kMostStarts || !workshop_.files.restore(problem_))
+        throw;
+      spdlog::warn("job {}: {}: begins again, with the files that the cache had lost", step_.job_id, problem_.text());
+    }
+  }
 }
 
 StepRun::Ending StepRun::search(tuner::Bench& bench) {
@@ -151,6 +167,7 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
   heading.set_driver(task_.target.device.driver());
   heading.set_compiler(tuner::compiler_for(problem_));
   heading.set_job_id(step_.job_id);
+  heading.set_objective(objective_of(problem_));
   heading.set_cut_short(true);
   Journal journal(workshop_.store, step_, heading, [this](const tuner::SearchProgress& progress) { show(progress); });
   options.on_progress = [&](const tuner::SearchProgress& progress) { journal.add(progress); };
@@ -188,8 +205,7 @@ int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
   if (result.has_own() || (result.has_library() && !benched)) {
     const auto holds_its_place = [&](const v1::Result& held) {
       return held.device() == result.device() && held.own().revision() == result.own().revision() &&
-             held.objective() == result.objective() && !held.cut_short() && !workshop_.results.is_stale(held) &&
-             !problem_.has_custom() && !unseats(result, held);
+             !held.cut_short() && !workshop_.results.is_stale(held) && !problem_.has_custom() && !unseats(result, held);
     };
     const bool gains = benched || std::ranges::none_of(workshop_.store.results_of(problem_.text()), holds_its_place);
     const v1::Trial& winner = winner_of(result);

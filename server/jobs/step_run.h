@@ -18,6 +18,7 @@ struct Workshop {
   const Results& results;
   Board& board;
   jit::Compiler& compiler;
+  const CustomFiles& files;
   const tuner::Archive& archive;
   Metrics& metrics;
 };
@@ -50,6 +51,8 @@ class StepRun {
   /// Does `work` again and again while the database is full or locked, unless the job is stopped.
   void patiently(const std::function<void()>& work) const;
 
+  /// Begins again if the cache has lost a file of a custom kernel on the way.
+  Ending search_with_files(tuner::Bench& bench);
   Ending search(tuner::Bench& bench);
   [[nodiscard]] tuner::SearchOptions search_options() const;
   tuner::SearchOutcome search_with_journal(tuner::SearchOptions options, tuner::Bench& bench);

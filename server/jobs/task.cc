@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/problem/exactness.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/problem.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/hash.h"
@@ -124,9 +126,8 @@ std::string search_key(const Task& task, size_t position) {
   if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss) return "";
   const v1::Problem& problem = task.problems[position];
   const tuner::SearchOptions& options = task.options;
-  return fmt::format("{} {} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
-                     static_cast<int>(options.strategy), options.trials, options.seed,
-                     static_cast<int>(options.objective), task.fresh,
+  return fmt::format("{} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
+                     static_cast<int>(options.strategy), options.trials, options.seed, task.fresh,
                      problem.has_custom() ? hash_of(problem.custom()) : "", problem.text());
 }
 
@@ -152,8 +153,7 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
             .options = {.budget = checked_budget(request.budget_seconds(), request.trials()),
                         .strategy = tuner::parse_strategy(request.strategy()),
                         .trials = request.trials(),
-                        .seed = request.seed(),
-                        .objective = request.objective()},
+                        .seed = request.seed()},
             .fresh = request.fresh(),
             .priority = request.priority(),
             .receipt = receipt_of(request)};
@@ -163,7 +163,12 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
            "a total budget is for tuning, in place of a budget for each problem; give only one");
     task.total_budget = checked_budget(request.total_budget_seconds(), 0);
   }
-  for_each_problem(request, [&](int i) { task.problems.push_back(custom.given(normalize(request.problems(i)))); });
+  for_each_problem(request, [&](int i) {
+    v1::Problem problem = normalize(request.problems(i));
+    if (request.objective() == v1::OBJECTIVE_ENERGY) aim_at_least_energy(problem);
+    check_exact(problem);
+    task.problems.push_back(custom.given(problem));
+  });
 
   task.target = devices.resolve_for_job(request.device(), request.replay());
   const v1::Device& device = task.target.device;

@@ -58,8 +58,7 @@ v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
          revision.empty() ? "" : " at revision " + revision);
   }
   for (const auto& [path, key] : definition->files()) {
-    if (artifacts_.has(key)) continue;
-    if (const std::optional<std::string> bytes = store_.source(key)) artifacts_.put(*bytes);
+    if (!files_.cache().has(key)) files_.restore(key);
   }
   if (problem.custom().has_definition()) narrow_space(known.custom(), *definition);
   *known.mutable_custom()->mutable_definition() = std::move(*definition);
@@ -70,25 +69,29 @@ v1::Problem CustomKernels::given(const v1::Problem& problem) const {
   if (!problem.custom().has_definition()) return stored(problem);
   v1::Problem bound = spec::bind(problem);
   for (const std::string& key : spec::artifacts_of(bound.custom().definition())) {
-    if (!artifacts_.has(key))
+    if (!files_.has(key))
       fail(Code::kFailedPrecondition, "the server lacks the file {}; send it with PutArtifact", key);
   }
   for (const auto& [path, key] : bound.custom().definition().files()) {
-    if (artifacts_.get(key).size() > spec::kLargestSource)
+    if (files_.get(key).size() > spec::kLargestSource)
       fail(Code::kInvalidArgument, "{} is larger than {} MiB; shorten it", path, spec::kLargestSource >> 20);
   }
   return bound;
 }
 
 void CustomKernels::admit(const v1::Problem& problem, bool is_tuned) {
-  if (problem.has_custom())
-    store_.put_kernel(problem, is_tuned, [&](const std::string& key) { return artifacts_.get(key); });
+  if (!problem.has_custom()) return;
+  const std::set<std::string> needed = spec::artifacts_of(problem.custom().definition());
+  store_.put_kernel(problem, is_tuned, [&](const std::string& key) {
+    return needed.contains(key) ? std::optional(files_.cache().get(key)) : files_.cache().find(key);
+  });
 }
 
 std::vector<v1::Result> by_closeness(const v1::Problem& problem, std::vector<v1::Result> results) {
   std::set<std::string> seen{problem.text()};
   std::multimap<double, v1::Result*> ranked;
   for (v1::Result& result : results) {
+    if (result.objective() == v1::OBJECTIVE_ENERGY && !problem.least_energy()) continue;
     if (seen.insert(result.problem()).second)
       ranked.emplace(size_distance(problem.custom(), parse_problem(result.problem()).custom()), &result);
   }

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <thread>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/support/fail.h"
@@ -61,6 +62,7 @@ Lookup::Lookup(const Store& store, const Devices& devices, const Results& result
       results_(results),
       compiler_(compiler),
       cubins_(cubins),
+      turns_(std::max(std::thread::hardware_concurrency(), 1U)),
       neighbourhood_(store, devices, results),
       shortlists_(kShortlistsKept),
       suggestions_(kSuggestionsKept) {}
@@ -73,7 +75,10 @@ v1::LookupResponse Lookup::answer(const Question& question) {
     if (result.device() != question.device.name()) continue;
     if (std::optional<v1::LookupResponse> response = exact(question, result, compiler)) return std::move(*response);
   }
+  Turns::Place place(turns_, question.wanted);
+  place.take();
   Question guess = question;
+  guess.place = &place;
   if (question.launch_only_if_exact) guess.capabilities = nullptr;
   if (std::optional<v1::LookupResponse> response = nearest(guess, results, compiler)) return std::move(*response);
   if (std::optional<v1::LookupResponse> response = of_other_sizes(guess, compiler)) return std::move(*response);
@@ -101,6 +106,7 @@ std::optional<v1::LookupResponse> Lookup::ready(const std::string& line, const v
   response.set_time_us(answer->time_us);
   if (library_us) response.set_library_time_us(*library_us);
   response.set_checked(answer->checked);
+  response.set_imported(answer->imported);
   response.set_stale(results_.is_stale(
       {device.name(), answer->driver, answer->compiler, answer->candidate.family(), answer->measured_revision},
       response.revision()));
@@ -151,6 +157,7 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question, cons
 
 std::optional<v1::LookupResponse> Lookup::of_other_sizes(const Question& question, jit::Compiler& compiler) {
   if (is_empty(question.problem)) return std::nullopt;
+  question.place->take();
   const std::vector<Neighbour> neighbours = neighbourhood_.around(question.problem, question.device);
   if (neighbours.empty()) return std::nullopt;
   std::string key = question.problem.text() + '\n' + question.device.name();
@@ -170,6 +177,7 @@ std::optional<v1::LookupResponse> Lookup::of_other_sizes(const Question& questio
       if (!response) continue;
       response->set_source(v1::LookupResponse::SOURCE_NEAREST);
       response->set_shipped(lender.result_id == 0);
+      response->set_imported(store_.is_imported(lender.result_id));
       response->mutable_neighbour()->set_problem(lender.problem);
       response->mutable_neighbour()->set_device(lender.device);
       response->mutable_neighbour()->set_time_us(lender.lesson.best_us);
@@ -253,6 +261,7 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
     response->set_checked(attempt.checked);
     response->set_stale(results_.is_stale(result, trial, kernels::revision_of(question.problem, trial.candidate())));
     response->set_shipped(result.shipped());
+    response->set_imported(!result.imported_by().empty());
     return response;
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument) throw;
@@ -262,6 +271,7 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
 
 Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
                               const v1::Result* result, const v1::Trial* trial) const {
+  if (question.place != nullptr) question.place->take();
   Attempt attempt{.candidate = std::move(candidate)};
   std::optional<kernels::Plan> plan = plan_for(question, attempt.candidate);
   attempt.checked = plan && trial != nullptr && kernels::digest_of(plan->launch) == trial->launch_digest();
@@ -287,14 +297,15 @@ Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate,
     }
   }
   if (question.capabilities == nullptr) return attempt;
-  for (const jit::Source* source : missing)
-    attempt.pending.push_back(compiler.request(*source, jit::Urgency::kLookup, {}));
+  const jit::Urgency urgency = question.place == nullptr ? jit::Urgency::kExactLookup : jit::Urgency::kLookup;
+  for (const jit::Source* source : missing) attempt.pending.push_back(compiler.request(*source, urgency, {}));
   attempt.launch = std::move(plan->launch);
   return attempt;
 }
 
 std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attempt& attempt) const {
   if (!attempt.obstacle.empty()) return std::nullopt;
+  if (question.place != nullptr && !attempt.pending.empty()) question.place->give_back();
   for (const jit::PendingCubin& compiled : attempt.pending) {
     const jit::Cubin& cubin = *compiled.get();
     if (!cubin.defect.empty()) {
@@ -326,6 +337,7 @@ Lookup::Shortlist Lookup::shortlist(const Question& question, Ranking ranking) {
   const std::string key =
       fmt::format("{} {}\n{}", static_cast<int>(ranking), question.problem.text(), question.device.SerializeAsString());
   return shortlists_.get(key, [&] {
+    question.place->take();
     const std::vector<v1::Candidate> all =
         (ranking == Ranking::kFastest ? kernels::candidates : lighter_candidates)(question.problem, question.device);
     return std::vector(all.begin(), all.begin() + static_cast<ptrdiff_t>(std::min(all.size(), kShortlistLength)));

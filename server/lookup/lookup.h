@@ -13,6 +13,7 @@
 #include "server/lookup/neighbourhood.h"
 #include "server/lookup/recent.h"
 #include "server/lookup/results.h"
+#include "server/lookup/turns.h"
 #include "server/lookup/waiting.h"
 
 namespace warptune::server {
@@ -25,6 +26,7 @@ struct Question {
   const v1::Capabilities* capabilities = nullptr;  ///< Null if the answer will only be read.
   bool launch_only_if_exact = false;
   Wanted wanted;
+  Turns::Place* place = nullptr;  ///< Lookup sets it for a guess, which works only in its turn.
 };
 
 /// Thread-safe. It touches no GPU, and waits for no job.
@@ -42,6 +44,9 @@ class Lookup {
   /// same, more slowly.
   [[nodiscard]] std::optional<v1::LookupResponse> ready(const std::string& line, const v1::Device& device,
                                                         bool libraries, const v1::Capabilities* capabilities) const;
+
+  /// For other calls that rank kernels.
+  Turns& turns() { return turns_; }
 
   /// Makes the next lookup that needs this cubin read it again.
   void distrust(const std::string& cubin) { cubins_.forget(cubin); }
@@ -94,6 +99,7 @@ class Lookup {
   const Results& results_;
   jit::Compiler& compiler_;
   mutable KnownCubins cubins_;
+  Turns turns_;
   Neighbourhood neighbourhood_;
   Recent<std::vector<v1::Candidate>> shortlists_;
   Recent<std::vector<Suggestion>> suggestions_;

@@ -70,7 +70,9 @@ std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(She
 }
 
 Neighbourhood::Kind& Neighbourhood::current(const std::string& kind) {
-  if (!std::exchange(has_shipped_, true)) {
+  // A removed member may have stood for others, so the index starts afresh.
+  if (const int64_t removals = store_.removals(); std::exchange(known_removals_, removals) != removals) {
+    kinds_.clear();
     for (const v1::Result& result : results_.shipped()) {
       if (!result.has_own()) continue;
       const Place place = place_of(parse_problem(result.problem()));

@@ -59,7 +59,7 @@ class Neighbourhood {
   const Results& results_;
 
   std::mutex mutex_;
-  bool has_shipped_ = false;
+  int64_t known_removals_ = -1;
   std::unordered_map<std::string, Kind> kinds_;
 };
 

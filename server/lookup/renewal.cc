@@ -9,6 +9,7 @@ namespace warptune::server {
 std::jthread renew_in_background(Store& store, const Devices& devices) {
   return std::jthread([&store, &devices](const std::stop_token& stop) {
     try {
+      store.mend_derived_rows(stop);
       std::vector<v1::Device> all = store.devices();
       all.insert(all.end(), kernels::built_in_devices().begin(), kernels::built_in_devices().end());
       for (const v1::Device& device : all) {

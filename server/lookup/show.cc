@@ -48,8 +48,8 @@ void describe(const jit::Cubin& cubin, const v1::Step& step, const v1::Device& d
 }
 
 std::string form_of_code(const std::string& form, const v1::Problem& problem, const v1::Kernel::Variant* variant,
-                         jit::Source source, jit::Compiler& compiler, const jit::Artifacts& artifacts) {
-  if (variant != nullptr && variant->forms().contains(form)) return artifacts.get(variant->forms().at(form));
+                         jit::Source source, jit::Compiler& compiler, const CustomFiles& files) {
+  if (variant != nullptr && variant->forms().contains(form)) return files.get(variant->forms().at(form));
   if (variant != nullptr || (form != "source" && form != "ptx"))
     fail(Code::kInvalidArgument, "this kernel has no form '{}'; ask for source or ptx", form);
   if (form == "ptx") {
@@ -59,13 +59,13 @@ std::string form_of_code(const std::string& form, const v1::Problem& problem, co
   if (!problem.has_custom()) return source.text;
   const v1::Kernel& kernel = problem.custom().definition();
   return source.text.substr(0, source.text.find("#include")) +
-         to_utf8(artifacts.get(kernel.files().at(kernel.call().source())));
+         to_utf8(files.get(kernel.files().at(kernel.call().source())));
 }
 
 }  // namespace
 
 void show_candidate(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate,
-                    const v1::ShowCandidateRequest& request, jit::Compiler& compiler, const jit::Artifacts& artifacts,
+                    const v1::ShowCandidateRequest& request, jit::Compiler& compiler, const CustomFiles& files,
                     v1::ShowCandidateResponse& response) {
   kernels::Plan plan = plan_to_show(problem, device, candidate, request.line_info());
   std::vector<jit::PendingCubin> pending;
@@ -76,7 +76,7 @@ void show_candidate(const v1::Problem& problem, const v1::Device& device, const 
     ShownCode& code = *response.add_kernels();
     for (const std::string& form : request.forms()) {
       (*code.mutable_forms())[form] = form_of_code(form, problem, kernels::custom::variant_of(problem, candidate),
-                                                   plan.sources[n], compiler, artifacts);
+                                                   plan.sources[n], compiler, files);
     }
     kernels::name_entries(*pending[n].get(), plan.launch);
     describe(*pending[n].get(), plan.launch.steps(n), device, code);

@@ -5,9 +5,6 @@
 namespace warptune::server {
 namespace {
 
-/// gRPC's synchronous API tells of a cancellation only when asked.
-constexpr std::chrono::milliseconds kWantedPollInterval{20};
-
 void throw_unless(const Wanted& wanted) {
   if (wanted && !wanted()) fail(Code::kCancelled, "the call was cancelled while its kernel was compiling");
 }
@@ -22,7 +19,7 @@ CompilesWhileWanted::~CompilesWhileWanted() { done_.request_stop(); }
 jit::PendingCubin CompilesWhileWanted::request(const jit::Source& source, jit::Urgency urgency, std::stop_token) {
   throw_unless(wanted_);
   auto wait = [wanted = wanted_, pending = compiler_.request(source, urgency, done_.get_token())] {
-    while (pending.wait_for(kWantedPollInterval) == std::future_status::timeout) throw_unless(wanted);
+    while (pending.wait_for(kLongestPollInterval) == std::future_status::timeout) throw_unless(wanted);
     return pending.get();
   };
   return std::async(std::launch::deferred, std::move(wait));

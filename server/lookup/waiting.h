@@ -1,6 +1,7 @@
 // Waiting for a compile, for as long as somebody wants it.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <stop_token>
@@ -11,6 +12,9 @@ namespace warptune::server {
 
 /// Whether the work is still of use. Empty means always.
 using Wanted = std::function<bool()>;
+
+/// gRPC's synchronous API tells of a cancellation only when asked, and thousands of calls may be waiting.
+inline constexpr std::chrono::milliseconds kLongestPollInterval{250};
 
 /// Asks a compiler for cubins on behalf of one caller. `get()` on a future from here throws kCancelled soon after
 /// `wanted` turns false, and is the only way to wait for it. Compiles that have not started end with this object.

@@ -1,5 +1,7 @@
 #include "server/store/format.h"
 
+#include "server/store/format3.h"
+
 namespace warptune::server {
 namespace {
 
@@ -126,6 +128,7 @@ FROM attempts AS a JOIN searches AS s ON s.id = a.search_id;
 
 void upgrade_tables(sql::Connection& db, int64_t format) {
   if (format < 2) db.execute(kFormat2);
+  if (format < 3) upgrade_to_format_3(db);
 }
 
 }  // namespace warptune::server

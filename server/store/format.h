@@ -8,7 +8,7 @@
 namespace warptune::server {
 
 /// The format that this release writes, and the first one that was released.
-inline constexpr int64_t kFormat = 2;
+inline constexpr int64_t kFormat = 3;
 inline constexpr int64_t kOldestFormat = 2;
 
 /// Takes the tables from `format` to kFormat, inside the caller's transaction. Format 0 is an empty file. A step that

@@ -10,8 +10,9 @@ namespace {
 void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
   std::map<int64_t, Store::Search> by_position;
   for (sql::Rows rows =
-           db.query("SELECT position, result, trial FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
+           db.query("SELECT position, result, trial, * FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
        rows.next();) {
+    require_intact(rows, 3);
     Store::Search& search = by_position[rows.integer(0)];
     search.result = rows.message<v1::Result>(1);
     search.trials.push_back(rows.message<v1::Trial>(2));
@@ -24,7 +25,8 @@ void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
 }  // namespace
 
 void insert_step(sql::Connection& db, const JobStep& step, int64_t search_id) {
-  db.run("INSERT INTO job_steps VALUES (?, ?, ?, ?, NULL)", step.job_id, step.position, step.name, search_id);
+  insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, ?, NULL, 0)", step.job_id, step.position,
+             step.name, search_id);
 }
 
 void drop_pending_trials(sql::Connection& db, const JobStep& step) {
@@ -34,10 +36,9 @@ void drop_pending_trials(sql::Connection& db, const JobStep& step) {
 int64_t Store::add_job(const v1::Job& job, const v1::SubmitJobRequest& request, const Receipt& receipt) {
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
-    db.run("INSERT INTO jobs VALUES (NULL, 0, ?, ?, ?, ?)", job, receipt.client, receipt.request_id,
-           receipt.request_hash);
-    id = db.last_row_id();
-    db.run("INSERT INTO job_requests VALUES (?, ?)", id, request);
+    id = insert_row(db, "jobs", "INSERT INTO jobs VALUES (NULL, 0, ?, ?, ?, ?, 0)", job, receipt.client,
+                    receipt.request_id, receipt.request_hash);
+    insert_row(db, "job_requests", "INSERT INTO job_requests VALUES (?, ?, 0)", id, request);
   });
   return id;
 }
@@ -46,9 +47,10 @@ int64_t Store::job_of(const Receipt& receipt) const {
   if (receipt.request_id.empty()) return 0;
   const auto db = database_->reader();
   sql::Rows row =
-      db->query("SELECT id, request_hash FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
+      db->query("SELECT id, request_hash, * FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
                 receipt.client, receipt.request_id);
   if (!row.next()) return 0;
+  require_intact(row, 2);
   if (row.text(1) == receipt.request_hash) return row.integer(0);
   fail(Code::kAlreadyExists, "the request id '{}' belongs to job {}, which asked for something else; give a new one",
        receipt.request_id, row.integer(0));
@@ -56,30 +58,35 @@ int64_t Store::job_of(const Receipt& receipt) const {
 
 std::optional<v1::SubmitJobRequest> Store::request_of(int64_t job_id) const {
   const auto db = database_->reader();
-  return read_one<v1::SubmitJobRequest>(db->query("SELECT job_id, message FROM job_requests WHERE job_id = ?", job_id));
+  return read_one<v1::SubmitJobRequest>(
+      db->query("SELECT job_id, message, * FROM job_requests WHERE job_id = ?", job_id));
 }
 
 void Store::put_job(const v1::Job& job, bool has_ended) {
   database_->write([&](sql::Connection& db) {
-    db.run("UPDATE jobs SET ended = ?, message = ? WHERE id = ?", has_ended, job, job.id());
+    update_row(db, "jobs", job.id(), "UPDATE jobs SET ended = ?2, message = ?3 WHERE id = ?1", has_ended, job);
     if (has_ended) db.run("DELETE FROM job_requests WHERE job_id = ?", job.id());
     salvage_pending_trials(db, job.id());
   });
+  if (has_ended) a_job_has_ended_ = true;
 }
 
 void Store::add_pending_trials(const JobStep& step, const v1::Result& so_far, std::span<const v1::Trial> trials) {
   database_->write([&](sql::Connection& db) {
-    for (const v1::Trial& trial : trials)
-      db.run("INSERT INTO pending_trials VALUES (NULL, ?, ?, ?, ?)", step.job_id, step.position, so_far, trial);
+    for (const v1::Trial& trial : trials) {
+      insert_row(db, "pending_trials", "INSERT INTO pending_trials VALUES (NULL, ?, ?, ?, ?, 0)", step.job_id,
+                 step.position, so_far, trial);
+    }
   });
 }
 
 std::vector<v1::Result> Store::interrupted_searches(int64_t job_id, std::string_view problem) const {
   const auto db = database_->reader();
-  return read_all<v1::Result>(db->query(
-      "SELECT id, message FROM searches INDEXED BY searches_by_problem WHERE problem = ? AND job_id = ? AND outcome = "
-      "'cut short' ORDER BY id",
-      problem, job_id));
+  return read_all<v1::Result>(
+      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem = ? AND job_id = ? "
+                "AND outcome = "
+                "'cut short' ORDER BY id",
+                problem, job_id));
 }
 
 void Store::share_result(int64_t result_id, std::span<const JobStep> steps) {
@@ -90,57 +97,62 @@ void Store::share_result(int64_t result_id, std::span<const JobStep> steps) {
 
 void Store::add_job_error(const JobStep& step, const v1::ProblemError& error) {
   database_->write([&](sql::Connection& db) {
-    db.run("INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?)", step.job_id, step.position, step.name, error);
+    insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?, 0)", step.job_id, step.position,
+               step.name, error);
   });
 }
 
 std::vector<int64_t> Store::settled_positions(int64_t job_id) const {
   const auto db = database_->reader();
   std::vector<int64_t> positions;
-  for (sql::Rows rows = db->query("SELECT position FROM job_steps WHERE job_id = ?", job_id); rows.next();)
+  for (sql::Rows rows = db->query("SELECT position, * FROM job_steps WHERE job_id = ?", job_id); rows.next();) {
+    require_intact(rows, 1);
     positions.push_back(rows.integer(0));
+  }
   return positions;
 }
 
 std::vector<v1::ProblemError> Store::job_errors(int64_t job_id) const {
   const auto db = database_->reader();
-  return read_all<v1::ProblemError>(
-      db->query("SELECT position, error FROM job_steps WHERE job_id = ? AND error NOTNULL ORDER BY position", job_id));
+  return read_all<v1::ProblemError>(db->query(
+      "SELECT position, error, * FROM job_steps WHERE job_id = ? AND error NOTNULL ORDER BY position", job_id));
 }
 
 double Store::seconds_spent(int64_t job_id) const {
   const auto db = database_->reader();
   double seconds = 0;
-  for (sql::Rows rows = db->query("SELECT message FROM searches WHERE job_id = ?", job_id); rows.next();)
-    seconds += rows.message<v1::Result>(0).search_seconds();
+  for (sql::Rows rows = db->query("SELECT id, message, * FROM searches WHERE job_id = ?", job_id); rows.next();)
+    seconds += row_message<v1::Result>(rows).search_seconds();
   return seconds;
 }
 
 std::optional<v1::Job> Store::job(int64_t id) const {
   const auto db = database_->reader();
-  return read_one<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id = ?", id));
+  return read_one<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id = ?", id));
 }
 
 void Store::load_outcomes(v1::Job& job) const {
   for (v1::ProblemError& error : job_errors(job.id())) *job.add_errors() = std::move(error);
   const auto db = database_->reader();
-  for (sql::Rows rows = db->query("SELECT s.id, s.message, j.name FROM job_steps AS j CROSS JOIN searches AS s"
-                                  " ON s.id = j.search_id WHERE j.job_id = ? ORDER BY j.position",
-                                  job.id());
-       rows.next();) {
-    (*job.add_results() = row_message<v1::Result>(rows)).set_name(rows.text(2));
+  for (sql::Rows steps =
+           db->query("SELECT search_id, name, * FROM job_steps WHERE job_id = ? ORDER BY position", job.id());
+       steps.next();) {
+    require_intact(steps, 2);
+    // The step may have failed, or its problem been forgotten.
+    auto result = read_one<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id = ?", steps.integer(0)));
+    if (result) (*job.add_results() = std::move(*result)).set_name(steps.text(1));
   }
 }
 
 Page<v1::Job> Store::jobs(int64_t cursor, int limit) const {
   const auto db = database_->reader();
   const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
-  return read_page<v1::Job>(db->query("SELECT id, message FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
+  return read_page<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
 }
 
 std::vector<v1::Job> Store::unfinished_jobs() const {
   const auto db = database_->reader();
-  return read_all<v1::Job>(db->query("SELECT id, message FROM jobs WHERE NOT ended ORDER BY id"));
+  return read_all<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE NOT ended ORDER BY id"));
 }
 
 }  // namespace warptune::server

@@ -24,4 +24,7 @@ std::optional<LessonRow> lesson_row(const std::optional<v1::Device>& device, con
 /// In place of the row of the result before.
 void put_lesson(sql::Connection& db, int64_t result_id, const v1::Result& result, const std::optional<LessonRow>& row);
 
+/// Sets the checksum of the columns that Store::placed_since reads from the index.
+void seal_brief(sql::Connection& db, int64_t result_id);
+
 }  // namespace warptune::server

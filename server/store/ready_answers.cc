@@ -1,11 +1,12 @@
 #include "server/store/ready_answers.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/problem/problem.h"
 #include "server/nearest/short_hash.h"
-#include "server/store/database.h"
+#include "server/store/rows.h"
 #include "warptune/error.h"
 
 namespace warptune::server {
@@ -67,18 +68,22 @@ ReadyRows ready_rows(const std::optional<v1::Device>& device, const v1::Result& 
   return rows;
 }
 
+void delete_ready_rows(sql::Connection& db, std::string_view problem, std::string_view device) {
+  db.run("DELETE FROM ready_answers WHERE id IN (?1, ?1 + 1)", first_ready_row(problem, device));
+}
+
 void put_ready_rows(sql::Connection& db, const v1::Result& result, const ReadyRows& rows) {
   int64_t row = first_ready_row(result.problem(), result.device());
-  db.run("DELETE FROM ready_answers WHERE id IN (?1, ?1 + 1)", row);
+  delete_ready_rows(db, result.problem(), result.device());
   // A row with no family only says that there is nothing to plan.
   for (const ReadyAnswer& answer : rows.answers.empty() ? std::vector<ReadyAnswer>(1) : rows.answers) {
     const v1::Candidate& candidate = answer.candidate;
-    db.run("INSERT INTO ready_answers VALUES (?, ?,?,?, ?,?,?,?, ?,?,?,?,?, ?,?,?)",                   //
-           row++, result.problem(), result.device(), rows.stamp,                                       //
-           candidate.family(), candidate.config(), static_cast<int64_t>(candidate.library_version()),  //
-           candidate.predicted_us(), answer.time_us, answer.checked, answer.measured_revision, result.compiler(),
-           result.driver(), kernels::revision_of(candidate), fmt::format("{}", fmt::join(answer.cubins, " ")),
-           answer.launch);
+    insert_row(db, "ready_answers", "INSERT INTO ready_answers VALUES (?, ?,?,?, ?,?,?,?, ?,?,?,?,?, ?,?,?, ?, 0)",  //
+               row++, result.problem(), result.device(), rows.stamp,                                                 //
+               candidate.family(), candidate.config(), static_cast<int64_t>(candidate.library_version()),            //
+               candidate.predicted_us(), answer.time_us, answer.checked, answer.measured_revision, result.compiler(),
+               result.driver(), kernels::revision_of(candidate), fmt::format("{}", fmt::join(answer.cubins, " ")),
+               answer.launch, !result.imported_by().empty());
   }
 }
 
@@ -87,13 +92,20 @@ std::optional<ReadyAnswer> Store::ready_answer(std::string_view problem, const v
   const auto db = database_->reader();
   sql::Rows row = db->query(
       "SELECT stamp, family, config, library_version, predicted_us, time_us, checked, measured_revision, compiler,"
-      " driver, cubins, launch FROM ready_answers AS a WHERE id = ? AND problem = ? AND device = ? AND family != ''"
-      " AND NOT EXISTS (SELECT 1 FROM rejections AS r WHERE (r.device, r.family, r.config, r.revision) ="
-      " (a.device, a.family, a.config, a.revision))",
+      " driver, cubins, launch, imported, problem = ?2 AND device = ?3 AND family != '' AND NOT EXISTS (SELECT 1 FROM"
+      " rejections AS r WHERE (r.device, r.family, r.config, r.revision) = (a.device, a.family, a.config, a.revision)),"
+      " * FROM ready_answers AS a WHERE id = ?1",
       first_ready_row(problem, device.name()) + rank, problem, device.name());
-  if (!row.next() || row.text(0) != stamp_for(device)) return std::nullopt;
+  if (!row.next()) return std::nullopt;
+  if (!is_intact(row, 14)) {
+    spdlog::warn("the planned launch of '{}' fails its checksum, and is planned again; check the disk", problem);
+    derived_rows_are_suspect_ = true;
+    return std::nullopt;
+  }
+  if (row.integer(13) == 0 || row.text(0) != stamp_for(device)) return std::nullopt;
   ReadyAnswer answer{.time_us = row.real(5),
                      .checked = row.integer(6) != 0,
+                     .imported = row.integer(12) != 0,
                      .measured_revision = row.text(7),
                      .compiler = row.text(8),
                      .driver = row.text(9)};
@@ -115,11 +127,12 @@ bool Store::renew_ready_answers(const v1::Device& device) {
   {
     const auto db = database_->reader();
     sql::Rows old = db->query(
-        "SELECT s.id, s.message FROM (SELECT problem FROM ready_answers WHERE device = ?1 AND stamp < ?2 UNION ALL"
+        "SELECT s.id, s.message, s.* FROM"
+        " (SELECT problem FROM ready_answers WHERE device = ?1 AND stamp < ?2 UNION ALL"
         " SELECT problem FROM ready_answers WHERE device = ?1 AND stamp > ?2 LIMIT ?3) AS a"
         " CROSS JOIN searches AS s ON s.problem = a.problem AND s.device = ?1 AND s.is_current",
         device.name(), stamp_for(device), kAtOnce);
-    while (old.next()) renewed.emplace_back(old.message<v1::Result>(1), ReadyRows()).first.set_id(old.integer(0));
+    while (old.next()) renewed.emplace_back(row_message<v1::Result>(old), ReadyRows());
   }
   if (renewed.empty()) return false;
   for (auto& [result, rows] : renewed) rows = ready_rows(device, result);

@@ -20,4 +20,6 @@ ReadyRows ready_rows(const std::optional<v1::Device>& device, const v1::Result& 
 /// In place of the rows of the result before.
 void put_ready_rows(sql::Connection& db, const v1::Result& result, const ReadyRows& rows);
 
+void delete_ready_rows(sql::Connection& db, std::string_view problem, std::string_view device);
+
 }  // namespace warptune::server

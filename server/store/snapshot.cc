@@ -11,6 +11,7 @@
 #include "kernels/support/fail.h"
 #include "kernels/support/files.h"
 #include "kernels/support/paths.h"
+#include "server/store/checksums.h"
 #include "server/store/database.h"
 #include "server/store/format.h"
 
@@ -94,6 +95,7 @@ Contents check_database(const std::filesystem::path& file) {
   const int64_t format = format_of(db);
   if (format == 0) return {};
   db.verify(sql::Connection::Depth::kFull);
+  verify_checksums(db);
   return {.format = format,
           .results = db.integer("SELECT count(*) FROM best"),
           .trials = db.integer("SELECT count(*) FROM attempts"),
@@ -121,8 +123,10 @@ void write_snapshot(const std::filesystem::path& file, const std::filesystem::pa
     copy.execute("SELECT count(*) FROM sqlite_master; PRAGMA journal_mode = DELETE");
     try {
       copy.verify(sql::Connection::Depth::kQuick);
+      verify_checksums(copy);
     } catch (const Error&) {
       source.verify(sql::Connection::Depth::kQuick);  // It is the one to name, if it is the cause.
+      verify_checksums(source);
       throw;
     }
   }

@@ -1,7 +1,7 @@
 #include "server/store/store.h"
 
-#include "kernels/catalog/devices.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/hash.h"
 #include "server/store/lessons.h"
 #include "server/store/ready_answers.h"
 #include "server/store/rows.h"
@@ -38,34 +38,36 @@ std::optional<double> median_or_null(const v1::Trial& trial) {
 int64_t insert_result(sql::Connection& db, const v1::Result& result, Outcome outcome) {
   const v1::Trial& winner = winner_of(result);
   const bool timed = winner.has_timing();
-  db.run("INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?,?)",  //
-         result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                                //
-         result.problem(), result.name(), result.device(),                                                  //
-         winner.candidate().family(), winner.candidate().config(), winner.revision(),                       //
-         median_or_null(winner), null_unless(timed, winner.timing().low_us()),
-         null_unless(timed, winner.timing().high_us()), result.tie(),  //
-         result.own().candidate().family(), result.own().candidate().config(), median_or_null(result.own()),
-         median_or_null(result.library()),                                 //
-         result.flops(), result.bytes(), result.tried(), result.failed(),  //
-         result.compiler(), result.driver(), result.measured_unix_ms(), result, is_disturbed(result));
-  return db.last_row_id();
+  return insert_row(
+      db, "searches",
+      "INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?,?,?, 0)",  //
+      result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                                     //
+      result.problem(), result.name(), result.device(),                                                       //
+      winner.candidate().family(), winner.candidate().config(), winner.revision(),                            //
+      median_or_null(winner), null_unless(timed, winner.timing().low_us()),
+      null_unless(timed, winner.timing().high_us()), result.tie(),  //
+      result.own().candidate().family(), result.own().candidate().config(), median_or_null(result.own()),
+      median_or_null(result.library()),                                 //
+      result.flops(), result.bytes(), result.tried(), result.failed(),  //
+      result.compiler(), result.driver(), result.measured_unix_ms(), result, is_disturbed(result),
+      null_unless(!result.imported_by().empty(), result.imported_by()));
 }
 
-void insert_trial(sql::Connection& db, int64_t search_id, std::string_view device, const v1::Trial& trial) {
+void insert_trial(sql::Connection& db, int64_t search_id, const v1::Result& result, const v1::Trial& trial) {
   const v1::Candidate& candidate = trial.candidate();
   const v1::Failure::Kind kind = trial.failure().kind();
   const bool timed = trial.has_timing();
-  db.run("INSERT INTO attempts VALUES (NULL, ?, ?,?,?, ?,?,?,?,?, ?,?, lower(replace(?, 'KIND_', '')),?, ?)",  //
-         search_id, candidate.family(), candidate.config(), trial.revision(),                                  //
-         median_or_null(trial), null_unless(timed, trial.timing().low_us()),
-         null_unless(timed, trial.timing().high_us()),
-         null_unless(candidate.has_predicted_us(), candidate.predicted_us()), trial.finalist(),  //
-         trial.resources().registers(), trial.resources().shared_bytes(),                        //
-         null_unless(trial.has_failure(), v1::Failure::Kind_Name(kind)),
-         null_unless(trial.has_failure(), trial.failure().reason()), trial);
+  insert_row(db, "attempts",
+             "INSERT INTO attempts VALUES (NULL, ?, ?,?,?, ?,?,?,?,?, ?,?, lower(replace(?, 'KIND_', '')),?, ?, 0)",  //
+             search_id, candidate.family(), candidate.config(), trial.revision(),                                     //
+             median_or_null(trial), null_unless(timed, trial.timing().low_us()),
+             null_unless(timed, trial.timing().high_us()),
+             null_unless(candidate.has_predicted_us(), candidate.predicted_us()), trial.finalist(),  //
+             trial.resources().registers(), trial.resources().shared_bytes(),                        //
+             null_unless(trial.has_failure(), v1::Failure::Kind_Name(kind)),
+             null_unless(trial.has_failure(), trial.failure().reason()), trial);
   if (kind == v1::Failure::KIND_WRONG || kind == v1::Failure::KIND_CRASH) {
-    db.run("INSERT OR IGNORE INTO rejections VALUES (?, ?, ?, ?)", device, candidate.family(), candidate.config(),
-           trial.revision());
+    insert_rejection(db, search_id, result.problem(), result.device(), trial);
   }
 }
 
@@ -75,18 +77,15 @@ struct Derived {
   ReadyRows ready;
 };
 
-Derived derive(const Store& store, const v1::Result& result, std::span<const v1::Trial> trials) {
-  std::optional<v1::Device> device = store.device(result.device());
-  for (const v1::Device& built_in : kernels::built_in_devices()) {
-    if (!device && built_in.name() == result.device()) device = built_in;
-  }
+Derived derive(Database& database, const v1::Result& result, std::span<const v1::Trial> trials) {
+  const std::optional<v1::Device> device = described_device(*database.reader(), result.device());
   return {lesson_row(device, result, trials), ready_rows(device, result)};
 }
 
 int64_t insert_current(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
                        const Derived& derived) {
-  db.run("UPDATE searches SET is_current = 0 WHERE problem = ? AND device = ? AND is_current", result.problem(),
-         result.device());
+  update_row(db, "searches", current_search(db, result.problem(), result.device()),
+             "UPDATE searches SET is_current = 0 WHERE id = ?");
   db.run("DELETE FROM misses WHERE problem = ? AND device = ?", result.problem(), result.device());
   const int64_t id = insert_search(db, result, trials, Outcome::kTuned);
   put_lesson(db, id, result, derived.lesson);
@@ -94,9 +93,16 @@ int64_t insert_current(sql::Connection& db, const v1::Result& result, std::span<
   return id;
 }
 
+int64_t device_row(sql::Connection& db, std::string_view name) {
+  return db.integer("SELECT rowid FROM devices WHERE name = ?", name);
+}
+
 void upsert_device(sql::Connection& db, const v1::Device& device) {
-  db.run("INSERT INTO devices (name, message) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET message = ?2",
-         device.name(), device);
+  if (const int64_t row = device_row(db, device.name())) {
+    update_row(db, "devices", row, "UPDATE devices SET message = ?2 WHERE rowid = ?1", device);
+  } else {
+    insert_row(db, "devices", "INSERT INTO devices VALUES (?, NULL, ?, 0)", device.name(), device);
+  }
 }
 
 }  // namespace
@@ -104,8 +110,18 @@ void upsert_device(sql::Connection& db, const v1::Device& device) {
 int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
                       Outcome outcome) {
   const int64_t id = insert_result(db, result, outcome);
-  for (const v1::Trial& trial : trials) insert_trial(db, id, result.device(), trial);
+  for (const v1::Trial& trial : trials) insert_trial(db, id, result, trial);
   return id;
+}
+
+void insert_rejection(sql::Connection& db, int64_t search_id, std::string_view problem, std::string_view device,
+                      const v1::Trial& trial) {
+  insert_row(db, "rejections", "INSERT OR REPLACE INTO rejections VALUES (?, ?, ?, ?, ?, ?, 0)", device,
+             trial.candidate().family(), trial.candidate().config(), trial.revision(), sha256(problem), search_id);
+}
+
+int64_t current_search(sql::Connection& db, std::string_view problem, std::string_view device) {
+  return db.integer("SELECT id FROM searches WHERE problem = ? AND device = ? AND is_current", problem, device);
 }
 
 bool is_disturbed(const v1::Result& result) { return result.conditions().shared() || result.conditions().throttled(); }
@@ -130,12 +146,15 @@ void Store::keep_file_whole() { database_->checkpoint_every_write(); }
 
 int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome,
                           const std::optional<JobStep>& step) {
-  const Derived derived = outcome == Outcome::kTuned ? derive(*this, result, trials) : Derived();
+  const Derived derived = outcome == Outcome::kTuned ? derive(*database_, result, trials) : Derived();
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
     id = outcome == Outcome::kTuned ? insert_current(db, result, trials, derived)
                                     : insert_search(db, result, trials, outcome);
-    if (outcome == Outcome::kTuned) db.run("UPDATE devices SET last_tuned = ? WHERE name = ?", id, result.device());
+    if (outcome == Outcome::kTuned) {
+      update_row(db, "devices", device_row(db, result.device()), "UPDATE devices SET last_tuned = ?2 WHERE rowid = ?1",
+                 id);
+    }
     if (step) drop_pending_trials(db, *step);
     if (step && outcome != Outcome::kFailed && outcome != Outcome::kCutShort) insert_step(db, *step, id);
   });
@@ -146,14 +165,14 @@ int64_t Store::add_search(const v1::Result& result, std::span<const v1::Trial> t
 void Store::add_imported(std::span<const Search> searches,
                          const std::function<bool(size_t, const std::optional<v1::Result>&)>& wanted) {
   std::vector<Derived> derived;
-  for (const auto& [result, trials] : searches) derived.push_back(derive(*this, result, trials));
+  for (const auto& [result, trials] : searches) derived.push_back(derive(*database_, result, trials));
   int64_t id = 0;
   database_->write([&](sql::Connection& db) {
     for (size_t n = 0; n < searches.size(); ++n) {
       const auto& [result, trials] = searches[n];
       const auto held = read_one<v1::Result>(
-          db.query("SELECT id, message FROM searches WHERE problem = ? AND device = ? AND is_current", result.problem(),
-                   result.device()));
+          db.query("SELECT id, message, * FROM searches WHERE problem = ? AND device = ? AND is_current",
+                   result.problem(), result.device()));
       if (wanted(n, held)) id = insert_current(db, result, trials, derived[n]);
     }
   });
@@ -167,12 +186,13 @@ void Store::advance_version(int64_t result_id) {
 
 std::vector<v1::Result> Store::results_of(std::string_view problem) const {
   const auto db = database_->reader();
-  return read_all<v1::Result>(db->query("SELECT id, message FROM searches WHERE problem = ? AND is_current", problem));
+  return read_all<v1::Result>(
+      db->query("SELECT id, message, * FROM searches WHERE problem = ? AND is_current", problem));
 }
 
 Page<v1::Result> Store::results(std::string_view problem, std::string_view device, int64_t cursor, int limit) const {
   const auto db = database_->reader();
-  return read_page<v1::Result>(db->query("SELECT id, message FROM searches WHERE id > ? AND is_current"
+  return read_page<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id > ? AND is_current"
                                          " AND ? IN ('', problem) AND ? IN ('', device) ORDER BY id",
                                          cursor, problem, device),
                                limit);
@@ -185,7 +205,7 @@ Page<v1::Trial> Store::trials(int64_t result_id, int64_t cursor, int limit) cons
   }
   if (db->integer("SELECT problem LIKE 'custom %' AND outcome = 'tuned' FROM searches WHERE id = ?", result_id) != 0) {
     return read_page<v1::Trial>(
-        db->query("SELECT max(a.id) AS latest, a.message FROM searches AS own"
+        db->query("SELECT max(a.id) AS latest, a.message, a.* FROM searches AS own"
                   " CROSS JOIN searches AS s ON (s.problem, s.device, s.compiler, s.driver) = (own.problem, "
                   "own.device, own.compiler, own.driver)"
                   " CROSS JOIN attempts AS a ON a.search_id = s.id AND a.revision = own.revision"
@@ -195,7 +215,7 @@ Page<v1::Trial> Store::trials(int64_t result_id, int64_t cursor, int limit) cons
         limit);
   }
   return read_page<v1::Trial>(
-      db->query("SELECT id, message FROM attempts WHERE search_id = ? AND id > ? ORDER BY id", result_id, cursor),
+      db->query("SELECT id, message, * FROM attempts WHERE search_id = ? AND id > ? ORDER BY id", result_id, cursor),
       limit);
 }
 
@@ -207,50 +227,31 @@ bool Store::failed_check(std::string_view device, const v1::Candidate& candidate
 
 int64_t Store::last_failed_check(std::string_view problem, std::string_view device, const v1::Candidate& candidate,
                                  std::string_view revision) const {
-  return database_->reader()->integer(
-      "SELECT max(s.id) FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
-      " WHERE s.problem = ? AND s.device = ? AND a.family = ? AND a.config = ? AND a.revision = ?"
-      " AND a.failure IN ('wrong', 'crash')",
-      problem, device, candidate.family(), candidate.config(), revision);
-}
-
-void Store::put_kernel(const v1::Problem& problem, bool is_tuned,
-                       const std::function<std::string(const std::string&)>& read) {
-  const v1::Custom& custom = problem.custom();
-  const bool is_for_one = custom.definition().compiler() == v1::Kernel::COMPILER_TRITON;
-  database_->write([&](sql::Connection& db) {
-    for (const auto& [path, key] : custom.definition().files()) {
-      if (db.integer("SELECT 1 FROM sources WHERE key = ?", key) == 0)
-        db.run("INSERT INTO sources VALUES (?, ?)", key, read(key));
-    }
-    const int64_t rank =
-        is_tuned ? 1 + db.integer("SELECT max(tuned) FROM kernels WHERE name = ?", custom.kernel()) : 0;
-    db.run(
-        "INSERT INTO kernels VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET tuned = ?4, message = ?5 WHERE ?4 > "
-        "0",
-        custom.kernel(), custom.revision(), is_for_one ? problem.text() : "", rank, custom.definition());
-  });
-}
-
-std::optional<v1::Kernel> Store::kernel(const v1::Problem& problem, std::string_view revision) const {
   const auto db = database_->reader();
-  return read_one<v1::Kernel>(
-      db->query("SELECT rowid, message FROM kernels WHERE name = ?1 AND problem IN ('', ?2) AND revision = "
-                "coalesce(nullif(?3, ''),"
-                " (SELECT revision FROM kernels WHERE name = ?1 AND tuned ORDER BY tuned DESC))",
-                problem.custom().kernel(), problem.text(), revision));
+  sql::Rows row = db->query(
+      "SELECT search_id, * FROM rejections WHERE (device, family, config, revision, problem_hash) = (?, ?, ?, ?, ?)",
+      device, candidate.family(), candidate.config(), revision, sha256(problem));
+  if (!row.next()) return 0;
+  require_intact(row, 1);
+  return row.integer(0);
 }
 
-std::optional<std::string> Store::source(std::string_view key) const {
+bool Store::has_searches_of(std::string_view problem) const {
+  return database_->reader()->integer("SELECT 1 FROM searches WHERE problem = ?", problem) != 0;
+}
+
+bool Store::is_imported(int64_t result_id) const {
   const auto db = database_->reader();
-  sql::Rows rows = db->query("SELECT text FROM sources WHERE key = ?", key);
-  return rows.next() ? std::optional(rows.text(0)) : std::nullopt;
+  sql::Rows row = db->query("SELECT imported_by NOTNULL, * FROM searches WHERE id = ?", result_id);
+  if (!row.next()) return false;
+  require_intact(row, 1);
+  return row.integer(0) != 0;
 }
 
 std::vector<v1::Result> Store::history(std::string_view problem, std::string_view device) const {
   const auto db = database_->reader();
   return read_all<v1::Result>(db->query(
-      "SELECT id, message FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned' ORDER BY id DESC",
+      "SELECT id, message, * FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned' ORDER BY id DESC",
       problem, device));
 }
 
@@ -259,7 +260,7 @@ std::vector<v1::Result> Store::results_of_kernel(std::string_view name, std::str
   // A blank comes after the name, and only '!' comes next in the alphabet.
   const std::string start = fmt::format("custom kernel={}", name);
   return read_all<v1::Result>(
-      db->query("SELECT id, message FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
+      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
                 " AND device = ? AND outcome = 'tuned' ORDER BY id DESC LIMIT 1000",
                 start, start + '!', device));
 }
@@ -267,7 +268,7 @@ std::vector<v1::Result> Store::results_of_kernel(std::string_view name, std::str
 std::vector<v1::Trial> Store::trials_like(const v1::Result& like) const {
   const auto db = database_->reader();
   return read_all<v1::Trial>(
-      db->query("SELECT max(a.id), a.message FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
+      db->query("SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
                 " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
                 " GROUP BY a.family, a.config, a.revision",
                 like.problem(), like.device(), like.compiler(), like.driver()));
@@ -280,20 +281,21 @@ void Store::put_device(const v1::Device& device) {
 
 std::optional<v1::Device> Store::device(std::string_view name) const {
   const auto db = database_->reader();
-  return read_one<v1::Device>(db->query("SELECT rowid, message FROM devices WHERE name = ?", name));
+  return read_one<v1::Device>(db->query("SELECT rowid, message, * FROM devices WHERE name = ?", name));
 }
 
 std::vector<v1::Device> Store::devices() const {
   const auto db = database_->reader();
-  return read_all<v1::Device>(db->query("SELECT rowid, message FROM devices ORDER BY name"));
+  return read_all<v1::Device>(db->query("SELECT rowid, message, * FROM devices ORDER BY name"));
 }
 
 std::string Store::last_tuned_device() const {
   const auto db = database_->reader();
-  sql::Rows rows =
-      db->query("SELECT name FROM devices WHERE last_tuned AND instr(name, ?) != 1 ORDER BY last_tuned DESC",
-                tuner::kReplayPrefix);
-  return rows.next() ? rows.text(0) : "";
+  sql::Rows rows = db->query("SELECT * FROM devices WHERE last_tuned AND instr(name, ?) != 1 ORDER BY last_tuned DESC",
+                             tuner::kReplayPrefix);
+  if (!rows.next()) return "";
+  require_intact(rows);
+  return rows.text(0);
 }
 
 std::map<std::string, int64_t> Store::result_counts() const {
@@ -307,9 +309,9 @@ std::map<std::string, int64_t> Store::result_counts() const {
 void Store::put_census(std::string_view host_key, const Census& census) {
   database_->write([&](sql::Connection& db) {
     db.execute("DELETE FROM probe; DELETE FROM probed_gpus");
-    db.run("INSERT INTO probe VALUES (?, ?)", host_key, census.no_gpu_reason);
+    insert_row(db, "probe", "INSERT INTO probe VALUES (?, ?, 0)", host_key, census.no_gpu_reason);
     for (const tuner::Gpu& gpu : census.gpus) {
-      db.run("INSERT INTO probed_gpus VALUES (?, ?, ?)", gpu.ordinal, gpu.uuid, gpu.device);
+      insert_row(db, "probed_gpus", "INSERT INTO probed_gpus VALUES (?, ?, ?, 0)", gpu.ordinal, gpu.uuid, gpu.device);
       upsert_device(db, gpu.device);
     }
   });
@@ -318,11 +320,12 @@ void Store::put_census(std::string_view host_key, const Census& census) {
 
 std::optional<Census> Store::census(std::string_view host_key) const {
   const auto db = database_->reader();
-  sql::Rows probe = db->query("SELECT no_gpu_reason FROM probe WHERE host_key = ?", host_key);
-  if (!probe.next()) return std::nullopt;
-  Census census{.no_gpu_reason = probe.text(0)};
-  sql::Rows gpus = db->query("SELECT ordinal, uuid, message FROM probed_gpus ORDER BY ordinal");
+  sql::Rows probe = db->query("SELECT * FROM probe WHERE host_key = ?", host_key);
+  if (!probe.next() || !is_intact(probe)) return std::nullopt;  // A new probe replaces it.
+  Census census{.no_gpu_reason = probe.text(1)};
+  sql::Rows gpus = db->query("SELECT * FROM probed_gpus ORDER BY ordinal");
   while (gpus.next()) {
+    if (!is_intact(gpus)) return std::nullopt;
     census.gpus.push_back({static_cast<int>(gpus.integer(0)), gpus.text(1), gpus.message<v1::Device>(2)});
   }
   return census;

@@ -9,7 +9,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +22,9 @@
 namespace warptune::server {
 
 class Database;
+namespace sql {
+class Connection;
+}
 
 /// What became of a search. The trials of all are kept.
 enum class Outcome {
@@ -64,6 +69,7 @@ struct ReadyAnswer {
   v1::Candidate candidate;
   double time_us = 0;
   bool checked = false;
+  bool imported = false;
   std::string measured_revision;
   std::string compiler;
   std::string driver;
@@ -87,6 +93,7 @@ bool is_disturbed(const v1::Result& result);
 bool is_better(const v1::Trial& a, const v1::Trial& b);
 
 /// Thread-safe. A write is one transaction, and is on disk when it returns. A read never waits for a write.
+/// A row that fails its checksum is left out if it can be worked out again, and is otherwise thrown as damage.
 class Store {
  public:
   enum class Access {
@@ -134,9 +141,24 @@ class Store {
   [[nodiscard]] bool failed_check(std::string_view device, const v1::Candidate& candidate,
                                   std::string_view revision) const;
 
-  /// The id of the latest search of `problem` in which it did so, or 0. Far slower than failed_check.
+  /// The id of the latest search of `problem` in which it did so, or 0.
   [[nodiscard]] int64_t last_failed_check(std::string_view problem, std::string_view device,
                                           const v1::Candidate& candidate, std::string_view revision) const;
+
+  [[nodiscard]] bool is_imported(int64_t result_id) const;
+  [[nodiscard]] bool has_searches_of(std::string_view problem) const;
+
+  // Removal. Ids are never used again, and what failed a check stays known.
+
+  /// Removes every search of these lines, on one device or with an empty `device` on all.
+  /// Throws kFailedPrecondition if a job that has not ended has one of them.
+  v1::Removed forget(const std::set<std::string>& problems, std::string_view device, bool dry_run);
+
+  /// Removes the jobs that had ended by then, and the searches up to then that no job or current result needs.
+  v1::Removed prune(int64_t until_unix_ms, bool dry_run);
+
+  /// Changes after this object has removed results. Whoever keeps some in memory must then read them again.
+  [[nodiscard]] int64_t removals() const { return removals_; }
 
   // Answers that were planned when their results were stored.
 
@@ -147,6 +169,10 @@ class Store {
 
   /// Plans some of the last kind again. Returns false if there were none.
   bool renew_ready_answers(const v1::Device& device);
+
+  /// Replaces the ready answers and lessons that are damaged. It looks for them in its first call, and after a lookup
+  /// has met one.
+  void mend_derived_rows(const std::stop_token& stop);
 
   // Neighbours.
 
@@ -174,13 +200,23 @@ class Store {
 
   // Custom kernels.
 
-  /// Keeps a bound problem's definition, and those of its files that are new. `read` gives a file's bytes by its key.
-  void put_kernel(const v1::Problem& problem, bool is_tuned,
-                  const std::function<std::string(const std::string&)>& read);
+  /// Gives a file's bytes by its key, if it has them.
+  using ReadFile = std::function<std::optional<std::string>(const std::string&)>;
+
+  /// Keeps a bound problem's definition, and those of its files that are new.
+  void put_kernel(const v1::Problem& problem, bool is_tuned, const ReadFile& read);
 
   /// The definition of a revision, or if that is empty, of the one that was last sent to be tuned.
   [[nodiscard]] std::optional<v1::Kernel> kernel(const v1::Problem& problem, std::string_view revision) const;
-  [[nodiscard]] std::optional<std::string> source(std::string_view key) const;
+
+  [[nodiscard]] bool has_file(std::string_view key) const;
+  [[nodiscard]] std::optional<std::string> file(std::string_view key) const;
+
+  /// Stores the files that format 2 left in the cache.
+  void adopt_files(const ReadFile& read);
+
+  /// Removes the files that were kept only for jobs which have now ended. No job may be on its way in.
+  void drop_transient_files();
 
   /// Every result that a canonical line has had on a device, newest first.
   [[nodiscard]] std::vector<v1::Result> history(std::string_view problem, std::string_view device) const;
@@ -245,10 +281,15 @@ class Store {
 
  private:
   void advance_version(int64_t result_id);
+  v1::Removed remove(bool dry_run, const std::function<void(sql::Connection&, v1::Removed&)>& body);
 
   std::unique_ptr<Database> database_;
   std::atomic<int64_t> version_;
   std::atomic<int64_t> devices_version_ = 0;
+  std::atomic<int64_t> removals_ = 0;
+  // Both start true, since an earlier server may have left the work.
+  std::atomic<bool> a_job_has_ended_ = true;
+  mutable std::atomic<bool> derived_rows_are_suspect_ = true;
 };
 
 }  // namespace warptune::server

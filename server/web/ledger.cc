@@ -1,6 +1,7 @@
 #include "server/web/ledger.h"
 
 #include <limits>
+#include <utility>
 
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/problem.h"
@@ -35,11 +36,15 @@ double Entry::tflops_of(const v1::Trial& trial) const {
   return trial.timing().median_us() > 0 ? result.flops() / trial.timing().median_us() / 1e6 : 0;
 }
 
-// A result is only ever replaced by one with a higher id. It turns stale when a driver is found to have changed, or
-// when a job brings a new revision of its custom kernel.
+// Unless it is removed, a result is only ever replaced by one with a higher id. It turns stale when a driver is found
+// to have changed, or when a job brings a new revision of its custom kernel.
 std::shared_ptr<const Entries> Ledger::current() {
   const std::lock_guard lock(mutex_);
   const Store& store = service_.store();
+  if (const int64_t removals = store.removals(); std::exchange(known_removals_, removals) != removals) {
+    entries_.reset();
+    last_result_ = 0;
+  }
   const std::string drivers_now = drivers();
   const std::vector<v1::Job> jobs = store.jobs(0, 1).items;
   const int64_t job_now = jobs.empty() ? 0 : jobs.front().id();

@@ -59,6 +59,7 @@ class Ledger {
   std::unordered_map<std::string, size_t> positions_;  // By device and problem.
   int64_t last_result_ = 0;
   int64_t last_job_ = 0;
+  int64_t known_removals_ = 0;
   std::string drivers_;
 };
 

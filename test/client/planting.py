@@ -6,6 +6,7 @@ Each is a copy of the first search. Fields that are appended to a Protobuf messa
 import contextlib
 import sqlite3
 import struct
+import zlib
 
 
 def _varint(value):
@@ -28,12 +29,35 @@ def trial(family, config, time_us=None, reason=None, library_version=0):
     return candidate + field(5, field(1, time_us) + field(2, time_us * 0.995) + field(3, time_us * 1.005))
 
 
+def _checksum(*values):
+    """As server/store/checksums.h has it."""
+    data = b""
+    for value in values:
+        if isinstance(value, str | bytes):
+            body = value.encode() if isinstance(value, str) else value
+            data += struct.pack("<Bq", 3 if isinstance(value, str) else 4, len(body)) + body
+        elif isinstance(value, float):
+            data += struct.pack("<Bd", 2, value)
+        else:
+            data += struct.pack("<Bq", 5 if value is None else 1, value or 0)
+    return zlib.crc32(data)
+
+
+def reseal(db):
+    """Gives the searches and trials the checksums of what they now hold."""
+    db.create_function("row_checksum", -1, _checksum)
+    for table in ("searches", "attempts"):
+        columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})")][:-1]
+        db.execute(f"UPDATE {table} SET checksum = row_checksum({', '.join(columns)})")
+
+
 @contextlib.contextmanager
 def _opened(database):
     with contextlib.closing(sqlite3.connect(database)) as db, db:
         db.execute("PRAGMA synchronous = OFF")
         db.row_factory = sqlite3.Row
         yield db
+        reseal(db)
 
 
 def _insert(db, table, like, **changes):

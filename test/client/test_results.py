@@ -8,6 +8,7 @@ import sqlite3
 import pytest
 from client_harness import ROOT, ask, refusal, run, stop_embedded_servers
 from conftest import RECORDINGS
+from planting import reseal
 
 SQUARE = "gemm m=1024 n=1024 k=1024 dtype=bf16 b=col"
 DECODE = "gemm m=16 n=4096 k=4096 dtype=bf16 b=col"
@@ -137,6 +138,7 @@ def test_stale_results_are_tuned_again_and_stay_in_the_history(database):
         (message,) = db.execute("SELECT message FROM searches WHERE id = ?", [old["id"]]).fetchone()
         older = message.replace(old["compiler"].encode(), b"x" * len(old["compiler"]))
         db.execute("UPDATE searches SET message = ? WHERE id = ?", [older, old["id"]])
+        reseal(db)
 
     assert [result["problem"] for result in ask("results", "--stale")] == [DECODE]
     assert "A is stale, B is stale" in run("compare", "1", database).stdout

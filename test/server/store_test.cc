@@ -118,12 +118,12 @@ TEST_F(StoreTest, AReadDoesNotWaitForAWriteAndAFailedWriteLeavesNothing) {
   Database database(file, sql::Connection::Access::kWrite);
   const auto count = [&] { return database.reader()->integer("SELECT count(*) FROM probe"); };
   const auto abandoned = [&](sql::Connection& db) {
-    db.run("INSERT INTO probe VALUES ('', '')");
+    db.run("INSERT INTO probe VALUES ('', '', 0)");
     EXPECT_EQ(std::async(std::launch::async, count).get(), 0);
     fail(Code::kInternal, "abandoned");
   };
   EXPECT_THAT([&] { database.write(abandoned); }, throws_error(Code::kInternal, "abandoned"));
-  database.write([](sql::Connection& db) { db.run("INSERT INTO probe VALUES ('', '')"); });
+  database.write([](sql::Connection& db) { db.run("INSERT INTO probe VALUES ('', '', 0)"); });
   EXPECT_EQ(count(), 1);
 }
 

@@ -6,6 +6,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/family.h"
+#include "kernels/problem/objective.h"
 #include "kernels/support/fail.h"
 
 namespace warptune::tuner {
@@ -114,8 +115,9 @@ v1::Device replay_device(const Recording& recording) {
 }
 
 const RecordedSearch* find_search(const Recording& recording, const v1::Problem& problem) {
+  const std::string line = with_objective(problem.text(), v1::OBJECTIVE_TIME);
   for (const RecordedSearch& search : recording.searches) {
-    if (search.problem.text() == problem.text()) return &search;
+    if (search.problem.text() == line) return &search;
   }
   return nullptr;
 }

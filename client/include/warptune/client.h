@@ -44,6 +44,7 @@ struct LaunchInfo {
   bool shipped = false;  ///< It came with warptune.
   size_t workspace_bytes = 0;
   Signature signature;
+  bool imported = false;  ///< The result behind it was measured elsewhere, and imported or merged.
 };
 
 struct LaunchOptions {
@@ -137,7 +138,7 @@ struct TuneOptions {
   std::string strategy;                     ///< "guided" (the default), "random" or "exhaustive".
   int trials = 0;                           ///< The most configurations to try. 0 means no limit.
   uint64_t seed = 0;
-  std::string objective;   ///< "time" (the default) or "energy".
+  std::string objective;   ///< "time" (the default) or "energy", which adds objective=energy to each problem.
   bool fresh = false;      ///< Measure again what earlier searches have measured.
   int priority = 0;        ///< From -100 to 100. Higher goes first.
   std::string request_id;  ///< If it is not empty, the same request with this id gives the same job.

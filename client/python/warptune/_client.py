@@ -86,7 +86,8 @@ class Client:
             strategy: "guided" (the default), "random" or "exhaustive".
             trials: The most configurations to try.
             seed: For the strategy's random choices.
-            objective: What to minimize: "time" or "energy".
+            objective: What to minimize: "time" or "energy". To get the second's winner, look up the problem with
+                `objective=energy` at its end.
             fresh: Measure again what earlier searches have measured.
             priority: From -100 to 100. Higher goes first.
             request_id: A name for this request. Repeating it with the same name gives the same job.

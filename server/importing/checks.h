@@ -1,0 +1,21 @@
+// What can be checked of a result that was measured elsewhere, without a GPU. Each function throws kInvalidArgument.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "server/store/store.h"
+
+namespace warptune::server {
+
+/// `text`, if it is one short line with no control characters.
+std::string checked_note(const std::string& text, std::string_view what, size_t longest = 200);
+
+/// For the description of a GPU that the server has never seen. Its figures bound the times of its results.
+void check_device(const v1::Device& device);
+
+/// The result as it is to be stored, with the trials of its search if it came with them.
+Store::Search checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
+                             const v1::Device& device);
+
+}  // namespace warptune::server

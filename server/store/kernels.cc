@@ -1,0 +1,49 @@
+// The table `kernels`: the definitions of custom kernels.
+#include "kernels/problem/objective.h"
+#include "server/store/checksums.h"
+#include "server/store/files.h"
+#include "server/store/rows.h"
+
+namespace warptune::server {
+
+void Store::put_kernel(const v1::Problem& problem, bool is_tuned, const ReadFile& read) {
+  const v1::Custom& custom = problem.custom();
+  const bool is_for_one = custom.definition().compiler() == v1::Kernel::COMPILER_TRITON;
+  const std::string line = is_for_one ? with_objective(problem.text(), v1::OBJECTIVE_TIME) : "";
+  database_->write([&](sql::Connection& db) {
+    for (const auto& [key, use] : files_of(custom.definition())) {
+      if (server::has_file(db, key)) {
+        if (use == FileUse::kKernel) keep_file_for_kernel(db, key);
+      } else if (const std::optional<std::string> bytes = read(key)) {
+        insert_file(db, key, *bytes, use);
+      }
+    }
+    if (!is_tuned && db.integer("SELECT 1 FROM kernels WHERE name = ? AND revision = ? AND problem = ?",
+                                custom.kernel(), custom.revision(), line) != 0) {
+      return;
+    }
+    const int64_t rank =
+        is_tuned ? 1 + db.integer("SELECT max(tuned) FROM kernels WHERE name = ?", custom.kernel()) : 0;
+    insert_row(db, "kernels", "INSERT OR REPLACE INTO kernels VALUES (?, ?, ?, ?, ?, 0)", custom.kernel(),
+               custom.revision(), line, rank, custom.definition());
+  });
+}
+
+std::optional<v1::Kernel> Store::kernel(const v1::Problem& problem, std::string_view revision) const {
+  const auto db = database_->reader();
+  const std::string& name = problem.custom().kernel();
+  const std::string line = with_objective(problem.text(), v1::OBJECTIVE_TIME);
+  if (revision.empty()) {
+    // A damaged rank would make another revision the latest.
+    for (sql::Rows rows = db->query("SELECT * FROM kernels WHERE name = ? AND problem IN ('', ?)", name, line);
+         rows.next();) {
+      require_intact(rows);
+    }
+  }
+  return read_one<v1::Kernel>(db->query(
+      "SELECT rowid, message, * FROM kernels WHERE name = ?1 AND problem IN ('', ?2) AND revision ="
+      " coalesce(nullif(?3, ''), (SELECT revision FROM kernels WHERE name = ?1 AND tuned ORDER BY tuned DESC))",
+      name, line, revision));
+}
+
+}  // namespace warptune::server
