@@ -60,7 +60,7 @@ std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sw
 std::string with_revision(const std::string& line, const std::string& revision) { return line + "\n" + revision; }
 
 void add_line_or_sweep(const std::string& line, v1::SubmitJobRequest& request) {
-  if (sweep_size_or_zero(line) == 0) return request.add_problems()->set_text(line);  // The server judges it.
+  if (sweep_size(line) == 1) return request.add_problems()->set_text(line);  // The server judges it.
   for (v1::Problem& problem : expand_sweep(line)) *request.add_problems() = std::move(problem);
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernels/expr/spelling.h"
+#include "kernels/problem/commas.h"
 #include "kernels/problem/fields.h"
 #include "kernels/problem/line.h"
 #include "kernels/problem/words.h"
@@ -18,6 +19,9 @@ namespace {
 
 constexpr int64_t kLargestSweptValue = std::numeric_limits<int64_t>::max();
 constexpr size_t kMaxSweepBytes = size_t{64} << 20;
+
+/// In front of a value, it says that its commas list values.
+constexpr std::string_view kSweepMark = "sweep:";
 
 /// These are never swept, though their values may start with a digit.
 constexpr auto kUnsweptKeys =
@@ -62,6 +66,8 @@ void append_swept_range(std::string_view range, std::string_view what, std::vect
 }
 
 std::vector<std::string> swept_values(std::string_view sweep, std::string_view what) {
+  const bool is_marked = sweep.starts_with(kSweepMark);
+  if (is_marked) sweep.remove_prefix(kSweepMark.size());
   std::vector<std::string> values;
   for (const std::string& item : split_list(sweep, ",")) {
     if (item.empty()) {
@@ -78,24 +84,53 @@ std::vector<std::string> swept_values(std::string_view sweep, std::string_view w
       append_swept_range(item, what, values);
     }
   }
+  if (values.empty()) fail(Code::kInvalidArgument, "the sweep of {} has no value; give some, such as 1,16", what);
+  if (!is_marked) refuse_grouped_digits(what, sweep);
   return values;
 }
 
+/// How many axes the line's `size` has. 0 if it has none.
+size_t spatial_axes(const std::vector<MarkedWord>& words) {
+  for (const MarkedWord& word : words) {
+    const std::string text = lower_case(word.text);
+    if (text.starts_with("size=")) return split_list(text.substr(0, text.find(',')), "x").size();
+  }
+  return 0;
+}
+
+/// Refuses plain numbers that could as well be one for each axis, as pad=1,0 is in PyTorch.
+void refuse_listed_axes(const std::string& key, const std::string& value, size_t axes) {
+  constexpr size_t kMostSpatialAxes = 3, kMostAxes = 8;
+  if (value.find_first_not_of("0123456789,") != std::string::npos) return;
+  const std::vector<std::string> items = split_list(value, ",");
+  const std::string name = lower_case(key);
+  const bool fits = name == "shape"  ? items.size() <= kMostAxes
+                    : name == "size" ? items.size() <= kMostSpatialAxes
+                                     : items.size() == axes;
+  // These have messages of their own.
+  if (std::ranges::any_of(items,
+                          [](const std::string& item) { return item.empty() || (item.size() > 1 && item[0] == '0'); }))
+    return;
+  if (!fits && std::ranges::adjacent_find(items) == items.end()) return;
+  const bool may_be_one = (name == "shape" || name == "size") && items[0].size() <= 3 && items.back().size() == 3 &&
+                          value.size() % 4 == items[0].size();
+  fail(Code::kInvalidArgument,
+       "{0}={1} is ambiguous: write {0}={2} for one value on each axis, {3}or {0}=sweep:{1} for several problems", key,
+       value, join(items, "x"), may_be_one ? fmt::format("{}={} for one number, ", key, join(items, "")) : "");
+}
+
 /// Empty if the word is no sweep.
-std::vector<std::string> swept_choices(const MarkedWord& word) {
+std::vector<std::string> swept_choices(const MarkedWord& word, size_t axes) {
   const size_t equals = word.text.find('=');
   if (word.quoted || equals == std::string::npos) return {};
   const std::string key = word.text.substr(0, equals), value = word.text.substr(equals + 1);
   const auto is_among = [&](const auto& keys) { return std::ranges::count(keys, lower_case(key)) > 0; };
   if (value.find(',') == std::string::npos && value.find("..") == std::string::npos) return {};
-  const bool is_numeric = value[0] >= '0' && value[0] <= '9';
+  const bool is_numeric = (value[0] >= '0' && value[0] <= '9') || value.starts_with(kSweepMark);
   if (is_numeric ? is_among(kUnsweptKeys) : !is_among(kSweptWordKeys)) return {};
 
+  if (is_among(kPerAxisKeys)) refuse_listed_axes(key, value, axes);
   std::vector<std::string> choices = swept_values(value, key);
-  if (is_among(kPerAxisKeys) && std::ranges::adjacent_find(choices) != choices.end()) {
-    fail(Code::kInvalidArgument, "{} lists a value twice; a comma makes a sweep, so join axes with x: {}={}", word.text,
-         key, join(choices, "x"));
-  }
   for (std::string& choice : choices) choice.insert(0, key + "=");
   return choices;
 }
@@ -125,8 +160,10 @@ struct SweptLine {
 SweptLine swept_line(std::string_view line) {
   SweptLine swept;
   size_t problem_bytes = 0;
-  for (const MarkedWord& word : split_marked_words(line)) {
-    if (std::vector<std::string> choices = swept_choices(word); !choices.empty()) {
+  const std::vector<MarkedWord> words = split_marked_words(line);
+  const size_t axes = spatial_axes(words);
+  for (const MarkedWord& word : words) {
+    if (std::vector<std::string> choices = swept_choices(word, axes); !choices.empty()) {
       swept.combinations *= choices.size();
       if (swept.combinations > kMaxSweepSize) refuse_sweep_size("this line");
       problem_bytes += std::ranges::max(choices, {}, &std::string::size).size();

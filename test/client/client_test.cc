@@ -49,7 +49,7 @@ TEST_F(ClientTest, ALookupDescribesItsLaunch) {
 
 TEST_F(ClientTest, ASweepIsPreparedForTheDeviceThatItNames) {
   const LookupOptions options{.device = "h200"};
-  client.prepare("elementwise shape=4096,8192 dtype=f32 expr=x+y", options);
+  client.prepare("elementwise shape=sweep:4096,8192 dtype=f32 expr=x+y", options);
   EXPECT_EQ(client.lookup("elementwise shape=8192 dtype=f32 expr=x+y", options).info().device, "h200-sxm");
   EXPECT_THROW(client.prepare("gemm m=1..0 n=8 k=8 dtype=f16"), Error);
 }

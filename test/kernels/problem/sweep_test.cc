@@ -73,6 +73,35 @@ TEST(Sweep, MistakesAreNamed) {
               test::throws_error(Code::kInvalidArgument, "size=56x56"));
 }
 
+TEST(Sweep, ACommaThatMayGroupThousandsIsRefused) {
+  const auto ambiguous = test::throws_error(Code::kInvalidArgument, "is ambiguous");
+  for (const std::string value : {"14,336", "1,536", "32,768", "16,384", "128,256", "16,777,216", "100,200",
+                                  "1..16,384", "1,536..2560:512", "768,1,536", "14,336,28,672"}) {
+    EXPECT_THAT([&] { sweep_size("gemm n=" + value); }, ambiguous) << value;
+    EXPECT_GT(sweep_size("gemm n=sweep:" + value), 1U);
+  }
+  EXPECT_THAT([] { sweep_size("custom kernel=k rows=14,336"); },
+              test::throws_error(Code::kInvalidArgument, "write 14336 for one number, or rows=sweep:14,336"));
+  EXPECT_THAT([] { sweep_size("elementwise shape=8192x14,336"); }, ambiguous);
+  EXPECT_THAT([] { expand_numbers("8,192", "--tokens"); }, ambiguous);
+  EXPECT_THAT(expand_numbers("sweep:8,192", "--tokens"), testing::ElementsAre(8, 192));
+}
+
+TEST(Sweep, UsualListsNeedNoMark) {
+  for (const std::string value : {"1,16,128", "64,128", "128,256", "128,256,512", "512,256,128", "1,512", "100,200,300",
+                                  "128,256,384", "1,24,100", "768,3072", "3,5", "1,128..512:128"})
+    EXPECT_GT(sweep_size("gemm m=" + value), 1U) << value;
+  EXPECT_EQ(sweep_size("conv size=112x112,224x224 filter=1,3,5 pad=0..1 stride=1x1,2x2"), 24U);
+}
+
+TEST(Sweep, ACommaThatMayJoinAxesIsRefused) {
+  for (const char* line :
+       {"conv pad=1,0 size=8x8", "conv size=8x8x8 filter=1,3,5", "conv size=161,70", "elementwise shape=4096,8192"})
+    EXPECT_THAT([&] { sweep_size(line); }, test::throws_error(Code::kInvalidArgument, "on each axis")) << line;
+  EXPECT_EQ(sweep_size("conv size=8x8 pad=sweep:1,0"), 2U);
+  EXPECT_EQ(sweep_size("conv size=800 pad=1,0"), 2U);
+}
+
 TEST(Counts, AddUpWhereAFileRepeatsAProblem) {
   const std::string file =
       "gemm m=1,2 n=8 k=8 dtype=f16 count=5\n"
