@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "client/cli/workloads/text.h"
+#include "kernels/problem/commas.h"
 #include "kernels/problem/fields.h"
 #include "kernels/problem/words.h"
 #include "kernels/support/fail.h"
@@ -55,7 +56,7 @@ std::optional<std::string> scientific_digits(std::string_view text, std::string_
 }  // namespace
 
 void CellNumbers::observe(std::string_view cell) {
-  if (cell.find_first_of(".,") == std::string_view::npos) return;
+  if (cell.find_first_of(".,") == std::string_view::npos || is_usual_sweep(cell)) return;
   const bool fits_decimal_dot = whole_digits(bare_number(cell), '.').has_value();
   const bool fits_decimal_comma = whole_digits(bare_number(cell), ',').has_value();
   comma_groups_ |= fits_decimal_dot && !fits_decimal_comma;
@@ -65,6 +66,10 @@ void CellNumbers::observe(std::string_view cell) {
 int64_t CellNumbers::parse(std::string_view cell, std::string_view what, int64_t limit) const {
   const std::string_view text = bare_number(cell);
   if (is_digits(text)) return parse_count(text, what, limit);
+  if (!comma_groups_ && is_usual_sweep(text)) {
+    fail(Code::kInvalidArgument, "{} is {}, which could be one number or a list; write digits only, and a row for each",
+         what, cell);
+  }
   const std::optional<std::string> with_dot = whole_digits(text, '.'), with_comma = whole_digits(text, ',');
   if (!with_dot && !with_comma) {
     return parse_count(scientific_digits(text, what).value_or(std::string(cell)), what, limit);

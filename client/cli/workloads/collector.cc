@@ -22,7 +22,20 @@ std::string further_lines(const std::vector<size_t>& lines) {
 
 }  // namespace
 
-void Collector::add(const Words& words) { problems_.add(read_words(words)); }
+void Collector::add(const Words& words) {
+  v1::Problem problem = read_words(words);
+  try {
+    problems_.add(std::move(problem));
+  } catch (const Error& error) {
+    is_full_ = true;
+    refuse(line_, error.what());
+  }
+}
+
+void Collector::skip(size_t line, std::string_view reason) {
+  complete_ = false;
+  remark(line, fmt::format("skipped: {}", reason));
+}
 
 void Collector::note(std::string_view text) { remark(line_, fmt::format("note: {}", text)); }
 

@@ -28,14 +28,18 @@ class Collector {
     try {
       read();
     } catch (const Error& error) {
-      complete_ = false;
-      remark(line, std::string("skipped: ") + error.what());
+      if (is_full_) throw;
+      skip(line, error.what());
     }
     line_ = 0;
   }
 
-  /// Throws kInvalidArgument if the words are no valid problem.
+  /// Throws kInvalidArgument if the words are no valid problem, or are one more than a file may have. record() passes
+  /// the latter on.
   void add(const Words& words);
+
+  /// Reports a part of the file that cannot be used.
+  void skip(size_t line, std::string_view reason);
 
   /// Reports an assumption about the record being read, or else about the file.
   void note(std::string_view text);
@@ -58,6 +62,7 @@ class Collector {
   std::string file_name_;
   size_t line_ = 0;
   bool complete_ = true;
+  bool is_full_ = false;
   ProblemList problems_;
   std::vector<Remark> remarks_;
   std::map<std::string, size_t> remark_positions_;

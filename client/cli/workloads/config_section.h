@@ -32,7 +32,9 @@ class ConfigSection {
   [[nodiscard]] int64_t size(Keys keys) const;
 
   [[nodiscard]] const nlohmann::json& object() const { return object_; }
-  void set(const std::string& key, const nlohmann::json& value) { object_[key] = value; }
+
+  /// Other fields at the same place in the file.
+  [[nodiscard]] ConfigSection with_object(nlohmann::json object) const { return {std::move(object), path_}; }
 
  private:
   [[noreturn]] void refuse(Keys keys, std::string_view expected) const;

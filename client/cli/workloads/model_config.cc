@@ -1,7 +1,9 @@
 // A Hugging Face config.json: the model's linear layers at each token count.
 #include <algorithm>
+#include <map>
 
 #include "client/cli/workloads/blas.h"
+#include "client/cli/workloads/built_model.h"
 #include "client/cli/workloads/quantization.h"
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
@@ -18,11 +20,11 @@ constexpr int kDeepestConfig = 64;
 
 /// What holds for all of a model's parts.
 struct Model {
-  std::string_view text;
   std::vector<int64_t> tokens;
   int64_t tp = 1;
   std::string dtype;
-  std::optional<Quantization> quantization;
+  std::optional<Quantization> quantization = {};
+  size_t quantization_line = 0;
 };
 
 /// The line on which a key first stands, or 0.
@@ -47,7 +49,7 @@ nlohmann::json parse_config(std::string_view text, const Collector& out) {
   std::string strict(text);
   for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
     for (size_t at = 0; (at = strict.find(word, at)) != std::string::npos;) {
-      strict.replace(at, word.size(), fmt::format("{:{}}", "0", word.size()));
+      strict.replace(at, word.size(), fmt::format("{:{}}", "0.0", word.size()));
     }
   }
   try {
@@ -58,48 +60,15 @@ nlohmann::json parse_config(std::string_view text, const Collector& out) {
   }
 }
 
-Architecture architecture_of(const ConfigSection& config, bool is_vision, Collector& out) {
-  std::string type = config.text({"model_type"});
-  if (type.empty() && config.find({"type_vocab_size"}) != nullptr) type = "bert";
-  if (type.empty() && config.find({"n_embd"}) != nullptr) type = "gpt2";
-  if (const Architecture* known = find_architecture(type, is_vision)) return *known;
-  if (const Architecture* known = find_architecture(type, true)) return *known;
-
-  Architecture guess;
-  guess.gated =
-      is_one_of(config.text({"hidden_act", "activation_function", "hidden_activation"}), {"", "silu", "swish"});
-  guess.is_encoder = is_vision;
-  out.note(fmt::format("model_type '{}' is not known, so its blocks are taken to be like Llama's{}", type,
-                       guess.gated ? "" : " with no gate"));
-  return guess;
-}
-
-ConfigSection with_defaults(const ConfigSection& config, const Architecture& architecture, Collector& out) {
-  ConfigSection complete = config;
-  const nlohmann::json defaults = nlohmann::json::parse(architecture.defaults);
-  for (const auto& [key, value] : defaults.items()) {
-    if (config.find({key}) != nullptr) continue;
-    complete.set(key, value);
-    out.note(fmt::format("{} is not given, so it is the architecture's {}", key, value.dump()));
-  }
-  return complete;
-}
-
-/// Reports the parts of a model that are not plain blocks of attention and an MLP.
-void report_other_layers(const Model& model, const ConfigSection& config, Collector& out) {
-  const auto report = [&](std::string_view key, const std::string& what) {
-    out.record(line_of_key(model.text, key),
-               [&] { fail(Code::kInvalidArgument, "the layers of {} are not read", what); });
-  };
-  for (const char* key : {"audio_config", "mamba_d_state", "cross_attention_layers", "intermediate_size_mlp"}) {
-    if (config.find({key}) != nullptr) report(key, key);
-  }
-  if (const nlohmann::json* types = config.find({"layer_types"})) {
-    for (const nlohmann::json& type : *types) {
-      if (type == "full_attention" || type == "sliding_attention" || type == "chunked_attention") continue;
-      report("layer_types", type.dump() + " blocks");
-    }
-  }
+/// The function of the expression language for an activation that a config.json names. Empty if there is none.
+std::string activation_function(const std::string& name, Collector& out) {
+  if (is_one_of(name, {"gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"}))
+    return "gelu_tanh";
+  if (is_one_of(name, {"gelu", "gelu_python"})) return "gelu";
+  if (is_one_of(name, {"silu", "swish"})) return "silu";
+  if (is_one_of(name, {"", "relu", "tanh", "sigmoid"})) return name;
+  out.note(fmt::format("the activation '{}' is left out of the up layer's epilogue", name));
+  return "";
 }
 
 Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, const Quantization* quantization) {
@@ -128,32 +97,69 @@ Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, 
     words.push_back("bias.dtype=" + model.dtype);
   }
   words.push_back(fmt::format("epilogue={}({})", layer.activation, sum));
+  if (!layer.weights_by_rows) words.emplace_back("b=col");
+  words.push_back(fmt::format("name={}_{}", layer.name, tokens));
   return words;
 }
 
-void read_model_part(const Model& model, const ConfigSection& stated, bool is_vision, Collector& out) {
-  const Architecture architecture = architecture_of(stated, is_vision, out);
-  const ConfigSection config = with_defaults(stated, architecture, out);
-  const std::optional<Quantization>& quantization = model.quantization;
-  for (const LinearLayer& layer : linear_layers(config, architecture, model.tp, out)) {
-    const std::string name = (is_vision ? "vision_" : "") + layer.name;
-    const bool is_head = layer.name == "head";
-    const bool quantized = quantization && layer.name != "router" && (!is_head || quantization->covers_head) &&
-                           (!is_vision || quantization->covers_vision);
-    out.record(quantized ? line_of_key(model.text, "quantization_config") : 0, [&] {
-      if (quantized && !quantization->obstacle.empty()) {
+/// Nothing if the layer is left out, which it reports.
+std::optional<LinearLayer> layer_on_one_gpu(const LinearLayer& whole, int64_t tp, Collector& out) {
+  if (whole.split == LinearLayer::Split::kUnknown && tp > 1) {
+    out.skip(0, fmt::format("it is not known how --tp splits the {} layer; `warptune capture` records it", whole.name));
+    return std::nullopt;
+  }
+  if (whole.split == LinearLayer::Split::kVocabulary && whole.n % tp != 0)
+    out.note(fmt::format("the vocabulary is padded to a multiple of {}", tp));
+  if (!whole.is_vision) return share_of(whole, tp);
+  std::optional<LinearLayer> share;
+  out.record(0, [&] { share = share_of(whole, tp); });
+  return share;
+}
+
+void add_layers(Model& model, const std::vector<LinearLayer>& layers, Collector& out) {
+  // The blocks' equal layers are counted first, so that each problem is read once.
+  std::vector<std::pair<LinearLayer, const Quantization*>> distinct;
+  std::map<Words, size_t> positions;
+  for (const LinearLayer& whole : layers) {
+    std::optional<LinearLayer> layer = layer_on_one_gpu(whole, model.tp, out);
+    if (!layer) continue;
+    out.record(model.quantization_line, [&] {
+      const Quantization* quantization =
+          model.quantization && model.quantization->covers(*layer) ? &*model.quantization : nullptr;
+      if (layer->is_vision) layer->name.insert(0, "vision_");
+      if (quantization != nullptr && !quantization->obstacle.empty()) {
         fail(Code::kInvalidArgument,
-             "the {} layer is quantized by {}, which no problem expresses; --dtype takes it unquantized", name,
+             "the {} layer is quantized by {}, which no problem expresses; --dtype takes it unquantized", layer->name,
              quantization->obstacle);
       }
-      for (const int64_t tokens : model.tokens) {
-        Words words = layer_words(model, layer, tokens, quantized ? &*quantization : nullptr);
-        if (is_head || !architecture.weights_by_rows) words.emplace_back("b=col");
-        words.push_back(fmt::format("name={}_{}", name, tokens));
-        out.add(words);
+      layer->activation = activation_function(layer->activation, out);
+      Words key = layer_words(model, *layer, 1, quantization);
+      key.push_back(std::to_string(layer->experts_per_token));
+      if (const auto [position, is_new] = positions.try_emplace(key, distinct.size()); is_new) {
+        distinct.emplace_back(*layer, quantization);
+      } else {
+        distinct[position->second].first.count += layer->count;
       }
     });
   }
+  if (distinct.size() * model.tokens.size() > ProblemList::kMaxSize)
+    fail(Code::kInvalidArgument, "there are more than {} problems; give fewer --tokens", ProblemList::kMaxSize);
+  for (const auto& entry : distinct) {
+    out.record(0, [&] {
+      for (const int64_t tokens : model.tokens) out.add(layer_words(model, entry.first, tokens, entry.second));
+    });
+  }
+}
+
+/// A name that fits no layer may be that of one which the checkpoint calls otherwise.
+void report_unmatched(const ModulePatterns& patterns, std::string_view verb, Collector& out) {
+  std::vector<std::string> names;
+  std::ranges::copy_if(patterns.unmatched(), std::back_inserter(names), [](const std::string& name) {
+    return !contains(name, "embed") && !contains(name, "norm") && !contains(name, "lm_head");
+  });
+  if (names.empty()) return;
+  out.note(fmt::format("quantization_config {} modules that are no listed layer, such as {} ({} in all)", verb,
+                       names.front(), names.size()));
 }
 
 std::vector<int64_t> token_counts(const std::string& sweep) {
@@ -186,13 +192,13 @@ std::string model_dtype(const ConfigSection& top, const ConfigSection& text, con
 void read_model(std::string_view text, const ConfigSection& top, const ReadOptions& options, Collector& out) {
   const std::optional<ConfigSection> nested = top.find_section({"text_config", "llm_config", "language_config"});
   const ConfigSection& language = nested ? *nested : top;
-  if (language.find({"hidden_size", "n_embd", "model_type"}) == nullptr) {
-    fail(Code::kInvalidArgument, "this JSON is no transformer's config.json: it has no hidden_size or model_type");
+  if (top.text({"model_type"}).empty()) {
+    fail(Code::kInvalidArgument, "this JSON is no transformer's config.json: it has no model_type; add the model's");
   }
   if (top.find_flag({"is_encoder_decoder"}).value_or(false)) {
     fail(Code::kInvalidArgument, "encoder-decoder models are not read; list the layers in a table");
   }
-  Model model{text, token_counts(options.tokens), options.tp.value_or(1), model_dtype(top, language, options, out), {}};
+  Model model{token_counts(options.tokens), options.tp.value_or(1), model_dtype(top, language, options, out)};
   if (model.tp < 1 || model.tp > kLargestExtent) fail(Code::kInvalidArgument, "--tp {} is no number of GPUs", model.tp);
 
   const ConfigSection::Keys keys = {"quantization_config", "compression_config", "quantization"};
@@ -202,19 +208,13 @@ void read_model(std::string_view text, const ConfigSection& top, const ReadOptio
     out.note(fmt::format("quantization_config is set aside, since --dtype makes every layer {}", model.dtype));
   } else if (quantization) {
     model.quantization = read_quantization(*quantization);
-    if (const std::vector<std::string>& others = model.quantization->other_exceptions; !others.empty()) {
-      out.note(fmt::format("quantization_config exempts {} modules, such as {}; --dtype {} lists unquantized layers",
-                           others.size(), others.front(), model.dtype));
-    }
+    model.quantization_line = line_of_key(text, "quantization_config");
   }
-  read_model_part(model, language, false, out);
-  report_other_layers(model, top, out);
-  if (nested) report_other_layers(model, *nested, out);
-  if (const std::optional<ConfigSection> vision = top.find_section({"vision_config"})) {
-    out.record(line_of_key(text, "vision_config"), [&] {
-      out.note("the vision blocks are listed with --tokens as their patches; the layers around them are not");
-      read_model_part(model, *vision, true, out);
-    });
+  const std::optional<std::vector<LinearLayer>> known = layers_of_known_model(top, out);
+  add_layers(model, known ? *known : layers_of_built_model(top, options, out), out);
+  if (model.quantization) {
+    report_unmatched(model.quantization->exempt, "exempts", out);
+    report_unmatched(model.quantization->targets, "targets", out);
   }
 }
 
@@ -224,6 +224,9 @@ bool read_model_config(std::string_view text, const ReadOptions& options, Collec
   text = unfenced(text);
   const std::string_view start = trimmed(text);
   if (!start.starts_with('{') && !start.starts_with("//") && !start.starts_with("/*")) return false;
+  constexpr size_t kLargestConfig = size_t{16} << 20;
+  if (text.size() > kLargestConfig)
+    out.refuse(0, fmt::format("this JSON is larger than {} MiB, so it is no config.json", kLargestConfig >> 20));
   const ConfigSection top(parse_config(text, out), "");
   try {
     read_model(text, top, options, out);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "client/cli/workloads/config_section.h"
+#include "client/cli/workloads/module_patterns.h"
 
 namespace warptune::workloads {
 
@@ -16,8 +16,12 @@ struct Quantization {
   bool scales_channels = false;
 
   bool covers_head = false;
-  bool covers_vision = true;
-  std::vector<std::string> other_exceptions;  ///< Modules that are left as they are, routers aside.
+  bool covers_only_experts = false;
+  ModulePatterns targets;  ///< If it is empty, every linear layer.
+  ModulePatterns exempt;
+
+  /// Whether the layer is quantized. Throws kInvalidArgument if only some of its parts are.
+  bool covers(const LinearLayer& layer);
 };
 
 /// Throws kInvalidArgument.

@@ -5,9 +5,12 @@
 #include <utility>
 
 #include "client/cli/workloads/text.h"
+#include "kernels/support/fail.h"
 
 namespace warptune::workloads {
 namespace {
+
+constexpr size_t kMostCells = size_t{1} << 24;
 
 class SheetScanner {
  public:
@@ -27,6 +30,8 @@ class SheetScanner {
     }
     while (!done() && rest_[0] != '\r' && rest_[0] != '\n') {
       if (!row.cells.empty()) rest_.remove_prefix(1);
+      if (++cells_ > kMostCells)
+        fail(Code::kInvalidArgument, "the table has more than {} cells; split the file", kMostCells);
       row.cells.push_back(take_cell());
     }
     rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<size_t>(rest_.size(), 1));
@@ -69,6 +74,7 @@ class SheetScanner {
   std::string ends_;
   std::string_view padding_;
   size_t line_ = 1;
+  size_t cells_ = 0;
 };
 
 bool is_rule(const std::string& cell) { return cell.find_first_not_of("-=+:| ") == std::string::npos; }

@@ -23,6 +23,7 @@ struct Sheet {
 };
 
 /// A cell in double quotes may hold separators, line breaks and doubled quotes. Any other quote is plain text.
+/// Throws kInvalidArgument past the limit on cells.
 Sheet split_sheet(std::string_view text, char separator);
 
 }  // namespace warptune::workloads

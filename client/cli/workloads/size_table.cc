@@ -125,6 +125,9 @@ bool read_size_table(const Sheet& sheet, const ReadOptions& options, Collector& 
   std::vector<Table> tables = find_tables(sheet, is_size_header);
   for (Table& table : tables) {
     const Header& header = table.header();
+    // The collector would refuse it too, but only after it had parsed that many.
+    if (sheet.rows.size() > ProblemList::kMaxSize && table.count_distinct({"m", "n", "k"}) > ProblemList::kMaxSize)
+      out.refuse(0, fmt::format("there are more than {} problems; split the file", ProblemList::kMaxSize));
     if (!header.has(kTypeColumn) && options.dtype.empty()) {
       out.note("the table has no dtype column, so f16 is assumed; --dtype gives another type");
     }

@@ -1,6 +1,7 @@
 #include "client/cli/workloads/table.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "client/cli/workloads/text.h"
 #include "kernels/expr/spelling.h"
@@ -69,6 +70,21 @@ void Table::read_rows(Collector& out, const std::function<void()>& read) {
       read();
     });
   }
+}
+
+size_t Table::count_distinct(ColumnNames columns) const {
+  std::vector<size_t> positions;
+  for (size_t column = 0; column < header_.titles().size(); ++column) {
+    if (is_one_of(column_key(header_.titles()[column]), columns)) positions.push_back(column);
+  }
+  std::unordered_set<std::string> distinct;
+  for (const SheetRow& row : rows_) {
+    std::string key;
+    for (const size_t column : positions)
+      key += (column < row.cells.size() && is_digits(row.cells[column]) ? row.cells[column] : "") + ',';
+    distinct.insert(std::move(key));
+  }
+  return distinct.size();
 }
 
 void Table::check_not_a_total() const {

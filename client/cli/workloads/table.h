@@ -48,6 +48,9 @@ class Table {
   /// Calls `read` with each row selected in turn, as a record of `out`.
   void read_rows(Collector& out, const std::function<void()>& read);
 
+  /// How many rows differ in the digits of these columns.
+  [[nodiscard]] size_t count_distinct(ColumnNames columns) const;
+
   Header& header() { return header_; }
 
   /// Nothing if there is no such column, or the cell is empty.

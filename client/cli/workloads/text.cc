@@ -11,6 +11,13 @@ constexpr std::string_view kWhiteSpace = " \t\n\v\f\r\x1A";  // Old Windows prog
 
 }  // namespace
 
+void check_line_count(std::string_view text) {
+  constexpr std::ptrdiff_t kMostLines = 1 << 22;
+  if (std::ssize(text) > kMostLines &&
+      std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r')) > kMostLines)
+    fail(Code::kInvalidArgument, "there are more than {} lines; split the file", kMostLines);
+}
+
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
   return text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);

@@ -21,6 +21,9 @@ inline bool is_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of(kDigits) == std::string_view::npos;
 }
 
+/// Throws kInvalidArgument if a file has more lines than any reader takes.
+void check_line_count(std::string_view text);
+
 std::string_view trimmed(std::string_view text);
 bool is_blank_or_comment(std::string_view line);
 

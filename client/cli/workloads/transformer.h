@@ -1,30 +1,16 @@
-// The linear layers of a stack of transformer blocks.
+// The linear layers of a model whose type is known, worked out from its config.json.
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <optional>
 #include <vector>
 
-#include "client/cli/workloads/architectures.h"
 #include "client/cli/workloads/collector.h"
 #include "client/cli/workloads/config_section.h"
+#include "client/cli/workloads/linear_layer.h"
 
 namespace warptune::workloads {
 
-/// One GPU's share of a layer.
-struct LinearLayer {
-  std::string name;
-  int64_t n = 0;
-  int64_t k = 0;
-  int64_t count = 0;  ///< In one forward pass.
-  bool has_bias = false;
-  std::string activation = "";  ///< A function of the expression language, if any.
-  int64_t experts = 0;          ///< 0 in a dense layer.
-  int64_t experts_per_token = 0;
-};
-
-/// Query, key and value are one layer, and so are gate and up. Throws kInvalidArgument.
-std::vector<LinearLayer> linear_layers(const ConfigSection& config, const Architecture& architecture, int64_t tp,
-                                       Collector& out);
+/// Nothing, and no remark, if only transformers can tell the layers. Throws kInvalidArgument.
+std::optional<std::vector<LinearLayer>> layers_of_known_model(const ConfigSection& config, Collector& out);
 
 }  // namespace warptune::workloads

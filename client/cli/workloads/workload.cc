@@ -24,7 +24,9 @@ std::string decoded(std::string_view bytes, std::string_view file_name) {
   if (bytes.starts_with("\x1F\x8B")) refuse("this is compressed; pipe it through zcat into -f -");
   std::string text;
   try {
-    text = narrowed(plain_punctuation(to_utf8(bytes)));
+    text = to_utf8(bytes);
+    check_line_count(text);
+    text = narrowed(plain_punctuation(text));
   } catch (const Error& error) {
     refuse(error.what());
   }

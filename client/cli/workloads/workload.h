@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@ struct ReadOptions {
   std::string tokens;
   std::optional<int64_t> tp;
   std::string dtype;
+  /// Takes a config.json whose type is not known, and returns the JSON that warptune._model_config makes of it.
+  std::function<std::string(const std::string&)> build_model = nullptr;
 };
 
 struct Workload {

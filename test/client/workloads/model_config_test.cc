@@ -34,7 +34,8 @@ TEST(ModelConfig, TensorParallelismSplitsHeadsAndWidths) {
 }
 
 TEST(ModelConfig, ExpertsAndLatentAttention) {
-  const std::string model = small_model(R"("n_routed_experts": 4, "num_experts_per_tok": 2, "n_shared_experts": 2,
+  const std::string model = small_model(
+      R"("model_type": "deepseek_v3", "n_routed_experts": 4, "num_experts_per_tok": 2, "n_shared_experts": 2,
       "moe_intermediate_size": 10, "first_k_dense_replace": 1, "kv_lora_rank": 12, "q_lora_rank": 14,
       "qk_nope_head_dim": 6, "qk_rope_head_dim": 4, "v_head_dim": 7)");
   EXPECT_EQ(lines_of(model, kFiveTokens),
@@ -86,11 +87,31 @@ TEST(ModelConfig, QuantizedLayersAreExpressedOrReported) {
   EXPECT_EQ(lines_of(awq, {"5", {}, "bf16"}), lines_of(small_model(), kFiveTokens));
 }
 
+TEST(ModelConfig, ExemptModulesKeepTheirType) {
+  const auto exempting = [](const std::string& modules) {
+    return small_model(R"("quantization_config": {"quant_algo": "FP8", "ignore": [)" + modules + "]}");
+  };
+  const std::string scaled = "dtype=e4m3 d.dtype=bf16 b=col epilogue=acc*a_scale[]*b_scale[]";
+  for (const char* modules : {R"("model.layers.1.mlp.down_proj")", R"("re:.*1.mlp.down")", R"("*.1.mlp.down*")"}) {
+    EXPECT_THAT(lines_of(exempting(modules), kFiveTokens),
+                testing::IsSupersetOf(canonical(
+                    {"gemm m=5 n=64 k=96 dtype=bf16 b=col count=1", "gemm m=5 n=64 k=96 count=2 " + scaled})));
+  }
+  EXPECT_EQ(lines_of(exempting(R"("mlp.gate")"), kFiveTokens), lines_of(exempting(""), kFiveTokens));
+  EXPECT_THAT(remarks_of(exempting(R"("mlp.gate")"), kFiveTokens), testing::HasSubstr("such as mlp.gate"));
+  expect_skipped(exempting(R"("k_proj")"), 4, "only some parts of a qkv layer", kFiveTokens);
+}
+
+TEST(ModelConfig, OnlyAModelThatGeneratesHasAHead) {
+  EXPECT_EQ(lines_of(small_model(R"("architectures": ["LlamaForCausalLM"])"), kFiveTokens).size(), 4U);
+  EXPECT_EQ(lines_of(small_model(R"("architectures": ["LlamaModel"])"), kFiveTokens).size(), 3U);
+}
+
 TEST(ModelConfig, SaysWhatItDoesNotKnow) {
-  EXPECT_THAT(remarks_of(replaced(small_model(), "llama", "alpaca"), kFiveTokens), testing::HasSubstr("'alpaca'"));
-  expect_skipped(small_model(R"("layer_types": ["linear_attention"])"), 4, "linear_attention", kFiveTokens);
-  expect_skipped(small_model(R"("vision_config": {"hidden_size": 8})"), 4, "vision_config.num_attention_heads",
+  expect_refused(replaced(small_model(), "llama", "alpaca"), "'alpaca' can only be read with transformers",
                  kFiveTokens);
+  expect_refused(small_model(R"("model_type": "bert", "add_cross_attention": true)"), "transformers", kFiveTokens);
+  expect_refused(small_model(), "is ambiguous", {"1,500", {}, ""});
   expect_refused(small_model(), "--tokens 1,16,512");
   expect_refused(small_model(), "--tokens 0", {"0", {}, ""});
   expect_refused(replaced(small_model(), "64", "6.4"), "hidden_size is 6.4", kFiveTokens);

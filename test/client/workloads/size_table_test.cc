@@ -91,5 +91,18 @@ TEST(AnyFile, ThatCannotBeReadIsRefusedWithTheCause) {
             Lines{"gemm m=1 n=2 k=3 dtype=f16"});
 }
 
+TEST(SizeTable, ACellThatMayBeAListIsNotTakenForOneNumber) {
+  expect_skipped("m,n,k\n\"64,128\",8,8\n", 2, "one number or a list");
+  expect_skipped("m;n;k\n128,256,512;8;8\n", 2, "one number or a list");
+  EXPECT_EQ(lines_of("m,n,k\n1,\"128,256\",\"4,096\"\n"), canonical({"gemm m=1 n=128256 k=4096 dtype=f16"}));
+}
+
+TEST(SizeTable, OneProblemPastTheLimitRefusesTheFile) {
+  std::string table = "m,n,k\n";
+  for (int m = 0; m <= 1 << 18; ++m) table += std::to_string(m) + ",8,8\n";
+  EXPECT_THAT([&] { read_workload(table, "f", {}); },
+              test::throws_error(Code::kInvalidArgument, "f: there are more than 262144 problems"));
+}
+
 }  // namespace
 }  // namespace warptune::workloads

@@ -1,0 +1,38 @@
+// A model's linear layer, and one GPU's share of it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace warptune::workloads {
+
+/// The paths by which a quantization_config may name one module, such as model.layers.0.mlp.up_proj.
+using ModulePaths = std::vector<std::string>;
+
+/// A layer of one block. Query, key and value are one layer, and so are gate and up.
+struct LinearLayer {
+  /// How tensor parallelism divides it, as in Megatron and vLLM.
+  enum class Split { kNone, kOutputs, kInputs, kVocabulary, kUnknown };
+
+  std::string name;
+  int64_t n = 0;
+  int64_t k = 0;
+  Split split = Split::kNone;
+  bool has_bias = false;
+  std::vector<ModulePaths> parts = {};  ///< The modules that it joins.
+  bool weights_by_rows = false;         ///< They are stored as [k, n].
+  int64_t count = 1;                    ///< Its calls in one forward pass.
+  std::string activation = "";          ///< That follows it, as a config.json names it.
+  int64_t experts = 0;                  ///< 0 in a dense layer.
+  int64_t experts_per_token = 0;
+  int64_t heads = 0;      ///< 0 outside attention.
+  int64_t key_heads = 0;  ///< 0 if it makes no keys.
+  int64_t key_width = 0;  ///< How much of n is keys and values.
+  bool is_vision = false;
+};
+
+/// Throws kInvalidArgument if `gpus` does not divide it. Its split must be known, unless there is one GPU.
+LinearLayer share_of(LinearLayer layer, int64_t gpus);
+
+}  // namespace warptune::workloads
