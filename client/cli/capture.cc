@@ -20,6 +20,7 @@
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/files.h"
+#include "kernels/support/output_file.h"
 
 namespace warptune::cli {
 namespace {
@@ -76,11 +77,7 @@ std::vector<v1::Problem> noted_problems(const std::filesystem::path& notes) {
 }  // namespace
 
 ExitStatus run_capture(const Options& options) {
-  const auto check_output = [&](const std::ofstream& output) {
-    if (output) return;
-    fail(Code::kInvalidArgument, "cannot write {}: {}", options.file, std::generic_category().message(errno));
-  };
-  check_output(std::ofstream(options.file, std::ios::app));
+  check_output(options.file);
 
   const TemporaryFolder notes(std::filesystem::absolute(std::filesystem::temp_directory_path()));
   set_up_python(notes.path());
@@ -91,10 +88,9 @@ ExitStatus run_capture(const Options& options) {
     std::ranges::stable_sort(problems, std::greater(), [](const v1::Problem& problem) {
       return flops_of(problem) * static_cast<double>(problem.count());
     });
-    std::ofstream output(options.file);
-    for (const v1::Problem& problem : problems) output << problem.text() << " count=" << problem.count() << '\n';
-    output.close();
-    check_output(output);
+    std::string text;
+    for (const v1::Problem& problem : problems) text += fmt::format("{} count={}\n", problem.text(), problem.count());
+    write_output(options.file, text);
     print_remark(fmt::format("{} problem{} in {}", problems.size(), problems.size() == 1 ? "" : "s", options.file));
   }
   if (WIFSIGNALED(status)) fail(Code::kCancelled, "{} was ended by signal {}", options.words[0], WTERMSIG(status));

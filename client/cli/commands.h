@@ -22,6 +22,8 @@ ExitStatus run_devices(const Options& options);
 ExitStatus run_export(const Options& options);
 ExitStatus run_import(const Options& options);
 ExitStatus run_merge(const Options& options);
+ExitStatus run_forget(const Options& options);
+ExitStatus run_prune(const Options& options);
 
 ExitStatus run_show(const Options& options);
 ExitStatus run_profile(const Options& options);

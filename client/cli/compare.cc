@@ -84,7 +84,9 @@ std::string caveat(std::string_view side, const Figure& figure) {
                       : figure.result->stale()             ? "stale"
                       : figure.result->shipped()           ? "shipped"
                                                            : nullptr;
-  return label == nullptr ? "" : fmt::format("{} is {}", side, label);
+  const std::string labels =
+      joined({label == nullptr ? "" : label, figure.result->imported_by().empty() ? "" : "imported"}, " and ");
+  return labels.empty() ? "" : fmt::format("{} is {}", side, labels);
 }
 
 nlohmann::ordered_json figure_as_json(const Figure& figure) {
@@ -100,6 +102,7 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
           {"compiler", figure.result->compiler()},
           {"driver", figure.result->driver()},
           {"shipped", figure.result->shipped()},
+          {"imported_by", figure.result->imported_by()},
           {"stale", figure.result->stale()},
           {"disturbed", client::is_disturbed(*figure.result)}};
 }
@@ -167,10 +170,10 @@ void print_tally(const std::vector<Match>& matches, double noise) {
     ++compared;
     log_sum += std::log1p(match.change());
   }
-  fmt::print(
+  print_text(fmt::format(
       "\n{} faster, {} slower and {} too close to tell, with {:g}% allowed for noise. Geomean of the times: {:+.1f}%\n",
       counts[Verdict::kFaster], counts[Verdict::kSlower], counts[Verdict::kTooClose], 100 * noise,
-      100 * std::expm1(log_sum / compared));
+      100 * std::expm1(log_sum / compared)));
 }
 
 /// A problem that B lacks fails the gate too, or a kernel that broke would pass it.
@@ -201,8 +204,8 @@ ExitStatus run_compare(const Options& options) {
   if (options.json) {
     std::ranges::for_each(matches, print_match_as_json);
   } else {
-    fmt::print("A is {}\nB is {}\nThe times are those of {}.\n\n", a.label, b.label,
-               own_only ? "the own kernels" : "the winners");
+    print_text(fmt::format("A is {}\nB is {}\nThe times are those of {}.\n\n", a.label, b.label,
+                           own_only ? "the own kernels" : "the winners"));
     print_matches(matches, by_device);
     print_tally(matches, noise);
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "client/cli/database_choice.h"
 #include "client/cli/selection.h"
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
@@ -13,6 +14,7 @@ namespace warptune::cli {
 namespace {
 
 Side job_side(int64_t id, const Options& options) {
+  require_named_database(options);
   const v1::Job job = client::Connection(options.server, options.db).get_job(id);
   if (job.state() == v1::Job::STATE_QUEUED || job.state() == v1::Job::STATE_RUNNING) {
     fail(Code::kInvalidArgument, "job {0} has not ended; wait for it with `warptune jobs {0} --watch`", id);
@@ -45,6 +47,7 @@ Side database_side(const std::string& file, const Options& options) {
 }
 
 Side device_side(const std::string& device, const Options& options) {
+  require_named_database(options);
   v1::ListResultsRequest request;
   request.set_device(device);
   Side side{device, client::Connection(options.server, options.db).list_all(request).results()};

@@ -159,7 +159,7 @@ void print_offers(const std::vector<Offer>& offers, std::string_view start, std:
     if (offer.word == kFilesOffer)
       print_line(offer.word);
     else if (offer.word.starts_with(start))
-      print_line(fmt::format("{}{}\t{}", before, offer.word, offer.help));
+      print_text(fmt::format("{}{}\t{}\n", before, offer.word, offer.help));
   }
 }
 
@@ -205,7 +205,7 @@ bool answer_completion(const CLI::App& app, const std::vector<std::string>& argu
 }
 
 ExitStatus run_completion(const Options& options) {
-  fmt::print("{}", options.shell == "bash" ? kBashScript : options.shell == "zsh" ? kZshScript : kFishScript);
+  print_text(options.shell == "bash" ? kBashScript : options.shell == "zsh" ? kZshScript : kFishScript);
   return kDone;
 }
 

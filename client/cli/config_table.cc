@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/problem/custom.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -40,7 +41,7 @@ std::string ConfigTable::text() const {
   return joined(tables, "\n");
 }
 
-void ConfigTable::print() const { fmt::print("{}", text()); }
+void ConfigTable::print() const { print_text(text()); }
 
 std::string ConfigTable::text_of(const Family& family) const {
   std::vector<std::string> keys;
@@ -68,7 +69,7 @@ std::string ConfigTable::text_of(const Family& family) const {
     cells.push_back(family.rows[i].remark);
     table.add(std::move(cells));
   }
-  return joined({family.name, joined(fixed, ",")}, " with ") + "\n" + table.text();
+  return printable(joined({family.name, joined(fixed, ",")}, " with ")) + "\n" + table.text();
 }
 
 }  // namespace warptune::cli

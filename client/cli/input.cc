@@ -1,18 +1,18 @@
 #include "client/cli/input.h"
 
 #include <array>
-#include <cerrno>
 #include <charconv>
 #include <cmath>
-#include <cstdio>
-#include <memory>
 #include <system_error>
 #include <utility>
 
 #include "client/cli/output.h"
+#include "client/cli/python.h"
 #include "client/cli/workloads/workload.h"
 #include "kernels/problem/sweep.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
+#include "kernels/support/process.h"
 
 namespace warptune::cli {
 namespace {
@@ -27,23 +27,33 @@ std::string requoted(const std::string& word) {
                                           : word;
 }
 
-std::string read_all(std::FILE* file, std::string_view name) {
-  std::string bytes;
-  std::array<char, 65536> block{};
-  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0) {
-    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+constexpr size_t kLargestUserFile = size_t{256} << 20;
+
+/// The answer of client/python/warptune/_model_config.py.
+std::string build_model(const std::string& config) {
+  const Descriptor question = make_unnamed_file(), answer = make_unnamed_file();
+  if (!question.write_all(config)) fail(Code::kResourceExhausted, "cannot write a temporary file: {}", error_text());
+  ProgramOutcome outcome;
+  try {
+    std::vector<std::string> command = python_command("_model_config", {question.path(), answer.path()});
+    command.insert(command.begin(), "/usr/bin/env");  // It searches PATH.
+    outcome = run_program(std::move(command));
+  } catch (const Error& error) {
+    outcome.output = error.what();
   }
-  if (file == nullptr || std::ferror(file) != 0) {
-    fail(Code::kInvalidArgument, "cannot read {}: {}; give the path of a file, or - for stdin", name,
-         std::generic_category().message(errno));
-  }
-  return bytes;
+  if (outcome.succeeded) return read_user_file(answer.path());
+  outcome.output.erase(outcome.output.find_last_not_of('\n') + 1);
+  fail(Code::kInvalidArgument,
+       "this model_type is read with transformers, and Python failed ({}); set WARPTUNE_PYTHON to a Python that has "
+       "transformers 5 and PyTorch, or list the layers in a table",
+       outcome.was_killed ? "it was killed" : outcome.output.substr(outcome.output.rfind('\n') + 1));
 }
 
-std::string read_path(const std::string& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-  return read_all(file.get(), path);
+/// A pipe can be read only once, and is never a spec.
+bool holds_t1_kernel(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) &&
+         read_user_file(path).find("\"KernelSpecification\"") != std::string::npos;
 }
 
 /// Removes the number that `text` starts with.
@@ -59,8 +69,7 @@ std::optional<Number> take_number(std::string_view& text) {
 std::optional<std::pair<std::string, std::string>> spec_and_sizes(const Options& options) {
   if (options.file.empty()) return spec::split_spec_line(problem_line(options.words));
   const bool is_spec =
-      spec::is_spec_path(options.file) &&
-      (options.file.ends_with(".toml") || read_path(options.file).find("\"KernelSpecification\"") != std::string::npos);
+      spec::is_spec_path(options.file) && (options.file.ends_with(".toml") || holds_t1_kernel(options.file));
   return is_spec ? std::optional(std::pair(options.file, problem_line(options.words))) : std::nullopt;
 }
 
@@ -80,7 +89,9 @@ std::string problem_line(const std::vector<std::string>& words) {
   return joined(quoted, " ");
 }
 
-std::string read_input(const std::string& path) { return path == "-" ? read_all(stdin, "stdin") : read_path(path); }
+std::string read_user_file(const std::string& path) {
+  return read_input(path, kLargestUserFile, "split it, or keep only the lines that matter");
+}
 
 std::optional<spec::Spec> read_spec(const Options& options) {
   if (const auto parts = spec_and_sizes(options)) return spec::read_spec(parts->first);
@@ -101,10 +112,13 @@ std::vector<v1::Problem> read_problems(const Options& options, const std::option
     fail(Code::kInvalidArgument, "give either -f FILE or a problem, such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }
   if (options.file.empty()) return expand_sweep(problem_line(options.words));
+  return problems_in_file(read_user_file(options.file), options);
+}
 
+std::vector<v1::Problem> problems_in_file(std::string_view bytes, const Options& options) {
   const std::string name = options.file == "-" ? "stdin" : options.file;
   workloads::Workload workload =
-      workloads::read_workload(read_input(options.file), name, {options.tokens, options.tp, options.dtype});
+      workloads::read_workload(bytes, name, {options.tokens, options.tp, options.dtype, build_model});
   for (const std::string& remark : workload.remarks) print_remark(remark);
   if (!workload.complete && workload.problems.empty()) fail(Code::kInvalidArgument, "no part of {} can be used", name);
   if (!workload.complete && options.strict) {
@@ -140,8 +154,8 @@ std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::stri
 }
 
 double parse_seconds(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, double>, 6> kUnits{
-      {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}};
+  constexpr std::array<std::pair<std::string_view, double>, 7> kUnits{
+      {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}}};
   std::string_view unit = text;
   const double count = take_number<double>(unit).value_or(0);
   for (const auto& [name, seconds] : kUnits) {

@@ -22,13 +22,16 @@ std::vector<v1::Problem> read_problems(const Options& options);
 /// The same for a command that takes no sweep.
 v1::Problem read_one_problem(const Options& options);
 
-/// The bytes of a file, or of stdin for "-".
-std::string read_input(const std::string& path);
+/// Those of the file of -f, whose bytes have been read.
+std::vector<v1::Problem> problems_in_file(std::string_view bytes, const Options& options);
+
+/// The bytes of a file, or of stdin for "-", up to the limit for problems, workloads and results.
+std::string read_user_file(const std::string& path);
 
 /// Every Nth problem from the Ith on, for "I/N". Shard 0 is shard N, so that a count from 0 covers them all too.
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard);
 
-/// "500ms", "30s", "2m", "1h", or a number of seconds. It is above 0.
+/// "500ms", "30s", "2m", "1h", "7d", or a number of seconds. It is above 0.
 double parse_seconds(std::string_view text);
 
 /// Makes a call about a problem. One that is too large for the GPU is bad input, unlike a full disk or queue.

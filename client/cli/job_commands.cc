@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
@@ -17,6 +18,7 @@
 #include "client/rpc/job_watch.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
+#include "kernels/support/output_file.h"
 
 namespace warptune::cli {
 namespace {
@@ -69,6 +71,8 @@ void print_failures(Connection& connection, const v1::Result& result) {
 }
 
 ExitStatus submit(const Options& options, v1::JobKind kind) {
+  if (options.stale || !options.against.empty()) require_named_database(options);
+  if (!options.t4.empty()) check_output(options.t4);
   const std::optional<spec::Spec> kernel = read_spec(options);
   const bool takes_all_stale = options.stale && options.words.empty() && options.file.empty();
   std::vector<v1::Problem> problems = takes_all_stale ? std::vector<v1::Problem>() : read_problems(options, kernel);
@@ -161,6 +165,7 @@ ExitStatus run_bench(const Options& options) {
 }
 
 ExitStatus run_jobs(const Options& options) {
+  require_named_database(options);
   const auto connection = std::make_shared<Connection>(options.server, options.db);
   if (!options.job) {
     print_jobs(connection->list_all(v1::ListJobsRequest()).jobs(), options.json);

@@ -1,4 +1,5 @@
 // The `warptune` program: its grammar. Only this file and completion.cc pay for CLI11's headers.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -7,14 +8,14 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdint>
-#include <cstdio>
+#include <sstream>
 #include <string_view>
 #include <system_error>
 
 #include "client/cli/commands.h"
 #include "client/cli/completion.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/output.h"
-#include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
 
@@ -47,9 +48,10 @@ ExitStatus run_tune_or_space_file(const Options& options) {
 
 /// These read the database's file, which only warptuned understands.
 ExitStatus run_on_file(const std::string& verb, const Options& options) {
-  const bool names_file = !options.db.empty() || !environment_variable("WARPTUNE_DB").empty();
-  if (!options.server.empty() || (!names_file && !environment_variable("WARPTUNE_SERVER").empty()))
-    fail(Code::kInvalidArgument, "db {} works on a file; run it on the server's host, with --db", verb);
+  if (names_server(options) && options.db.empty()) {
+    fail(Code::kInvalidArgument,
+         "db {} works on a file, not on a server; run it on the server's host, and name the file with --db", verb);
+  }
   std::vector<std::string> words{"db", "--db", database_path(options.db), verb};
   if (options.json) words.emplace_back("--json");
   if (!options.output.empty()) words.push_back(std::filesystem::absolute(options.output));
@@ -83,6 +85,18 @@ CLI::Validator whole_number(uint64_t least, uint64_t most) {
   return {mistake, ""};
 }
 
+/// For numbers whose range the command checks. CLI11 by itself would take 010 for 8.
+CLI::Validator decimal_number() {
+  const auto mistake = [](std::string& text) {
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || *end != 0) return fmt::format("'{}' is not a whole number; write digits only", text);
+    text = std::to_string(value);
+    return std::string();
+  };
+  return {mistake, ""};
+}
+
 void add_common_flags(CLI::App& app, Options& options) {
   const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
     app.add_option(flag, value, help)->type_name(type)->group("Common options");
@@ -108,7 +122,9 @@ void add_problems(CLI::App& command, Options& options) {
           ->type_name("FILE");
   const auto for_file = [&](CLI::Option* option) { return option->needs(file)->group("Reading a file"); };
   for_file(command.add_option("--tokens", options.tokens, "A model's token counts: 1,16,512"))->type_name("T,...");
-  for_file(command.add_option("--tp", options.tp, "Split a model's layers over N GPUs"))->type_name("N");
+  for_file(command.add_option("--tp", options.tp, "Split a model's layers over N GPUs"))
+      ->type_name("N")
+      ->transform(decimal_number());
   for_file(command.add_option("--dtype", options.dtype, "The type of a model, or of a table's rows that state none"))
       ->type_name("TYPE");
   for_file(command.add_flag("--strict", options.strict, "Fail if any part of the file cannot be used"));
@@ -186,6 +202,14 @@ void add_db_commands(CLI::App& db, Options& options, Command& chosen) {
       ->type_name("ID")
       ->transform(whole_number(0, INT64_MAX));
   merge.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
+
+  CLI::App& forget = add("forget", run_forget, "Remove all that is stored about some problems");
+  add_problems(forget, options);
+  CLI::App& prune = add("prune", run_prune, "Remove superseded searches and ended jobs");
+  prune.add_option("--keep", options.keep, "Keep what is younger than this, or 0 for none (default: 30d)")
+      ->type_name("TIME");
+  for (CLI::App* command : {&forget, &prune})
+    command->add_flag("--dry-run", options.dry_run, "Count what would be removed, and remove nothing");
 }
 
 /// Parsing sets `chosen` to the command that was named.
@@ -219,7 +243,9 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
-  tune.add_option("--priority", options.priority, "From -100 to 100; higher goes first (default: 0)")->type_name("N");
+  tune.add_option("--priority", options.priority, "From -100 to 100; higher goes first (default: 0)")
+      ->type_name("N")
+      ->transform(decimal_number());
   tune.add_option("--request-id", options.request_id, "Repeating the command with this name gives the same job")
       ->type_name("NAME");
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
@@ -257,7 +283,9 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
 
   CLI::App& space = add("space", run_space, "List a problem's candidates, best predicted first");
   add_problem(space, options)->required();
-  space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")->type_name("N");
+  space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")
+      ->type_name("N")
+      ->transform(decimal_number());
 
   CLI::App& problems = add("problems", run_problems, "Check problems, and print their canonical lines");
   add_problems(problems, options);
@@ -291,11 +319,11 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   importing.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
-  CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("");
+  CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("")->transform(decimal_number());
   CLI::Option* watch = jobs.add_flag("--watch", options.watch, "Wait for the job to end")->needs(id);
   jobs.add_flag("--cancel", options.cancel, "Stop the job")->needs(id)->excludes(watch);
 
-  add_db_commands(*app.add_subcommand("db", "Check, back up or merge databases"), options, chosen);
+  add_db_commands(*app.add_subcommand("db", "Check, back up, merge or prune databases"), options, chosen);
 
   add("devices", run_devices, "List the models of GPU that the server knows");
 }
@@ -324,7 +352,9 @@ ExitStatus run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text);
+    print_text(text.str());
     return kDone;
   } catch (const CLI::ParseError& error) {
     std::string command;
@@ -333,14 +363,17 @@ ExitStatus run(int argc, char** argv) {
     fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", mistake_of(app, error), command);
   }
   if (chosen == nullptr) {
-    std::fputs(app.help().c_str(), stderr);
+    print_remarks(app.help());
     return kBadInput;
   }
-  const ExitStatus status = chosen(options);
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(errno));
+  return chosen(options);
+}
+
+/// A closed stdout would lend its number to the next file that is opened. Writes to what takes its place here fail.
+void reserve_standard_descriptors() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
-  return status;
 }
 
 }  // namespace
@@ -349,7 +382,10 @@ ExitStatus run(int argc, char** argv) {
 int main(int argc, char** argv) {
   namespace cli = warptune::cli;
   try {
-    return cli::run(argc, argv);
+    cli::reserve_standard_descriptors();
+    const cli::ExitStatus status = cli::run(argc, argv);
+    cli::finish_output();
+    return status;
   } catch (const warptune::Error& error) {
     cli::print_error(error.what());
     return cli::exit_status_of(error.code());

@@ -34,6 +34,9 @@ struct Options {
   bool replace = false;
   int64_t after = 0;
 
+  std::optional<std::string> keep;  ///< This and the next are for db prune and db forget.
+  bool dry_run = false;
+
   std::string budget;
   std::string total_budget;
   std::string strategy;

@@ -4,9 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <ctime>
+#include <system_error>
 #include <utility>
+
+#include "kernels/support/fail.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -16,16 +21,38 @@ size_t display_width(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
 }
 
-}  // namespace
+/// The errno of a write to stdout that failed.
+int stdout_error = 0;
 
-void print_line(std::string_view line) { fmt::print("{}\n", line); }
-
-void print_remark(std::string_view line) {
-  std::fflush(stdout);
-  fmt::print(stderr, "{}\n", line);
+void check_stdout() {
+  if (stdout_error != 0)
+    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(stdout_error));
 }
 
-void print_error(std::string_view message) { print_remark(fmt::format("warptune: {}", message)); }
+void write_to_stdout(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) == EOF) stdout_error = errno;
+  check_stdout();
+}
+
+}  // namespace
+
+void print_line(std::string_view line) { write_to_stdout(printable(line) + '\n'); }
+
+void print_text(std::string_view text) { write_to_stdout(printable_lines(text)); }
+
+void print_remark(std::string_view line) { print_remarks(printable(line) + '\n'); }
+
+void print_remarks(std::string_view text) {
+  if (std::fflush(stdout) != 0) stdout_error = errno;
+  std::fputs(printable_lines(text).c_str(), stderr);
+}
+
+void print_error(std::string_view message) { print_remarks(fmt::format("warptune: {}\n", message)); }
+
+void finish_output() {
+  if (std::fflush(stdout) != 0) stdout_error = errno;
+  check_stdout();
+}
 
 ExitStatus exit_status_of(Code code) {
   return code == Code::kInvalidArgument || code == Code::kNotFound || code == Code::kAlreadyExists ? kBadInput
@@ -58,9 +85,14 @@ std::string joined(const std::vector<std::string>& words, std::string_view separ
   return text;
 }
 
-Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {}
+Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
+  for (Column& column : columns_) column.title = printable(column.title);
+}
 
-void Table::add(std::vector<std::string> cells) { rows_.push_back(std::move(cells)); }
+void Table::add(std::vector<std::string> cells) {
+  for (std::string& cell : cells) cell = printable(cell);
+  rows_.push_back(std::move(cells));
+}
 
 std::string Table::text() const {
   std::vector<size_t> widths(columns_.size());
@@ -85,6 +117,6 @@ std::string Table::text() const {
   return text;
 }
 
-void Table::print() const { fmt::print("{}", text()); }
+void Table::print() const { print_text(text()); }
 
 }  // namespace warptune::cli

@@ -1,4 +1,5 @@
-// Lines, numbers and tables for people.
+// Lines, numbers and tables for people. All that the program prints passes through here, where control characters
+// are escaped.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +13,19 @@
 
 namespace warptune::cli {
 
+/// A line break within `line` is escaped too.
 void print_line(std::string_view line);
 
-/// On stderr, after all that is on stdout.
+/// Keeps line breaks and tabs, and adds none.
+void print_text(std::string_view text);
+
+/// These write to stderr, after all that is on stdout. Only a remark is always one line.
 void print_remark(std::string_view line);
+void print_remarks(std::string_view text);
 void print_error(std::string_view message);
+
+/// Throws kInternal unless all that was printed on stdout has been written.
+void finish_output();
 
 ExitStatus exit_status_of(Code code);
 

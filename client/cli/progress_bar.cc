@@ -10,6 +10,7 @@
 
 #include "client/cli/output.h"
 #include "kernels/support/environment.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -52,7 +53,11 @@ void ProgressBar::draw(const v1::Job& job) const {
   const std::string line = fmt::format("[{:-<{}}] {}/{}  {} s  {}", filled, kBarWidth, job.finished_count(),
                                        job.problem_count(), elapsed.count(), activity_of(job));
   // A line that wrapped could not be erased.
-  fmt::print(stderr, "{}{}", kEraseLine, line.substr(0, terminal_width() - 1));
+  std::string shown = printable(line);
+  size_t end = std::min(shown.size(), terminal_width() - 1);
+  while (end > 0 && (shown[end] & 0xC0) == 0x80) --end;  // Not within a character.
+  shown.resize(end);
+  std::fputs((kEraseLine + shown).c_str(), stderr);
 }
 
 }  // namespace warptune::cli

@@ -46,12 +46,17 @@ finally:
                      python_path(own_folder().parent_path()), module);
 }
 
-void exec_python(std::string_view module, const std::vector<std::string>& arguments) {
+std::vector<std::string> python_command(std::string_view module, const std::vector<std::string>& arguments) {
   // With -c, Python would let files of the current folder stand in for modules.
   const std::string code = fmt::format("import sys\nsys.path[:] = filter(None, sys.path)\n{}sys.exit({}.main())\n",
                                        python_import_of(module), module);
   std::vector<std::string> words{chosen_python(), "-c", code};
   words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
+void exec_python(std::string_view module, const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = python_command(module, arguments);
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   std::fflush(nullptr);

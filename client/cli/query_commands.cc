@@ -7,6 +7,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/config_table.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/report.h"
@@ -33,7 +34,7 @@ Request request_for(const Options& options) {
 
 std::string source_of(const v1::LookupResponse& answer) {
   return joined({client::enum_word(v1::LookupResponse::Source_descriptor(), answer.source()),
-                 answer.shipped() ? "shipped" : "", answer.stale() ? "stale" : "",
+                 answer.shipped() ? "shipped" : "", answer.imported() ? "imported" : "", answer.stale() ? "stale" : "",
                  answer.checked() ? "" : "unchecked"});
 }
 
@@ -86,8 +87,8 @@ void list_trials(client::Connection& connection, const v1::Result& result, bool 
     }
     return;
   }
-  fmt::print("{} of {}\nOn {}\n\n", counted(listing.trials_size(), "trial"), result.problem(),
-             device_label(result.device()));
+  print_text(fmt::format("{} of {}\nOn {}\n\n", counted(listing.trials_size(), "trial"), result.problem(),
+                         device_label(result.device())));
   print_trials(listing.trials());
 }
 
@@ -95,6 +96,7 @@ void list_trials(client::Connection& connection, const v1::Result& result, bool 
 
 ExitStatus run_best(const Options& options) {
   const std::vector<v1::Problem> problems = read_problems(options);
+  remark_on_missing_database(options);
   client::Connection connection(options.server, options.db);
   auto request = request_for<v1::LookupRequest>(options);
   request.set_no_libraries(options.no_libraries);
@@ -121,6 +123,7 @@ ExitStatus run_space(const Options& options) {
   *request.mutable_problem() = read_one_problem(options);
   request.set_page_size(limit);
 
+  remark_on_missing_database(options);
   client::Connection connection(options.server, options.db);
   v1::ListCandidatesResponse space = with_size_as_input([&] { return connection.list(request); });
   if (limit == 0 && space.total_is_bound())
@@ -145,8 +148,9 @@ ExitStatus run_space(const Options& options) {
     }
   }
   if (options.json) return kDone;
-  fmt::print("{}{} for {}\nOn {}\n\n{}", space.total_is_bound() ? "Up to " : "", counted(space.total(), "candidate"),
-             space.problem(), device_label(space.device(), space.device_assumed()), table.text());
+  print_text(fmt::format("{}{} for {}\nOn {}\n\n{}", space.total_is_bound() ? "Up to " : "",
+                         counted(space.total(), "candidate"), space.problem(),
+                         device_label(space.device(), space.device_assumed()), table.text()));
   if (limit > 0 && limit < space.total()) {
     print_remark(fmt::format("These are the first {}; --limit 0 lists all.", limit));
   }
@@ -165,6 +169,7 @@ ExitStatus run_results(const Options& options) {
   auto request = request_for<v1::ListResultsRequest>(options);
   if (!options.words.empty()) *request.mutable_problem() = read_one_problem(options);
   const Selection selection(options);
+  require_named_database(options);
   client::Connection connection(options.server, options.db);
   v1::ListResultsResponse listing = connection.list_all(request);
   const int unfiltered = listing.results_size();

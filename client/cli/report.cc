@@ -12,6 +12,7 @@
 #include "client/cli/output.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -58,8 +59,9 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           searched ? std::to_string(result.tried()) : "",
           searched ? std::to_string(result.failed()) : "",
           joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
-                  result.shipped() ? "shipped" : "", result.cut_short() ? "cut short" : "",
-                  result.conditions().shared() ? "GPU was shared" : "",
+                  result.shipped() ? "shipped" : "",
+                  result.imported_by().empty() ? "" : "imported by " + result.imported_by(),
+                  result.cut_short() ? "cut short" : "", result.conditions().shared() ? "GPU was shared" : "",
                   result.conditions().throttled() ? "GPU was throttled" : "",
                   result.reference() == "first" ? "no reference" : ""})};
 }
@@ -86,14 +88,16 @@ void print_finalists(const v1::Result& result) {
 void print_custom_remarks(const v1::Result& result, Subject subject) {
   const v1::Comparison& against = result.against();
   if (against.earlier().has_failure()) {
-    fmt::print("\nRevision {} {}\n", against.earlier().revision(), reason_of(against.earlier().failure()));
+    print_text(fmt::format("\nRevision {} {}\n", against.earlier().revision(), reason_of(against.earlier().failure())));
   } else if (result.has_against()) {
     const char* verdict = against.low() > 1 ? "faster" : against.high() < 1 ? "slower" : "too close to tell";
-    fmt::print("\n{} runs at {:.3f}x the speed of revision {} (95% interval {:.3f}-{:.3f}): {}.\n", result.problem(),
-               against.speedup(), against.earlier().revision(), against.low(), against.high(), verdict);
+    print_text(fmt::format("\n{} runs at {:.3f}x the speed of revision {} (95% interval {:.3f}-{:.3f}): {}.\n",
+                           result.problem(), against.speedup(), against.earlier().revision(), against.low(),
+                           against.high(), verdict));
   }
   if (!result.reference().empty() && result.tried() == 0 && subject == Subject::kWinner)
-    fmt::print("\nEvery configuration of {} had been measured; --fresh measures them again.\n", result.problem());
+    print_text(
+        fmt::format("\nEvery configuration of {} had been measured; --fresh measures them again.\n", result.problem()));
 }
 
 void print_geomean(const Results& results) {
@@ -104,9 +108,9 @@ void print_geomean(const Results& results) {
   if (ratios.size() < 2) return;
   double log_sum = 0;
   for (const double ratio : ratios) log_sum += std::log(ratio);
-  fmt::print("\nOwn kernels against the library on {} problems: geomean {:.3f}x, worst {:.3f}x, best {:.3f}x\n",
-             ratios.size(), std::exp(log_sum / static_cast<double>(ratios.size())), std::ranges::min(ratios),
-             std::ranges::max(ratios));
+  print_text(fmt::format(
+      "\nOwn kernels against the library on {} problems: geomean {:.3f}x, worst {:.3f}x, best {:.3f}x\n", ratios.size(),
+      std::exp(log_sum / static_cast<double>(ratios.size())), std::ranges::min(ratios), std::ranges::max(ratios)));
 }
 
 void print_device_table(const Results& results, Subject subject) {
@@ -128,7 +132,7 @@ void print_device_table(const Results& results, Subject subject) {
   if (results.size() == 1) print_finalists(*results.front());
   for (const v1::Result* result : results) print_custom_remarks(*result, subject);
   if (std::ranges::any_of(results, [](const v1::Result* result) { return result->reference() == "first"; }))
-    print_line("\nWith no reference, the outputs were compared only with those of the first configuration that ran.");
+    print_text("\nWith no reference, the outputs were compared only with those of the first configuration that ran.\n");
   print_geomean(results);
 }
 
@@ -150,7 +154,7 @@ void print_compiled(const v1::ProblemError& error) {
                std::to_string(trial.resources().registers()), std::to_string(trial.resources().shared_bytes())},
               trial.has_failure() ? reason_of(trial.failure()) : "");
   }
-  fmt::print("Compiled, but not run, for {}\n{}\n", error.problem(), table.text());
+  print_text(fmt::format("Compiled, but not run, for {}\n{}\n", error.problem(), table.text()));
 }
 
 void report_error(const v1::ProblemError& error, bool json, bool only_problem) {
@@ -166,8 +170,9 @@ void report_error(const v1::ProblemError& error, bool json, bool only_problem) {
 }  // namespace
 
 std::string device_label(const std::string& device, bool assumed) {
-  if (client::is_replayed(device)) return device + " (replayed from a recording, not measured here)";
-  return assumed ? device + " (assumed, as the server has no GPU; choose with --device)" : device;
+  const std::string name = printable(device);
+  if (client::is_replayed(device)) return name + " (replayed from a recording, not measured here)";
+  return assumed ? name + " (assumed, as the server has no GPU; choose with --device)" : name;
 }
 
 void print_results(const Repeated<v1::Result>& results) { print_tables(results, Subject::kWinner); }

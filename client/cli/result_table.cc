@@ -17,6 +17,7 @@
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/encoding.h"
 #include "kernels/problem/json_limits.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -29,7 +30,7 @@ using Cells = std::function<std::string(const std::string& column)>;
 constexpr std::array kNeededColumns = {"problem", "device", "family", "config", "time_us"};
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, or drops the apostrophe.
-constexpr std::string_view kFormulaStarts = "=+-@\t\r'";
+constexpr std::string_view kFormulaStarts = "=+-@'";
 
 bool names_library(std::string_view family) { return family == "cublaslt" || family == "cudnn"; }
 
@@ -56,6 +57,7 @@ Record record_of(const v1::Result& result) {
   record["driver"] = result.driver();
   record["measured_at"] =
       ms > 0 ? Record(fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(ms / 1000), ms % 1000)) : Record();
+  record["imported_by"] = result.imported_by().empty() ? Record() : Record(result.imported_by());
   return record;
 }
 
@@ -63,21 +65,24 @@ std::string text_of_value(const Record& value) {
   return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
 }
 
+std::string plain_cell(const std::string& cell) {
+  return lower_case(workloads::trimmed(workloads::narrowed(plain_punctuation(cell))));
+}
+
 std::string csv_cell(const Record& value) {
-  std::string text = text_of_value(value);
+  std::string text = printable(text_of_value(value));
   if (!value.is_string() || text.empty()) return text;
   // Nor may a hash such as 00731e52 turn into a number.
   const bool is_like_number = text.find_first_not_of("0123456789e") == std::string::npos &&
                               (text.size() > 9 || text[0] == '0' || workloads::contains(text, "e"));
-  if (is_like_number || kFormulaStarts.find(text[0]) != std::string_view::npos) text.insert(0, "'");
-  if (text.find_first_of(",;\t\r\n\"") == std::string::npos) return text;
+  // Some spreadsheets pass over leading blanks, and take full-width signs for the plain ones.
+  const std::string plain = plain_cell(text);
+  if (is_like_number || (!plain.empty() && kFormulaStarts.find(plain[0]) != std::string_view::npos))
+    text.insert(0, "'");
+  if (text.find_first_of(",;\"") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + '"';
-}
-
-std::string plain_cell(const std::string& cell) {
-  return lower_case(workloads::trimmed(workloads::narrowed(plain_punctuation(cell))));
 }
 
 /// Of a point and a comma, the later is the decimal mark.
@@ -239,12 +244,13 @@ std::string result_as_csv(const v1::Result& result) {
 }
 
 std::string result_as_json(const v1::Result& result) {
-  return record_of(result).dump(-1, ' ', false, Record::error_handler_t::replace);
+  return printable(record_of(result).dump(-1, ' ', false, Record::error_handler_t::replace));
 }
 
 std::vector<ResultRow> read_result_rows(std::string_view bytes) {
   if (bytes.starts_with("PK\x03\x04")) fail(Code::kInvalidArgument, "this is a workbook, not text; save it as CSV");
   const std::string text = to_utf8(bytes);
+  workloads::check_line_count(text);
   std::string_view first;
   for (std::string_view rest = text; !rest.empty() && workloads::is_blank_or_comment(first);) first = take_line(rest);
   if (workloads::is_blank_or_comment(first) || workloads::trimmed(first).starts_with('{')) return rows_of_json(text);

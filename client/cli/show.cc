@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/report.h"
@@ -32,11 +33,9 @@ std::string summary_of(const v1::ShowCandidateResponse& shown) {
                has_geometry ? fmt::format("{:.0f}%", 100 * code.occupancy()) : "-",
                code.key().empty() ? "" : code.defect()});
   }
-  std::string text = fmt::format("{}\nOn {}\n{} {}\n\n{}", shown.problem().text(),
-                                 device_label(shown.device(), shown.device_assumed()), shown.candidate().family(),
-                                 shown.candidate().config(), table.text());
-  text.pop_back();
-  return text;
+  return fmt::format("{}\nOn {}\n{} {}\n\n{}", shown.problem().text(),
+                     device_label(shown.device(), shown.device_assumed()), shown.candidate().family(),
+                     shown.candidate().config(), table.text());
 }
 
 std::string launch_as_json(const v1::Launch& launch, bool indents) {
@@ -52,6 +51,7 @@ std::string launch_as_json(const v1::Launch& launch, bool indents) {
 }  // namespace
 
 ExitStatus run_show(const Options& options) {
+  remark_on_missing_database(options);
   client::Connection connection(options.server, options.db);
   v1::ShowCandidateRequest request;
   *request.mutable_problem() = send_one_problem(options, connection);
@@ -71,15 +71,15 @@ ExitStatus run_show(const Options& options) {
     }
   }
   if (options.form == "launch") {
-    print_line(launch_as_json(shown.launch(), !options.json));
+    print_text(launch_as_json(shown.launch(), !options.json) + '\n');
   } else if (options.json) {
     print_line(client::to_json(shown));
   } else {
     for (const auto& code : shown.kernels()) {
-      if (code.forms().contains(options.form)) print_line(code.forms().at(options.form));
+      if (code.forms().contains(options.form)) print_text(code.forms().at(options.form) + '\n');
     }
   }
-  if (!options.json && status == kDone) (options.form.empty() ? print_line : print_remark)(summary_of(shown));
+  if (!options.json && status == kDone) (options.form.empty() ? print_text : print_remarks)(summary_of(shown));
   return status;
 }
 

@@ -1,12 +1,13 @@
 #include "client/cli/t4.h"
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/output.h"
 #include "kernels/problem/custom.h"
 #include "kernels/spec/value.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/output_file.h"
+#include "kernels/support/printable.h"
 
 namespace warptune::cli {
 namespace {
@@ -72,10 +73,11 @@ void write_t4(client::Connection& connection, const v1::Result& result, const st
                  {"results", T4::array()}};
   for (const v1::ListTrialsResponse listing = connection.list_all(request); const v1::Trial& trial : listing.trials())
     document["results"].push_back(record_of(trial, result));
-  if (!(std::ofstream(path) << document.dump(2, ' ', false, T4::error_handler_t::replace) << '\n').flush())
-    fail(Code::kInvalidArgument,
-         "cannot write {}: {}; the results are stored, so use `warptune results PROBLEM --t4 FILE`", path,
-         std::generic_category().message(errno));
+  try {
+    write_output(path, printable_lines(document.dump(2, ' ', false, T4::error_handler_t::replace)) + '\n');
+  } catch (const Error& error) {
+    fail(error.code(), "{}; the results are stored, so use `warptune results PROBLEM --t4 FILE`", error.what());
+  }
 }
 
 }  // namespace warptune::cli

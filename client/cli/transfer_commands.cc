@@ -3,12 +3,11 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/util/delimited_message_util.h>
 
-#include <cerrno>
 #include <fstream>
 #include <map>
-#include <system_error>
 
 #include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/result_table.h"
@@ -16,6 +15,7 @@
 #include "client/rpc/json.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/files.h"
+#include "kernels/support/output_file.h"
 #include "kernels/support/paths.h"
 #include "kernels/support/process.h"
 
@@ -29,14 +29,6 @@ bool exports_json(const Options& options) {
     fail(Code::kInvalidArgument, "--json contradicts --format csv; give one");
   if (!options.format.empty()) return options.format == "jsonl";
   return options.json || options.output.ends_with(".jsonl") || options.output.ends_with(".json");
-}
-
-void write_export(const std::string& text, const std::string& path) {
-  if (path.empty() || path == "-") return fmt::print("{}", text);
-  std::ofstream file(path, std::ios::binary);
-  if (!file) fail(Code::kInvalidArgument, "cannot write {}: {}", path, std::generic_category().message(errno));
-  if (!(file << text).flush())
-    fail(Code::kInternal, "cannot write {}: {}", path, std::generic_category().message(errno));
 }
 
 /// One for each row.
@@ -102,7 +94,10 @@ void dump_database(const std::string& database, int64_t after, const std::filesy
 }  // namespace
 
 ExitStatus run_export(const Options& options) {
-  const bool json = exports_json(options);
+  const bool json = exports_json(options), to_file = !options.output.empty() && options.output != "-";
+  if (to_file) check_output(options.output);
+  // An earlier export must not be replaced by that of a database that is not there.
+  (to_file && !options.shipped ? require_database : require_named_database)(options);
   v1::ListResultsRequest request;
   request.set_device(options.device);
   request.set_replay(options.replay);
@@ -116,7 +111,11 @@ ExitStatus run_export(const Options& options) {
     ++(is_custom ? custom : written);
     if (!is_custom) text += (json ? result_as_json(result) : result_as_csv(result)) + '\n';
   }
-  write_export(text, options.output);
+  if (to_file) {
+    write_output(options.output, text);
+  } else {
+    print_text(text);
+  }
   if (custom > 0)
     print_remark(fmt::format("Left out {} of custom kernels, which need their code.", counted(custom, "result")));
   if (written == 0) print_remark("No results. Make some with `warptune tune PROBLEM`, or add --shipped.");
@@ -127,7 +126,7 @@ ExitStatus run_import(const Options& options) {
   if (!options.device.empty() || !options.replay.empty())
     fail(Code::kInvalidArgument, "each row names its own device; leave --device and --replay out");
   const std::string name = options.file == "-" ? "stdin" : options.file;
-  const std::string bytes = read_input(options.file);
+  const std::string bytes = read_user_file(options.file);
   std::vector<ResultRow> rows;
   try {
     rows = read_result_rows(bytes);
@@ -144,14 +143,14 @@ ExitStatus run_import(const Options& options) {
 }
 
 ExitStatus run_merge(const Options& options) {
-  const TemporaryFolder dumps(std::filesystem::temp_directory_path());
-  for (size_t n = 0; n < options.words.size(); ++n)
-    dump_database(options.words[n], options.after, dumps.path() / std::to_string(n));
+  std::vector<Descriptor> dumps;
+  for (const std::string& database : options.words)
+    dump_database(database, options.after, dumps.emplace_back(make_unnamed_file()).path());
 
   client::Connection connection(options.server, options.db);
   Verdicts verdicts(options.json);
   for (size_t n = 0; n < options.words.size(); ++n) {
-    std::ifstream file(dumps.path() / std::to_string(n), std::ios::binary);
+    std::ifstream file(dumps[n].path(), std::ios::binary);
     google::protobuf::io::IstreamInputStream stream(&file);
     bool is_at_end = false;
     for (v1::ImportResultsRequest request;

@@ -1,6 +1,6 @@
 warptune_library(support
   SOURCES cuda_folders.cc cuda_release.cc disassembler.cc draft.cc files.cc hash.cc installation.cc output_file.cc
-          paths.cc prefix_hash.cc process.cc shared_library.cc trim.cc
+          paths.cc prefix_hash.cc printable.cc process.cc shared_library.cc trim.cc
   USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 # For warptune/error.h alone: nothing here waits for the generated messages.

@@ -6,4 +6,4 @@ target_link_libraries(warptune_strategy PRIVATE Eigen3::Eigen)
 target_compile_options(warptune_strategy PRIVATE -O3)
 
 warptune_library(space_file SOURCES csv.cc space_file.cc space_file_command.cc USES warptune_strategy)
-target_link_libraries(warptune_space_file PRIVATE warptune_problem nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(warptune_space_file PRIVATE warptune_problem warptune_support nlohmann_json::nlohmann_json ZLIB::ZLIB)

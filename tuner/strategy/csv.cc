@@ -17,6 +17,7 @@ namespace warptune::strategy {
 namespace {
 
 constexpr size_t kMostCsvBytes = size_t{256} << 20;
+constexpr size_t kMostCsvCells = size_t{1} << 24;
 
 /// zlib passes a file that is not compressed through as it is.
 std::string unpacked(const std::filesystem::path& file) {
@@ -83,6 +84,9 @@ std::string lower_case(std::string text) {
 
 Csv read_csv(const std::filesystem::path& file, std::string_view column) {
   const std::string text = text_of(file);
+  const auto ends_cell = [](char c) { return c == ',' || c == ';' || c == '\t' || c == '\n' || c == '\r'; };
+  if (std::cmp_greater(std::ranges::count_if(text, ends_cell), kMostCsvCells))
+    fail(Code::kInvalidArgument, "{} has more than {} cells; record a smaller space", file.string(), kMostCsvCells);
   std::vector<CsvRow> rows;
   char separator = 0;
   std::string_view rest = text;

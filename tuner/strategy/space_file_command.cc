@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "kernels/support/fail.h"
+#include "kernels/support/printable.h"
 #include "tuner/strategy/space_file.h"
 
 namespace warptune::strategy {
@@ -62,11 +63,11 @@ void search_and_print(std::span<char* const> arguments) {
                                         {"trials", outcome.trials}, {"failed", outcome.failed},
                                         {"strategy", name},         {"seed", options.seed},
                                         {"optimum_us", optimum_us}, {"configurations", file.time_ms.size()}};
-    fmt::print("{}\n", object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+    fmt::print("{}\n", printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
   } else {
     fmt::print("time    {} us, {:.3f} of the optimum's speed\nconfig  {}\ntried   {} of {}, of which {} failed\n",
-               time_us, optimum_us / time_us, file.config_of(*outcome.best), outcome.trials, file.time_ms.size(),
-               outcome.failed);
+               time_us, optimum_us / time_us, printable(file.config_of(*outcome.best)), outcome.trials,
+               file.time_ms.size(), outcome.failed);
   }
   if (std::fflush(stdout) != 0)
     fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(errno));
@@ -79,7 +80,7 @@ int run_space_file_command(std::span<char* const> arguments) {
     search_and_print(arguments);
     return 0;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "warptune: {}\n", error.what());
+    fmt::print(stderr, "warptune: {}\n", printable(error.what()));
     const auto* known = dynamic_cast<const Error*>(&error);
     return known != nullptr && known->code() == Code::kInvalidArgument ? 2 : 1;
   }

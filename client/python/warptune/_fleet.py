@@ -4,6 +4,7 @@ import collections
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +15,27 @@ from ._fleet_actor import FILE_VARIABLES, Credentials, NodeError, Orders, Tuner
 
 _DONE, _FAILED, _BAD_INPUT = 0, 1, 2
 _MODEL = "accelerator_type:"
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 class _StopError(Exception):
     """Ends the run with a message and an exit status."""
 
 
+def _printable(line: str) -> str:
+    """As kernels/support/printable.h."""
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", line)
+
+
 def _remark(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def _print(line: str) -> None:
+    try:
+        print(_printable(line), file=sys.__stdout__, flush=True)
+    except OSError as error:
+        raise _StopError(f"cannot write the output: {error.strerror}", _FAILED) from None
 
 
 def _counted(count: int, noun: str) -> str:
@@ -97,10 +111,10 @@ def _report(outcome: dict[str, Any], progress: str, as_json: bool) -> str:
     label = outcome["name"] or outcome["problem"]
     verdict = str(outcome.get("verdict", "failed")).replace("_", " ")
     if as_json:
-        print(json.dumps(outcome, ensure_ascii=False, separators=(",", ":")), file=sys.__stdout__, flush=True)
+        _print(json.dumps(outcome, ensure_ascii=False, separators=(",", ":")))
     elif verdict != "failed":
         winner = f"{outcome['family']}, {outcome['time_us']:.2f} us on {outcome['device']}"
-        print(f"{progress}  {label}: {winner} ({outcome['node']}), {verdict}", file=sys.__stdout__, flush=True)
+        _print(f"{progress}  {label}: {winner} ({outcome['node']}), {verdict}")
     if reason := outcome["status"]["message"] if verdict == "failed" else outcome["reason"]:
         _remark(f"{'' if verdict == 'passed over' else 'warptune: '}{label}: {reason}")
     return verdict

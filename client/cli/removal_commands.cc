@@ -1,0 +1,107 @@
+// db forget and db prune.
+#include <fmt/core.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
+#include "client/cli/input.h"
+#include "client/cli/output.h"
+#include "client/cli/workloads/text.h"
+#include "client/rpc/json.h"
+#include "kernels/problem/encoding.h"
+#include "kernels/problem/problem_list.h"
+#include "kernels/problem/sweep.h"
+#include "kernels/support/fail.h"
+
+namespace warptune::cli {
+namespace {
+
+constexpr double kDefaultKeepSeconds = 30 * 24 * 3600;
+
+void report_removed(const v1::Removed& removed, const Options& options) {
+  if (options.json) return print_line(client::to_json(removed));
+  const std::string what = joined({counted(removed.results(), "result"), counted(removed.trials(), "trial"),
+                                   removed.jobs() > 0 ? counted(removed.jobs(), "job") : "",
+                                   removed.kernels() > 0 ? counted(removed.kernels(), "kernel revision") : ""});
+  print_line(fmt::format("{} {}.{}", options.dry_run ? "Would remove" : "Removed", what,
+                         removed.bytes() > 0 ? fmt::format(" The file shrank by {} KiB.", removed.bytes() >> 10) : ""));
+}
+
+/// Whether the server has a result under exactly this line, on any device.
+bool is_stored(const std::string& line, client::Connection& connection) {
+  v1::ForgetProblemsRequest request;
+  request.add_problems()->set_text(line);
+  request.set_dry_run(true);
+  try {
+    return connection.forget_problems(request).results() > 0;
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidArgument) throw;
+    return false;
+  }
+}
+
+/// The canonical lines of a text of problems. An earlier release may have stored a line that is refused today, so
+/// such a line is taken as it stands if it is stored. Nothing if one is not.
+std::optional<std::vector<std::string>> lines_valid_or_stored(std::string_view text, client::Connection& connection) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    const std::string line(workloads::trimmed(take_line(text)));
+    if (workloads::is_blank_or_comment(line)) continue;
+    try {
+      for (const v1::Problem& problem : expand_sweep(line)) lines.push_back(problem.text());
+    } catch (const Error&) {
+      if (!is_utf8(line) || !is_stored(line, connection)) return std::nullopt;
+      lines.push_back(line);
+    }
+    if (lines.size() > ProblemList::kMaxSize) return std::nullopt;
+  }
+  return lines.empty() ? std::nullopt : std::optional(std::move(lines));
+}
+
+std::vector<std::string> lines_to_forget(const Options& options, client::Connection& connection) {
+  const std::optional<spec::Spec> kernel = read_spec(options);
+  const bool is_file = !kernel && !options.file.empty() && options.words.empty();
+  const std::string bytes = is_file ? read_user_file(options.file) : "";
+  try {
+    std::vector<std::string> lines;
+    for (const v1::Problem& problem : is_file ? problems_in_file(bytes, options) : read_problems(options, kernel))
+      lines.push_back(problem.text());
+    return lines;
+  } catch (const Error&) {
+    if (kernel || (!is_file && !options.file.empty())) throw;
+    auto lines = lines_valid_or_stored(is_file ? bytes : problem_line(options.words), connection);
+    if (!lines) throw;
+    return std::move(*lines);
+  }
+}
+
+}  // namespace
+
+ExitStatus run_forget(const Options& options) {
+  require_database(options);
+  client::Connection connection(options.server, options.db);
+  v1::ForgetProblemsRequest request;
+  for (std::string& line : lines_to_forget(options, connection)) request.add_problems()->set_text(std::move(line));
+  request.set_device(options.device);
+  request.set_replay(options.replay);
+  request.set_dry_run(options.dry_run);
+  const v1::Removed removed = connection.forget_problems(request);
+  report_removed(removed, options);
+  if (removed.results() == 0 && !options.json)
+    print_remark("Nothing is stored under that. `warptune results` lists what is; shipped results cannot be removed.");
+  return kDone;
+}
+
+ExitStatus run_prune(const Options& options) {
+  if (!options.device.empty() || !options.replay.empty())
+    fail(Code::kInvalidArgument, "db prune works on every device; leave --device and --replay out");
+  v1::PruneHistoryRequest request;
+  request.set_keep_seconds(!options.keep          ? kDefaultKeepSeconds
+                           : *options.keep == "0" ? 0
+                                                  : parse_seconds(*options.keep));
+  request.set_dry_run(options.dry_run);
+  require_database(options);
+  report_removed(client::Connection(options.server, options.db).prune_history(request), options);
+  return kDone;
+}
+
+}  // namespace warptune::cli
