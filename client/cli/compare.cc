@@ -146,8 +146,7 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
                {"", Table::kLeft}});
   for (const Match& match : matches) {
     const v1::Result& result = match.any();
-    std::vector<std::string> cells{result.name().empty() ? result.problem() : result.name(),
-                                   by_device ? result.device() : ""};
+    std::vector<std::string> cells{problem_label(result.name(), result.problem()), by_device ? result.device() : ""};
     for (const v1::Trial* trial : {match.a.trial, match.b.trial}) {
       cells.push_back(trial == nullptr ? "-" : figure(trial->timing().median_us()));
       cells.push_back(trial == nullptr ? "-"

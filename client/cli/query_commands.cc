@@ -65,7 +65,7 @@ void print_answers(const std::vector<v1::Problem>& problems, const std::vector<v
                {"config", Table::kLeft}});
   for (size_t i = 0; i < answers.size(); ++i) {
     const v1::LookupResponse& answer = answers[i];
-    table.add({problems[i].name().empty() ? answer.problem() : problems[i].name(), source_of(answer),
+    table.add({problem_label(problems[i].name(), answer.problem()), source_of(answer),
                answer.has_time_us() ? figure(answer.time_us()) : "-",
                answer.has_predicted_us() ? figure(answer.predicted_us()) : "-", answer.family(), answer.config()});
   }

@@ -12,6 +12,7 @@
 #include "client/cli/output.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
+#include "kernels/problem/objective.h"
 #include "kernels/support/printable.h"
 
 namespace warptune::cli {
@@ -47,7 +48,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
   const std::optional<double> ratio = client::ratio_of(result);
   const double copy_us = result.conditions().copy_us();
   const bool searched = subject == Subject::kWinner;
-  return {result.name().empty() ? result.problem() : result.name(),
+  return {problem_label(result.name(), result.problem()),
           trial.candidate().family(),
           trial.has_timing() ? figure(us) : "-",
           trial.has_timing() ? interval_of(trial.timing()) : "-",
@@ -173,6 +174,11 @@ std::string device_label(const std::string& device, bool assumed) {
   const std::string name = printable(device);
   if (client::is_replayed(device)) return name + " (replayed from a recording, not measured here)";
   return assumed ? name + " (assumed, as the server has no GPU; choose with --device)" : name;
+}
+
+std::string problem_label(const std::string& name, const std::string& line) {
+  if (name.empty()) return line;
+  return line == with_objective(line, v1::OBJECTIVE_ENERGY) ? name + " (least energy)" : name;
 }
 
 void print_results(const Repeated<v1::Result>& results) { print_tables(results, Subject::kWinner); }

@@ -14,6 +14,9 @@ using Repeated = google::protobuf::RepeatedPtrField<Message>;
 /// The device's name, and a label if its times are replayed or the server chose it for lack of a GPU.
 std::string device_label(const std::string& device, bool assumed = false);
 
+/// The problem's name, with its objective if that is energy, or else its line.
+std::string problem_label(const std::string& name, const std::string& line);
+
 /// A table for each device, with the winners' figures.
 void print_results(const Repeated<v1::Result>& results);
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "client/cli/output.h"
 #include "client/rpc/result.h"
+#include "kernels/problem/objective.h"
 #include "kernels/problem/problem.h"
 
 namespace warptune::cli {
@@ -27,12 +29,22 @@ Repeated<v1::Result> stale_results(const Options& options) {
   return results;
 }
 
+/// Nothing for a line that an earlier release stored, and that is refused today.
+std::optional<v1::Problem> problem_of(const v1::Result& result) {
+  try {
+    return parse_problem(result.problem());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 /// Empty if the server can measure it again as it is.
-std::string why_passed_over(const v1::Result& result, v1::Objective objective) {
+std::string why_passed_over(const v1::Result& result, const std::string& objective) {
   if (result.shipped()) return "they came with warptune; name their problems to tune them here";
   if (result.compiler() == "the client's") return "their clients compiled them; run those programs again";
-  if (result.objective() == objective) return "";
-  return fmt::format("they need --objective {}", objective == v1::OBJECTIVE_TIME ? "energy" : "time");
+  if (!problem_of(result)) return "their problems are no longer valid; remove them with `warptune db forget`";
+  if (objective.empty() || result.objective() == client::objective_named(objective)) return "";
+  return "they have another objective; leave --objective out";
 }
 
 }  // namespace
@@ -46,7 +58,9 @@ void Selection::narrow(Repeated<v1::Result>& results) const {
   const auto is_unwanted = [&](const v1::Result& result) {
     const bool is_due = result.stale() || client::is_disturbed(result);
     if (is_due ? only_current_ : only_stale_) return true;
-    return !filter_.allows_all() && !filter_.allows(facts_of(parse_problem(result.problem())));
+    if (filter_.allows_all()) return false;
+    const std::optional<v1::Problem> problem = problem_of(result);
+    return !problem || !filter_.allows(facts_of(*problem));
   };
   results.erase(std::remove_if(results.begin(), results.end(), is_unwanted), results.end());
 }
@@ -57,13 +71,16 @@ std::vector<v1::Problem> stale_problems(const Options& options, std::vector<v1::
   if (!named.empty()) {
     std::set<std::string> lines;
     for (const v1::Result& result : stale) lines.insert(result.problem());
-    std::erase_if(named, [&](const v1::Problem& problem) { return !lines.contains(problem.text()); });
+    std::erase_if(named, [&](const v1::Problem& problem) {
+      return !lines.contains(objective == v1::OBJECTIVE_ENERGY ? with_objective(problem.text(), objective)
+                                                               : problem.text());
+    });
     return named;
   }
   std::vector<v1::Problem> problems;
   std::map<std::string, int> passed_over;
   for (const v1::Result& result : stale) {
-    if (const std::string reason = why_passed_over(result, objective); !reason.empty()) {
+    if (const std::string reason = why_passed_over(result, options.objective); !reason.empty()) {
       ++passed_over[reason];
     } else {
       problems.push_back(parse_problem(result.problem()));

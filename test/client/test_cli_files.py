@@ -163,3 +163,14 @@ def test_imported_results_are_labelled(tuned, database, tmp_path):
         assert "imported" not in run("results").stdout
     finally:
         stop_embedded_servers(other)
+
+
+def test_an_energy_result_stays_apart_from_the_fastest(tuned, database, tmp_path):
+    (row,) = ask("export")
+    thrifty = {**row, "problem": f"{tuned} objective=energy", "name": "up", "joules": 0.01}
+    run("import", "-", stdin=json.dumps(thrifty))
+    assert {each["problem"]: each["joules"] for each in ask("export")} == {tuned: None, thrifty["problem"]: 0.01}
+    assert "up (least energy)" in run("results").stdout
+    assert "up (least energy)" in run("compare", database, database).stdout
+    assert ask("best", thrifty["problem"], "--replay", "frozen")[0]["imported"]
+    assert not ask("best", tuned, "--replay", "frozen")[0]["imported"]

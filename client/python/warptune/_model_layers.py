@@ -239,7 +239,8 @@ class _Lister:
         elif gate or up.n not in (down.k, 2 * down.k):
             return
         if up.n == down.k:
-            up.activation = self._activation(parent)
+            # A third layer may be a gate under another name, and then the activation may be that one's.
+            up.activation = self._activation(parent) if len(family) <= 2 else f"of {_summary([parent])}"
         prefix = "shared_" if "shared" in parent.rpartition(".")[2] and self._has_experts(_parent(parent)) else ""
         up.name, up.split = f"{prefix}up", "outputs"
         down.name, down.split = f"{prefix}down", "inputs"
@@ -264,7 +265,7 @@ class _Lister:
                 layer.name, layer.split = "head", "vocabulary"
             elif path.endswith(".shared_expert_gate"):
                 layer.name, layer.split = "shared_router", "none"
-            elif _is_router(module) or re.search(r"\.(router|router\.proj|(mlp|moe)\.gate)$", path):
+            elif _is_router(module) or re.search(r"\.(router|router\.proj|(mlp|moe|router)\.gate)$", path):
                 layer.name, layer.split = "router", "none"
 
     def _keep_plain_stack(self, layers: list[Layer]) -> None:
