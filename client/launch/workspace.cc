@@ -116,6 +116,11 @@ class WorkspacePool {
     return *chosen;
   }
 
+  void free_all_idle() {
+    const std::scoped_lock lock(mutex_);
+    free_idle(of_streams_, Clock::now());
+  }
+
  private:
   using Workspaces = std::map<int, Workspace>;  ///< By number.
 
@@ -231,5 +236,7 @@ void* WorkspaceLease::scratch() const { return std::bit_cast<void*>(workspace_->
 void* WorkspaceLease::counters() const { return std::bit_cast<void*>(workspace_->address); }
 
 int WorkspaceLease::number() const { return workspace_->number; }
+
+void free_idle_workspaces(unsigned long long context_id) { pool_of(context_id).free_all_idle(); }
 
 }  // namespace warptune::launch

@@ -31,4 +31,7 @@ class WorkspaceLease {
   CUstream stream_;
 };
 
+/// Frees the streams' workspaces whose work has ended. The context must be current.
+void free_idle_workspaces(unsigned long long context_id);
+
 }  // namespace warptune::launch

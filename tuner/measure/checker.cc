@@ -31,7 +31,7 @@ void Checker::check(const launch::Launcher& launcher, const DeviceBuffer& scratc
   for (Case& each : cases_) {
     const std::string fault = fault_in(run(each, launcher, scratch), each);
     if (fault.empty()) continue;
-    workshop_.renew_stream();
+    workshop_.discard_counters();
     each.set.fill(workshop_, each.pattern);
     throw CandidateFailure(
         v1::Failure::KIND_WRONG,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "client/launch/workspace.h"
 #include "kernels/support/fail.h"
 #include "tuner/measure/device/arguments.h"
 #include "tuner/measure/gpus.h"
@@ -25,7 +26,9 @@ Workshop::Workshop(int ordinal, jit::Compiler& compiler)
       device_(describe_gpu(ordinal).device),
       context_(ordinal),
       common_(load(common_source(device_.architecture()))) {
-  renew_stream();
+  CUstream stream = nullptr;
+  WARPTUNE_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  stream_ = {stream, WARPTUNE_DRIVER(cuStreamDestroy)};
 }
 
 int64_t Workshop::free_bytes() {
@@ -34,11 +37,9 @@ int64_t Workshop::free_bytes() {
   return static_cast<int64_t>(free);
 }
 
-void Workshop::renew_stream() {
-  CUstream stream = nullptr;
+void Workshop::discard_counters() const {
   WARPTUNE_CUDA(cuCtxSynchronize);
-  WARPTUNE_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  stream_ = {stream, WARPTUNE_DRIVER(cuStreamDestroy)};
+  launch::free_idle_workspaces(context_id());
 }
 
 int64_t Workshop::blocks_for(int64_t items) const {

@@ -45,8 +45,8 @@ class Workshop {
   [[nodiscard]] CUstream stream() const { return stream_.get(); }
   [[nodiscard]] static int64_t free_bytes();
 
-  /// The launcher keeps counters for each stream, and a faulty candidate may have left them dirty.
-  void renew_stream();
+  /// The launcher's counters pass from launch to launch, and a faulty candidate may have left them dirty.
+  void discard_counters() const;
 
   /// Queues a kernel of common_source.
   template <class Arguments>

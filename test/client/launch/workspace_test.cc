@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "client/launch/launcher.h"
+#include "client/launch/workspace.h"
 #include "kernels/problem/problem.h"
 #include "test/client/launch/memory_driver.h"
 #include "test/throws_error.h"
@@ -70,6 +71,14 @@ TEST_P(Workspaces, BusyStreamsHaveOneEachUntilTheyHaveLainIdle) {
   run_on(4);
   EXPECT_THAT(gpu.allocations, SizeIs(2));
   EXPECT_THAT(gpu.stream_of_event, SizeIs(2));
+}
+
+TEST_P(Workspaces, IdleOnesCanBeFreedAtOnce) {
+  gpu.busy_streams = {1};
+  run_on(1);
+  run_on(2);
+  free_idle_workspaces(gpu.context_id);
+  EXPECT_THAT(gpu.allocations, SizeIs(1));
 }
 
 TEST_P(Workspaces, ALargerOneReplacesAnIdleOne) {
