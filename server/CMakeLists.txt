@@ -5,13 +5,13 @@ warptune_library(nearest SOURCES nearest/lesson.cc nearest/place.cc nearest/rank
 warptune_library(store
   SOURCES store/checksums.cc store/database.cc store/derived.cc store/disk.cc store/files.cc store/format.cc
           store/format3.cc store/jobs.cc store/kernels.cc store/lessons.cc store/misses.cc store/ready_answers.cc
-          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc
+          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc store/unnamed.cc
   USES warptune_nearest warptune_replay warptune_problem warptune_support SQLite::SQLite3 spdlog::spdlog)
 target_link_libraries(warptune_store PRIVATE ZLIB::ZLIB)
 
 warptune_library(server
   SOURCES host.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
-          access/gate.cc
+          access/caller.cc access/gate.cc access/guests.cc access/peer.cc
           jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/leftovers.cc jobs/misses.cc
           jobs/priorities.cc jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
           lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
@@ -26,7 +26,8 @@ target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_V
 
 add_subdirectory(web)
 
-add_executable(warptuned db_commands.cc logging.cc main.cc)
-target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(warptuned config_file.cc db_commands.cc logging.cc main.cc)
+target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11 nlohmann_json::nlohmann_json
+                      tomlplusplus::tomlplusplus)
 add_dependencies(warptuned warptune-worker)
 warptune_glue(warptuned)

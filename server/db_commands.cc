@@ -2,12 +2,13 @@
 
 #include <google/protobuf/util/delimited_message_util.h>
 
-#include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "kernels/support/fail.h"
-#include "kernels/support/files.h"
+#include "kernels/support/output_file.h"
+#include "kernels/support/printable.h"
 #include "server/store/snapshot.h"
 #include "server/store/store.h"
 
@@ -16,15 +17,16 @@ namespace warptune::server {
 void run_db_check(const std::filesystem::path& database, bool json) {
   const Contents contents = check_database(database);
   if (!json) {
-    return fmt::print("{} is sound: format {}, {} results, {} trials, {} unfinished jobs\n", database.string(),
-                      contents.format, contents.results, contents.trials, contents.unfinished_jobs);
+    return fmt::print("{} is sound: format {}, {} results, {} trials, {} unfinished jobs\n",
+                      printable(database.native()), contents.format, contents.results, contents.trials,
+                      contents.unfinished_jobs);
   }
   const nlohmann::ordered_json line{{"database", database.string()},
                                     {"format", contents.format},
                                     {"results", contents.results},
                                     {"trials", contents.trials},
                                     {"unfinished_jobs", contents.unfinished_jobs}};
-  fmt::print("{}\n", line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  fmt::print("{}\n", printable(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
 void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot) {
@@ -34,19 +36,18 @@ void run_db_backup(const std::filesystem::path& database, const std::filesystem:
 void run_db_dump(const std::filesystem::path& database, int64_t after, const std::filesystem::path& file) {
   constexpr size_t kBatchBytes = 1 << 20;
   constexpr int kPageSize = 100;
-  const TemporaryFolder scratch(std::filesystem::temp_directory_path());
-  const std::filesystem::path copy = scratch.path() / "copy.db";
+  OutputFile output(file);
   // A copy is checked for damage and brought to today's format. For only the newest results it would cost too much.
   const bool in_place = after > 0 && !has_older_format(database);
-  if (!in_place) write_snapshot(database, copy);
-  const Store store(in_place ? database : copy, in_place ? Store::Access::kReadOnly : Store::Access::kOwner);
+  const std::unique_ptr<UnnamedDatabase> copy = in_place ? nullptr : working_copy_of(database);
+  const Store store(in_place ? database : copy->path(), in_place ? Store::Access::kReadOnly : Store::Access::kOwner);
 
-  std::ofstream output(file, std::ios::binary);
   v1::ImportResultsRequest batch;
   const auto send = [&] {
     for (const v1::Device& device : store.devices()) *batch.add_devices() = device;
-    if (!google::protobuf::util::SerializeDelimitedToOstream(batch, &output) || !output.flush())
-      fail(Code::kResourceExhausted, "cannot write {}; free some space", file.string());
+    std::ostringstream delimited;
+    google::protobuf::util::SerializeDelimitedToOstream(batch, &delimited);
+    output.write(delimited.view());
     batch.Clear();
   };
   size_t bytes = 0;
@@ -69,6 +70,7 @@ void run_db_dump(const std::filesystem::path& database, int64_t after, const std
     cursor = page.next;
   } while (cursor != 0);
   send();
+  output.commit();
 }
 
 }  // namespace warptune::server

@@ -6,21 +6,34 @@
 
 #include <nlohmann/json.hpp>
 
+#include "kernels/support/printable.h"
+
 namespace warptune::server {
 namespace {
 
-/// The message as a JSON string.
-class QuotedMessage final : public spdlog::custom_flag_formatter {
+/// In ASCII. Bytes that are not UTF-8 become U+FFFD.
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
+}
+
+/// The message, which may hold users' text, through a function that escapes it.
+class EscapedMessage final : public spdlog::custom_flag_formatter {
  public:
+  using Escape = std::string (*)(std::string_view);
+
+  explicit EscapedMessage(Escape escape) : escape_(escape) {}
+
   void format(const spdlog::details::log_msg& entry, const std::tm&, spdlog::memory_buf_t& line) override {
-    const std::string quoted = nlohmann::json(std::string(entry.payload.begin(), entry.payload.end()))
-                                   .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    line.append(quoted.data(), quoted.data() + quoted.size());
+    const std::string escaped = escape_({entry.payload.data(), entry.payload.size()});
+    line.append(escaped.data(), escaped.data() + escaped.size());
   }
 
   [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
-    return std::make_unique<QuotedMessage>();
+    return std::make_unique<EscapedMessage>(escape_);
   }
+
+ private:
+  Escape escape_;
 };
 
 }  // namespace
@@ -28,9 +41,11 @@ class QuotedMessage final : public spdlog::custom_flag_formatter {
 void start_logging(const std::string& level, bool json) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("warptuned"));
   spdlog::set_level(spdlog::level::from_str(level));
-  if (!json) return spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  auto formatter = std::make_unique<spdlog::pattern_formatter>(spdlog::pattern_time_type::utc);
-  formatter->add_flag<QuotedMessage>('*').set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%*})");
+  auto formatter = std::make_unique<spdlog::pattern_formatter>(json ? spdlog::pattern_time_type::utc
+                                                                    : spdlog::pattern_time_type::local);
+  formatter->add_flag<EscapedMessage>('*', json ? json_string : printable)
+      .set_pattern(json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%*})"
+                        : "%Y-%m-%d %H:%M:%S.%e %^%l%$ %*");
   spdlog::set_formatter(std::move(formatter));
 }
 

@@ -1,5 +1,6 @@
 // warptuned: the tuning server.
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <atomic>
@@ -7,6 +8,8 @@
 
 #include "kernels/support/environment.h"
 #include "kernels/support/paths.h"
+#include "kernels/support/printable.h"
+#include "server/config_file.h"
 #include "server/db_commands.h"
 #include "server/logging.h"
 #include "server/serve.h"
@@ -37,6 +40,15 @@ void catch_signals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
+/// With the usual limit of 1,024, idle clients could leave no descriptor for a health probe or for the database.
+void raise_descriptor_limit() {
+  constexpr rlim_t kEnough = 65'536;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kEnough) return;
+  limit.rlim_cur = std::min(limit.rlim_max, kEnough);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 std::string host_and_port_mistake(const std::string& address) {
   const size_t colon = address.rfind(':');
   const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
@@ -53,9 +65,6 @@ bool parse(CLI::App& app, int argc, char** argv) {
   } catch (const CLI::Success& help) {
     app.exit(help);
     return false;
-  } catch (const CLI::ConfigError& error) {
-    throw Error(Code::kInvalidArgument,
-                fmt::format("the config file: {}; its keys are the flags of --help", error.what()));
   } catch (const CLI::ParseError& error) {
     throw Error(Code::kInvalidArgument, fmt::format("{}; see --help", error.what()));
   }
@@ -112,9 +121,7 @@ int run(int argc, char** argv) {
   uint64_t drain_ms = options.drain.count();
 
   CLI::App app("The warptune server: it tunes GPU kernels, stores the winners and serves them over gRPC.", "warptuned");
-  app.set_config("--config", "", "A TOML file whose keys are these flags; the command line comes first")
-      ->type_name("FILE");
-  app.allow_config_extras(CLI::config_extras_mode::error);
+  add_config_flag(app);
   app.add_option("--listen,--server", options.listen, "Where to listen; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str()
@@ -146,6 +153,7 @@ int run(int argc, char** argv) {
   app.add_flag("--no-shipped", options.no_shipped, "Ignore the winners that came with warptune");
   app.add_flag("--tune-misses", options.tune_misses, "When idle, tune what clients asked for and did not find");
   app.add_flag("--embedded", options.embedded, "Listen on the database's socket only, and end when idle");
+  app.add_flag("--stand-in", options.stand_in)->group("")->needs("--embedded");
   app.add_flag("--read-only", options.read_only,
                "Serve lookups from --db, a snapshot, and reopen it when it is replaced")
       ->excludes("--embedded", "--tune-misses");
@@ -172,11 +180,12 @@ int run(int argc, char** argv) {
 
   if (!shipped_folder.empty()) {
     for (const auto& file : write_shipped(options.database, options.device, shipped_folder)) {
-      fmt::print("{}\n", file.string());
+      fmt::print("{}\n", printable(file.native()));
     }
     return 0;
   }
   catch_signals();
+  raise_descriptor_limit();
   dashboard.needs_that_port = http->count() > 0;
   const OpenFront front = [&](const CurrentService& service, const Gate& gate) {
     return std::make_unique<web::Dashboard>(service, gate, dashboard);
@@ -188,7 +197,7 @@ int run(int argc, char** argv) {
 }
 
 int report(const std::exception& error) {
-  logs_json ? spdlog::critical("{}", error.what()) : fmt::print(stderr, "warptuned: {}\n", error.what());
+  logs_json ? spdlog::critical("{}", error.what()) : fmt::print(stderr, "warptuned: {}\n", printable(error.what()));
   const auto* known = dynamic_cast<const Error*>(&error);
   const bool bad_input =
       known != nullptr && (known->code() == Code::kInvalidArgument || known->code() == Code::kNotFound);

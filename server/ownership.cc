@@ -11,11 +11,13 @@
 #include <array>
 #include <chrono>
 #include <climits>
+#include <csignal>
 #include <sstream>
 #include <system_error>
 #include <thread>
 
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
 #include "kernels/support/paths.h"
 #include "server/store/disk.h"
 #include "server/ticker.h"
@@ -35,6 +37,11 @@ std::string this_host() {
 struct Owner {
   explicit Owner(const std::string& text) { std::istringstream(text) >> pid >> kind >> host; }
 
+  [[nodiscard]] bool is_alive() const {
+    pid_t number = 0;
+    return (std::istringstream(pid) >> number) && number > 0 && (kill(number, 0) == 0 || errno == EPERM);
+  }
+
   std::string pid, kind, host;
 };
 
@@ -46,9 +53,16 @@ struct Owner {
 std::filesystem::path with_its_folder(const std::filesystem::path& file) {
   std::error_code error;
   if (std::filesystem::is_directory(file, error)) fail_on_lock("use", file, EISDIR);
-  std::filesystem::create_directories(file.parent_path(), error);
+  error = make_private_folders(file.parent_path());
   if (error) fail_on_lock("make", file.parent_path(), error.value());
   return file;
+}
+
+/// Only those who may write the database may lock it.
+mode_t lock_mode_for(const std::filesystem::path& database) {
+  struct stat status{};
+  const mode_t writers = S_IWUSR | (stat(database.c_str(), &status) == 0 ? status.st_mode & (S_IWGRP | S_IWOTH) : 0);
+  return writers | (writers << 1);
 }
 
 bool somebody_listens(const std::filesystem::path& socket) {
@@ -62,29 +76,44 @@ bool somebody_listens(const std::filesystem::path& socket) {
 
 }  // namespace
 
-LockFile::LockFile(std::filesystem::path path) : path_(std::move(path)) { open_file(); }
+LockFile::LockFile(std::filesystem::path path, mode_t mode) : path_(std::move(path)), mode_(mode) { open_file(); }
 
 LockFile::~LockFile() { close(descriptor_); }
 
 void LockFile::open_file() {
-  constexpr int kFlags = O_RDWR | O_CREAT | O_CLOEXEC;
-  descriptor_ = open(path_.c_str(), kFlags | O_EXCL, 0666);
+  constexpr int kFlags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
+  descriptor_ = open(path_.c_str(), kFlags | O_EXCL, mode_);
   is_new_ = descriptor_ >= 0;
-  if (!is_new_) descriptor_ = open(path_.c_str(), kFlags, 0666);
+  if (!is_new_) descriptor_ = open(path_.c_str(), kFlags, mode_);
   if (descriptor_ < 0) fail_on_lock("open", path_, errno);
 }
 
 bool LockFile::try_lock(int mode) {
   while (flock(descriptor_, mode | LOCK_NB) == 0) {
-    struct stat held{};
-    struct stat named{};
-    if (fstat(descriptor_, &held) != 0) fail_on_lock("lock", path_, errno);
-    if (stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev && named.st_ino == held.st_ino) return true;
+    if (is_in_place()) return true;
     close(descriptor_);
     open_file();
   }
   if (errno != EWOULDBLOCK && errno != EINTR) fail_on_lock("lock", path_, errno);
   return false;
+}
+
+bool LockFile::is_in_place() const {
+  struct stat held{};
+  struct stat named{};
+  return fstat(descriptor_, &held) == 0 && stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev &&
+         named.st_ino == held.st_ino;
+}
+
+bool LockFile::is_too_open() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) == 0 && status.st_uid == geteuid() && (status.st_mode & DEFFILEMODE & ~mode_) != 0;
+}
+
+void LockFile::replace() {
+  if (is_in_place() && unlink(path_.c_str()) != 0) fchmod(descriptor_, mode_);
+  close(descriptor_);
+  open_file();
 }
 
 void LockFile::remove_if_new() {
@@ -125,17 +154,22 @@ Ownership::Ownership(const std::filesystem::path& database, bool embedded)
     : database_(with_its_folder(database)),
       socket_(socket_path(database)),
       embedded_(embedded),
-      lock_(lock_path(database)),
-      succession_(database.string() + ".next") {}
+      socket_lock_(lock_path(socket_)),
+      lock_(lock_path(database), lock_mode_for(database)),
+      succession_(succession_path(database), lock_mode_for(database)) {
+  if (succession_.is_too_open()) succession_.replace();
+}
 
 Ownership::~Ownership() {
   if (!owner_) return;
   heartbeat_ = {};
   withdraw();
-  lock_.set_text("");
-  if (confirmed_) return;
-  succession_.remove_if_new();
-  lock_.remove_if_new();  // Last, for from here on another server may own the database.
+  if (!is_displaced_) lock_.set_text("");
+  if (!confirmed_) {
+    succession_.remove_if_new();
+    lock_.remove_if_new();  // Last, for from here on another server may own the database.
+  }
+  unlink(lock_path(socket_).c_str());
 }
 
 bool Ownership::acquire(const std::function<bool()>& interrupted) {
@@ -166,14 +200,44 @@ bool Ownership::acquire(const std::function<bool()>& interrupted) {
 
 bool Ownership::try_to_own() {
   if (embedded_ && successor_waits()) return false;
-  const bool is_locked = !lock_.try_lock(LOCK_EX);
-  refuse_if_owned_elsewhere(is_locked);
-  if (is_locked) return false;
+  if (!socket_lock_.try_lock(LOCK_EX)) return false;
+  if (!try_to_lock_database()) {
+    socket_lock_.unlock();
+    return false;
+  }
   owner_ = true;
   withdraw();  // A server that was killed has left its socket behind.
+  sign_lock();
+  succession_.unlock();
+  return true;
+}
+
+bool Ownership::try_to_lock_database() {
+  const bool is_locked = !lock_.try_lock(LOCK_EX);
+  refuse_if_owned_elsewhere(is_locked);
+  // Any user who can read the file can hold its lock. Only a server can have written its own process id there.
+  if (!lock_.is_too_open() || (is_locked && Owner(lock_.text()).is_alive())) return !is_locked;
+  lock_.replace();
+  return lock_.try_lock(LOCK_EX);
+}
+
+void Ownership::sign_lock() {
   lock_.set_text(fmt::format("{} {} {}\n", getpid(), embedded_ ? "embedded" : "server", this_host()));
   if (is_on_network_disk(database_)) heartbeat_ = every(kHeartbeat, "touching the lock", [this] { lock_.touch(); });
-  succession_.unlock();
+}
+
+bool Ownership::keep() {
+  if (lock_.is_in_place()) return true;
+  heartbeat_ = {};
+  is_displaced_ = true;
+  try {
+    if (!lock_.try_lock(LOCK_EX)) return false;
+    refuse_if_owned_elsewhere(/*is_locked=*/false);
+  } catch (const Error&) {
+    return false;
+  }
+  is_displaced_ = false;
+  sign_lock();
   return true;
 }
 

@@ -1,6 +1,8 @@
 // One server owns a database.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <filesystem>
 #include <functional>
@@ -13,8 +15,8 @@ namespace warptune::server {
 /// A file to flock. Its lock ends with this object or with the process, and no child inherits it.
 class LockFile {
  public:
-  /// Creates the file. Throws kFailedPrecondition.
-  explicit LockFile(std::filesystem::path path);
+  /// Creates the file with `mode`, less the umask: whoever can open it can lock it. Throws kFailedPrecondition.
+  explicit LockFile(std::filesystem::path path, mode_t mode = 0600);
   ~LockFile();
   LockFile(const LockFile&) = delete;
   LockFile& operator=(const LockFile&) = delete;
@@ -22,6 +24,15 @@ class LockFile {
   /// LOCK_EX or LOCK_SH. Never waits. If the file has been removed, it locks the one that now has its name.
   bool try_lock(int mode);
   void unlock();
+
+  /// Whether the file that is open still has its name.
+  [[nodiscard]] bool is_in_place() const;
+
+  /// Whether it is this user's, and more users can open it than its mode was to allow.
+  [[nodiscard]] bool is_too_open() const;
+
+  /// Puts a new file in its place, unlocked. A change of mode would not shut out those who have the old one open.
+  void replace();
 
   [[nodiscard]] bool is_this_users() const;
   [[nodiscard]] std::string text() const;
@@ -38,6 +49,7 @@ class LockFile {
   void open_file();
 
   std::filesystem::path path_;
+  mode_t mode_;
   int descriptor_ = -1;
   bool is_new_ = false;
 };
@@ -47,6 +59,9 @@ class LockFile {
 /// The owner holds the lock file, and writes "PID KIND HOST" in it. A server that waits for an embedded owner to give
 /// way holds a second lock, which the owner polls. Unlike a signal, that cannot reach the wrong process or outlive its
 /// sender.
+///
+/// The owner also locks a file beside the socket, which keeps the socket its own even if the database's files are
+/// deleted.
 ///
 /// A network disk may grant one lock to two hosts. There the owner also keeps touching the file, and it is believed
 /// until that has stopped for a minute.
@@ -65,6 +80,9 @@ class Ownership {
   /// Says that the database has been opened. An owner that ends without this takes away the lock files that it made.
   void confirm() { confirmed_ = true; }
 
+  /// To be polled. Takes the lock again if its file has been deleted. Returns false if another process has it now.
+  bool keep();
+
   /// Whether a server that is not embedded is waiting for the database.
   bool successor_waits();
 
@@ -75,14 +93,18 @@ class Ownership {
 
  private:
   bool try_to_own();
+  bool try_to_lock_database();
+  void sign_lock();
   void refuse_if_owned_elsewhere(bool is_locked);
 
   const std::filesystem::path database_;
   const std::filesystem::path socket_;
   const bool embedded_;
+  LockFile socket_lock_;
   LockFile lock_;
   LockFile succession_;
   bool owner_ = false;
+  bool is_displaced_ = false;  ///< The lock file is another process's now.
   bool confirmed_ = false;
   std::jthread heartbeat_;
 };

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "kernels/support/fail.h"
-#include "kernels/support/files.h"
+#include "server/store/database.h"
 #include "server/store/snapshot.h"
 #include "server/ticker.h"
 
@@ -16,8 +16,10 @@ std::string state_of(const struct stat& status) {
   return fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
+bool has_held_results(const Service& service) { return last_search_id(*service.store().database().reader()) > 0; }
+
 struct ServedCopy {
-  TemporaryFolder folder{std::filesystem::temp_directory_path()};
+  std::unique_ptr<UnnamedDatabase> database;
   std::optional<Service> service;
 };
 
@@ -41,10 +43,12 @@ void Replica::follow_file() {
   if (state == file_state_) return;
   const auto copy = std::make_shared<ServedCopy>();
   Options options = options_;
-  options.database = copy->folder.path() / "snapshot.db";
   try {
-    write_snapshot(options_.database, options.database);
+    copy->database = working_copy_of(options_.database);
+    options.database = copy->database->path();
     copy->service.emplace(options, host_);
+    if (const auto before = current(); before && has_held_results(*before) && !has_held_results(*copy->service))
+      fail(Code::kFailedPrecondition, "{} is now a database that has never held a result", options_.database.string());
   } catch (const Error& error) {
     if (error.code() != Code::kResourceExhausted) file_state_ = state;  // Trying again would not help.
     throw;

@@ -12,7 +12,8 @@ namespace warptune::server {
 /// anywhere, be of an older format, and go away in the middle of a call. Thread-safe.
 class Replica {
  public:
-  /// Throws if the snapshot cannot be opened. A later one that cannot is logged, and the one before it stays.
+  /// Throws if the snapshot cannot be opened. A later one that cannot, or that is a new, empty database, is logged,
+  /// and the one before it stays.
   Replica(Options options, Host host);
 
   [[nodiscard]] std::shared_ptr<Service> current() const;

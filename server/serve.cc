@@ -4,10 +4,14 @@
 
 #include <thread>
 
+#include "kernels/support/files.h"
+#include "kernels/support/paths.h"
 #include "kernels/support/trim.h"
 #include "server/ownership.h"
 #include "server/replica.h"
 #include "server/rpc/rpc_server.h"
+#include "server/store/database.h"
+#include "server/store/snapshot.h"
 #include "server/ticker.h"
 
 namespace warptune::server {
@@ -25,11 +29,20 @@ std::jthread keep_cache_small(const Options& options) {
   });
 }
 
+/// The names in the cache are the keys by which custom kernels' code is fetched. A mode that was chosen stays.
+void restrict_cache(const std::filesystem::path& folder) {
+  using std::filesystem::perms;
+  constexpr perms kUnasked{0755};
+  std::error_code ignored;
+  if (std::filesystem::status(folder, ignored).permissions() == kUnasked)
+    std::filesystem::permissions(folder, perms::owner_all, ignored);
+}
+
 /// The ways into a service.
 class Doors {
  public:
-  Doors(const Options& options, const Gate& gate, const CurrentService& service, const std::filesystem::path& socket,
-        const OpenFront& open_front)
+  Doors(const Options& options, const Gate& gate, const CurrentService& service, Activity& activity,
+        const std::filesystem::path& socket, const OpenFront& open_front)
       : front_(open_front ? open_front(service, gate) : nullptr),
         rpc_(service, gate, activity, socket, options.embedded ? "" : options.listen) {
     spdlog::info("database {}", options.database.string());
@@ -37,18 +50,89 @@ class Doors {
     spdlog::info("listening on {}", rpc_.address());
   }
 
-  void report_draining() {
-    spdlog::info("shutting down");
-    rpc_.report_draining();
-    if (front_) front_->report_draining();
+  void report_unhealthy(const char* state) {
+    rpc_.report_unhealthy();
+    if (front_) front_->report_unhealthy(state);
   }
 
-  Activity activity;
+  void report_draining() {
+    spdlog::info("shutting down");
+    report_unhealthy("stopping");
+  }
 
  private:
   const std::unique_ptr<Front> front_;
   RpcServer rpc_;
 };
+
+/// The open connections are the last way to a deleted database's contents.
+void rescue(Database& database, const std::filesystem::path& file) {
+  std::error_code ignored;
+  if (std::filesystem::exists(file, ignored) || !std::filesystem::exists(file.parent_path(), ignored)) return;
+  const std::string copy = fmt::format("{}.rescued-{}", file.string(), unix_ms_now() / 1000);
+  try {
+    write_snapshot(*database.reader(), copy);
+    spdlog::error("what it held is now in {}; move that back before the restart to keep it", copy);
+  } catch (const Error& error) {
+    spdlog::error("cannot save what it held: {}", error.what());
+  }
+}
+
+void serve_replica(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
+                   const OpenFront& open_front) {
+  const Replica replica(options, std::move(host));
+  Activity activity;
+  Doors doors(options, gate, [&] { return replica.current(); }, activity, {}, open_front);
+  while (!interrupted()) std::this_thread::sleep_for(kPollInterval);
+  doors.report_draining();
+  replica.current()->close();
+}
+
+void serve_as_owner(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
+                    const OpenFront& open_front) {
+  Ownership ownership(options.stand_in ? stand_in_path(options.database) : options.database, options.embedded);
+  if (!ownership.acquire(interrupted)) return;
+  Options served = options;
+  std::optional<UnnamedDatabase> empty;
+  if (options.stand_in) served.database = empty.emplace(make_unnamed_file(), options.database.native()).path();
+  auto service = std::make_shared<Service>(served, std::move(host));
+  if (!options.stand_in) ownership.confirm();
+  Database& database = service->store().database();
+
+  Activity activity;
+  const auto busy = [&] { return service->busy(); };
+  const auto service_for_call = [&] {
+    // A command that follows `rm` or `mv` at once must get a new server, and not the file that was there before.
+    if (options.embedded && !database.loss().empty() && activity.close_if_idle({}, {}, busy)) ownership.withdraw();
+    return service;
+  };
+  Doors doors(options, gate, service_for_call, activity, ownership.socket(), open_front);
+
+  bool is_lost = false;
+  const auto embedded_is_done = [&] {
+    std::error_code ignored;
+    const bool is_needless = is_lost || (options.stand_in ? std::filesystem::exists(options.database, ignored)
+                                                          : ownership.successor_waits());
+    return is_needless ? activity.close_if_idle({}, {}, busy)
+                       : activity.close_if_idle(kEmbeddedLinger, kEmbeddedFirstCallWait, busy);
+  };
+  for (; !interrupted(); std::this_thread::sleep_for(kPollInterval)) {
+    if (!is_lost && (!database.loss().empty() || !ownership.keep())) {
+      is_lost = true;
+      doors.report_unhealthy("database lost");
+      database.stop_writing(fmt::format("the lock of {} went to another process", options.database.string()));
+      spdlog::error("{}, so nothing more can be stored; restart the server", database.loss());
+      if (!options.embedded) rescue(database, options.database);
+    }
+    if (options.embedded && embedded_is_done()) break;
+  }
+
+  // A client of an embedded server starts the next one, which waits for this one to leave.
+  if (options.embedded) ownership.withdraw();
+  doors.report_draining();
+  service->close(options.embedded ? std::chrono::milliseconds() : options.drain);
+  ownership.withdraw();
+}
 
 }  // namespace
 
@@ -56,33 +140,9 @@ void serve(const Options& options, Host host, const std::function<bool()>& inter
   const Gate gate(options.security);
   if (!options.embedded) gate.check_may_listen(options.listen, "--listen");
   if (!options.front_address.empty()) gate.check_may_listen(options.front_address, "--http");
+  restrict_cache(options.cubin_cache);
   const std::jthread trimmer = keep_cache_small(options);
-  if (options.read_only) {
-    const Replica replica(options, std::move(host));
-    Doors doors(options, gate, [&] { return replica.current(); }, {}, open_front);
-    while (!interrupted()) std::this_thread::sleep_for(kPollInterval);
-    doors.report_draining();
-    return replica.current()->close();
-  }
-
-  Ownership ownership(options.database, options.embedded);
-  if (!ownership.acquire(interrupted)) return;
-  auto service = std::make_shared<Service>(options, std::move(host));
-  ownership.confirm();
-  Doors doors(options, gate, [&] { return service; }, ownership.socket(), open_front);
-
-  const auto embedded_is_done = [&] {
-    const auto busy = [&] { return service->busy(); };
-    return ownership.successor_waits() ? doors.activity.close_if_idle({}, {}, busy)
-                                       : doors.activity.close_if_idle(kEmbeddedLinger, kEmbeddedFirstCallWait, busy);
-  };
-  while (!interrupted() && !(options.embedded && embedded_is_done())) std::this_thread::sleep_for(kPollInterval);
-
-  // A client of an embedded server starts the next one, which waits for this one to leave.
-  if (options.embedded) ownership.withdraw();
-  doors.report_draining();
-  service->close(options.embedded ? std::chrono::milliseconds() : options.drain);
-  ownership.withdraw();
+  (options.read_only ? serve_replica : serve_as_owner)(options, std::move(host), gate, interrupted, open_front);
 }
 
 }  // namespace warptune::server

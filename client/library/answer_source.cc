@@ -101,9 +101,10 @@ std::exception_ptr AnswerSource::outage() {
     probe_.list(ping);
     outage_ = nullptr;
     pause_ = kTrustInProbe;
-  } catch (const Error&) {
-    outage_ = std::current_exception();
-    pause_ = std::clamp<Clock::duration>(2 * pause_, kFirstOutagePause, kLongestOutagePause);
+  } catch (const Error& error) {
+    // A server that refuses is not down. The lookup then goes to it, and gets the refusal.
+    outage_ = is_outage(error) ? std::current_exception() : nullptr;
+    pause_ = outage_ ? std::clamp<Clock::duration>(2 * pause_, kFirstOutagePause, kLongestOutagePause) : kTrustInProbe;
   }
   next_probe_ = Clock::now() + pause_;
   return outage_;

@@ -33,9 +33,12 @@ bool is_host_and_port(std::string_view target) {
 }
 
 std::string read_named(const std::string& file, std::string_view what) {
-  std::optional<std::string> bytes = read_file(file);
-  if (!bytes) fail(Code::kInvalidArgument, "cannot read {}, which is to hold {}", file, what);
-  return std::move(*bytes);
+  constexpr size_t kLargestBytes = 16 << 20;
+  try {
+    return read_input(file, kLargestBytes);
+  } catch (const Error& error) {
+    fail(error.code(), "{} (it is to hold {})", error.what(), what);
+  }
 }
 
 std::string chosen_token(std::string token) {

@@ -4,9 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <climits>
 #include <filesystem>
 #include <mutex>
 #include <random>
@@ -18,6 +16,7 @@
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
+#include "kernels/support/users.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 
 namespace warptune::client {
@@ -30,15 +29,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr Seconds kDefaultCallLimit{120};
 constexpr Seconds kLongestCallLimit{1e6};
 constexpr int kEmbeddedAttempts = 4;
-
-std::string user_and_host() {
-  constexpr size_t kLongestUser = 60;
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), host.size() - 1);
-  std::string user = environment_variable("USER").substr(0, kLongestUser);
-  std::erase_if(user, [](char c) { return c < ' ' || c > '~'; });
-  return fmt::format("{}@{}", user.empty() ? std::to_string(geteuid()) : user, host.data());
-}
 
 std::string new_request_id() {
   std::random_device random;
@@ -73,10 +63,11 @@ class Connection::Impl {
 
   /// Runs `rpc`, and again on a new channel if the server has gone: an embedded one ends whenever it is idle, and any
   /// other may have been restarted since the last call. Every RPC is safe to repeat.
-  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, const std::stop_token& stop = {}) {
+  void call(const std::function<grpc::Status(Stub&, grpc::ClientContext&)>& rpc, const std::stop_token& stop = {},
+            Intent intent = Intent::kRead) {
     claim_grpc();
     for (int attempt = 1;; ++attempt) {
-      const auto [stub, is_new] = acquire();
+      const auto [stub, is_new] = acquire(intent);
       grpc::ClientContext context;
       route_->authorize(context);
       grpc::Status status = rpc(*stub, context);
@@ -93,13 +84,15 @@ class Connection::Impl {
   }
 
   template <class Request, class Response>
-  Response unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-                 const Request& request) {
+  Response unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*), const Request& request,
+                 Intent intent = Intent::kRead) {
     Response response;
-    call([&](Stub& stub, grpc::ClientContext& context) {
-      limit_time(context);
-      return (stub.*method)(&context, request, &response);
-    });
+    call(
+        [&](Stub& stub, grpc::ClientContext& context) {
+          limit_time(context);
+          return (stub.*method)(&context, request, &response);
+        },
+        {}, intent);
     return response;
   }
 
@@ -107,11 +100,16 @@ class Connection::Impl {
   [[nodiscard]] bool embedded() const { return !database_.empty(); }
 
   /// The stub, and whether it was opened just now.
-  std::pair<std::shared_ptr<Stub>, bool> acquire() {
+  std::pair<std::shared_ptr<Stub>, bool> acquire(Intent intent) {
     const std::lock_guard lock(mutex_);
-    if (stub_) return {stub_, false};
-    if (embedded()) ensure_embedded_server(database_);
-    stub_ = v1::Tuner::NewStub(route_->open());
+    if (stub_ && (!reaches_stand_in_ || needs_stand_in(database_, intent))) return {stub_, false};
+    if (embedded()) {
+      const std::string found = "unix:" + ensure_embedded_server(database_, intent).native();
+      reaches_stand_in_ = found != "unix:" + socket_path(database_).native();
+      stub_ = v1::Tuner::NewStub(Route(found, {}).open());
+    } else {
+      stub_ = v1::Tuner::NewStub(route_->open());
+    }
     return {stub_, true};
   }
 
@@ -127,6 +125,13 @@ class Connection::Impl {
       fail(code, "lost the server that owns {} ({}); try again", database_.native(), innermost_cause(message));
     }
     if (code == Code::kUnavailable && message.find("shutting down") != std::string::npos) throw Error(code, message);
+    // gRPC reports a certificate that it rejects as it does an outage.
+    if (code == Code::kUnavailable && (message.find("CERTIFICATE_VERIFY_FAILED") != std::string::npos ||
+                                       message.find("certificate verify failed") != std::string::npos ||
+                                       message.find("is not in peer certificate") != std::string::npos)) {
+      fail(Code::kUnauthenticated, "the server at {} is not trusted ({}); check that WARPTUNE_CA vouches for its name",
+           address_, innermost_cause(message));
+    }
     if (code == Code::kUnavailable && route_->uses_tls() && message.find("refused") == std::string::npos) {
       fail(code, "no server answers at {} ({}); check that it uses TLS, and that WARPTUNE_CA vouches for its name",
            address_, innermost_cause(message));
@@ -154,6 +159,7 @@ class Connection::Impl {
   std::optional<Route> route_;
   std::mutex mutex_;
   std::shared_ptr<Stub> stub_;
+  bool reaches_stand_in_ = false;
 };
 
 Connection::Connection(const std::string& address, const std::string& database, Seconds call_limit,
@@ -167,9 +173,9 @@ Connection::~Connection() {
 const std::string& Connection::address() const { return impl_->address(); }
 
 v1::Job Connection::submit_job(v1::SubmitJobRequest request) {
-  if (request.client().empty()) request.set_client(user_and_host());
+  if (request.client().empty()) request.set_client(user_at_host(geteuid()));
   if (request.request_id().empty()) request.set_request_id(new_request_id());
-  return impl_->unary(&Stub::SubmitJob, request);
+  return impl_->unary(&Stub::SubmitJob, request, Intent::kStore);
 }
 
 v1::Job Connection::get_job(int64_t id) {
@@ -243,8 +249,9 @@ void Connection::put_missing_artifacts(const std::map<std::string, std::string>&
     put_artifact(artifacts.at(key));
 }
 
-v1::ImportResultsResponse Connection::import_results(const v1::ImportResultsRequest& request) {
-  return impl_->unary(&Stub::ImportResults, request);
+v1::ImportResultsResponse Connection::import_results(v1::ImportResultsRequest request) {
+  if (request.client().empty()) request.set_client(user_at_host(geteuid()));
+  return impl_->unary(&Stub::ImportResults, request, Intent::kStore);
 }
 
 v1::Removed Connection::forget_problems(const v1::ForgetProblemsRequest& request) {
@@ -258,7 +265,7 @@ v1::Removed Connection::prune_history(const v1::PruneHistoryRequest& request) {
 void Connection::prepare_device(const std::string& device) {
   v1::PrepareDeviceRequest request;
   request.set_device(device);
-  impl_->unary(&Stub::PrepareDevice, request);
+  impl_->unary(&Stub::PrepareDevice, request, Intent::kStore);
 }
 
 v1::ListJobsResponse Connection::list(const v1::ListJobsRequest& request) {

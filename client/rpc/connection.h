@@ -18,7 +18,8 @@ namespace warptune::client {
 class Connection {
  public:
   /// Talks to `address`, else to WARPTUNE_SERVER, else to the owner of database_path(database), which is started
-  /// whenever a call finds none. Nothing is contacted before the first call.
+  /// whenever a call finds none. Nothing is contacted before the first call. Only a job or an import creates the
+  /// database: until then, calls are answered as by an empty one.
   /// `call_limit` is each call's deadline. With 0, it is long enough for a lookup that compiles on a busy machine.
   Connection(const std::string& address, const std::string& database, std::chrono::duration<double> call_limit = {},
              Credentials credentials = {});
@@ -45,7 +46,7 @@ class Connection {
   /// Sends those that the server lacks. They are given by key.
   void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
   void prepare_device(const std::string& device);
-  v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request);
+  v1::ImportResultsResponse import_results(v1::ImportResultsRequest request);
   v1::Removed forget_problems(const v1::ForgetProblemsRequest& request);
   v1::Removed prune_history(const v1::PruneHistoryRequest& request);
 

@@ -75,14 +75,16 @@ pid_t spawn_detached(char* const* arguments, const fs::path& log, int log_flags)
 /// One try at becoming the database's owner. The process outlives this object.
 class ServerProcess {
  public:
-  ServerProcess(const fs::path& database, fs::path log) : log_(std::move(log)) {
+  ServerProcess(const fs::path& database, bool is_stand_in, fs::path log) : log_(std::move(log)) {
     std::error_code absent;
     const uintmax_t logged = fs::file_size(log_, absent);
     const bool keep = !absent && logged < kLogLimitBytes;
     log_start_ = keep ? static_cast<std::streamoff>(logged) : 0;
 
-    std::array<std::string, 4> words{program_path("warptuned"), "--embedded", "--db", database};
-    const std::array<char*, 5> arguments{words[0].data(), words[1].data(), words[2].data(), words[3].data(), nullptr};
+    std::array<std::string, 5> words{program_path("warptuned"), "--embedded", "--db", database, "--stand-in"};
+    const std::array<char*, 6> arguments{
+        words[0].data(), words[1].data(), words[2].data(), words[3].data(), is_stand_in ? words[4].data() : nullptr,
+        nullptr};
     const pid_t pid = spawn_detached(arguments.data(), log_, O_WRONLY | O_CREAT | O_APPEND | (keep ? 0 : O_TRUNC));
 
     // The thread leaves no zombie behind, however long this process outlives the server.
@@ -128,16 +130,24 @@ class ServerProcess {
 
 }  // namespace
 
-void ensure_embedded_server(const fs::path& database) {
+bool needs_stand_in(const fs::path& database, Intent intent) {
+  return intent == Intent::kRead && access(database.c_str(), F_OK) != 0 && errno == ENOENT;
+}
+
+fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
   using Clock = std::chrono::steady_clock;
-  const fs::path socket_file = socket_path(database);
-  const fs::path log = fs::path(socket_file).replace_extension(".log");
+  const fs::path owners_socket = socket_path(database);
+  const fs::path log = fs::path(owners_socket).replace_extension(".log");
   const Clock::time_point deadline = Clock::now() + kStartLimit;
 
   std::optional<ServerProcess> server;
   Clock::time_point next_start;
   std::chrono::milliseconds pause = kFirstRestartPause;
-  while (!accepts_connections(socket_file)) {
+  while (!accepts_connections(owners_socket)) {
+    const bool is_stand_in = needs_stand_in(database, intent);
+    if (is_stand_in) {
+      if (fs::path socket = socket_path(stand_in_path(database)); accepts_connections(socket)) return socket;
+    }
     const Clock::time_point now = Clock::now();
     if (now > deadline) {
       fail(Code::kUnavailable, "the server that owns {} does not answer; stop it, or name its address (see {})",
@@ -145,12 +155,13 @@ void ensure_embedded_server(const fs::path& database) {
     }
     // The owner that it gave way to may be about to listen, or may have been on its way out.
     if (!server || (server->gave_way() && now > next_start)) {
-      server.emplace(database, log);
+      server.emplace(database, is_stand_in, log);
       next_start = now + pause;
       pause *= 2;
     }
     std::this_thread::sleep_for(kProbeInterval);
   }
+  return owners_socket;
 }
 
 }  // namespace warptune::client

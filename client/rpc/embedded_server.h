@@ -5,8 +5,14 @@
 
 namespace warptune::client {
 
-/// Returns once the owner of `database` accepts connections at socket_path(database), and starts one if need be.
-/// Any number of processes may call this at once. Throws with the server's last words if it cannot start.
-void ensure_embedded_server(const std::filesystem::path& database);
+/// Whether a call may create the database.
+enum class Intent { kRead, kStore };
+
+/// Whether a stand-in would answer such a call: the database does not exist, and is not to be created.
+bool needs_stand_in(const std::filesystem::path& database, Intent intent);
+
+/// Returns the socket on which the owner of `database`, or its stand-in, accepts connections, and starts one if need
+/// be. Any number of processes may call this at once. Throws with the server's last words if it cannot start.
+std::filesystem::path ensure_embedded_server(const std::filesystem::path& database, Intent intent);
 
 }  // namespace warptune::client

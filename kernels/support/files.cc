@@ -95,7 +95,8 @@ Descriptor make_unnamed_file() {
   std::error_code no_folder;
   const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
   if (no_folder) fail(Code::kFailedPrecondition, "cannot use TMPDIR: {}; set it to a folder", no_folder.message());
-  std::string name = folder / "warptune-XXXXXX";
+  if (Descriptor file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR)); file) return file;
+  std::string name = folder / "warptune-XXXXXX";  // For a file system without O_TMPFILE.
   Descriptor file(mkostemp(name.data(), O_CLOEXEC));
   if (!file) {
     fail(Code::kFailedPrecondition, "cannot make a file in {}: {}; set TMPDIR to a folder that you can write",

@@ -51,18 +51,10 @@ fs::path resolve_links(const fs::path& path) {
        error.message());
 }
 
-/// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's login shell, cron jobs and services.
-fs::path private_folder() {
-  const std::string folder = fmt::format("/tmp/warptune-{}", geteuid());
+bool is_private_folder(const fs::path& folder) {
   struct stat status{};
-  if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0) {
-    fail(Code::kFailedPrecondition, "cannot make {}: {}; make /tmp writable", folder,
-         std::generic_category().message(errno));
-  }
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-    fail(Code::kFailedPrecondition, "{} is not a folder that only this user can enter; remove it", folder);
-  }
-  return folder;
+  return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
 }  // namespace
@@ -82,9 +74,35 @@ fs::path lock_path(const fs::path& database) { return database.string() + ".lock
 
 fs::path succession_path(const fs::path& database) { return database.string() + ".next"; }
 
-fs::path socket_path(const fs::path& database) {
-  return private_folder() / (sha256(database.string()).substr(0, 32) + ".sock");
+fs::path private_folder_in(const fs::path& shared) {
+  const std::string name = fmt::format("warptune-{}", geteuid());
+  if (is_private_folder(shared / name)) return shared / name;
+  // One that was made earlier stays in use, even if a name before it has become free since.
+  std::error_code error;
+  for (fs::directory_iterator next(shared, error), end; !error && next != end; next.increment(error)) {
+    if (next->path().filename().native().starts_with(name + ".") && is_private_folder(*next)) return *next;
+  }
+  for (int64_t taken = 0;; ++taken) {
+    fs::path folder = shared / (taken == 0 ? name : fmt::format("{}.{}", name, taken));
+    const bool is_new = mkdir(folder.c_str(), S_IRWXU) == 0;
+    if (!is_new && errno != EEXIST) {
+      fail(Code::kFailedPrecondition, "cannot make {}: {}; make {} writable", folder.string(),
+           std::generic_category().message(errno), shared.string());
+    }
+    if (is_private_folder(folder)) return folder;
+    if (is_new) {
+      fail(Code::kFailedPrecondition, "{} cannot hold a folder that only this user can enter; mount a tmpfs there",
+           shared.string());
+    }
+  }
 }
+
+// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's login shell, cron jobs and services.
+fs::path socket_path(const fs::path& database) {
+  return private_folder_in("/tmp") / (sha256(database.string()).substr(0, 32) + ".sock");
+}
+
+fs::path stand_in_path(const fs::path& database) { return socket_path(database).replace_extension(".stand-in"); }
 
 fs::path program_path(std::string_view name) {
   const std::vector<fs::path> folders = program_folders();

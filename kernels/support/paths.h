@@ -25,6 +25,14 @@ inline constexpr std::array<std::string_view, 5> kDatabaseCompanions{"-wal", "-s
 /// The Unix socket on which the database's owner listens, in a folder that only this user can enter.
 std::filesystem::path socket_path(const std::filesystem::path& database);
 
+/// A folder in `shared` that only this user can enter: warptune-UID or, if another user has taken that name,
+/// warptune-UID.N. Throws kFailedPrecondition.
+std::filesystem::path private_folder_in(const std::filesystem::path& shared);
+
+/// While a database does not exist, a stand-in server answers reads as an empty one would. This is the name that it
+/// locks and listens for in place of the database's. No database is made there.
+std::filesystem::path stand_in_path(const std::filesystem::path& database);
+
 /// Another of warptune's programs: beside this program, or in bin/ beside the folder of this library.
 /// Throws kFailedPrecondition.
 std::filesystem::path program_path(std::string_view name);

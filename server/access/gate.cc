@@ -24,9 +24,12 @@ constexpr std::array<std::string_view, 3> kRoleNames{"read", "tune", "custom"};
 constexpr size_t kShortestToken = 16, kLongestToken = 1024, kLongestTokenName = 128;
 
 std::string contents_of(const std::filesystem::path& file, std::string_view flag) {
-  std::optional<std::string> bytes = read_file(file);
-  if (!bytes) fail(Code::kInvalidArgument, "cannot read {}; check the path after {}", file.string(), flag);
-  return std::move(*bytes);
+  constexpr size_t kLargestBytes = 16 << 20;
+  try {
+    return read_input(file, kLargestBytes);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", flag, error.what());
+  }
 }
 
 /// gRPC and the HTTP library would only say that they cannot listen.
@@ -93,7 +96,7 @@ void Gate::read_tokens() {
     }
     if (std::ranges::count(tokens_, sha256(token), &Token::hash) > 0)
       fail(Code::kInvalidArgument, "{}:{}: an earlier line has the same token", file, number);
-    tokens_.push_back({sha256(token), {name, static_cast<Role>(known - kRoleNames.begin())}});
+    tokens_.push_back({sha256(token), Caller::with_token(name, static_cast<Role>(known - kRoleNames.begin()))});
   }
   if (tokens_.empty()) fail(Code::kInvalidArgument, "{} holds no token; write lines of NAME ROLE TOKEN", file);
   using std::filesystem::perms;
@@ -112,8 +115,8 @@ void Gate::check_may_listen(const std::string& address, std::string_view flag) c
   spdlog::warn("{} is open to other hosts without {}", address, lack);
 }
 
-Caller Gate::identify(std::string_view authorization) const {
-  if (tokens_.empty()) return {.role = Role::kCustom};
+Caller Gate::identify(std::string_view authorization, Peer peer) const {
+  if (tokens_.empty()) return Caller::without_token(std::move(peer), security_.insecure);
   const std::string token = token_in(authorization);
   if (token.empty()) fail(Code::kUnauthenticated, "this server needs a token; set WARPTUNE_TOKEN");
   // Hashes have one length, and every one is compared in full, so the time says nothing of any token.
@@ -126,14 +129,15 @@ Caller Gate::identify(std::string_view authorization) const {
 }
 
 bool Gate::allows(const Caller& caller, Role role) const {
-  return caller.is_owner || (caller.role >= role && (role != Role::kCustom || security_.allow_custom));
+  return caller.came_by_private_socket() ||
+         (caller.role() >= role && (role != Role::kCustom || security_.allow_custom));
 }
 
 void Gate::require(const Caller& caller, Role role) const {
   if (allows(caller, role)) return;
-  if (caller.role < role) {
-    fail(Code::kPermissionDenied, "the token of {} has the role {}, and this needs the role {}", caller.name,
-         kRoleNames.at(static_cast<size_t>(caller.role)), kRoleNames.at(static_cast<size_t>(role)));
+  if (caller.role() < role) {
+    fail(Code::kPermissionDenied, "the token of {} has the role {}, and this needs the role {}", caller.name(),
+         kRoleNames.at(static_cast<size_t>(caller.role())), kRoleNames.at(static_cast<size_t>(role)));
   }
   fail(Code::kPermissionDenied,
        "a custom kernel is code on the server's host; send it as the server's owner with no --server, or start the "

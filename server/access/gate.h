@@ -6,18 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "server/access/caller.h"
 #include "server/options.h"
 
 namespace warptune::server {
-
-/// Each may do all that those before it may.
-enum class Role { kRead, kTune, kCustom };
-
-struct Caller {
-  std::string name;  ///< Its token's. Empty if it needed none.
-  Role role = Role::kRead;
-  bool is_owner = false;  ///< It came by the private socket.
-};
 
 struct Tls {
   std::string certificates;  ///< In PEM, the server's own first.
@@ -35,7 +27,7 @@ class Gate {
 
   /// `authorization` is the header of that name: "Bearer TOKEN", or Basic with the token as its password.
   /// Throws kUnauthenticated.
-  [[nodiscard]] Caller identify(std::string_view authorization) const;
+  [[nodiscard]] Caller identify(std::string_view authorization, Peer peer) const;
 
   [[nodiscard]] bool allows(const Caller& caller, Role role) const;
   /// Throws kPermissionDenied instead.

@@ -9,9 +9,12 @@
 #include <grpcpp/server_builder.h>
 #include <spdlog/spdlog.h>
 
+#include <future>
+
 #include "health.pb.h"
-#include "kernels/problem/problem.h"
+#include "kernels/support/addresses.h"
 #include "kernels/support/fail.h"
+#include "server/access/guests.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 
 namespace warptune::server {
@@ -36,55 +39,69 @@ std::string capped(std::string_view message) {
                      message.substr(character_start(message.size() - kKeptAtEachEnd)));
 }
 
-bool is_custom(const v1::Problem& problem) {
-  try {
-    return problem.has_custom() || normalize(problem).has_custom();
-  } catch (const Error&) {
-    return false;  // The service refuses it, and says which problem it is.
-  }
+/// gRPC names a peer "ipv4:127.0.0.1:5555" or "ipv6:%5B::1%5D:5555".
+Peer peer_of(const std::string& uri, int server_port) {
+  if (!uri.starts_with("ipv4:") && !uri.starts_with("ipv6:")) return {};
+  const std::string address = uri.substr(uri.find(':') + 1);
+  std::string ip = host_of(address);
+  if (constexpr size_t kBracket = 3; ip.starts_with("%5B")) ip = ip.substr(kBracket, ip.size() - 2 * kBracket);
+  return {.ip = ip, .port = std::stoi(address.substr(address.rfind(':') + 1)), .server_port = server_port};
 }
 
 /// Each handler states the least role that may call it.
 class Handlers final : public v1::Tuner::Service {
  public:
-  Handlers(CurrentService service, const Gate& gate, Activity& activity)
-      : service_(std::move(service)), gate_(gate), activity_(activity) {}
+  Handlers(CurrentService service, const Gate& gate, Activity& activity, std::shared_future<int> port)
+      : service_(std::move(service)), gate_(gate), activity_(activity), port_(std::move(port)) {}
 
   using Context = grpc::ServerContext;
   using Core = server::Service;
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request, v1::Job* response) override {
     return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
-      if (!caller.is_owner && std::ranges::any_of(request->problems(), is_custom)) gate_.require(caller, Role::kCustom);
+      if (!caller.came_by_private_socket() && std::ranges::any_of(request->problems(), is_custom))
+        gate_.require(caller, Role::kCustom);
       v1::SubmitJobRequest named = *request;
-      if (!caller.name.empty()) named.set_client(caller.name);
+      named.set_client(caller.job_client(request->client()));
       *response = core.submit_job(named);
     });
   }
 
   grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::Job>* stream) override {
-    const grpc::Status status = handle(__func__, *context, Role::kRead, [&](Core& core, const Caller&) {
-      core.watch_job(*request, [&](const v1::Job& job) { stream->Write(job); }, while_open(*context));
+    const grpc::Status status = handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      const auto send = [&](v1::Job job) {
+        hide_source_from(caller, core.store(), job);
+        stream->Write(job);
+      };
+      core.watch_job(*request, send, while_open(*context));
     });
     return context->IsCancelled() ? grpc::Status::CANCELLED : status;
   }
 
   grpc::Status GetJob(Context* context, const v1::GetJobRequest* request, v1::Job* response) override {
-    return forward(__func__, *context, Role::kRead, &Core::get_job, *request, *response);
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      *response = core.get_job(*request);
+      hide_source_from(caller, core.store(), *response);
+    });
   }
 
   grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request, v1::ListJobsResponse* response) override {
-    return forward(__func__, *context, Role::kRead, &Core::list_jobs, *request, *response);
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      *response = core.list_jobs(*request);
+      for (v1::Job& job : *response->mutable_jobs()) hide_source_from(caller, core.store(), job);
+    });
   }
 
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request, v1::Job* response) override {
-    return forward(__func__, *context, Role::kTune, &Core::cancel_job, *request, *response);
+    return handle(__func__, *context, Role::kTune,
+                  [&](Core& core, const Caller& caller) { *response = cancel_job_as(caller, core, *request); });
   }
 
   grpc::Status Lookup(Context* context, const v1::LookupRequest* request, v1::LookupResponse* response) override {
-    return handle(__func__, *context, Role::kRead,
-                  [&](Core& core, const Caller&) { *response = core.lookup(*request, while_open(*context)); });
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      *response = lookup_as(caller, core, *request, while_open(*context));
+    });
   }
 
   grpc::Status ListCandidates(Context* context, const v1::ListCandidatesRequest* request,
@@ -94,8 +111,8 @@ class Handlers final : public v1::Tuner::Service {
 
   grpc::Status GetArtifact(Context* context, const v1::GetArtifactRequest* request,
                            grpc::ServerWriter<v1::ArtifactChunk>* stream) override {
-    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller&) {
-      const std::string bytes = core.get_artifact(*request);
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      const std::string bytes = get_artifact_as(caller, core, *request);
       v1::ArtifactChunk chunk;
       for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
         chunk.set_data(bytes.substr(sent, kChunkBytes));
@@ -107,8 +124,11 @@ class Handlers final : public v1::Tuner::Service {
   grpc::Status ShowCandidate(Context* context, const v1::ShowCandidateRequest* request,
                              v1::ShowCandidateResponse* response) override {
     const Role role = request->problem().custom().has_definition() ? Role::kCustom : Role::kRead;
-    return handle(__func__, *context, role,
-                  [&](Core& core, const Caller&) { *response = core.show_candidate(*request, while_open(*context)); });
+    return handle(__func__, *context, role, [&](Core& core, const Caller& caller) {
+      if (role == Role::kRead && is_custom(request->problem()))
+        refuse_guest(caller, "see a stored custom kernel's code");
+      *response = core.show_candidate(*request, while_open(*context));
+    });
   }
 
   grpc::Status PutArtifact(Context* context, grpc::ServerReader<v1::ArtifactChunk>* stream,
@@ -142,21 +162,35 @@ class Handlers final : public v1::Tuner::Service {
 
   grpc::Status ImportResults(Context* context, const v1::ImportResultsRequest* request,
                              v1::ImportResultsResponse* response) override {
-    return forward(__func__, *context, Role::kTune, &Core::import_results, *request, *response);
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
+      refuse_guest(caller, "import results");
+      v1::ImportResultsRequest named = *request;
+      named.set_client(caller.recorded_name(request->client()));
+      *response = core.import_results(named);
+    });
   }
 
   grpc::Status ForgetProblems(Context* context, const v1::ForgetProblemsRequest* request,
                               v1::Removed* response) override {
-    return forward(__func__, *context, Role::kTune, &Core::forget_problems, *request, *response);
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
+      refuse_guest(caller, "remove results");
+      *response = core.forget_problems(*request);
+    });
   }
 
   grpc::Status PruneHistory(Context* context, const v1::PruneHistoryRequest* request, v1::Removed* response) override {
-    return forward(__func__, *context, Role::kTune, &Core::prune_history, *request, *response);
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
+      refuse_guest(caller, "remove results");
+      *response = core.prune_history(*request);
+    });
   }
 
   grpc::Status ListTrials(Context* context, const v1::ListTrialsRequest* request,
                           v1::ListTrialsResponse* response) override {
-    return forward(__func__, *context, Role::kRead, &Core::list_trials, *request, *response);
+    return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
+      *response = core.list_trials(*request);
+      for (v1::Trial& trial : *response->mutable_trials()) hide_source_from(caller, trial);
+    });
   }
 
   grpc::Status ListDevices(Context* context, const v1::ListDevicesRequest* request,
@@ -171,10 +205,12 @@ class Handlers final : public v1::Tuner::Service {
 
   /// The only Unix socket is the private one.
   [[nodiscard]] Caller caller_of(const Context& context) const {
-    if (context.peer().starts_with("unix:")) return {.is_owner = true};
+    const std::string peer = context.peer();
+    if (peer.starts_with("unix:")) return Caller::owner();
     const auto header = context.client_metadata().find("authorization");
     const bool has_header = header != context.client_metadata().end();
-    return gate_.identify(has_header ? std::string_view(header->second.data(), header->second.size()) : "");
+    return gate_.identify(has_header ? std::string_view(header->second.data(), header->second.size()) : "",
+                          peer_of(peer, port_.get()));
   }
 
   template <class Request, class Response>
@@ -207,6 +243,7 @@ class Handlers final : public v1::Tuner::Service {
   const CurrentService service_;
   const Gate& gate_;
   Activity& activity_;
+  const std::shared_future<int> port_;  ///< A call may arrive before gRPC has told which port it bound.
 };
 
 std::shared_ptr<grpc::ServerCredentials> credentials_for(const std::optional<Tls>& tls) {
@@ -237,13 +274,15 @@ RpcServer::RpcServer(CurrentService service, const Gate& gate, Activity& activit
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCallsAtOnce));
   builder.SetMaxReceiveMessageSize(kLargestRequestBytes);
-  running_->handlers = std::make_unique<Handlers>(std::move(service), gate, activity);
+  std::promise<int> bound_port;
+  running_->handlers = std::make_unique<Handlers>(std::move(service), gate, activity, bound_port.get_future());
   builder.RegisterService(running_->handlers.get());
   // The port comes first, so that no client finds the socket of a server that then fails to start.
   int port = 0;
   if (!address.empty()) builder.AddListeningPort(address, credentials_for(gate.tls()), &port);
   if (!socket.empty()) builder.AddListeningPort(address_, grpc::InsecureServerCredentials());
   running_->server = builder.BuildAndStart();
+  bound_port.set_value(port);
   if (!running_->server && !address.empty() && port == 0) {
     fail(Code::kFailedPrecondition,
          "cannot listen on {}: the port is in use, or the address is not this host's; choose another with --listen",
@@ -254,7 +293,7 @@ RpcServer::RpcServer(CurrentService service, const Gate& gate, Activity& activit
   if (!address.empty()) address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
 }
 
-void RpcServer::report_draining() { running_->server->GetHealthCheckService()->Shutdown(); }
+void RpcServer::report_unhealthy() { running_->server->GetHealthCheckService()->Shutdown(); }
 
 RpcServer::~RpcServer() { running_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2)); }
 

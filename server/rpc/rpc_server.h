@@ -22,7 +22,7 @@ class RpcServer {
   ~RpcServer();
 
   /// From now on the health service says NOT_SERVING.
-  void report_draining();
+  void report_unhealthy();
 
   /// HOST:PORT with the port that was bound, or the socket's address if there is no other.
   [[nodiscard]] const std::string& address() const { return address_; }

@@ -2,9 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
 #include "kernels/support/fail.h"
-#include "server/store/disk.h"
 #include "server/store/format.h"
+#include "server/store/unnamed.h"
 
 namespace warptune::server {
 namespace {
@@ -13,6 +15,16 @@ constexpr int64_t kApplicationId = 0x57525054;  // "WRPT"
 
 /// Reading all of a larger one would hold up the first lookup. Its damage shows when it is met.
 constexpr uintmax_t kLargestCheckedAtStart = 32 << 20;
+
+[[noreturn]] void refuse_as_lost(const std::string& cause) {
+  fail(Code::kFailedPrecondition, "{} while the server had it open, so nothing more can be stored; restart the server",
+       cause);
+}
+
+std::filesystem::path prepared(std::filesystem::path file, sql::Connection::Access access) {
+  if (access == sql::Connection::Access::kWrite && unnamed_vfs_for(file) == nullptr) prepare_database_file(file);
+  return file;
+}
 
 }  // namespace
 
@@ -31,9 +43,10 @@ int64_t format_of(sql::Connection& db) {
 }
 
 Database::Database(std::filesystem::path file, sql::Connection::Access access)
-    : file_(std::move(file)), writer_(file_, access, &is_damaged_) {
+    : file_(prepared(std::move(file), access)), writer_(file_, access, &is_damaged_) {
   const bool writable = access == sql::Connection::Access::kWrite;
-  const bool is_remote = is_on_network_disk(file_);
+  const bool is_named = unnamed_vfs_for(file_) == nullptr;
+  const bool is_remote = is_named && is_on_network_disk(file_);
   writer_.checkpoint_on_close(false);  // A file that is refused stays as it is.
   // In this mode SQLite reads a log that the file has brought along without shared memory.
   if (writable && is_remote) writer_.execute("PRAGMA locking_mode = EXCLUSIVE");
@@ -47,16 +60,54 @@ Database::Database(std::filesystem::path file, sql::Connection::Access access)
   std::error_code ignored;
   if (format < kFormat || std::filesystem::file_size(file_, ignored) <= kLargestCheckedAtStart)
     writer_.verify(sql::Connection::Depth::kQuick);
+  if (is_named) restrict_database_files(file_);
   writer_.execute(is_remote ? "PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL"
                             : "PRAGMA journal_mode = WAL");
   writer_.execute(
       "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864; SELECT count(*) FROM sqlite_master");
   writer_.checkpoint_on_close(true);
+  has_wal_ = !is_remote;
+  if (is_named) watch_ = FileWatch(file_, has_wal_);
   if (format < kFormat) migrate(format);
 }
 
 Database::~Database() {
   if (is_damaged_) writer_.checkpoint_on_close(false);
+  if (!loss().empty()) secure_log();
+}
+
+std::string Database::loss() {
+  std::string change = watch_.change();
+  if (change.empty() && has_wal_ && !writer_.has_wal_header()) change = file_.string() + " was overwritten";
+  const std::lock_guard lock(loss_mutex_);
+  if (loss_.empty()) loss_ = change;
+  return loss_;
+}
+
+void Database::stop_writing(const std::string& cause) {
+  if (const std::lock_guard lock(loss_mutex_); loss_.empty()) loss_ = cause;
+  const std::lock_guard lock(write_mutex_);
+  secure_log();
+}
+
+void Database::secure_log() {
+  if (std::exchange(is_log_secured_, true) || !has_wal_) return;
+  writer_.checkpoint_on_close(false);  // That would remove the log by name, and it may be another's by now.
+  const bool is_overwritten = !writer_.has_wal_header();
+  try {
+    if (!is_overwritten && !is_damaged_) writer_.execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  } catch (const Error& error) {
+    spdlog::error("the latest writes may be lost: {}", error.what());
+  }
+  if (is_overwritten || !watch_.database_is_in_place()) watch_.remove_logs();
+}
+
+void Database::require_writable() {
+  if (const std::string cause = loss(); !cause.empty()) {
+    secure_log();
+    refuse_as_lost(cause);
+  }
+  if (is_damaged_) writer_.refuse_as_damaged();
 }
 
 void Database::migrate(int64_t format) {
@@ -69,10 +120,11 @@ void Database::migrate(int64_t format) {
 
 void Database::write(const std::function<void(sql::Connection&)>& body) {
   const std::lock_guard lock(write_mutex_);
-  if (is_damaged_) writer_.refuse_as_damaged();
+  require_writable();
   sql::Transaction transaction(writer_);
   body(writer_);
   transaction.commit();
+  if (!loss().empty()) require_writable();
 }
 
 void Database::checkpoint_every_write() {
@@ -83,7 +135,7 @@ void Database::checkpoint_every_write() {
 void Database::shrink() {
   constexpr int64_t kIncremental = 2;
   const std::lock_guard lock(write_mutex_);
-  if (is_damaged_) writer_.refuse_as_damaged();
+  require_writable();
   writer_.execute(writer_.integer("PRAGMA auto_vacuum") == kIncremental ? "PRAGMA incremental_vacuum"
                                                                         : "PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
   // A reader that stays must not hold up the writes. A later checkpoint then shortens the file.
@@ -97,7 +149,11 @@ std::shared_ptr<sql::Connection> Database::reader() {
     connection = std::move(idle_readers_.back());
     idle_readers_.pop_back();
   }
-  if (!connection) connection = std::make_unique<sql::Connection>(file_, sql::Connection::Access::kRead, &is_damaged_);
+  if (!connection) {
+    // It would open other files than the rest have.
+    if (const std::string cause = loss(); !cause.empty()) refuse_as_lost(cause);
+    connection = std::make_unique<sql::Connection>(file_, sql::Connection::Access::kRead, &is_damaged_);
+  }
   return {connection.release(), [this](sql::Connection* lent) {
             const std::lock_guard lock(readers_mutex_);
             idle_readers_.emplace_back(lent);

@@ -6,8 +6,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
+#include "server/store/disk.h"
 #include "server/store/sqlite.h"
 
 namespace warptune::server {
@@ -25,7 +27,7 @@ class Database {
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
 
-  /// Runs `body` as one transaction, which is on disk when this returns. Once any connection has met damage, it throws.
+  /// Runs `body` as one transaction, which is on disk when this returns. It throws after any damage or loss.
   void write(const std::function<void(sql::Connection&)>& body);
   void checkpoint_every_write();
 
@@ -35,13 +37,29 @@ class Database {
   /// A reading connection, lent until the pointer is dropped.
   [[nodiscard]] std::shared_ptr<sql::Connection> reader();
 
+  /// Why writes would no longer reach the database of this name, as when it or its log has been deleted or replaced.
+  /// Empty while they do. It looks at the files, waits for no write, and never turns empty again.
+  [[nodiscard]] std::string loss();
+
+  /// Takes no more writes, for `cause` unless there is a loss already. What was written is moved from the log into the
+  /// file that was opened, and no log is left for a file that has taken its place.
+  void stop_writing(const std::string& cause);
+
  private:
   void migrate(int64_t format);
+  /// These two need the write mutex.
+  void require_writable();
+  void secure_log();
 
   std::filesystem::path file_;
   std::atomic<bool> is_damaged_ = false;
   std::mutex write_mutex_;
   sql::Connection writer_;  // It closes last, and so is the one to fold the log into the file.
+  bool has_wal_ = false;
+  bool is_log_secured_ = false;
+  FileWatch watch_;
+  std::mutex loss_mutex_;
+  std::string loss_;
   std::mutex readers_mutex_;
   std::vector<std::unique_ptr<sql::Connection>> idle_readers_;
 };

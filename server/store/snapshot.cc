@@ -2,17 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <array>
-#include <cstdio>
 #include <fstream>
 
+#include "kernels/support/draft.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/files.h"
+#include "kernels/support/hash.h"
+#include "kernels/support/output_file.h"
 #include "kernels/support/paths.h"
 #include "server/store/checksums.h"
 #include "server/store/database.h"
+#include "server/store/disk.h"
 #include "server/store/format.h"
 
 namespace warptune::server {
@@ -21,10 +24,12 @@ namespace {
 constexpr auto kToRead = sql::Connection::Access::kRead;
 
 std::filesystem::path existing_database(const std::filesystem::path& file) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(file, ignored))
-    fail(Code::kNotFound, "there is no database {}; name one with --db", file.string());
-  return file;
+  std::error_code error;
+  if (std::filesystem::is_regular_file(file, error)) return file;
+  if (error == std::errc::permission_denied)
+    fail(Code::kFailedPrecondition, "cannot read the database {}: {}; run this as its owner", file.string(),
+         error.message());
+  fail(Code::kNotFound, "there is no database {}; name one with --db", file.string());
 }
 
 int64_t format_of_filled(sql::Connection& db) {
@@ -33,13 +38,55 @@ int64_t format_of_filled(sql::Connection& db) {
   return format;
 }
 
-/// Whether `later` has the newest search of `earlier`, and so began as it or as a copy of it.
-bool continues(sql::Connection& later, sql::Connection& earlier) {
-  sql::Rows newest = earlier.query("SELECT id, problem, measured_unix_ms FROM searches ORDER BY id DESC LIMIT 1");
-  if (!newest.next()) return true;
-  sql::Rows same = later.query("SELECT 1 FROM searches WHERE id = ? AND problem = ? AND measured_unix_ms = ?",
-                               newest.integer(0), newest.text(1), newest.integer(2));
-  return same.next();
+void verify_whole(sql::Connection& db, sql::Connection::Depth depth) {
+  db.verify(depth);
+  verify_checksums(db);
+}
+
+/// Fills `target` with a checked copy that needs no log beside it.
+void copy_checked(sql::Connection& source, const UnnamedDatabase& target) {
+  sql::Connection copy(target.path(), sql::Connection::Access::kWrite);
+  copy.execute("PRAGMA journal_mode = OFF");
+  source.copy_to(copy);
+  copy.execute("SELECT count(*) FROM sqlite_master; PRAGMA journal_mode = OFF");  // It has taken the source's mode.
+  try {
+    verify_whole(copy, sql::Connection::Depth::kQuick);
+  } catch (const Error&) {
+    verify_whole(source, sql::Connection::Depth::kQuick);  // It is the one to name, if it is the cause.
+    throw;
+  }
+}
+
+/// What a database shares with its copies. For format 2, what the upgrade will derive from its first search.
+std::string identity_of(sql::Connection& db) {
+  constexpr size_t kDigits = 32;
+  if (format_of(db) == kOldestFormat) {
+    sql::Rows first = db.query("SELECT message FROM searches ORDER BY id LIMIT 1");
+    return first.next() ? sha256(first.bytes(0)).substr(0, kDigits) : "";
+  }
+  sql::Rows identity = db.query("SELECT id FROM identity");
+  return identity.next() ? identity.text(0) : "";
+}
+
+/// Whether two copies of one database have each gone on by themselves: the newest search id that both still have is
+/// another search in each.
+bool have_diverged(sql::Connection& later, sql::Connection& earlier) {
+  for (sql::Rows old = earlier.query("SELECT id, measured_unix_ms, device FROM searches ORDER BY id DESC");
+       old.next();) {
+    sql::Rows same = later.query("SELECT measured_unix_ms, device FROM searches WHERE id = ?", old.integer(0));
+    if (same.next()) return same.integer(0) != old.integer(1) || same.text(1) != old.text(2);
+  }
+  return false;
+}
+
+/// Throws unless `source` is a later state of `held`, so that replacing `held` loses only what was removed on purpose.
+void require_continuation(sql::Connection& source, sql::Connection& held) {
+  if (format_of(held) == 0 || last_search_id(held) == 0) return;
+  if (identity_of(held) == identity_of(source) && last_search_id(source) >= last_search_id(held) &&
+      !have_diverged(source, held))
+    return;
+  fail(Code::kInvalidArgument, "it has results of its own, which {} never had; name another file, or remove it first",
+       source.file());
 }
 
 /// SQLite's header says that it is warptune's and not in WAL mode. Nothing else is read, so the rest may be damaged.
@@ -50,42 +97,27 @@ bool has_snapshot_header(const std::filesystem::path& file) {
   return header[kJournalByte] == 1 && std::string_view(&header[kApplicationBytes], 4) == "WRPT";
 }
 
-/// The place of a snapshot. It may hold an earlier one, even if that is damaged, or if a server has opened it and
-/// added no search. No server can open it while this object lives.
-class SnapshotPlace {
- public:
-  SnapshotPlace(const std::filesystem::path& file, sql::Connection& source) : file_(file) {
-    std::error_code ignored;
-    if (!std::filesystem::exists(file, ignored) || std::filesystem::is_empty(existing_database(file), ignored)) return;
-    lock_.reset(std::fopen(lock_path(file).c_str(), "r+e"));
-    if (lock_ && flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) != 0)
-      fail(Code::kInvalidArgument, "a server has {} open; name another file, or wait until it ends", file.string());
-    if (!lock_ && has_snapshot_header(file)) return;
-    try {
-      if (sql::Connection held(file, kToRead); format_of(held) == 0 || continues(source, held)) return;
-    } catch (const Error& error) {
+/// Throws unless `file` is absent, empty or an earlier snapshot of `source`. No server can open it while the returned
+/// lock is held.
+Descriptor claim_snapshot_place(const std::filesystem::path& file, sql::Connection& source) {
+  refuse_database_companion(file);
+  Descriptor lock(open(lock_path(file).c_str(), O_RDWR | O_CLOEXEC));
+  if (lock && flock(lock.get(), LOCK_EX | LOCK_NB) != 0)
+    fail(Code::kInvalidArgument, "a server has {} open; name another file, or wait until it ends", file.string());
+  std::error_code ignored;
+  if (!std::filesystem::exists(file, ignored)) return lock;
+  if (!std::filesystem::is_regular_file(file, ignored))
+    fail(Code::kInvalidArgument, "{} is not a regular file; name the snapshot's file", file.string());
+  std::atomic<bool> is_damaged = false;
+  try {
+    sql::Connection held(file, kToRead, &is_damaged);
+    require_continuation(source, held);
+  } catch (const Error& error) {
+    // A damaged snapshot cannot say whose it is. It is worth more than an empty one only.
+    if (!is_damaged || lock || !has_snapshot_header(file) || last_search_id(source) == 0)
       fail(Code::kInvalidArgument, "will not replace {}: {}", file.string(), error.what());
-    }
-    fail(Code::kInvalidArgument, "{} has results of its own, so it is not a backup; name another file", file.string());
   }
-
-  void fill_with(const std::filesystem::path& draft) const {
-    std::error_code error;
-    for (const char* suffix : {"-wal", "-shm", "-journal"}) std::filesystem::remove(file_.string() + suffix, error);
-    std::filesystem::rename(draft, file_, error);
-    if (error) fail(Code::kFailedPrecondition, "cannot write {}: {}", file_.string(), error.message());
-  }
-
- private:
-  std::filesystem::path file_;
-  std::unique_ptr<FILE, int (*)(FILE*)> lock_{nullptr, std::fclose};
-};
-
-void sync_folder(const std::filesystem::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
+  return lock;
 }
 
 }  // namespace
@@ -94,8 +126,7 @@ Contents check_database(const std::filesystem::path& file) {
   sql::Connection db(existing_database(file), kToRead);
   const int64_t format = format_of(db);
   if (format == 0) return {};
-  db.verify(sql::Connection::Depth::kFull);
-  verify_checksums(db);
+  verify_whole(db, sql::Connection::Depth::kFull);
   return {.format = format,
           .results = db.integer("SELECT count(*) FROM best"),
           .trials = db.integer("SELECT count(*) FROM attempts"),
@@ -107,32 +138,45 @@ bool has_older_format(const std::filesystem::path& file) {
   return format_of_filled(db) < kFormat;
 }
 
+int64_t last_search_id(sql::Connection& db) {
+  return db.integer("SELECT seq FROM sqlite_sequence WHERE name = 'searches'");
+}
+
+std::unique_ptr<UnnamedDatabase> working_copy_of(const std::filesystem::path& file) {
+  sql::Connection source(existing_database(file), kToRead);
+  format_of_filled(source);
+  auto copy = std::make_unique<UnnamedDatabase>(make_unnamed_file(), std::filesystem::absolute(file).native());
+  copy_checked(source, *copy);
+  return copy;
+}
+
 void write_snapshot(const std::filesystem::path& file, const std::filesystem::path& snapshot) {
   sql::Connection source(existing_database(file), kToRead);
   format_of_filled(source);
   std::error_code ignored;
   if (std::filesystem::equivalent(file, snapshot, ignored))
     fail(Code::kInvalidArgument, "{} is the database itself, not a backup; name another file", snapshot.string());
-  const SnapshotPlace place(snapshot, source);
-  const TemporaryFolder beside(snapshot.parent_path());
-  const std::filesystem::path draft = beside.path() / snapshot.filename();
-  {
-    sql::Connection copy(draft, sql::Connection::Access::kWrite);
-    copy.execute("PRAGMA locking_mode = EXCLUSIVE");  // The copy starts in the source's mode, and may be on NFS.
-    source.copy_to(copy);
-    copy.execute("SELECT count(*) FROM sqlite_master; PRAGMA journal_mode = DELETE");
-    try {
-      copy.verify(sql::Connection::Depth::kQuick);
-      verify_checksums(copy);
-    } catch (const Error&) {
-      source.verify(sql::Connection::Depth::kQuick);  // It is the one to name, if it is the cause.
-      verify_checksums(source);
-      throw;
-    }
+  write_snapshot(source, snapshot);
+}
+
+void write_snapshot(sql::Connection& source, const std::filesystem::path& snapshot) {
+  const std::filesystem::path file = database_path(snapshot.native());
+  const Descriptor lock = claim_snapshot_place(file, source);
+  std::error_code ignored;
+  std::filesystem::create_directories(file.parent_path(), ignored);
+  Draft draft(file, S_IRUSR | S_IWUSR);
+  // An earlier snapshot passes on its mode and group. A first one takes the database's, if it can have both.
+  struct stat model{};
+  if (stat(file.c_str(), &model) == 0) {
+    fstat(draft.file().get(), &model);
+  } else if (stat(source.file().c_str(), &model) != 0 || (fchown(draft.file().get(), model.st_uid, model.st_gid) != 0 &&
+                                                          fchown(draft.file().get(), geteuid(), model.st_gid) != 0)) {
+    model.st_mode = S_IRUSR | S_IWUSR;
   }
-  std::filesystem::permissions(draft, std::filesystem::status(file).permissions(), ignored);
-  place.fill_with(draft);
-  sync_folder(snapshot.parent_path());
+  fchmod(draft.file().get(), private_unless_chosen(model.st_mode));
+  copy_checked(source, UnnamedDatabase(Descriptor(fcntl(draft.file().get(), F_DUPFD_CLOEXEC, 0)), file.native()));
+  for (const char* suffix : {"-wal", "-shm", "-journal"}) std::filesystem::remove(file.string() + suffix, ignored);
+  draft.commit();
 }
 
 }  // namespace warptune::server

@@ -3,6 +3,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+
+#include "server/store/sqlite.h"
+#include "server/store/unnamed.h"
 
 namespace warptune::server {
 
@@ -19,8 +23,15 @@ Contents check_database(const std::filesystem::path& file);
 /// Whether a server would have to migrate it. Reads only its header. Throws as check_database.
 bool has_older_format(const std::filesystem::path& file);
 
+/// The id of the newest search that it has ever held, even if that has been removed since. 0 if it never held one.
+int64_t last_search_id(sql::Connection& db);
+
+/// A checked copy in TMPDIR of the database as it is at one moment. Throws as check_database.
+std::unique_ptr<UnnamedDatabase> working_copy_of(const std::filesystem::path& file);
+
 /// Writes the database as it is at one moment into one checked file, which appears whole and synced or not at all.
-/// It replaces an earlier snapshot, and no other file. Throws as check_database.
+/// It replaces an earlier snapshot of the same database, and no other file. Throws as check_database.
 void write_snapshot(const std::filesystem::path& file, const std::filesystem::path& snapshot);
+void write_snapshot(sql::Connection& source, const std::filesystem::path& snapshot);
 
 }  // namespace warptune::server

@@ -6,6 +6,7 @@
 
 #include "kernels/support/fail.h"
 #include "server/store/trouble.h"
+#include "server/store/unnamed.h"
 
 namespace warptune::server::sql {
 
@@ -55,10 +56,11 @@ Connection::Connection(const std::filesystem::path& file, Access access, std::at
   constexpr int kBusyTimeoutMs = 10'000;
   const int mode = access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(file.c_str(), &handle, mode | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int status = sqlite3_open_v2(file.c_str(), &handle, mode | SQLITE_OPEN_NOMUTEX, unnamed_vfs_for(file));
   handle_.reset(handle);
   check(status);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&open_file_));
 }
 
 Connection::~Connection() {
@@ -80,6 +82,13 @@ sqlite3_stmt* Connection::prepared(const char* statement) {
 
 void Connection::checkpoint_on_close(bool does) {
   sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, does ? 0 : 1, nullptr);
+}
+
+bool Connection::has_wal_header() const {
+  constexpr int kWriteVersionOffset = 18, kWalVersion = 2;
+  char version = 0;
+  const int status = open_file_->pMethods->xRead(open_file_, &version, 1, kWriteVersionOffset);
+  return status == SQLITE_IOERR_READ || version == kWalVersion;
 }
 
 void Connection::verify(Depth depth) {

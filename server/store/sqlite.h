@@ -13,6 +13,7 @@
 #include <unordered_map>
 
 struct sqlite3;
+struct sqlite3_file;
 struct sqlite3_stmt;
 
 namespace warptune::server::sql {
@@ -113,6 +114,9 @@ class Connection {
   /// Whether the last connection to close folds the log into the file. At first it does.
   void checkpoint_on_close(bool does);
 
+  /// False if the file's own header, read past SQLite's cache, does not say WAL mode. Any thread may ask.
+  [[nodiscard]] bool has_wal_header() const;
+
   /// Reads every page, and with kFull compares the indexes with their tables. Throws at any damage.
   void verify(Depth depth);
 
@@ -132,6 +136,7 @@ class Connection {
   std::string file_;
   std::atomic<bool>* is_damaged_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  sqlite3_file* open_file_ = nullptr;
   std::unordered_map<const char*, sqlite3_stmt*> statements_;
 };
 

@@ -108,6 +108,8 @@ class Store {
   /// Moves each write from the log into the file itself at once, as far as readers allow.
   void keep_file_whole();
 
+  [[nodiscard]] Database& database() const { return *database_; }
+
   // Searches.
 
   /// Returns the result's id. It takes the place of the step's pending trials, and settles the step if it is a result.

@@ -1,15 +1,16 @@
 #include "server/web/dashboard.h"
 
-#include <httplib.h>
 #include <spdlog/spdlog.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "kernels/support/addresses.h"
 #include "kernels/support/fail.h"
 #include "server/web/guard.h"
+#include "server/web/http_server.h"
 #include "server/web/routes.h"
 
 namespace warptune::server::web {
@@ -30,10 +31,35 @@ void send_reply(Reply reply, httplib::Response& response) {
   });
 }
 
-std::unique_ptr<httplib::Server> make_http_server(const Gate& gate) {
-  if (!gate.tls()) return std::make_unique<httplib::Server>();
-  return std::make_unique<httplib::SSLServer>(gate.security().tls_certificate.c_str(), gate.security().tls_key.c_str());
-}
+/// Lets a few requests work at once, and a bounded number wait for their turn. Thread-safe.
+class Turns {
+ public:
+  /// Throws kUnavailable if too many wait already.
+  Reply take(const std::function<Reply()>& work) {
+    std::unique_lock lock(mutex_);
+    if (waiting_ == kMostWaiting) fail(Code::kUnavailable, "the dashboard is busy; try again");
+    ++waiting_;
+    freed_.wait(lock, [&] { return working_ < kMostWorking; });
+    --waiting_;
+    ++working_;
+    lock.unlock();
+    const std::unique_ptr<Turns, void (*)(Turns*)> turn(this, [](Turns* turns) { turns->give_back(); });
+    return work();
+  }
+
+ private:
+  static constexpr size_t kMostWorking = 8, kMostWaiting = HttpServer::kMostConnections / 2;
+
+  void give_back() {
+    const std::lock_guard lock(mutex_);
+    --working_;
+    freed_.notify_one();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  size_t working_ = 0, waiting_ = 0;
+};
 
 /// A service, and what is kept in memory of its results.
 struct Shown {
@@ -51,9 +77,10 @@ class Dashboard::Running {
       : service_(std::move(service)),
         gate_(gate),
         guard_(settings.address, settings.hosts),
-        http_(make_http_server(gate)) {
+        http_(std::make_unique<HttpServer>(gate)) {
     configure();
     bind(settings);
+    http_->deepen_backlog();
     listener_ = std::jthread([this] {
       http_->listen_after_bind();
       has_stopped_ = true;
@@ -71,7 +98,7 @@ class Dashboard::Running {
     spdlog::info("dashboard at {}://{}/", gate_.tls() ? "https" : "http", address_);
   }
 
-  void report_draining() { is_draining_ = true; }
+  void report_unhealthy(const char* state) { unhealthy_state_ = state; }
 
  private:
   void configure() {
@@ -81,9 +108,6 @@ class Dashboard::Running {
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     });
     http_->set_tcp_nodelay(true);
-    // An open connection holds a thread, and delays the server's end.
-    http_->set_keep_alive_max_count(1);
-    http_->set_keep_alive_timeout(1);
     http_->set_payload_max_length(kLargestBodyBytes);
     http_->set_default_headers(
         {{"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
@@ -124,8 +148,10 @@ class Dashboard::Running {
 
   Reply reply_to(const httplib::Request& http) {
     // A probe has no token, and learns nothing but this.
-    if (http.path == "/healthz")
-      return is_draining_ ? Reply{503, "text/plain", "stopping\n"} : Reply{200, "text/plain", "ok\n"};
+    if (http.path == "/healthz") {
+      const char* state = unhealthy_state_;
+      return state != nullptr ? Reply{503, "text/plain", fmt::format("{}\n", state)} : Reply{200, "text/plain", "ok\n"};
+    }
     const Request request{.is_post = http.method == "POST",
                           .path = http.path,
                           .query = Query(http.target),
@@ -136,9 +162,12 @@ class Dashboard::Running {
                           .content_type = http.get_header_value("Content-Type")};
     try {
       guard_.check(request);
-      const Caller caller = gate_.identify(http.get_header_value("Authorization"));
-      const std::shared_ptr<Shown> now = shown();
-      return route({*now->service, now->ledger, gate_, caller}, request);
+      const Peer peer{.ip = http.remote_addr, .port = http.remote_port, .server_port = http.local_port};
+      const Caller caller = gate_.identify(http.get_header_value("Authorization"), peer);
+      return turns_.take([&] {
+        const std::shared_ptr<Shown> now = shown();
+        return route({*now->service, now->ledger, gate_, caller}, request);
+      });
     } catch (const Error& error) {
       return error_reply(error);
     } catch (const std::exception& error) {
@@ -152,11 +181,12 @@ class Dashboard::Running {
   std::mutex mutex_;
   std::shared_ptr<Shown> shown_;
   Guard guard_;
-  std::unique_ptr<httplib::Server> http_;
+  Turns turns_;
   std::string address_;
   std::string taken_address_;  // The default one, if another program has it.
-  std::atomic<bool> is_draining_ = false;
+  std::atomic<const char*> unhealthy_state_ = nullptr;
   std::atomic<bool> has_stopped_ = false;
+  std::unique_ptr<HttpServer> http_;  // Its handlers use the members above until it is destroyed.
   std::jthread listener_;
 };
 
@@ -167,6 +197,6 @@ Dashboard::~Dashboard() = default;
 
 void Dashboard::announce() const { running_->announce(); }
 
-void Dashboard::report_draining() { running_->report_draining(); }
+void Dashboard::report_unhealthy(const char* state) { running_->report_unhealthy(state); }
 
 }  // namespace warptune::server::web

@@ -25,7 +25,7 @@ class Dashboard final : public Front {
   Dashboard& operator=(const Dashboard&) = delete;
 
   void announce() const override;
-  void report_draining() override;
+  void report_unhealthy(const char* state) override;
 
  private:
   class Running;

@@ -57,6 +57,11 @@ Reading read_form(const Site& site, const Json& form) {
   return reading;
 }
 
+Json visible_job_row(const Site& site, v1::Job job) {
+  hide_source_from(site.caller, site.service.store(), job);
+  return job_row(job);
+}
+
 }  // namespace
 
 Json jobs_view(const Site& site, const Query& query) {
@@ -65,14 +70,14 @@ Json jobs_view(const Site& site, const Query& query) {
   request.set_page_token(query.text("before"));
   const v1::ListJobsResponse listing = site.service.list_jobs(request);
   Json rows = Json::array();
-  for (const v1::Job& job : listing.jobs()) rows.push_back(job_row(job));
+  for (const v1::Job& job : listing.jobs()) rows.push_back(visible_job_row(site, job));
   // A long queue would push the running job off the first page.
   Json live = Json::array();
   const std::vector<v1::Job> unfinished = site.service.store().unfinished_jobs();
   for (size_t i = 0; i < std::min<size_t>(unfinished.size(), kJobsAPage); ++i) {
     request.set_page_size(1);
     request.set_page_token(std::to_string(unfinished[i].id() + 1));
-    live.push_back(job_row(site.service.list_jobs(request).jobs(0)));
+    live.push_back(visible_job_row(site, site.service.list_jobs(request).jobs(0)));
   }
   return {{"rows", rows}, {"live", live}, {"next", listing.next_page_token()}};
 }
@@ -82,7 +87,7 @@ Json all_job_rows(const Site& site, const Query& /*query*/) {
   v1::ListJobsRequest request;
   do {
     const v1::ListJobsResponse listing = site.service.list_jobs(request);
-    for (const v1::Job& job : listing.jobs()) rows.push_back(job_row(job));
+    for (const v1::Job& job : listing.jobs()) rows.push_back(visible_job_row(site, job));
     request.set_page_token(listing.next_page_token());
   } while (!request.page_token().empty());
   return rows;
@@ -91,7 +96,8 @@ Json all_job_rows(const Site& site, const Query& /*query*/) {
 Json job_view(const Site& site, const Query& query) {
   v1::GetJobRequest request;
   request.set_id(query.count("id", 0));
-  const v1::Job job = site.service.get_job(request);
+  v1::Job job = site.service.get_job(request);
+  hide_source_from(site.caller, site.service.store(), job);
   Json view{{"job", job_row(job)},
             {"result_count", job.results_size()},
             {"results", Json::array()},
@@ -119,7 +125,7 @@ Json submit_job(const Site& site, const Json& form) {
   }
   v1::SubmitJobRequest request;
   for (v1::Problem& problem : reading.problems) *request.add_problems() = std::move(problem);
-  request.set_client(site.caller.name.empty() ? "dashboard" : site.caller.name);
+  request.set_client(site.caller.recorded_name("dashboard"));
   request.set_device(field_of<std::string>(form, "device"));
   request.set_replay(field_of<std::string>(form, "replay"));
   request.set_strategy(field_of<std::string>(form, "strategy"));
@@ -130,7 +136,7 @@ Json submit_job(const Site& site, const Json& form) {
 Json cancel_job(const Site& site, const Json& form) {
   v1::CancelJobRequest request;
   request.set_id(field_of<int64_t>(form, "id"));
-  return job_row(site.service.cancel_job(request));
+  return job_row(cancel_job_as(site.caller, site.service, request));
 }
 
 }  // namespace warptune::server::web

@@ -46,6 +46,7 @@ Listing filtered(const Entries& entries, const Query& query) {
       {"current", [](const Entry& entry) { return !entry.is_due(); }},
       {"losing", [](const Entry& entry) { return entry.loses; }},
       {"shipped", [](const Entry& entry) { return entry.result.shipped(); }},
+      {"imported", [](const Entry& entry) { return !entry.result.imported_by().empty(); }},
       {"stored", [](const Entry& entry) { return !entry.result.shipped(); }}};
   const auto is_of_kind = chosen_from(kKinds, query.text("only"), "kind of result");
   const ProblemFilter filter(query.text("op"), query.text("dtype"), query.text("size"));

@@ -69,10 +69,13 @@ std::vector<v1::Trial> recorded_trials(Service& service, const Subject& subject,
   return trials;
 }
 
-std::vector<v1::Trial> trials_of(Service& service, const Subject& subject) {
+std::vector<v1::Trial> trials_of(const Site& site, const Subject& subject) {
   if (!subject.result) return {};
-  if (subject.result->shipped()) return recorded_trials(service, subject, *subject.result);
-  return service.store().trials(subject.result->id(), 0, std::numeric_limits<int>::max()).items;
+  if (subject.result->shipped()) return recorded_trials(site.service, subject, *subject.result);
+  std::vector<v1::Trial> trials =
+      site.service.store().trials(subject.result->id(), 0, std::numeric_limits<int>::max()).items;
+  for (v1::Trial& trial : trials) hide_source_from(site.caller, trial);
+  return trials;
 }
 
 /// In the order in which they were tried. Of too many, the finalists and the fastest, and some that failed.
@@ -119,12 +122,12 @@ v1::Problem with_tensors(Service& service, const Subject& subject) {
 }
 
 /// What a client would get now. It is not counted as a miss, since it asks for no launch.
-Json served_for(Service& service, const Subject& subject) {
+Json served_for(const Site& site, const Subject& subject) {
   v1::LookupRequest request;
   *request.mutable_problem() = subject.problem;
   request.set_device(subject.device.name());
   try {
-    return message_as_json(service.lookup(request));
+    return message_as_json(lookup_as(site.caller, site.service, request));
   } catch (const Error& error) {
     return {{"error", error.what()}};
   }
@@ -142,13 +145,14 @@ Json problem_view(const Site& site, const Query& query) {
   Json view{{"problem", subject.problem.text()},
             {"device", subject.device.name()},
             {"signature", signature_of(with_tensors(site.service, subject))},
-            {"may_compile", !subject.problem.has_custom() || site.gate.allows(site.caller, Role::kCustom)},
-            {"served", served_for(site.service, subject)},
+            {"may_compile", !subject.problem.has_custom() ||
+                                (site.gate.allows(site.caller, Role::kCustom) && !site.caller.is_guest())},
+            {"served", served_for(site, subject)},
             {"result", nullptr}};
   if (!subject.result) return view;
 
   const v1::Result& result = *subject.result;
-  const std::vector<v1::Trial> trials = trials_of(site.service, subject);
+  const std::vector<v1::Trial> trials = trials_of(site, subject);
   view["result"] = row_with_staleness(site.service, result);
   view["own"] = result.has_own() ? trial_row(result.own()) : Json();
   view["library"] = result.has_library() ? trial_row(result.library()) : Json();
@@ -167,8 +171,7 @@ Json problem_view(const Site& site, const Query& query) {
 
 Json all_trial_rows(const Site& site, const Query& query) {
   Json rows = Json::array();
-  for (const v1::Trial& trial : trials_of(site.service, subject_of(site.service, query)))
-    rows.push_back(trial_row(trial));
+  for (const v1::Trial& trial : trials_of(site, subject_of(site.service, query))) rows.push_back(trial_row(trial));
   return rows;
 }
 
@@ -178,6 +181,7 @@ Json code_view(const Site& site, const Query& query) {
   if (form != "source" && form != "ptx" && form != "sass") {
     fail(Code::kInvalidArgument, "unknown form '{}'; use source, ptx or sass", form);
   }
+  if (subject.problem.has_custom()) refuse_guest(site.caller, "see a stored custom kernel's code");
   if (subject.problem.has_custom() && !site.gate.allows(site.caller, Role::kCustom)) {
     fail(Code::kPermissionDenied,
          "a custom kernel's code is its owner's; use `warptune show`, or start the server with --allow-custom and use "

@@ -61,6 +61,7 @@ Json result_row(const Entry& entry) {
   row["replayed"] = is_replayed(result.device());
   row["stale"] = result.stale();
   row["shipped"] = result.shipped();
+  row["imported_by"] = result.imported_by();
   row["cut_short"] = result.cut_short();
   row["disturbed"] = is_disturbed(result);
   row["result_id"] = result.id();

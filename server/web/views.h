@@ -6,6 +6,7 @@
 
 #include "kernels/support/fail.h"
 #include "server/access/gate.h"
+#include "server/access/guests.h"
 #include "server/web/ledger.h"
 #include "server/web/request.h"
 

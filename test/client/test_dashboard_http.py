@@ -5,6 +5,7 @@ import csv
 import http.client
 import json
 import socket
+import time
 from urllib.parse import urlencode
 
 import pytest
@@ -139,7 +140,8 @@ def test_a_download_imports_with_both_its_configurations(serve, tmp_path):
     (sent,), (taken,) = ask("export"), ask("export", *other)
     stop_embedded_servers(tmp_path / "other.db")
     assert sent["other_family"]
-    assert taken | {"measured_at": ""} == sent | {"measured_at": ""}
+    assert taken | {"measured_at": ""} == sent | {"measured_at": "", "imported_by": taken["imported_by"]}
+    assert "@" in taken["imported_by"]
 
 
 @pytest.mark.usefixtures("tuned")
@@ -157,3 +159,19 @@ def test_sass_is_shown_or_the_remedy_is(serve):
         serve(*FREE_PORT), "/api/code?" + urlencode({"problem": DECODE, "device": "h100", "form": "sass"})
     )
     assert "HGMMA" in text if status == 200 else "needs nvdisasm" in text
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"GET / HTTP/1.1\r\nHost:", b"POST /api/check HTTP/1.1\r\nContent-Length: 99\r\n\r\n{"]
+)
+def test_idle_and_slow_connections_do_not_delay_a_probe(serve, sent):
+    server = serve(*FREE_PORT)
+    host, port = server.dashboard.removeprefix("http://").split(":")
+    with contextlib.ExitStack() as stack:
+        for _ in range(700):
+            stack.enter_context(socket.create_connection((host, int(port)), timeout=2)).sendall(sent)
+        start = time.monotonic()
+        assert fetch(server, "/healthz") == (200, "ok\n")
+        assert fetch(server, "/api/jobs")[0] == 200
+        server.stop()
+        assert time.monotonic() - start < 3

@@ -26,8 +26,8 @@ def make(database, *problems):
     return database
 
 
-def test_a_database_of_every_format_is_kept(database):
-    ask("jobs")
+def test_a_database_of_every_format_is_kept(serve):
+    serve("--http", "off")
     (contents,) = ask("db", "check")
     assert [file.name for file in KEPT] == [f"{number}.db.gz" for number in range(2, contents["format"] + 1)]
 

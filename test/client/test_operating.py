@@ -4,6 +4,7 @@ import json
 import os
 import urllib.request
 
+import pytest
 from client_harness import PROBLEM, ask, refusal, run, wait_until
 
 SNAPSHOT_TIME = "warptune_snapshot_timestamp_seconds"
@@ -60,7 +61,7 @@ def test_metrics_count_what_happened(serve, recorded):
 
 def test_a_replica_says_how_old_its_snapshot_is(serve, tmp_path):
     snapshot = tmp_path / "snapshot.db"
-    ask("jobs")
+    serve("--http", "off")
     run("db", "backup", snapshot)
     os.utime(snapshot, (0, 1_700_000_000))
     replica = serve("--read-only", "--db", snapshot, "--http", "127.0.0.1:0")
@@ -74,3 +75,48 @@ def test_a_refused_start_makes_no_database(database):
     assert "--cache-limit" in refusal("serve", "--cache-limit=-1")
     assert "needs tokens and TLS" in refusal("serve", "--http", "0.0.0.0:0")
     assert not database.exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        ('"a#b c.db" # A comment.', "a#b c.db"),
+        ("'a,b\\n;.db'", "a,b\\n;.db"),
+        ('"\\u00e9 \\"q\\".db"', 'é "q".db'),
+        ('"""\n[a, b]"""', "[a, b]"),
+    ],
+)
+def test_a_config_file_is_toml(serve, tmp_path, monkeypatch, value, name):
+    monkeypatch.chdir(tmp_path)
+    text = f'db = {value}\nhttp = "off"\nhttp-host = [\n  "a",\n  "b",\n]\ngpus = []\ninsecure = false\n'
+    (tmp_path / "server.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    serve("--config", "server.toml")
+    assert (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "db = results.db",
+        'db = ""',
+        "db = true",
+        'db = ["a", "b"]',
+        'db = "~/a.db"',
+        'insecure = "no"',
+        "[db]",
+        "http = 'x'",
+    ],
+)
+def test_a_mistake_in_a_config_file_is_named_by_its_line(tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "server.toml").write_text(f'http = "off"\n{line}\n')
+    assert "server.toml:2: " in refusal("serve", "--config", "server.toml")
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_users_text_can_neither_forge_a_log_line_nor_steer_a_terminal(serve, log_format):
+    server = serve("--http", "off", "--log-level", "debug", "--log-format", log_format)
+    run("best", PROBLEM, "--device", "x\x1b[2J\x9b\u202e\nforged", "--server", server.address, status=2)
+    (line,) = (line for line in server.log.split("\n") if "forged" in line)
+    assert line.isprintable()
+    assert "[2J" in line

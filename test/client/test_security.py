@@ -5,8 +5,10 @@ import contextlib
 import http.client
 import json
 import re
+import socket
 import ssl
 import subprocess
+import time
 
 import pytest
 from client_harness import PROBLEM, ROOT, ask, refusal, run
@@ -116,3 +118,24 @@ def test_other_hosts_need_tokens_and_tls(tokens, tmp_path):
     assert "both" in refusal("serve", *tls[:2])
     assert "is not the key" in refusal("serve", *tls[:3], make_certificate(tmp_path, "other")[1])
     assert "no certificate" in refusal("serve", "--tls-cert", tokens, *tls[2:])
+
+
+def test_a_refused_client_does_not_serve_from_its_disk(guarded, recorded, tmp_path):
+    address = f"tls://{guarded.address}"
+    first = warptune.Client(address, token=TOKENS["read"]).lookup(recorded[1])
+    with pytest.raises(warptune.UnauthenticatedError, match="token"):
+        warptune.Client(address, token="withdrawn").lookup(recorded[1])
+    with pytest.raises(warptune.UnauthenticatedError, match="not trusted"):
+        warptune.Client(address, token=TOKENS["read"], ca=make_certificate(tmp_path, "other")[0]).lookup(recorded[1])
+    guarded.stop()
+    assert warptune.Client(address, token=TOKENS["read"]).lookup(recorded[1]).config == first.config
+
+
+def test_stalled_handshakes_do_not_delay_a_probe(guarded):
+    host, port = guarded.dashboard.removeprefix("https://").split(":")
+    with contextlib.ExitStack() as stack:
+        for _ in range(64):
+            stack.enter_context(socket.create_connection((host, int(port)))).sendall(b"\x16\x03")
+        start = time.monotonic()
+        assert fetch(guarded, "/healthz").text == "ok\n"
+        assert time.monotonic() - start < 1

@@ -24,6 +24,8 @@ const std::map<std::string, Role> kLeastRoles{{"SubmitJob", Role::kTune},
                                               {"PrepareDevice", Role::kTune},
                                               {"ListResults", Role::kRead},
                                               {"ImportResults", Role::kTune},
+                                              {"ForgetProblems", Role::kTune},
+                                              {"PruneHistory", Role::kTune},
                                               {"ListTrials", Role::kRead},
                                               {"ListDevices", Role::kRead}};
 

@@ -16,7 +16,7 @@ function kernel({ entry, resources = {}, threads, occupancy = 0, defect, key, lo
 
 export function codeCard(view, subject, query) {
   if (!view.may_compile) {
-    return card("Code", null, empty("A custom kernel's code is shown only if the server has --allow-custom. Its owner can use `warptune show`."));
+    return card("Code", null, empty("A custom kernel's code is shown only if the server has --allow-custom, and not to other users of its host. Its owner can use `warptune show`."));
   }
   const body = h("div", { id: "code", class: "stack tight", "aria-live": "polite" }, note("Choose a form. The server compiles the kernel, which needs no GPU."));
   let latest;

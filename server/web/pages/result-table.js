@@ -10,6 +10,7 @@ export function labels(row) {
     row.replayed && badge("replayed", "other", "Played from a recording, not measured here"),
     row.stale && badge("stale", "warning", "Measured with other source, compiler or driver. `warptune tune --stale` measures it again"),
     row.shipped && badge("shipped", "", "It came with warptune, and was not measured by this server"),
+    row.imported_by && badge("imported", "other", `Measured elsewhere, and imported by ${row.imported_by}`),
     row.reference === "first" && badge("unchecked", "warning", "With no reference, the configurations were only compared with each other"),
     row.disturbed && badge("disturbed", "warning", "The GPU was shared or throttled, so the times may be too long"),
     row.cut_short && badge("cut short", "warning", "The search was stopped, and this is the best that it had found"),

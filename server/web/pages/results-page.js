@@ -5,7 +5,7 @@ import { counted, whole } from "./format.js";
 import { resultTable } from "./result-table.js";
 
 const ANY = ["", "any"];
-const KINDS = [["", "all"], ["losing", "losing to the library"], ["stale", "stale or disturbed"], ["current", "up to date"], ["stored", "not shipped"], "shipped"];
+const KINDS = [["", "all"], ["losing", "losing to the library"], ["stale", "stale or disturbed"], ["current", "up to date"], ["stored", "not shipped"], "shipped", "imported"];
 
 function filterForm(query, devices) {
   const choice = (name, options) => {

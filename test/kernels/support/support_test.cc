@@ -104,6 +104,18 @@ TEST_F(SupportTest, SocketIsShortPrivateAndTheSameInAnyEnvironment) {
   EXPECT_EQ(socket_path(database), socket);
 }
 
+TEST_F(SupportTest, APrivateFolderIsFoundThoughItsNameIsTaken) {
+  const fs::path shared = folder_ / "tmp", taken = shared / ("warptune-" + std::to_string(geteuid()));
+  fs::create_directories(taken);
+  fs::permissions(taken, fs::perms::all);
+  fs::create_symlink(folder_.path(), taken.string() + ".1");
+  const fs::path chosen = private_folder_in(shared);
+  EXPECT_EQ(chosen, taken.string() + ".2");
+  EXPECT_EQ(fs::status(chosen).permissions(), fs::perms::owner_all);
+  fs::remove(taken);
+  EXPECT_EQ(private_folder_in(shared), chosen);
+}
+
 TEST_F(SupportTest, FindsAProgramBesideThisOne) {
   EXPECT_EQ(program_path("support_test"), fs::read_symlink("/proc/self/exe"));
   EXPECT_THAT([] { program_path("absent"); }, throws_error(Code::kFailedPrecondition, "absent is missing"));
