@@ -2,59 +2,36 @@
 
 import ctypes
 import functools
-import re
+import json
 import shlex
 import struct
+import subprocess
 
 import torch
-from client_harness import ask
+from client_harness import LIMIT_SECONDS, WARPTUNE, ask
+from simulated_expressions import evaluate, reader
 
-from warptune import _arrays, _dispatch
+from warptune import InvalidArgumentError, _arrays, _dispatch
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "e4m3": torch.float8_e4m3fn}
 
 
-def number(value):
-    return torch.as_tensor(value, dtype=torch.float64)
-
-
-class Value:
-    """A tensor with the language's arithmetic, in which a comparison is 0 or 1."""
-
-    def __init__(self, tensor):
-        self.tensor = tensor.tensor if isinstance(tensor, Value) else number(tensor)
-
-    def __neg__(self):
-        return Value(-self.tensor)
-
-
-def lifted(function):
-    return lambda *values: Value(function(*[Value(value).tensor for value in values]))
-
-
-for method in "add sub mul truediv floordiv mod pow radd rsub rmul rtruediv rpow lt le gt ge eq ne".split():  # noqa: SIM905
-    setattr(Value, f"__{method}__", lifted(getattr(torch.Tensor, f"__{method}__")))
-
-FUNCTIONS = {name: getattr(torch, name) for name in ("exp", "log", "sqrt", "rsqrt", "tanh", "sin", "cos", "erf")}
-FUNCTIONS |= {name: getattr(torch, name) for name in ("sigmoid", "abs", "floor", "relu", "clamp")}
-FUNCTIONS |= {"min": torch.minimum, "max": torch.maximum, "where": lambda c, x, y: torch.where(c != 0, x, y)}
-FUNCTIONS |= {"silu": torch.nn.functional.silu, "gelu": torch.nn.functional.gelu}
-FUNCTIONS["gelu_tanh"] = functools.partial(torch.nn.functional.gelu, approximate="tanh")
-
-
 @functools.cache
 def parsed(line):
     """The problem as the program reads it."""
-    (problem,) = ask("problems", line)
-    return problem
+    done = subprocess.run([WARPTUNE, "problems", "--json", line], capture_output=True, text=True, timeout=LIMIT_SECONDS)
+    if done.returncode:
+        raise InvalidArgumentError(done.stderr)
+    return json.loads(done.stdout)
 
 
 def tensor_at(address, described):
     dtype, shape, strides = DTYPES[described["dtype"]], described["shape"], described["strides"]
     if 0 in shape:
         return torch.empty(shape, dtype=dtype)
-    assert address % 16 == described["offset"] * dtype.itemsize, f"{described['name']} is not aligned as stated"
+    offset = described.get("offset")
+    assert offset is None or address % 16 == offset * dtype.itemsize, f"{described['name']} is not aligned as stated"
     span = 1 + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
     memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(address)
     return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
@@ -74,7 +51,16 @@ def convolve(words, tensors):
     return ("x", "", of_x.movedim(1, -1)) if words["pass"] == "dgrad" else ("w", "", of_w.movedim(1, -1))
 
 
+def stored(value, dtype):
+    if dtype.is_floating_point:
+        return value.clamp(-448, 448) if dtype == torch.float8_e4m3fn else value
+    if value.is_floating_point():
+        value = value.double().nan_to_num().round().clamp(-(2.0**63), 2.0**63 - 1024).long()
+    return value.clamp(torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+
+
 def compute(problem, tensors, scalars):
+    """A product is exact, even with tf32, until it is rounded to the type of `acc`. Each later step is rounded."""
     kind, *rest = shlex.split(problem["problem"])
     words = dict(word.split("=", 1) for word in rest)
     wide = {name: tensor.double() for name, tensor in tensors.items()}
@@ -86,41 +72,50 @@ def compute(problem, tensors, scalars):
     elif kind == "conv":
         output, coordinates, product = convolve(words, wide)
     else:
-        output, coordinates, product = "out", "ijklmnop"[: wide["out"].dim()], 0
+        output, coordinates, product = "out", "ijklmnop"[: wide["out"].dim()], None
     result = tensors[output]
-    grid = torch.meshgrid(*map(torch.arange, result.shape), indexing="ij") if coordinates else ()
-    grid = dict(zip(coordinates, grid, strict=True))
-
-    def element(name, index):
-        return Value(wide[name][tuple(grid[letter.strip()] for letter in index.split(",") if letter)])
-
-    names = {name: Value(value) for name, value in (wide | scalars | grid | {"acc": product}).items()}
-    names |= {name: lifted(function) for name, function in FUNCTIONS.items()}
-    formula = re.sub(r"(\w+)\[(.*?)\]", r"element('\1', '\2')", words.get("epilogue", words.get("expr", "acc")))
-    result.copy_(Value(eval(formula, names | {"element": element, "inf": torch.inf})).tensor)
+    if product is not None:
+        tensors = tensors | {
+            "acc": product.to({"i8": torch.int32, "f64": torch.float64}.get(words["dtype"], torch.float32))
+        }
+    is_f64 = result.dtype in (torch.int32, torch.int64) or any(t.dtype == torch.float64 for t in tensors.values())
+    formula, read = words.get("epilogue", words.get("expr", "acc")), reader(tensors, [*coordinates], result.shape)
+    result.copy_(stored(evaluate(formula, read, scalars, torch.float64 if is_f64 else torch.float32), result.dtype))
 
 
 class SimulatedLaunch:
     _address = 0
+    workspace_bytes = 0
 
     def __init__(self, problem, ran):
         self._problem, self._ran = problem, ran
-        self._names = [tensor["name"] for tensor in problem["tensors"]]
-        self._block = struct.Struct(f"4Q{len(self._names)}Q{len(problem['scalars'])}d")
-        self._pack = self._block.pack
 
     def _sources(self, layouts):
-        assert {*layouts} == {*self._names, *self._problem["scalars"]}
+        if "tensors" not in self._problem:  # The line has not been read, so the caller's word is taken.
+            given = {name: layout for name, layout in layouts.items() if layout}
+            tensors = [
+                {"name": n, "dtype": t.dtype, "shape": [*t.shape], "strides": [*t.strides]} for n, t in given.items()
+            ]
+            self._problem |= {"tensors": tensors, "scalars": [name for name in layouts if name not in given]}
+        names = [*[tensor["name"] for tensor in self._problem["tensors"]], *self._problem["scalars"]]
+        assert {*layouts} == {*names}
         for wanted in self._problem["tensors"]:
             given = layouts[wanted["name"]]
             assert (given.dtype, list(given.shape)) == (wanted["dtype"], wanted["shape"])
             assert 0 in given.shape or list(given.strides) == wanted["strides"]
-        return [list(layouts).index(name) for name in (*self._names, *self._problem["scalars"])]
+        self._block = struct.Struct(f"4Q{len(self._problem['tensors'])}Q{len(self._problem['scalars'])}d")
+        self._pack = self._block.pack
+        return [list(layouts).index(name) for name in names]
 
     def _run(self, block):
         values, problem = self._block.unpack(block)[4:], self._problem
         self._ran.append(problem["problem"])
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
+        with (
+            torch._C.DisableTorchFunction(),
+            torch._C._DisableTorchDispatch(),
+            torch.no_grad(),
+            torch._C._DisableAutocast(),
+        ):
             pairs = zip(values, problem["tensors"], strict=False)
             tensors = {tensor["name"]: tensor_at(address, tensor) for address, tensor in pairs}
             compute(problem, tensors, dict(zip(problem["scalars"], values[len(tensors) :], strict=True)))
@@ -133,21 +128,27 @@ class SimulatedGpu:
     Attributes:
         ran: The canonical line of each launch.
         tuned: The canonical lines that have an exact answer.
+        reads_lines: Whether the program reads each new line at once, which takes a process. A test with hundreds of
+            problems turns that off, and calls `check_lines` at its end. `ran` then has the lines as they were given.
     """
 
     def __init__(self, monkeypatch):
-        self.ran, self.tuned = [], set()
-        reader = _arrays.READERS[torch.Tensor]
+        self.ran, self.tuned, self.reads_lines = [], set(), True
+        tensor_reader = _arrays.READERS[torch.Tensor]
 
         def layout(self, name, tensor):
             return _arrays.Layout(str(tensor.dtype), tensor.element_size(), tensor.shape, tensor.stride(), 0)
 
-        monkeypatch.setattr(type(reader), "layout", layout)
-        for each in (reader, _arrays.READERS[torch.nn.Parameter]):
+        monkeypatch.setattr(type(tensor_reader), "layout", layout)
+        for each in (tensor_reader, _arrays.READERS[torch.nn.Parameter]):
             monkeypatch.setattr(each, "_stream_of", lambda device: 0)
         monkeypatch.setattr(_dispatch, "find_launch", self._find_launch)
         _dispatch.CALLS.clear()
 
+    def check_lines(self):
+        """Fails unless the program accepts every line that ran."""
+        assert ask("problems", "-f", "-", stdin="\n".join(dict.fromkeys(self.ran)))
+
     def _find_launch(self, line, array, tuned_only):
-        problem = parsed(line)
+        problem = parsed(line) if self.reads_lines else {"problem": line}
         return SimulatedLaunch(problem, self.ran) if not tuned_only or problem["problem"] in self.tuned else None

@@ -1,6 +1,5 @@
-"""The operations without PyTorch or a GPU: the problems that they read off arrays, and expressions' derivatives."""
+"""The operations without PyTorch or a GPU: the problems that they read off arrays."""
 
-import math
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -10,7 +9,6 @@ from client_harness import ask
 
 import warptune
 from warptune import _dispatch
-from warptune._expressions import Leaf, derivative
 
 FIND_LAUNCH = _dispatch.find_launch
 
@@ -111,47 +109,12 @@ def test_mistakes_are_named():
         "stride is 0": lambda: warptune.conv(image, array(2, 4, 3, 3), stride=0, out=d),
         "does not fit": lambda: warptune.conv(image, array(2, 4, 7, 7), out=d),
         "one side more": lambda: warptune.conv(image, array(2, 4, 2, 2), padding="same", out=d),
-        "name each axis": lambda: warptune.einsum("...k,kj", a, a, out=d),
+        "name each axis": lambda: warptune.einsum("..k,kj", a, a, out=d),
         "extents 4 and 5": lambda: warptune.einsum("ik,kj", a, array(5, 4), out=d),
     }
     for message, call in mistakes.items():
         with pytest.raises(warptune.InvalidArgumentError, match=message):
             call()
-
-
-def sigmoid(x):
-    return 1 / (1 + math.exp(-x))
-
-
-FUNCTIONS = {name: getattr(math, name) for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "erf", "floor")}
-FUNCTIONS |= {
-    "sigmoid": sigmoid,
-    "rsqrt": lambda x: x**-0.5,
-    "silu": lambda x: x * sigmoid(x),
-    "gelu": lambda x: x / 2 * (1 + math.erf(x / math.sqrt(2))),
-    "gelu_tanh": lambda x: x / 2 * (1 + math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
-    "relu": lambda x: max(x, 0),
-}
-CHOICES = {"where": lambda c, x, y: x if c else y, "clamp": lambda x, low, high: min(max(x, low), high)}
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *[f"{name}(x * x + y)" for name in FUNCTIONS],
-        *[f"(x * y) {operator} (x * x + 0.3)" for operator in ("+", "-", "*", "/", "//", "%", "<", "and 1 <")],
-        *["-x ** 3 + x ** 1 + x ** 0", "(x * x) ** -0.5", "y ** x", "(x * x) ** (x + y)", "abs(+x - y)", "relu(x)"],
-        *["min(x, y * x * x)", "max(-x, y)", "clamp(x, -y * y, y * x * x)", "x * x if 0 < x < 1 else y - x"],
-        "where(x > y, sin(x), -x) / y",
-    ],
-)
-def test_a_derivative_matches_a_difference_quotient(text):
-    def value(formula, x):
-        return eval(formula, FUNCTIONS | CHOICES | {"x": x, "y": 0.7})
-
-    for x in -1.9, -0.4, 0.6, 1.3, 2.2:
-        quotient = (value(text, x + 1e-6) - value(text, x - 1e-6)) / 2e-6
-        assert value(derivative(text, Leaf("x", None)), x) == pytest.approx(quotient, rel=1e-6, abs=1e-7)
 
 
 def test_importing_loads_no_library():

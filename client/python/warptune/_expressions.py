@@ -1,151 +1,163 @@
-"""The leaves and the derivatives of an expression. Python's parser reads it, and the server judges it."""
+"""An expression as a tree. Python's parser reads it, and the server judges it."""
 
 import ast
 import functools
 import re
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from ._errors import InvalidArgumentError
 
-ZERO, ONE = "0", "1"
-
-_GELU_TANH = "sigmoid(1.5957691216057308 * ({u} + 0.044715 * {u} ** 3))"
-_SLOPES = {
-    "exp": "exp({u})",
-    "log": "1 / {u}",
-    "sqrt": "0.5 * rsqrt({u})",
-    "rsqrt": "-0.5 * rsqrt({u}) / {u}",
-    "tanh": "1 - tanh({u}) ** 2",
-    "sin": "cos({u})",
-    "cos": "-sin({u})",
-    "erf": "1.1283791670955126 * exp(-({u} ** 2))",
-    "sigmoid": "sigmoid({u}) * sigmoid(-{u})",
-    "silu": "sigmoid({u}) * (1 + {u} * sigmoid(-{u}))",
-    "gelu": "0.5 + 0.5 * erf(0.7071067811865476 * {u}) + 0.3989422804014327 * {u} * exp(-0.5 * {u} ** 2)",
-    "gelu_tanh": "{s} * (1 + {u} * (1 - {s}) * (1.5957691216057308 + 0.21406444881780073 * {u} ** 2))",
-    "abs": "({u} > 0) - ({u} < 0)",
-}
+COMPARISONS = "<", "<=", ">", ">=", "==", "!="
+LOGICAL = "and", "or", "not"
+_KEEP_INTEGERS = "+", "-", "*", "//", "%", "neg", "min", "max", "abs", "clamp", "floor", "relu"
+_OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"}
+_OPERATORS |= {ast.Mod: "%", ast.Pow: "**", ast.And: "and", ast.Or: "or", ast.Not: "not", ast.USub: "neg"}
+_OPERATORS |= dict(zip((ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq), COMPARISONS, strict=True))
 
 
 class Leaf(NamedTuple):
     """A name in an expression."""
 
     name: str
-    coordinates: tuple[str, ...] | None  # None if it stands bare.
+    coordinates: tuple[str, ...] | None = None  # None if it stands bare.
 
 
-def _parse(text: str) -> ast.expr:
+class Node:
+    """An operator or a function with its arguments, or a "leaf" or a "number" with its value. It is immutable.
+
+    Derivatives share subtrees many times over, so whatever follows from a subtree is computed once, here.
+    """
+
+    __slots__ = "_hash", "arguments", "depth", "leaves", "op", "size", "value"
+
+    def __init__(self, op: str, *arguments: "Node", value: Any = None) -> None:
+        self.op, self.arguments, self.value = op, arguments, value
+        self.size: int = 1 + sum(argument.size for argument in arguments)
+        self.depth: int = 1 + max((argument.depth for argument in arguments), default=0)
+        inner = dict.fromkeys(leaf for argument in arguments for leaf in argument.leaves)
+        self.leaves: tuple[Leaf, ...] = (value,) if op == "leaf" else tuple(inner)
+        self._hash = hash((op, arguments, value))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Node) or self._hash != other._hash or type(self.value) is not type(other.value):
+            return False
+        return (self.op, self.value, self.arguments) == (other.op, other.value, other.arguments)
+
+    def __str__(self) -> str:
+        match self.op, self.arguments:
+            case "leaf", _:
+                name, coordinates = self.value
+                return str(name) if coordinates is None else f"{name}[{','.join(coordinates)}]"
+            case "number", _:
+                return repr(self.value)
+            case "neg" | "not", [operand]:
+                return f"({'-' if self.op == 'neg' else 'not '}{operand})"
+            case op, [left, right] if op in _OPERATORS.values():
+                return f"({left} {op} {right})"
+        return f"{self.op}({', '.join(map(str, self.arguments))})"
+
+    def with_arguments(self, arguments: Collection["Node"]) -> "Node":
+        return Node(self.op, *arguments, value=self.value)
+
+    def with_leaves(self, replace: Callable[[Leaf], "Node"]) -> "Node":
+        if self.op == "leaf":
+            return replace(self.value)
+        return self.with_arguments([argument.with_leaves(replace) for argument in self.arguments])
+
+
+def variable(name: str) -> Node:
+    """A bare name."""
+    return Node("leaf", value=Leaf(name))
+
+
+def number(value: float) -> Node:
+    """The language has no negative literals."""
+    return Node("neg", number(-value)) if value < 0 else Node("number", value=value)
+
+
+def constant_of(node: Node) -> float | None:
+    """The value of a literal, with any minus signs before it."""
+    if node.op == "neg" and (inner := constant_of(node.arguments[0])) is not None:
+        return -inner
+    return node.value if node.op == "number" else None
+
+
+def _folded(op: str, nodes: list[Node]) -> Node:
+    return functools.reduce(lambda left, right: Node(op, left, right), nodes)
+
+
+def _tree(node: ast.expr, text: str) -> Node:
+    def trees(*nodes: ast.expr) -> list[Node]:
+        return [_tree(each, text) for each in nodes]
+
+    match node:
+        case ast.Name("inf"):
+            return number(float("inf"))
+        case ast.Name(name):
+            return variable(name)
+        case ast.Subscript(tensor, index):
+            indices = index.elts if isinstance(index, ast.Tuple) else [index]
+            return Node("leaf", value=Leaf(ast.unparse(tensor), tuple(map(ast.unparse, indices))))
+        case ast.Constant(int() | float() as value):
+            return number(+value)
+        case ast.Constant(value):
+            raise InvalidArgumentError(f"the expression {text!r} holds {value!r}, which is not a number")
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return _tree(operand, text)
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return Node(_OPERATORS[type(op)], *trees(operand))
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return Node(_OPERATORS[type(op)], *trees(left, right))
+        case ast.BoolOp(op, values):
+            return _folded(_OPERATORS[type(op)], trees(*values))
+        case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
+            sides = trees(left, *others)
+            return _folded("and", [Node(_OPERATORS[type(op)], *sides[i : i + 2]) for i, op in enumerate(ops)])
+        case ast.IfExp(condition, then, otherwise):
+            return Node("where", *trees(condition, then, otherwise))
+        case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as arguments, []):
+            return _folded(name, trees(*arguments))
+        case ast.Call(ast.Name(name), arguments, []) if name not in ("leaf", "number", "neg", "sum"):
+            return Node(name, *trees(*arguments))
+    raise InvalidArgumentError(
+        f"the expression {text!r} holds {ast.unparse(node)!r}, which the language lacks; write and, or, not, ** "
+        "and the functions of docs/problems.md, by their bare names"
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def parse(text: str) -> Node:
+    """The tree that the server makes of the same text."""
     try:
-        return ast.parse(re.sub(r"\[\s*\]", "[()]", " ".join(text.split())), mode="eval").body
+        return _tree(ast.parse(re.sub(r"\[\s*\]", "[()]", " ".join(text.split())), mode="eval").body, text)
+    except InvalidArgumentError:
+        raise
     except (SyntaxError, ValueError):
         raise InvalidArgumentError(f"cannot read the expression {text!r}; it must read like Python") from None
+    except RecursionError:
+        raise InvalidArgumentError("the expression is nested too deeply; simplify it") from None
 
 
-def _text(node: ast.expr) -> str:
-    text = ast.unparse(node).replace("[()]", "[]")
-    return text if isinstance(node, ast.Name | ast.Constant | ast.Subscript | ast.Call) else f"({text})"
-
-
-def _leaf(node: ast.AST) -> Leaf | None:
-    if isinstance(node, ast.Name):
-        return Leaf(node.id, None)
-    if isinstance(node, ast.Subscript):
-        indices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        return Leaf(ast.unparse(node.value), tuple(ast.unparse(index) for index in indices))
-    return None
-
-
-@functools.lru_cache(maxsize=1024)
 def leaves_of(text: str) -> tuple[Leaf, ...]:
-    """The distinct leaves, `acc` and coordinates among them."""
-    found: dict[Leaf, None] = {}
-
-    def visit(node: ast.AST) -> None:
-        if leaf := _leaf(node):
-            found[leaf] = None
-        elif isinstance(node, ast.Constant) and not isinstance(node.value, int | float):
-            raise InvalidArgumentError(f"the expression {text!r} holds {node.value!r}, which is not a number")
-        else:
-            for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
-                visit(child)
-
-    visit(_parse(text))
-    return tuple(found)
+    """The distinct leaves, `acc` and coordinates among them, in the order of the tree."""
+    return parse(text).leaves
 
 
-def _plus(x: str, y: str) -> str:
-    return y if x == ZERO else x if y == ZERO else f"({x} + {y})"
-
-
-def _minus(x: str) -> str:
-    return ZERO if x == ZERO else f"(-{x})"
-
-
-def times(x: str, y: str) -> str:
-    """The product of two expressions that need no further parentheses."""
-    return ZERO if ZERO in (x, y) else y if x == ONE else x if y == ONE else f"({x} * {y})"
-
-
-def _where(condition: str, x: str, y: str) -> str:
-    return x if x == y else f"where({condition}, {x}, {y})"
-
-
-def _of_operator(node: ast.BinOp, du: str, dv: str) -> str:
-    u, v = _text(node.left), _text(node.right)
-    match node.op:
-        case ast.Add():
-            return _plus(du, dv)
-        case ast.Sub():
-            return _plus(du, _minus(dv))
-        case ast.Mult():
-            return _plus(times(du, v), times(u, dv))
-        case ast.Div():
-            return _plus(times(du, f"(1 / {v})"), times(dv, f"(-({u} / {v}) / {v})"))
-        case ast.Mod():
-            return _plus(du, times(dv, f"(-({u} // {v}))"))
-        case ast.Pow() if isinstance(node.right, ast.Constant) and isinstance(power := node.right.value, int | float):
-            return ZERO if power == 0 else times(du, f"({power} * {u} ** {power - 1})")
-        case ast.Pow():
-            by_base = f"where({v} == 0, 0, {v} * {u} ** ({v} - 1))"
-            return _plus(times(du, by_base), times(dv, f"where({u} == 0, 0, {u} ** {v} * log({u}))"))
-    return ZERO
-
-
-def _of_function(name: str, values: list[str], slopes: list[str]) -> str:
-    """At a kink it follows PyTorch."""
-    match name, values, slopes:
-        case "floor", _, _:
-            return ZERO
-        case "relu", [u], [du]:
-            return _where(f"{u} <= 0", ZERO, du)
-        case "where", [condition, _, _], [_, du, dv]:
-            return _where(condition, du, dv)
-        case "min" | "max", [u, v], [du, dv]:
-            wins = "<" if name == "min" else ">"
-            return _where(f"{u} == {v}", times("0.5", _plus(du, dv)), _where(f"{u} {wins} {v}", du, dv))
-        case "clamp", [u, low, high], [du, dlow, dhigh]:
-            return _where(f"max({u}, {low}) > {high}", dhigh, _where(f"{u} < {low}", dlow, du))
-        case _, [u], [du] if name in _SLOPES:
-            return times(du, f"({_SLOPES[name].format(u=u, s=_GELU_TANH.format(u=u))})")
-    raise InvalidArgumentError(f"{name} with {len(values)} arguments has no derivative")
-
-
-@functools.lru_cache(maxsize=1024)
-def derivative(text: str, leaf: Leaf) -> str:
-    """The partial derivative, as an expression that needs no further parentheses."""
-
-    def of(node: ast.expr) -> str:
-        match node:
-            case ast.UnaryOp(ast.USub(), operand):
-                return _minus(of(operand))
-            case ast.UnaryOp(ast.UAdd(), operand):
-                return of(operand)
-            case ast.BinOp(left, _, right):
-                return _of_operator(node, of(left), of(right))
-            case ast.IfExp(condition, then, otherwise):
-                return _where(_text(condition), of(then), of(otherwise))
-            case ast.Call(function, arguments):
-                return _of_function(ast.unparse(function), [*map(_text, arguments)], [*map(of, arguments)])
-        return ONE if _leaf(node) == leaf else ZERO
-
-    return of(_parse(text))
+def is_integer(node: Node, integers: Collection[str]) -> bool:
+    """Whether the language computes it as an integer, given the names of the leaves that are."""
+    match node.op, node.arguments:
+        case "leaf", _:
+            return node.value.name in integers
+        case "number", _:
+            return isinstance(node.value, int)
+        case "**", [base, exponent]:
+            return isinstance(exponent.value, int) and is_integer(base, integers)
+        case "where", [_, *values]:
+            return all(is_integer(value, integers) for value in values)
+        case op, values if op in _KEEP_INTEGERS:
+            return all(is_integer(value, integers) for value in values)
+    return node.op in (*COMPARISONS, *LOGICAL, "int")

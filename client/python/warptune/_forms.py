@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ._arrays import Layout
+from ._einsum import extents_of, letters_of, spare_letters
 from ._errors import InvalidArgumentError
 from ._expressions import leaves_of
 
@@ -24,6 +25,8 @@ class Operation(NamedTuple):
     dtype: Any = None
     math: str | None = None
     when: str = "always"  # Or "possible" or "tuned": otherwise the call is left to PyTorch.
+    integers: tuple[tuple[str, bool], ...] = ()  # The scalars that were given as such, and whether an f64 holds each.
+    narrows_gradient: bool = False  # The operands' type is known to hold the gradient of this wider result exactly.
 
 
 class View(NamedTuple):
@@ -128,7 +131,7 @@ def _padding(padding: Any, reach: Shape) -> Shape:
     return _per_axis(0 if padding == "valid" else padding, len(reach), "padding", 0)
 
 
-def _is_channels_last(layout: Layout) -> bool:
+def is_channels_last(layout: Layout) -> bool:
     """PyTorch's verdict, so that an output is laid out as PyTorch's would be."""
     shape, strides = layout.shape, strides_of(layout)
     if len(shape) < 4 or strides[1] == 0:
@@ -156,6 +159,8 @@ def _convolution(settings: Any, x: Layout, w: Layout, which: str) -> Form:
         raise InvalidArgumentError("padding='same' needs a stride of 1; give the padding in pixels")
     if group_channels * groups != c:
         raise InvalidArgumentError(f"x has {c} channels, and the weight takes {groups} groups of {group_channels}")
+    if k % groups:
+        raise InvalidArgumentError(f"the weight has {k} output channels; {groups} groups must divide them")
     out = [(size[i] + 2 * pad[i] - reach[i] - 1) // stride[i] + 1 for i in range(axes)]
     if any(extent < 1 for extent in out):
         raise InvalidArgumentError(f"a filter of {joined(taps)} does not fit an input of {joined(size)}; pad it")
@@ -168,40 +173,25 @@ def _convolution(settings: Any, x: Layout, w: Layout, which: str) -> Form:
         f"conv pass={which} n={n} c={c} k={k} size={joined(size)} filter={joined(taps)} stride={joined(stride)} "
         f"pad={joined(pad)} dilation={joined(dilation)} groups={groups}"
     )
-    is_channels_last = _is_channels_last(x) or _is_channels_last(w)
-    return Form(words, (first, second), output, f"n{'zpq'[-axes:]}k", order if is_channels_last else None)
+    has_channels_last = is_channels_last(x) or is_channels_last(w)
+    return Form(words, (first, second), output, f"n{'zpq'[-axes:]}k", order if has_channels_last else None)
 
 
 def _einsum(operation: Operation, arrays: Sequence[Layout]) -> Form:
-    letters = einsum_letters(operation.settings)
-    extents: dict[str, int] = {}
-    for names, array in zip(letters[:2], arrays[:2], strict=True):
-        if len(names) != len(array.shape):
-            raise InvalidArgumentError(f"{names!r} cannot name the axes of an array of shape {tuple(array.shape)}")
-        for letter, extent in zip(names, array.shape, strict=True):
-            known = extents.setdefault(letter, extent)
-            if known != extent and (names.count(letter) > 1 or (known != 1 and extent != 1)):
-                raise InvalidArgumentError(f"the letter {letter} has the extents {known} and {extent}; they must agree")
-            extents[letter] = extent if known == 1 else known
+    spec, shapes = operation.settings, [array.shape for array in arrays[:2]]
+    leaves = leaves_of(operation.expression or "acc")
+    taken = {name for leaf in leaves for name in (leaf.name, *(leaf.coordinates or ()))}
+    letters = letters_of(spec, shapes, taken)
+    extents = extents_of(spec, letters[:2], shapes)
     a, b, d = (
         View(name, tuple(extents[letter] for letter in names), _singly(*range(len(names))))
         for name, names in zip("abd", letters, strict=True)
     )
+    if not extents:  # A problem needs a letter, so two numbers are summed over an axis of extent 1.
+        unit = spare_letters(spec, taken)[0]
+        letters, extents, a, b = (unit, unit, ""), {unit: 1}, a._replace(groups=((),)), b._replace(groups=((),))
     listed = ",".join(f"{letter}:{extent}" for letter, extent in extents.items())
     return Form('contract spec="{},{}->{}" extents={}'.format(*letters, listed), (a, b), d, letters[2])
-
-
-def einsum_letters(spec: str) -> tuple[str, str, str]:
-    """Those of the two operands and the output."""
-    inputs, arrow, output = spec.replace(" ", "").partition("->")
-    a, comma, b = inputs.partition(",")
-    if not comma or not all(letter.isascii() and letter.isalpha() for letter in a + b + output):
-        raise InvalidArgumentError(f"cannot read {spec!r}; name each axis of two operands by a letter: 'ik,kj->ij'")
-    if not arrow:
-        output = "".join(sorted(letter for letter in a + b if (a + b).count(letter) == 1))
-    if len(set(output)) < len(output) or not set(output) <= set(a + b):
-        raise InvalidArgumentError(f"each letter of the output of {spec!r} must stand there once, and in an operand")
-    return a, b, output
 
 
 def _elementwise(operation: Operation, arrays: Sequence[Layout]) -> Form:

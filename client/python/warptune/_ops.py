@@ -1,12 +1,14 @@
 """The operations on arrays: each reads its problem off them, looks it up once, and launches it."""
 
 import numbers
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from . import _dispatch
 from ._errors import InvalidArgumentError
+from ._integers import LARGEST_EXACT
 
 Array = TypeVar("Array")
 Math = Literal["tf32"] | None
@@ -42,22 +44,32 @@ def _apply(
     tensors: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     scalars: tuple[float, ...] = ()
+    integers: tuple[tuple[str, bool], ...] = ()
     if bias is not None:
         arrays, tensors = (*arrays, bias), ("bias",)
     for name in arguments:
         value = arguments[name]
         if isinstance(value, (float, int, numbers.Real)):
-            names, scalars = (*names, name), (*scalars, float(value))
+            if isinstance(value, float) or not isinstance(value, (int, numbers.Integral)):
+                value = float(value)
+            elif -LARGEST_EXACT <= (value := int(value)) <= LARGEST_EXACT:
+                integers = (*integers, (name, True))
+            elif abs(value) <= sys.float_info.max:
+                value, integers = float(operator.index(value)), (*integers, (name, False))
+            else:
+                raise InvalidArgumentError(f"the integer {name} is beyond the range of f64; pass a smaller one")
+            names, scalars = (*names, name), (*scalars, value)
         else:
             tensors, arrays = (*tensors, name), (*arrays, value)
     if not arrays and out is None:
         raise InvalidArgumentError("the expression has no array to tell the result's shape; pass out=")
-    fields = kind, settings, expression, bias is not None, tensors, names, dtype, math
+    fields = kind, settings, expression, bias is not None, tensors, names, dtype, math, "always", integers
     torch = sys.modules.get("torch")
     if torch is not None and torch.compiler.is_dynamo_compiling():
         from ._torch_ops import run_as_custom_op
+        from ._torch_scalars import with_numpy_scalars
 
-        return run_as_custom_op(fields, arrays, scalars, out)
+        return run_as_custom_op(*with_numpy_scalars(fields, arrays, scalars), out)
     return _RUNNERS[type(arrays[0] if arrays else out)](fields, arrays, scalars, out)
 
 
@@ -155,9 +167,10 @@ def einsum(
     math: Math = None,
     **arguments: Any,
 ) -> Array:
-    """NumPy's `einsum` of two operands, such as "bqhd,bkhd->bhqk", with no "...". Slices are used where they lie.
+    """NumPy's `einsum` of two operands, such as "bqhd,bkhd->bhqk" or "...ik,kj". Slices are used where they lie.
 
-    The epilogue's coordinates are the output's letters. The other arguments are those of `matmul`.
+    The epilogue's coordinates are the output's letters; the axes of "..." have none. The other arguments are those
+    of `matmul`.
     """
     result: Array = _apply("einsum", spec, (a, b), None, epilogue, arguments, out, dtype, math)
     return result

@@ -1,6 +1,7 @@
 """From an operation and its arrays' layouts to a problem's line. Running and capturing both come through here."""
 
 import itertools
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ._dtypes import ITEMSIZES, dtype_name
 from ._errors import InvalidArgumentError
 from ._expressions import leaves_of
 from ._forms import FORMS, Form, Operation, Shape, View, dense_strides, joined, strides_of
+from ._integers import INTEGER_TYPES, with_exact_integers
 
 
 class Plan(NamedTuple):
@@ -21,10 +23,22 @@ class Plan(NamedTuple):
     copies: dict[int, Shape]  # Arrays that no strides describe, and the shapes of the copies that stand for them.
 
 
-def formula_of(operation: Operation, form: Form) -> str:
+def _with_bias(operation: Operation, form: Form) -> str:
     """The expression, with the bias in it."""
     text = " ".join(("acc" if operation.expression is None else operation.expression).split())
     return re.sub(r"\bacc\b", f"(acc + bias[{form.coordinates[-1]}])", text) if operation.bias else text
+
+
+def formula_of(operation: Operation, form: Form, dtypes: Sequence[str], result: str) -> str:
+    """The expression as the problem has it. `dtypes` are the types of the arrays, and `result` is the output's."""
+    text = _with_bias(operation, form)
+    if not operation.integers:
+        return text
+    typed = zip(operation.tensors, dtypes[len(dtypes) - len(operation.tensors) :], strict=True)
+    others = {name for name, dtype in typed if dtype in INTEGER_TYPES} | {*form.coordinates}
+    if form.operands and dtypes[0] in INTEGER_TYPES:
+        others.add("acc")
+    return with_exact_integers(text, operation.integers, frozenset(others), result in INTEGER_TYPES)
 
 
 def new_output(operation: Operation, form: Form, arrays: Sequence[Layout]) -> Layout:
@@ -35,7 +49,7 @@ def new_output(operation: Operation, form: Form, arrays: Sequence[Layout]) -> La
 
 def _implied_dtype(operation: Operation, form: Form, arrays: Sequence[Layout]) -> str:
     if not form.operands:
-        bare = {leaf.name for leaf in leaves_of(formula_of(operation, form)) if leaf.coordinates is None}
+        bare = {leaf.name for leaf in leaves_of(_with_bias(operation, form)) if leaf.coordinates is None}
         full = [array for name, array in zip(operation.tensors, arrays, strict=True) if name in bare and array.shape]
         candidates = [full, arrays]
     else:
@@ -46,11 +60,16 @@ def _implied_dtype(operation: Operation, form: Form, arrays: Sequence[Layout]) -
     raise InvalidArgumentError("the result's type does not follow from integers or 8-bit floats; pass dtype= or out=")
 
 
-def _seen_as(view: View, layout: Layout) -> Layout | None:
-    """None if no strides describe it."""
+def _check_broadcast(view: View, layout: Layout) -> None:
     missing = len(view.shape) - len(layout.shape)
     if missing < 0 or any(has not in (1, wants) for has, wants in zip(layout.shape, view.shape[missing:], strict=True)):
         raise InvalidArgumentError(f"{view.name} has shape {tuple(layout.shape)}; it must broadcast to {view.shape}")
+
+
+def _seen_as(view: View, layout: Layout) -> Layout | None:
+    """None if no strides describe it."""
+    _check_broadcast(view, layout)
+    missing = len(view.shape) - len(layout.shape)
     steps = [0] * missing + [0 if n == 1 else s for n, s in zip(layout.shape, strides_of(layout), strict=True)]
     strides = []
     for group in view.groups:
@@ -75,7 +94,7 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
         if name not in (leaf.name for leaf in leaves):
             raise InvalidArgumentError(f"the expression {formula!r} does not use the argument {name}; remove it")
     for name, _ in leaves:
-        if name not in (*names, *extents, "acc", "inf"):
+        if name not in (*names, *extents, "acc"):
             raise InvalidArgumentError(f"the expression {formula!r} uses {name}; pass it as {name}=")
 
     views = []
@@ -84,12 +103,21 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
         view = form.output._replace(name=name)
         if None in indices and len(indices) > 1 and view.groups != tuple((i,) for i in range(len(view.shape))):
             raise InvalidArgumentError(f"{name} stands both bare and with an index; pass it under two names")
+        if any(index and (len(set(index)) < len(index) or not set(index) <= set(extents)) for index in indices):
+            raise InvalidArgumentError(
+                f"{name} must be indexed by coordinates: {', '.join(extents)}, each once at most"
+            )
         if None not in indices and (index := indices[0]) is not None:
-            if not set(index) <= set(extents):
-                raise InvalidArgumentError(f"{name} must be indexed by coordinates: {', '.join(extents)}")
             view = View(name, tuple(extents[letter] for letter in index), tuple((i,) for i in range(len(index))))
         views.append(view)
     return views
+
+
+def check_arguments(operation: Operation, form: Form, arrays: Sequence[Layout]) -> None:
+    """Raises what `plan_of` would about the expression's arguments. Extents may be PyTorch's symbols."""
+    views = _expression_views(operation, form, _with_bias(operation, form))
+    for view, array in zip(views, arrays[len(arrays) - len(views) :], strict=True):
+        _check_broadcast(view, array)
 
 
 def _tensor_words(name: str, layout: Layout, offset: int, dtype: str) -> list[str]:
@@ -122,7 +150,7 @@ def plan_of(
         raise InvalidArgumentError(f"out has type {output.dtype}, and dtype is {operation.dtype}; they must agree")
     if operation.math not in (None, "tf32"):
         raise InvalidArgumentError(f"math is {operation.math!r}; it must be 'tf32' or None")
-    formula = formula_of(operation, form)
+    formula = formula_of(operation, form, [dtype_name(array.dtype) for array in arrays], dtype_name(output.dtype))
     first_extra = len(arrays) - len(operation.tensors)
     views = dict(enumerate(form.operands))
     views |= dict(enumerate(_expression_views(operation, form, formula), first_extra))
@@ -131,7 +159,9 @@ def plan_of(
     if written is None:
         raise InvalidArgumentError("the strides of out are negative, or its rows are unevenly spaced; pass another")
     dtype = dtype_name(arrays[0].dtype) if form.operands else written.dtype
-    words = [form.words, f"dtype={dtype}", *(["math=tf32"] if operation.math and dtype == "f32" else [])]
+    # NVIDIA's libraries let this variable overrule whatever a program asks for.
+    is_tf32 = operation.math and dtype == "f32" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    words = [form.words, f"dtype={dtype}", *(["math=tf32"] if is_tf32 else [])]
     words += _tensor_words(form.output.name, written, offsets[len(arrays)] if out else 0, dtype)
     tensors, copies = {form.output.name: (len(arrays), written)}, {}
     for position, view in views.items():
@@ -141,7 +171,7 @@ def plan_of(
             seen = _seen_as(view, arrays[position]._replace(shape=view.shape, strides=None))
             assert seen
         tensors[view.name] = position, seen
-        if position != alias or position in copies or 0 in written.shape:
+        if position != alias or position in copies or 0 in (*written.shape, *seen.shape):
             words += _tensor_words(view.name, seen, offset, dtype)
         elif position >= first_extra and seen[:4] == written[:4]:
             words.append(f"inplace={view.name}")

@@ -1,17 +1,24 @@
 """The backward pass of each operation, made of the operations themselves. So it has a backward pass too."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
 from ._arrays import Layout
-from ._expressions import ONE, ZERO, Leaf, derivative, leaves_of, times
-from ._forms import FORMS, Form, Operation, einsum_letters
-from ._plans import formula_of
+from ._derivatives import GRAD, gradients_of, is_selection
+from ._dtypes import dtype_name
+from ._expressions import Node, constant_of, variable
+from ._forms import FORMS, Operation
+from ._integers import INTEGER_TYPES
+from ._plans import check_arguments, formula_of, new_output
+from ._steps import Evaluation, Steps, Sum
+from ._torch_products import OF_OPERAND
+from ._torch_steps import PRODUCT, Caller, Source, in_variables, placement_of, run_steps, scalar_variables, torch_dtype
 
-Caller = Callable[[Operation, Sequence[Any], Sequence[float]], Any]
+_GRAD, _RESULT = GRAD.value.name, "result"
+_HALVES = "f16", "bf16"
 
 
 def layout_of(tensor: Any) -> Layout:
@@ -19,128 +26,222 @@ def layout_of(tensor: Any) -> Layout:
     return Layout(str(tensor.dtype), tensor.element_size(), tuple(tensor.shape), tensor.stride(), None)
 
 
-def gradients(
-    call: Caller,
-    operation: Operation,
-    tensors: Sequence[Any],
-    scalars: Sequence[float],
-    grad: Any,
-    needs: Sequence[bool],
-) -> list[Any]:
-    """The gradient of each tensor that needs one, given the output's. `call` runs an operation."""
-    form = FORMS[operation.kind](operation, [layout_of(tensor) for tensor in tensors])
-    formula, count = formula_of(operation, form), len(tensors) - len(operation.tensors)
-    operands, extras = tensors[:count], dict(zip(operation.tensors, tensors[count:], strict=True))
-    numbers = dict(zip(operation.scalars, scalars, strict=True))
-    known: dict[tuple[str, Any], Any] = {}
+class _Program(NamedTuple):
+    """The steps of a backward pass. They follow from the expression, types, broadcasts and the gradients needed."""
 
-    def through_expression(leaf: Leaf, dtype: Any) -> Any:
-        slope = derivative(formula, leaf)
-        if slope in (ZERO, ONE):
-            return (grad if slope == ONE else torch.zeros_like(grad)).to(dtype)
-        if (slope, dtype) not in known:
-            sloped = operation._replace(bias=False, dtype=dtype)
-            known[slope, dtype] = _times_slope(call, sloped, slope, grad, operands, extras, numbers)
-        return known[slope, dtype]
-
-    found: list[Any] = [None] * len(tensors)
-    if any(needs[: len(form.operands)]):
-        product = Operation(operation.kind, operation.settings, math=operation.math, when=operation.when)
-        of_product = through_expression(Leaf("acc", None), operands[0].dtype)
-        for position in (0, 1):
-            if needs[position]:
-                found[position] = _OF_OPERAND[operation.kind](call, product, position, of_product, *operands)
-    for position, (name, tensor) in enumerate(extras.items(), count):
-        if needs[position]:
-            leaves = [leaf for leaf in leaves_of(formula) if leaf.name == name]
-            parts = [_summed(form, leaf, through_expression(leaf, tensor.dtype), tensor.shape) for leaf in leaves]
-            found[position] = sum(parts[1:], parts[0])
-    return found
+    steps: tuple[Evaluation | Sum, ...]
+    gradients: dict[str, str]  # For each variable that has a gradient, the name of that.
+    reads: frozenset[str]
+    operand_dtype: str  # The type in which the gradient of the product is multiplied.
+    scale: tuple[str, Node] | None  # An operator and a number that are yet to be applied to that gradient.
 
 
-def _times_slope(
-    call: Caller,
-    operation: Operation,
-    slope: str,
-    grad: Any,
-    operands: Sequence[Any],
-    extras: dict[str, Any],
-    numbers: dict[str, float],
-) -> Any:
-    """The product was never stored, so a slope that depends on it is the epilogue of the same product again."""
-    leaves, name = leaves_of(slope), "grad"
-    while name in extras or name in numbers:
-        name += "_"
-    used = {leaf.name for leaf in leaves}
-    tensors = {name: grad} | {key: value for key, value in extras.items() if key in used}
-    scalars = {key: value for key, value in numbers.items() if key in used}
-    operation = operation._replace(expression=times(name, slope), tensors=(*tensors,), scalars=(*scalars,))
-    reads_only_arguments = used <= {*tensors, *scalars} - {*"ijklmnop"}
-    if reads_only_arguments and all(leaf.coordinates is None for leaf in leaves):
-        operation, operands = operation._replace(kind="elementwise", settings=None, math=None), ()
-    return call(operation, [*operands, *tensors.values()], [*scalars.values()])
+def _real_type(dtypes: Sequence[str]) -> str:
+    return "f64" if "f64" in dtypes else "f32"
 
 
-def _summed(form: Form, leaf: Leaf, full: Any, shape: Sequence[int]) -> Any:
-    """From a gradient for each element of the output to that of the tensor that they read."""
-    if leaf.coordinates is not None:
-        full = full.permute([axis for group in form.output.groups for axis in group]).reshape(form.output.extents())
-        kept = [form.coordinates.index(letter) for letter in leaf.coordinates]
-        full = full.permute([axis for axis in range(full.dim()) if axis not in kept] + kept)
-    return full.sum_to_size(shape)
+def _product_type(operand: str) -> str:
+    return "i64" if operand in INTEGER_TYPES else _real_type([operand])
 
 
-def _rows(tensor: Any) -> Any:
-    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+def _names_in(gradients: Mapping[str, Node]) -> frozenset[str]:
+    return frozenset(leaf.name for gradient in gradients.values() for leaf in gradient.leaves)
 
 
-def _of_linear(call: Caller, operation: Operation, position: int, grad: Any, x: Any, weight: Any) -> Any:
-    pair = (grad, weight) if position == 0 else (_rows(grad).mT, _rows(x))
-    return call(operation._replace(kind="matmul"), pair, ())
+def _without_scale(gradient: Node, regular: frozenset[str]) -> tuple[Node, tuple[str, Node] | None]:
+    """A factor that is the same for all elements can be applied after a product, unless it is 0, infinite or NaN."""
+    if gradient.op in ("*", "/") and is_selection(gradient.arguments[0]):
+        rest, factor = gradient.arguments
+        if _is_regular(constant_of(factor)) or (factor.op == "leaf" and factor.value.name in regular):
+            return rest, (gradient.op, factor)
+    return gradient, None
 
 
-def _of_matmul(call: Caller, operation: Operation, position: int, grad: Any, a: Any, b: Any) -> Any:
-    shape = (a, b)[position].shape
-    if b.dim() == 1:
-        b, grad = b.unsqueeze(-1), grad.unsqueeze(-1)
-    if a.dim() == 1:
-        a, grad = a.unsqueeze(0), grad.unsqueeze(-2)
-    if position == 0:
-        return call(operation, (grad, b.mT), ()).sum_to_size(a.shape).reshape(shape)
-    pair = (_rows(a).mT, _rows(grad)) if b.dim() == 2 else (a.mT, grad)
-    return call(operation, pair, ()).sum_to_size(b.shape).reshape(shape)
+def _is_regular(value: Any) -> bool:
+    return isinstance(value, (int, float)) and value != 0 and abs(value) <= torch.finfo(torch.float32).max
 
 
-def _of_convolution(call: Caller, operation: Operation, position: int, grad: Any, *operands: Any) -> Any:
-    """The three passes are the derivatives of one form that is linear in each of x, w and y."""
-    names = {"conv": "xwy", "conv_dgrad": "ywx", "conv_wgrad": "xyw"}[operation.kind]
-    x, w, y = (dict(zip(names, (*operands[:2], grad), strict=True))[name] for name in "xwy")
-    kind, tensors = {"x": ("conv_dgrad", (y, w, x)), "w": ("conv_wgrad", (x, y, w)), "y": ("conv", (x, w))}[
-        names[position]
-    ]
-    return call(operation._replace(kind=kind), tensors, ())
+_in_variables = functools.lru_cache(maxsize=1024)(in_variables)
 
 
-def _of_einsum(call: Caller, operation: Operation, position: int, grad: Any, *operands: Any) -> Any:
-    letters = einsum_letters(operation.settings)
-    own, other, shape = letters[position], letters[1 - position], operands[position].shape
-    shared = "".join(letter for letter in dict.fromkeys(own) if letter in other + letters[2])
-    if other + letters[2]:
-        result = call(
-            operation._replace(settings=f"{letters[2]},{other}->{shared}"), (grad, operands[1 - position]), ()
-        )
-    else:
-        result = grad * operands[1 - position]
-    # Letters that only this operand has are broadcast, and one that stands twice fills a diagonal.
-    extents = dict(zip(shared, result.shape, strict=True))
-    result = result.reshape([extents.pop(letter, 1) for letter in own])
-    result = result.expand(torch.broadcast_shapes(result.shape, shape))
-    for axis, letter in enumerate(own):
-        if (first := own.index(letter)) != axis:
-            diagonal = torch.eye(shape[axis], dtype=torch.bool, device=grad.device)
-            result = result.where(diagonal.view([n if i in (first, axis) else 1 for i, n in enumerate(shape)]), 0)
-    return result.sum_to_size(shape)
+@functools.lru_cache(maxsize=1024)
+def _program(
+    root: Node,
+    sources: tuple[Source, ...],
+    axes: tuple[int, ...],
+    dtypes: tuple[str, ...],
+    needs: tuple[bool, ...],
+    is_product: bool,
+    regular: frozenset[str],
+) -> _Program:
+    """`axes` has those of each source and then the output's, and `dtypes` each tensor's and then the output's."""
+    real, output = _real_type(dtypes), dtypes[-1]
+    axes_of = dict(zip([source.name for source in sources], axes, strict=False))
+    axes_of |= dict.fromkeys((_GRAD, _RESULT, PRODUCT), axes[-1])
+    types = {source.name: "i32" if source.position is None else dtypes[source.position] for source in sources}
+    types |= {_GRAD: output, _RESULT: output, PRODUCT: _product_type(dtypes[0])}
+    wanted = {source.name for source in sources if source.position is not None and needs[source.position]}
+    if is_product and any(needs[:2]):
+        wanted.add(PRODUCT)
+
+    gradients = gradients_of(root, axes_of, wanted, root)
+    # Like PyTorch, keep the result in place of inputs where the derivative is a function of it, unless it is rounded.
+    is_copied = root.op == "relu" and root.arguments[0].op == "leaf" and types.get(str(root.arguments[0])) == output
+    if not is_product and (output == real or is_copied):
+        by_result = gradients_of(root, axes_of, wanted, variable(_RESULT))
+        if any(name in types for name in _names_in(gradients) - _names_in(by_result)):
+            gradients = by_result
+
+    steps, names, operand_dtype, scale = Steps(types, real), {}, _real_type(dtypes[:1]), None
+    positions = [source.position for source in sources]
+    for source in sources:
+        if source.name in gradients:
+            is_whole = positions.count(source.position) == 1  # Otherwise it is yet to be added to another.
+            names[source.name] = steps.store(gradients[source.name], types[source.name] if is_whole else real)
+    if PRODUCT in gradients:
+        gradient = gradients[PRODUCT]
+        # 16-bit operands stay as they are only if their type holds the gradient exactly.
+        if output == dtypes[0] and output in _HALVES:
+            unscaled, factor = _without_scale(gradient, regular)
+            if is_selection(unscaled):
+                gradient, scale, operand_dtype = unscaled, factor, output
+        names[PRODUCT] = steps.store(gradient, operand_dtype)
+    return _Program(tuple(steps.steps), names, _names_in(gradients), operand_dtype, scale)
 
 
-_OF_OPERAND: dict[str, Callable[..., Any]] = {"linear": _of_linear, "matmul": _of_matmul, "einsum": _of_einsum}
-_OF_OPERAND |= dict.fromkeys(("conv", "conv_dgrad", "conv_wgrad"), _of_convolution)
+class Backward:
+    """The backward pass of one call. It holds no tensor.
+
+    Attributes:
+        saved: The positions of the tensors that it reads. The result comes after the operation's tensors.
+        reads_product: Whether it needs `acc`, which it then computes again.
+    """
+
+    def __init__(
+        self, operation: Operation, layouts: Sequence[Layout], scalars: Sequence[Any], needs: Sequence[bool]
+    ) -> None:
+        self._operation, self._layouts, self._needs = operation, layouts, needs
+        self._form = form = FORMS[operation.kind](operation, layouts)
+        self.output = new_output(operation, form, layouts)
+        self._dtypes = dtypes = (*[dtype_name(layout.dtype) for layout in layouts], self.output.dtype)
+        self._count = len(layouts) - len(operation.tensors)
+        formula = formula_of(operation, form, dtypes[:-1], dtypes[-1])
+        self._root, self._sources = _in_variables(formula, operation.tensors, operation.scalars, self._count)
+        shapes = [layout.shape for layout in layouts]
+        self._placements = [source.placement(form, shapes) for source in self._sources]
+        axes = (*[each.axes() for each in self._placements], placement_of(form, None, form.output.shape).axes())
+        regular = frozenset(name for name, value in self._named(scalars).items() if _is_regular(value))
+        self._program = _program(self._root, self._sources, axes, dtypes, tuple(needs), bool(form.operands), regular)
+        if operation.narrows_gradient:
+            self._program = self._program._replace(operand_dtype=dtypes[0])
+
+        reads = self._program.reads
+        self.reads_product = PRODUCT in reads
+        saved = {source.position for source in self._sources if source.name in reads and source.position is not None}
+        if self.reads_product:
+            saved |= {*range(self._count)}
+        if PRODUCT in self._program.gradients:
+            saved |= {1 - position for position in (0, 1) if needs[position]}
+        self.saved = sorted(saved | {len(layouts)} if _RESULT in reads else saved)
+
+    def run(self, call: Caller, saved: Sequence[Any], scalars: Sequence[Any], grad: Any) -> list[Any]:
+        """The gradient of each tensor that needs one, given the output's."""
+        program, tensors = self._program, dict(zip(self.saved, saved, strict=True))
+        values = {_GRAD: grad, _RESULT: tensors.get(len(self._layouts))} | self._named(scalars)
+        for source, placement in zip(self._sources, self._placements, strict=True):
+            if source.name in program.reads:
+                values[source.name] = source.value(placement, tensors, grad.device)
+        if self.reads_product:
+            values[PRODUCT] = self._product(call, [tensors[position] for position in range(self._count)])
+        run_steps(call, program.steps, values, grad)
+
+        found: list[Any] = [None] * len(self._layouts)
+        for source, placement in zip(self._sources, self._placements, strict=True):
+            if source.position is not None and source.name in program.gradients:
+                part = placement.restore(values[program.gradients[source.name]], self._layouts[source.position].shape)
+                earlier = found[source.position]
+                real = torch_dtype(_real_type(self._dtypes))
+                found[source.position] = part if earlier is None else earlier.to(real) + part.to(real)
+        if PRODUCT in program.gradients:
+            of_product = _converted(values[program.gradients[PRODUCT]], program.operand_dtype)
+            if of_product.shape != grad.shape:
+                of_product = of_product.expand(grad.shape)
+            for position in (0, 1):
+                if self._needs[position]:
+                    found[position] = self._of_operand(call, position, of_product, tensors[1 - position], scalars)
+        for position, (layout, dtype) in enumerate(zip(self._layouts, self._dtypes, strict=False)):
+            if found[position] is not None:
+                found[position] = _converted(found[position], dtype)
+            elif self._needs[position]:
+                found[position] = torch.zeros(layout.shape, dtype=torch_dtype(dtype), device=grad.device)
+        return found
+
+    def forward_in_two_steps(self, call: Caller, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
+        """The operation's result, by way of the unrounded product, which autograd then keeps in place of an operand."""
+        is_narrow = self._program.operand_dtype in _HALVES and self._program.scale is None
+        product = self._product(call, tensors[: self._count], is_narrow)
+        # A product that only decides a condition passes nothing on. Zeros would become NaN at an infinite operand.
+        values = {PRODUCT: product if PRODUCT in self._program.gradients else product.detach()}
+        for source, placement in zip(self._sources, self._placements, strict=True):
+            values[source.name] = source.value(placement, tensors, product.device)
+        types = tuple((name, dtype_name(value.dtype)) for name, value in values.items())
+        steps, name = _forward_steps(self._root, types, _real_type(self._dtypes), self.output.dtype)
+        values |= self._named(scalars)
+        run_steps(call, steps, values, product)
+        result, dtype = values[name], torch_dtype(self.output.dtype)
+        if (result.dtype, result.shape, result.stride()) == (dtype, product.shape, product.stride()):
+            return result
+        return torch.empty_like(product, dtype=dtype).copy_(result)
+
+    def _named(self, scalars: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(scalar_variables(self._operation.scalars), scalars, strict=True))
+
+    def _product(self, call: Caller, operands: Sequence[Any], narrows_gradient: bool = False) -> Any:
+        kind, settings, dtype = self._operation.kind, self._operation.settings, _product_type(self._dtypes[0])
+        product = Operation(kind, settings, dtype=dtype, math=self._operation.math, narrows_gradient=narrows_gradient)
+        return call(product, operands, ())
+
+    def _of_operand(self, call: Caller, position: int, grad: Any, other: Any, scalars: Sequence[Any]) -> Any:
+        operation, program, own = self._operation, self._program, self._dtypes[position]
+        # Leave to round f32 operands does not cover a gradient that is f32 because theirs is too narrow.
+        template = Operation("", None, math=operation.math if own == "f32" else None, when=operation.when)
+        factors = []
+        if program.scale:
+            op, factor = program.scale
+            template = template._replace(expression=f"acc {op} alpha", scalars=("alpha",))
+            factors.append(float(constant_of(factor) or self._named(scalars)[str(factor)]))
+
+        def multiply(kind: str, settings: Any, tensors: Sequence[Any], is_summed: bool = False) -> Any:
+            dtype = _real_type([own]) if is_summed or own not in _HALVES else own
+            stated = None if dtype == program.operand_dtype else dtype
+            return call(template._replace(kind=kind, settings=settings, dtype=stated), tensors, factors)
+
+        other = _converted(other, program.operand_dtype)
+        return OF_OPERAND[operation.kind](multiply, operation, position, grad, other, self._layouts[position])
+
+
+@functools.lru_cache(maxsize=1024)
+def _forward_steps(
+    root: Node, types: tuple[tuple[str, str], ...], real: str, dtype: str
+) -> tuple[list[Evaluation | Sum], str]:
+    steps = Steps(dict(types), real)
+    return steps.steps, steps.store(root, dtype)
+
+
+def _converted(tensor: Any, dtype: str) -> Any:
+    wanted = torch_dtype(dtype)
+    return tensor if tensor.dtype == wanted else tensor.to(wanted)
+
+
+def run_sparing_operands(call: Caller, operation: Operation, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
+    """Runs a product with an epilogue, of whose operands one at most needs a gradient.
+
+    To compute the product again, the backward pass would have to keep an operand that PyTorch lets go.
+    """
+    layouts = [layout_of(tensor) for tensor in tensors]
+    form = FORMS[operation.kind](operation, layouts)
+    check_arguments(operation, form, layouts)
+    backward = Backward(operation, layouts, scalars, [tensor.requires_grad for tensor in tensors])
+    if backward.reads_product and backward.output.dtype not in INTEGER_TYPES:
+        return backward.forward_in_two_steps(call, tensors, scalars)
+    return call(operation, tensors, scalars)

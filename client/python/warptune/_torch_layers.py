@@ -11,6 +11,8 @@ from torch.nn.modules import module as modules
 
 from ._forms import Operation
 
+Fields = tuple[Any, ...]
+
 ROUTED: dict[Any, Any] = {kind: kind for kind in (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}
 """The classes whose `forward` is known, and PyTorch's class behind each."""
 
@@ -27,21 +29,29 @@ _IN_PYTORCH = {
 }
 
 
-def _allows_tf32(is_convolution: bool) -> bool:
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    if hasattr(cudnn, "conv"):
-        return bool((cudnn.conv if is_convolution else matmul).fp32_precision == "tf32")
-    return bool((cudnn if is_convolution else matmul).allow_tf32)
+if hasattr(torch._C, "_get_fp32_precision_getter"):
+    _precision_of = torch._C._get_fp32_precision_getter
+else:
+
+    def _precision_of(backend: str, operation: str) -> str:
+        allows = torch.backends.cudnn.allow_tf32 if operation == "conv" else torch.backends.cuda.matmul.allow_tf32
+        return "tf32" if allows else "ieee"
 
 
-# What torch.compiler.assume_constant_result does, without importing the compiler.
-_allows_tf32._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_is_cudnn_enabled = torch._C._get_cudnn_enabled
 
 
-def fields_of(kind: str, settings: Any, x: Any, has_bias: bool, epilogue: str | None, when: str) -> tuple[Any, ...]:
-    """The Operation that stands for one of PyTorch's, with the precision that PyTorch is set to."""
-    math = "tf32" if x.dtype == torch.float32 and _allows_tf32(kind == "conv") else None
-    return kind, settings, epilogue, has_bias, ("bias",) if has_bias else (), (), None, math, when
+def math_of(kind: str, dtype: Any) -> str | None:
+    """The precision that PyTorch is now set to for this operation. Without cuDNN, it convolves by matrix products."""
+    if dtype != torch.float32:
+        return None
+    is_cudnn = kind.startswith("conv") and _is_cudnn_enabled()
+    return "tf32" if _precision_of("cuda", "conv" if is_cudnn else "matmul") == "tf32" else None
+
+
+def fields_of(kind: str, settings: Any, math: str | None, has_bias: bool, epilogue: str | None, when: str) -> Fields:
+    """The Operation that stands for one of PyTorch's."""
+    return kind, settings, epilogue, has_bias, ("bias",) if has_bias else (), (), None, math, when, ()
 
 
 def parameters_of(layer: Any) -> tuple[Any, Any]:

@@ -15,8 +15,8 @@ from ._dtypes import LONG_NAMES
 from ._errors import InvalidArgumentError
 from ._forms import Operation
 from ._plans import Plan, plan_of
-from ._torch_gradients import gradients, layout_of
-from ._torch_layers import fields_of, is_fusable, runs_of
+from ._torch_gradients import Backward, layout_of
+from ._torch_layers import fields_of, is_fusable, math_of, runs_of
 
 Note = Callable[[str], None]
 Product = tuple[str, Any, Sequence[Any]]  # An operation's kind and settings; its operands, then its bias or None.
@@ -43,7 +43,10 @@ def _addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1, o
 
 def _einsum(spec: Any, *operands: Any) -> Product:
     operands = tuple(operands[0]) if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
-    if not isinstance(spec, str) or len(operands) != 2 or "." in spec:
+    if not isinstance(spec, str) or len(operands) != 2:
+        raise TypeError
+    inputs, arrow, output = spec.partition("->")
+    if arrow and "." in inputs and "." not in output:  # PyTorch sums over those axes, and NumPy refuses.
         raise TypeError
     return "einsum", spec, (*operands, None)
 
@@ -84,19 +87,23 @@ def _stand_in(layout: Any, offset: int = 0) -> Any:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _lines(operation: Operation, arrays: tuple[Any, ...], needs: tuple[bool, ...]) -> tuple[str, list[str]]:
-    """The problem, and those of its backward pass. `arrays` has each tensor's layout and offset."""
-    backward: list[str] = []
+def _forward_plan(operation: Operation, arrays: tuple[Any, ...]) -> Plan:
+    """`arrays` has each tensor's layout and offset."""
+    return plan_of(operation, [layout for layout, _ in arrays], None, [offset for _, offset in arrays])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _backward_lines(operation: Operation, arrays: tuple[Any, ...], needs: tuple[bool, ...]) -> list[str]:
+    lines: list[str] = []
 
     def call(operation: Operation, tensors: Sequence[Any], scalars: Sequence[float]) -> Any:
         plan = _plan(operation, tensors)
-        backward.append(plan.line)
+        lines.append(plan.line)
         return _stand_in(plan.output)
 
-    plan = plan_of(operation, [layout for layout, _ in arrays], None, [offset for _, offset in arrays])
-    if any(needs):
-        gradients(call, operation, [_stand_in(*array) for array in arrays], (), _stand_in(plan.output), needs)
-    return plan.line, backward
+    backward = Backward(operation, [layout for layout, _ in arrays], (), needs)
+    backward.run(call, [_stand_in(*arrays[position]) for position in backward.saved], (), _stand_in(backward.output))
+    return lines
 
 
 def _run_and_note(note: Note, product: Product, run: Callable[[], Any]) -> Any:
@@ -109,26 +116,27 @@ def _run_and_note(note: Note, product: Product, run: Callable[[], Any]) -> Any:
         return result
     if result.is_meta or result.numel() == 0:
         return result
-    operation = Operation(*fields_of(kind, settings, result, given[2] is not None, _fusion.epilogue, "always"))
-    needs = tuple(result.requires_grad and tensor.requires_grad for tensor in tensors[:2])
+    dtype, has_bias = result.dtype, given[2] is not None
+    operation = Operation(*fields_of(kind, settings, math_of(kind, dtype), has_bias, _fusion.epilogue, "always"))
+    needs = tuple(result.requires_grad and tensor.requires_grad for tensor in tensors[:2]) + (False,) * has_bias
     # Under autocast, the product is of converted copies.
     tensors = [
         t if t.dtype == result.dtype else torch.empty_like(t, dtype=result.dtype, device="meta") for t in tensors
     ]
     arrays = tuple((layout_of(tensor), _offset_of(tensor)) for tensor in tensors)
     try:
-        line, backward = _lines(operation, arrays, needs + (False,) * (len(tensors) - 2))
+        line = _forward_plan(operation, arrays).line
     except InvalidArgumentError as error:
         _remark(f"a {kind}: {error}")
         return result
     note(line)
 
     def note_backward(_: Any) -> None:
-        for line in backward:
+        for line in _backward_lines(operation._replace(math=math_of(kind, dtype)), arrays, needs):
             note(line)
 
     # Writing to a view takes its own node out of the graph.
-    if backward and (node := (result._base if result._is_view() else result).grad_fn):
+    if any(needs) and (node := (result._base if result._is_view() else result).grad_fn):
         node.register_prehook(note_backward)
     return result
 

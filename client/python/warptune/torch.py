@@ -13,8 +13,8 @@ from torch import nn
 from ._dispatch import CALLS, observers
 from ._launch import Launch
 from ._torch_eager import run_eagerly
-from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, parameters_of, runs_of
-from ._torch_ops import run_as_custom_op
+from ._torch_layers import ROUTED, fields_of, is_fusable, is_routable, math_of, parameters_of, runs_of
+from ._torch_ops import is_in_transform, run_as_custom_op
 from ._torch_preload import run_preloaded
 
 __all__ = ["accelerate", "routes"]
@@ -30,14 +30,17 @@ def _run(layer: Any, x: Any, weight: Any, bias: Any, epilogue: str | None) -> An
         kind, settings = "linear", None
     else:
         kind, settings = "conv", (layer.stride, layer.padding, layer.dilation, layer.groups)
-    fields = fields_of(kind, settings, x, bias is not None, epilogue, layer._warptune_when)
     tensors = (x, weight) if bias is None else (x, weight, bias)
     if not torch.compiler.is_dynamo_compiling():
+        fields = fields_of(kind, settings, math_of(kind, x.dtype), bias is not None, epilogue, layer._warptune_when)
         if layer._warptune_preloads and type(x) is torch.Tensor and x.is_cuda and _is_capturing():
             return run_preloaded(fields, tensors)
         return run_eagerly(fields, tensors, (), None)
-    is_plain = type(x) is torch.Tensor and type(weight) in (torch.Tensor, nn.Parameter)
-    return run_as_custom_op(fields, tensors, (), None) if is_plain else None
+    if type(x) is not torch.Tensor or type(weight) not in (torch.Tensor, nn.Parameter) or is_in_transform():
+        return None
+    # The op reads PyTorch's precision each time it runs.
+    fields = fields_of(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
+    return run_as_custom_op(fields, tensors, (), None)
 
 
 class _Layer(nn.Module):

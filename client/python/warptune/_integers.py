@@ -1,0 +1,67 @@
+"""Keeps a scalar that was given as an integer exact. A launch's scalars are floats unless `int` is applied to them."""
+
+import functools
+
+from ._errors import InvalidArgumentError
+from ._expressions import COMPARISONS, LOGICAL, Node, is_integer, parse
+
+INTEGER_TYPES = "i8", "i32", "i64"
+LARGEST_EXACT = 2**53
+"""A launch takes its scalars as f64."""
+
+# Rounding the arguments of these to floats gives what rounding the result does.
+_SELECTIONS = "neg", "abs", "floor", "relu", "min", "max", "clamp", "where"
+
+
+@functools.lru_cache(maxsize=1024)
+def with_exact_integers(
+    text: str, scalars: tuple[tuple[str, bool], ...], others: frozenset[str], stores_integers: bool
+) -> str:
+    """The expression with `int` around the scalars that take part in integer arithmetic.
+
+    A scalar that only ends up in floats stays as it is, so the problem is the same as with a float.
+
+    Args:
+        text: The expression.
+        scalars: The names of the integer scalars, each with whether an f64 holds it.
+        others: The names of the other leaves that are integers.
+        stores_integers: Whether the result's type is an integer.
+    """
+    fits = dict(scalars)
+    integers = others | {*fits}
+
+    def rewrite(node: Node, must_be_exact: bool, is_factor_of_float: bool = False) -> Node:
+        if node.op == "leaf" and must_be_exact and (name := node.value.name) in fits:
+            if not fits[name]:
+                raise InvalidArgumentError(
+                    f"the integer {name} is beyond 2**53, so a scalar cannot hold it; pass it in an int64 array "
+                    f"and write {name}[], or pass a float"
+                )
+            return Node("int", node)
+        if not node.arguments:
+            return node
+        all_integers = all(is_integer(argument, integers) for argument in node.arguments)
+        if node.op == "int" and node.arguments[0].op == "leaf":
+            inner = rewrite(node.arguments[0], True)
+            return inner if inner.op == "int" else node
+
+        is_float = not is_integer(node, integers)
+        # As a factor of a float, beta must stay bare: that is what makes the product 0 when beta is.
+        is_factor_of_float = node.op in ("*", "neg") and (is_float or is_factor_of_float)
+        # The server refuses a power of integers that it would round, if it knows that they are.
+        if node.op in (*COMPARISONS, "int") or (node.op == "**" and is_float and stores_integers):
+            exact = all_integers
+        elif is_float or is_factor_of_float or node.op in LOGICAL:
+            exact = False
+        elif node.op in _SELECTIONS or (node.op in ("*", "**") and all(leaf.name in fits for leaf in node.leaves)):
+            exact = must_be_exact
+        else:
+            exact = True
+        conditions = 1 if node.op == "where" else 0
+        return node.with_arguments(
+            [rewrite(each, exact and i >= conditions, is_factor_of_float) for i, each in enumerate(node.arguments)]
+        )
+
+    tree = parse(text)
+    rewritten = rewrite(tree, stores_integers)
+    return text if rewritten == tree else str(rewritten)
