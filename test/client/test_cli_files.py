@@ -1,13 +1,16 @@
 """What the program does to the user's files and terminal, and what it does with files that are too large."""
 
+import contextlib
 import csv
+import gzip
 import io
 import json
 import re
+import sqlite3
 import subprocess
 
 import pytest
-from client_harness import PROBLEM, WARPTUNE, ask, refusal, run, stop_embedded_servers
+from client_harness import PROBLEM, ROOT, WARPTUNE, ask, refusal, run, stop_embedded_servers
 
 from warptune import _fleet
 
@@ -89,7 +92,7 @@ def test_control_characters_do_not_reach_the_terminal(recorded, tmp_path):
         run("problems", "--names", f"{PROBLEM} name={HOSTILE}"),
         run("problems", "-f", "-", stdin=table),
         run("problems", "-f", tmp_path / "\x1b[2J", status=2),
-        run("import", "-", stdin=json.dumps(row), status=2),
+        run("import", "-", "--json", stdin=json.dumps(row), status=2),
         run("tune", "--space-file", tmp_path / "space.csv"),
     ):
         assert "\\u00" in done.stdout + done.stderr, done.args
@@ -139,6 +142,17 @@ def test_forget_removes_the_problems_that_are_named(recorded):
     assert len(ask("results")) == 2
     assert ask("db", "forget", "-f", "-", stdin=f"{first}\n{PROBLEM.replace('m=200', 'm=1..3')}\n")[0]["results"] == 1
     assert [result["problem"] for result in ask("results")] == [second]
+
+
+def test_forget_takes_a_stored_line_that_is_refused_today(database):
+    refused = "gemm m=16 n=16 k=140000 dtype=i8 d.dtype=i64 retired=1"
+    database.write_bytes(gzip.decompress((ROOT / "test/data/fake_machine_format_2.db.gz").read_bytes()))
+    with contextlib.closing(sqlite3.connect(database)) as old, old:
+        old.execute("UPDATE searches SET problem = ? WHERE id = (SELECT min(id) FROM searches)", [refused])
+    assert "retired" in refusal("problems", refused)
+    assert ask("db", "forget", "-f", "-", "--dry-run", stdin=f"{PROBLEM}\n{refused}\n")[0]["results"] == 1
+    assert ask("db", "forget", *refused.split())[0]["results"] == 1
+    assert "retired" in refusal("db", "forget", refused)
 
 
 def test_prune_keeps_the_current_results(tuned):

@@ -38,6 +38,11 @@ def as_csv(rows, **dialect):
     return text.getvalue()
 
 
+def without_importer(export):
+    """Its lines without the last column, imported_by."""
+    return [line.rpartition(",")[0] for line in export.splitlines()]
+
+
 def test_both_formats_round_trip_and_keep_formulas_as_text(tuned, other, tmp_path):
     table = run("export").stdout
     assert [row["name"] for row in csv.DictReader(io.StringIO(table))] == ["'" + name for name in NAMES]
@@ -46,8 +51,8 @@ def test_both_formats_round_trip_and_keep_formulas_as_text(tuned, other, tmp_pat
     assert [json.loads(line)["name"] for line in lines.splitlines()] == NAMES
 
     assert run("import", "-", *other, stdin=table).stdout.startswith("3 added, 0 replaced, 0 unchanged")
-    assert run("export", *other).stdout == table
-    assert run("export", "--format", "jsonl", *other).stdout == lines
+    assert without_importer(run("export", *other).stdout) == without_importer(table)
+    assert without_importer(run("export", "--format", "jsonl", *other).stdout) == without_importer(lines)
     for database in (other, ()):
         assert {row["verdict"] for row in ask("import", tmp_path / "results.jsonl", *database)} == {"unchanged"}
     (answer,) = ask("best", tuned[0], "--replay", "frozen", *other)
@@ -61,7 +66,7 @@ def test_a_spreadsheets_copy_reads_the_same(shipped, other, tmp_path):
     path = tmp_path / "sheet.csv"
     path.write_bytes(as_csv([["Our results"], [], [n.upper() for n in header], *rows], delimiter=";").encode("utf-16"))
     run("import", path, *other)
-    assert run("export", *other).stdout.splitlines() == run("export", "--shipped").stdout.splitlines()[:4]
+    assert without_importer(run("export", *other).stdout) == without_importer(run("export", "--shipped").stdout)[:4]
 
 
 def test_rows_that_are_not_taken_are_named(shipped, other):

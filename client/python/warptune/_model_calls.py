@@ -84,6 +84,7 @@ def trace_calls(model: Any, modules: list[torch.nn.Module]) -> dict[torch.nn.Mod
             module.forward = functools.partial(run_experts, module)
         else:
             module.register_forward_hook(note)
+    torch.distributions.Distribution.set_default_validate_args(False)  # Its checks would see zeros.
     try:
         with torch.no_grad(), torch.device("meta"), _ShapesOnly():
             model(input_ids=torch.zeros(1, TOKENS, dtype=torch.long), use_cache=False)

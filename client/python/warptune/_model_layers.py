@@ -89,6 +89,11 @@ def _is_router(module: Any) -> bool:
     return re.search(r"Router|Gate$|Gating", type(module).__name__) is not None and getattr(weight, "ndim", 0) == 2
 
 
+def _changes_rows(module: Any) -> bool:
+    """Whether a block with this module may pool its tokens, or pad them to whole windows."""
+    return re.search("Conv[123]d|Pool", type(module).__name__) is not None or _size(module, "window_size") > 0
+
+
 class _Lister:
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -278,8 +283,7 @@ class _Lister:
         for path, blocks in stacks.items():
             first, *others = [sorted((each.name, each.n, each.k) for each in block) for block in blocks.values()]
             is_plain = [name for name, _, _ in first] == ["down", "out", "qkv", "up"]
-            # A convolution or a pool inside a block changes how many rows its layers get.
-            resizes = any(re.search("Conv[123]d|Pool", type(each).__name__) for each in self._modules[path].modules())
+            resizes = any(map(_changes_rows, self._modules[path].modules()))
             if is_plain and not resizes and all(other == first for other in others):
                 plain = max(plain, [layer for block in blocks.values() for layer in block], key=len)
         dropped = {id(layer) for layer in layers} - {id(layer) for layer in plain}
