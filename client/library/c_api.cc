@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "client/launch/preload.h"
+#include "client/launch/shared_memory.h"
 #include "client/launch/stream_order.h"
 #include "client/library/device_of.h"
 #include "client/library/session.h"
@@ -238,6 +239,20 @@ int warptune_launch_run_ordered(void* const* before, size_t before_count, void* 
 int warptune_await_event(void* event) {
   return guarded([&] { launch::await_event(static_cast<CUevent>(event)); });
 }
+
+/// Hands out the Kernel.Data.Shared in Protobuf's JSON.
+int warptune_share_memory(const void* address, size_t bytes, void* stream, launch::SharedCopy** copy,
+                          const char** json) {
+  return guarded([&] {
+    auto made = std::make_unique<launch::SharedCopy>(address, bytes, static_cast<CUstream>(stream));
+    std::string text;
+    std::ignore = google::protobuf::util::MessageToJsonString(made->description(), &text);
+    *json = hand_out(std::move(text));
+    *copy = made.release();
+  });
+}
+
+void warptune_shared_free(launch::SharedCopy* copy) { delete copy; }
 
 int warptune_mark_end_of_layer(void* stream) {
   return guarded([&] { launch::mark_end_of_layer(stream); });

@@ -52,6 +52,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "launch_run": (c_int, c_char_p),
     "launch_run_ordered": (c_int, *[POINTER(c_void_p), c_size_t] * 2, POINTER(c_void_p), c_char_p),
     "await_event": (c_int, c_void_p),
+    "share_memory": (c_int, c_void_p, c_size_t, c_void_p, _NEW_HANDLE, _NEW_TEXT),
+    "shared_free": (None, c_void_p),
     "mark_end_of_layer": (c_int, c_void_p),
     "preload": (c_int, c_void_p, c_void_p, c_size_t),
 }
@@ -111,7 +113,7 @@ def encode(text: str) -> bytes:
 
 
 class Handle(c_void_p):
-    """Owns a native object: one of "client", "job" or "launch"."""
+    """Owns a native object: one of "client", "job", "launch" or "shared"."""
 
     def __init__(self, kind: str) -> None:
         self._free = getattr(library(), f"warptune_{kind}_free")
