@@ -9,6 +9,7 @@
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/layout.h"
 #include "kernels/problem/problem.h"
+#include "kernels/spec/definition.h"
 
 namespace warptune::kernels {
 namespace {
@@ -89,13 +90,15 @@ double distinct_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
       std::min(distinct_element_count(tensor) * dtype_bytes(tensor.dtype()), span_bytes(tensor)));
 }
 
-}  // namespace
+/// What no launch can leave out.
+struct NeededWork {
+  double bytes = 0;
+  double flops = 0;
+  double flops_per_clock = 1;
+};
 
-LeastTime least_time(const v1::Problem& problem, const v1::Device& device) {
-  constexpr LeastTime kLaunch{kLeastLaunchUs, "the cost of a launch"};
-  if (problem.has_custom()) return kLaunch;
+NeededWork needed_work_of(const v1::Problem& problem, int architecture) {
   if (is_empty(problem)) return {};
-
   const v1::Tensor& output = output_of(problem);
   double flops = 0, bytes = distinct_bytes(problem, output);
   if (!problem.has_elementwise() && (!problem.has_epilogue() || always_uses(problem, expr::is_sum))) {
@@ -109,14 +112,44 @@ LeastTime least_time(const v1::Problem& problem, const v1::Device& device) {
     for (const v1::Tensor& tensor : problem.tensors())
       bytes += &tensor == &output ? 0 : distinct_bytes(problem, tensor);
   }
+  return {bytes, flops, flops > 0 ? flops_per_clock(problem, architecture) : 1};
+}
 
-  std::array<LeastTime, 3> bounds{kLaunch};
-  if (const double clocks_per_us = 1.0 * device.sm_count() * device.sm_clock_mhz(); flops > 0 && clocks_per_us > 0) {
-    bounds[1] = {flops / (kArithmeticAllowance * clocks_per_us * flops_per_clock(problem, device.architecture())),
-                 "its arithmetic peak for this type"};
+/// A kernel need not read all of its inputs, unless an output's expression does. Its `flops` may count what a mask or
+/// sparsity spares it, so those get twice the peak of the narrowest type that it could use.
+NeededWork needed_work_of_custom(const v1::Problem& problem, int architecture) {
+  const auto& buffers = problem.custom().definition().buffers();
+  double written = 0, most_read = 0;
+  bool has_bytes = false;
+  for (int index = 0; index < std::min(buffers.size(), problem.tensors_size()); ++index) {
+    const v1::Kernel::Buffer& buffer = buffers[index];
+    has_bytes |= dtype_bytes(buffer.dtype()) == 1;
+    if (buffer.access() != v1::Kernel::Buffer::ACCESS_OUT || buffer.is_unchecked()) continue;
+    const auto bytes = static_cast<double>(span_bytes(problem.tensors(index)));
+    written += bytes;
+    if (buffer.has_expression())
+      most_read =
+          std::max(most_read, needed_work_of(spec::expression_problem(problem, index), architecture).bytes - bytes);
   }
-  if (device.memory_gb_per_s() > 0)
-    bounds[2] = {bytes / (kBandwidthAllowance * 1e3 * device.memory_gb_per_s()), "its memory's bandwidth"};
+  return {written + most_read, problem.custom().flops(), 2 * half_flops_per_clock(architecture) * (has_bytes ? 2 : 1)};
+}
+
+}  // namespace
+
+LeastTime least_time(const v1::Problem& problem, const v1::Device& device, double cached_bytes) {
+  if (!problem.has_custom() && is_empty(problem)) return {};
+  const NeededWork work =
+      (problem.has_custom() ? needed_work_of_custom : needed_work_of)(problem, device.architecture());
+  std::array<LeastTime, 3> bounds{LeastTime{kLeastLaunchUs, "the cost of a launch"}};
+  if (const double clocks_per_us = 1.0 * device.sm_count() * device.sm_clock_mhz(); clocks_per_us > 0) {
+    bounds[1] = {
+        work.flops / (kArithmeticAllowance * clocks_per_us * work.flops_per_clock),
+        problem.has_custom() ? "its arithmetic peak and the spec's flops" : "its arithmetic peak for this type"};
+  }
+  if (device.memory_gb_per_s() > 0) {
+    bounds[2] = {(work.bytes - cached_bytes) / (kBandwidthAllowance * 1e3 * device.memory_gb_per_s()),
+                 "its memory's bandwidth"};
+  }
   return std::ranges::max(bounds, {}, &LeastTime::us);
 }
 

@@ -12,8 +12,8 @@ struct LeastTime {
 };
 
 /// From the device's arithmetic peak for the operands' type, its memory's bandwidth and the cost of any launch.
-/// It is a bound and not an estimate: work that a mask or padding lets a kernel skip is not counted, and of a custom
-/// kernel only the launch is.
-LeastTime least_time(const v1::Problem& problem, const v1::Device& device);
+/// It is a bound and not an estimate: work that a mask or padding lets a kernel skip is not counted. Nor are
+/// `cached_bytes`, which each launch may find in L2.
+LeastTime least_time(const v1::Problem& problem, const v1::Device& device, double cached_bytes = 0);
 
 }  // namespace warptune::kernels

@@ -355,8 +355,9 @@ std::string reference_kind_of(const v1::Kernel& kernel) {
     return std::ranges::any_of(kernel.buffers(),
                                [&](const Buffer& each) { return is_output(each) && each.reference_case() == kind; });
   };
-  if (has(Buffer::REFERENCE_NOT_SET)) return kernel.has_reference_call() ? "kernel" : "first";
-  return has(Buffer::kExpression) ? "expression" : "data";
+  if (has(Buffer::REFERENCE_NOT_SET)) return kernel.has_reference_call() ? "kernel" : "majority";
+  if (has(Buffer::kExpression)) return "expression";
+  return has(Buffer::kExpected) ? "data" : "none";
 }
 
 }  // namespace warptune::spec

@@ -7,6 +7,7 @@
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/layout.h"
+#include "kernels/spec/definition.h"
 #include "kernels/spec/formula.h"
 #include "kernels/spec/limits.h"
 #include "kernels/spec/npy.h"
@@ -120,9 +121,9 @@ std::string cutlass_root() {
 }
 
 Keys top_keys() {
-  return {"name",    "source",  "kernel", "host",       "compiler", "cutlass",   "include",
-          "headers", "options", "grid",   "block",      "cluster",  "shared",    "constraints",
-          "flops",   "timeout", "sizes",  "parameters", "defines",  "arguments", "reference"};
+  return {"name",    "source", "kernel", "host",       "compiler", "cutlass",     "include",  "headers",
+          "options", "grid",   "block",  "cluster",    "shared",   "constraints", "flops",    "timeout",
+          "ignore",  "check",  "sizes",  "parameters", "defines",  "arguments",   "reference"};
 }
 
 class TomlReader {
@@ -139,12 +140,37 @@ class TomlReader {
     read_call(top_, *kernel_.mutable_call());
     for (const toml::node* argument : top_.items("arguments")) at_line(*argument, [&] { read_argument(*argument); });
     if (reference != nullptr && !reference->is_string()) read_reference_call(*reference);
+    read_unchecked();
     kernel_.set_flops(top_.formula("flops"));
     if (top_["timeout"] != nullptr) kernel_.set_timeout_seconds(number_of(*top_["timeout"]));
   }
 
  private:
   using Buffer = v1::Kernel::Buffer;
+
+  void read_unchecked() {
+    const toml::node* check = top_["check"];
+    if (check != nullptr && !check->is_boolean()) refuse_node(*check, "check is true or false");
+    const bool checks = check == nullptr || check->value_or(true);
+    Keys outputs, ignored;
+    for (const Buffer& buffer : kernel_.buffers()) {
+      if (is_output(buffer)) outputs.push_back(buffer.name());
+    }
+    if (top_["reference"] != nullptr && !checks)
+      refuse_node(*check, "check = false would ignore the reference; remove one");
+    for (const toml::node* item : top_.items("ignore")) {
+      if (!kernel_.reference_problem().empty()) refuse_node(*item, "a reference problem's output cannot be ignored");
+      if (std::ranges::count(outputs, ignored.emplace_back(word_of(*item))) == 0)
+        refuse_node(*item, fmt::format("'{}' is no output; {}", ignored.back(), suggest(ignored.back(), outputs)));
+    }
+    for (Buffer& buffer : *kernel_.mutable_buffers()) {
+      if (!is_output(buffer) || (checks && std::ranges::count(ignored, buffer.name()) == 0)) continue;
+      if (buffer.reference_case() != Buffer::REFERENCE_NOT_SET)
+        fail(Code::kInvalidArgument, "{} has a reference and is not to be checked; remove one of the two",
+             buffer.name());
+      buffer.set_is_unchecked(true);
+    }
+  }
 
   void read_compiler() {
     const bool has_cutlass = top_.word("cutlass", "0") != "0";

@@ -1,6 +1,7 @@
 // The seam between a search and whatever checks and times its candidates: a GPU, a worker process or a recording.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -42,6 +43,20 @@ struct Offer {
   bool closed = false;                    ///< No others can be measured.
 };
 
+/// How a candidate's outputs compare with the adopted ones.
+struct Vote {
+  int64_t nans = 0;     ///< Among those outputs.
+  std::string dissent;  ///< Where they differ. Empty if they agree.
+};
+
+struct AuditRequest {
+  /// It goes on for this long, and for up to `longest_time` if that is too short to catch a rare fault.
+  std::chrono::duration<double> fair_time{0};
+  std::chrono::duration<double> longest_time{1};
+  /// What gives the expected outputs of a custom kernel on new data: its reference kernel, or other configurations.
+  std::vector<const Entrant*> judges;
+};
+
 /// For one thread at a time.
 class Bench {
  public:
@@ -55,7 +70,8 @@ class Bench {
   /// Returns if the entrant computes the open problem correctly, and throws CandidateFailure if not.
   virtual void check(const Entrant& entrant) = 0;
 
-  /// One sample of the time of one launch, in microseconds, of an entrant that passed. May throw CandidateFailure.
+  /// One sample of the time of one launch, in microseconds, of an entrant that passed. Throws CandidateFailure if what
+  /// was timed wrote wrong outputs, or took less time than the device needs.
   virtual double sample(const Entrant& entrant) = 0;
 
   /// One sample of the GPU's energy for one launch, which takes about half a second. May throw CandidateFailure.
@@ -68,6 +84,16 @@ class Bench {
   virtual void adopt(const Entrant& /*entrant*/) {
     throw Error(Code::kFailedPrecondition, "a custom kernel can be tuned only on a GPU");
   }
+
+  /// As check(), but a difference from the adopted outputs is returned.
+  virtual Vote vote(const Entrant& entrant) {
+    check(entrant);
+    return {};
+  }
+
+  /// The hard check of a winner: many launches, on other data and at other addresses. Returns how many it verified.
+  /// Throws CandidateFailure. A recording has none to verify.
+  virtual int audit(const Entrant& /*entrant*/, const AuditRequest& /*request*/) { return 0; }
 
   virtual v1::Conditions conditions() = 0;
 };

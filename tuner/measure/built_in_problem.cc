@@ -1,80 +1,191 @@
+// Checks, times and audits the candidates of a problem whose meaning the reference knows.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 
-#include "kernels/support/fail.h"
 #include "tuner/measure/checker.h"
-#include "tuner/measure/open_problem.h"
 
 namespace warptune::tuner {
 namespace {
+
+using reference::Pattern;
+
+constexpr Filling kIntegerData{Pattern::kIntegers, 1}, kTimedData{Pattern::kNormal, 0};
+
+std::string words_for(const Filling& filling) {
+  if (filling.pattern == Pattern::kIntegers) return "small integers";
+  return filling.scale_log2 == 0 ? "normal data" : "normal data at other scales";
+}
 
 class BuiltInProblem final : public OpenProblem {
  public:
   BuiltInProblem(Workshop& workshop, Timer& timer, v1::Problem problem, Tolerance tolerance)
       : workshop_(workshop), timer_(timer), problem_(std::move(problem)) {
-    const int64_t set_bytes = TensorSet::bytes_for(problem_);
-    const int64_t count = affordable_sets(set_bytes);
-    memory_ = DeviceBuffer(count * set_bytes);
-    for (int64_t n = 0; n < count; ++n) sets_.emplace_back(problem_, memory_.data() + n * set_bytes, n);
+    const int64_t count = affordable_sets();
+    memory_ = DeviceBuffer(count * set_bytes_);
+    for (int64_t n = 0; n < count; ++n) sets_.emplace_back(problem_, memory_.data() + n * set_bytes_);
     if (problem_.has_elementwise()) {
-      for (TensorSet& set : sets_) set.fill(workshop, reference::Pattern::kNormal);
+      for (TensorSet& set : sets_) set.fill(workshop, kTimedData);
       copy_us_ = timer.copy_us(problem_, {memory_.data(), static_cast<size_t>(memory_.bytes())});
     }
     // The last set is for the check on integers alone, unless it is the only one.
     timed_ = std::span(sets_).first(std::max<int64_t>(count - 1, 1));
-    for (TensorSet& set : timed_.subspan(1)) set.fill(workshop, reference::Pattern::kNormal);
-    checker_.emplace(workshop, problem_, sets_.back(), sets_.front(), tolerance);
+    for (TensorSet& set : timed_.subspan(1)) set.fill(workshop, kTimedData);
+    checker_.emplace(workshop, problem_, tolerance);
+    integer_case_ = pristine_case(sets_.back(), kIntegerData);
+    timed_case_ = pristine_case(sets_.front(), kTimedData);
   }
 
-  void check(const launch::Launcher& launcher, const DeviceBuffer& scratch) override {
-    checker_->check(launcher, scratch);
+  void check(const Runnable& candidate) override {
+    check_on(sets_.back(), integer_case_, candidate);
+    check_on(sets_.front(), timed_case_, candidate);
   }
 
-  void adopt(const launch::Launcher& /*launcher*/, const DeviceBuffer& /*scratch*/) override {
-    fail(Code::kInvalidArgument, "{} has a reference of its own; name no other", problem_.text());
+  void audit(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> /*judges*/,
+             AuditPace& pace) override {
+    for (TensorSet& set : timed_) set.fill(workshop_, kTimedData);
+    audit_replays(workshop_, rotation, pace);
+
+    // One set lies where the timed launches had theirs, and one where no launch has been, if there is room.
+    constexpr int64_t kShiftBytes = 768;
+    const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
+    const DeviceBuffer memory(has_room ? set_bytes_ + kShiftBytes : 0);
+    TensorSet moved(problem_, memory.data() + kShiftBytes);
+    std::vector<TensorSet*> sets = {&sets_.front()};
+    if (has_room) {
+      moved.fill(workshop_, kIntegerData);
+      sets.push_back(&moved);
+    }
+    constexpr int kScaleLog2 = 8;
+    audit_round(candidate, rotation, sets,
+                {Filling{Pattern::kNormal, fresh_seed(), kScaleLog2}, Filling{Pattern::kIntegers, fresh_seed()}}, pace,
+                0.6);
+    if (pace.is_late()) return;
+    audit_round(candidate, rotation, sets,
+                {Filling{Pattern::kNormal, fresh_seed(), -kScaleLog2}, Filling{Pattern::kNormal, fresh_seed()}}, pace,
+                1);
   }
 
-  Rotation capture(const launch::Launcher& launcher, const DeviceBuffer& scratch) override {
+  std::span<char> restore_first_copy() override {
+    sets_.front().fill(workshop_, kTimedData);
+    return {memory_.data(), static_cast<size_t>(set_bytes_)};
+  }
+
+  void launch_on_first_copy(const Runnable& candidate, CUstream stream) override {
+    candidate.launch(sets_.front().tensors(), scalars_, stream);
+  }
+
+  Rotation capture(const Runnable& candidate) override {
     prepare_replay();
-    return timer_.capture(problem_, launcher, timed_, scratch);
+    return timer_.capture(problem_, std::ssize(timed_), [&](int64_t copy) {
+      candidate.launch(timed_[copy].tensors(), scalars_, workshop_.stream());
+    });
   }
 
   void prepare_replay() override {
-    if (sets_.front().pattern() != reference::Pattern::kNormal)
-      sets_.front().fill(workshop_, reference::Pattern::kNormal);
+    if (sets_.front().filling() != kTimedData) restore_first_copy();
+  }
+
+  void check_replay(int64_t copies, const std::function<void()>& replay) override {
+    prepare_replay();
+    for (const TensorSet& set : timed_.first(copies)) set.restore_output(workshop_);
+    replay();
+    for (TensorSet& set : timed_.first(copies))
+      refuse(set, "in the timed graph", checker_->fault_in_output(set, timed_case_));
   }
 
   [[nodiscard]] double intensity() const override { return timer_.intensity_of(problem_); }
   [[nodiscard]] double copy_us() const override { return copy_us_; }
 
  private:
-  [[nodiscard]] int64_t affordable_sets(int64_t set_bytes) const {
-    const int64_t spare = spare_bytes_after(set_bytes + Checker::bytes_for(problem_)) -
+  [[nodiscard]] int64_t affordable_sets() const {
+    const int64_t spare = spare_bytes_after(set_bytes_ + Checker::bytes_for(problem_)) -
                           std::min(problem_.workspace_bytes(), Workshop::free_bytes() / 4);
-    return std::clamp<int64_t>(1 + spare / set_bytes, 1, timer_.sets_for(problem_) + 1);
+    return std::clamp<int64_t>(1 + spare / set_bytes_, 1, timer_.sets_for(problem_) + 1);
+  }
+
+  Checker::Case pristine_case(TensorSet& set, const Filling& filling) {
+    set.fill(workshop_, filling);
+    Checker::Case made = checker_->case_of(set);
+    checker_->fault_beside_output(set, made);
+    return made;
+  }
+
+  /// A faulty launch may have left anything behind.
+  void clean_up(TensorSet& set) {
+    workshop_.discard_counters();
+    set.fill(workshop_, set.filling());
+  }
+
+  void refuse(TensorSet& set, std::string_view occasion, const std::string& fault) {
+    if (!fault.empty()) clean_up(set);
+    refuse_for(occasion, fault);
+  }
+
+  void check_on(TensorSet& set, Checker::Case& expected, const Runnable& candidate) {
+    if (set.filling() != expected.filling) set.fill(workshop_, expected.filling);
+    std::string fault = checker_->fault_in_launch(candidate, set, expected);
+    // Another candidate may have spoilt the inputs while it was timed. That must not be held against this one.
+    if (!fault.empty() && !checker_->fault_beside_output(set, expected).empty()) {
+      clean_up(set);
+      fault = checker_->fault_in_launch(candidate, set, expected);
+    }
+    refuse(set, "on " + words_for(expected.filling), fault);
+  }
+
+  /// Gives each set new inputs, and launches on them in turn. So the scratch holds another set's stale results.
+  void audit_round(const Runnable& candidate, const Rotation& rotation, const std::vector<TensorSet*>& sets,
+                   const std::array<Filling, 2>& fillings, AuditPace& pace, double share) {
+    std::vector<Checker::Case> cases;
+    const auto verify = [&](size_t index, std::string_view how) {
+      TensorSet& set = *sets[index];
+      const std::string fault = checker_->fault_in_output(set, cases[index]);
+      pace.count(1);
+      if (fault.empty()) return;
+      refuse(set,
+             fmt::format("in launch {} of the audit, on fresh {}{}", pace.launches(), words_for(set.filling()), how),
+             fault);
+    };
+    const auto launch = [&](size_t index) { candidate.launch(sets[index]->tensors(), scalars_, workshop_.stream()); };
+
+    for (size_t index = 0; index < sets.size(); ++index) {
+      TensorSet& set = *sets[index];
+      launch(index);
+      set.replace_inputs(workshop_, fillings.at(index));
+      cases.push_back(checker_->case_of(set));
+      launch(index);
+      verify(index, " with a stale output");
+      checker_->fault_beside_output(set, cases.back());
+    }
+    rotation.replay(workshop_.stream());
+    verify(0, " in the timed graph");
+
+    for (size_t n = 0; pace.wants_more(share); ++n) {
+      const size_t index = n % sets.size();
+      sets[index]->restore_output(workshop_);
+      if (sets.size() == 1 || n % 8 < 2) workshop_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes());
+      launch(index);
+      verify(index, "");
+    }
+    for (size_t index = 0; index < sets.size(); ++index)
+      refuse(*sets[index], "during the audit", checker_->fault_beside_output(*sets[index], cases[index]));
   }
 
   Workshop& workshop_;
   Timer& timer_;
-  v1::Problem problem_;
+  const v1::Problem problem_;
+  const int64_t set_bytes_ = TensorSet::bytes_for(problem_);
+  const std::vector<double> scalars_ = scalars_for(problem_);
   double copy_us_ = 0;
   DeviceBuffer memory_;
   std::vector<TensorSet> sets_;
   std::span<TensorSet> timed_;
   std::optional<Checker> checker_;
+  Checker::Case integer_case_, timed_case_;
 };
 
 }  // namespace
-
-int64_t spare_bytes_after(int64_t bytes) {
-  const int64_t free = Workshop::free_bytes(), needed = bytes + kReservedBytes;
-  if (needed > free) {
-    fail(Code::kResourceExhausted,
-         "checking this problem takes {:.1f} GiB and the GPU has {:.1f} GiB free; free some, or use a smaller problem",
-         static_cast<double>(needed) / 0x1p30, static_cast<double>(free) / 0x1p30);
-  }
-  return free - needed;
-}
 
 std::unique_ptr<OpenProblem> open_built_in(Workshop& workshop, Timer& timer, const v1::Problem& problem,
                                            Tolerance tolerance) {

@@ -5,85 +5,82 @@
 #include <cmath>
 
 #include "kernels/problem/problem.h"
-#include "tuner/measure/bench.h"
 
 namespace warptune::tuner {
 
-using reference::Pattern;
+int64_t Checker::bytes_for(const v1::Problem& problem) { return Reference::bytes_for(problem, 4); }
 
-int64_t Checker::bytes_for(const v1::Problem& problem) { return Reference::bytes_for(problem, 2); }
+Checker::Checker(Workshop& workshop, const v1::Problem& problem, Tolerance tolerance)
+    : workshop_(workshop), problem_(problem), tolerance_(tolerance), reference_(workshop, problem) {}
 
-Checker::Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal,
-                 Tolerance tolerance)
-    : workshop_(workshop),
-      problem_(problem),
-      tolerance_(tolerance),
-      reference_(workshop, problem),
-      cases_{prepare(Pattern::kIntegers, for_integers), prepare(Pattern::kNormal, for_normal)} {}
-
-Checker::Case Checker::prepare(Pattern pattern, TensorSet& set) {
-  set.fill(workshop_, pattern);
-  workshop_.set_bytes(findings_.data(), 0, findings_.bytes());
-  return {pattern, set, reference_.bounds_for(set), collect(set)};
+template <class T>
+T Checker::fetch(const T* found) const {
+  T value{};
+  workshop_.download(&value, found, sizeof value);
+  return value;
 }
 
-void Checker::check(const launch::Launcher& launcher, const DeviceBuffer& scratch) {
-  for (Case& each : cases_) {
-    const std::string fault = fault_in(run(each, launcher, scratch), each);
-    if (fault.empty()) continue;
-    workshop_.discard_counters();
-    each.set.fill(workshop_, each.pattern);
-    throw CandidateFailure(
-        v1::Failure::KIND_WRONG,
-        fmt::format("on {} {}", each.pattern == Pattern::kNormal ? "normal data" : "small integers", fault));
+Checker::Case Checker::case_of(const TensorSet& set) const { return {set.filling(), reference_.bounds_for(set)}; }
+
+std::string Checker::fault_in_launch(const Runnable& candidate, const TensorSet& set, Case& expected) {
+  reference::Word* const guard_hashes = on_device()->scratch_guard.data();
+  const std::span<const char> guard(candidate.scratch.data() + (candidate.scratch_bytes() + 15) / 16 * 16,
+                                    kGuardBytes - 16);
+  set.restore_output(workshop_);
+  workshop_.set_bytes(guard_hashes, 0, sizeof(Findings::scratch_guard));
+  workshop_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes() + kGuardBytes);
+  workshop_.add_checksum(guard, guard_hashes);
+  candidate.launch(set.tensors(), scalars_for(problem_), workshop_.stream());
+  workshop_.add_checksum(guard, guard_hashes + 1);
+
+  if (std::string fault = fault_in_output(set, expected); !fault.empty()) return fault;
+  if (std::string fault = fault_beside_output(set, expected); !fault.empty()) return fault;
+  const auto [before, after] = fetch(&on_device()->scratch_guard);
+  return before == after ? "" : "it wrote past its workspace";
+}
+
+std::string Checker::fault_in_output(const TensorSet& set, Case& expected) {
+  reference::Word* const sum = on_device()->checksums.data();
+  workshop_.set_bytes(sum, 0, sizeof *sum);
+  set.add_output_checksum(workshop_, sum);
+  const reference::Word checksum = fetch(sum);
+  if (checksum == expected.verified_output) return "";
+
+  reference::Verdict* const on_gpu = &on_device()->verdict;
+  workshop_.set_bytes(on_gpu, 0, sizeof *on_gpu);
+  reference_.compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/false);
+  if (fetch(on_gpu).wrong == 0) {
+    expected.verified_output = checksum;
+    return "";
   }
+  reference_.compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/true);
+  const reference::Verdict verdict = fetch(on_gpu);
+  const std::string wanted = verdict.low < verdict.high
+                                 ? fmt::format("from {:.9g} to {:.9g}", verdict.low, verdict.high)
+                                 : fmt::format("exactly {:.9g}", verdict.low);
+  const bool is_widened = tolerance_.rtol > 0 || tolerance_.atol > 0;
+  return fmt::format(
+      "{} of {} checked elements are wrong. The worst, {}, is {:.9g} and should be {}{}", verdict.wrong,
+      reference_.checked_elements(), reference_.meaning().element_at(verdict.place),
+      std::isnan(verdict.found) ? NAN : verdict.found, wanted,
+      is_widened ? fmt::format(", within rtol {:g} and atol {:g}", tolerance_.rtol, tolerance_.atol) : "");
 }
 
-Checker::Findings Checker::run(Case& each, const launch::Launcher& launcher, const DeviceBuffer& scratch) {
-  if (each.set.pattern() != each.pattern) each.set.fill(workshop_, each.pattern);
-  each.set.restore_output(workshop_);
-  auto* on_device = findings_.data<Findings>();
-  const int64_t scratch_bytes = launcher.launch().scratch_bytes();
-  const auto hash_guard = [&](reference::Word* sum) {
-    const char* guard = scratch.data() + (scratch_bytes + 15) / 16 * 16;
-    workshop_.run("checksum", 1, reference::ChecksumArguments{guard, kGuardBytes - 16, sum});
-  };
-  workshop_.set_bytes(on_device, 0, findings_.bytes());
-  workshop_.set_bytes(scratch.data(), 0xFF, scratch_bytes + kGuardBytes);
-  hash_guard(&on_device->scratch_guard_before);
+std::string Checker::fault_beside_output(const TensorSet& set, Case& expected) {
+  set.restore_output(workshop_);
+  workshop_.set_bytes(on_device()->checksums.data(), 0, sizeof(Checksums));
+  set.add_checksums(workshop_, on_device()->checksums.data());
+  const Checksums checksums = fetch(&on_device()->checksums);
+  if (!expected.untouched) expected.untouched = checksums;
 
-  launcher.run({each.set.tensors(), scalars_for(problem_), workshop_.stream(), scratch.data(),
-                static_cast<size_t>(scratch_bytes)});
-
-  reference_.compare(each.set, each.bounds, &on_device->verdict, tolerance_);
-  hash_guard(&on_device->scratch_guard_after);
-  each.set.restore_output(workshop_);
-  return collect(each.set);
-}
-
-Checker::Findings Checker::collect(const TensorSet& set) {
-  set.add_checksums(workshop_, findings_.data<Findings>()->checksums.data());
-  Findings findings{};
-  workshop_.download(&findings, findings_.data(), sizeof findings);
-  return findings;
-}
-
-std::string Checker::fault_in(const Findings& findings, const Case& each) const {
   const std::string& output = output_of(problem_).name();
-  if (const reference::Verdict& verdict = findings.verdict; verdict.wrong > 0) {
-    const std::string wanted = verdict.low < verdict.high ? fmt::format("{:.9g} to {:.9g}", verdict.low, verdict.high)
-                                                          : fmt::format("{:.9g}", verdict.low);
-    return fmt::format("{} of {} checked elements are wrong: {} is {:.9g} and should be {}", verdict.wrong,
-                       reference_.checked_elements(), reference_.meaning().element_at(verdict.place),
-                       std::isnan(verdict.found) ? NAN : verdict.found, wanted);
-  }
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (findings.checksums.at(index) == each.untouched.checksums.at(index)) continue;
+    if (checksums.at(index) == expected.untouched->at(index)) continue;
     const std::string& name = problem_.tensors(index).name();
     return name == output || name == problem_.inplace() ? fmt::format("it wrote outside the elements of {}", output)
                                                         : fmt::format("it wrote to its input {}", name);
   }
-  return findings.scratch_guard_before == findings.scratch_guard_after ? "" : "it wrote past its workspace";
+  return "";
 }
 
 }  // namespace warptune::tuner

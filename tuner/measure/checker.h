@@ -1,52 +1,63 @@
-// Checks launches of one problem, element by element, and that they write nothing else.
+// Checks launches of one built-in problem, element by element, and that they write nothing else.
 #pragma once
 
 #include <array>
+#include <optional>
 
-#include "client/launch/launcher.h"
-#include "tuner/measure/reference.h"
+#include "tuner/measure/open_problem.h"
 
 namespace warptune::tuner {
 
+/// A fault is a few words that say what is wrong, and is empty if nothing is.
 class Checker {
  public:
+  static constexpr int kMaxTensors = 20;
+  using Checksums = std::array<reference::Word, kMaxTensors>;
+
+  /// What the output must be for one filling of the inputs.
+  struct Case {
+    Filling filling;
+    DeviceBuffer bounds;
+    /// Of each tensor with its guards, while the output is as restore_output() leaves it.
+    std::optional<Checksums> untouched;
+    /// The checksum of an output that has passed. An output with the same bits needs no comparison.
+    std::optional<reference::Word> verified_output;
+  };
+
+  /// With room for the two cases of a check, and two of an audit.
   static int64_t bytes_for(const v1::Problem& problem);
 
-  /// One set for each pattern. Where memory is short they may be the same, which is then refilled for every check.
-  Checker(Workshop& workshop, const v1::Problem& problem, TensorSet& for_integers, TensorSet& for_normal,
-          Tolerance tolerance);
+  Checker(Workshop& workshop, const v1::Problem& problem, Tolerance tolerance);
 
-  /// Throws a CandidateFailure of KIND_WRONG. `scratch` holds the launch's and kGuardBytes more.
-  void check(const launch::Launcher& launcher, const DeviceBuffer& scratch);
+  /// For the inputs that `set` holds now.
+  [[nodiscard]] Case case_of(const TensorSet& set) const;
+
+  /// Launches with a poisoned output and scratch, and looks at all the memory. It leaves the output restored.
+  std::string fault_in_launch(const Runnable& candidate, const TensorSet& set, Case& expected);
+
+  /// Looks at the output alone.
+  std::string fault_in_output(const TensorSet& set, Case& expected);
+
+  /// Restores the output, and looks at all else. The first call for a case only notes what is there.
+  std::string fault_beside_output(const TensorSet& set, Case& expected);
 
  private:
-  static constexpr int kMaxTensors = 20;
-
-  /// What the device reports about a set.
+  /// Where the device leaves what it finds.
   struct Findings {
     reference::Verdict verdict;
-    std::array<reference::Word, kMaxTensors> checksums;
-    reference::Word scratch_guard_before, scratch_guard_after;
+    Checksums checksums;
+    std::array<reference::Word, 2> scratch_guard;  ///< Before the launch, and after it.
   };
 
-  struct Case {
-    reference::Pattern pattern;
-    TensorSet& set;
-    DeviceBuffer bounds;
-    Findings untouched;
-  };
-
-  Case prepare(reference::Pattern pattern, TensorSet& set);
-  Findings run(Case& each, const launch::Launcher& launcher, const DeviceBuffer& scratch);
-  Findings collect(const TensorSet& set);
-  [[nodiscard]] std::string fault_in(const Findings& findings, const Case& each) const;
+  [[nodiscard]] Findings* on_device() const { return findings_.data<Findings>(); }
+  template <class T>
+  T fetch(const T* found) const;
 
   Workshop& workshop_;
   const v1::Problem& problem_;
   Tolerance tolerance_;
   Reference reference_;
   DeviceBuffer findings_{sizeof(Findings)};
-  std::array<Case, 2> cases_;
 };
 
 }  // namespace warptune::tuner

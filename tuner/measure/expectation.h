@@ -3,18 +3,24 @@
 
 #include <string>
 
+#include "kernels/jit/cubin_cache.h"
 #include "tuner/measure/custom_tensors.h"
 #include "tuner/measure/reference.h"
 
 namespace warptune::tuner {
+
+/// Data at another scale makes sound kernels round, and overflow, in other ways than their reference. So only gross
+/// errors count there.
+enum class Strictness { kEveryElement, kGrossErrors };
 
 class Expectation {
  public:
   /// The most device memory that it takes, while it is made.
   static int64_t bytes_for(const v1::Problem& problem, int tensor);
 
-  /// From the output's expression or data, if it has either. `problem` must outlive it.
-  Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& tensors);
+  /// From the output's expression on `inputs` or from its data, if it has either. `problem` must outlive it.
+  Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
+              const jit::Artifacts& artifacts, Strictness strictness);
 
   [[nodiscard]] int tensor() const { return index_; }
   [[nodiscard]] const DeviceBuffer& values() const { return values_; }
@@ -25,21 +31,27 @@ class Expectation {
   /// Queues the comparison.
   void compare(const char* found, reference::Mismatch* mismatch) const;
 
+  /// Whether all that is wrong is elements that were left unwritten, though the spec says that all are written.
+  [[nodiscard]] bool is_left_unwritten(const reference::Mismatch& mismatch) const;
+
   /// What a comparison's outcome means, in words. Empty if all is well.
   [[nodiscard]] std::string fault_in(const char* found, const reference::Mismatch& mismatch) const;
 
  private:
-  void evaluate(const v1::Problem& problem, const CustomTensors& tensors);
+  void evaluate(const v1::Problem& problem, const CustomTensors& inputs);
   void choose_tolerance();
+  [[nodiscard]] double typical_magnitude() const;
   [[nodiscard]] v1::DataType expected_type() const {
     return buffer_.has_expression() ? v1::DATA_TYPE_F64 : tensor_.dtype();
   }
   [[nodiscard]] double element(const char* elements, v1::DataType type, int64_t index) const;
+  [[nodiscard]] std::string name_of(int64_t index) const;
 
   Workshop& workshop_;
   int index_;
   const v1::Tensor& tensor_;
   const v1::Kernel::Buffer& buffer_;
+  bool is_strict_;
   DeviceBuffer values_;
   DeviceBuffer spreads_;
   Tolerance tolerance_;

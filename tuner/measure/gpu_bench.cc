@@ -1,13 +1,17 @@
 #include "tuner/measure/gpu_bench.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 
+#include "kernels/catalog/least_time.h"
 #include "tuner/measure/energy.h"
 #include "tuner/measure/gpus.h"
 #include "tuner/measure/library_offer.h"
 #include "tuner/measure/open_problem.h"
 #include "tuner/measure/pacer.h"
+#include "tuner/measure/stream_check.h"
 
 namespace warptune::tuner {
 namespace {
@@ -26,8 +30,13 @@ auto blaming_the_candidate(Work work) {
                                      CUDA_ERROR_INVALID_ADDRESS_SPACE,
                                      CUDA_ERROR_ASSERT,
                                      CUDA_ERROR_HARDWARE_STACK_ERROR};
-    constexpr std::array kRefusals = {CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
-                                      CUDA_ERROR_INVALID_IMAGE, CUDA_ERROR_INVALID_CLUSTER_SIZE, CUDA_ERROR_NOT_FOUND};
+    constexpr std::array kRefusals = {CUDA_ERROR_INVALID_VALUE,
+                                      CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+                                      CUDA_ERROR_INVALID_IMAGE,
+                                      CUDA_ERROR_INVALID_CLUSTER_SIZE,
+                                      CUDA_ERROR_NOT_FOUND,
+                                      CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+                                      CUDA_ERROR_STREAM_CAPTURE_UNJOINED};
     if (std::ranges::count(kCrashes, error.result()) > 0) throw CandidateFailure(v1::Failure::KIND_CRASH, error.what());
     if (std::ranges::count(kRefusals, error.result()) > 0)
       throw CandidateFailure(v1::Failure::KIND_LAUNCH, error.what());
@@ -58,6 +67,8 @@ class GpuBench final : public Bench {
     scratch_ = {};
     open_.reset();
     const v1::Problem& computed = problem.custom().has_computes() ? problem.custom().computes() : problem;
+    computed_ = computed;
+    least_times_.clear();
     usual_scratch_bytes_ = std::min(computed.workspace_bytes(), kReservedBytes / 3);
     if (computed.has_custom()) {
       open_ = open_custom(workshop_, timer_, problem, artifacts_);
@@ -68,26 +79,46 @@ class GpuBench final : public Bench {
   }
 
   void check(const Entrant& entrant) override {
-    blaming_the_candidate([&] {
-      const launch::Launcher& launcher = runner_of(entrant).launcher;
-      const auto start = Pacer::Clock::now();
-      open_->check(launcher, scratch_);
-      pacer_.worked_since(start, open_->intensity());
-    });
+    checking(entrant, [&](const Runnable& candidate) { open_->check(candidate); });
+  }
+
+  Vote vote(const Entrant& entrant) override {
+    Vote vote;
+    checking(entrant, [&](const Runnable& candidate) { vote = open_->vote(candidate); });
+    return vote;
   }
 
   void adopt(const Entrant& entrant) override {
-    blaming_the_candidate([&] { open_->adopt(runner_of(entrant).launcher, scratch_); });
+    checking(entrant, [&](const Runnable& candidate) { open_->adopt(candidate); });
+  }
+
+  int audit(const Entrant& entrant, const AuditRequest& request) override {
+    AuditPace pace(request);
+    checking(entrant, [&](const Runnable& candidate) {
+      std::vector<Runnable> judges;
+      for (const Entrant* judge : request.judges) judges.push_back({runner_of(*judge).launcher, scratch_});
+      open_->audit(candidate, rotation_of(entrant), judges, pace);
+    });
+    return pace.launches();
   }
 
   double sample(const Entrant& entrant) override {
     return blaming_the_candidate([&] {
       const Rotation& rotation = rotation_of(entrant);
-      open_->prepare_replay();
-      pacer_.rest();
-      const auto start = Pacer::Clock::now();
-      const double us = timer_.sample_us(rotation);
-      pacer_.worked_since(start, open_->intensity());
+      double us = 0;
+      const auto replay = [&] {
+        pacer_.rest();
+        const auto start = Pacer::Clock::now();
+        us = timer_.sample_us(rotation);
+        pacer_.worked_since(start, open_->intensity());
+      };
+      if (std::exchange(runner_of(entrant).is_sampled, true)) {
+        open_->prepare_replay();
+        replay();
+      } else {
+        open_->check_replay(1, replay);
+      }
+      check_possible(us, rotation);
       return us;
     });
   }
@@ -103,7 +134,7 @@ class GpuBench final : public Bench {
       const auto batch = [&] {
         for (int n = 0; n < replays; ++n) {
           open_->prepare_replay();
-          WARPTUNE_CUDA(cuGraphLaunch, rotation.graph.get(), workshop_.stream());
+          rotation.replay(workshop_.stream());
         }
         WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
       };
@@ -127,7 +158,31 @@ class GpuBench final : public Bench {
 
     launch::Launcher launcher;
     std::optional<Rotation> rotation;
+    bool is_sampled = false;
+    bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
   };
+
+  void checking(const Entrant& entrant, const std::function<void(const Runnable&)>& check) {
+    blaming_the_candidate([&] {
+      Runner& runner = runner_of(entrant);
+      const Runnable candidate{runner.launcher, scratch_};
+      const auto start = Pacer::Clock::now();
+      if (!runner.stays_in_stream) check_stays_in_stream(workshop_, *open_, candidate);
+      runner.stays_in_stream = true;
+      check(candidate);
+      pacer_.worked_since(start, open_->intensity());
+    });
+  }
+
+  void check_possible(double us, const Rotation& rotation) {
+    const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(rotation.copies);
+    const auto [known, is_new] = least_times_.try_emplace(rotation.copies);
+    if (is_new) known->second = kernels::least_time(computed_, device(), cached_bytes);
+    const kernels::LeastTime& least = known->second;
+    if (us >= least.us) return;
+    refuse_for("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}", us,
+                               least.us, least.limit));
+  }
 
   Runner& runner_of(const Entrant& entrant) {
     if (const int64_t needed = entrant.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
@@ -140,7 +195,7 @@ class GpuBench final : public Bench {
 
   const Rotation& rotation_of(const Entrant& entrant) {
     Runner& runner = runner_of(entrant);
-    if (!runner.rotation) runner.rotation = open_->capture(runner.launcher, scratch_);
+    if (!runner.rotation) runner.rotation = open_->capture({runner.launcher, scratch_});
     return *runner.rotation;
   }
 
@@ -150,6 +205,8 @@ class GpuBench final : public Bench {
   Timer timer_;
   Pacer pacer_;
   std::unique_ptr<OpenProblem> open_;
+  v1::Problem computed_;
+  std::map<int64_t, kernels::LeastTime> least_times_;  ///< By the copies that a rotation uses.
   int64_t usual_scratch_bytes_ = 0;
   DeviceBuffer scratch_;
   std::map<std::string, Runner> runners_;

@@ -203,12 +203,13 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
 }
 
 void Reference::compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict,
-                        Tolerance tolerance) const {
+                        Tolerance tolerance, bool describes_worst) const {
   const v1::Problem& problem = last_.problem;
   const Matrices output =
       meaning_.indexed(tensors_of(last_, set.tensors()), output_of(problem).name(), coordinates_of(problem));
   workshop_.run("compare", blocks_,
-                reference::CompareArguments{coverage_, output, bounds.data(), verdict, tolerance.rtol, tolerance.atol});
+                reference::CompareArguments{coverage_, output, bounds.data(), verdict, tolerance.rtol, tolerance.atol,
+                                            describes_worst});
 }
 
 }  // namespace warptune::tuner

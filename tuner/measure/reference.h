@@ -25,11 +25,14 @@ class Reference {
   Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample = true);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
-  [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const { return bounds_for(set.tensors(), set.pattern()); }
+  [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const {
+    return bounds_for(set.tensors(), set.filling().pattern);
+  }
 
-  /// Queues the comparison of the set's output, which counts into a verdict on the device.
-  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict,
-               Tolerance tolerance) const;
+  /// Queues the comparison of the set's output, which counts into a verdict on the device. A second one can then
+  /// describe the worst element.
+  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict, Tolerance tolerance,
+               bool describes_worst) const;
 
   /// The middle of each element's bounds and half their width, as f64, laid out as the output. `error` is a further
   /// share of the element's size. It needs all elements to be checked.

@@ -53,15 +53,29 @@ void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillA
   }
 }
 
+void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillArguments arguments) {
+  arguments.type = static_cast<reference::Type>(tensor.dtype());
+  describe_axes(tensor, arguments);
+  if (arguments.pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
+    workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
+  } else {
+    workshop.run("fill", workshop.blocks_for(arguments.count), arguments);
+  }
+}
+
+int scale_within(v1::DataType type, int scale_log2) {
+  const int widest = dtype_bytes(type) == 1 ? 4 : type == v1::DATA_TYPE_F16 ? 8 : 32;
+  return std::clamp(scale_log2, -widest, widest);
+}
+
 int64_t TensorSet::bytes_for(const v1::Problem& problem) {
   int64_t bytes = 0;
   for (const v1::Tensor& tensor : problem.tensors()) bytes += region_bytes(problem, tensor);
   return bytes;
 }
 
-TensorSet::TensorSet(const v1::Problem& problem, char* memory, uint64_t seed)
+TensorSet::TensorSet(const v1::Problem& problem, char* memory)
     : problem_(problem),
-      seed_(seed),
       output_(tensor_index(problem, output_of(problem).name())),
       output_owner_(problem.inplace().empty() ? output_ : tensor_index(problem, problem.inplace())) {
   for (const v1::Tensor& tensor : problem.tensors()) {
@@ -72,19 +86,27 @@ TensorSet::TensorSet(const v1::Problem& problem, char* memory, uint64_t seed)
   tensors_[output_] = tensors_[output_owner_];
 }
 
-void TensorSet::fill(Workshop& workshop, Pattern pattern) {
-  pattern_ = pattern;
+void TensorSet::fill(Workshop& workshop, Filling filling) {
+  filling_ = filling;
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     const auto type = static_cast<reference::Type>(problem_.tensors(index).dtype());
     workshop.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
-    if (index != output_) fill_elements(workshop, index, pattern);
+    if (index != output_) fill_elements(workshop, index, filling.pattern);
+  }
+}
+
+void TensorSet::replace_inputs(Workshop& workshop, Filling filling) {
+  if (index_of_table(problem_, output_of(problem_).name())) return fill(workshop, filling);
+  filling_ = filling;
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    if (index != output_) fill_elements(workshop, index, filling.pattern);
   }
 }
 
 void TensorSet::restore_output(Workshop& workshop) const {
   const v1::Tensor& output = output_of(problem_);
   if (!index_of_table(problem_, output.name()))
-    return fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : pattern_);
+    return fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : filling_.pattern);
   const Meaning meaning(problem_);
   const reference::Place extents = meaning.extents();
   workshop.run("poison", workshop.blocks_for(extents.batch * extents.row * extents.column),
@@ -92,24 +114,30 @@ void TensorSet::restore_output(Workshop& workshop) const {
                                           dtype_bytes(output.dtype())});
 }
 
+int TensorSet::scale_of(int index) const {
+  const int of_others = scale_within(problem_.tensors(index).dtype(), filling_.scale_log2 / 2);
+  if (problem_.has_elementwise()) return of_others;
+  const int of_first = scale_within(problem_.tensors(0).dtype(), filling_.scale_log2);
+  if (index <= 1) return index == 0 ? of_first : -of_first;
+  if (index != output_ + 1 || !is_pair(form_of(problem_))) return of_others;
+  return form_of(problem_) == Form::kGated ? -of_first : 0;
+}
+
 void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) const {
-  const v1::Tensor& tensor = problem_.tensors(index);
-  reference::FillArguments arguments{tensors_[index], static_cast<reference::Type>(tensor.dtype()), pattern,
-                                     seed_ << 8 | static_cast<uint64_t>(index)};
-  describe_axes(tensor, arguments);
+  reference::FillArguments arguments{.data = tensors_[index],
+                                     .pattern = pattern,
+                                     .seed = filling_.seed << 8 | static_cast<uint64_t>(index),
+                                     .scale_log2 = scale_of(index)};
   ask_for_row_numbers(problem_, index, arguments);
-  if (pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
-    workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
-  } else {
-    workshop.run("fill", workshop.blocks_for(arguments.count), arguments);
-  }
+  fill_tensor(workshop, problem_.tensors(index), arguments);
 }
 
 void TensorSet::add_checksums(Workshop& workshop, reference::Word* sums) const {
-  for (const std::span<char> region : regions_) {
-    workshop.run("checksum", workshop.blocks_for(std::ssize(region) / 64),
-                 reference::ChecksumArguments{region.data(), std::ssize(region), sums++});
-  }
+  for (const std::span<char> region : regions_) workshop.add_checksum(region, sums++);
+}
+
+void TensorSet::add_output_checksum(Workshop& workshop, reference::Word* sum) const {
+  workshop.add_checksum(regions_[output_owner_], sum);
 }
 
 }  // namespace warptune::tuner

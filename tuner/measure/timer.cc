@@ -30,8 +30,9 @@ DriverHandle<void*> make_gate() {
   return {memory, WARPTUNE_DRIVER(cuMemFreeHost)};
 }
 
-template <class Queue>
-DriverHandle<CUgraph> record_graph(CUstream stream, Queue queue) {
+}  // namespace
+
+DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>& queue) {
   CUgraph graph = nullptr;
   WARPTUNE_CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   try {
@@ -44,8 +45,6 @@ DriverHandle<CUgraph> record_graph(CUstream stream, Queue queue) {
   return {graph, WARPTUNE_DRIVER(cuGraphDestroy)};
 }
 
-}  // namespace
-
 Timer::Timer(Workshop& workshop)
     : workshop_(workshop),
       sweep_(2 * workshop.device().l2_bytes()),
@@ -57,7 +56,8 @@ Timer::Timer(Workshop& workshop)
 
 int64_t Timer::sets_for(const v1::Problem& problem) const {
   const double wanted = 3 * static_cast<double>(workshop_.device().l2_bytes()) / (traffic_bytes_of(problem) + 1);
-  return static_cast<int64_t>(std::clamp(std::ceil(wanted), 2.0, kMostSets));
+  const auto sets = static_cast<int64_t>(std::clamp(std::ceil(wanted), 2.0, kMostSets));
+  return problem.inplace().empty() ? sets : usual_launches(problem, sets);
 }
 
 double Timer::arithmetic_us(const v1::Problem& problem) const {
@@ -83,8 +83,8 @@ double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
   const int64_t half = (bytes + kGuardBytes - 1) / kGuardBytes * kGuardBytes;
   if (bytes == 0 || 2 * half > std::ssize(memory)) return 0;
   const int64_t places = std::min(std::ssize(memory) / (2 * half), sets_for(problem));
-  const Rotation rotation = rotation_of(usual_launches(problem, places), [&](int64_t n) {
-    char* from = memory.data() + n % places * 2 * half;
+  const Rotation rotation = rotation_of(usual_launches(problem, places), places, [&](int64_t place) {
+    char* from = memory.data() + place * 2 * half;
     const int64_t pieces = (bytes + 15) / 16, per_block = int64_t{reference::kCopyPieces} * reference::kThreads;
     workshop_.run("copy", (pieces + per_block - 1) / per_block, reference::CopyArguments{from + half, from, pieces});
   });
@@ -104,35 +104,29 @@ bool Timer::is_gpu_shared() {
   return longest_gap_ns > kShortestTurnNs;
 }
 
-Rotation Timer::capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
-                        const DeviceBuffer& scratch) {
-  const std::vector<double> scalars = scalars_for(problem);
-  const auto launch = [&](int64_t n) {
-    launcher.run({sets[n % sets.size()].tensors(), scalars, workshop_.stream(), scratch.data(),
-                  static_cast<size_t>(scratch.bytes())});
-  };
-  const int64_t usual = usual_launches(problem, std::ssize(sets));
+Rotation Timer::capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch) {
+  const int64_t usual = problem.inplace().empty() ? usual_launches(problem, sets) : sets;
   // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
   double affordable = 0;
   const int attempts = least_us(problem) < kLongestRotationUs ? 2 : 0;
   for (int attempt = 0; attempt < attempts && affordable < static_cast<double>(usual); ++attempt)
     affordable = kLongestRotationUs / time_us([&] { launch(0); });
-  return rotation_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), launch);
+  return rotation_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), sets, launch);
 }
 
-Rotation Timer::rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const {
+Rotation Timer::rotation_of(int64_t launches, int64_t copies, const std::function<void(int64_t)>& launch) const {
   const DriverHandle<CUgraph> graph = record_graph(workshop_.stream(), [&] {
-    for (int64_t n = 0; n < launches; ++n) launch(n);
+    for (int64_t n = 0; n < launches; ++n) launch(n % copies);
   });
   CUgraphExec executable = nullptr;
   WARPTUNE_CUDA(cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
-  Rotation rotation{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches};
+  Rotation rotation{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches, std::min(launches, copies)};
   WARPTUNE_CUDA(cuGraphUpload, executable, workshop_.stream());
   return rotation;
 }
 
 double Timer::sample_us(const Rotation& rotation) {
-  const double us = time_us([&] { WARPTUNE_CUDA(cuGraphLaunch, rotation.graph.get(), workshop_.stream()); });
+  const double us = time_us([&] { rotation.replay(workshop_.stream()); });
   return us / static_cast<double>(rotation.launches);
 }
 

@@ -13,13 +13,20 @@ namespace warptune::tuner {
 struct Rotation {
   DriverHandle<CUgraphExec> graph;
   int64_t launches;
+  int64_t copies;  ///< How many copies of the tensors they use.
+
+  void replay(CUstream stream) const { WARPTUNE_CUDA(cuGraphLaunch, graph.get(), stream); }
 };
+
+/// Captures what `queue` puts on the stream.
+DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>& queue);
 
 class Timer {
  public:
   explicit Timer(Workshop& workshop);
 
-  /// How many sets keep each launch from finding its data in L2.
+  /// How many sets keep each launch from finding its data in L2. A launch that updates in place needs a set of its
+  /// own, or its result could not be verified.
   [[nodiscard]] int64_t sets_for(const v1::Problem& problem) const;
 
   /// How much of the problem's least time is arithmetic, from 0 to 1.
@@ -27,8 +34,8 @@ class Timer {
 
   /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
   /// Only one that turns out far slower gets fewer.
-  Rotation capture(const v1::Problem& problem, const launch::Launcher& launcher, std::span<const TensorSet> sets,
-                   const DeviceBuffer& scratch);
+  /// `launch` queues one on the set that it is given.
+  Rotation capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch);
 
   /// The time of one launch.
   double sample_us(const Rotation& rotation);
@@ -42,8 +49,9 @@ class Timer {
 
   // For launches of which nothing is known in advance.
 
-  /// `launch` queues the nth.
-  [[nodiscard]] Rotation rotation_of(int64_t launches, const std::function<void(int64_t)>& launch) const;
+  /// `launch` queues one on the copy that it is given.
+  [[nodiscard]] Rotation rotation_of(int64_t launches, int64_t copies,
+                                     const std::function<void(int64_t)>& launch) const;
   double time_us(const std::function<void()>& queue);
 
  private:

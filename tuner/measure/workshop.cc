@@ -46,6 +46,11 @@ int64_t Workshop::blocks_for(int64_t items) const {
   return std::min<int64_t>(items / reference::kThreads + 1, int64_t{8} * device_.sm_count());
 }
 
+void Workshop::add_checksum(std::span<const char> memory, unsigned long long* sum) {
+  run("checksum", blocks_for(std::ssize(memory) / 64),
+      reference::ChecksumArguments{memory.data(), std::ssize(memory) / 16 * 16, sum});
+}
+
 void Workshop::set_bytes(void* to, unsigned char value, int64_t bytes) const {
   if (bytes > 0) WARPTUNE_CUDA(cuMemsetD8Async, std::bit_cast<CUdeviceptr>(to), value, bytes, stream());
 }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "client/launch/driver.h"
@@ -60,6 +61,9 @@ class Workshop {
 
   /// Enough for a kernel whose threads stride over `items`.
   [[nodiscard]] int64_t blocks_for(int64_t items) const;
+
+  /// Queues the addition to *sum of a hash of the memory, but for any last part of less than 16 bytes.
+  void add_checksum(std::span<const char> memory, unsigned long long* sum);
 
   void set_bytes(void* to, unsigned char value, int64_t bytes) const;
   void upload(void* to, const void* from, size_t bytes) const;

@@ -27,6 +27,9 @@ constexpr double kClosingLaunches = 24;
 /// A launch this long is timed well enough by one sample.
 constexpr double kLongLaunchUs = 50'000;
 
+/// Of the search before it. A search may have two audits: of its own best kernel, and of a library that beats that.
+constexpr double kShareForAudit = 0.08;
+
 /// With energy as the objective, the rest of the budget goes to measuring it.
 constexpr double kShareForTiming = 0.4;
 constexpr size_t kLeastEnergySamples = 4;
@@ -158,21 +161,46 @@ Field Contest::screen(std::span<const v1::Candidate> candidates) {
   return ranked(field);
 }
 
-void Contest::try_out(Contestant& contestant, bool adopts) {
+void Contest::try_out(Contestant& contestant, const std::function<void()>& check) {
   contestant.tried = true;
   own_tried_ += contestant.is_library() ? 0 : 1;
   ++progress_.tried;
-  check_and_time(contestant, adopts);
+  contestant.collect_cubins();
+  if (!contestant.trial.has_failure()) check_and_time(contestant, check);
   progress_.latest = contestant.timed_trial();
   if (options_.on_progress) options_.on_progress(progress_);
 }
 
-void Contest::check_and_time(Contestant& contestant, bool adopts) {
-  contestant.collect_cubins();
-  if (contestant.trial.has_failure()) return;
+void Contest::reinstate(Contestant& contestant) {
+  contestant.trial.clear_failure();
+  check_and_time(contestant, {});
+}
+
+bool Contest::audit_first(const Field& ranking,
+                          const std::function<std::vector<const Entrant*>(const Contestant&)>& judges_of) {
+  if (!options_.audits) return true;
+  for (Contestant* contestant : ranking) {
+    if (!contestant->is_standing()) continue;
+    if (contestant->is_audited) break;
+    const auto start = elapsed();
+    AuditRequest request{.fair_time = kShareForAudit * (start - audit_time_)};
+    request.longest_time = std::max(request.fair_time, options_.audit_patience);
+    if (judges_of) request.judges = judges_of(*contestant);
+    try {
+      contestant->trial.set_audited_launches(bench_.audit(contestant->entrant, request));
+      contestant->is_audited = true;
+    } catch (const CandidateFailure& failure) {
+      contestant->record_failure(failure.kind(), failure.what());
+    }
+    audit_time_ += elapsed() - start;
+    if (contestant->is_audited || options_.stop.stop_requested()) break;
+  }
+  return ranking.empty() || ranking.front()->is_audited;
+}
+
+void Contest::check_and_time(Contestant& contestant, const std::function<void()>& check) {
   try {
-    if (adopts) bench_.adopt(contestant.entrant);
-    bench_.check(contestant.entrant);
+    check ? check() : bench_.check(contestant.entrant);
   } catch (const CandidateFailure& failure) {
     contestant.record_failure(failure.kind(), failure.what());
     return;
@@ -345,6 +373,7 @@ SearchOutcome Contest::outcome(const Field& finalists) {
   result.set_bytes(traffic_bytes_of(problem_));
   *result.mutable_conditions() = conditions_;
   result.set_search_seconds(elapsed().count());
+  result.set_audit_seconds(audit_time_.count());
   return outcome;
 }
 

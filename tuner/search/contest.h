@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -39,6 +40,7 @@ struct Contestant {
   v1::Trial trial;
   std::vector<jit::PendingCubin> pending;
   bool tried = false;
+  bool is_audited = false;
   std::vector<double> samples;
   std::vector<double> joules;
   double latest_us = 0;  ///< The median of its latest screening or race.
@@ -64,8 +66,16 @@ class Contest {
   /// Takes the first of `waiting` that is compiled, after a short wait. Null if there is none yet.
   static Contestant* take_compiled(Field& waiting);
 
-  /// Checks it and briefly times it. With `adopts`, its outputs first become the reference.
-  void try_out(Contestant& contestant, bool adopts = false);
+  /// Checks it and briefly times it. `check` stands in for the bench's, and throws CandidateFailure likewise.
+  void try_out(Contestant& contestant, const std::function<void()>& check = {});
+
+  /// Times one whose outputs have turned out to be right after all.
+  void reinstate(Contestant& contestant);
+
+  /// Audits those of `ranking` in turn until one passes, and returns whether that was the first.
+  /// `judges_of` names the others that vote on a contestant's outputs.
+  bool audit_first(const Field& ranking,
+                   const std::function<std::vector<const Entrant*>(const Contestant&)>& judges_of = {});
 
   /// The `size` that use the least energy, among as many of a field's fastest as the rest of the budget allows.
   Field least_hungry(const Field& field, size_t size);
@@ -93,7 +103,7 @@ class Contest {
 
  private:
   [[nodiscard]] std::chrono::duration<double> closing_time() const;
-  void check_and_time(Contestant& contestant, bool adopts);
+  void check_and_time(Contestant& contestant, const std::function<void()>& check);
   void measure_energy(Contestant& contestant);
   std::optional<double> sample(Contestant& contestant);
   Field time_afresh(const Field& field);
@@ -112,6 +122,7 @@ class Contest {
   std::map<std::string, Contestant*> by_identity_;
   std::map<std::string, std::string> known_digests_;  ///< By identity.
   int own_tried_ = 0;
+  std::chrono::duration<double> audit_time_{0};
   SearchProgress progress_;
   v1::Conditions conditions_;  ///< After the final.
   std::optional<double> best_own_us_;

@@ -9,6 +9,7 @@
 #include "kernels/spec/definition.h"
 #include "kernels/support/fail.h"
 #include "tuner/search/contest.h"
+#include "tuner/search/election.h"
 #include "tuner/search/statistics.h"
 #include "tuner/strategy/strategy.h"
 
@@ -21,9 +22,15 @@ using kernels::custom::ConfigSpace;
 /// So many failures, with no success, end a search that is past its budget, or in which they all have one reason.
 constexpr int kHopelessFailures = 32;
 
+/// An election is held afresh in each search, so those that an earlier one went against get another chance.
+bool is_settled(const v1::Trial& trial, const v1::Problem& problem) {
+  return trial.failure().kind() != v1::Failure::KIND_WRONG ||
+         spec::reference_kind_of(problem.custom().definition()) != "majority";
+}
+
 /// It starts from the hints, or else from the default, and has been told all else that is known.
-std::unique_ptr<strategy::Strategy> strategy_for(const ConfigSpace& space, const SearchOptions& options,
-                                                 bool offers_hints) {
+std::unique_ptr<strategy::Strategy> strategy_for(const v1::Problem& problem, const ConfigSpace& space,
+                                                 const SearchOptions& options, bool offers_hints) {
   strategy::Space plain{
       .allows = [&space](const Choice& choice) { return space.broken_constraint(choice) == nullptr; }};
   for (const std::vector<spec::Value>& values : space.values()) {
@@ -47,6 +54,7 @@ std::unique_ptr<strategy::Strategy> strategy_for(const ConfigSpace& space, const
                                                              : "exhaustive";
   auto chosen = strategy::make_strategy(name, std::move(plain), std::move(settings));
   for (const v1::Trial& trial : options.known) {
+    if (!is_settled(trial, problem)) continue;
     const std::optional<Choice> choice = space.find(trial.candidate().config());
     // A parameter that has been added since makes it another kernel.
     if (!choice || again.contains(*choice) || space.candidate(*choice).config() != trial.candidate().config()) continue;
@@ -70,7 +78,7 @@ class CustomSearch {
     if (options_.only) {
       waiting_.push_back(contest_.enter(problem_, *options_.only));
     } else {
-      strategy_ = strategy_for(space_, options_, true);
+      strategy_ = strategy_for(problem_, space_, options_, true);
       enter_more();
       if (waiting_.empty()) std::ignore = space_.complete("");  // It throws, with the constraint that none satisfies.
     }
@@ -81,14 +89,19 @@ class CustomSearch {
     // Its outputs are what the author means to keep.
     if (earlier != nullptr) try_out(*earlier);
     explore();
+    // A configuration that is benched must agree with the earlier revision, whatever a majority would say.
+    const std::string no_majority = options_.only ? "" : election_.conclude();
     Field others = rivals(built_in, offer);
     if (earlier != nullptr && earlier->is_standing()) others.push_back(earlier);
-    return finish(others, earlier);
+    SearchOutcome outcome = finish(others, earlier);
+    outcome.common_failure = no_majority;
+    return outcome;
   }
 
  private:
   void adopt_reference_kernel() {
-    Contestant reference(kernels::custom::reference_plan(problem_, bench_.device()), compiler_);
+    Contestant& reference =
+        reference_kernel_.emplace(kernels::custom::reference_plan(problem_, bench_.device()), compiler_);
     reference.collect_cubins();
     if (reference.trial.has_failure())
       fail(Code::kInvalidArgument, "the reference kernel does not compile: {}", reference.trial.failure().reason());
@@ -109,14 +122,16 @@ class CustomSearch {
   std::optional<v1::Candidate> built_in_rival() {
     if (!problem_.custom().has_computes() || options_.rival) return options_.rival;
     constexpr std::chrono::duration<double> kLongest{10};
-    const SearchOptions options{
-        .budget = std::min(options_.budget / 3, kLongest), .races_libraries = false, .stop = options_.stop};
+    const SearchOptions options{.budget = std::min(options_.budget / 3, kLongest),
+                                .races_libraries = false,
+                                .audits = false,
+                                .stop = options_.stop};
     const v1::Result result = search(problem_.custom().computes(), options, bench_, compiler_).result;
     return result.has_own() ? std::optional(result.own().candidate()) : std::nullopt;
   }
 
   [[nodiscard]] bool is_hopeless() const {
-    return passed_.empty() && failed_ >= kHopelessFailures &&
+    return std::ranges::none_of(tried_, &Contestant::is_standing) && std::ssize(tried_) >= kHopelessFailures &&
            (reasons_.size() == 1 || contest_.elapsed() > options_.budget);
   }
 
@@ -135,26 +150,40 @@ class CustomSearch {
     }
   }
 
+  /// The configurations that stand, fastest first.
+  [[nodiscard]] Field passed() const {
+    Field field;
+    std::ranges::copy_if(tried_, std::back_inserter(field), &Contestant::is_standing);
+    std::ranges::stable_sort(field, {}, &Contestant::latest_us);
+    return field;
+  }
+
+  /// Those that passed an earlier search and are not tried again vote through the first of them that is.
+  int votes_of(const Contestant& contestant) {
+    int others = 0;
+    bool has_passed = false;
+    for (const v1::Trial& trial : options_.known) {
+      const std::string identity = identity_of(trial.candidate());
+      if (!trial.has_timing()) continue;
+      has_passed |= identity == identity_of(contestant.entrant.candidate);
+      others += std::ranges::count(options_.hints, identity, identity_of) == 0 ? 1 : 0;
+    }
+    return has_passed && !std::exchange(has_counted_known_, true) ? 1 + others : 1;
+  }
+
   void try_out(Contestant& contestant) {
-    contest_.try_out(contestant, reference_ == "first" && !has_adopted_);
-    has_adopted_ |= contestant.is_standing();
+    if (reference_ != "majority") return contest_.try_out(contestant);
+    election_.admit(contestant, votes_of(contestant));
+    if (!options_.only) election_.recount_now_and_then();
   }
 
   /// A compile that is under way when the budget ends is not thrown away: it may have taken a minute.
   void explore() {
     while (!waiting_.empty() && !options_.stop.stop_requested()) {
-      // Which candidate becomes the reference must not depend on which compile ends first.
-      Field ready = reference_ == "first" && !has_adopted_ ? Field{waiting_.front()} : waiting_;
-      Contestant* next = Contest::take_compiled(ready);
+      Contestant* next = Contest::take_compiled(waiting_);
       if (next == nullptr) continue;
-      std::erase(waiting_, next);
-      try_out(*next);
-      if (next->is_standing()) {
-        passed_.push_back(next);
-      } else {
-        ++failed_;
-        reasons_.insert(next->trial.failure().reason());
-      }
+      try_out(*tried_.emplace_back(next));
+      if (!next->is_standing()) reasons_.insert(next->trial.failure().reason());
       if (strategy_)
         strategy_->tell(choices_.at(next), next->is_standing() ? std::optional(next->latest_us) : std::nullopt);
       enter_more();
@@ -163,7 +192,7 @@ class CustomSearch {
 
   /// The best built-in kernel and the library's best.
   Field rivals(const std::optional<v1::Candidate>& built_in, const Offer& offer) {
-    if (passed_.empty()) return {};
+    if (passed().empty()) return {};
     std::vector<v1::Candidate> candidates = offer.candidates;
     if (built_in) candidates.push_back(*built_in);
     Field best;
@@ -180,16 +209,26 @@ class CustomSearch {
 
   /// If a finalist fails, the next best get their turn.
   Field finalists(Field others) {
-    std::erase_if(passed_, [](const Contestant* each) { return !each->is_standing(); });
     std::erase_if(others, [](const Contestant* each) { return !each->is_standing(); });
-    std::ranges::stable_sort(passed_, {}, &Contestant::latest_us);
     Field field =
-        options_.objective == v1::OBJECTIVE_ENERGY ? contest_.least_hungry(passed_, 2) : contest_.race(passed_, 6, 7);
+        options_.objective == v1::OBJECTIVE_ENERGY ? contest_.least_hungry(passed(), 2) : contest_.race(passed(), 6, 7);
     field.resize(std::min<size_t>(field.size(), 2));
     field = contest_.with_incumbents(field);
     field.insert(field.end(), others.begin(), others.end());
     const Field finished = contest_.run_final(field);
-    return finished.size() == field.size() ? finished : finalists(others);
+    if (finished.size() < field.size()) return finalists(others);
+    const auto winner = std::ranges::find_first_of(finished, tried_);
+    if (winner == finished.end() || passes_audit(**winner)) return finished;
+    return options_.stop.stop_requested() ? Field() : finalists(others);
+  }
+
+  bool passes_audit(Contestant& winner) {
+    Field ranking = passed();
+    ranking.insert(ranking.begin(), &winner);
+    return contest_.audit_first(ranking, [&](const Contestant& audited) {
+      return reference_kernel_ ? std::vector<const Entrant*>{&reference_kernel_->entrant}
+                               : election_.judges_of(audited);
+    });
   }
 
   SearchOutcome finish(const Field& others, const Contestant* earlier) {
@@ -235,9 +274,10 @@ class CustomSearch {
   std::unique_ptr<strategy::Strategy> strategy_;
   std::map<const Contestant*, Choice> choices_;
   Field waiting_;
-  Field passed_;
-  bool has_adopted_ = false;
-  int failed_ = 0;
+  Field tried_;
+  Election election_{contest_, bench_};
+  std::optional<Contestant> reference_kernel_;
+  bool has_counted_known_ = false;
   std::set<std::string> reasons_;
 };
 
@@ -250,13 +290,13 @@ SearchOutcome search_custom(const v1::Problem& problem, const SearchOptions& opt
 
 bool has_nothing_new(const v1::Problem& problem, const v1::Device& device, const SearchOptions& options) {
   const ConfigSpace space(problem, device);
-  return !options.known.empty() && !strategy_for(space, options, false)->ask();
+  return !options.known.empty() && !strategy_for(problem, space, options, false)->ask();
 }
 
 std::vector<v1::Candidate> first_configurations(const v1::Problem& problem, const v1::Device& device, int count) {
   const ConfigSpace space(problem, device);
-  const auto chosen =
-      strategy_for(space, {.strategy = Strategy::kRandom, .hints = {space.candidate(space.complete(""))}}, true);
+  const auto chosen = strategy_for(
+      problem, space, {.strategy = Strategy::kRandom, .hints = {space.candidate(space.complete(""))}}, true);
   std::vector<v1::Candidate> candidates;
   for (std::optional<Choice> choice; std::ssize(candidates) < count && (choice = chosen->ask());)
     candidates.push_back(space.candidate(*choice));

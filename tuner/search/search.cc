@@ -86,7 +86,8 @@ class Search {
   std::optional<v1::Candidate> tuned_launches() {
     const auto products = kernels::unfused::products_of(problem_);
     if (!products) return std::nullopt;
-    const SearchOptions options{.budget = options_.budget / 3, .races_libraries = false, .stop = options_.stop};
+    const SearchOptions options{
+        .budget = options_.budget / 3, .races_libraries = false, .audits = false, .stop = options_.stop};
     const v1::Result first = search(products->front(), options, bench_, compiler_).result;
     const v1::Result second = search(products->back(), options, bench_, compiler_).result;
     bench_.open(problem_);
@@ -158,7 +159,23 @@ class Search {
     own.insert(own.end(), library.begin(), library.end());
     own = contest_.with_incumbents(own);
     const Field finished = contest_.run_final(own);
-    return finished.size() == own.size() ? finished : finalists({});
+    if (finished.size() == own.size() && pass_audits(finished)) return finished;
+    return finished.size() == own.size() && options_.stop.stop_requested() ? Field() : finalists({});
+  }
+
+  /// Audits what a lookup may serve: the best own kernel, and a library that beats it.
+  bool pass_audits(const Field& order) {
+    const auto own = std::ranges::find(order, false, &Contestant::is_library);
+    const auto library = std::ranges::find(order, true, &Contestant::is_library);
+    const auto passes = [&](Contestant* best) {
+      Field ranking = contest_.standing(best->is_library());
+      ranking.insert(ranking.begin(), best);
+      return contest_.audit_first(ranking);
+    };
+    if (own != order.end() && !passes(*own)) return false;
+    if (library == order.end()) return true;
+    const bool loses = own < library && (*own)->latest_us < (*library)->latest_us;
+    return loses || passes(*library);
   }
 
   SearchOutcome finish(const Field& leaders) {

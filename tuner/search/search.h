@@ -38,6 +38,9 @@ struct SearchOptions {
   uint64_t seed = 0;
   v1::Objective objective = v1::OBJECTIVE_TIME;
   bool races_libraries = true;
+  bool audits = true;  ///< False for a search whose winner only enters another.
+  /// How long an audit may take to verify enough launches, where its share of the search's time is too short for that.
+  std::chrono::duration<double> audit_patience{1};
   /// Tried first, if they fit: earlier winners, say.
   std::vector<v1::Candidate> hints;
   /// The stored winners. Where they are tried, they reach the final, and lose it only by more than the noise.
@@ -63,6 +66,7 @@ struct SearchOptions {
 struct SearchOutcome {
   v1::Result result;  ///< Has neither `own` nor `library` if nothing passed.
   std::vector<v1::Trial> trials;
+  std::string common_failure;  ///< Why nothing passed, if no single trial is to blame.
 };
 
 /// Throws what the bench and the catalog throw, except for a candidate's own failure, which becomes a trial.

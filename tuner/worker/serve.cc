@@ -74,6 +74,12 @@ class Responder {
       case wire::Request::CALL_ADOPT:
         bench().adopt(entrant_of(request));
         break;
+      case wire::Request::CALL_VOTE:
+        vote(request, reply);
+        break;
+      case wire::Request::CALL_AUDIT:
+        reply.set_figure(audit(request));
+        break;
       case wire::Request::CALL_JOULES:
         reply.set_figure(bench().joules(entrant_of(request)));
         break;
@@ -99,6 +105,20 @@ class Responder {
     entrants_.clear();
     reply.mutable_offered()->Add(offer.candidates.begin(), offer.candidates.end());
     reply.set_offer_closed(offer.closed);
+  }
+
+  void vote(const wire::Request& request, wire::Reply& reply) {
+    const Vote vote = bench().vote(entrant_of(request));
+    reply.set_figure(static_cast<double>(vote.nans));
+    reply.set_dissent(vote.dissent);
+  }
+
+  int audit(const wire::Request& request) {
+    const Entrant& entrant = entrant_of(request);
+    AuditRequest audit{std::chrono::duration<double>(request.fair_seconds()),
+                       std::chrono::duration<double>(request.longest_seconds())};
+    for (const wire::Request& judge : request.judges()) audit.judges.push_back(&entrant_of(judge));
+    return bench().audit(entrant, audit);
   }
 
   const Entrant& entrant_of(const wire::Request& request) {

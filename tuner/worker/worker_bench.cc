@@ -57,6 +57,22 @@ class WorkerBench final : public Bench {
     adopted_ = entrant;
   }
 
+  Vote vote(const Entrant& entrant) override {
+    const wire::Reply reply = run(wire::Request::CALL_VOTE, entrant);
+    return {static_cast<int64_t>(reply.figure()), reply.dissent()};
+  }
+
+  int audit(const Entrant& entrant, const AuditRequest& audit) override {
+    const auto add_details = [&](Worker& worker, wire::Request& request) {
+      request.set_fair_seconds(audit.fair_time.count());
+      request.set_longest_seconds(audit.longest_time.count());
+      for (const Entrant* judge : audit.judges) *request.add_judges() = describe(worker, request.call(), *judge);
+    };
+    // It computes several references, and makes some dozens of launches however long they take.
+    const Seconds extra = audit.longest_time + 3 * limit() + 10 * allowance_;
+    return static_cast<int>(run(wire::Request::CALL_AUDIT, entrant, extra, add_details).figure());
+  }
+
   v1::Conditions conditions() override {
     const wire::Request request = request_for(wire::Request::CALL_CONDITIONS);
     return outlasting_kills([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); })
@@ -132,7 +148,8 @@ class WorkerBench final : public Bench {
     return request;
   }
 
-  wire::Reply run(wire::Request::Call kind, const Entrant& entrant, Seconds extra = {}) {
+  wire::Reply run(wire::Request::Call kind, const Entrant& entrant, Seconds extra = {},
+                  const std::function<void(Worker&, wire::Request&)>& add_details = {}) {
     if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
     return outlasting_kills([&] {
       Worker& worker = ensure_started();
@@ -142,7 +159,9 @@ class WorkerBench final : public Bench {
           call_without_candidate(worker, describe(worker, wire::Request::CALL_ADOPT, *adopted_), kSetUpLimit + limit());
       }
       try {
-        wire::Reply reply = call(worker, describe(worker, kind, entrant), limit() + extra);
+        wire::Request request = describe(worker, kind, entrant);
+        if (add_details) add_details(worker, request);
+        wire::Reply reply = call(worker, request, limit() + extra);
         if (reply.failure() != v1::Failure::KIND_UNSPECIFIED) throw CandidateFailure(reply.failure(), reply.reason());
         return reply;
       } catch (const WorkerLost& lost) {

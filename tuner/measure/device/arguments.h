@@ -34,6 +34,7 @@ struct FillArguments {
   Index extents[kMaxAxes];
   Index strides[kMaxAxes];
   Index table_rows;
+  int scale_log2;  ///< Of normal floats.
 };
 
 struct ChecksumArguments {
@@ -200,7 +201,9 @@ struct SpreadArguments {
 
 struct Verdict {
   Word wrong;
-  // One of the wrong elements.
+  Word worst;  ///< The bits of the largest distance from the bounds, as a double.
+  // An element that is so far off.
+  Word describers;
   Place place;
   double found, low, high;
 };
@@ -210,14 +213,19 @@ struct CompareArguments {
   Matrices output;
   const void* bounds;
   Verdict* verdict;
-  double rtol, atol;  ///< They widen the bounds.
+  double rtol, atol;     ///< They widen the bounds.
+  bool describes_worst;  ///< For a second pass, when the first has found `worst`.
 };
+
+constexpr int kIndexBits = 44;
 
 /// How a custom kernel's tensor differs from what it should be.
 struct Mismatch {
   Word wrong;
   Word unwritten;      ///< Of the wrong elements, those that are still poison.
   Word inverse_first;  ///< The complement of the first one's index.
+  Word worst;          ///< How far the worst is off in the upper bits, and the complement of its index in the others.
+  Word nans;
   double total;        ///< Of all the differences.
   Word changed_bytes;  ///< That it should have left alone.
 };
@@ -230,6 +238,8 @@ struct ToleranceArguments {
   const double* spreads;  ///< As `spread` leaves them, or null.
   Index count;
   double rtol, atol;
+  bool counts_nans;
+  bool needs_finite_expectation;  ///< Where an infinity or NaN is expected, anything will do.
   Mismatch* mismatch;
 };
 

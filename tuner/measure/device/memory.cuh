@@ -52,12 +52,12 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
     }
     const bool is_normal = args.pattern == Pattern::kNormal;
     const float value = is_normal ? normal_from(random) : static_cast<unsigned>(random) % 5 - 2.0F;
+    const float real = is_normal ? scalbnf(value, args.scale_log2) : value;
     const int whole = is_normal ? min(max(__float2int_rn(40 * value), -128), 127) : static_cast<int>(value);
-    if (args.type <= Type::kBf16) put<unsigned short>(args, offset, encode(value, args.type));
-    if (args.type == Type::kF32) put<float>(args, offset, value);
-    if (args.type == Type::kF64) put<double>(args, offset, is_normal ? value * (1 + random * 0x1p-84) : value);
-    if (args.type == Type::kE4m3 || args.type == Type::kE5m2)
-      put<unsigned char>(args, offset, encode(value, args.type));
+    if (args.type <= Type::kBf16) put<unsigned short>(args, offset, encode(real, args.type));
+    if (args.type == Type::kF32) put<float>(args, offset, real);
+    if (args.type == Type::kF64) put<double>(args, offset, is_normal ? real * (1 + random * 0x1p-84) : real);
+    if (args.type == Type::kE4m3 || args.type == Type::kE5m2) put<unsigned char>(args, offset, encode(real, args.type));
     if (args.type == Type::kI8) put<signed char>(args, offset, whole);
     if (args.type == Type::kI32) put<int>(args, offset, whole);
     if (args.type == Type::kI64) put<Index>(args, offset, whole);

@@ -74,7 +74,14 @@ extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_c
         isfinite(low + high + found))
       return;
     Verdict& verdict = *args.verdict;
-    if (atomicAdd(&verdict.wrong, 1) > 0) return;
+    const double distance = isnan(found + low) ? infinity() : fmax(low - found, found - high);
+    const Word bits = __double_as_longlong(distance);
+    if (!args.describes_worst) {
+      atomicAdd(&verdict.wrong, 1);
+      if (bits > verdict.worst) atomicMax(&verdict.worst, bits);
+      return;
+    }
+    if (bits != verdict.worst || atomicAdd(&verdict.describers, 1) > 0) return;
     verdict.place = at;
     verdict.found = found;
     verdict.low = low;

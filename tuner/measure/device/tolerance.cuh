@@ -23,6 +23,7 @@ extern "C" __global__ void compare_within(const ToleranceArguments args) {
   Mismatch own{};
   for (Index item = first_item(); item < args.count; item += item_stride()) {
     const Word bits = bits_at(args.found, args.element_bytes, item);
+    if (args.counts_nans) own.nans += isnan(value_of(bits, args.type, args.element_bytes));
     double expected = 0, spread = 0;
     if (args.spreads != nullptr) {
       expected = static_cast<const double*>(args.expected)[item];
@@ -33,25 +34,33 @@ extern "C" __global__ void compare_within(const ToleranceArguments args) {
       if (bits == expected_bits) continue;
       expected = value_of(expected_bits, args.type, args.element_bytes);
     }
+    if (args.needs_finite_expectation && !isfinite(expected)) continue;
     const double found = value_of(bits, args.type, args.element_bytes);
     // Integers that differ may round to one double.
     const double difference =
         fmax(fabs(found - expected), args.type >= Type::kI8 && args.spreads == nullptr ? 1.0 : 0.0);
+    float excess = infinity();
     if (isfinite(expected) && isfinite(found)) {
+      const double allowed = spread + args.atol + args.rtol * fabs(expected);
       own.total += difference;
-      if (difference <= spread + args.atol + args.rtol * fabs(expected)) continue;
+      if (difference <= allowed) continue;
+      excess = allowed > 0 ? difference / allowed : difference;
     } else if (found == expected || (isnan(found) && isnan(expected))) {
       continue;
     }
     if (own.wrong++ == 0) own.inverse_first = ~item;
+    own.worst = max(own.worst, Word{__float_as_uint(excess)} << 33 >> kIndexBits << kIndexBits |
+                                   ~static_cast<Word>(item) << (64 - kIndexBits) >> (64 - kIndexBits));
     own.unwritten += bits == ~Word{0} >> (64 - 8 * args.element_bytes);
   }
   for (int distance = 16; distance > 0; distance /= 2) own.total += __shfl_down_sync(~0U, own.total, distance);
   if (threadIdx.x % 32 == 0 && own.total != 0) atomicAdd(&args.mismatch->total, own.total);
+  if (own.nans > 0) atomicAdd(&args.mismatch->nans, own.nans);
   if (own.wrong == 0) return;
   atomicAdd(&args.mismatch->wrong, own.wrong);
   atomicAdd(&args.mismatch->unwritten, own.unwritten);
   atomicMax(&args.mismatch->inverse_first, own.inverse_first);
+  atomicMax(&args.mismatch->worst, own.worst);
 }
 
 extern "C" __global__ void count_changes(const ChangesArguments args) {

@@ -1,0 +1,32 @@
+// Puts the data that a spec describes on the GPU.
+#pragma once
+
+#include <optional>
+
+#include "kernels/jit/cubin_cache.h"
+#include "tuner/measure/workshop.h"
+#include "warptune/v1/problem.pb.h"
+
+namespace warptune::tuner {
+
+/// Other random data than a spec's usual.
+struct Redraw {
+  uint64_t seed = 0;
+  int scale_log2 = 0;  ///< Of the floats that have no range, as far as their type has room.
+};
+
+/// Whether a buffer starts with data, and not with poison.
+bool starts_with_data(const v1::Kernel::Buffer& buffer);
+/// Whether that data is random, so that another seed gives other data.
+bool is_random(const v1::Kernel::Buffer& buffer);
+/// Whether it is random floats for which the spec states no range.
+bool has_any_scale(const v1::Kernel::Buffer& buffer);
+
+/// Writes `data` as the elements of a tensor. Throws kInvalidArgument for data of another size.
+void load_data(const Workshop& workshop, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
+               const jit::Artifacts& artifacts, char* to);
+
+/// Writes other elements for a tensor whose buffer is_random().
+void redraw_data(Workshop& workshop, const v1::Problem& problem, int tensor, const Redraw& redraw, char* to);
+
+}  // namespace warptune::tuner
