@@ -14,6 +14,6 @@ function(warptune_test name)
 endfunction()
 
 foreach(folder kernels/support kernels/expr kernels/problem kernels/spec kernels/jit kernels/catalog client client/launch
-    tuner/measure tuner/search tuner/strategy tuner/worker tuner/replay server deploy fuzz gpu)
+    tuner/measure tuner/search tuner/simulated tuner/strategy tuner/worker tuner/replay server deploy fuzz gpu)
   add_subdirectory(${folder})
 endforeach()

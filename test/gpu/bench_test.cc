@@ -30,8 +30,9 @@ class BenchTest : public GpuTest {
 };
 
 TEST_F(BenchTest, CatchesOneUnwrittenElement) {
-  EXPECT_THAT(fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.flat.data)[3] = 0xFFFF;")),
-              HasSubstr("KIND_WRONG: on small integers 1 of 7200 checked elements are wrong: d[0,3] is nan"));
+  EXPECT_THAT(
+      fault_with(kSlice, afterwards("static_cast<u16*>(args.epilogue.output.flat.data)[3] = 0xFFFF;")),
+      HasSubstr("KIND_WRONG: on small integers, 1 of 7200 checked elements are wrong. The worst, d[0,3], is nan"));
 }
 
 TEST_F(BenchTest, CatchesOneDroppedTerm) {
@@ -77,6 +78,18 @@ TEST_F(BenchTest, CatchesWritesBeforeBetweenAndAfterTheRows) {
 TEST_F(BenchTest, CatchesAWriteToAnInput) {
   EXPECT_THAT(fault_with("gemm m=16 n=16 k=64 dtype=f16", afterwards("static_cast<u16*>(args.right.data)[5] ^= 1;")),
               HasSubstr("it wrote to its input b"));
+}
+
+TEST_F(BenchTest, TheAuditCatchesAnElementThatIsWrongOnceInAHundredLaunches) {
+  const v1::Problem problem = parse_problem(kSlice);
+  bench().open(problem);
+  const Edit rarely = afterwards(
+      "static unsigned launches = 0; if (++launches % 100 == 0) static_cast<u16*>(args.epilogue.output.flat.data)[3] "
+      "^= 0x4000;");
+  const Entrant flawed = entrant_for(problem, kConfig, rarely);
+  EXPECT_EQ(fault_of(flawed), "");
+  EXPECT_THAT(audit_fault_of(flawed, std::chrono::seconds(1)), HasSubstr("The worst, d[0,3]"));
+  EXPECT_GE(bench().audit(entrant_for(problem, kConfig), {}), 700);
 }
 
 TEST_F(BenchTest, ATrapCostsThatCandidateOnly) {

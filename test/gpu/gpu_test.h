@@ -96,8 +96,21 @@ class GpuTest : public testing::Test {
 
   /// Why the entrant fails the open problem's check. Empty if it passes.
   static std::string fault_of(const Entrant& entrant) {
+    return failure_of([&] { bench().check(entrant); });
+  }
+
+  /// Likewise for its timing and its audit.
+  static std::string audit_fault_of(const Entrant& entrant, std::chrono::duration<double> time) {
+    return failure_of([&] {
+      bench().sample(entrant);
+      bench().audit(entrant, {.longest_time = time});
+    });
+  }
+
+ private:
+  static std::string failure_of(const std::function<void()>& work) {
     try {
-      bench().check(entrant);
+      work();
       return "";
     } catch (const CandidateFailure& failure) {
       return v1::Failure::Kind_Name(failure.kind()) + ": " + failure.what();

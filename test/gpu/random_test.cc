@@ -57,9 +57,11 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   for (const auto& [problem, candidates] : cases) {
     bench().open(problem);
     for (const v1::Candidate& candidate : candidates) {
-      EXPECT_EQ(fault_of(entrant_from(candidate, kernels::make_plan(problem, device(), candidate))), "")
-          << problem.text() << "\n"
-          << identity_of(candidate);
+      const Entrant entrant = entrant_from(candidate, kernels::make_plan(problem, device(), candidate));
+      std::string fault = fault_of(entrant);
+      if (fault.empty() && &candidate == &candidates.front())
+        fault = audit_fault_of(entrant, std::chrono::milliseconds(40));
+      EXPECT_EQ(fault, "") << problem.text() << "\n" << identity_of(candidate);
     }
   }
 }

@@ -103,7 +103,7 @@ def test_five_bad_configurations_fail_for_their_reasons_and_lookups_go_on(modes,
         reader.join()
     assert set(answers) == {0}
     assert (result.own.config, result.tried, result.failed) == ("MODE=5", 6, 5)
-    assert result.reference == ("expression" if output else "first")
+    assert result.reference == ("expression" if output else "majority")
     found = failures("twice.toml")
     assert [found[f"MODE={mode}"]["kind"] for mode in range(5)] == ["compile", "crash", "timeout", "wrong", "wrong"]
     assert "twice.cu(9)" in found["MODE=0"]["reason"]
@@ -125,7 +125,7 @@ def test_npy_files_as_the_reference_and_their_tolerance():
     numpy.save("x.npy", x)
     numpy.save("y.npy", 2.002 * x)
     write_twice([5], ', reference = "y.npy"', ', data = "x.npy"')
-    assert "100000 of 100000 elements are wrong: y[0] is 2 and should be 2.00" in run("tune", "twice.toml").stderr
+    assert "100000 of 100000 elements are wrong. The worst, y[" in run("tune", "twice.toml").stderr
     write_twice([5], ', reference = "y.npy", rtol = 2e-3', ', data = "x.npy"')
     assert ask("tune", "twice.toml")[0]["reference"] == "data"
     assert "its file has the shape [100000]" in run("tune", "twice.toml", "n=5").stderr

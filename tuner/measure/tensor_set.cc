@@ -115,11 +115,11 @@ void TensorSet::restore_output(Workshop& workshop) const {
 }
 
 int TensorSet::scale_of(int index) const {
-  const int of_others = scale_within(problem_.tensors(index).dtype(), filling_.scale_log2 / 2);
-  if (problem_.has_elementwise()) return of_others;
+  const v1::DataType type = problem_.tensors(index).dtype();
+  if (problem_.has_elementwise()) return scale_within(type, filling_.scale_log2);
   const int of_first = scale_within(problem_.tensors(0).dtype(), filling_.scale_log2);
   if (index <= 1) return index == 0 ? of_first : -of_first;
-  if (index != output_ + 1 || !is_pair(form_of(problem_))) return of_others;
+  if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, filling_.scale_log2 / 2);
   return form_of(problem_) == Form::kGated ? -of_first : 0;
 }
 

@@ -29,7 +29,8 @@ struct Filling {
   reference::Pattern pattern = reference::Pattern::kPoison;
   uint64_t seed = 0;
   /// A product's first operand is scaled by this power of two and the second by its inverse, so that the sums and their
-  /// errors keep their size. All other tensors are scaled by its square root.
+  /// errors keep their size. Its other tensors are scaled by the square root, and an elementwise problem's by the power
+  /// itself.
   int scale_log2 = 0;
 
   bool operator==(const Filling&) const = default;

@@ -4,27 +4,14 @@
 
 #include <bit>
 
+#include "test/driver_export.h"
+
 namespace warptune::test {
 
 Capture& capture() {
   static Capture state;
   return state;
 }
-
-namespace {
-
-template <class Value>
-int give(Value* to, Value value) {
-  *to = value;
-  return CUDA_SUCCESS;
-}
-
-}  // namespace
-
-// The driver's names, with handles as integers. Parameters that nothing reads are left off.
-#define WARPTUNE_EXPORT(name, ...)                                                         \
-  [[gnu::visibility("default")]] int fake_##name(__VA_ARGS__) __asm__(#name); /* NOLINT */ \
-  int fake_##name(__VA_ARGS__)                                                /* NOLINT */
 
 WARPTUNE_EXPORT(cuInit) { return CUDA_SUCCESS; }
 WARPTUNE_EXPORT(cuThreadExchangeStreamCaptureMode) { return CUDA_SUCCESS; }

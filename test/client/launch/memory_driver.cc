@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "test/driver_export.h"
+
 namespace warptune::test {
 
 FakeGpu& fake_gpu() {
@@ -12,12 +14,6 @@ FakeGpu& fake_gpu() {
 }
 
 namespace {
-
-template <class Value>
-int give(Value* to, Value value) {
-  *to = value;
-  return CUDA_SUCCESS;
-}
 
 uintptr_t new_handle() {
   static uintptr_t last = uintptr_t{1} << 50;
@@ -38,11 +34,6 @@ CUstreamCaptureStatus status_of(uintptr_t stream) {
 }
 
 }  // namespace
-
-// The driver's names, with handles as integers. Parameters that nothing reads are left off.
-#define WARPTUNE_EXPORT(name, ...)                                                         \
-  [[gnu::visibility("default")]] int fake_##name(__VA_ARGS__) __asm__(#name); /* NOLINT */ \
-  int fake_##name(__VA_ARGS__)                                                /* NOLINT */
 
 WARPTUNE_EXPORT(cuInit) { return CUDA_SUCCESS; }
 WARPTUNE_EXPORT(cuThreadExchangeStreamCaptureMode) { return CUDA_SUCCESS; }

@@ -167,7 +167,7 @@ TEST_F(SpecTest, ReadsKernelTunersT1) {
             "x: 128 y: 342 z: 1 / x: 32 y: 4 z: 1");
   EXPECT_EQ(element_count(convolution->tensors(1)), 4110 * 4110);
   EXPECT_EQ(plan(*convolution, "").launch.steps(0).kernel().symbols(0).name(), "d_filter");
-  EXPECT_EQ(reference_kind_of(convolution->custom().definition()), "first");
+  EXPECT_EQ(reference_kind_of(convolution->custom().definition()), "majority");
 }
 
 TEST_F(SpecTest, ReadsKttsT1) {
