@@ -1,30 +1,34 @@
 """`autotune`: Triton's decorator, with its candidates checked, timed and remembered by the server."""
 
+import dataclasses
 import functools
 import hashlib
-import inspect
-import json
+import os
 import re
 import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from ctypes import c_char_p, c_int64
 from typing import Any
 
+import torch
 import triton
 from triton.runtime.autotuner import Autotuner
 
-from . import _native
+from . import _triton_server as server
 from ._client import Client
-from ._errors import FailedPreconditionError, NotFoundError
-from ._job import Job, Result
+from ._errors import FailedPreconditionError, InvalidArgumentError
+from ._job import Result
 from ._triton_compile import Build, UnsupportedError, compile_all, config_text, jit_function_of, prepare
-from ._triton_data import Memory
+from ._triton_data import Checks, Memory
+from ._triton_fingerprint import fingerprint
 from ._triton_ir import accesses_of
+from ._triton_local import LocalCheck
+from ._triton_values import is_zero, may_hide_faults
 
 _MOST_WORD_LENGTH = 40
+_CHECK_VERSION = 2  # Raise it when winners that earlier checks let through must not be served.
+_RESERVED = ("kernel", "name", "count", "types", "configs", "zero", "sm_count", "architecture", "shared_per_block")
 
 
 @functools.cache
@@ -42,11 +46,21 @@ def _word(value: object) -> str:
     return text if re.fullmatch(rf"[\w.+-]{{1,{_MOST_WORD_LENGTH}}}", text, re.ASCII) else "x" + _hash(text)[:12]
 
 
-def _source_of(function: Callable[..., Any] | None) -> str:
-    try:
-        return inspect.getsource(function) if function else ""
-    except (OSError, TypeError):
-        return getattr(function, "__qualname__", type(function).__qualname__)
+def _is_capturing() -> bool:
+    return bool(torch.cuda.is_available() and torch.cuda.is_current_stream_capturing())
+
+
+@dataclasses.dataclass
+class _Call:
+    """A call for which no configuration has been chosen yet."""
+
+    key: Hashable
+    named: dict[str, Any]
+    """The kernel's arguments, whether given by position or by name."""
+    kwargs: dict[str, Any]
+    configs: dict[str, Any]
+    """Those that pruning leaves, by their text."""
+    builds: list[Build] = dataclasses.field(default_factory=list)
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
@@ -58,140 +72,278 @@ class Tuner(Autotuner):  # type: ignore[misc]
     """
 
     def __init__(
-        self,
-        fn: Any,
-        configs: Sequence[Any],
-        key: Sequence[str],
-        options: dict[str, Any],
-        *,
-        reference: Callable[..., Any] | None,
-        tolerances: dict[str, float],
-        client: Client | None,
+        self, fn: Any, configs: Sequence[Any], key: Sequence[str], checks: Checks, client: Client | None, **options: Any
     ) -> None:
-        lists = options.pop("reset_to_zero"), options.pop("restore_value")
+        lists = checks.reset_to_zero, checks.restore_value
         super().__init__(fn, fn.arg_names, list(configs), key, *lists, **options)
         self.results: dict[str, Result] = {}
-        self._reference, self._tolerances, self._client = reference, tolerances, client
+        self._name, self._checks, self._client = self.base_fn.__name__, checks, client
         self._has_own_timing = any(options.get(name) for name in ("pre_hook", "post_hook", "do_bench"))
         self._left_to_triton: set[Hashable] = set()
-        self._lock = threading.Lock()
+        # By key, winners that serve only calls in which the same arguments are zero.
+        self._winners_on_zeros: dict[Hashable, dict[tuple[str, ...], Any]] = {}
+        # By key, what the last call ran while tuning waits for informative data.
+        self._stopgaps: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+        if checks.reference:
+            self.run = torch.compiler.disable(self.run)  # type: ignore[method-assign]
+
+    @property
+    def user_defined_pre_hook(self) -> bool:
+        """PyTorch's compiler tunes a kernel itself, with no check, unless this is true. Then it calls `run`."""
+        if self._checks.reference and torch._guards.active_fake_mode():
+            raise FailedPreconditionError(
+                f"{self._name} has a reference=, which PyTorch would not check in a traced triton_op or wrap_triton; "
+                "call the kernel directly or in a torch.library.custom_op"
+            )
+        return bool(self._has_pre_hook or self._checks.reference)
+
+    @user_defined_pre_hook.setter
+    def user_defined_pre_hook(self, value: bool) -> None:
+        self._has_pre_hook = value
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
+        if len(self.configs) == 1 and not self._checks.reference:
+            return super().run(*args, **kwargs)
         named = dict(zip(self.arg_names, args, strict=False)) | {k: v for k, v in kwargs.items() if k in self.arg_names}
         key = (
             *[named[name] for name in self.keys if name in named],
             *[str(v.dtype) for v in named.values() if hasattr(v, "dtype")],
         )
-        if key not in self.cache and key not in self._left_to_triton and len(self.configs) > 1:
+        config = self.cache.get(key)
+        if config is None and key not in self._left_to_triton:
             with self._lock:
-                if key not in self.cache:
-                    self._choose(key, named, args, kwargs)
-        return super().run(*args, **kwargs)
+                config = self._known(key, named) or self._choose(key, named, args, kwargs)
+        if config is None:
+            return super().run(*args, **kwargs)
+        self.best_config = config
+        if config.pre_hook:
+            config.pre_hook(named | kwargs | config.all_kwargs())
+        return self.fn.run(*args, **kwargs, **config.all_kwargs())
 
-    def _choose(self, key: Hashable, named: dict[str, Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    def _known(self, key: Hashable, named: dict[str, Any]) -> Any:
+        if key in self.cache:
+            return self.cache[key]
+        for zeros, config in self._winners_on_zeros.get(key, {}).items():
+            has_tensors = any(isinstance(named.get(name), torch.Tensor) for name in zeros)
+            if not (has_tensors and _is_capturing()) and all(is_zero(named.get(name)) for name in zeros):
+                return config
+        return None
+
+    def _choose(self, key: Hashable, named: dict[str, Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """The configuration for this call, or None to let Triton tune."""
         self.nargs = dict(zip(self.arg_names, args, strict=False))
-        configs = {config_text(config): config for config in self.prune_configs(kwargs)}
+        call = _Call(key, named, kwargs, {config_text(config): config for config in self.prune_configs(kwargs)})
+        self.nargs = None
+        if kwargs.get("warmup"):  # It only compiles.
+            return next(iter(call.configs.values()))
+        is_first = key not in self._stopgaps and key not in self._winners_on_zeros
+        start = time.monotonic()
         try:
-            if self._has_own_timing or any(config.pre_hook for config in configs.values()):
-                raise UnsupportedError("it has a hook or a do_bench, which only this process can call")
-            self.cache[key] = configs[self._best(self._problem(named, configs), configs, named, kwargs)]
+            config = self._tune(call)
         except UnsupportedError as error:
-            warnings.warn(f"{self.base_fn.__name__} is left to Triton's own tuner, unchecked: {error}", stacklevel=4)
+            if self._checks.reference:
+                raise FailedPreconditionError(
+                    f"{self._name} cannot be checked against its reference, since {error}; remove reference= to run "
+                    "it unchecked"
+                ) from None
+            warnings.warn(f"{self._name} is left to Triton's own tuner, unchecked: {error}", stacklevel=4)
             self._left_to_triton.add(key)
-            return
+            return None
+        self.bench_time = time.monotonic() - start
         # Triton does so after tuning, and not on later calls.
-        self.pre_hook(named, reset_only=True)
+        if is_first and len(self.configs) > 1:
+            self._call_pre_hook(named | kwargs | config.all_kwargs(), reset_only=True)
+        return config
 
-    def _problem(self, named: dict[str, Any], configs: dict[str, Any]) -> dict[str, Any]:
+    def _call_pre_hook(self, arguments: dict[str, Any], **options: bool) -> None:
+        if self._has_pre_hook:
+            self.pre_hook(arguments, **options)
+        elif options:
+            for name in self.reset_to_zero:
+                if arguments.get(name) is not None:
+                    arguments[name].zero_()
+
+    def _tune(self, call: _Call) -> Any:
+        first = next(iter(call.configs.values()))
+        if len(call.configs) == 1 and not self._checks.reference:
+            return self._remember(call, (), config_text(first))
+        has_hooks = self._has_own_timing or any(config.pre_hook for config in call.configs.values())
+        if not has_hooks and (stored := self._stored(call, ())):
+            return self._remember(call, (), stored)
+        if _is_capturing():
+            return self._choose_in_capture(call)
+
+        call.builds = [prepare(self.fn, config, call.named, call.kwargs) for config in call.configs.values()]
+        if all(0 in build.grid for build in call.builds):
+            return first  # Nothing is launched.
+        worker = None if has_hooks else server.start_worker(self._client or _default_client())
+        compile_all(call.builds)
+        if worker:
+            worker.join()
+        if not any(build.kernel for build in call.builds):
+            reasons = "".join(f"\n  {build.config}: {build.error}" for build in call.builds)
+            raise FailedPreconditionError(f"no configuration of {self._name} compiles:{reasons}")
+        hooks = UnsupportedError("it has a hook or a do_bench, which only this process can call")
+        if has_hooks and not self._checks.reference:
+            raise hooks
+
+        memory = self._memory(call, may_vary=True)
+        zeros = self._zeros_that_limit(call, memory)
+        if zeros is None:
+            return self._choose_for_this_call(call)
+        try:
+            if has_hooks:
+                raise hooks
+            winner = (zeros and self._stored(call, zeros)) or self._search(call, zeros, memory)
+        except UnsupportedError as error:
+            if not self._checks.reference and not self._checks.ignore:
+                raise
+            winner = self._search_here(call, memory, str(error))
+        return self._remember(call, zeros, winner)
+
+    def _remember(self, call: _Call, zeros: tuple[str, ...], winner: str) -> Any:
+        if zeros:
+            self._winners_on_zeros.setdefault(call.key, {})[zeros] = call.configs[winner]
+        else:
+            self.cache[call.key] = call.configs[winner]
+        return call.configs[winner]
+
+    def _choose_in_capture(self, call: _Call) -> Any:
+        """Nothing can be launched or read, and the graph will be replayed on other data."""
+        earlier = [*self._winners_on_zeros.get(call.key, {}).values(), self._stopgaps.get(call.key)]
+        if earlier[0] is None or self._checks.reference:
+            raise InvalidArgumentError(
+                f"{self._name} cannot be tuned while a CUDA graph is captured; call it once before, on real data"
+            )
+        return earlier[0]
+
+    def _memory(self, call: _Call, *, may_vary: bool) -> Memory:
+        compiled = [(build.kernel.asm["ttir"], build.parameters) for build in call.builds if build.kernel]
+        if any("tt.int_to_ptr" in ttir for ttir, _ in compiled):
+            raise UnsupportedError("it makes pointers of integers, so its data cannot be copied")
+        accesses = accesses_of(compiled)
+        if not accesses.written:
+            raise UnsupportedError("it writes none of its arguments")
+        return Memory(call.builds[0].arguments | call.named, accesses, self._checks, may_vary=may_vary)
+
+    def _local_check(self, call: _Call, memory: Memory) -> LocalCheck:
+        def launch(text: str, copies: dict[str, Any]) -> None:
+            config = call.configs[text]
+            arguments = call.named | call.kwargs | copies | config.all_kwargs()
+            if config.pre_hook:
+                config.pre_hook(arguments)
+            self._call_pre_hook(arguments)
+            self.fn.run(**arguments)
+            if self.user_defined_post_hook:
+                self.post_hook(arguments, exception=None)
+
+        return LocalCheck(call.builds, memory, launch)
+
+    def _zeros_that_limit(self, call: _Call, memory: Memory) -> tuple[str, ...] | None:
+        """The arguments whose being zero keeps part of the kernel from showing. None if the data shows nothing."""
+        if not memory.compared:
+            return ()
+        scalars = [name for name, kind in call.builds[0].parameters.items() if not kind.startswith("*")]
+        inputs = {name: memory.value_of(name) for name in scalars + memory.inputs}
+        doubtful = {name: value for name, value in inputs.items() if may_hide_faults(value)}
+        # A configuration that crashes here takes the process with it, so none is launched without cause.
+        if not doubtful and not memory.expected:
+            return ()
+        informative = self._local_check(call, memory).informative_outputs()
+        if not informative:
+            return None
+
+        def is_operand(name: str, value: Any) -> bool:
+            """Strides, offsets, locks and running sums are zero in ordinary calls too."""
+            if isinstance(value, torch.Tensor):
+                return value.numel() > 1 and not memory.is_output(name)
+            return isinstance(value, float)
+
+        shows_all = len(informative) == len(memory.compared)
+        return tuple(n for n, value in doubtful.items() if (not shows_all or is_operand(n, value)) and is_zero(value))
+
+    def _choose_for_this_call(self, call: _Call) -> Any:
+        check = self._local_check(call, self._memory(call, may_vary=False))
+        config = call.configs[next(check.passing())]
+        if call.key not in self._stopgaps:
+            warnings.warn(
+                f"{self._name} is not tuned yet: on this call's data its outputs are constant, unchanged or NaN, so a "
+                "wrong configuration would pass. Each call is checked on its own, which is slow, until one has "
+                "informative data. To tune on any data, pass check=False.",
+                stacklevel=6,
+            )
+        self._stopgaps[call.key] = config
+        return config
+
+    def _problem(self, call: _Call, zeros: tuple[str, ...]) -> dict[str, Any]:
         """The Custom message, without its definition."""
-        reserved = ("kernel", "name", "count", "types", "configs", "sm_count", "architecture", "shared_per_block")
-        sizes = {name + "_" * (name in reserved): _word(named[name]) for name in self.keys if name in named}
+        named = call.named
+        sizes = {name + "_" * (name in _RESERVED): _word(named[name]) for name in self.keys if name in named}
         types = [str(value.dtype).removeprefix("torch.") for value in named.values() if hasattr(value, "dtype")]
         sizes["types"] = _word("+".join(types if len(set(types)) > 1 else types[:1]) or "none")
-        sizes["configs"] = "x" + _hash(" ".join(sorted(configs)))[:8]
-        return {"kernel": self.base_fn.__name__, "sizes": sizes}
+        sizes["configs"] = "x" + _hash(" ".join(sorted(call.configs)))[:8]
+        if zeros:
+            sizes["zero"] = _word("+".join(zeros))
+        return {"kernel": self._name, "sizes": sizes}
 
-    def _best(
-        self, problem: dict[str, Any], configs: dict[str, Any], named: dict[str, Any], kwargs: dict[str, Any]
-    ) -> str:
-        client = self._client or _default_client()
-        checks = _source_of(self._reference), self._tolerances, self.reset_to_zero, self.restore_value
-        source_hash = f"{triton.__version__} {jit_function_of(self.fn).cache_key} {checks}"
-        try:
-            answer, request = c_char_p(), {"problem": {"custom": problem | {"revision": _hash(source_hash)[:16]}}}
-            _native.check(
-                _native.library().warptune_client_read_answer(client._handle, json.dumps(request).encode(), answer)
-            )
-            return str(json.loads(answer.value or b"")["config"])
-        except NotFoundError:
-            pass
+    @functools.cached_property
+    def _variants_hash(self) -> str:
+        checks = self._checks
+        rules = fingerprint(checks.reference), checks.tolerances, sorted(checks.ignore)
+        code = triton.__version__, jit_function_of(self.fn).cache_key
+        return _hash(repr((_CHECK_VERSION, code, rules, self.reset_to_zero, self.restore_value)))
 
-        start = time.monotonic()
-        builds = [prepare(self.fn, config, named, kwargs) for config in configs.values()]
-        definition: dict[str, Any] = {
-            "compiler": "COMPILER_TRITON",
-            "variants_hash": source_hash,
-            "sizes": problem["sizes"],
-        }
-        definition |= self._upload(client, builds, named)
-        job = self._submit(client, problem, definition)
-        next(build for build in builds if build.kernel or build is builds[-1]).make_launcher()
+    def _stored(self, call: _Call, zeros: tuple[str, ...]) -> str | None:
+        revision = _hash(self._variants_hash)[:16]
+        if os.environ.get("WARPTUNE_FRESH") == "1":
+            return None
+        return server.stored_winner(self._client or _default_client(), self._problem(call, zeros), revision)
+
+    def _advice(self, memory: Memory) -> str:
+        if self._checks.reference:
+            return "If they differ from the reference only by rounding, raise rtol= or atol=."
+        return (
+            f"The outputs compared were {', '.join(memory.compared)}. If one rightly depends on the configuration, as "
+            "partial sums and scratch do, name it in ignore=[...], or pass check=False. To settle which is right, "
+            "give reference=."
+        )
+
+    def _search(self, call: _Call, zeros: tuple[str, ...], memory: Memory) -> str:
+        client, problem = self._client or _default_client(), self._problem(call, zeros)
+        launcher = threading.Thread(target=next(build for build in call.builds if build.kernel).make_launcher)
+        launcher.start()
         try:
-            (result,) = job.wait()
+            result = server.search(client, problem, self._variants_hash, call.builds, memory)
         except FailedPreconditionError as error:
-            # If no configuration writes all of an output, the kernel is not meant to.
-            if self._reference or "unwritten" not in str(error):
+            if "no majority" not in str(error):
                 raise
-            for buffer in definition["buffers"]:
-                buffer["access"] = buffer["access"].replace("ACCESS_OUT", "ACCESS_PARTIAL")
-            (result,) = self._submit(client, problem, definition).wait()
+            raise FailedPreconditionError(f"{self._name}: {error}\n{self._advice(memory)}") from None
+        finally:
+            launcher.join()
         assert result.own
-        self.results[result.problem], self.bench_time = result, time.monotonic() - start
+        self.results[result.problem] = result
         if result.failed:
-            advice = (
-                "" if self._reference else " They were compared with the first that ran; give reference= to be sure."
-            )
+            ran = result.failed > sum(not build.kernel for build in call.builds)
             warnings.warn(
-                f"{result.failed} of {result.tried} configurations failed; "
-                f"`warptune results {result.problem} --trials` says why.{advice}",
-                stacklevel=5,
+                f"{result.failed} of {result.tried} configurations failed; `warptune results {result.problem} "
+                f"--trials` says why. {self._advice(memory) if ran and memory.compared else ''}".strip(),
+                stacklevel=6,
             )
         return result.own.config
 
-    @staticmethod
-    def _submit(client: Client, problem: dict[str, Any], definition: dict[str, Any]) -> Job:
-        request = {
-            "problems": [{"custom": problem | {"definition": definition}}],
-            "trials": len(definition["variants"]),
-            "strategy": "exhaustive",
-        }
-        handle, job_id = _native.Handle("job"), c_int64()
-        _native.check(
-            _native.library().warptune_client_submit(client._handle, json.dumps(request).encode(), handle, job_id)
+    def _search_here(self, call: _Call, memory: Memory, cause: str) -> str:
+        """Checks in this process, and has Triton time those that pass."""
+        check = self._local_check(call, memory)
+        passing = list(check.passing())
+        failures = f" These failed:{check.reasons()}\n{self._advice(memory)}" if check.failures else ""
+        warnings.warn(
+            f"{self._name} is checked and timed in this process, and not stored: {cause}.{failures}", stacklevel=6
         )
-        return Job(handle, job_id.value)
-
-    def _upload(self, client: Client, builds: list[Build], named: dict[str, Any]) -> dict[str, Any]:
-        """Compiles, and meanwhile starts the server's worker and sends the data. Returns the buffers and variants."""
-
-        def put(address: int | bytes, size: int) -> str:
-            key = c_char_p()
-            _native.check(_native.library().warptune_client_put_artifact(client._handle, address, size, key))
-            return (key.value or b"").decode()
-
-        memory = Memory(builds[0].arguments | named, self.reset_to_zero)
-        with ThreadPoolExecutor(8) as pool:
-            pool.submit(_native.library().warptune_client_prepare_device, client._handle)
-            sent: list[Future[str]] = []
-            compile_all(builds, meanwhile=lambda: sent.extend(memory.send(pool, put)))
-            variants = [pool.submit(build.describe, memory, put) for build in builds]
-            accesses = accesses_of([(build.kernel.asm["ttir"], build.parameters) for build in builds if build.kernel])
-            buffers = memory.describe(
-                [each.result() for each in sent], accesses, self.restore_value, self._reference, put
-            )
-            for buffer in buffers:
-                buffer |= self._tolerances if buffer["access"] != "ACCESS_IN" else {}
-            return {"buffers": buffers, "variants": [variant.result() for variant in variants]}
+        if len(passing) == 1:
+            return passing[0]
+        arguments, self.nargs = call.named | call.kwargs | memory.copies(), {}
+        return min(passing, key=lambda text: self._bench(config=call.configs[text], **arguments))
 
 
 def autotune(
@@ -204,6 +356,8 @@ def autotune(
     reference: Callable[..., Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    ignore: Sequence[str] = (),
+    check: bool = True,
     client: Client | None = None,
     **options: Any,
 ) -> Callable[[Any], Tuner]:
@@ -213,13 +367,26 @@ def autotune(
     Args:
         configs: As in Triton, like `key`, `prune_configs_by`, `reset_to_zero`, `restore_value` and any further options.
         reference: Takes those of the kernel's arguments that it names, as copies, and returns what the kernel must
-            write: a tensor, or a dictionary of them by argument. Without it, each configuration is compared with the
-            first that runs.
-        rtol: With `atol`, how far an element may be off. By default they follow from its type.
+            write: a tensor, or a dictionary of them by argument. Without it, the majority of the configurations decides.
+        rtol: With `atol`, how far an element may be off. By default they follow from its type and the kernel's rounding.
+        ignore: Outputs that are not compared, since they rightly depend on the configuration.
+        check: If false, no output is compared.
         client: By default, one as `Client()` gives.
     """
+    if reference is not None and not check:
+        raise InvalidArgumentError("check=False would leave reference= unused; remove one of them")
+    if reference is not None and not callable(reference):
+        raise InvalidArgumentError("reference= must be a function of the kernel's arguments")
     tolerances = {name: value for name, value in (("rtol", rtol), ("atol", atol)) if value is not None}
-    options |= {"prune_configs_by": prune_configs_by, "reset_to_zero": reset_to_zero, "restore_value": restore_value}
-    return lambda fn: Tuner(
-        fn, configs or [], key, dict(options), reference=reference, tolerances=tolerances, client=client
-    )
+    ignored = [ignore] if isinstance(ignore, str) else list(ignore or ())
+
+    def decorate(fn: Any) -> Tuner:
+        if unknown := [name for name in ignored if name not in fn.arg_names]:
+            raise InvalidArgumentError(
+                f"ignore= names {unknown[0]!r}, but the kernel's arguments are {', '.join(fn.arg_names)}"
+            )
+        lists = set(ignored if check else fn.arg_names), list(reset_to_zero or ()), list(restore_value or ())
+        checks = Checks(reference, tolerances, *lists)
+        return Tuner(fn, configs or [], key, checks, client, prune_configs_by=prune_configs_by, **options)
+
+    return decorate

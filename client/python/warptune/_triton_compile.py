@@ -63,6 +63,9 @@ class Build:
     error: str = ""
 
     def compile(self) -> None:
+        if 0 in self.grid:
+            self.error = "its grid is empty"
+            return
         try:
             self.kernel = triton.compile(self.source, target=self.target, options=self.options)
         except Exception as error:
@@ -88,8 +91,6 @@ class Build:
         metadata, asm = self.kernel.metadata, self.kernel.asm
         if metadata.launch_cooperative_grid:
             raise UnsupportedError("it is a cooperative launch")
-        if "tt.int_to_ptr" in asm["ttir"]:
-            raise UnsupportedError("it makes pointers of integers, which mean nothing in another process")
         arguments = [
             memory.argument(name)
             if kind.startswith("*")
@@ -144,16 +145,11 @@ def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any])
             raise UnsupportedError(f"its argument {name} is neither a number nor a PyTorch tensor")
     source = function.ASTSource(function, signature, constants, attributes)
     extents = [int(extent) for extent in (grid(arguments) if callable(grid) else grid)]
-    if 0 in extents:
-        raise UnsupportedError("its grid is empty")
     return Build(config_text(config), function, source, target, options.__dict__, dict(arguments), parameters, extents)
 
 
-def compile_all(builds: Sequence[Build], meanwhile: Callable[[], None]) -> None:
+def compile_all(builds: Sequence[Build]) -> None:
     """Triton's compiler lets go of the interpreter's lock for most of its time."""
     triton.runtime.cache.triton_key()  # It hashes all of Triton, and each thread would do so again.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        compiles = [pool.submit(build.compile) for build in builds]
-        meanwhile()
-        for each in compiles:
-            each.result()
+        list(pool.map(Build.compile, builds))

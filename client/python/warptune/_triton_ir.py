@@ -1,12 +1,14 @@
-"""Which of a Triton kernel's pointers it may read through, and which it may write through, by its IR."""
+"""Which of a Triton kernel's pointers it may read through, and which it may write through, and how it rounds."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _VALUE = re.compile(r"%[\w.$-]+")
 _POINTER = re.compile(r"!tt\.(ptr|tensordesc)")
+_TF32_RTOL = 0.01
+_HALF_RTOL = {"f16": 0.004, "bf16": 0.02}
 _READS = {"tt.load", "tt.descriptor_load", "tt.descriptor_gather"}
 _WRITES = {"tt.store", "tt.descriptor_store", "tt.descriptor_scatter"}
 _PASSES_ON = {
@@ -29,6 +31,23 @@ class Accesses(NamedTuple):
 
     read: set[str]
     written: set[str]
+    rounding: float = 0.0
+    """The relative tolerance that the coarsest rounding of an intermediate value calls for."""
+
+
+def _rounding_of(ttir: str) -> float:
+    found = [0.0]
+    if re.search(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[\dx]*xf32>", ttir):
+        found.append(_TF32_RTOL)
+    # A value that is narrowed only to be stored affects no other output.
+    stores = re.compile(r"\s*tt\.(descriptor_)?store ")
+    uses = Counter(value for line in ttir.splitlines() if not stores.match(line) for value in _VALUE.findall(line))
+    for value, kind in re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ttir):
+        if uses[value] > 1:
+            found.append(_HALF_RTOL[kind])
+    # An atomic sum is rounded at every step, in any order.
+    found += [4 * _HALF_RTOL[kind] for kind in re.findall(r"tt\.atomic_rmw fadd.*!tt\.ptr<(b?f16)>", ttir)]
+    return max(found)
 
 
 def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
@@ -85,4 +104,5 @@ def accesses_of(kernels: Iterable[tuple[str, Iterable[str]]]) -> Accesses:
     accesses = Accesses(set(), set())
     for ttir, names in kernels:
         _add_accesses(ttir, list(names), accesses)
+        accesses = accesses._replace(rounding=max(accesses.rounding, _rounding_of(ttir)))
     return accesses

@@ -1,0 +1,93 @@
+"""Checks a Triton kernel's configurations in this process, for calls that the server cannot judge."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from triton.runtime.errors import OutOfResources
+
+from ._errors import FailedPreconditionError
+from ._triton_compile import Build
+from ._triton_data import Memory
+from ._triton_values import mismatch
+
+Outputs = Mapping[str, torch.Tensor]
+
+
+class LocalCheck:
+    """Launches on copies of the data.
+
+    Attributes:
+        failures: Why each configuration that has failed so far did.
+    """
+
+    def __init__(self, builds: Iterable[Build], memory: Memory, launch: Callable[[str, dict[str, Any]], Any]) -> None:
+        self._builds, self._memory, self._launch = builds, memory, launch
+        self.failures: dict[str, str] = {}
+
+    def _runs(self) -> Iterator[tuple[str, Outputs]]:
+        for build in self._builds:
+            if not build.kernel:
+                self.failures[build.config] = build.error
+                continue
+            copies = self._memory.copies()
+            try:
+                self._launch(build.config, copies)
+            except OutOfResources as error:
+                self.failures[build.config] = str(error)
+                continue
+            yield build.config, copies
+
+    def _difference(self, outputs: Outputs, expected: Outputs) -> str:
+        for name in self._memory.compared:
+            if text := mismatch(outputs[name], expected[name], self._memory.tolerances(name)):
+                return f"in {name}, {text}"
+        return ""
+
+    def reasons(self) -> str:
+        return "".join(f"\n  {config}: {reason}" for config, reason in self.failures.items())
+
+    def informative_outputs(self) -> set[str]:
+        """Those that can tell configurations apart. With no reference, it launches until all have done so."""
+        if self._memory.expected:
+            return self._memory.informative(self._memory.expected)
+        found: set[str] = set()
+        for _, outputs in self._runs():
+            found |= self._memory.informative(outputs)
+            if len(found) == len(self._memory.compared):
+                break
+        return found
+
+    def passing(self) -> Iterator[str]:
+        """The configurations that agree with the reference, or else with the majority. It raises if there is none."""
+        if not self._memory.expected:
+            yield from self._majority()
+            return
+        has_passed = False
+        for config, outputs in self._runs():
+            if difference := self._difference(outputs, self._memory.expected):
+                self.failures[config] = difference
+            else:
+                has_passed = True
+                yield config
+        if not has_passed:
+            raise FailedPreconditionError(f"no configuration agrees with the reference:{self.reasons()}")
+
+    def _majority(self) -> list[str]:
+        groups: list[tuple[Outputs, list[str]]] = []
+        for config, outputs in self._runs():
+            group = next((members for first, members in groups if not self._difference(outputs, first)), None)
+            if group is None:
+                groups.append((outputs, group := []))
+            group.append(config)
+        if not groups:
+            raise FailedPreconditionError(f"no configuration runs:{self.reasons()}")
+        groups.sort(key=lambda group: -len(group[1]))
+        (truth, winners), *others = groups
+        for outputs, members in others:
+            self.failures |= dict.fromkeys(members, self._difference(outputs, truth))
+        if len(winners) <= sum(len(members) for _, members in others):
+            raise FailedPreconditionError(
+                f"no majority of the configurations agrees. Unlike {winners[0]}:{self.reasons()}"
+            )
+        return winners
