@@ -1,6 +1,8 @@
 """warptune.autotune on a real GPU."""
 
+import os
 import runpy
+import time
 from pathlib import Path
 
 import pytest
@@ -20,8 +22,14 @@ N = 5000
 def _own_database(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WARPTUNE_DB", str(tmp_path_factory.mktemp("warptune") / "results.db"))
+        patch.setenv("WARPTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("WARPTUNE_SERVER", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
 
 
 def configs(*sizes):
@@ -97,3 +105,145 @@ def test_a_hook_leaves_the_search_to_triton():
     with pytest.warns(UserWarning, match="left to Triton's own tuner"):
         warptune.autotune(hooked, ["n"])(total)[grid](x, out, N)
     assert out.item() == N
+
+
+COLUMNS = 4096
+BLOCKS = 2048, 4096, 8192, 16384
+
+
+@triton.jit
+def row_sum(x, out, factor, n, BLOCK: tl.constexpr):
+    """Wrong unless BLOCK >= n."""
+    row, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    tl.store(out + row, factor * tl.sum(tl.load(x + row * n + columns, columns < n, other=0)))
+
+
+@triton.jit
+def double_and_sum(x, y, sums, n, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + offsets, offsets < n, other=0)
+    tl.store(y + offsets, 2 * values, offsets < n)
+    tl.store(sums + tl.program_id(0), tl.sum(values))
+
+
+def sums_of(x, factor):
+    return factor * x.sum(1)
+
+
+def rows(count=256):
+    return torch.rand(count, COLUMNS, device="cuda")
+
+
+def sum_rows(kernel, x, factor=2.0):
+    out = torch.empty(len(x), device="cuda")
+    kernel[(len(x),)](x, out, factor, COLUMNS)
+    return out
+
+
+def assert_sums(kernel, x, factor=2.0):
+    torch.testing.assert_close(sum_rows(kernel, x, factor), sums_of(x, factor), rtol=1e-4, atol=1e-4)
+
+
+def outcomes(kernel):
+    return [(result.failed, result.reference) for result in kernel.results.values()]
+
+
+@pytest.fixture
+def afresh(monkeypatch):
+    monkeypatch.setenv("WARPTUNE_FRESH", "1")
+
+
+@pytest.mark.usefixtures("afresh")
+@pytest.mark.parametrize("blocks", [BLOCKS, BLOCKS[::-1]])
+def test_the_majority_rejects_a_block_that_is_too_small(blocks):
+    kernel = warptune.autotune(configs(*blocks), ["n"])(row_sum)
+    with pytest.warns(UserWarning, match=r"1 of 4 configurations failed.*ignore=.*check=False"):
+        assert_sums(kernel, rows())
+    assert outcomes(kernel) == [(1, "majority")]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("options", "reference"), [({"ignore": ["sums"]}, "majority"), ({"check": False}, "none")])
+def test_partial_sums_have_no_majority_until_they_are_ignored(options, reference):
+    def call(**options):
+        kernel = warptune.autotune(configs(64, 128, 256), ["n"], reset_to_zero=["sums"], **options)(double_and_sum)
+        x, y, sums = torch.rand(N, device="cuda"), torch.empty(N, device="cuda"), torch.zeros(N, device="cuda")
+        kernel[grid](x, y, sums, N)
+        torch.testing.assert_close((y, sums.sum()), (2 * x, x.sum()), rtol=1e-4, atol=0)
+        return kernel
+
+    with pytest.raises(warptune.FailedPreconditionError, match=r"(?s)no majority.*sums.*ignore=.*check=False"):
+        call()
+    assert outcomes(call(**options)) == [(0, reference)]
+
+
+@pytest.mark.usefixtures("afresh")
+@pytest.mark.parametrize("reference", [sums_of, None])
+def test_a_first_call_on_zeros_finds_a_right_winner(reference):
+    kernel = warptune.autotune(configs(*BLOCKS), ["n"], reference=reference)(row_sum)
+    with pytest.warns(UserWarning, match="1 of 4 configurations failed"):
+        assert_sums(kernel, 0 * rows())
+    assert_sums(kernel, rows())
+    assert outcomes(kernel) == [(1, "data" if reference else "majority")]
+
+
+@pytest.mark.usefixtures("afresh")
+@pytest.mark.parametrize("reference", [sums_of, None])
+@pytest.mark.parametrize("zero", ["x", "factor"])
+def test_tuning_waits_for_data_that_tells_configurations_apart(reference, zero):
+    kernel = warptune.autotune(configs(*BLOCKS), ["n"], reference=reference)(row_sum)
+    x = (100 * rows()).int()
+    with pytest.warns(UserWarning, match="not tuned yet"):
+        assert_sums(kernel, *((0 * x, 2.0) if zero == "x" else (x, 0.0)))
+    assert_sums(kernel, torch.ones_like(x))
+    assert not kernel.results
+    with pytest.warns(UserWarning, match="1 of 4 configurations failed"):
+        assert_sums(kernel, x)
+
+
+@pytest.mark.parametrize("blocks", [BLOCKS[:1], BLOCKS])
+def test_a_lone_wrong_configuration_raises(blocks):
+    pruning = {"early_config_prune": lambda all_configs, named, **_: all_configs[:1]}
+    with pytest.raises(warptune.FailedPreconditionError):
+        sum_rows(warptune.autotune(configs(*blocks), ["n"], pruning, reference=sums_of)(row_sum), rows())
+
+
+def test_a_reference_is_honoured_beside_a_hook():
+    hooked = [triton.Config({"BLOCK": size}, pre_hook=lambda named: named["out"].zero_()) for size in BLOCKS]
+    with pytest.warns(UserWarning, match=r"(?s)in this process.*BLOCK=2048"):
+        assert_sums(warptune.autotune(hooked, ["n"], reference=sums_of)(row_sum), rows())
+
+
+@pytest.mark.usefixtures("afresh")
+def test_a_reference_is_honoured_under_torch_compile():
+    kernel, x = warptune.autotune(configs(*BLOCKS), ["n"], reference=sums_of)(row_sum), rows()
+    compiled = torch.compile(lambda x: sum_rows(kernel, x), backend="aot_eager")
+    with pytest.warns(UserWarning, match="1 of 4 configurations failed"):
+        compiled(x)
+    torch.testing.assert_close(compiled(x), sums_of(x, 2.0), rtol=1e-4, atol=0)
+
+
+def test_a_kernel_without_a_reference_stays_in_the_compiled_graph():
+    kernel, x = warptune.autotune(configs(*BLOCKS[1:3]), ["n"])(row_sum), rows()
+    compiled = torch.compile(lambda x: sum_rows(kernel, x), backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(x), sums_of(x, 2.0), rtol=1e-4, atol=0)
+
+
+def test_a_product_in_tf32_passes_an_exact_reference():
+    example = runpy.run_path(str(EXAMPLES / "triton_matmul.py"))
+    tiles = [triton.Config({"ROWS": size, "COLUMNS": 64, "DEPTH": 32}) for size in (32, 64)]
+    kernel = warptune.autotune(tiles, [], reference=lambda a, b: a.double() @ b.double())(example["matmul"].fn)
+    example["multiply"](kernel, *torch.randn(2, 512, 512, device="cuda"))
+    assert outcomes(kernel) == [(0, "data")]
+
+
+@pytest.mark.usefixtures("afresh")
+def test_a_tensor_of_9_gib_is_tuned_on_quickly_and_leaves_nothing_behind():
+    if torch.cuda.mem_get_info()[0] < 60 << 30:
+        pytest.skip("it needs 60 GiB of GPU memory")
+    kernel, x = warptune.autotune(configs(*BLOCKS[1:]), ["n"])(row_sum), rows((9 << 30) // (4 * COLUMNS))
+    start = time.monotonic()
+    assert_sums(kernel, x)
+    assert time.monotonic() - start < 15
+    assert outcomes(kernel) == [(0, "majority")]
+    assert sum(path.stat().st_size for path in Path(os.environ["WARPTUNE_CACHE"]).rglob("*")) < 1 << 28

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import re
+import sys
 import threading
 import time
 import warnings
@@ -85,8 +86,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         # By key, what the last call ran while tuning waits for informative data.
         self._stopgaps: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
-        if checks.reference:
-            self.run = torch.compiler.disable(self.run)  # type: ignore[method-assign]
+        self._is_hidden_from_dynamo = False
 
     @property
     def user_defined_pre_hook(self) -> bool:
@@ -103,6 +103,11 @@ class Tuner(Autotuner):  # type: ignore[misc]
         self._has_pre_hook = value
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
+        # Under torch.compile, this runs after a graph break. Importing dynamo to say so would take seconds.
+        if self._checks.reference and not self._is_hidden_from_dynamo and "torch._dynamo" in sys.modules:
+            self._is_hidden_from_dynamo = True
+            self.run = torch.compiler.disable(self.run)  # type: ignore[method-assign]
+            return self.run(*args, **kwargs)
         if len(self.configs) == 1 and not self._checks.reference:
             return super().run(*args, **kwargs)
         named = dict(zip(self.arg_names, args, strict=False)) | {k: v for k, v in kwargs.items() if k in self.arg_names}
@@ -311,16 +316,12 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     def _search(self, call: _Call, zeros: tuple[str, ...], memory: Memory) -> str:
         client, problem = self._client or _default_client(), self._problem(call, zeros)
-        launcher = threading.Thread(target=next(build for build in call.builds if build.kernel).make_launcher)
-        launcher.start()
         try:
             result = server.search(client, problem, self._variants_hash, call.builds, memory)
         except FailedPreconditionError as error:
             if "no majority" not in str(error):
                 raise
             raise FailedPreconditionError(f"{self._name}: {error}\n{self._advice(memory)}") from None
-        finally:
-            launcher.join()
         assert result.own
         self.results[result.problem] = result
         if result.failed:

@@ -81,8 +81,9 @@ class Build:
 
     def make_launcher(self) -> None:
         """Triton builds a C extension for a kernel's first launch, which all its configurations share."""
-        with contextlib.suppress(Exception):  # The launch meets the same error, and reports it.
-            triton.runtime.driver.active.launcher_cls(self.source, self.kernel.metadata)
+        # It is built and cached before the kernel's metadata is missed. The launch reports any other error.
+        with contextlib.suppress(Exception):
+            triton.runtime.driver.active.launcher_cls(self.source, None)
 
     def describe(self, memory: "Memory", put: Callable[[bytes, int], str]) -> dict[str, Any]:
         """A Kernel.Variant."""
@@ -152,4 +153,5 @@ def compile_all(builds: Sequence[Build]) -> None:
     """Triton's compiler lets go of the interpreter's lock for most of its time."""
     triton.runtime.cache.triton_key()  # It hashes all of Triton, and each thread would do so again.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        pool.submit(builds[0].make_launcher)
         list(pool.map(Build.compile, builds))

@@ -58,7 +58,7 @@ def fingerprint(reference: Any) -> str:
     def describe(value: Any, depth: int) -> str:
         if isinstance(value, _PLAIN):
             return repr(value)
-        name = value.__name__ if inspect.isroutine(value) or inspect.isclass(value) else type(value).__name__
+        name = getattr(value if inspect.isroutine(value) or inspect.isclass(value) else type(value), "__name__", "")
         if id(value) in seen or depth > _DEEPEST:
             return str(name)
         if not isinstance(value, tuple):  # Whether equal tuples are one object is up to the interpreter.

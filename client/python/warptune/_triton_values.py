@@ -9,7 +9,7 @@ POISON = 0xFF
 """Each byte of an output that is only written starts as this."""
 
 _PIECE = 1 << 24  # Elements that are worked on at once, which bounds the temporary memory.
-_SAMPLE = 1 << 18
+_SAMPLE = 1 << 16
 _NEARLY_ALL = 0.9
 # As the server's.
 _RTOL = {
