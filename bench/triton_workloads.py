@@ -59,7 +59,8 @@ def attention_inputs() -> list[torch.Tensor]:
 def fla_simple_gla(_: Path) -> None:
     from fla.ops.simple_gla import chunk_simple_gla
 
-    backward(chunk_simple_gla(*attention_inputs())[0])
+    # With a decay, it refuses the backward pass on Hopper under Triton 3.6.
+    backward(chunk_simple_gla(*attention_inputs()[:3])[0])
 
 
 def fla_gated_delta_rule(_: Path) -> None:

@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 triton = pytest.importorskip("triton", reason="Triton is not installed")
 simulated_triton = pytest.importorskip("simulated_triton")
 tl = triton.language
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Conversion of an array:DeprecationWarning")
 
 ROWS, N = 4, 64
 
@@ -256,3 +256,33 @@ def test_the_tolerance_follows_the_rounding_inside_the_kernel(server, how, rtol)
     kernel = warptune.autotune([triton.Config({}, num_warps=warps) for warps in (2, 4)], [])(square)
     kernel[(1,)](torch.randn(16, 16), torch.empty(16, 16), torch.empty(16, 16, dtype=torch.bfloat16), how)
     assert server.buffers()["out"].get("rtol") == rtol
+
+
+@triton.jit
+def copy_rows(x, out, spare, other, n, HOW: tl.constexpr):
+    x, out, spare, other = (
+        x + tl.arange(0, 16),
+        out + tl.arange(0, 16),
+        spare + tl.arange(0, 16),
+        other + tl.arange(0, 16),
+    )
+    if HOW == "while":
+        while n > 0:
+            tl.store(out, tl.load(x) + tl.sum(tl.load(other)))
+            x, out, n = x + 16, out + 16, n - 1
+    else:
+        for row in range(n):
+            tl.store(out, tl.load(x) + tl.sum(tl.load(other)))
+            x, out = x + 16, out + 16
+            if HOW == "swap" and row % 2 == n % 3:
+                for _ in range(row):
+                    out, spare = spare + 1, out
+    tl.store(out, tl.load(x))
+
+
+@pytest.mark.parametrize(("how", "spare"), [("for", "ACCESS_IN"), ("while", "ACCESS_IN"), ("swap", "ACCESS_OUT")])
+def test_pointers_that_a_loop_carries_are_told_apart(server, how, spare):
+    kernel = warptune.autotune([triton.Config({}, num_warps=warps) for warps in (2, 4)], [])(copy_rows)
+    kernel[(1,)](*torch.randn(4, 128), 2, how)
+    accesses = {name: buffer["access"] for name, buffer in server.buffers().items()}
+    assert accesses == {"x": "ACCESS_IN", "out": "ACCESS_OUT", "spare": spare, "other": "ACCESS_IN"}

@@ -137,7 +137,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     def _choose(self, key: Hashable, named: dict[str, Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The configuration for this call, or None to let Triton tune."""
-        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        self.nargs: dict[str, Any] | None = dict(zip(self.arg_names, args, strict=False))
         call = _Call(key, named, kwargs, {config_text(config): config for config in self.prune_configs(kwargs)})
         self.nargs = None
         if kwargs.get("warmup"):  # It only compiles.
@@ -368,8 +368,8 @@ def autotune(
     Args:
         configs: As in Triton, like `key`, `prune_configs_by`, `reset_to_zero`, `restore_value` and any further options.
         reference: Takes those of the kernel's arguments that it names, as copies, and returns what the kernel must
-            write: a tensor, or a dictionary of them by argument. Without it, the majority of the configurations decides.
-        rtol: With `atol`, how far an element may be off. By default they follow from its type and the kernel's rounding.
+            write: a tensor, or a dictionary of them by argument. Without it, most configurations must agree.
+        rtol: With `atol`, how far an element may be off. By default they suit its type and the kernel's rounding.
         ignore: Outputs that are not compared, since they rightly depend on the configuration.
         check: If false, no output is compared.
         client: By default, one as `Client()` gives.

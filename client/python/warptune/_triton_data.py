@@ -180,7 +180,7 @@ class Memory:
 
     def copies(self) -> dict[str, torch.Tensor]:
         """The tensors for one launch in this process."""
-        copies = {}
+        copies: dict[str, torch.Tensor] = {}
         for region in self._regions:
             contents = self._start_of(region) if self._is_written(region) else self._first_states[region]
             copies |= {name: region.view(contents, name) for name in region.tensors}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_VALUE = re.compile(r"%[\w.$-]+")
+_VALUE = re.compile(r"%[\w.$-]+(?:#\d+)?")
 _POINTER = re.compile(r"!tt\.(ptr|tensordesc)")
 _TF32_RTOL = 0.01
 _HALF_RTOL = {"f16": 0.004, "bf16": 0.02}
@@ -35,6 +35,20 @@ class Accesses(NamedTuple):
     """The relative tolerance that the coarsest rounding of an intermediate value calls for."""
 
 
+class _Region(NamedTuple):
+    """Of a loop or a branch."""
+
+    indentation: int
+    results: list[str]
+    carried: list[str]
+
+
+def _results_in(text: str) -> list[str]:
+    """`%a:2` defines `%a#0` and `%a#1`."""
+    groups = re.findall(r"(%[\w.$-]+)(?::(\d+))?", text)
+    return [f"{name}#{n}" if count else name for name, count in groups for n in range(int(count or 1))]
+
+
 def _rounding_of(ttir: str) -> float:
     found = [0.0]
     if re.search(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[\dx]*xf32>", ttir):
@@ -55,31 +69,34 @@ def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
     read: set[str] = set()
     written: set[str] = set()
     parameters: list[str] = []
-    carried: list[tuple[int, list[str]]] = []  # Each open region's indentation, and the values that it yields to.
+    regions: list[_Region] = []  # Those that are open.
+
+    def pass_on(values: list[str], targets: list[str]) -> None:
+        for n, target in enumerate(targets):
+            sources[target].update(values[n : n + 1] if len(values) == len(targets) else values)
+
     for line in ttir.splitlines():
         indentation, line = len(line) - len(line.lstrip()), line.strip()
         results, _, operation = line.partition(" = ") if line.startswith("%") else ("", "", line)
-        name, used, defined = (
-            operation.split(" ")[0].strip('"').split('"')[0],
-            _VALUE.findall(operation),
-            _VALUE.findall(results),
-        )
+        name, used = operation.split(" ")[0].strip('"').split('"')[0].split("(")[0], _VALUE.findall(operation)
+        defined = _results_in(results)
         if not line.startswith(("}", "^")):
-            carried = [region for region in carried if region[0] < indentation]
+            regions = [region for region in regions if region.indentation < indentation]
         if name == "tt.func" and " public " in operation:
             parameters = used
-        elif line.startswith("^") and carried:  # A loop's second region.
-            carried[-1][1].extend(used)
-            for value in used:
-                sources[value].update(carried[-1][1])
-        elif name in ("scf.yield", "scf.condition"):
-            for target in carried[-1][1] if carried else ():
-                sources[target].update(used)
+        elif line.startswith("^"):
+            if regions and regions[-1].indentation == indentation:  # The body of a while loop.
+                pass_on(regions[-1].results, used)
+        elif name == "scf.condition":
+            pass_on(used[1:], regions[-1].results)
+        elif name == "scf.yield":
+            pass_on(used, regions[-1].carried or regions[-1].results)
         elif name.startswith("scf."):
-            pairs = re.findall(r"(%[\w.$-]+) = (%[\w.$-]+)", operation.partition("(")[2])  # Not the loop's counter.
-            carried.append((indentation, defined + [inner for inner, _ in pairs]))
-            for target in carried[-1][1]:
-                sources[target].update(outer for _, outer in pairs)
+            pairs = re.findall(f"({_VALUE.pattern}) = ({_VALUE.pattern})", operation.partition("(")[2])  # No counter.
+            regions.append(_Region(indentation, defined, [inner for inner, _ in pairs]))
+            pass_on([outer for _, outer in pairs], regions[-1].carried)
+            if name == "scf.for":
+                pass_on(regions[-1].carried, defined)
         elif name in _READS | _WRITES:
             (read if name in _READS else written).update(used[:1])
         elif name in _PASSES_ON:
