@@ -99,6 +99,10 @@ def summary(run: SuiteRun) -> str:
     if ratios := [result["ratio"] for result in run.results if result["ratio"]]:
         geomean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
         text += f" Ratio: geomean {geomean:.3f}, median {median:.3f}, worst {min(ratios):.3f}."
+    if audits := sum(result["audit_seconds"] for result in run.results):
+        searches = sum(result["search_seconds"] for result in run.results)
+        fewest = min(result["own"]["audited_launches"] for result in run.results if result["own"])
+        text += f" Audits added {audits / (searches - audits):.0%}, and verified {fewest} launches or more."
     return text if run.complete else f"{text} **Some problems could not be tuned.**"
 
 

@@ -29,7 +29,8 @@ from ._triton_values import is_zero, may_hide_faults
 
 _MOST_WORD_LENGTH = 40
 _CHECK_VERSION = 2  # Raise it when winners that earlier checks let through must not be served.
-_RESERVED = ("kernel", "name", "count", "types", "configs", "zero", "sm_count", "architecture", "shared_per_block")
+_RESERVED: tuple[str, ...] = ("kernel", "name", "count", "objective", "types", "configs", "zero")
+_RESERVED += ("sm_count", "architecture", "shared_per_block")
 
 
 @functools.cache
