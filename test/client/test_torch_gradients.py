@@ -104,8 +104,16 @@ def test_16_bit_operands_are_widened_only_if_they_cannot_hold_the_gradient(gpu, 
     y = warptune.linear(*tensors, epilogue=epilogue, math="tf32")
     torch.autograd.grad(y, tensors, torch.ones_like(y))
     assert [line.split()[4] for line in gpu.ran[-2:]] == [f"dtype={dtype}"] * 2
-    assert not any("tf32" in line for line in gpu.ran)
+    assert ["tf32" in line for line in gpu.ran[-2:]] == [dtype == "f32"] * 2
     assert epilogue or len(gpu.ran) == 3
+
+
+def test_the_gradient_of_a_wide_result_is_not_rounded(gpu):
+    tensors = [integers("cpu", *shape, dtype=torch.bfloat16).requires_grad_() for shape in ((4, 8), (6, 8))]
+    y = warptune.linear(*tensors, dtype=torch.float32, math="tf32")
+    torch.autograd.grad(y, tensors, torch.ones_like(y))
+    assert [line.split()[4] for line in gpu.ran[-2:]] == ["dtype=f32"] * 2
+    assert not any("tf32" in line for line in gpu.ran)
 
 
 def test_a_frozen_product_with_a_mask_keeps_its_16_bit_backward_pass(gpu):

@@ -203,8 +203,11 @@ class Backward:
 
     def _of_operand(self, call: Caller, position: int, grad: Any, other: Any, scalars: Sequence[Any]) -> Any:
         operation, program, own = self._operation, self._program, self._dtypes[position]
-        # Leave to round f32 operands does not cover a gradient that is f32 because theirs is too narrow.
-        template = Operation("", None, math=operation.math if own == "f32" else None, when=operation.when)
+        # tf32 has the range of f32, and as many digits as either 16-bit type: all that the forward pass's operands and
+        # result had.
+        is_16_bit = own in _HALVES and self._dtypes[-1] in _HALVES and "f64" not in self._dtypes
+        math = operation.math if own == "f32" else "tf32" if is_16_bit and program.operand_dtype == "f32" else None
+        template = Operation("", None, math=math, when=operation.when)
         factors = []
         if program.scale:
             op, factor = program.scale
