@@ -89,7 +89,7 @@ TEST_F(BenchTest, TheAuditCatchesAnElementThatIsWrongOnceInAHundredLaunches) {
   const Entrant flawed = entrant_for(problem, kConfig, rarely);
   EXPECT_EQ(fault_of(flawed), "");
   EXPECT_THAT(audit_fault_of(flawed, std::chrono::seconds(1)), HasSubstr("The worst, d[0,3]"));
-  EXPECT_GE(bench().audit(entrant_for(problem, kConfig), {}), 700);
+  EXPECT_GE(bench().audit(entrant_for(problem, kConfig), {}), 460);
 }
 
 TEST_F(BenchTest, ATrapCostsThatCandidateOnly) {

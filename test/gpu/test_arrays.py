@@ -202,8 +202,8 @@ def test_integers_are_exact_or_refused():
     assert torch.equal(total, x + 2**24 - 1)
 
 
-@pytest.mark.parametrize("own_scratch", [False, True], ids=["cupys", "launchers"])
-def test_destroyed_streams_keep_no_memory(cupy, own_scratch):
+@pytest.mark.parametrize("is_named", [False, True], ids=["current", "named"])
+def test_destroyed_streams_keep_no_memory(cupy, is_named):
     launch = warptune.default_client().lookup(REPACKED, libraries=False)
     assert launch.workspace_bytes > 4 << 20
     a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
@@ -213,13 +213,28 @@ def test_destroyed_streams_keep_no_memory(cupy, own_scratch):
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(101)]
     while streams:
         with streams.pop() as stream:
-            if not own_scratch:
+            if not is_named:
                 warptune.matmul(a, b, out=d)
-        if own_scratch:
+        if is_named:
             launch(a=a, b=b, d=d, stream=stream)
         stream.synchronize()
     assert (d == 1024).all()
     assert free - cupy.cuda.Device().mem_info[0] < 100 << 20
+
+
+def test_a_launch_runs_when_cupys_pool_holds_all_the_memory():
+    run_python("""
+import cupy, warptune
+a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
+assert not (d == 1024).all()
+for stream in cupy.cuda.Stream.null, cupy.cuda.Stream():
+    with stream:
+        while (free := cupy.cuda.Device().mem_info[0]) > 8 << 20:
+            held = cupy.cuda.alloc(max(free // 2, 2 << 20)), locals().get("held")
+        del held
+        warptune.matmul(a, b, out=d)
+        assert (d == 1024).all()
+""")
 
 
 def test_a_layer_runs_when_pytorchs_cache_holds_all_the_memory():
@@ -246,7 +261,7 @@ assert all(warptune.torch.routes().values()) and len(warptune.torch.routes()) ==
 def test_a_graph_may_allocate_a_launchs_tensors(allocator):
     program = """
 import torch, warptune
-for m, n, k in (1024, 4099, 1024), (8, 64, 16384):
+def check(m, n, k):
     a, b = (torch.randint(-2, 3, shape, device="cuda").half() for shape in ((m, k), (k, n)))
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -255,6 +270,8 @@ for m, n, k in (1024, 4099, 1024), (8, 64, 16384):
         a.random_(-2, 3)
         graph.replay()
         assert torch.equal(d.double(), a.double() @ b.double() + 1)
+check(1024, 4099, 1024)
+check(8, 64, 16384)
 """
     run_python(program, PYTORCH_CUDA_ALLOC_CONF=allocator)
 

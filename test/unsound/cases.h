@@ -111,7 +111,7 @@ TEST_F(UnsoundTest, NoFlawWinsAgainstAReferenceAndEachHasItsReason) {
     std::ranges::reverse(numbers);
     Findings found = search_triple(judge, fmt::format("{}", fmt::join(numbers, ", ")));
     EXPECT_EQ(found.winner, "FLAW=0,ALIKE=0") << found.result.reference();
-    EXPECT_GE(found.result.own().audited_launches(), 700);
+    EXPECT_GE(found.result.own().audited_launches(), 460);
     for (const Flaw& flaw : kFlaws) {
       EXPECT_THAT(found.reasons[fmt::format("FLAW={},ALIKE=0", flaw.number)], ContainsRegex(flaw.reason))
           << "flaw " << flaw.number << " against " << found.result.reference();

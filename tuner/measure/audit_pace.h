@@ -13,8 +13,11 @@ class AuditPace {
 
   /// Whether to go on, in a part of the audit that should end when `share` of the whole is done.
   [[nodiscard]] bool wants_more(double share) const {
-    return launches_ < share * kMostLaunches &&
-           elapsed() < share * (launches_ < share * kLeastLaunches ? longest_ : fair_);
+    const auto is_short_of = [&](int launches, std::chrono::duration<double> time) {
+      return launches_ < share * launches && elapsed() < share * time;
+    };
+    return is_short_of(kMostLaunches, fair_) || is_short_of(kUsualLaunches, kBriefTime) ||
+           is_short_of(kLeastLaunches, longest_);
   }
 
   [[nodiscard]] bool is_late() const { return elapsed() > longest_; }
@@ -23,9 +26,9 @@ class AuditPace {
   [[nodiscard]] int launches() const { return launches_; }
 
  private:
-  /// A fault of one launch in a hundred escapes so many launches once in a thousand audits.
-  static constexpr int kLeastLaunches = 700;
-  static constexpr int kMostLaunches = 1500;
+  // A fault of one launch in a hundred escapes these once in 100 audits, once in 1,000, and once in 3 million.
+  static constexpr int kLeastLaunches = 460, kUsualLaunches = 700, kMostLaunches = 1500;
+  static constexpr std::chrono::milliseconds kBriefTime{80};
 
   [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - start_; }
 

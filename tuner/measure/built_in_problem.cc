@@ -47,24 +47,12 @@ class BuiltInProblem final : public OpenProblem {
     for (TensorSet& set : timed_) set.fill(workshop_, kTimedData);
     audit_replays(workshop_, rotation, pace);
 
-    // One set lies where the timed launches had theirs, and one where no launch has been, if there is room.
-    constexpr int64_t kShiftBytes = 768;
-    const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
-    const DeviceBuffer memory(has_room ? set_bytes_ + kShiftBytes : 0);
-    TensorSet moved(problem_, memory.data() + kShiftBytes);
-    std::vector<TensorSet*> sets = {&sets_.front()};
-    if (has_room) {
-      moved.fill(workshop_, kIntegerData);
-      sets.push_back(&moved);
-    }
-    constexpr int kScaleLog2 = 8;
-    audit_round(candidate, rotation, sets,
-                {Filling{Pattern::kNormal, fresh_seed(), kScaleLog2}, Filling{Pattern::kIntegers, fresh_seed()}}, pace,
-                0.6);
-    if (pace.is_late()) return;
-    audit_round(candidate, rotation, sets,
-                {Filling{Pattern::kNormal, fresh_seed(), -kScaleLog2}, Filling{Pattern::kNormal, fresh_seed()}}, pace,
-                1);
+    audit_fresh_data(candidate, rotation, pace);
+
+    std::vector<Target> targets = {{&sets_.front(), &timed_case_}};
+    if (sets_.size() > 1) targets.push_back({&sets_.back(), &integer_case_});
+    for (const auto& [set, expected] : targets) set->fill(workshop_, expected->filling);
+    audit_repeats(candidate, targets, pace, 1);
   }
 
   std::span<char> restore_first_copy() override {
@@ -134,42 +122,68 @@ class BuiltInProblem final : public OpenProblem {
     refuse(set, "on " + words_for(expected.filling), fault);
   }
 
-  /// Gives each set new inputs, and launches on them in turn. So the scratch holds another set's stale results.
-  void audit_round(const Runnable& candidate, const Rotation& rotation, const std::vector<TensorSet*>& sets,
-                   const std::array<Filling, 2>& fillings, AuditPace& pace, double share) {
-    std::vector<Checker::Case> cases;
-    const auto verify = [&](size_t index, std::string_view how) {
-      TensorSet& set = *sets[index];
-      const std::string fault = checker_->fault_in_output(set, cases[index]);
-      pace.count(1);
-      if (fault.empty()) return;
-      refuse(set,
-             fmt::format("in launch {} of the audit, on fresh {}{}", pace.launches(), words_for(set.filling()), how),
-             fault);
-    };
-    const auto launch = [&](size_t index) { candidate.launch(sets[index]->tensors(), scalars_, workshop_.stream()); };
+  /// A set, and what its output must be.
+  struct Target {
+    TensorSet* set;
+    Checker::Case* expected;
+  };
 
-    for (size_t index = 0; index < sets.size(); ++index) {
-      TensorSet& set = *sets[index];
-      launch(index);
-      set.replace_inputs(workshop_, fillings.at(index));
-      cases.push_back(checker_->case_of(set));
-      launch(index);
-      verify(index, " with a stale output");
-      checker_->fault_beside_output(set, cases.back());
+  void launch_on(const TensorSet& set, const Runnable& candidate) const {
+    candidate.launch(set.tensors(), scalars_, workshop_.stream());
+  }
+
+  void verify(const Target& target, AuditPace& pace, std::string_view how = "") {
+    const std::string fault = checker_->fault_in_output(*target.set, *target.expected);
+    pace.count(1);
+    if (fault.empty()) return;
+    refuse(*target.set,
+           fmt::format("in launch {} of the audit, on {}{}", pace.launches(), words_for(target.set->filling()), how),
+           fault);
+  }
+
+  /// One set lies where the timed launches had theirs, and one where no launch has been, if there is room.
+  void audit_fresh_data(const Runnable& candidate, const Rotation& rotation, AuditPace& pace) {
+    constexpr int64_t kShiftBytes = 768;
+    constexpr int kScaleLog2 = 8;
+    const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
+    const DeviceBuffer memory(has_room ? set_bytes_ + kShiftBytes : 0);
+    TensorSet moved(problem_, memory.data() + kShiftBytes);
+    std::array<Checker::Case, 2> cases;
+    std::vector<Target> targets = {{&sets_.front(), &cases.front()}};
+    if (has_room) {
+      moved.fill(workshop_, kIntegerData);
+      targets.push_back({&moved, &cases.back()});
     }
-    rotation.replay(workshop_.stream());
-    verify(0, " in the timed graph");
+    for (const bool is_first : {true, false}) {
+      const std::array<Filling, 2> fillings = {{{Pattern::kNormal, fresh_seed(), is_first ? kScaleLog2 : -kScaleLog2},
+                                                {is_first ? Pattern::kIntegers : Pattern::kNormal, fresh_seed()}}};
+      for (size_t index = 0; const Target& target : targets) {
+        launch_on(*target.set, candidate);
+        target.set->replace_inputs(workshop_, fillings.at(index++));
+        *target.expected = checker_->quick_case_of(*target.set);
+        launch_on(*target.set, candidate);
+        verify(target, pace, " from a fresh seed, with a stale output");
+        checker_->fault_beside_output(*target.set, *target.expected);
+      }
+      rotation.replay(workshop_.stream());
+      verify(targets.front(), pace, " from a fresh seed, in the timed graph");
+      // A rare fault could hide among the elements that a sample leaves out.
+      audit_repeats(candidate, targets, pace, !checker_->quick_cases_are_whole() ? 0 : is_first ? 0.4 : 0.7);
+    }
+  }
 
+  /// Launches on the targets in turn, so that the scratch holds another's stale results, or else poison.
+  void audit_repeats(const Runnable& candidate, const std::vector<Target>& targets, AuditPace& pace, double share) {
     for (size_t n = 0; pace.wants_more(share); ++n) {
-      const size_t index = n % sets.size();
-      sets[index]->restore_output(workshop_);
-      if (sets.size() == 1 || n % 8 < 2) workshop_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes());
-      launch(index);
-      verify(index, "");
+      const Target& target = targets[n % targets.size()];
+      target.set->restore_output(workshop_);
+      if (targets.size() == 1 || n % 8 < 2)
+        workshop_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes());
+      launch_on(*target.set, candidate);
+      verify(target, pace);
     }
-    for (size_t index = 0; index < sets.size(); ++index)
-      refuse(*sets[index], "during the audit", checker_->fault_beside_output(*sets[index], cases[index]));
+    for (const auto& [set, expected] : targets)
+      refuse(*set, "during the audit", checker_->fault_beside_output(*set, *expected));
   }
 
   Workshop& workshop_;

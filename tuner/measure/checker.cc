@@ -7,11 +7,20 @@
 #include "kernels/problem/problem.h"
 
 namespace warptune::tuner {
+namespace {
+
+constexpr double kMostQuickFlops = 2e10;
+
+}  // namespace
 
 int64_t Checker::bytes_for(const v1::Problem& problem) { return Reference::bytes_for(problem, 4); }
 
 Checker::Checker(Workshop& workshop, const v1::Problem& problem, Tolerance tolerance)
-    : workshop_(workshop), problem_(problem), tolerance_(tolerance), reference_(workshop, problem) {}
+    : workshop_(workshop),
+      problem_(problem),
+      tolerance_(tolerance),
+      reference_(workshop, problem),
+      quick_reference_(workshop, problem, true, kMostQuickFlops) {}
 
 template <class T>
 T Checker::fetch(const T* found) const {
@@ -20,7 +29,13 @@ T Checker::fetch(const T* found) const {
   return value;
 }
 
-Checker::Case Checker::case_of(const TensorSet& set) const { return {set.filling(), reference_.bounds_for(set)}; }
+Checker::Case Checker::case_of(const TensorSet& set) const {
+  return {set.filling(), &reference_, reference_.bounds_for(set)};
+}
+
+Checker::Case Checker::quick_case_of(const TensorSet& set) const {
+  return {set.filling(), &quick_reference_, quick_reference_.bounds_for(set)};
+}
 
 std::string Checker::fault_in_launch(const Runnable& candidate, const TensorSet& set, Case& expected) {
   reference::Word* const guard_hashes = on_device()->scratch_guard.data();
@@ -48,12 +63,12 @@ std::string Checker::fault_in_output(const TensorSet& set, Case& expected) {
 
   reference::Verdict* const on_gpu = &on_device()->verdict;
   workshop_.set_bytes(on_gpu, 0, sizeof *on_gpu);
-  reference_.compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/false);
+  expected.reference->compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/false);
   if (fetch(on_gpu).wrong == 0) {
     expected.verified_output = checksum;
     return "";
   }
-  reference_.compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/true);
+  expected.reference->compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/true);
   const reference::Verdict verdict = fetch(on_gpu);
   const std::string wanted = verdict.low < verdict.high
                                  ? fmt::format("from {:.9g} to {:.9g}", verdict.low, verdict.high)
@@ -61,7 +76,7 @@ std::string Checker::fault_in_output(const TensorSet& set, Case& expected) {
   const bool is_widened = tolerance_.rtol > 0 || tolerance_.atol > 0;
   return fmt::format(
       "{} of {} checked elements are wrong. The worst, {}, is {:.9g} and should be {}{}", verdict.wrong,
-      reference_.checked_elements(), reference_.meaning().element_at(verdict.place),
+      expected.reference->checked_elements(), reference_.meaning().element_at(verdict.place),
       std::isnan(verdict.found) ? NAN : verdict.found, wanted,
       is_widened ? fmt::format(", within rtol {:g} and atol {:g}", tolerance_.rtol, tolerance_.atol) : "");
 }

@@ -17,6 +17,7 @@ class Checker {
   /// What the output must be for one filling of the inputs.
   struct Case {
     Filling filling;
+    const Reference* reference = nullptr;
     DeviceBuffer bounds;
     /// Of each tensor with its guards, while the output is as restore_output() leaves it.
     std::optional<Checksums> untouched;
@@ -31,6 +32,11 @@ class Checker {
 
   /// For the inputs that `set` holds now.
   [[nodiscard]] Case case_of(const TensorSet& set) const;
+  /// The same in a few milliseconds, and so for a sample of a large product's elements.
+  [[nodiscard]] Case quick_case_of(const TensorSet& set) const;
+  [[nodiscard]] bool quick_cases_are_whole() const {
+    return quick_reference_.checked_elements() == reference_.checked_elements();
+  }
 
   /// Launches with a poisoned output and scratch, and looks at all the memory. It leaves the output restored.
   std::string fault_in_launch(const Runnable& candidate, const TensorSet& set, Case& expected);
@@ -56,7 +62,7 @@ class Checker {
   Workshop& workshop_;
   const v1::Problem& problem_;
   Tolerance tolerance_;
-  Reference reference_;
+  Reference reference_, quick_reference_;
   DeviceBuffer findings_{sizeof(Findings)};
 };
 

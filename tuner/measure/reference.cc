@@ -15,23 +15,23 @@ using reference::kBlock;
 using reference::Matrices;
 using reference::Place;
 
-// Beyond either of these, the reference covers the edges and a random sample.
-constexpr double kMostReferenceFlops = 4e12;
+// Beyond this, as beyond its flops, the reference covers the edges and a random sample.
 constexpr int64_t kMostCheckedElements = int64_t{1} << 28;
 constexpr int64_t kFewestBlocks = 256, kMostBlocks = int64_t{1} << 22;
 
 /// The output, cut into blocks.
 struct BlockGrid {
-  BlockGrid(const Meaning& meaning, bool may_sample) : BlockGrid(meaning.extents(), meaning.depth()) {
+  BlockGrid(const Meaning& meaning, bool may_sample, double most_flops = Reference::kMostFlops)
+      : BlockGrid(meaning.extents(), meaning.depth(), most_flops) {
     if (!may_sample) checked = all;
   }
 
-  BlockGrid(Place output, int64_t depth)
+  BlockGrid(Place output, int64_t depth, double most_flops)
       : coverage{nullptr, output.row, output.column, static_cast<int>(std::clamp<int64_t>(output.row, 1, kBlock)),
                  static_cast<int>(std::clamp<int64_t>(output.column, 1, kBlock))},
         extents{output.batch, (output.row + kBlock - 1) / kBlock, (output.column + kBlock - 1) / kBlock},
         all(extents.batch * extents.row * extents.column) {
-    const double affordable = kMostReferenceFlops / (2.0 * kBlock * kBlock * static_cast<double>(depth + 1));
+    const double affordable = most_flops / (2.0 * kBlock * kBlock * static_cast<double>(depth + 1));
     const int64_t storable = kMostCheckedElements / (int64_t{coverage.block_rows} * coverage.block_columns);
     checked =
         std::min(all, std::clamp(std::min(static_cast<int64_t>(affordable), storable), kFewestBlocks, kMostBlocks));
@@ -111,12 +111,12 @@ int64_t Reference::bytes_for(const v1::Problem& problem, int patterns, bool may_
   return own + bytes_for(first_product_of(problem).problem, 1, false) + 2 * widened_bytes(last);
 }
 
-Reference::Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample)
+Reference::Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample, double most_flops)
     : workshop_(workshop), last_(last_product_of(problem)), meaning_(last_.problem) {
   if (is_pair(form_of(problem))) first_ = first_product_of(problem);
   if (first_ && is_chain(form_of(problem))) hidden_ = std::make_unique<Reference>(workshop, first_->problem, false);
 
-  const BlockGrid grid(meaning_, may_sample);
+  const BlockGrid grid(meaning_, may_sample, most_flops);
   const std::vector<Place> corners = grid.corners();
   blocks_ = grid.checked;
   corners_ = DeviceBuffer(blocks_ * int64_t{sizeof(Place)});

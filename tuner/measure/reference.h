@@ -19,10 +19,13 @@ struct Tolerance {
 
 class Reference {
  public:
+  /// Of a larger product it covers a sample, if it may.
+  static constexpr double kMostFlops = 4e12;
+
   /// The most device memory that it takes with `patterns` sets of bounds.
   static int64_t bytes_for(const v1::Problem& problem, int patterns, bool may_sample = true);
 
-  Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample = true);
+  Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample = true, double most_flops = kMostFlops);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
   [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const {

@@ -212,9 +212,9 @@ class _CupyReader(Reader):
             return self._cupy.broadcast_to(array, tuple(shape)).copy(order="C")
 
     def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
-        # CuPy allocates for its current stream alone, and would reuse memory that a captured graph still needs.
-        current = self._stream_of(like.data.device_id)
-        if current.ptr != stream or current.is_capturing():
+        # CuPy's pool keeps each stream's memory apart, also once the stream is destroyed, and would reuse memory that a
+        # captured graph still needs. Neither can happen to the default stream.
+        if stream != 0 or self.stream(like) != 0:
             return 0, None
         with like.device:
             memory = self._cupy.cuda.alloc(size)
