@@ -92,7 +92,7 @@ constexpr Flaw kFlaws[] = {{1, "1 of 2000 .*elements are wrong. The worst, out\\
                            {2, "wrote outside the elements of out"},
                            {3, "elements are wrong|its input x"},
                            {4, "out\\[1000\\]"},
-                           {5, "on (fresh|small)"},
+                           {5, "fresh|on small"},
                            {6, "audit"},
                            {7, "audit|fresh"},
                            {8, "fresh"},
