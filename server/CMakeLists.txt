@@ -5,7 +5,7 @@ warptune_library(nearest SOURCES nearest/lesson.cc nearest/place.cc nearest/rank
 warptune_library(store
   SOURCES store/checksums.cc store/database.cc store/derived.cc store/disk.cc store/files.cc store/format.cc
           store/format3.cc store/jobs.cc store/kernels.cc store/lessons.cc store/misses.cc store/ready_answers.cc
-          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc store/unnamed.cc
+          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc store/unnamed.cc store/verdicts.cc
   USES warptune_nearest warptune_replay warptune_problem warptune_support SQLite::SQLite3 spdlog::spdlog)
 target_link_libraries(warptune_store PRIVATE ZLIB::ZLIB)
 
@@ -14,9 +14,10 @@ warptune_library(server
           access/caller.cc access/gate.cc access/guests.cc access/peer.cc
           jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/leftovers.cc jobs/misses.cc
           jobs/priorities.cc jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
+          jobs/watched_bench.cc jobs/yielding_bench.cc
           lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
           lookup/neighbourhood.cc lookup/renewal.cc lookup/results.cc lookup/show.cc lookup/waiting.cc
-          lookup/custom_files.cc lookup/turns.cc
+          lookup/custom_files.cc lookup/first_checks.cc lookup/turns.cc
           importing/checks.cc importing/importing.cc importing/library_limits.cc
           rpc/activity.cc rpc/rpc_server.cc
   USES warptune_store warptune_search warptune_worker warptune_catalog warptune_jit warptune_service warptune_health

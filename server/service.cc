@@ -84,7 +84,11 @@ Service::Service(Options options, Host host)
       results_(store_, devices_, options_.no_shipped ? std::vector<tuner::Recording>() : winners_),
       custom_(store_, cubins_.artifacts()),
       compiler_(*host_.compiler, custom_.files()),
-      lookup_(store_, devices_, results_, compiler_, cubins_),
+      first_checks_(store_, devices_, results_, compiler_,
+                    options_.read_only ? nullptr : FirstChecks::RunOnGpu([this](const auto& gpus, auto work) {
+                      return queue_.run_urgently(gpus, std::move(work));
+                    })),
+      lookup_(store_, devices_, results_, compiler_, cubins_, first_checks_),
       board_(store_),
       queue_({store_, results_, board_, compiler_, custom_.files(), devices_.archive(), *host_.metrics}, host_,
              options_),

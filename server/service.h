@@ -85,6 +85,7 @@ class Service {
   Results results_;
   CustomKernels custom_;
   CompilesWithFiles compiler_;
+  FirstChecks first_checks_;
   Lookup lookup_;
   Board board_;
   Queue queue_;

@@ -33,6 +33,7 @@ std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& da
     recording.device = *description;
     for (const v1::Result& result : store.results("", name, 0, kAll).items) {
       if (result.problem().starts_with("custom ") || result.objective() == v1::OBJECTIVE_ENERGY) continue;
+      if (store.later_failure(result, result.own()) || store.later_failure(result, result.library())) continue;
       recording.searches.push_back({.result = result, .trials = store.trials(result.id(), 0, kAll).items});
     }
   }

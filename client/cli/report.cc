@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "client/cli/config_table.h"
@@ -40,6 +41,17 @@ bool own_and_library_tie(const v1::Result& result) {
   return own.low_us() <= library.high_us() && library.low_us() <= own.high_us();
 }
 
+/// What it means that a custom kernel had no reference. Empty for any other result.
+std::string_view lack_of_reference(const v1::Result& result) {
+  const std::string& reference = result.reference();
+  if (reference == "majority")
+    return "With no reference, the outputs were compared only among the configurations, which could all be wrong.";
+  if (reference == "first")
+    return "With no reference, the outputs were compared only with those of the first configuration that ran. Tune it "
+           "again.";
+  return reference == "none" ? "With no reference and every output ignored, nothing was compared." : "";
+}
+
 std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
   const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
   const v1::Trial& trial = shown != nullptr ? *shown : v1::Trial::default_instance();
@@ -64,7 +76,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
                   result.imported_by().empty() ? "" : "imported by " + result.imported_by(),
                   result.cut_short() ? "cut short" : "", result.conditions().shared() ? "GPU was shared" : "",
                   result.conditions().throttled() ? "GPU was throttled" : "",
-                  result.reference() == "first" ? "no reference" : ""})};
+                  lack_of_reference(result).empty() ? "" : "unchecked: no reference"})};
 }
 
 void print_finalists(const v1::Result& result) {
@@ -84,6 +96,13 @@ void print_finalists(const v1::Result& result) {
     add(rival.candidate().library_version() > 0 ? "library" : "built in", rival);
   print_line("");
   table.print();
+}
+
+void print_audit(const v1::Result& result, Subject subject) {
+  const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
+  if (shown == nullptr || shown->audited_launches() == 0) return;
+  print_text(fmt::format("\n{} passed an audit of {} launches.\n", subject == Subject::kOwn ? "It" : "The winner",
+                         shown->audited_launches()));
 }
 
 void print_custom_remarks(const v1::Result& result, Subject subject) {
@@ -130,10 +149,15 @@ void print_device_table(const Results& results, Subject subject) {
   for (const v1::Result* result : results) table.add(row_of(*result, subject));
   print_line("On " + device_label(results.front()->device()));
   table.print();
-  if (results.size() == 1) print_finalists(*results.front());
+  if (results.size() == 1) {
+    print_finalists(*results.front());
+    print_audit(*results.front(), subject);
+  }
   for (const v1::Result* result : results) print_custom_remarks(*result, subject);
-  if (std::ranges::any_of(results, [](const v1::Result* result) { return result->reference() == "first"; }))
-    print_text("\nWith no reference, the outputs were compared only with those of the first configuration that ran.\n");
+  std::set<std::string_view> said = {""};
+  for (const v1::Result* result : results) {
+    if (said.insert(lack_of_reference(*result)).second) print_text(fmt::format("\n{}\n", lack_of_reference(*result)));
+  }
   print_geomean(results);
 }
 
@@ -192,10 +216,13 @@ void print_trials(const Repeated<v1::Trial>& trials) {
   for (const v1::Trial* trial : sorted) {
     const bool timed = trial->has_timing();
     const int registers = trial->resources().registers();
-    table.add(trial->candidate(),
-              {timed ? figure(trial->timing().median_us()) : "-", timed ? interval_of(trial->timing()) : "-",
-               registers > 0 ? std::to_string(registers) : ""},
-              joined({trial->finalist() ? "finalist" : "", trial->has_failure() ? reason_of(trial->failure()) : ""}));
+    table.add(
+        trial->candidate(),
+        {timed ? figure(trial->timing().median_us()) : "-", timed ? interval_of(trial->timing()) : "-",
+         registers > 0 ? std::to_string(registers) : ""},
+        joined({trial->finalist() ? "finalist" : "",
+                trial->audited_launches() > 0 ? fmt::format("{} launches audited", trial->audited_launches()) : "",
+                trial->has_failure() ? reason_of(trial->failure()) : ""}));
   }
   table.print();
 }

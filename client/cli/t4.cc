@@ -69,7 +69,9 @@ void write_t4(client::Connection& connection, const v1::Result& result, const st
                   {{"timeunit", "milliseconds"},
                    {"problem", result.problem()},
                    {"device", result.device()},
-                   {"revision", result.own().revision()}}},
+                   {"revision", result.own().revision()},
+                   {"reference", result.reference().empty() ? "built in" : result.reference()},
+                   {"audited_launches", result.own().audited_launches()}}},
                  {"results", T4::array()}};
   for (const v1::ListTrialsResponse listing = connection.list_all(request); const v1::Trial& trial : listing.trials())
     document["results"].push_back(record_of(trial, result));

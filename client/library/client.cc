@@ -18,7 +18,8 @@ std::optional<Measurement> measurement_of(const v1::Trial& trial) {
                      .time_us = trial.timing().median_us(),
                      .low_us = trial.timing().low_us(),
                      .high_us = trial.timing().high_us(),
-                     .joules = trial.has_joules() ? std::optional(trial.joules()) : std::nullopt};
+                     .joules = trial.has_joules() ? std::optional(trial.joules()) : std::nullopt,
+                     .audited_launches = trial.audited_launches()};
 }
 
 std::vector<Result> results_of(const v1::Job& job) {

@@ -5,6 +5,7 @@
 
 #include "kernels/catalog/catalog.h"
 #include "kernels/custom/custom.h"
+#include "kernels/spec/definition.h"
 #include "server/lookup/custom_kernels.h"
 
 namespace warptune::server {
@@ -15,8 +16,8 @@ constexpr double kClearlyFaster = 1.02;
 constexpr size_t kHintsFromOtherSizes = 3;
 
 /// For a custom kernel, of the result's revision alone.
-std::vector<v1::Trial> trials_behind(const v1::Result& result, const Store& store) {
-  std::vector<v1::Trial> trials = store.trials_like(result);
+std::vector<v1::Trial> trials_behind(const v1::Result& result, const Store& store, const v1::Result& oldest = {}) {
+  std::vector<v1::Trial> trials = store.trials_like(result, oldest);
   std::erase_if(trials, [&](const v1::Trial& trial) {
     return trial.candidate().family() == kernels::custom::kFamily && trial.revision() != result.own().revision();
   });
@@ -39,6 +40,20 @@ std::vector<v1::Candidate> best_behind(const v1::Result& result, const Store& st
 bool builds_on_earlier(const v1::Problem& problem, const tuner::SearchOptions& options) {
   return (problem.has_custom() || options.strategy != tuner::Strategy::kGuided) &&
          options.objective == v1::OBJECTIVE_TIME;
+}
+
+/// The trials that need not be measured again. For a custom kernel, a winner that was never audited or that has failed
+/// since puts all of them in doubt.
+std::vector<v1::Trial> trusted_trials(const v1::Problem& problem, const v1::Result& earlier, const Store& store) {
+  if (!problem.has_custom()) return trials_behind(earlier, store);
+  if (store.later_failure(earlier, earlier.own())) return {};
+  std::optional<v1::Result> oldest;
+  for (v1::Result& result : store.history(earlier.problem(), earlier.device())) {
+    if (result.own().revision() != earlier.own().revision()) continue;
+    if (result.own().audited_launches() == 0) break;
+    oldest = std::move(result);
+  }
+  return oldest ? trials_behind(earlier, store, *oldest) : std::vector<v1::Trial>();
 }
 
 std::optional<v1::Candidate> known_rival(const v1::Problem& computed, const v1::Device& device,
@@ -95,7 +110,7 @@ std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::D
 void add_hints(const v1::Problem& problem, const v1::Device& device, const Store& store, const Results& results,
                bool fresh, tuner::SearchOptions& options) {
   if (problem.custom().has_computes()) options.rival = known_rival(problem.custom().computes(), device, results);
-  if (options.only) return;
+  if (options.only || (fresh && problem.has_custom())) return;
   // Shipped winners are no hints: they never stand in for a search that was asked for.
   const std::optional<v1::Result> earlier = earlier_result(problem, device, store);
   if (problem.has_custom()) {
@@ -103,29 +118,39 @@ void add_hints(const v1::Problem& problem, const v1::Device& device, const Store
   } else if (earlier && earlier->has_own()) {
     options.hints.push_back(earlier->own().candidate());
   }
+  if (fresh) return;
   if (earlier) {
     if (earlier->has_own()) options.incumbents.push_back(earlier->own().candidate());
     if (earlier->has_library()) options.incumbents.push_back(earlier->library().candidate());
   }
-  if (earlier && builds_on_earlier(problem, options) && !fresh && earlier->driver() == device.driver() &&
+  if (earlier && builds_on_earlier(problem, options) && earlier->driver() == device.driver() &&
       earlier->compiler() == tuner::compiler_for(problem)) {
-    options.known = trials_behind(*earlier, store);
+    options.known = trusted_trials(problem, *earlier, store);
   }
 }
 
 void add_interrupted(const v1::Problem& problem, const v1::Device& device, const Store& store, int64_t job_id,
                      tuner::SearchOptions& options) {
   constexpr size_t kTimedAgain = 8;
-  if (options.only || !builds_on_earlier(problem, options)) return;
+  if (options.only) return;
   std::map<std::string, v1::Trial> latest;
   std::chrono::duration<double> spent{0};
   for (const v1::Result& search : store.interrupted_searches(job_id, problem.text())) {
     if (search.driver() != device.driver() || search.compiler() != tuner::compiler_for(problem)) continue;
     spent += std::chrono::duration<double>(search.search_seconds());
     for (v1::Trial& trial : store.trials(search.id(), 0, std::numeric_limits<int>::max()).items) {
-      if (!kernels::is_library(trial.candidate().family())) latest[tuner::identity_of(trial.candidate())] = trial;
+      latest[tuner::identity_of(trial.candidate())] = trial;
     }
   }
+  // A majority is counted among those that one search has run, so only the failures carry over to the next.
+  const bool starts_over =
+      !builds_on_earlier(problem, options) ||
+      (problem.has_custom() && spec::reference_kind_of(problem.custom().definition()) == "majority");
+  std::erase_if(latest, [&](const auto& entry) {
+    const v1::Trial& trial = entry.second;
+    return (starts_over || kernels::is_library(trial.candidate().family())) &&
+           !(trial.has_failure() && trial.finalist());
+  });
   if (latest.empty()) return;
   std::erase_if(options.known,
                 [&](const v1::Trial& trial) { return latest.contains(tuner::identity_of(trial.candidate())); });
@@ -134,6 +159,7 @@ void add_interrupted(const v1::Problem& problem, const v1::Device& device, const
     options.known.push_back(trial);
     if (trial.has_timing()) fastest.push_back(trial);
   }
+  if (starts_over) return;
   std::ranges::sort(fastest, is_better);
   fastest.resize(std::min(fastest.size(), kTimedAgain));
   for (const v1::Trial& trial : fastest) {
@@ -157,6 +183,7 @@ std::optional<v1::Result> standing_result(const v1::Problem& problem, const v1::
   earlier->set_tried(0);
   earlier->set_failed(0);
   earlier->set_search_seconds(0);
+  earlier->set_audit_seconds(0);
   return earlier;
 }
 

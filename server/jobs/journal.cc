@@ -15,27 +15,44 @@ Journal::Journal(Store& store, JobStep step, v1::Result heading, Report report)
       so_far_(std::move(heading)),
       thread_(every(std::chrono::milliseconds(100), "storing trials", [this] { flush(); })) {}
 
+// A custom kernel's rivals are candidates of another problem or revision.
+bool Journal::is_rival(const v1::Trial& trial) const {
+  return !so_far_.reference().empty() && trial.candidate().family() != kernels::custom::kFamily;
+}
+
 void Journal::add(const tuner::SearchProgress& progress) {
   const std::lock_guard lock(mutex_);
-  // A custom kernel's rivals are candidates of another problem or revision.
-  if (so_far_.problem().starts_with("custom ") && progress.latest.candidate().family() != kernels::custom::kFamily)
-    return;
+  if (is_rival(progress.latest)) return;
   progress_ = progress;
-  unstored_.push_back(progress.latest);
+  has_news_ = true;
+  // A recount may still reinstate one that differs from the others, so that is no verdict yet.
+  const bool is_provisional =
+      so_far_.reference() == "majority" && progress.latest.failure().kind() == v1::Failure::KIND_WRONG;
+  if (!is_provisional) unstored_.push_back(progress.latest);
   so_far_.set_tried(so_far_.tried() + 1);
   so_far_.set_failed(so_far_.failed() + (progress.latest.has_failure() ? 1 : 0));
   so_far_.set_search_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count());
   so_far_.set_measured_unix_ms(unix_ms_now());
 }
 
-void Journal::flush() {
+void Journal::add_failure(const v1::Trial& trial) {
   std::unique_lock lock(mutex_);
-  if (unstored_.empty()) return;
+  if (is_rival(trial)) return;
+  unstored_.push_back(trial);
+  so_far_.set_failed(so_far_.failed() + 1);
+  lock.unlock();
+  try_to_flush();
+}
+
+void Journal::flush() {
+  const std::lock_guard one_at_a_time(flush_mutex_);
+  std::unique_lock lock(mutex_);
+  if (!std::exchange(has_news_, false) && unstored_.empty()) return;
   const std::vector<v1::Trial> trials = unstored_;
   const v1::Result so_far = so_far_;
   const tuner::SearchProgress progress = progress_;
   lock.unlock();
-  store_.add_pending_trials(step_, so_far, trials);
+  if (!trials.empty()) store_.add_pending_trials(step_, so_far, trials);
   report_(progress);
   lock.lock();
   unstored_.erase(unstored_.begin(), unstored_.begin() + std::ssize(trials));
@@ -43,6 +60,10 @@ void Journal::flush() {
 
 void Journal::close_and_flush() {
   thread_ = {};
+  try_to_flush();
+}
+
+void Journal::try_to_flush() {
   try {
     flush();
   } catch (const Error& error) {

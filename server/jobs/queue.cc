@@ -6,6 +6,7 @@
 
 #include "kernels/support/fail.h"
 #include "server/jobs/priorities.h"
+#include "server/jobs/yielding_bench.h"
 
 namespace warptune::server {
 namespace {
@@ -51,6 +52,8 @@ JobStep step_at(int64_t job_id, const Task& task, size_t position) {
   return {job_id, static_cast<int64_t>(position), task.problems[position].name()};
 }
 
+Error shutting_down() { return {Code::kUnavailable, "the server is shutting down; try again"}; }
+
 void count_finished(v1::Job& job) { job.set_finished_count(job.finished_count() + 1); }
 
 }  // namespace
@@ -74,7 +77,7 @@ void Queue::check_room(int64_t problems) const {
 }
 
 void Queue::check_room_while_locked(int64_t problems) const {
-  if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
+  if (closed_) throw shutting_down();
   if (std::ssize(entries_) < options_.most_jobs && problems_held_ + problems <= options_.most_problems) return;
   fail(Code::kResourceExhausted,
        "the queue has no room for {} more problem(s): it holds {} jobs of at most {}, with {} problems of at most {}; "
@@ -108,7 +111,7 @@ void Queue::resume(int64_t id, Task task) {
   const std::chrono::duration<double> spent(task.total_budget ? workshop_.store.seconds_spent(id) : 0);
   spdlog::info("job {} resumes, with {} of {} problem(s) finished", id, settled.size(), task.problems.size());
   Lock lock(mutex_);
-  if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
+  if (closed_) throw shutting_down();
   enter(id, std::move(task), settled);
   entries_.at(id).spent = spent;
   entries_.at(id).has_errors = has_errors;
@@ -161,6 +164,16 @@ void Queue::prepare(const std::vector<tuner::Gpu>& gpus) {
   changed_.notify_all();
 }
 
+std::shared_future<void> Queue::run_urgently(const std::vector<tuner::Gpu>& gpus,
+                                             std::function<void(tuner::Bench&)> work) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) throw shutting_down();
+  for (const tuner::Gpu& gpu : gpus) start_runner(gpu.ordinal, [this, gpu] { run_steps(gpu); });
+  urgent_.push_back({gpus, std::move(work)});
+  changed_.notify_all();
+  return urgent_.back().done.get_future().share();
+}
+
 void Queue::cancel(int64_t id) {
   constexpr std::chrono::seconds kPatience{5};
   Lock lock(mutex_);
@@ -178,6 +191,7 @@ bool Queue::busy() const {
 void Queue::close(std::chrono::milliseconds drain) {
   Lock lock(mutex_);
   closed_ = true;
+  for (UrgentWork& each : std::exchange(urgent_, {})) each.done.set_exception(std::make_exception_ptr(shutting_down()));
   changed_.notify_all();
   changed_.wait_for(lock, drain, [&] { return searches_under_way_ == 0; });
   for (auto& [id, entry] : entries_) entry.stop.request_stop();
@@ -263,14 +277,17 @@ void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
   std::unique_ptr<tuner::Bench> bench;
   Lock lock(mutex_);
   while (!closed_) {
+    if (gpu && do_urgent_work(*gpu, bench, lock)) continue;
     std::optional<Schedule::Turn> turn;
+    bool is_urgent = false;
     const bool woken = changed_.wait_for(lock, options_.worker_linger, [&] {
-      if (!closed_) turn = schedule_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
-      return closed_ || turn || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
+      is_urgent = gpu && urgent_work_for(*gpu) != urgent_.end();
+      if (!closed_ && !is_urgent) turn = schedule_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
+      return closed_ || is_urgent || turn || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
     });
     if (turn) {
       run_step(*turn, gpu, bench, lock);
-    } else if (!closed_) {
+    } else if (!closed_ && !is_urgent) {
       lock.unlock();
       if (!woken) bench.reset();
       if (woken && !bench && gpu) bench = bench_if_possible(host_, *gpu);
@@ -303,7 +320,15 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
   const std::optional<Error> failure = failure_of([&] {
     if (gpu && !bench) bench = host_.make_bench(*gpu);
     const JobStep step = step_at(entry.id, task, entry.order[turn.rank]);
-    ending = StepRun(workshop_, {task, step, budget, entry.stop.get_token(), is_given_up}).run(bench.get());
+    std::optional<YieldingBench> yielding;
+    if (gpu) {
+      yielding.emplace(*bench, [&] {
+        Lock guard(mutex_);
+        return do_urgent_work(*gpu, bench, guard);
+      });
+    }
+    ending = StepRun(workshop_, {task, step, budget, entry.stop.get_token(), is_given_up})
+                 .run(yielding ? &*yielding : nullptr);
   });
   if (failure) bench.reset();
   if (ending.is_settled) workshop_.board.update(entry.id, count_finished);
@@ -320,6 +345,28 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
   show_load();
   changed_.notify_all();
   end_if_over(turn.job, lock);
+}
+
+std::list<Queue::UrgentWork>::iterator Queue::urgent_work_for(const tuner::Gpu& gpu) {
+  return std::ranges::find_if(urgent_, [&](const UrgentWork& each) {
+    return std::ranges::count(each.gpus, gpu.ordinal, &tuner::Gpu::ordinal) > 0;
+  });
+}
+
+bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock) {
+  for (bool has_worked = false;; has_worked = true) {
+    const auto next = urgent_work_for(gpu);
+    if (next == urgent_.end()) return has_worked;
+    UrgentWork urgent = std::move(*next);
+    urgent_.erase(next);
+    lock.unlock();
+    const std::optional<Error> failure = failure_of([&] {
+      if (!bench) bench = host_.make_bench(gpu);
+      urgent.work(*bench);
+    });
+    failure ? urgent.done.set_exception(std::make_exception_ptr(*failure)) : urgent.done.set_value();
+    lock.lock();
+  }
 }
 
 void Queue::share(Schedule::Turn turn, int64_t result_id, Lock& lock) {

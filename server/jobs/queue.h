@@ -4,6 +4,8 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -50,6 +52,10 @@ class Queue {
   /// Starts the worker of one of these GPUs, which then ends as after a job.
   void prepare(const std::vector<tuner::Gpu>& gpus);
 
+  /// Has one of these GPUs do a short piece of work before all jobs, and between two measurements of a search under
+  /// way. The future throws what the work threw, or kUnavailable if the queue closes first.
+  std::shared_future<void> run_urgently(const std::vector<tuner::Gpu>& gpus, std::function<void(tuner::Bench&)> work);
+
   /// Gives a running job a few seconds to stop. Does nothing to a job that has ended.
   void cancel(int64_t id);
 
@@ -75,6 +81,11 @@ class Queue {
     std::stop_source stop;
     std::unique_ptr<CompileAhead> ahead;
   };
+  struct UrgentWork {
+    std::vector<tuner::Gpu> gpus;
+    std::function<void(tuner::Bench&)> work;
+    std::promise<void> done;
+  };
   using Lock = std::unique_lock<std::mutex>;
 
   void check_room_while_locked(int64_t problems) const;
@@ -92,6 +103,9 @@ class Queue {
   void run_steps(const std::optional<tuner::Gpu>& gpu);
   void run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
                 Lock& lock);
+  std::list<UrgentWork>::iterator urgent_work_for(const tuner::Gpu& gpu);
+  /// Does all that there is for this GPU, and returns whether there was any. It lets go of the lock for a while.
+  bool do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock);
   /// Gives a result to the other problems that wait for the same search.
   void share(Schedule::Turn turn, int64_t result_id, Lock& lock);
 
@@ -106,6 +120,7 @@ class Queue {
   int64_t problems_held_ = 0;
   int searches_under_way_ = 0;
   std::set<int> to_prepare_;  // GPU ordinals.
+  std::list<UrgentWork> urgent_;
   bool closed_ = false;
   std::map<int, std::thread> runners_;  // By GPU ordinal.
 };

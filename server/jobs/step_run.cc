@@ -9,8 +9,10 @@
 #include "kernels/catalog/catalog.h"
 #include "kernels/problem/objective.h"
 #include "kernels/problem/problem.h"
+#include "kernels/spec/definition.h"
 #include "server/jobs/hints.h"
 #include "server/jobs/journal.h"
+#include "server/jobs/watched_bench.h"
 #include "server/lookup/waiting.h"
 #include "server/store/trouble.h"
 #include "tuner/replay/replay_bench.h"
@@ -50,6 +52,18 @@ bool unseats(const v1::Result& result, const v1::Result& held) {
   const bool have_only_swapped =
       is_same(other, winner_of(held)) && is_same(result.own(), held.own()) && !winner.has_joules();
   return !have_only_swapped || is_disturbed(held) || tuner::is_clear_gain(winner.timing(), other.timing());
+}
+
+/// Whether a stored result can no longer be relied on, however fast it is.
+bool is_discredited(const v1::Result& held, const std::vector<v1::Trial>& new_trials, const Store& store) {
+  if (!held.reference().empty() && held.own().audited_launches() == 0) return true;
+  const auto has_failed = [&](const v1::Trial& best) {
+    const auto is_its_failure = [&](const v1::Trial& trial) {
+      return trial.has_failure() && tuner::identity_of(trial.candidate()) == tuner::identity_of(best.candidate());
+    };
+    return best.has_timing() && (std::ranges::any_of(new_trials, is_its_failure) || store.later_failure(held, best));
+  };
+  return has_failed(held.own()) || has_failed(held.library());
 }
 
 }  // namespace
@@ -169,10 +183,24 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
   heading.set_job_id(step_.job_id);
   heading.set_objective(objective_of(problem_));
   heading.set_cut_short(true);
+  if (problem_.has_custom()) heading.set_reference(spec::reference_kind_of(problem_.custom().definition()));
   Journal journal(workshop_.store, step_, heading, [this](const tuner::SearchProgress& progress) { show(progress); });
-  options.on_progress = [&](const tuner::SearchProgress& progress) { journal.add(progress); };
+  const auto note_crash = [this](const v1::Trial& trial) {
+    if (trial.failure().kind() == v1::Failure::KIND_CRASH && !stop_.stop_requested())
+      crashed_before_stop_.insert(tuner::identity_of(trial.candidate()));
+  };
+  options.on_progress = [&](const tuner::SearchProgress& progress) {
+    note_crash(progress.latest);
+    journal.add(progress);
+  };
+  WatchedBench watched(bench, problem_, options.known, [&](const v1::Trial& trial) {
+    note_crash(trial);
+    journal.add_failure(trial);
+  });
   try {
-    return tuner::search(problem_, options, bench, workshop_.compiler);
+    tuner::SearchOutcome outcome = tuner::search(problem_, options, watched, workshop_.compiler);
+    watched.mark_finalists(outcome.trials);
+    return outcome;
   } catch (...) {
     journal.close_and_flush();
     throw;
@@ -180,22 +208,28 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
 }
 
 void StepRun::keep_best_so_far(tuner::SearchOutcome outcome) {
-  // The signal that stops a server may reach its worker too, and that must not be held against a candidate.
-  std::erase_if(outcome.trials,
-                [](const v1::Trial& trial) { return trial.failure().kind() == v1::Failure::KIND_CRASH; });
+  // The signal that stops a server may reach its worker too, and that must not be held against a candidate. Nor must
+  // the lack of a majority among the few that had their turn.
+  const bool is_given_up = assignment_.is_given_up();
+  std::erase_if(outcome.trials, [&](const v1::Trial& trial) {
+    if (trial.failure().kind() == v1::Failure::KIND_CRASH)
+      return !is_given_up && !crashed_before_stop_.contains(tuner::identity_of(trial.candidate()));
+    return !outcome.common_failure.empty() && trial.failure().reason() == outcome.common_failure;
+  });
   v1::Result& result = outcome.result;
   result.set_cut_short(true);
   const auto holds_its_place = [&](const v1::Result& other) {
     const bool is_comparable = other.device() == result.device() &&
                                (!problem_.has_custom() || other.own().revision() == result.own().revision());
     const v1::Trial &challenger = winner_of(result), &holder = winner_of(other);
-    return is_comparable && !(challenger.has_joules() && holder.has_joules()
-                                  ? is_better(challenger, holder)
-                                  : tuner::is_clear_gain(challenger.timing(), holder.timing()));
+    return is_comparable && !is_discredited(other, outcome.trials, workshop_.store) &&
+           !(challenger.has_joules() && holder.has_joules()
+                 ? is_better(challenger, holder)
+                 : tuner::is_clear_gain(challenger.timing(), holder.timing()));
   };
   // A miss stays one until it has had a whole search.
-  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && assignment_.is_given_up() &&
-                       result.has_own() && std::ranges::none_of(workshop_.results.of(problem_.text()), holds_its_place);
+  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && is_given_up && result.has_own() &&
+                       std::ranges::none_of(workshop_.results.of(problem_.text()), holds_its_place);
   workshop_.store.add_search(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort, step_);
 }
 
@@ -204,8 +238,11 @@ int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
   const bool benched = task_.kind == v1::JOB_KIND_BENCH;
   if (result.has_own() || (result.has_library() && !benched)) {
     const auto holds_its_place = [&](const v1::Result& held) {
-      return held.device() == result.device() && held.own().revision() == result.own().revision() &&
-             !held.cut_short() && !workshop_.results.is_stale(held) && !problem_.has_custom() && !unseats(result, held);
+      if (held.device() != result.device() || held.own().revision() != result.own().revision() || held.cut_short() ||
+          problem_.has_custom() || workshop_.results.is_stale(held) ||
+          is_discredited(held, outcome.trials, workshop_.store))
+        return false;
+      return task_.fresh ? is_disturbed(result) && !is_disturbed(held) : !unseats(result, held);
     };
     const bool gains = benched || std::ranges::none_of(workshop_.store.results_of(problem_.text()), holds_its_place);
     const v1::Trial& winner = winner_of(result);
@@ -216,6 +253,10 @@ int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
     return workshop_.store.add_search(result, outcome.trials, benched ? Outcome::kBenched : tuned, step_);
   }
   const int64_t stored = workshop_.store.add_search(result, outcome.trials, Outcome::kFailed, step_);
+  if (!outcome.common_failure.empty()) {
+    add_error(Error(Code::kFailedPrecondition, outcome.common_failure));
+    return 0;
+  }
   const std::string what = benched ? "the configuration failed"
                                    : fmt::format("all {} candidates failed, most often thus", outcome.trials.size());
   add_error(Error(Code::kFailedPrecondition, fmt::format("{}: {} (the trials are stored as result {})", what,

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <stop_token>
+#include <string>
 
 #include "server/jobs/board.h"
 #include "server/jobs/task.h"
@@ -74,6 +76,7 @@ class StepRun {
   const JobStep& step_ = assignment_.step;
   const std::stop_token& stop_ = assignment_.stop;
   const v1::Problem& problem_ = task_.problems[step_.position];
+  std::set<std::string> crashed_before_stop_;  ///< Identities.
 };
 
 }  // namespace warptune::server

@@ -1,11 +1,13 @@
 #include "server/lookup/lookup.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <map>
 #include <thread>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/space.h"
 #include "kernels/support/fail.h"
 #include "server/lookup/custom_kernels.h"
 #include "server/lookup/fallbacks.h"
@@ -56,11 +58,12 @@ v1::LookupResponse borrowed(v1::LookupResponse response, const v1::Result& lende
 }  // namespace
 
 Lookup::Lookup(const Store& store, const Devices& devices, const Results& results, jit::Compiler& compiler,
-               const jit::CubinCache& cubins)
+               const jit::CubinCache& cubins, FirstChecks& first_checks)
     : store_(store),
       devices_(devices),
       results_(results),
       compiler_(compiler),
+      first_checks_(first_checks),
       cubins_(cubins),
       turns_(std::max(std::thread::hardware_concurrency(), 1U)),
       neighbourhood_(store, devices, results),
@@ -158,7 +161,8 @@ std::optional<v1::LookupResponse> Lookup::nearest(const Question& question, cons
 std::optional<v1::LookupResponse> Lookup::of_other_sizes(const Question& question, jit::Compiler& compiler) {
   if (is_empty(question.problem)) return std::nullopt;
   question.place->take();
-  const std::vector<Neighbour> neighbours = neighbourhood_.around(question.problem, question.device);
+  std::vector<Neighbour> neighbours = neighbourhood_.around(question.problem, question.device);
+  std::erase_if(neighbours, [this](const Neighbour& each) { return is_discredited(each); });
   if (neighbours.empty()) return std::nullopt;
   std::string key = question.problem.text() + '\n' + question.device.name();
   for (const Neighbour& each : neighbours) key.append(" ").append(std::to_string(each.result_id)).append(each.device);
@@ -200,19 +204,27 @@ v1::LookupResponse Lookup::custom(const Question& question, jit::Compiler& compi
   std::vector<v1::Result> results = store_.history(question.problem.text(), question.device.name());
   std::erase_if(results, is_of_another);
   if (!results.empty()) {
+    const v1::Trial& winner = results.front().own();
+    if (const std::optional<std::string> reason = store_.later_failure(results.front(), winner)) {
+      fail(Code::kNotFound, "the winner of {} on {}, {}, has since failed: {}; mend it, and run `warptune tune` again",
+           question.problem.text(), question.device.name(), winner.candidate().config(), *reason);
+    }
     if (std::optional<v1::LookupResponse> response = exact(question, results.front(), compiler))
       return std::move(*response);
   }
+  std::string remark;
   if (custom.definition().compiler() != v1::Kernel::COMPILER_TRITON) {
     results = store_.results_of_kernel(custom.kernel(), question.device.name());
     std::erase_if(results, is_of_another);
     for (const v1::Result& result : by_closeness(question.problem, std::move(results))) {
       if (auto response = from_trial(question, result, result.own(), compiler))
         return borrowed(std::move(*response), result);
+      if (const auto reason = remark.empty() ? store_.later_failure(result, result.own()) : std::nullopt)
+        remark = fmt::format(", and the winner of {} has since failed: {}", result.problem(), *reason);
     }
   }
-  fail(Code::kNotFound, "revision {} of {} has no result for these sizes on {}; run `warptune tune` on its spec",
-       custom.revision(), custom.kernel(), question.device.name());
+  fail(Code::kNotFound, "revision {} of {} has no result for these sizes on {}{}; run `warptune tune` on its spec",
+       custom.revision(), custom.kernel(), question.device.name(), remark);
 }
 
 // The order does not depend on which compile ends first, so a reader and every client come to the same answer.
@@ -258,7 +270,7 @@ std::optional<v1::LookupResponse> Lookup::from_trial(const Question& question, c
     Attempt attempt = begin(question, std::move(candidate), compiler, &result, is_own ? &trial : nullptr);
     std::optional<v1::LookupResponse> response = finish(question, attempt);
     if (!response) return std::nullopt;
-    response->set_checked(attempt.checked);
+    response->set_checked(attempt.has_passed && is_checked_by_reference(result));
     response->set_stale(results_.is_stale(result, trial, kernels::revision_of(question.problem, trial.candidate())));
     response->set_shipped(result.shipped());
     response->set_imported(!result.imported_by().empty());
@@ -274,8 +286,13 @@ Lookup::Attempt Lookup::begin(const Question& question, v1::Candidate candidate,
   if (question.place != nullptr) question.place->take();
   Attempt attempt{.candidate = std::move(candidate)};
   std::optional<kernels::Plan> plan = plan_for(question, attempt.candidate);
-  attempt.checked = plan && trial != nullptr && kernels::digest_of(plan->launch) == trial->launch_digest();
-  if (is_banned(question, attempt.candidate, attempt.checked ? result : nullptr)) {
+  if (plan) attempt.digest = kernels::digest_of(plan->launch);
+  attempt.has_passed = plan && trial != nullptr && attempt.digest == trial->launch_digest();
+  if (question.place != nullptr) {
+    attempt.take(first_checks_.recall({question.problem, question.device, attempt.candidate}));
+    if (!attempt.obstacle.empty()) return attempt;
+  }
+  if (is_banned(question, attempt.candidate, attempt.has_passed && trial != nullptr ? result : nullptr)) {
     attempt.obstacle = "it failed a check on this device";
     return attempt;
   }
@@ -316,7 +333,17 @@ std::optional<v1::LookupResponse> Lookup::finish(const Question& question, Attem
     kernels::name_entries(cubin, attempt.launch);
     cubins_.keep(cubin);
   }
+  // An answer that is only read has no launch, and that of an empty problem has no steps.
+  if (question.place != nullptr && !attempt.launch.steps().empty()) {
+    const FirstChecks::Guess guess{question.problem, question.device, attempt.candidate};
+    const bool may_be_due = first_checks_.may_be_due(guess);
+    if (may_be_due) question.place->give_back();
+    // Even if none is due now, another lookup may have had this one checked while it was compiling.
+    attempt.take(may_be_due ? first_checks_.settle(guess, question.wanted) : first_checks_.recall(guess));
+    if (!attempt.obstacle.empty()) return std::nullopt;
+  }
   v1::LookupResponse response = naming(attempt.candidate, question.problem.text(), question.device);
+  response.set_checked(attempt.has_passed);
   if (question.capabilities != nullptr) *response.mutable_launch() = std::move(attempt.launch);
   response.set_revision(kernels::revision_of(question.problem, attempt.candidate));
   return response;
@@ -331,6 +358,19 @@ bool Lookup::is_banned(const Question& question, const v1::Candidate& candidate,
   if (passed_in == nullptr && !kernels::is_library(candidate.family())) return true;
   return store_.last_failed_check(question.problem.text(), device, candidate, revision) >
          (passed_in == nullptr ? 0 : passed_in->id());
+}
+
+// A lead is fitted to each size, so the ban on the very configuration that failed would not hold it back.
+bool Lookup::is_discredited(const Neighbour& neighbour) const {
+  const Lead& winner = neighbour.lesson.leads.front();
+  return std::ranges::any_of(
+      store_.configs_failed_since(neighbour.result_id, neighbour.problem, neighbour.device, winner.family),
+      [&](const std::string& config) {
+        const kernels::Values failed = kernels::parse_config(config);
+        return std::ranges::all_of(kernels::parse_config(winner.compiled), [&](const auto& setting) {
+          return failed.contains(setting.first) && failed.at(setting.first) == setting.second;
+        });
+      });
 }
 
 Lookup::Shortlist Lookup::shortlist(const Question& question, Ranking ranking) {

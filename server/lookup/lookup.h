@@ -9,6 +9,7 @@
 #include "kernels/catalog/plan.h"
 #include "kernels/jit/cubin_cache.h"
 #include "server/lookup/devices.h"
+#include "server/lookup/first_checks.h"
 #include "server/lookup/known_cubins.h"
 #include "server/lookup/neighbourhood.h"
 #include "server/lookup/recent.h"
@@ -29,12 +30,12 @@ struct Question {
   Turns::Place* place = nullptr;  ///< Lookup sets it for a guess, which works only in its turn.
 };
 
-/// Thread-safe. It touches no GPU, and waits for no job.
+/// Thread-safe. It waits for no job, and needs a GPU only for the first check of a family.
 class Lookup {
  public:
   /// The references must outlive it.
   Lookup(const Store& store, const Devices& devices, const Results& results, jit::Compiler& compiler,
-         const jit::CubinCache& cubins);
+         const jit::CubinCache& cubins, FirstChecks& first_checks);
 
   /// The first of the exact, nearest and default answers that can be served. With capabilities, its cubins are in the
   /// cache on return. Throws kFailedPrecondition if nothing can be served, and kCancelled once it is not wanted.
@@ -62,7 +63,13 @@ class Lookup {
     std::vector<jit::PendingCubin> pending;
     std::string obstacle;  ///< Why it cannot be served, as far as is known.
     bool has_defect = false;
-    bool checked = false;
+    std::string digest;
+    bool has_passed = false;  ///< This very launch has, on this problem.
+
+    void take(FirstChecks::Verdict verdict) {
+      obstacle = std::move(verdict.obstacle);
+      has_passed = !digest.empty() && digest == verdict.passed_digest;
+    }
   };
 
   [[nodiscard]] std::optional<v1::LookupResponse> exact(const Question& question, const v1::Result& result,
@@ -84,12 +91,15 @@ class Lookup {
   [[nodiscard]] Attempt begin(const Question& question, v1::Candidate candidate, jit::Compiler& compiler,
                               const v1::Result* result = nullptr, const v1::Trial* trial = nullptr) const;
 
-  /// Waits for the cubins. Empty if there is an obstacle, which `attempt` then has.
+  /// Waits for the cubins, and for any first check. Empty if there is an obstacle, which `attempt` then has.
   std::optional<v1::LookupResponse> finish(const Question& question, Attempt& attempt) const;
 
   /// `passed_in` is the result in which this very launch passed the check on this problem and device, if there is one.
   [[nodiscard]] bool is_banned(const Question& question, const v1::Candidate& candidate,
                                const v1::Result* passed_in) const;
+
+  /// Whether the code that won there has since failed there.
+  [[nodiscard]] bool is_discredited(const Neighbour& neighbour) const;
 
   /// Ranking takes tens of milliseconds, so the latest answers are kept.
   Shortlist shortlist(const Question& question, Ranking ranking);
@@ -98,6 +108,7 @@ class Lookup {
   const Devices& devices_;
   const Results& results_;
   jit::Compiler& compiler_;
+  FirstChecks& first_checks_;
   mutable KnownCubins cubins_;
   Turns turns_;
   Neighbourhood neighbourhood_;

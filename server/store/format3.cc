@@ -118,7 +118,8 @@ std::vector<int64_t> relabel_searches(sql::Connection& db) {
 
 void refill_rejections(sql::Connection& db) {
   for (sql::Rows rows = db.query("SELECT s.id, s.problem, s.device, a.message FROM attempts AS a CROSS JOIN searches"
-                                 " AS s ON s.id = a.search_id WHERE a.failure IN ('wrong', 'crash') ORDER BY a.id");
+                                 " AS s ON s.id = a.search_id WHERE a.failure IN ('wrong', 'crash', 'timeout')"
+                                 " ORDER BY a.id");
        rows.next();) {
     insert_rejection(db, rows.integer(0), rows.text(1), rows.text(2), rows.message<v1::Trial>(3));
   }

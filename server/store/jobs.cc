@@ -9,13 +9,18 @@ namespace {
 
 void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
   std::map<int64_t, Store::Search> by_position;
+  std::map<std::pair<int64_t, std::string>, size_t> places;
   for (sql::Rows rows =
            db.query("SELECT position, result, trial, * FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
        rows.next();) {
     require_intact(rows, 3);
     Store::Search& search = by_position[rows.integer(0)];
     search.result = rows.message<v1::Result>(1);
-    search.trials.push_back(rows.message<v1::Trial>(2));
+    auto trial = rows.message<v1::Trial>(2);
+    // One that passed at first may have failed since.
+    const auto [place, is_new] =
+        places.try_emplace({rows.integer(0), tuner::identity_of(trial.candidate())}, search.trials.size());
+    (is_new ? search.trials.emplace_back() : search.trials[place->second]) = std::move(trial);
   }
   for (const auto& [position, search] : by_position)
     insert_search(db, search.result, search.trials, Outcome::kCutShort);

@@ -45,7 +45,7 @@ std::optional<Message> read_one(sql::Rows rows) {
 int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
                       Outcome outcome);
 
-/// For a trial that gave a wrong answer or crashed.
+/// For a trial that gave a wrong answer, crashed or hung.
 void insert_rejection(sql::Connection& db, int64_t search_id, std::string_view problem, std::string_view device,
                       const v1::Trial& trial);
 

@@ -66,7 +66,7 @@ void insert_trial(sql::Connection& db, int64_t search_id, const v1::Result& resu
              trial.resources().registers(), trial.resources().shared_bytes(),                        //
              null_unless(trial.has_failure(), v1::Failure::Kind_Name(kind)),
              null_unless(trial.has_failure(), trial.failure().reason()), trial);
-  if (kind == v1::Failure::KIND_WRONG || kind == v1::Failure::KIND_CRASH) {
+  if (kind == v1::Failure::KIND_WRONG || kind == v1::Failure::KIND_CRASH || kind == v1::Failure::KIND_TIMEOUT) {
     insert_rejection(db, search_id, result.problem(), result.device(), trial);
   }
 }
@@ -219,23 +219,6 @@ Page<v1::Trial> Store::trials(int64_t result_id, int64_t cursor, int limit) cons
       limit);
 }
 
-bool Store::failed_check(std::string_view device, const v1::Candidate& candidate, std::string_view revision) const {
-  return database_->reader()->integer(
-             "SELECT 1 FROM rejections WHERE device = ? AND family = ? AND config = ? AND revision = ?", device,
-             candidate.family(), candidate.config(), revision) != 0;
-}
-
-int64_t Store::last_failed_check(std::string_view problem, std::string_view device, const v1::Candidate& candidate,
-                                 std::string_view revision) const {
-  const auto db = database_->reader();
-  sql::Rows row = db->query(
-      "SELECT search_id, * FROM rejections WHERE (device, family, config, revision, problem_hash) = (?, ?, ?, ?, ?)",
-      device, candidate.family(), candidate.config(), revision, sha256(problem));
-  if (!row.next()) return 0;
-  require_intact(row, 1);
-  return row.integer(0);
-}
-
 bool Store::has_searches_of(std::string_view problem) const {
   return database_->reader()->integer("SELECT 1 FROM searches WHERE problem = ?", problem) != 0;
 }
@@ -265,13 +248,15 @@ std::vector<v1::Result> Store::results_of_kernel(std::string_view name, std::str
                 start, start + '!', device));
 }
 
-std::vector<v1::Trial> Store::trials_like(const v1::Result& like) const {
+std::vector<v1::Trial> Store::trials_like(const v1::Result& like, const v1::Result& oldest) const {
   const auto db = database_->reader();
   return read_all<v1::Trial>(
       db->query("SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
                 " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
+                " AND (s.id >= ? OR s.job_id = ?) AND NOT (? AND s.outcome = 'cut short' AND a.failure ISNULL)"
                 " GROUP BY a.family, a.config, a.revision",
-                like.problem(), like.device(), like.compiler(), like.driver()));
+                like.problem(), like.device(), like.compiler(), like.driver(), oldest.id(), oldest.job_id(),
+                like.reference() == "majority"));
 }
 
 void Store::put_device(const v1::Device& device) {

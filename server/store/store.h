@@ -89,6 +89,9 @@ const v1::Trial& winner_of(const v1::Result& result);
 
 bool is_disturbed(const v1::Result& result);
 
+/// False for a custom kernel whose configurations were compared only with each other, or with nothing.
+bool is_checked_by_reference(const v1::Result& result);
+
 /// By energy if both have theirs, else by time.
 bool is_better(const v1::Trial& a, const v1::Trial& b);
 
@@ -139,13 +142,29 @@ class Store {
   /// Throws kNotFound.
   [[nodiscard]] Page<v1::Trial> trials(int64_t result_id, int64_t cursor, int limit) const;
 
-  /// Whether this revision of the candidate has given a wrong answer or crashed on the device, on any problem.
+  /// Whether this revision of the candidate has given a wrong answer, crashed or hung on the device, on any problem.
   [[nodiscard]] bool failed_check(std::string_view device, const v1::Candidate& candidate,
                                   std::string_view revision) const;
 
-  /// The id of the latest search of `problem` in which it did so, or 0.
+  /// The id of the latest search of `problem`, with either objective, in which it did so, or 0.
   [[nodiscard]] int64_t last_failed_check(std::string_view problem, std::string_view device,
                                           const v1::Candidate& candidate, std::string_view revision) const;
+
+  /// The reason, if one of a result's trials has done so on its problem since.
+  [[nodiscard]] std::optional<std::string> later_failure(const v1::Result& result, const v1::Trial& trial) const;
+
+  /// The configurations of a family that have done so on `problem` in the searches after `result_id`.
+  [[nodiscard]] std::vector<std::string> configs_failed_since(int64_t result_id, std::string_view problem,
+                                                              std::string_view device, std::string_view family) const;
+
+  /// Whether this server has seen a kernel of the family's revision pass on the device, and never fail. It is slow.
+  [[nodiscard]] bool has_passing_trial(std::string_view device, std::string_view family,
+                                       std::string_view revision) const;
+
+  /// The trials of today's revision of the candidate that lookups of `problem` led to, each with its device.
+  /// They are the benches that belong to no job.
+  [[nodiscard]] std::vector<std::pair<std::string, v1::Trial>> first_checks(std::string_view problem,
+                                                                            const v1::Candidate& candidate) const;
 
   [[nodiscard]] bool is_imported(int64_t result_id) const;
   [[nodiscard]] bool has_searches_of(std::string_view problem) const;
@@ -227,7 +246,8 @@ class Store {
   [[nodiscard]] std::vector<v1::Result> results_of_kernel(std::string_view name, std::string_view device) const;
 
   /// The latest trial of each configuration, among the searches of `like`'s problem, device, compiler and driver.
-  [[nodiscard]] std::vector<v1::Trial> trials_like(const v1::Result& like) const;
+  /// Searches before `oldest` and its job are left out. So are passes that a majority has yet to confirm.
+  [[nodiscard]] std::vector<v1::Trial> trials_like(const v1::Result& like, const v1::Result& oldest = {}) const;
 
   // Jobs. Their results and errors are stored apart from them, as they come.
 

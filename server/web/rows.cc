@@ -53,6 +53,8 @@ Json result_row(const Entry& entry) {
   row["loses"] = entry.loses;
   row["objective"] = last_word(v1::Objective_Name(result.objective()));
   row["reference"] = result.reference();
+  row["has_reference"] = is_checked_by_reference(result);
+  row["audited_launches"] = winner.audited_launches();
   row["tried"] = result.tried();
   row["failed"] = result.failed();
   row["compiler"] = result.compiler();
@@ -82,6 +84,7 @@ Json trial_row(const v1::Trial& trial) {
   row["joules"] = if_positive(trial.joules());
   row["predicted_us"] = if_positive(trial.candidate().predicted_us());
   row["finalist"] = trial.finalist();
+  row["audited_launches"] = trial.audited_launches();
   row["registers"] = trial.resources().registers();
   row["shared_bytes"] = trial.resources().shared_bytes();
   row["failure"] = trial.has_failure() ? last_word(v1::Failure::Kind_Name(trial.failure().kind())) : "";

@@ -40,6 +40,14 @@ class CustomTest : public ServerFixture {
     return request;
   }
 
+  /// As kernel_job(), with a reference for the output.
+  v1::SubmitJobRequest job_with_reference(const std::string& source, int values = 6) {
+    v1::SubmitJobRequest request = kernel_job(source, values);
+    definition_in(request).mutable_buffers(0)->mutable_expected()->set_artifact(
+        service().put_artifact(std::string(4000, '\0')).key());
+    return request;
+  }
+
   /// Its output starts as `data`, as if from a .npy file.
   v1::SubmitJobRequest job_with_data(const std::string& data) {
     v1::SubmitJobRequest request = kernel_job("source", 2);

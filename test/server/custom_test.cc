@@ -13,7 +13,7 @@ TEST_F(CustomTest, AHugeSourceIsRefusedBeforeAJobExists) {
 
 TEST_F(CustomTest, ALookupNeverServesAnotherRevision) {
   const v1::Result old = tuned(kernel_job("old"));
-  EXPECT_TRUE(service().lookup(question_of("custom kernel=k n=1000")).checked());
+  EXPECT_EQ(service().lookup(question_of("custom kernel=k n=1000")).revision(), old.own().revision());
   EXPECT_THAT([&] { answer_for(kernel_job("new")); }, throws_error(Code::kNotFound, "not been tuned at revision"));
 
   machine.is_defective = [](auto&) { return true; };
@@ -91,7 +91,7 @@ TEST_F(CustomTest, OnlyOneThatPassesBecomesTheReference) {
   };
   v1::SubmitJobRequest request = kernel_job("source");
   request.set_strategy("exhaustive");
-  EXPECT_EQ(tuned(request).reference(), "first");
+  EXPECT_EQ(tuned(request).reference(), "majority");
   EXPECT_THAT(machine.adopted, testing::ElementsAre("P0=1", "P0=2"));
 }
 

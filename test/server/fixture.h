@@ -27,6 +27,8 @@ using testing::HasSubstr;
 inline constexpr const char* kSmall = "gemm m=16 n=256 k=256 dtype=bf16 b=col";
 inline constexpr const char* kLarge = "gemm m=512 n=512 k=512 dtype=bf16 b=col";
 
+inline constexpr int kAuditedLaunches = 700;
+
 /// Waits for another thread to bring something about.
 inline bool eventually(const std::function<bool()>& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
@@ -44,6 +46,12 @@ struct FakeMachine {
   std::vector<EmbeddedFile> shipped;
   std::function<bool(const std::string& key)> is_defective = [](auto&) { return false; };
   std::function<void(const v1::Problem&, const v1::Candidate&)> check = [](auto&, auto&) {};
+  std::function<void(const v1::Problem&, const v1::Candidate&)> audit = [](auto&, auto&) {};
+  std::function<void(const v1::Problem&)> open = [](auto&) {};
+  /// Stands for what a custom kernel writes. Configurations agree if theirs are equal.
+  std::function<int(const v1::Candidate&)> output = [](auto&) { return 0; };
+  /// What the bench offers for a built-in problem.
+  std::vector<v1::Candidate> libraries;
 
   /// The configurations that a bench was told to take for the reference.
   std::vector<std::string> adopted;
@@ -107,14 +115,27 @@ class FakeBench final : public tuner::Bench {
 
   [[nodiscard]] const v1::Device& device() const override { return device_; }
   tuner::Offer open(const v1::Problem& problem) override {
+    machine_.open(problem);
     problem_ = problem;
-    return {};
+    adopted_.reset();
+    return {.candidates = machine_.libraries};
   }
   void check(const tuner::Entrant& entrant) override { machine_.check(problem_, entrant.candidate); }
   double sample(const tuner::Entrant& entrant) override {
     return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(entrant.candidate)) % 1000) / 100;
   }
-  void adopt(const tuner::Entrant& entrant) override { machine_.adopted.push_back(entrant.candidate.config()); }
+  void adopt(const tuner::Entrant& entrant) override {
+    machine_.adopted.push_back(entrant.candidate.config());
+    adopted_ = machine_.output(entrant.candidate);
+  }
+  tuner::Vote vote(const tuner::Entrant& entrant) override {
+    check(entrant);
+    return {.dissent = adopted_ == machine_.output(entrant.candidate) ? "" : "y[0] differs"};
+  }
+  int audit(const tuner::Entrant& entrant, const tuner::AuditRequest& /*request*/) override {
+    machine_.audit(problem_, entrant.candidate);
+    return kAuditedLaunches;
+  }
 
   /// The slower, the thriftier.
   double joules(const tuner::Entrant& entrant) override { return 1 / sample(entrant); }
@@ -129,6 +150,7 @@ class FakeBench final : public tuner::Bench {
   FakeMachine& machine_;
   v1::Device device_;
   v1::Problem problem_;
+  std::optional<int> adopted_;
 };
 
 class ServerFixture : public testing::Test {
@@ -167,6 +189,12 @@ class ServerFixture : public testing::Test {
     v1::LookupRequest request;
     request.mutable_problem()->set_text(problem);
     request.set_device(device);
+    return request;
+  }
+
+  static v1::LookupRequest launch_question_of(const char* problem, const std::string& device) {
+    v1::LookupRequest request = question_of(problem, device);
+    request.mutable_capabilities()->set_launcher_level(1000);
     return request;
   }
 

@@ -96,7 +96,7 @@ TEST_F(RemovalTest, PruningKeepsCurrentResultsWithAllThatTheyBuiltOn) {
   EXPECT_EQ(removed.kernels(), 1);
   EXPECT_FALSE(service().store().has_file(sha256("old")));
   EXPECT_EQ(trials_of(widened).size(), 8);
-  EXPECT_TRUE(service().lookup(question_of("custom kernel=k n=1000")).checked());
+  EXPECT_TRUE(service().lookup(question_of("custom kernel=k n=1000")).has_time_us());
   EXPECT_TRUE(service().lookup(question_of(kSmall)).checked());
   EXPECT_THAT([&] { prune(-1); }, throws_error(Code::kInvalidArgument));
 }

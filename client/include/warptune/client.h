@@ -39,7 +39,7 @@ struct LaunchInfo {
   std::string config;
   std::optional<double> time_us;  ///< Measured. Only an exact answer has one.
   std::optional<double> predicted_us;
-  bool checked = false;  ///< This very launch passed the check on this problem.
+  bool checked = false;  ///< A reference agreed with this very launch on this problem.
   bool stale = false;    ///< Measured with other kernel source, or another compiler or driver.
   bool shipped = false;  ///< It came with warptune.
   size_t workspace_bytes = 0;
@@ -80,6 +80,7 @@ struct Measurement {
   double low_us = 0;   ///< With high_us, a 95% interval for it.
   double high_us = 0;
   std::optional<double> joules;  ///< Measured only where energy is the objective.
+  int audited_launches = 0;      ///< How many launches its audit verified. 0 if it had none.
 };
 
 /// The outcome of one problem's search.
@@ -92,7 +93,9 @@ struct Result {
   bool tie = false;                    ///< The runner-up is too close to the winner to tell.
   int tried = 0;
   int failed = 0;
-  /// What a custom kernel's outputs were compared with. "first" means only that its configurations agree.
+  /// What a custom kernel's outputs were compared with: "expression", "problem", "kernel" or "data". Otherwise it is
+  /// unchecked: "majority" means only that most configurations agree, "first" that an older release compared them with
+  /// the first that ran, and "none" that nothing was compared.
   std::string reference;
 };
 

@@ -25,6 +25,8 @@ class Measurement:
     high_us: float
     joules: float | None = None
     """Measured only where energy is the objective."""
+    audited_launches: int = 0
+    """How many launches its audit verified. 0 if it had none."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class Result:
     tried: int
     failed: int
     reference: str = ""
-    """What a custom kernel's outputs were compared with. "first" means only that its configurations agree."""
+    """What a custom kernel's outputs were compared with: "expression", "problem", "kernel" or "data".
+
+    Otherwise it is unchecked: "majority" means only that most configurations agree, "first" that an older release
+    compared them with the first that ran, and "none" that nothing was compared.
+    """
 
 
 def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
@@ -57,6 +63,7 @@ def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
         timing["low_us"],
         timing["high_us"],
         trial["joules"],
+        trial["audited_launches"],
     )
 
 

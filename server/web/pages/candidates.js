@@ -71,5 +71,5 @@ export function failuresCard(trials) {
     alike[0].reason.includes("\n") && code(alike[0].reason),
     h("ul", {}, alike.map((trial) => h("li", { class: "config" }, `${trial.family} ${spaced(trial.config)}`))));
   const sorted = [...groups.values()].sort((a, b) => b.length - a.length);
-  return card("Failures", null, sorted.length ? h("div", { class: "bounded" }, sorted.map(group)) : empty("Every candidate compiled, ran and passed the check."));
+  return card("Failures", null, sorted.length ? h("div", { class: "bounded" }, sorted.map(group)) : empty("No candidate failed."));
 }

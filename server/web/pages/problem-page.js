@@ -8,7 +8,7 @@ import { figure, interval, micros, times, when, whole } from "./format.js";
 import { heatMapCard } from "./heat-map.js";
 import { historyCard } from "./history.js";
 import { launchCard } from "./launch.js";
-import { labels } from "./result-table.js";
+import { labels, WITHOUT_REFERENCE } from "./result-table.js";
 import { parameterCard, progressCard } from "./search-charts.js";
 
 const REFERENCES = {
@@ -16,7 +16,6 @@ const REFERENCES = {
   problem: "a built-in problem",
   kernel: "another kernel",
   data: "given data",
-  first: "nothing but the first configuration that ran",
 };
 
 function trialFact(trial) {
@@ -30,7 +29,7 @@ function servedFact({ served, device }) {
   if (served.error) return `nothing: ${served.error}`;
   if (served.device !== device) return null;
   const source = served.source.replace("SOURCE_", "").toLowerCase();
-  const unchecked = !served.checked && badge("unchecked", "warning", "This very launch has not been checked on this problem");
+  const unchecked = !served.checked && badge("unchecked", "warning", "No reference has agreed with this very launch on this problem");
   return [`${served.family} `, badge(source), " ", unchecked, source !== "exact" && h("div", { class: "config" }, spaced(served.config ?? ""))];
 }
 
@@ -50,6 +49,8 @@ function summary(view) {
       ...view.rivals.map((rival) => [rival.is_library ? "Rival: the library" : "Rival: built in", trialFact(rival)]),
       ["Runner-up", result.tie && "a tie: its interval overlaps the winner's"],
       ["Checked against", REFERENCES[result.reference]],
+      ["Unchecked", WITHOUT_REFERENCE[result.reference]],
+      ["Audit", result.audited_launches > 0 ? `the winner passed ${whole(result.audited_launches)} launches` : "none on record"],
       ["Measured", [when(result.measured_at), result.job_id > 0 && [" by ", h("a", { href: address("/job", { id: result.job_id }) }, `job ${result.job_id}`)],
         ` with driver ${result.driver}`]],
       ["Compiler", result.compiler],

@@ -5,13 +5,20 @@ import { figure, interval, times, when } from "./format.js";
 
 export const problemAddress = (row) => address("/problem", { problem: row.problem, device: row.device });
 
+/** What it means that a custom kernel had no reference. */
+export const WITHOUT_REFERENCE = {
+  majority: "No reference: most configurations agree with it, but they could all be wrong",
+  first: "No reference: it was compared only with the first configuration that ran. Tune it again",
+  none: "No reference: its outputs were compared with nothing",
+};
+
 export function labels(row) {
   return [
     row.replayed && badge("replayed", "other", "Played from a recording, not measured here"),
     row.stale && badge("stale", "warning", "Measured with other source, compiler or driver. `warptune tune --stale` measures it again"),
     row.shipped && badge("shipped", "", "It came with warptune, and was not measured by this server"),
     row.imported_by && badge("imported", "other", `Measured elsewhere, and imported by ${row.imported_by}`),
-    row.reference === "first" && badge("unchecked", "warning", "With no reference, the configurations were only compared with each other"),
+    !row.has_reference && badge("unchecked", "warning", WITHOUT_REFERENCE[row.reference]),
     row.disturbed && badge("disturbed", "warning", "The GPU was shared or throttled, so the times may be too long"),
     row.cut_short && badge("cut short", "warning", "The search was stopped, and this is the best that it had found"),
     row.objective === "energy" && badge("least energy", "other", "Tuned for joules, not for time"),

@@ -1,0 +1,31 @@
+#include "server/jobs/yielding_bench.h"
+
+#include "kernels/support/fail.h"
+
+namespace warptune::server {
+
+tuner::Offer YieldingBench::open(const v1::Problem& problem) {
+  yield_();
+  problem_ = problem;
+  adopted_.reset();
+  return inner().open(problem);
+}
+
+void YieldingBench::adopt(const tuner::Entrant& entrant) {
+  adopted_.reset();
+  BenchProxy::adopt(entrant);
+  adopted_ = entrant;
+}
+
+void YieldingBench::before_running(const tuner::Entrant& /*entrant*/) {
+  if (!yield_()) return;
+  inner().open(problem_);
+  try {
+    if (adopted_) inner().adopt(*adopted_);
+  } catch (const tuner::CandidateFailure& failure) {  // The entrant at hand is not to blame.
+    fail(Code::kFailedPrecondition, "the kernel that gave the expected outputs failed when it ran again: {}",
+         failure.what());
+  }
+}
+
+}  // namespace warptune::server

@@ -1,0 +1,28 @@
+// Lets short, urgent work use a GPU in the middle of a search.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "server/jobs/bench_proxy.h"
+
+namespace warptune::server {
+
+/// Offers the bench to others between any two measurements. If they took it, it opens the search's problem again.
+class YieldingBench final : public BenchProxy {
+ public:
+  /// `yield` returns whether it has used `inner`.
+  YieldingBench(tuner::Bench& inner, std::function<bool()> yield) : BenchProxy(inner), yield_(std::move(yield)) {}
+
+  tuner::Offer open(const v1::Problem& problem) override;
+  void adopt(const tuner::Entrant& entrant) override;
+
+ private:
+  void before_running(const tuner::Entrant& entrant) override;
+
+  const std::function<bool()> yield_;
+  v1::Problem problem_;
+  std::optional<tuner::Entrant> adopted_;
+};
+
+}  // namespace warptune::server
