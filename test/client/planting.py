@@ -72,9 +72,10 @@ def plant_custom(database, problem, name, reason):
         for block in (128, 256)
         for items in (1, 4)
     ]
-    result = field(1, problem) + field(2, name) + field(4, trials[0] + field(8, 0.02)) + field(7, 5) + field(8, 1)
+    result = field(1, problem) + field(2, name) + field(4, trials[0] + field(8, 0.02) + field(9, 700))
+    result += field(7, 5) + field(8, 1)
     result += field(10, 8e6) + field(13, "nvcc 13.0") + field(14, "580.1") + field(17, 1_700_000_000_000)
-    result += field(20, 1) + field(21, 1) + field(22, "first")
+    result += field(20, 1) + field(21, 1) + field(22, "majority")
     result += field(23, trial("hopper_gemm", "stages=4", 45.0))
     result += field(23, trial("cublaslt", "algo=1", 40.0, library_version=130100))
     with _opened(database) as db:

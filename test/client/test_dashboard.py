@@ -155,7 +155,16 @@ def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkey
         "untuned": (problem_path("gemm m=3 n=8 k=8 dtype=f32", "h100"), ["Not tuned", "unchecked"]),
         "custom": (
             problem_path(CUSTOM),
-            ["unchecked", "cut short", "least energy", "20.00 mJ", "Rival: the library", MARKUP, "--allow-custom"],
+            [
+                "unchecked",
+                "700 launches",
+                "cut short",
+                "least energy",
+                "20.00 mJ",
+                "Rival: the library",
+                MARKUP,
+                "--allow-custom",
+            ],
         ),
     }
     folder = os.environ.get("WARPTUNE_SCREENSHOTS")

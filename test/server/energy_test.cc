@@ -29,7 +29,7 @@ TEST(Objective, EverySpellingGivesOneKey) {
 TEST_F(EnergyTest, TheFastestResultStaysWhatOthersGet) {
   v1::SubmitJobRequest built_in_job = job_of({kSmall});
   built_in_job.set_trials(6);
-  for (v1::SubmitJobRequest request : {built_in_job, kernel_job("source")}) {
+  for (v1::SubmitJobRequest request : {built_in_job, job_with_reference("source")}) {
     const v1::Result fastest = tuned(request);
     request.set_objective(v1::OBJECTIVE_ENERGY);
     const v1::Result thriftiest = tuned(request);

@@ -67,6 +67,8 @@ TEST_F(MissesTest, AreTunedMostWantedFirstWhereThereIsAGpu) {
 }
 
 TEST_F(MissesTest, GiveWayToAUsersJobAndComeBack) {
+  ask_to_launch(kLarge);  // Its first check must not be held up.
+  stop();
   std::atomic<int> waiting = 0;
   held = true;
   machine.check = [&](const v1::Problem&, const v1::Candidate&) {

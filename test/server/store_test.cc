@@ -106,7 +106,7 @@ TEST_F(StoreTest, AFailedCheckHoldsForOneDeviceAndRevision) {
   v1::Result result;
   result.set_device("gpu");
   const std::vector trials{failed_trial("crash", v1::Failure::KIND_CRASH),
-                           failed_trial("slow", v1::Failure::KIND_TIMEOUT)};
+                           failed_trial("refused", v1::Failure::KIND_LAUNCH)};
   store.add_search(result, trials, Outcome::kFailed);
   EXPECT_TRUE(store.failed_check("gpu", trials[0].candidate(), "r1"));
   EXPECT_FALSE(store.failed_check("gpu", trials[0].candidate(), "r2"));
@@ -166,9 +166,9 @@ TEST_F(StoreTest, PendingTrialsBecomeASearchUnlessTheirOwnEnds) {
   job.set_id(store.add_job(job, {}, {}));
   v1::Result so_far;
   so_far.set_job_id(job.id());
-  for (const int64_t position : {0, 1, 1}) {
+  for (const auto& [position, name] : {std::pair(0, "a"), {1, "a"}, {1, "b"}, {1, "a"}}) {
     so_far.set_problem(std::to_string(position));
-    store.add_pending_trials({job.id(), position}, so_far, std::vector{timed_trial("own", 1)});
+    store.add_pending_trials({job.id(), position}, so_far, std::vector{timed_trial(name, 1)});
   }
   store.add_search({}, {}, Outcome::kBenched, JobStep{job.id(), 0});
   store.put_job(job, false);
