@@ -29,15 +29,17 @@ bool concerns_one_problem(const Error& error) {
          error.code() == Code::kUnimplemented || error.code() == Code::kResourceExhausted;
 }
 
-/// Among own kernels only, or among all.
+/// Among own kernels only, or among all. Wrong results come first: a space may well have more configurations that do
+/// not compile or fit, but its author has to hear about those that ran.
 std::string commonest_reason(const std::vector<v1::Trial>& trials, bool own_only) {
-  std::map<std::string, int> counts;
+  std::map<std::pair<bool, std::string>, int> counts;
   for (const v1::Trial& trial : trials) {
     if (own_only && kernels::is_library(trial.candidate().family())) continue;
-    if (trial.has_failure()) ++counts[trial.failure().reason()];
+    if (trial.has_failure()) ++counts[{trial.failure().kind() == v1::Failure::KIND_WRONG, trial.failure().reason()}];
   }
-  const auto commonest = std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
-  return commonest == counts.end() ? "there was no candidate to try" : commonest->first;
+  const auto commonest = std::ranges::max_element(
+      counts, {}, [](const auto& entry) { return std::pair(entry.first.first, entry.second); });
+  return commonest == counts.end() ? "there was no candidate to try" : commonest->first.second;
 }
 
 /// The search itself keeps the stored own kernel and library configuration, unless they clearly lose. This is about

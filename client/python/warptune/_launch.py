@@ -89,7 +89,7 @@ class Launch:
         config: Its parameters, as "key=value,...".
         time_us: The measured time. Only an exact answer has one.
         predicted_us: The cost model's estimate. A library has none.
-        checked: This very launch passed the check on this problem.
+        checked: A reference agreed with this very launch on this problem.
         stale: It was measured with other kernel source, or another compiler or driver.
         shipped: It came with warptune.
         imported: It was measured elsewhere, and imported or merged.
