@@ -39,6 +39,22 @@ def liger_dyt(_: Path) -> None:
     backward(LigerDyTFunction.apply(random(4096, 4096), random(1), random(4096), random(4096)))
 
 
+def liger_moe(_: Path) -> None:
+    from liger_kernel.ops.fused_moe import LigerFusedMoEFunction
+
+    tokens, hidden, inner, experts, top = 2048, 1024, 512, 16, 2
+    scores, chosen = random(tokens, experts).topk(top)
+    gate_up, down = random(experts, 2 * inner, hidden) / hidden**0.5, random(experts, hidden, inner) / inner**0.5
+    backward(LigerFusedMoEFunction.apply(random(tokens, hidden), gate_up, down, chosen.int(), scores.softmax(-1)))
+
+
+def mamba_layers(_: Path) -> None:
+    from mamba_ssm.ops.triton.k_activations import swiglu
+    from mamba_ssm.ops.triton.layer_norm import rms_norm_fn
+
+    backward(swiglu(rms_norm_fn(random(4096, 4096), random(4096), None, residual=random(4096, 4096))))
+
+
 def mamba_ssd(_: Path) -> None:
     from mamba_ssm.ops.triton.ssd_combined import mamba_chunk_scan_combined
 
@@ -75,6 +91,8 @@ def fla_gated_delta_rule(_: Path) -> None:
 WORKLOADS: dict[str, tuple[str | None, Callable[[Path], None]]] = {
     "tutorial-matmul": (None, tutorial_matmul),
     "liger-dyt": ("liger_kernel", liger_dyt),
+    "liger-moe": ("liger_kernel", liger_moe),
+    "mamba-layers": ("mamba_ssm", mamba_layers),
     "mamba-ssd": ("mamba_ssm", mamba_ssd),
     "fla-simple-gla": ("fla", fla_simple_gla),
     "fla-gated-delta-rule": ("fla", fla_gated_delta_rule),
