@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "kernels/expr/expr.h"
 #include "kernels/expr/functions.h"
+#include "kernels/expr/interval.h"
 #include "kernels/expr/types.h"
 #include "kernels/problem/contract.h"
 #include "kernels/problem/problem.h"
@@ -44,18 +48,64 @@ int64_t longest_sum_of(const v1::Problem& problem) {
   return problem.has_contract() ? longest_sum_of(problem.contract()) : 0;
 }
 
-void check_powers(const v1::Expr& node, const v1::Problem& problem) {
+/// Whether it would be an integer if every power of two integers were.
+bool is_whole(const v1::Expr& node, const v1::Problem& problem) {
+  if (expr::is_integer(node, problem)) return true;
+  if (!node.has_call()) return false;
+  const expr::Op op = expr::function_of(node.call()).op;
+  const auto& arguments = node.call().arguments();
+  return op != expr::Op::kDivide && op != expr::Op::kRealFunction &&
+         std::all_of(arguments.begin() + (op == expr::Op::kWhere ? 1 : 0), arguments.end(),
+                     [&](const v1::Expr& each) { return is_whole(each, problem); });
+}
+
+bool reads_wide_integer(const v1::Expr& node, const v1::Problem& problem) {
+  if (node.has_call()) {
+    return std::ranges::any_of(node.call().arguments(),
+                               [&](const v1::Expr& each) { return reads_wide_integer(each, problem); });
+  }
+  const bool is_data = node.has_element() || node.name() == "acc" || node.name() == "acc2";
+  return is_data && expr::is_wide_integer(expr::leaf_dtype(node, problem));
+}
+
+/// Rounding changes the last digits. Those show in a wide integer output, and in a quotient or remainder of one.
+void check_powers(const v1::Expr& node, const v1::Problem& problem, bool must_be_exact) {
   if (!node.has_call()) return;
+  const expr::Op op = expr::function_of(node.call()).op;
   const auto& arguments = node.call().arguments();
   const auto is_integer = [&](const v1::Expr& each) { return expr::is_integer(each, problem); };
-  if (expr::function_of(node.call()).op == expr::Op::kPower && !is_integer(node) &&
-      std::ranges::all_of(arguments, is_integer)) {
+  if (must_be_exact && op == expr::Op::kPower && !is_integer(node) && std::ranges::all_of(arguments, is_integer)) {
     fail(Code::kInvalidArgument,
-         "{} would be computed in floats, and the output is an integer; write the exponent as a literal of 0 or more, "
+         "{} would be computed in floats, which round integers; write the exponent as a literal of 0 or more, "
          "or multiply the base by 1.0 to accept rounding",
          expr::format(node));
   }
-  for (const v1::Expr& argument : arguments) check_powers(argument, problem);
+  const bool divides_integers = (op == expr::Op::kFloorDivide || op == expr::Op::kModulo) && is_whole(node, problem) &&
+                                reads_wide_integer(node, problem);
+  for (const v1::Expr& argument : arguments) check_powers(argument, problem, must_be_exact || divides_integers);
+}
+
+/// Throws if integer arithmetic on literals and coordinates can overflow. Gives the node's range if it is of that kind.
+std::optional<expr::Interval> checked_range(const v1::Expr& node, const v1::Problem& problem,
+                                            const std::vector<int64_t>& extents) {
+  if (node.has_integer()) return expr::Interval{node.integer(), node.integer()};
+  if (!node.has_call()) {
+    const std::vector<std::string> coordinates = coordinates_of(problem);
+    const auto found = std::ranges::find(coordinates, node.name());
+    if (found == coordinates.end()) return std::nullopt;
+    return expr::Interval{0, extents[found - coordinates.begin()] - 1};
+  }
+  std::vector<expr::Interval> ranges;
+  for (const v1::Expr& argument : node.call().arguments()) {
+    if (const auto range = checked_range(argument, problem, extents)) ranges.push_back(*range);
+  }
+  if (std::ssize(ranges) < node.call().arguments_size() || !expr::is_integer(node, problem)) return std::nullopt;
+  const expr::Interval range = expr::bound(expr::function_of(node.call()).op, ranges);
+  if (range == expr::Interval()) {
+    fail(Code::kInvalidArgument, "{} can overflow a 64-bit integer; write one of its numbers as a float, such as 2.0",
+         expr::format(node));
+  }
+  return range;
 }
 
 }  // namespace
@@ -68,7 +118,13 @@ void check_exact(const v1::Problem& problem) {
          "those in i64",
          longest_sum_of(problem), kMostI8Terms);
   }
-  if (expr::is_wide_integer(output_of(problem).dtype())) check_powers(problem.epilogue(), problem);
+  std::vector<int64_t> extents = extents_of(problem);
+  check_powers(problem.epilogue(), problem, expr::is_wide_integer(output_of(problem).dtype()));
+  checked_range(problem.epilogue(), problem, extents);
+  if (!problem.has_activation()) return;
+  extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
+  check_powers(problem.activation(), problem, false);
+  checked_range(problem.activation(), problem, extents);
 }
 
 }  // namespace warptune

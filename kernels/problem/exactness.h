@@ -5,9 +5,9 @@
 
 namespace warptune {
 
-/// Throws kInvalidArgument if a sum of i8 products can overflow its 32-bit accumulator, or if a power of integers would
-/// reach a wide integer output by way of floats. The parser does not ask this, since stored results of such problems
-/// must still be listed.
+/// Throws kInvalidArgument if a sum of i8 products can overflow its 32-bit accumulator, if arithmetic on literals and
+/// coordinates can overflow 64 bits, or if a power of integers would be rounded where that shows. The parser does not
+/// ask this, since stored results of such problems must still be listed.
 void check_exact(const v1::Problem& problem);
 
 }  // namespace warptune

@@ -136,3 +136,29 @@ def test_an_integer_product_stays_exact_with_an_integer_scalar():
     a = torch.full((2, 3), 127, dtype=torch.int8)
     found = warptune.matmul(a, a.T, epilogue="alpha * acc + 1", alpha=2**40 + 1, dtype=torch.int64)
     assert found.unique().tolist() == [(2**40 + 1) * 3 * 127 * 127 + 1]
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+@pytest.mark.parametrize(("text", "fits", "overflows"), [("(i + n) ** 5", 6207, 6208), ("n * n + 1", 2**31, -(2**32))])
+def test_integer_scalars_do_not_overflow(text, fits, overflows, needs_gradient):
+    def last(n):
+        x = torch.ones(2, dtype=torch.float64, requires_grad=needs_gradient)
+        return warptune.elementwise(f"x * ({text})", x=x, n=n)[-1].item()
+
+    for n in fits, float(overflows):
+        assert last(n) == pytest.approx(eval(text, {"i": 1, "n": n}))
+    with pytest.raises(warptune.InvalidArgumentError, match="can overflow"):
+        last(overflows)
+
+
+def test_a_wide_integer_is_not_divided_by_a_rounded_power_of_a_scalar(gpu):
+    warptune.elementwise("x // n ** i % n", x=torch.arange(8), n=16, dtype=torch.float16)
+    with pytest.raises(warptune.InvalidArgumentError, match="would be computed in floats"):
+        warptune.Client(device="h100").lookup(gpu.ran[-1])
+
+
+def test_the_backward_pass_may_divide_coordinates_by_a_power_as_the_forward_pass_does(gpu):
+    x = torch.ones(4, 2, requires_grad=True)
+    warptune.elementwise("x * (i // 2 ** j % 2)", x=x).sum().backward()
+    assert x.grad.tolist() == [[0, 0], [1, 0], [0, 1], [1, 1]]
+    assert warptune.Client(device="h100").lookup(gpu.ran[-1]).signature.output == "out"

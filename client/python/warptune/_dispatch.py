@@ -74,7 +74,13 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
     positions = [position for position, _ in plan.tensors.values()]
     positions += range(len(arrays) + 1, len(arrays) + 1 + len(operation.scalars))
     sources = launch._sources(layouts | dict.fromkeys(operation.scalars))
-    order = picker([positions[source] for source in sources])
+    order = pick = picker([positions[source] for source in sources])
+    if check_scalars := plan.check_scalars:
+
+        def order(values: list[Any]) -> Sequence[Any]:
+            check_scalars(tuple(values[-len(operation.scalars) :]))
+            return pick(values)
+
     is_of_one_library = are_of_one_library(arrays if out is None else [*arrays, out])
     return Call(plan.line, launch, False, allocate, order, plan.copies, is_of_one_library)
 

@@ -147,17 +147,20 @@ def leaves_of(text: str) -> tuple[Leaf, ...]:
     return parse(text).leaves
 
 
-def is_integer(node: Node, integers: Collection[str]) -> bool:
-    """Whether the language computes it as an integer, given the names of the leaves that are."""
+def is_integer(node: Node, integers: Collection[str], any_exponent: bool = False) -> bool:
+    """Whether the language computes it as an integer, given the names of the leaves that are.
+
+    With `any_exponent`, whether it would if every power of two integers were one.
+    """
     match node.op, node.arguments:
         case "leaf", _:
             return node.value.name in integers
         case "number", _:
             return isinstance(node.value, int)
-        case "**", [base, exponent]:
+        case "**", [base, exponent] if not any_exponent:
             return isinstance(exponent.value, int) and is_integer(base, integers)
-        case "where", [_, *values]:
-            return all(is_integer(value, integers) for value in values)
+        case ("where", [_, *values]) | ("**", values):
+            return all(is_integer(value, integers, any_exponent) for value in values)
         case op, values if op in _KEEP_INTEGERS:
-            return all(is_integer(value, integers) for value in values)
+            return all(is_integer(value, integers, any_exponent) for value in values)
     return node.op in (*COMPARISONS, *LOGICAL, "int")

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ._arrays import Layout
@@ -11,7 +11,7 @@ from ._dtypes import ITEMSIZES, dtype_name
 from ._errors import InvalidArgumentError
 from ._expressions import leaves_of
 from ._forms import FORMS, Form, Operation, Shape, View, dense_strides, joined, strides_of
-from ._integers import INTEGER_TYPES, with_exact_integers
+from ._integers import INTEGER_TYPES, overflow_check, with_exact_integers
 
 
 class Plan(NamedTuple):
@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     tensors: dict[str, tuple[int, Layout]]  # For each of the problem's: its position, and how the problem sees it.
     output: Layout
     copies: dict[int, Shape]  # Arrays that no strides describe, and the shapes of the copies that stand for them.
+    check_scalars: Callable[[tuple[float, ...]], object] | None  # Each call's values must pass it.
 
 
 def _with_bias(operation: Operation, form: Form) -> str:
@@ -181,4 +182,6 @@ def plan_of(
         words.append(f'{"epilogue" if form.operands else "expr"}="{formula}"')
     if listed := [name for name in operation.scalars if name not in ("alpha", "beta")]:
         words.append(f"scalars={','.join(listed)}")
-    return Plan(" ".join(words), tensors, output, copies)
+    extents = dict(zip(form.coordinates, form.output.extents(), strict=True))
+    check_scalars = overflow_check(formula, extents, operation.scalars) if operation.scalars else None
+    return Plan(" ".join(words), tensors, output, copies, check_scalars)

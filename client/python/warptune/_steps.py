@@ -55,8 +55,7 @@ class Steps:
             return self._sum(node, dtype or self._real)
         node = self._fit(node)
         if dtype is None:
-            integers = [name for name, each in self._dtypes.items() if each in INTEGER_TYPES]
-            dtype = "i64" if is_integer(node, integers) else self._real
+            dtype = "i64" if self._is_integer(node) else self._real
         tensors = self._tensors_of(node)
         if self._real == "f64" and all(self._dtypes[name] != "f64" for name in tensors):
             # A launch computes in f64 only if one of its tensors has that type.
@@ -69,6 +68,9 @@ class Steps:
             scalars = tuple(leaf.name for leaf in node.leaves if leaf.name not in tensors)
             self.steps.append(Evaluation(self._new_tensor(node, dtype), dtype, str(node), tensors, scalars))
         return self._stored[node, dtype]
+
+    def _is_integer(self, node: Node) -> bool:
+        return is_integer(node, [name for name, each in self._dtypes.items() if each in INTEGER_TYPES])
 
     def _with_f64_tensor(self, node: Node) -> Node:
         """The same integer expression, whose comparisons of floats are then made in f64."""
@@ -95,6 +97,9 @@ class Steps:
         """An equal node within the limits and with no sum, whose largest parts have become steps of their own."""
         if node.op == "sum":
             return variable(self.store(node))
+        if node.op == "**" and not self._is_integer(node) and all(map(self._is_integer, node.arguments)):
+            # The operation may round this power. So may a step, in which coordinates have become i32 tensors.
+            node = Node("**", Node("*", number(1.0), node.arguments[0]), node.arguments[1])
         if node not in self._fitted:
             arguments = [self._fit(argument) for argument in node.arguments]
             while True:

@@ -40,5 +40,28 @@ TEST(Exactness, APowerOfIntegersDoesNotReachAnIntegerThroughFloats) {
     EXPECT_EQ(verdict_on("elementwise shape=4 " + words), "(accepted)") << words;
 }
 
+TEST(Exactness, AWideIntegerIsNotDividedByARoundedPower) {
+  const auto verdict = [](const std::string& dtype, const std::string& text) {
+    return verdict_on("elementwise shape=8 dtype=f16 x.dtype=" + dtype + " expr=" + text);
+  };
+  EXPECT_THAT(verdict("i32", "x//16**i%16"), testing::HasSubstr("16 ** i would be"));
+  EXPECT_THAT(verdict("i64", "(x**i+1)%10"), testing::HasSubstr("x[i] ** i would be"));
+  EXPECT_EQ(verdict("i8", "x//16**i%16"), "(accepted)");
+  for (const std::string text : {"x//16.0**i", "x%16*2**i", "x//16**2"}) EXPECT_EQ(verdict("i32", text), "(accepted)");
+}
+
+TEST(Exactness, LiteralsAndCoordinatesDoNotOverflow) {
+  const std::pair<std::string, std::string> pairs[] = {
+      {"elementwise shape=4 expr=x/2**62", "elementwise shape=4 expr=x/2**64"},
+      {"elementwise shape=4 expr=x*10.0**20", "elementwise shape=4 expr=exp(x*10**20)"},
+      {"elementwise shape=6209 expr=x*i**5", "elementwise shape=6210 expr=x*i**5"},
+      {"gemm m=8 n=8 k=8 hidden=9000 epilogue=acc/j**5", "gemm m=8 n=8 k=8 hidden=9000 activation=acc/j**5"}};
+  for (const auto& [fits, overflows] : pairs) {
+    EXPECT_EQ(verdict_on(fits + " dtype=f16"), "(accepted)") << fits;
+    EXPECT_THAT(verdict_on(overflows + " dtype=f16"), testing::HasSubstr("can overflow a 64-bit")) << overflows;
+  }
+  EXPECT_EQ(verdict_on("elementwise shape=4 dtype=i64 expr=x*x+i"), "(accepted)");
+}
+
 }  // namespace
 }  // namespace warptune
