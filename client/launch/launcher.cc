@@ -81,7 +81,14 @@ class Launcher::Impl {
 
     auto* stream = static_cast<CUstream>(arguments.stream);
     const ContextScope context(placement_.common_gpu(arguments.tensors, stream));
-    for (void* other : arguments.streams_before) order_streams(static_cast<CUstream>(other), stream);
+    for (void* other : arguments.streams_before) {
+      if (is_capturing(static_cast<CUstream>(other)) && !is_capturing(stream)) {
+        fail(Code::kInvalidArgument,
+             "an array's stream is being captured and the launch's is not, so the graph would lack the launch; "
+             "launch on the captured stream");
+      }
+      order_streams(static_cast<CUstream>(other), stream);
+    }
     queue_steps({context.id(), stream, arguments.tensors, arguments.scalars, arguments.workspace, nullptr});
     for (void* other : arguments.streams_after) order_streams(stream, static_cast<CUstream>(other));
     if (arguments.done != nullptr) *arguments.done = event_behind(stream);

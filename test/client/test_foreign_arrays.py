@@ -1,5 +1,6 @@
 """Arrays of other libraries, by the CUDA array interface and DLPack. The launcher is replaced by a record of calls."""
 
+import contextlib
 import ctypes
 import gc
 import struct
@@ -12,7 +13,7 @@ import pytest
 from client_harness import wait_until
 
 import warptune
-from warptune import _dispatch, _foreign, _native
+from warptune import _arrays, _dispatch, _dlpack, _foreign, _native
 
 LINE = "gemm m=8 n=8 k=8 dtype=f16"
 
@@ -151,3 +152,69 @@ def test_an_integer_that_f64_would_round_is_refused(launcher):
     launch(out=interface(1, typestr="<i8"), alpha=2**53)
     with pytest.raises(warptune.InvalidArgumentError, match="would round 9007199254740993"):
         launch(out=interface(1, typestr="<i8"), alpha=2**53 + 1)
+
+
+def test_a_large_integer_is_not_rounded_beside_integers(launcher):
+    def run(words, dtype, alpha):
+        launch = warptune.Client(device="h100").lookup(f"elementwise shape=8x8 dtype=f16 {words}")
+        for value in 1, float(alpha), alpha:
+            launch(out=interface(1), x=interface(2, typestr=dtype), alpha=value)
+
+    run("x.dtype=i32 expr=x==int(alpha)", "<i4", 2**24 + 1)
+    run("expr=x*alpha", "<f2", 2**24 + 1)
+    with pytest.raises(warptune.InvalidArgumentError, match=r"write int\(alpha\)"):
+        run("x.dtype=i32 expr=x==alpha", "<i4", 2**24 + 1)
+    assert len(launcher.calls) == 8
+
+
+def test_the_interfaces_stream_holds_for_a_type_that_only_dlpack_names(multiply, launcher):
+    a, d = Exported(), Exported()
+    a.__cuda_array_interface__ = interface(1, typestr="<V2", stream=7).__cuda_array_interface__
+    d.__cuda_array_interface__ = interface(3, typestr="<V2", stream=9).__cuda_array_interface__
+    multiply(a, interface(2), d)
+    assert launcher.calls == [(9, [7], [7])]
+
+
+def test_managed_memory_names_no_gpu():
+    def export(stream):
+        capsule = numpy.zeros(4, "f4").__dlpack__()
+        _dlpack._Tensor.from_address(_dlpack._pointer_in(capsule, b"dltensor")).device_type = 13
+        return capsule
+
+    managed = SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (13, 0))
+    assert _foreign.borrow("x", managed).layout.device is None
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    """As much of CuPy as a launch uses. `allocated_on` has the stream of each allocation."""
+
+    class Array:
+        dtype, shape, strides, itemsize, device = numpy.dtype("f2"), (8, 8), (16, 2), 2, contextlib.nullcontext()
+        data = SimpleNamespace(ptr=3 << 20, device_id=0)
+
+    def alloc(size):
+        module.allocated_on.append(module.current.ptr)
+        return SimpleNamespace(ptr=9 << 20)
+
+    module = SimpleNamespace(ndarray=Array, allocated_on=[], current=SimpleNamespace(ptr=0, is_capturing=lambda: False))
+    module.cuda = SimpleNamespace(get_current_stream=lambda device: module.current, alloc=alloc)
+    monkeypatch.setitem(_arrays.READERS, Array, _arrays._CupyReader(module))
+    return module
+
+
+def test_cupys_pool_gets_no_block_for_a_stream_that_may_be_destroyed(cupy, launcher):
+    launch = warptune.Client(device="h100").lookup(LINE, libraries=False)
+    launch.workspace_bytes = 1 << 20
+    for cupy.current.ptr in 0, 7, 8:
+        launch(a=interface(1), b=interface(2), d=cupy.ndarray())
+    assert (len(launcher.calls), cupy.allocated_on) == (3, [0])
+
+
+def test_a_captured_stream_waits_for_no_producer(multiply, cupy):
+    a = Exported()
+    cupy.current.ptr = 7
+    multiply(a, a, cupy.ndarray())
+    cupy.current.is_capturing = lambda: True
+    multiply(a, a, cupy.ndarray())
+    assert a.streams == [7, -1]

@@ -202,20 +202,23 @@ def test_integers_are_exact_or_refused():
     assert torch.equal(total, x + 2**24 - 1)
 
 
-@pytest.mark.parametrize("is_named", [False, True], ids=["current", "named"])
-def test_destroyed_streams_keep_no_memory(cupy, is_named):
+@pytest.mark.parametrize("how", ["current", "chosen", "chosen for PyTorch's tensors"])
+def test_destroyed_streams_keep_no_memory(cupy, how):
     launch = warptune.default_client().lookup(REPACKED, libraries=False)
     assert launch.workspace_bytes > 4 << 20
     a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
+    if "PyTorch" in how:
+        a, b, d = (torch.from_dlpack(array) for array in (a, b, d))
     launch(a=a, b=b, d=d)
     cupy.cuda.Device().synchronize()
     free = cupy.cuda.Device().mem_info[0]
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(101)]
     while streams:
-        with streams.pop() as stream:
-            if not is_named:
-                warptune.matmul(a, b, out=d)
-        if is_named:
+        stream = streams.pop()
+        if how == "current":
+            with stream:
+                launch(a=a, b=b, d=d)
+        else:
             launch(a=a, b=b, d=d, stream=stream)
         stream.synchronize()
     assert (d == 1024).all()
@@ -289,3 +292,31 @@ def test_a_graph_of_cupys_keeps_its_scratch(cupy):
         graph.launch(stream)
         assert (bystander == 7).all()
         assert (d == 1024).all()
+
+
+def test_a_graph_of_cupys_keeps_the_scratch_of_pytorchs_tensors(cupy):
+    launch, stream = warptune.default_client().lookup(REPACKED, libraries=False), cupy.cuda.Stream(non_blocking=True)
+    a, b, d = integers(1024, 1024), integers(1024, 4099), integers(1024, 4099)
+    launch(a=a, b=b, d=d, stream=stream)
+    torch.cuda.synchronize()
+    stream.begin_capture()
+    launch(a=a, b=b, d=d, stream=stream)
+    graph = stream.end_capture()
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+        bystander = torch.full((launch.workspace_bytes,), 7, dtype=torch.uint8, device="cuda")
+        d.zero_()
+        graph.launch(stream)
+        assert (bystander == 7).all()
+    assert_product(d, a, b)
+
+
+def test_a_capture_takes_an_exported_array_and_refuses_another_stream(multiply):
+    a, b, d = (integers() for _ in range(3))
+    launch, graph, other = warptune.default_client().lookup(LINE), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        multiply(Exported(a, other), b, d)
+        with pytest.raises(warptune.InvalidArgumentError, match="being captured"):
+            launch(a=a, b=b, d=d, stream=other)
+    a.random_(-3, 4)
+    graph.replay()
+    assert_product(d, a, b)

@@ -11,6 +11,12 @@ from typing import Any, NamedTuple
 from ._dtypes import LONG_NAMES
 from ._errors import InvalidArgumentError
 
+LEGACY_DEFAULT_STREAM = 1
+"""The same stream as 0, which the CUDA array interface and DLPack forbid."""
+
+LARGE_INTEGER = "large integer"
+"""The key of an integer from which on f32 cannot tell neighbours apart."""
+
 
 class Layout(NamedTuple):
     """An array without its address."""
@@ -60,6 +66,10 @@ class Reader:
         """The stream on which the array's library would now queue work on it, if there is one."""
         return None
 
+    def is_capturing(self, array: Any) -> bool:
+        """Whether the library's current stream is being captured in a graph."""
+        return False
+
     def begin_write(self, name: str, array: Any) -> None:
         """Raises if a launch may not write the array, and else tells its library that one does."""
 
@@ -108,9 +118,9 @@ class _NumberReader(Reader):
 
 class _IntegerReader(_NumberReader):
     def read(self, array: Any) -> tuple[float, Hashable]:
-        if abs(int(array)) > 2**53:
+        if (magnitude := abs(int(array))) > 2**53:
             raise InvalidArgumentError(f"a launch takes numbers as f64, which would round {array}; pass it in a tensor")
-        return float(array), "number"
+        return float(array), "number" if magnitude < 2**24 else LARGE_INTEGER
 
 
 class _TorchReader(Reader):
@@ -150,6 +160,9 @@ class _TorchReader(Reader):
         stream: int = self._stream_of(array.get_device())
         return stream
 
+    def is_capturing(self, array: Any) -> bool:
+        return self.stream(array) != 0 and self._torch.cuda.is_current_stream_capturing()
+
     def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
         dtype = getattr(self._torch, LONG_NAMES[layout.dtype])
         # This parses faster than the keywords of torch.empty.
@@ -160,6 +173,8 @@ class _TorchReader(Reader):
 
     def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
         torch, device = self._torch, like.get_device()
+        if stream != self._stream_of(device):  # Another library may destroy it, or be capturing it.
+            return 0, None
         if device == torch._C._cuda_getDevice():  # The public function spends microseconds on setting the device.
             address = torch._C._cuda_cudaCachingAllocator_raw_alloc(size, stream)
         else:
@@ -170,7 +185,7 @@ class _TorchReader(Reader):
         self._torch.cuda.caching_allocator_delete(allocation)
 
     def release_cached_memory(self, like: Any) -> bool:
-        if self._torch.cuda.is_current_stream_capturing():
+        if self.is_capturing(like):
             return False
         self._torch.cuda.empty_cache()
         return True
@@ -193,6 +208,9 @@ class _CupyReader(Reader):
         stream: int = self._stream_of(array.data.device_id).ptr
         return stream
 
+    def is_capturing(self, array: Any) -> bool:
+        return self.stream(array) != 0 and self._stream_of(array.data.device_id).is_capturing()
+
     def allocator(self, like: Any, layout: Layout) -> Callable[[], Any]:
         name, device, strides = LONG_NAMES[layout.dtype], like.data.device_id, layout.strides or ()
         dtype = like.dtype if like.dtype.name == name else self._cupy.dtype(name)
@@ -212,16 +230,16 @@ class _CupyReader(Reader):
             return self._cupy.broadcast_to(array, tuple(shape)).copy(order="C")
 
     def allocate_scratch(self, like: Any, stream: int, size: int) -> tuple[int, Any]:
-        # CuPy's pool keeps each stream's memory apart, also once the stream is destroyed, and would reuse memory that a
-        # captured graph still needs. Neither can happen to the default stream.
-        if stream != 0 or self.stream(like) != 0:
+        # CuPy's pool keeps freed memory for its stream alone, even once that is destroyed, and knows nothing of graphs.
+        # The default stream is never destroyed or captured.
+        if stream > LEGACY_DEFAULT_STREAM or stream != self.stream(like):
             return 0, None
         with like.device:
             memory = self._cupy.cuda.alloc(size)
         return memory.ptr, memory
 
     def release_cached_memory(self, like: Any) -> bool:
-        if self._stream_of(like.data.device_id).is_capturing():
+        if self.is_capturing(like):
             return False
         with like.device:
             self._cupy.get_default_memory_pool().free_all_blocks()

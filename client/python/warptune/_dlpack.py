@@ -16,11 +16,13 @@ from ctypes import (
 )
 from typing import Any
 
-from ._arrays import Borrowed, Layout, kind_of
+from ._arrays import LEGACY_DEFAULT_STREAM, Borrowed, Layout, kind_of
 from ._errors import InvalidArgumentError
 
-_GPU_MEMORY = 2, 13  # kDLCUDA and kDLCUDAManaged.
-_LEGACY_DEFAULT_STREAM = 1  # The protocol forbids 0.
+NO_WAITING = -1
+"""In place of a stream, it tells the producer not to synchronize."""
+
+_CUDA, _CUDA_MANAGED = 2, 13
 _VERSION = 1, 1
 _READ_ONLY, _IS_COPIED = 1, 2
 _PREFIXES = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "u"}
@@ -72,9 +74,9 @@ def _export(name: str, array: Any, stream: int) -> Any:
 
 def borrow(name: str, array: Any, stream: int) -> Borrowed:
     """The array's producer makes `stream` wait until the contents are ready."""
-    if array.__dlpack_device__()[0] not in _GPU_MEMORY:
+    if array.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
         raise InvalidArgumentError(f"{name}, a {kind_of(array)}, is not in a GPU's memory; move it to the GPU")
-    capsule = _export(name, array, stream or _LEGACY_DEFAULT_STREAM)
+    capsule = _export(name, array, stream or LEGACY_DEFAULT_STREAM)
     if _is_named(capsule, b"dltensor_versioned"):
         versioned = _VersionedTensor.from_address(_pointer_in(capsule, b"dltensor_versioned"))
         if versioned.major != _VERSION[0]:
@@ -88,7 +90,8 @@ def borrow(name: str, array: Any, stream: int) -> Borrowed:
         dtype += f"x{tensor.lanes}"
     shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
     strides = tuple(tensor.strides[axis] for axis in range(tensor.rank)) if tensor.strides else None
-    layout = Layout(dtype, tensor.bits // 8, shape, strides, tensor.device_id)
+    device = tensor.device_id if tensor.device_type != _CUDA_MANAGED else None  # Managed memory always says 0.
+    layout = Layout(dtype, tensor.bits // 8, shape, strides, device)
     # What is written to a copy would be lost.
     is_writable = not flags & (_READ_ONLY | _IS_COPIED)
     return Borrowed(kind_of(array), (tensor.data or 0) + tensor.byte_offset, layout, is_writable, capsule=capsule)

@@ -32,6 +32,7 @@ def borrow(name: str, array: Any, stream: int = 0) -> Any:
         return array
     # JAX's arrays are immutable, though its capsules do not say so. Its interface lacks bf16, and waits for the GPU.
     if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
+        stream = 0 if stream == _dlpack.NO_WAITING else stream  # JAX documents no such value.
         return _dlpack.borrow(name, array, stream)._replace(is_writable=False)
 
     has_dlpack = hasattr(array, "__dlpack__")
@@ -50,15 +51,18 @@ def borrow(name: str, array: Any, stream: int = 0) -> Any:
     if not has_dlpack or (interface.get("version", 0) >= 3 and interface["typestr"] in _DTYPES):
         return described
     exported = _dlpack.borrow(name, array, stream)
-    return exported._replace(is_writable=exported.is_writable and described.is_writable)
+    return exported._replace(is_writable=exported.is_writable and described.is_writable, stream=described.stream)
 
 
 def borrow_all(arguments: Sequence[Any], names: Sequence[str], leading: int, stream: int | None) -> list[Any]:
     """Borrows a call's arguments. With no `stream`, the launch runs on that of the argument at `leading`."""
     first = borrow(names[leading], arguments[leading], stream or 0)
     reader = READERS[type(first)]
-    if stream is None:
-        stream = (reader.stream(first) or 0) if reader.layout(names[leading], first) else 0
+    is_array = reader.layout(names[leading], first) is not None
+    if is_array and reader.is_capturing(first):  # To wait for work outside the graph would end the capture.
+        stream = _dlpack.NO_WAITING
+    elif stream is None:
+        stream = (reader.stream(first) or 0) if is_array else 0
     borrowed = {id(arguments[leading]): first}  # An array that is passed twice is one array.
     for name, argument in zip(names, arguments, strict=False):
         if id(argument) not in borrowed:

@@ -1,5 +1,6 @@
 """A lookup's answer, and the path from a Python call to the launcher."""
 
+import shlex
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from ctypes import c_int32, c_int64
@@ -7,9 +8,21 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _native
-from ._arrays import FOREIGN, READERS, Layout, Reader, are_of_one_library, picker, stream_handle, workspace_span
+from ._arrays import (
+    FOREIGN,
+    LARGE_INTEGER,
+    READERS,
+    Layout,
+    Reader,
+    are_of_one_library,
+    picker,
+    stream_handle,
+    workspace_span,
+)
 from ._errors import InvalidArgumentError
+from ._expressions import leaves_of
 from ._foreign import borrow, borrow_all
+from ._integers import INTEGER_TYPES, with_exact_integers
 from ._queueing import queue_in_order, queue_launch
 
 _MAX_MATCHES = 256
@@ -162,8 +175,10 @@ class Launch:
         chosen = None if stream is None else stream_handle(stream)
         arrays, span = [*arguments.values()], None
         if workspace is not None:
-            arrays.append(borrow("workspace", workspace, (reader.stream(output) or 0) if chosen is None else chosen))
-            span = workspace_span(arrays[-1], match.device)
+            if READERS[type(workspace)] is FOREIGN:
+                _, workspace = borrow_all([output, workspace], [match.output, "workspace"], 0, chosen)
+            arrays.append(workspace)
+            span = workspace_span(workspace, match.device)
         return queue_in_order(self, match.order(values), arrays, output, chosen, span)
 
     def check(self, /, **arguments: Any) -> None:
@@ -179,9 +194,29 @@ class Launch:
         readers = {name: READERS[type(argument)] for name, argument in arguments.items()}
         layouts = {name: reader.layout(name, arguments[name]) for name, reader in readers.items()}
         order, output = picker(self._sources(layouts)), self._output_among(arguments)
+        for name, reader in readers.items():
+            if reader.read(arguments[name])[1] == LARGE_INTEGER and self._rounds_beside_integers(name):
+                raise InvalidArgumentError(
+                    f"the problem reads {name} as an f32, which rounds integers as large as {arguments[name]}; "
+                    f"write int({name}) in the problem, or pass a float"
+                )
         written = tuple((name, reader) for name, reader in readers.items() if name in self._written)
         is_of_one_library = are_of_one_library([*arguments.values()])
         return _Match(order, output, readers[output], written, is_of_one_library, common_device(layouts))
+
+    def _rounds_beside_integers(self, scalar: str) -> bool:
+        """Whether the scalar is an f32 in a place where an operation would keep an integer exact."""
+        dtypes = {tensor.name: tensor.dtype for tensor in self.signature.tensors}
+        if "f64" in dtypes.values() or dtypes[self.signature.output] in ("i32", "i64"):
+            return False
+        dtypes["acc"] = dtypes["acc2"] = self.signature.tensors[0].dtype
+        floats = {*self.signature.scalars} | {name for name, dtype in dtypes.items() if dtype not in INTEGER_TYPES}
+        for key, _, text in (word.partition("=") for word in shlex.split(self.problem)):
+            if key in ("expr", "epilogue", "activation"):
+                integers = frozenset(leaf.name for leaf in leaves_of(text)) - floats
+                if with_exact_integers(text, ((scalar, True),), integers, False) != text:
+                    return True
+        return False
 
     def _sources(self, layouts: dict[str, Layout | None]) -> list[int]:
         """Checks the arguments. For each of the signature's tensors, then each scalar: the position of its argument."""

@@ -8,13 +8,11 @@ from ctypes import c_void_p
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._arrays import READERS, Borrowed, Reader
+from ._arrays import LEGACY_DEFAULT_STREAM, READERS, Borrowed, Reader
 from ._errors import Code
 
 if TYPE_CHECKING:
     from ._launch import Launch
-
-_LEGACY_DEFAULT_STREAM = 1  # The same stream as 0.
 
 Span = tuple[int, int]
 """An address, and a size in bytes."""
@@ -77,7 +75,7 @@ def queue_in_order(
         if is_borrowed and argument.capsule is not None:
             capsules.append(argument.capsule)
         other = READERS[type(argument)].stream(argument)
-        if other is not None and (other or _LEGACY_DEFAULT_STREAM) != (stream or _LEGACY_DEFAULT_STREAM):
+        if other is not None and (other or LEGACY_DEFAULT_STREAM) != (stream or LEGACY_DEFAULT_STREAM):
             before.add(other)
             if is_borrowed or chosen_stream is None:
                 after.add(other)

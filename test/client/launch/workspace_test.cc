@@ -142,6 +142,13 @@ TEST_P(Workspaces, ALaunchKeepsInOrderWithOtherStreams) {
   EXPECT_THAT(gpu.order, ElementsAre("kernel on 1"));
 }
 
+TEST_P(Workspaces, ALaunchIsNotLeftOutOfTheGraphThatMakesItsInput) {
+  const std::array before{handle(2)};
+  begin_capture(2);
+  EXPECT_THAT([&] { run_on(1, {.streams_before = before}); }, throws_error(Code::kInvalidArgument, "being captured"));
+  EXPECT_THAT(gpu.kernels, SizeIs(0));
+}
+
 TEST_P(Workspaces, OnlyACaptureTakesMemoryThatAGraphHasYetToAllocate) {
   gpu.unmapped_addresses = {0x1000, 0x2000, 0x3000};
   EXPECT_THAT([&] { run_on(1); }, throws_error(Code::kInvalidArgument, "a is not in a GPU's memory"));
