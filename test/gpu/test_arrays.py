@@ -232,8 +232,9 @@ a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (102
 assert not (d == 1024).all()
 for stream in cupy.cuda.Stream.null, cupy.cuda.Stream():
     with stream:
+        held = []
         while (free := cupy.cuda.Device().mem_info[0]) > 8 << 20:
-            held = cupy.cuda.alloc(max(free // 2, 2 << 20)), locals().get("held")
+            held.append(cupy.cuda.alloc(max(free // 2, 2 << 20)))
         del held
         warptune.matmul(a, b, out=d)
         assert (d == 1024).all()
