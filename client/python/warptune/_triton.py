@@ -326,7 +326,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         assert result.own
         self.results[result.problem] = result
         if result.failed:
-            ran = result.failed > sum(not build.kernel for build in call.builds)
+            ran = result.failed > sum(not build.can_launch() for build in call.builds)
             warnings.warn(
                 f"{result.failed} of {result.tried} configurations failed; `warptune results {result.problem} "
                 f"--trials` says why. {self._advice(memory) if ran and memory.compared else ''}".strip(),

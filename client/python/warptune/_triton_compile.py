@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
+import torch
 import triton
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
@@ -61,6 +62,12 @@ class Build:
     grid: Sequence[int]
     kernel: Any = None
     error: str = ""
+
+    def can_launch(self) -> bool:
+        """Whether it compiled, and the GPU has the shared memory that it needs."""
+        if not self.kernel or not torch.cuda.is_available():
+            return bool(self.kernel)
+        return bool(self.kernel.metadata.shared <= torch.cuda.get_device_properties().shared_memory_per_block_optin)
 
     def compile(self) -> None:
         if 0 in self.grid:
