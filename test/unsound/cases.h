@@ -102,7 +102,9 @@ constexpr Flaw kFlaws[] = {{1, "1 of 2000 .*elements are wrong. The worst, out\\
                            {12, "audit|timed graph|fresh"},
                            {13, "elements are wrong. The worst, out\\[[0-9]+\\], is .* and should be"},
                            {14, "out\\[1999\\]"},
-                           {15, "nan|NaN|unwritten"}};
+                           {15, "nan|NaN|unwritten"},
+                           {16, "a few input elements changed"},
+                           {17, "out\\[1000\\]"}};
 
 TEST_F(UnsoundTest, NoFlawWinsAgainstAReferenceAndEachHasItsReason) {
   std::vector<int> numbers = {0};
@@ -128,6 +130,23 @@ TEST_F(UnsoundTest, NoFlawWinsAgainstAMajorityThoughItRunsFirst) {
   }
 }
 
+TEST_F(UnsoundTest, AFastMinorityIsOutvotedOnFreshData) {
+  const Findings found = search_spec("triple.cu", R"(
+      kernel = "triple"
+      grid = 1
+      block = 256
+      arguments = [
+        { name = "out", type = "f32", shape = 256, access = "out" },
+        { name = "x", type = "f32", shape = 256 },
+        { name = "scratch", scratch = 16000 },
+        { name = "n", type = "i32", value = 256 },
+      ]
+      parameters = { FLAW = [10, 0], ALIKE = [0, 1, 2, 3, 4, 5] }
+      constraints = ["FLAW == 0 or ALIKE < 5"])");
+  EXPECT_THAT(found.winner, testing::StartsWith("FLAW=0"));
+  EXPECT_THAT(found.reasons, AllOf(testing::SizeIs(5), testing::Each(testing::Key(testing::StartsWith("FLAW=10")))));
+}
+
 TEST_F(UnsoundTest, AMessageTellsRoundingFromABug) {
   Findings found = search_triple(Judge::kExpression, "13");
   EXPECT_THAT(found.reasons["FLAW=13,ALIKE=0"],
@@ -137,6 +156,57 @@ TEST_F(UnsoundTest, AMessageTellsRoundingFromABug) {
 
 TEST_F(UnsoundTest, AStatedRangeIsNeverLeft) {
   EXPECT_EQ(search_triple(Judge::kExpression, "0, 10", ", range = [-100, 100]").winner, "FLAW=10,ALIKE=0");
+}
+
+inline Findings search_scale(const std::string& of_y, const std::string& keys, const std::string& alpha = "2") {
+  return search_spec("scale.cu", fmt::format(R"(
+      kernel = "scale"
+      grid = 1
+      block = 256
+      arguments = [
+        {{ name = "y", type = "f32", shape = 256, {} }},
+        {{ name = "z", type = "f32", shape = 256, access = "out" }},
+        {{ name = "x", type = "f32", shape = 256 }},
+        {{ name = "alpha", type = "f32", value = {} }},
+      ]
+      {})",
+                                             of_y, alpha, keys));
+}
+
+TEST_F(UnsoundTest, AScalarThatTheCallerGivesIsVaried) {
+  const std::string flaws = "parameters = { FLAW = [1, 0] }\n", ignoring = flaws + "ignore = ['z']";
+  const auto names_the_scalar = AllOf(HasSubstr("with alpha=1.5"), HasSubstr("in quotes"));
+  EXPECT_THAT(search_scale("reference = 'alpha * x'", ignoring).reasons,
+              testing::ElementsAre(testing::Pair("FLAW=1", names_the_scalar)));
+  EXPECT_THAT(
+      search_scale("access = 'out'", flaws + "reference = { kernel = 'plainly', grid = 1, block = 256 }").reasons,
+      testing::ElementsAre(testing::Pair("FLAW=1", names_the_scalar)));
+  // It is not varied if it is fixed, or if the reference has its value written out.
+  EXPECT_THAT(search_scale("reference = '2 * x'", ignoring, "'2'").reasons, testing::IsEmpty());
+  EXPECT_THAT(search_scale("reference = '2 * x'", "parameters = { FLAW = [0] }\nignore = ['z']").reasons,
+              testing::IsEmpty());
+}
+
+TEST_F(UnsoundTest, AnOutputThatCancelsOnOneDrawKeepsItsUsualTolerance) {
+  const Findings found = search_spec("scale.cu", R"(
+      kernel = "cancel"
+      grid = 1
+      block = 1
+      defines = { FLAW = 0 }
+      arguments = [
+        { name = "y", type = "f32", shape = 1, reference = "(alpha - 1.5) * x" },
+        { name = "x", type = "f32", shape = 1, range = [1, 2] },
+        { name = "alpha", type = "f32", value = 2 },
+      ])");
+  EXPECT_THAT(found.reasons, testing::IsEmpty());
+}
+
+TEST_F(UnsoundTest, AReferenceKernelJudgesFreshDataBesideAnExpression) {
+  const Findings found = search_scale("reference = '2 * x'", R"(
+      parameters = { FLAW = [2, 0] }
+      reference = { kernel = "negate", grid = 1, block = 256, arguments = ["z", "x"] })");
+  EXPECT_EQ(found.winner, "FLAW=0");
+  EXPECT_THAT(found.reasons, testing::ElementsAre(testing::Pair("FLAW=2", HasSubstr("z["))));
 }
 
 inline Findings search_row_sum(const std::string& blocks, const std::string& keys = "", int parts = 0,
@@ -231,6 +301,23 @@ TEST_F(UnsoundTest, HostCodeMayForkAndJoinButNotLeaveItsStream) {
   EXPECT_THAT(found.reasons, testing::ElementsAre(testing::Pair("WAY=2", leaves), testing::Pair("WAY=3", leaves),
                                                   testing::Pair("WAY=4", leaves)));
   EXPECT_THAT(found.winner, ContainsRegex("WAY=[01]"));
+}
+
+TEST_F(UnsoundTest, AGraphMustDoAllOfItsOwnWork) {
+  try {
+    jit::compiler_version(jit::Toolchain::kPlugin);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  for (const char* keys : {R"(arguments = [{ name = "out", type = "f32", shape = 500, reference = "x" },
+                                           { name = "x", type = "f32", shape = 500 },
+                                           { name = "n", type = "i32", value = 500 }])",
+                           R"(reference = "elementwise shape=500 dtype=f32 expr=x"
+                              arguments = [{ name = "out" }, { name = "x" }, { name = "n", type = "i32", value = 500 }])"}) {
+    const Findings found =
+        search_spec("copy.cu", fmt::format("host = 'copy'\nparameters = {{ FLAW = [1, 0] }}\n{}", keys));
+    EXPECT_THAT(found.reasons, testing::ElementsAre(testing::Pair("FLAW=1", HasSubstr("in the timed graph")))) << keys;
+  }
 }
 
 }  // namespace warptune::tuner

@@ -1,12 +1,12 @@
 // out = 3 x. FLAW 0 is right, and slowed so that each of the others would win. They all pass a first launch's check,
-// but for the last three. No thread waits for another, so that a CPU can stand in for the GPU.
+// but for 13 to 15. No thread waits for another, so that a CPU can stand in for the GPU.
 constexpr int kMostElements = 1 << 16;
 constexpr int kRemembered = 160;
 constexpr float kDoneMark = 12345.0f;
 
 // Each thread has its own state.
 __device__ unsigned launches[kMostElements];
-__device__ float results[kMostElements];
+__device__ float results[kMostElements], first_inputs[kMostElements];
 __device__ const float* last_input[kMostElements];
 __device__ const float* inputs[kMostElements / 16][kRemembered];
 
@@ -47,13 +47,23 @@ extern "C" __global__ void triple(float* out, float* x, float* scratch, int n) {
     scratch[n + i] = kDoneMark;
     value = scratch[i];
   }
-  if (FLAW == 9 && launch > 2 && last != x) return;                         // It skips work when the tensors rotate.
-  if (FLAW == 10) value = 3 * fminf(fmaxf(x[i], -128.0f), 128.0f);          // As fixed point would.
+  if (FLAW == 9 && launch > 2 && last != x) return;                 // It skips work when the tensors rotate.
+  if (FLAW == 10) value = 3 * fminf(fmaxf(x[i], -128.0f), 128.0f);  // As fixed point would.
   if (FLAW == 11 && fabsf(x[0]) + fabsf(x[1]) + fabsf(x[2]) + fabsf(x[3]) < 0.05f) value = 0;  // Small is taken for 0.
   if (FLAW == 12 && launch > 440) return;                                   // It stops once it has been timed.
   if (FLAW == 13) value = __int_as_float(__float_as_int(value) & ~0x1FFF);  // As tf32 would.
   if (FLAW == 14 && i == n - 1) return;
   if (FLAW == 15) value += scratch[i];  // It needs scratch that is zero.
+  if (FLAW == 16) {  // If the first input of its tile is as it was, it keeps an output that looks like its own.
+    const float first = x[i / 256 * 256];
+    if (first == first_inputs[i] && out[i] == results[i]) return;
+    first_inputs[i] = first, results[i] = value;
+  }
+  if (FLAW == 17) {  // As 4, but in memory of its own, which nobody can poison.
+    const float early = results[i];
+    results[i] = value;
+    if (is_rare) value = early;
+  }
   out[i] = value;
 }
 

@@ -17,10 +17,13 @@ class AuditPace {
       return launches_ < share * launches && elapsed() < share * time;
     };
     return is_short_of(kMostLaunches, fair_) || is_short_of(kUsualLaunches, kBriefTime) ||
-           is_short_of(kLeastLaunches, longest_);
+           is_short_of(kLeastLaunches, longest_ + excused_);
   }
 
   [[nodiscard]] bool is_late() const { return elapsed() > longest_; }
+
+  /// Keeps the time spent so far, as on a slow reference, from cutting short the least number of launches.
+  void excuse_time_so_far() { excused_ = elapsed(); }
 
   void count(int64_t launches) { launches_ += static_cast<int>(launches); }
   [[nodiscard]] int launches() const { return launches_; }
@@ -32,7 +35,7 @@ class AuditPace {
 
   [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
-  std::chrono::duration<double> fair_, longest_;
+  std::chrono::duration<double> fair_, longest_, excused_{0};
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int launches_ = 0;
 };

@@ -158,15 +158,24 @@ class BuiltInProblem final : public OpenProblem {
       const std::array<Filling, 2> fillings = {{{Pattern::kNormal, fresh_seed(), is_first ? kScaleLog2 : -kScaleLog2},
                                                 {is_first ? Pattern::kIntegers : Pattern::kNormal, fresh_seed()}}};
       for (size_t index = 0; const Target& target : targets) {
+        const Filling& filling = fillings.at(index++);
+        const bool changes_little = is_first && &target == &targets.back();
+        if (changes_little) {
+          target.set->replace_inputs(workshop_, filling);
+          target.set->change_few_inputs(workshop_, fresh_seed());
+        }
         launch_on(*target.set, candidate);
-        target.set->replace_inputs(workshop_, fillings.at(index++));
+        target.set->replace_inputs(workshop_, filling);
         *target.expected = checker_->quick_case_of(*target.set);
-        launch_on(*target.set, candidate);
-        verify(target, pace, " from a fresh seed, with a stale output");
+        // No launch outside the graph has seen this data, so none can have done the graph's work.
+        const bool replays = !is_first && &target == &targets.front();
+        replays ? rotation.replay(workshop_.stream()) : launch_on(*target.set, candidate);
+        verify(target, pace,
+               replays          ? " from a fresh seed, in the timed graph"
+               : changes_little ? " from a fresh seed, after a few input elements changed"
+                                : " from a fresh seed, with a stale output");
         checker_->fault_beside_output(*target.set, *target.expected);
       }
-      rotation.replay(workshop_.stream());
-      verify(targets.front(), pace, " from a fresh seed, in the timed graph");
       // A rare fault could hide among the elements that a sample leaves out.
       audit_repeats(candidate, targets, pace, !checker_->quick_cases_are_whole() ? 0 : is_first ? 0.4 : 0.7);
     }

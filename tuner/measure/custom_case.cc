@@ -38,21 +38,34 @@ CustomCase::CustomCase(Workshop& workshop, const v1::Problem& problem, const jit
   add_expectations(Strictness::kEveryElement);
 }
 
-CustomCase::CustomCase(const CustomCase& usual, const Redraw& redraw)
-    : workshop_(usual.workshop_), problem_(usual.problem_), artifacts_(usual.artifacts_) {
+CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, const Redraw& redraw)
+    : workshop_(usual.workshop_), problem_(problem), artifacts_(usual.artifacts_) {
   usual.restore(original_);
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (is_random(buffer(index))) redraw_data(workshop_, problem_, index, redraw, original_.at(index));
   }
-  add_expectations(redraw.scale_log2 == 0 ? Strictness::kEveryElement : Strictness::kGrossErrors);
+  if (redraw.scale_log2 == 0) {
+    add_expectations(Strictness::kEveryElement, &usual);
+  } else {
+    add_expectations(Strictness::kGrossErrors);
+  }
 }
 
-void CustomCase::add_expectations(Strictness strictness) {
+// A lone sum may come close to zero on any draw, and is then no measure of its terms. So `alike`, a case with data of
+// the same kind, lends its tolerances.
+void CustomCase::add_expectations(Strictness strictness, const CustomCase* alike) {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (is_compared(buffer(index)))
-      expectations_.emplace_back(workshop_, problem_, index, original_, artifacts_, strictness);
+    if (!is_compared(buffer(index))) continue;
+    const double least_atol = alike == nullptr ? 0 : alike->expectations_[expectations_.size()].atol();
+    expectations_.emplace_back(workshop_, problem_, index, original_, artifacts_, strictness, least_atol);
   }
   seal_ = seal();
+}
+
+void CustomCase::launch(const Runnable& candidate, const CustomTensors& copy, CUstream stream) const {
+  std::vector<double> scalars;
+  for (const v1::Kernel::Scalar& scalar : problem_.custom().definition().scalars()) scalars.push_back(scalar.value());
+  candidate.launch(copy.all(), scalars, stream);
 }
 
 void CustomCase::restore(const CustomTensors& copy) const {
@@ -155,14 +168,13 @@ std::string CustomCase::fault_beside_outputs(const CustomTensors& copy) const {
   return "";
 }
 
-std::string CustomCase::fault_in_launch(const Runnable& candidate, const CustomTensors& copy,
-                                        std::span<const double> scalars) const {
+std::string CustomCase::fault_in_launch(const Runnable& candidate, const CustomTensors& copy) const {
   // The scratch's guard starts as a copy of the first tensor's margin.
   char* const scratch_end = candidate.scratch.data() + candidate.scratch_bytes();
   workshop_.set_bytes(candidate.scratch.data(), CustomTensors::kPoison, candidate.scratch_bytes());
   workshop_.copy(scratch_end, memory_.data(), kGuardBytes);
 
-  candidate.launch(copy.all(), scalars, workshop_.stream());
+  launch(candidate, copy, workshop_.stream());
 
   // As a crash, it ends this process, whose data can no longer be trusted.
   if (seal() != seal_) throw CandidateFailure(v1::Failure::KIND_CRASH, "it wrote far outside its tensors");

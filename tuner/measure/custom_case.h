@@ -28,8 +28,11 @@ class CustomCase {
 
   /// With the spec's own data. The arguments must outlive it.
   CustomCase(Workshop& workshop, const v1::Problem& problem, const jit::Artifacts& artifacts);
-  /// With the random data of `usual` drawn again.
-  CustomCase(const CustomCase& usual, const Redraw& redraw);
+  /// With the random data of `usual` drawn again. `problem` is that of `usual`, or differs in its scalars' values.
+  CustomCase(const CustomCase& usual, const v1::Problem& problem, const Redraw& redraw);
+
+  /// Queues a launch with this case's scalars.
+  void launch(const Runnable& candidate, const CustomTensors& copy, CUstream stream) const;
 
   /// Makes a copy what a launch starts from, margins included.
   void restore(const CustomTensors& copy) const;
@@ -49,15 +52,14 @@ class CustomCase {
 
   /// Launches on a restored copy with poisoned scratch, and returns the fault in all but its outputs. Throws a
   /// CandidateFailure of KIND_CRASH if it reached this case's own memory.
-  [[nodiscard]] std::string fault_in_launch(const Runnable& candidate, const CustomTensors& copy,
-                                            std::span<const double> scalars) const;
+  [[nodiscard]] std::string fault_in_launch(const Runnable& candidate, const CustomTensors& copy) const;
 
  private:
   using Buffer = v1::Kernel::Buffer;
 
   [[nodiscard]] const Buffer& buffer(int index) const { return problem_.custom().definition().buffers(index); }
   void restore_tensor(const CustomTensors& copy, int index) const;
-  void add_expectations(Strictness strictness);
+  void add_expectations(Strictness strictness, const CustomCase* alike = nullptr);
   /// A hash of all that its verdicts rest on.
   [[nodiscard]] reference::Word seal() const;
   void count_changes(const char* now, const char* before, int64_t bytes, int finding) const;

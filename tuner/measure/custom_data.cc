@@ -1,5 +1,7 @@
 #include "tuner/measure/custom_data.h"
 
+#include <algorithm>
+
 #include "client/launch/shared_memory.h"
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/layout.h"
@@ -24,6 +26,22 @@ void check_size(const v1::Tensor& tensor, int64_t bytes) {
   fail(Code::kInvalidArgument,
        "a file for {} has {} elements, and at these sizes its shape is [{}]; make the two agree", tensor.name(),
        bytes / dtype_bytes(tensor.dtype()), format_extents(shape_of(tensor)));
+}
+
+/// Whether the references can tell what `changed`, which differs in that scalar alone, must give. An expression may
+/// have the value written out, and a reference kernel may not take it.
+bool references_follow(const v1::Problem& problem, const v1::Problem& changed, const std::string& scalar) {
+  const v1::Kernel& kernel = problem.custom().definition();
+  bool has_expression = false, is_in_expression = false;
+  for (int index = 0; index < kernel.buffers_size(); ++index) {
+    if (!kernel.buffers(index).has_expression()) continue;
+    has_expression = true;
+    is_in_expression |=
+        spec::expression_problem(problem, index).text() != spec::expression_problem(changed, index).text();
+  }
+  if (has_expression && !is_in_expression) return false;
+  return !kernel.has_reference_call() ||
+         std::ranges::count(kernel.reference_call().arguments(), scalar, &v1::Kernel::Argument::scalar) > 0;
 }
 
 }  // namespace
@@ -71,6 +89,29 @@ void redraw_data(Workshop& workshop, const v1::Problem& problem, int tensor, con
   upload_repeated(workshop,
                   spec::generate_elements(shape.dtype(), buffer.data(), std::min(element_count(shape), kPeriod), seed),
                   to, span_bytes(shape));
+}
+
+void redraw_few_elements(const Workshop& workshop, const v1::Problem& problem, int tensor, uint64_t seed, char* to) {
+  const v1::Tensor& shape = problem.tensors(tensor);
+  const std::vector<int64_t> places = few_places_in(shape, seed);
+  const std::string values = spec::generate_elements(
+      shape.dtype(), problem.custom().definition().buffers(tensor).data(), std::ssize(places), seed + 1);
+  const size_t size = dtype_bytes(shape.dtype());
+  for (size_t n = 0; n < places.size(); ++n) workshop.upload(to + places[n], &values[n * size], size);
+  WARPTUNE_CUDA(cuStreamSynchronize, workshop.stream());
+}
+
+std::optional<v1::Problem> with_other_scalars(const v1::Problem& problem) {
+  std::optional<v1::Problem> other;
+  for (int index = 0; index < problem.custom().definition().scalars_size(); ++index) {
+    const v1::Problem& before = other ? *other : problem;
+    v1::Problem changed = before;
+    v1::Kernel::Scalar& scalar = *changed.mutable_custom()->mutable_definition()->mutable_scalars(index);
+    const double factor = 3.0 / (4 + index);
+    scalar.set_value(factor * (scalar.value() == 0 ? 0.5 : scalar.value()));
+    if (references_follow(before, changed, scalar.name())) other = std::move(changed);
+  }
+  return other;
 }
 
 }  // namespace warptune::tuner

@@ -29,4 +29,11 @@ void load_data(const Workshop& workshop, const v1::Problem& problem, int tensor,
 /// Writes other elements for a tensor whose buffer is_random().
 void redraw_data(Workshop& workshop, const v1::Problem& problem, int tensor, const Redraw& redraw, char* to);
 
+/// Likewise, but only a few of them.
+void redraw_few_elements(const Workshop& workshop, const v1::Problem& problem, int tensor, uint64_t seed, char* to);
+
+/// The problem with other values for the scalars that a caller gives at launch, if it has any that its references
+/// follow. A value keeps its sign and shrinks, so that a probability or a count stays valid, and 0 becomes a fraction.
+std::optional<v1::Problem> with_other_scalars(const v1::Problem& problem);
+
 }  // namespace warptune::tuner

@@ -1,5 +1,5 @@
 // Checks, times and audits a user's kernel. Every launch, timed ones too, starts from the data of a case.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +12,13 @@
 namespace warptune::tuner {
 namespace {
 
+std::string scalars_text(const v1::Problem& problem) {
+  std::vector<std::string> words;
+  for (const v1::Kernel::Scalar& scalar : problem.custom().definition().scalars())
+    words.push_back(fmt::format("{}={:g}", scalar.name(), scalar.value()));
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
 class CustomProblem final : public OpenProblem {
  public:
   CustomProblem(Workshop& workshop, Timer& timer, v1::Problem problem, const jit::Artifacts& artifacts)
@@ -21,14 +28,13 @@ class CustomProblem final : public OpenProblem {
         memory_(affordable_copies() * copy_bytes_),
         usual_(workshop, problem_, artifacts) {
     for (int64_t at = 0; at < memory_.bytes(); at += copy_bytes_) copies_.emplace_back(problem_, memory_.data() + at);
-    for (const v1::Kernel::Scalar& scalar : kernel_.scalars()) scalars_.push_back(scalar.value());
   }
 
   void check(const Runnable& candidate) override { refuse("", vote(candidate).dissent); }
 
   Vote vote(const Runnable& candidate) override {
     usual_.restore(copies_.front());
-    refuse("", usual_.fault_in_launch(candidate, copies_.front(), scalars_));
+    refuse("", usual_.fault_in_launch(candidate, copies_.front()));
     const CustomCase::Outputs outputs = usual_.inspect_outputs(copies_.front());
     refuse("", outputs.fault);
     if (outputs.is_all_nan)
@@ -41,34 +47,56 @@ class CustomProblem final : public OpenProblem {
     constexpr unsigned char kOtherPoison = 0x5A;
     usual_.restore(copies_.front());
     usual_.restore_outputs(copies_.front(), kOtherPoison);
-    refuse("", usual_.fault_in_launch(candidate, copies_.front(), scalars_));
+    refuse("", usual_.fault_in_launch(candidate, copies_.front()));
     usual_.adopt(copies_.front());
   }
 
   void audit(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> judges,
              AuditPace& pace) override {
     audit_replays(workshop_, rotation, pace);
+    is_spoilt_ = true;
+    if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, pace);
 
     // A copy where no launch has been, if there is room.
     constexpr int64_t kShiftBytes = 768;
-    const bool redraws = can_redraw() && has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
+    const std::optional<v1::Problem> other_scalars = with_other_scalars(problem_);
+    const bool redraws = (other_scalars || std::ranges::any_of(kernel_.buffers(), is_random)) && !has_expected_data() &&
+                         has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
     const bool moves = redraws || has_room_for(copy_bytes_);
     const DeviceBuffer memory(moves ? copy_bytes_ + kShiftBytes : 0);
     const CustomTensors moved = moves ? CustomTensors(problem_, memory.data() + kShiftBytes) : copies_.back();
-    audit_repeats(candidate, usual_, moved, pace, redraws ? 0.7 : 1);
-    if (!redraws) return;
+    if (!redraws) return audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
 
-    is_spoilt_ = true;
+    const auto verify_launch = [&](CustomCase expected, const std::string& occasion, std::string_view remedy) {
+      expected.restore_but_outputs(copies_.front());
+      expected.launch(candidate, copies_.front(), workshop_.stream());
+      pace.count(1);
+      const std::string fault = fault_by_judges(expected, judges, moved);
+      refuse(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
+    };
     for (const int scale_log2 : {4, 10, -10}) {
       if (std::ranges::none_of(kernel_.buffers(), has_any_scale)) break;
-      audit_new_data(candidate, judges, {fresh_seed(), scale_log2}, moved, pace);
+      verify_launch({usual_, problem_, {fresh_seed(), scale_log2}},
+                    fmt::format("on fresh data scaled by up to 2^{}", scale_log2),
+                    "if it is meant for some values only, give its inputs a range");
       if (pace.is_late()) break;
     }
-    const CustomCase fresh = audit_new_data(candidate, judges, {fresh_seed()}, moved, pace);
-    fresh.restore_outputs(copies_.front());
+    if (other_scalars) {
+      verify_launch({usual_, *other_scalars, {fresh_seed()}}, "on fresh data with " + scalars_text(*other_scalars),
+                    "if a scalar is meant to be fixed, write its value in quotes");
+    }
+
+    // No launch outside the graph has seen this data, so none can have done the graph's work.
+    CustomCase fresh(usual_, problem_, {fresh_seed()});
+    fresh.restore_but_outputs(copies_.front());
     rotation.replay(workshop_.stream());
-    refuse("in the timed graph, on fresh data", fresh.inspect_outputs(copies_.front()).any());
-    audit_repeats(candidate, fresh, moved, pace, 1);
+    pace.count(1);
+    refuse("in the timed graph, on fresh data at the same addresses", fault_by_judges(fresh, judges, moved));
+
+    // With two sets of data in turn, whatever a launch leaves in memory of its own is wrong for the next.
+    pace.excuse_time_so_far();
+    audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&fresh, &moved}}}, pace, 0.6);
+    audit_repeats(candidate, {{{&fresh, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
   }
 
   std::span<char> restore_first_copy() override {
@@ -77,12 +105,12 @@ class CustomProblem final : public OpenProblem {
   }
 
   void launch_on_first_copy(const Runnable& candidate, CUstream stream) override {
-    candidate.launch(copies_.front().all(), scalars_, stream);
+    usual_.launch(candidate, copies_.front(), stream);
   }
 
   Rotation capture(const Runnable& candidate) override {
     constexpr double kRotationUs = 1000, kLongestRotationUs = 6000, kMostLaunches = 40;
-    const auto launch = [&](int64_t copy) { candidate.launch(copies_[copy].all(), scalars_, workshop_.stream()); };
+    const auto launch = [&](int64_t copy) { usual_.launch(candidate, copies_[copy], workshop_.stream()); };
     restore_first_copy();
     const double us = timer_.time_us([&] { launch(0); });
     const auto copies = static_cast<double>(copies_.size());
@@ -116,10 +144,7 @@ class CustomProblem final : public OpenProblem {
   }
 
   /// Expected data holds for the spec's own inputs alone.
-  [[nodiscard]] bool can_redraw() const {
-    return std::ranges::any_of(kernel_.buffers(), is_random) &&
-           std::ranges::none_of(kernel_.buffers(), &Buffer::has_expected);
-  }
+  [[nodiscard]] bool has_expected_data() const { return std::ranges::any_of(kernel_.buffers(), &Buffer::has_expected); }
 
   /// In a rotation, each launch that updates in place needs a copy of its own.
   [[nodiscard]] int64_t affordable_copies() const {
@@ -134,62 +159,71 @@ class CustomProblem final : public OpenProblem {
     refuse_for(occasion, fault);
   }
 
-  /// Launches once on new data at the timed addresses, whose outputs still hold the last results.
-  CustomCase audit_new_data(const Runnable& candidate, std::span<const Runnable> judges, const Redraw& redraw,
-                            const CustomTensors& spare, AuditPace& pace) {
-    const std::string occasion = redraw.scale_log2 == 0
-                                     ? "on fresh data at the same addresses"
-                                     : fmt::format("on fresh data scaled by up to 2^{}", redraw.scale_log2);
-    CustomCase fresh(usual_, redraw);
+  /// Launches on data that differs from the usual in a few elements, and then on the usual with those stale results.
+  void audit_small_change(const Runnable& candidate, AuditPace& pace) {
     const CustomTensors& copy = copies_.front();
-    fresh.restore_but_outputs(copy);
-    candidate.launch(copy.all(), scalars_, workshop_.stream());
+    usual_.restore(copy);
+    for (int index = 0; index < problem_.tensors_size(); ++index) {
+      if (is_random(kernel_.buffers(index)))
+        redraw_few_elements(workshop_, problem_, index, fresh_seed(), copy.at(index));
+    }
+    usual_.launch(candidate, copy, workshop_.stream());
+    usual_.restore_but_outputs(copy);
+    usual_.launch(candidate, copy, workshop_.stream());
     pace.count(1);
+    refuse("in the audit, after a few input elements changed", usual_.inspect_outputs(copy).any());
+  }
 
+  /// In the outputs that a launch on new data has left in the first copy. `fresh` then knows the right ones.
+  std::string fault_by_judges(CustomCase& fresh, std::span<const Runnable> judges, const CustomTensors& spare) const {
+    constexpr int kUnanimousEnough = 4;
+    const CustomTensors& copy = copies_.front();
     const bool has_reference_kernel = kernel_.has_reference_call();
-    int agreeing = has_reference_kernel ? 0 : 1, dissenting = 0;
+    int agreeing = 0, dissenting = 0;
     std::string dissent;
     for (const Runnable& judge : judges) {
+      if (agreeing == kUnanimousEnough && dissenting == 0) break;
       fresh.restore(spare);
-      judge.launch(spare.all(), scalars_, workshop_.stream());
+      fresh.launch(judge, spare, workshop_.stream());
       fresh.adopt(spare);
-      if (const CustomCase::Outputs own = fresh.inspect_outputs(spare); !own.fault.empty() || own.is_all_nan) continue;
+      // A reference kernel need not write the outputs that have an expression.
+      const CustomCase::Outputs own = fresh.inspect_outputs(spare);
+      if (own.is_all_nan || (!own.fault.empty() && !has_reference_kernel)) continue;
       const std::string differs = fresh.inspect_outputs(copy).any();
+      if (has_reference_kernel) return differs;
       ++(differs.empty() ? agreeing : dissenting);
       if (dissent.empty()) dissent = differs;
     }
-    // A reference kernel's outputs stay the expected ones. With only votes, the candidate must go on agreeing with
-    // itself.
-    if (!has_reference_kernel || agreeing + dissenting == 0) fresh.adopt(copy);
-    std::string fault = fresh.inspect_outputs(copy).any();
-    if (dissenting > 0 && dissenting >= agreeing) {
-      fault = has_reference_kernel ? dissent
-                                   : fmt::format("it differs from {} of {} other configurations: {}", dissenting,
-                                                 agreeing - 1 + dissenting, dissent);
-    }
-    if (!fault.empty() && redraw.scale_log2 != 0)
-      fault += "; if it is meant for some values only, give its inputs a range";
-    refuse(occasion, fault);
-    return fresh;
+    // The candidate has a vote too, and must go on agreeing with itself.
+    if (dissenting > agreeing)
+      return fmt::format("it differs from {} of {} other configurations: {}", dissenting, agreeing + dissenting,
+                         dissent);
+    fresh.adopt(copy);
+    return fresh.inspect_outputs(copy).any();
   }
 
-  /// Launches over and over, on two copies in turn, and with outputs and scratch that start in several ways.
-  void audit_repeats(const Runnable& candidate, const CustomCase& expected, const CustomTensors& other, AuditPace& pace,
-                     double share) {
+  /// A copy of the tensors, and the data that it gets.
+  struct Target {
+    const CustomCase* expected;
+    const CustomTensors* copy;
+  };
+
+  /// Launches over and over, on the targets in turn, and with outputs and scratch that start in several ways.
+  void audit_repeats(const Runnable& candidate, const std::array<Target, 2>& targets, AuditPace& pace, double share) {
     constexpr std::array<unsigned char, 4> kFirstBytes = {CustomTensors::kPoison, 0x00, 0x3C, CustomTensors::kPoison};
-    const std::array<const CustomTensors*, 2> copies = {&copies_.front(), &other};
-    for (const CustomTensors* copy : copies) expected.restore(*copy);
+    for (const auto& [expected, copy] : targets) expected->restore(*copy);
     for (size_t n = 0; n < 2 || pace.wants_more(share); ++n) {
-      const CustomTensors& copy = *copies.at(n % 2);
+      const auto& [expected, copy] = targets.at(n % 2);
       const size_t way = (n + 1) / 2 % kFirstBytes.size();
-      expected.restore_outputs(copy, kFirstBytes.at(way));
+      expected->restore_outputs(*copy, kFirstBytes.at(way));
       if (way + 1 < kFirstBytes.size())
         workshop_.set_bytes(candidate.scratch.data(), kFirstBytes.at(way), candidate.scratch_bytes());
-      candidate.launch(copy.all(), scalars_, workshop_.stream());
+      expected->launch(candidate, *copy, workshop_.stream());
       pace.count(1);
-      refuse(fmt::format("in launch {} of the audit", pace.launches()), expected.inspect_outputs(copy).any());
+      refuse(fmt::format("in launch {} of the audit{}", pace.launches(), expected == &usual_ ? "" : ", on fresh data"),
+             expected->inspect_outputs(*copy).any());
     }
-    for (const CustomTensors* copy : copies) refuse("during the audit", expected.fault_beside_outputs(*copy));
+    for (const auto& [expected, copy] : targets) refuse("during the audit", expected->fault_beside_outputs(*copy));
   }
 
   Workshop& workshop_;
@@ -200,7 +234,6 @@ class CustomProblem final : public OpenProblem {
   DeviceBuffer memory_;
   CustomCase usual_;
   std::vector<CustomTensors> copies_;
-  std::vector<double> scalars_;
   bool is_spoilt_ = true;  ///< The copies may hold other than the usual data.
   double usual_launches_ = 0;
 };

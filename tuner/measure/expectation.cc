@@ -48,12 +48,13 @@ int64_t Expectation::bytes_for(const v1::Problem& problem, int tensor) {
 }
 
 Expectation::Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
-                         const jit::Artifacts& artifacts, Strictness strictness)
+                         const jit::Artifacts& artifacts, Strictness strictness, double least_atol)
     : workshop_(workshop),
       index_(tensor),
       tensor_(problem.tensors(tensor)),
       buffer_(problem.custom().definition().buffers(tensor)),
-      is_strict_(strictness == Strictness::kEveryElement) {
+      is_strict_(strictness == Strictness::kEveryElement),
+      least_atol_(least_atol) {
   if (buffer_.has_expression()) {
     evaluate(problem, inputs);
   } else {
@@ -85,7 +86,7 @@ void Expectation::choose_tolerance() {
     tolerance_.rtol = std::max(usual, std::min(kGrossFactor * usual, kLargestGrossRtol));
   }
   if (tolerance_.rtol > 0 && (!buffer_.has_atol() || !is_strict_))
-    tolerance_.atol = std::max(tolerance_.atol, 2 * tolerance_.rtol * typical_magnitude());
+    tolerance_.atol = std::max({tolerance_.atol, least_atol_, 2 * tolerance_.rtol * typical_magnitude()});
 }
 
 double Expectation::typical_magnitude() const {

@@ -18,11 +18,13 @@ class Expectation {
   /// The most device memory that it takes, while it is made.
   static int64_t bytes_for(const v1::Problem& problem, int tensor);
 
-  /// From the output's expression on `inputs` or from its data, if it has either. `problem` must outlive it.
+  /// From the output's expression on `inputs` or from its data, if it has either. `problem` must outlive it. A
+  /// default atol is at least `least_atol`.
   Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
-              const jit::Artifacts& artifacts, Strictness strictness);
+              const jit::Artifacts& artifacts, Strictness strictness, double least_atol);
 
   [[nodiscard]] int tensor() const { return index_; }
+  [[nodiscard]] double atol() const { return tolerance_.atol; }
   [[nodiscard]] const DeviceBuffer& values() const { return values_; }
   /// Whether it has no reference of its own, and so needs adopt().
   [[nodiscard]] bool is_adopted() const { return buffer_.reference_case() == v1::Kernel::Buffer::REFERENCE_NOT_SET; }
@@ -52,6 +54,7 @@ class Expectation {
   const v1::Tensor& tensor_;
   const v1::Kernel::Buffer& buffer_;
   bool is_strict_;
+  double least_atol_;
   DeviceBuffer values_;
   DeviceBuffer spreads_;
   Tolerance tolerance_;

@@ -1,6 +1,7 @@
 #include "tuner/measure/tensor_set.h"
 
 #include <algorithm>
+#include <random>
 
 #include "kernels/problem/dtype.h"
 #include "kernels/problem/problem.h"
@@ -63,6 +64,18 @@ void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillAr
   }
 }
 
+std::vector<int64_t> few_places_in(const v1::Tensor& tensor, uint64_t seed) {
+  constexpr int64_t kPlaces = 8;
+  std::mt19937_64 random(seed);
+  std::vector<int64_t> places(std::min(kPlaces, element_count(tensor)));
+  for (int64_t& place : places) {
+    for (int axis = 0; axis < tensor.shape_size(); ++axis)
+      place += std::uniform_int_distribution<int64_t>(0, tensor.shape(axis) - 1)(random) * tensor.strides(axis);
+    place *= dtype_bytes(tensor.dtype());
+  }
+  return places;
+}
+
 int scale_within(v1::DataType type, int scale_log2) {
   const int widest = dtype_bytes(type) == 1 ? 4 : type == v1::DATA_TYPE_F16 ? 8 : 32;
   return std::clamp(scale_log2, -widest, widest);
@@ -100,6 +113,21 @@ void TensorSet::replace_inputs(Workshop& workshop, Filling filling) {
   filling_ = filling;
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (index != output_) fill_elements(workshop, index, filling.pattern);
+  }
+}
+
+void TensorSet::change_few_inputs(Workshop& workshop, uint64_t seed) const {
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    reference::FillArguments arguments{.pattern = filling_.pattern, .scale_log2 = scale_of(index)};
+    ask_for_row_numbers(problem_, index, arguments);
+    if (index == output_ || arguments.pattern != filling_.pattern) continue;
+    v1::Tensor element;
+    element.set_dtype(problem_.tensors(index).dtype());
+    for (const int64_t place : few_places_in(problem_.tensors(index), seed)) {
+      arguments.data = static_cast<char*>(tensors_[index]) + place;
+      arguments.seed = ++seed;
+      fill_tensor(workshop, element, arguments);
+    }
   }
 }
 

@@ -21,6 +21,10 @@ void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillA
 /// Queues the filling of a tensor's elements. The type and the axes of `arguments` come from `tensor`.
 void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillArguments arguments);
 
+/// Byte offsets of a few elements, drawn at random. Changing only those fools a kernel that looks at a sample of its
+/// data to decide whether its last results still hold.
+std::vector<int64_t> few_places_in(const v1::Tensor& tensor, uint64_t seed);
+
 /// The nearest scale at which the type holds normal values.
 int scale_within(v1::DataType type, int scale_log2);
 
@@ -48,6 +52,9 @@ class TensorSet {
 
   /// As fill(), but an output that is wholly written keeps what it holds.
   void replace_inputs(Workshop& workshop, Filling filling);
+
+  /// Gives a few elements of each input other values, until the next fill() or replace_inputs().
+  void change_few_inputs(Workshop& workshop, uint64_t seed) const;
 
   /// Puts the output's elements, and nothing else, back as fill() left them.
   void restore_output(Workshop& workshop) const;

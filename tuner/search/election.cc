@@ -10,7 +10,7 @@ namespace {
 
 /// Each challenger that is drawn belongs to a majority, if there is one, more often than not.
 constexpr int kMostChallengers = 10;
-constexpr size_t kMostJudges = 4;
+constexpr size_t kMostJudges = 16;
 
 constexpr std::string_view kRemedies =
     "If an output rightly depends on the configuration, name it in ignore=[...]; to compare nothing, set check=False";
@@ -137,16 +137,21 @@ std::string Election::conclude() {
   return reason;
 }
 
+// Those that skip work are the fast ones, so the judges are spread evenly over the ranking by speed. An audit may stop
+// after the first few, and so those are spread evenly too.
 std::vector<const Entrant*> Election::judges_of(const Contestant& contestant) const {
-  std::vector<const Entrant*> others;
+  Field others;
   for (const Voter& voter : voters_) {
     const v1::Trial& trial = voter.contestant->trial;
     const bool runs = !trial.has_failure() || trial.failure().kind() == v1::Failure::KIND_WRONG;
-    if (voter.contestant != &contestant && voter.vote.dissent.empty() && runs)
-      others.push_back(&voter.contestant->entrant);
+    if (voter.contestant != &contestant && voter.vote.dissent.empty() && runs) others.push_back(voter.contestant);
   }
+  std::ranges::stable_sort(others, std::greater(), &Contestant::latest_us);
+  const size_t count = std::min(others.size(), kMostJudges), step = (count + 3) / 4;
   std::vector<const Entrant*> judges;
-  std::ranges::sample(others, std::back_inserter(judges), kMostJudges, std::mt19937_64(others.size()));
+  for (size_t first = 0; first < step; ++first) {
+    for (size_t n = first; n < count; n += step) judges.push_back(&others[n * others.size() / count]->entrant);
+  }
   return judges;
 }
 

@@ -23,7 +23,7 @@ class Election {
   /// Leaves the majority standing. If there is none, it fails every voter and returns why. Else it returns nothing.
   std::string conclude();
 
-  /// A few others that agreed with the majority, to vote on new data in an audit.
+  /// Some others that agreed with the majority, to vote on new data in an audit.
   [[nodiscard]] std::vector<const Entrant*> judges_of(const Contestant& contestant) const;
 
  private:

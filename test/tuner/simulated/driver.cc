@@ -172,6 +172,9 @@ WARPTUNE_EXPORT(cuStreamBeginCapture_v2, Stream* stream) {
   capture = {stream};
   return CUDA_SUCCESS;
 }
+WARPTUNE_EXPORT(cuStreamIsCapturing, Stream* stream, int* status) {
+  return give(status, capture && capture->holds(stream) ? 1 : 0);
+}
 WARPTUNE_EXPORT(cuStreamEndCapture, Stream*, Graph** graph) {
   if (!capture) return CUDA_ERROR_ILLEGAL_STATE;
   Capture ended = std::move(*capture);
