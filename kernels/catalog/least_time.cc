@@ -77,10 +77,21 @@ bool always_uses(const v1::Problem& problem, const std::function<bool(const v1::
   return is_used && !expr::condition_of_use(problem.epilogue(), coordinates_of(problem), is_input);
 }
 
-bool has_selection(const v1::Expr& node) {
+/// Whether it is a comparison or a tensor of integers, either of which may be 0 for whole rows.
+bool may_be_mask(const v1::Problem& problem, const v1::Expr& node) {
+  constexpr std::array<std::string_view, 7> kTests = {"<", "<=", ">", ">=", "==", "!=", "not"};
+  if (node.has_call()) return std::ranges::count(kTests, node.call().function()) > 0;
+  const std::string& name = node.has_element() ? node.element().tensor() : node.name();
+  const auto tensor = std::ranges::find(problem.tensors(), name, &v1::Tensor::name);
+  return tensor != problem.tensors().end() && is_integer(tensor->dtype());
+}
+
+bool has_selection(const v1::Problem& problem, const v1::Expr& node) {
   const std::string& function = node.call().function();
   return function == "where" || function == "and" || function == "or" ||
-         std::ranges::any_of(node.call().arguments(), has_selection);
+         std::ranges::any_of(node.call().arguments(), [&](const v1::Expr& argument) {
+           return (function == "*" && may_be_mask(problem, argument)) || has_selection(problem, argument);
+         });
 }
 
 /// A table's rows count as none: its index may name the same one throughout.
@@ -107,8 +118,9 @@ NeededWork needed_work_of(const v1::Problem& problem, int architecture) {
     bytes +=
         shares.operands * (distinct_bytes(problem, problem.tensors(0)) + distinct_bytes(problem, problem.tensors(1)));
   }
-  // An expression's own inputs count only where nothing can spare their loads: a selection, or a beta of 0.
-  if (problem.has_elementwise() && !has_selection(problem.epilogue()) && !expr::uses_name(problem.epilogue(), "beta")) {
+  // An expression's own inputs count only where nothing can spare their loads: a selection, a mask or a beta of 0.
+  if (problem.has_elementwise() && !has_selection(problem, problem.epilogue()) &&
+      !expr::uses_name(problem.epilogue(), "beta")) {
     for (const v1::Tensor& tensor : problem.tensors())
       bytes += &tensor == &output ? 0 : distinct_bytes(problem, tensor);
   }

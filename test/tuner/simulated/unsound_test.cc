@@ -6,7 +6,9 @@
 #include <regex>
 #include <sstream>
 
+#include "kernels/catalog/least_time.h"
 #include "kernels/jit/source_tree.h"
+#include "kernels/problem/problem.h"
 #include "kernels/support/process.h"
 #include "test/scratch_folder.h"
 #include "tuner/measure/gpu_bench.h"
@@ -102,6 +104,17 @@ TEST_F(UnsoundTest, ATimeBeyondTheGpusBandwidthFails) {
   EXPECT_THAT(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 15000)).reasons[""],
               HasSubstr("it took 10 us, and this GPU needs at least 12.7 us for the problem, given its memory's"));
   EXPECT_TRUE(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 10000)).result.has_own());
+}
+
+TEST_F(UnsoundTest, WhatAMaskMultipliesNeedNotBeRead) {
+  const auto least_us = [](const std::string& expression) {
+    const v1::Problem problem = parse_problem("elementwise shape=1000x1000 dtype=f32 " + expression);
+    return kernels::least_time(problem, bench().device(), 0).us;
+  };
+  const double to_write = least_us("expr=1");
+  EXPECT_EQ(least_us("expr='(j <= i) * x'"), to_write);
+  EXPECT_EQ(least_us("expr='x * keep[i] + 1' keep.dtype=i8"), to_write);
+  EXPECT_GE(least_us("expr='x * weight[i]'"), 2 * to_write);
 }
 
 }  // namespace warptune::tuner
