@@ -286,3 +286,45 @@ def test_pointers_that_a_loop_carries_are_told_apart(server, how, spare):
     kernel[(1,)](*torch.randn(4, 128), 2, how)
     accesses = {name: buffer["access"] for name, buffer in server.buffers().items()}
     assert accesses == {"x": "ACCESS_IN", "out": "ACCESS_OUT", "spare": spare, "other": "ACCESS_IN"}
+
+
+@triton.jit
+def copy_if_positive(x, out, n, BLOCK: tl.constexpr):
+    """Leaves some unwritten unless BLOCK >= n."""
+    columns = tl.arange(0, BLOCK)
+    values = tl.load(x + columns, columns < n, other=0)
+    tl.store(out + columns, values, values > 0)
+
+
+def keeping_the_rest(x, out):
+    return torch.where(x > 0, x, out)
+
+
+def test_a_masked_store_is_told_how_to_meet_its_reference(server):
+    x, out = torch.randn(N), torch.ones(N)
+
+    def run(configurations, **options):
+        warptune.autotune(configurations, ["n"], reference=keeping_the_rest, **options)(copy_if_positive)[(1,)](
+            x, out, N
+        )
+
+    server.errors = ["it left 30 of the 64 elements of out unwritten"]
+    hooked = configs(32, 64, pre_hook=lambda arguments: None)
+    for configurations in (configs(64, 128), hooked):
+        with pytest.raises(warptune.FailedPreconditionError, match=r"restore_value=\['out'\]"):
+            run(configurations)
+    with pytest.warns(UserWarning, match="BLOCK=32"):
+        run(hooked, restore_value=["out"])
+    assert torch.equal(out, torch.where(x > 0, x, 1))
+    out.fill_(1)
+    run(configs(64, 128), restore_value=["out"])
+    assert server.buffers()["out"]["access"] == "ACCESS_INOUT"
+
+
+def test_unwritten_outputs_are_no_majority_in_this_process():
+    x, out = torch.full((N,), -float("inf")), torch.zeros(N)
+    x[-1] = float("inf")  # Such data is neither informative nor replaced, so the call is checked here.
+    kernel = warptune.autotune(configs(8, 16, 32, 64, 128), ["n"])(copy_if_positive)
+    with pytest.warns(UserWarning, match="not tuned yet"):
+        kernel[(1,)](x, out, N)
+    assert out[-1] == float("inf")

@@ -320,6 +320,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
         try:
             result = server.search(client, problem, self._variants_hash, call.builds, memory)
         except FailedPreconditionError as error:
+            if "unwritten" in str(error) and self._checks.reference:
+                raise FailedPreconditionError(f"{self._name}: {error}{memory.advice_on_unwritten()}") from None
             if "no majority" not in str(error):
                 raise
             raise FailedPreconditionError(f"{self._name}: {error}\n{self._advice(memory)}") from None

@@ -170,6 +170,13 @@ class Memory:
             expected[name] = value.to(output.device, output.dtype).reshape(output.shape)
         return expected
 
+    def advice_on_unwritten(self) -> str:
+        """A sentence on a line of its own, or nothing if no compared output starts as poison."""
+        names = [name for name in self.compared if self._is_poisoned(self._region_of[name])]
+        if not names:
+            return ""
+        return f"\nIf the kernel is meant to leave part of an output as it was, name that in restore_value={names}."
+
     def is_output(self, name: str) -> bool:
         return name in self._outputs
 

@@ -9,7 +9,7 @@ from triton.runtime.errors import OutOfResources
 from ._errors import FailedPreconditionError
 from ._triton_compile import Build
 from ._triton_data import Memory
-from ._triton_values import mismatch
+from ._triton_values import count_nans, mismatch
 
 Outputs = Mapping[str, torch.Tensor]
 
@@ -71,22 +71,29 @@ class LocalCheck:
                 has_passed = True
                 yield config
         if not has_passed:
-            raise FailedPreconditionError(f"no configuration agrees with the reference:{self.reasons()}")
+            raise FailedPreconditionError(
+                f"no configuration agrees with the reference:{self.reasons()}{self._memory.advice_on_unwritten()}"
+            )
 
     def _majority(self) -> list[str]:
         groups: list[tuple[Outputs, list[str]]] = []
+        nans: dict[str, int] = {}
         for config, outputs in self._runs():
+            nans[config] = sum(count_nans(outputs[name]) for name in self._memory.compared)
             group = next((members for first, members in groups if not self._difference(outputs, first)), None)
             if group is None:
                 groups.append((outputs, group := []))
             group.append(config)
         if not groups:
             raise FailedPreconditionError(f"no configuration runs:{self.reasons()}")
-        groups.sort(key=lambda group: -len(group[1]))
+        # As on the server, NaN (which unwritten floats hold) has no vote where another configuration has a number, and
+        # one configuration alone does not overrule it.
+        groups.sort(key=lambda group: (nans[group[1][0]], -len(group[1])))
         (truth, winners), *others = groups
         for outputs, members in others:
             self.failures |= dict.fromkeys(members, self._difference(outputs, truth))
-        if len(winners) <= sum(len(members) for _, members in others):
+        opposed = sum(len(members) for _, members in others if nans[members[0]] == nans[winners[0]])
+        if others and len(winners) <= max(opposed, 1):
             raise FailedPreconditionError(
                 f"no majority of the configurations agrees. Unlike {winners[0]}:{self.reasons()}"
             )

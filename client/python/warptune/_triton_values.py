@@ -103,6 +103,10 @@ def _as_numbers(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor.view(torch.uint8) if tensor.dtype == torch.bool else tensor).double()
 
 
+def count_nans(tensor: torch.Tensor) -> int:
+    return sum(int(_as_numbers(piece).isnan().sum()) for piece in _pieces(tensor))
+
+
 def is_informative(output: torch.Tensor, before: torch.Tensor | None, has_inputs: bool) -> bool:
     """Whether a wrong configuration would be unlikely to give this output too. `before` is None for poison."""
     poison = float(_as_numbers(torch.full((output.element_size(),), POISON, dtype=torch.uint8).view(output.dtype)))
