@@ -47,12 +47,20 @@ class BuiltInProblem final : public OpenProblem {
     for (TensorSet& set : timed_) set.fill(workshop_, kTimedData);
     audit_replays(workshop_, rotation, pace);
 
-    audit_fresh_data(candidate, rotation, pace);
+    const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
+    const DeviceBuffer spare(has_room ? set_bytes_ + 2 * kShiftBytes : 0);
+    audit_fresh_data(candidate, rotation, has_room ? spare.data() + kShiftBytes : nullptr, pace);
 
     std::vector<Target> targets = {{&sets_.front(), &timed_case_}};
     if (sets_.size() > 1) targets.push_back({&sets_.back(), &integer_case_});
     for (const auto& [set, expected] : targets) set->fill(workshop_, expected->filling);
     audit_repeats(candidate, targets, pace, 1);
+
+    if (!has_room) return;
+    TensorSet last(problem_, spare.data() + 2 * kShiftBytes);
+    last.fill(workshop_, kIntegerData);
+    launch_on(last, candidate);
+    verify({&last, &integer_case_}, pace, ", at new addresses");
   }
 
   std::span<char> restore_first_copy() override {
@@ -141,18 +149,15 @@ class BuiltInProblem final : public OpenProblem {
            fault);
   }
 
-  /// One set lies where the timed launches had theirs, and one where no launch has been, if there is room.
-  void audit_fresh_data(const Runnable& candidate, const Rotation& rotation, AuditPace& pace) {
-    constexpr int64_t kShiftBytes = 768;
+  /// One set lies where the timed launches had theirs, and one in `spare`, if that is not null.
+  void audit_fresh_data(const Runnable& candidate, const Rotation& rotation, char* spare, AuditPace& pace) {
     constexpr int kScaleLog2 = 8;
-    const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
-    const DeviceBuffer memory(has_room ? set_bytes_ + kShiftBytes : 0);
-    TensorSet moved(problem_, memory.data() + kShiftBytes);
+    std::optional<TensorSet> moved;
     std::array<Checker::Case, 2> cases;
     std::vector<Target> targets = {{&sets_.front(), &cases.front()}};
-    if (has_room) {
-      moved.fill(workshop_, kIntegerData);
-      targets.push_back({&moved, &cases.back()});
+    if (spare != nullptr) {
+      moved.emplace(problem_, spare).fill(workshop_, kIntegerData);
+      targets.push_back({&*moved, &cases.back()});
     }
     for (const bool is_first : {true, false}) {
       const std::array<Filling, 2> fillings = {{{Pattern::kNormal, fresh_seed(), is_first ? kScaleLog2 : -kScaleLog2},

@@ -57,46 +57,24 @@ class CustomProblem final : public OpenProblem {
     is_spoilt_ = true;
     if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, pace);
 
-    // A copy where no launch has been, if there is room.
-    constexpr int64_t kShiftBytes = 768;
     const std::optional<v1::Problem> other_scalars = with_other_scalars(problem_);
     const bool redraws = (other_scalars || std::ranges::any_of(kernel_.buffers(), is_random)) && !has_expected_data() &&
                          has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
     const bool moves = redraws || has_room_for(copy_bytes_);
-    const DeviceBuffer memory(moves ? copy_bytes_ + kShiftBytes : 0);
-    const CustomTensors moved = moves ? CustomTensors(problem_, memory.data() + kShiftBytes) : copies_.back();
-    if (!redraws) return audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
-
-    const auto verify_launch = [&](CustomCase expected, const std::string& occasion, std::string_view remedy) {
-      expected.restore_but_outputs(copies_.front());
-      expected.launch(candidate, copies_.front(), workshop_.stream());
-      pace.count(1);
-      const std::string fault = fault_by_judges(expected, judges, moved);
-      refuse(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
+    const DeviceBuffer spare(moves ? copy_bytes_ + 2 * kShiftBytes : 0);
+    const auto shifted = [&](int64_t bytes) {
+      return moves ? CustomTensors(problem_, spare.data() + bytes) : copies_.back();
     };
-    for (const int scale_log2 : {4, 10, -10}) {
-      if (std::ranges::none_of(kernel_.buffers(), has_any_scale)) break;
-      verify_launch({usual_, problem_, {fresh_seed(), scale_log2}},
-                    fmt::format("on fresh data scaled by up to 2^{}", scale_log2),
-                    "if it is meant for some values only, give its inputs a range");
-      if (pace.is_late()) break;
+    const CustomTensors moved = shifted(kShiftBytes), last = shifted(2 * kShiftBytes);
+    if (redraws) {
+      audit_fresh_data(candidate, rotation, judges, other_scalars, moved, pace);
+    } else {
+      audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
     }
-    if (other_scalars) {
-      verify_launch({usual_, *other_scalars, {fresh_seed()}}, "on fresh data with " + scalars_text(*other_scalars),
-                    "if a scalar is meant to be fixed, write its value in quotes");
-    }
-
-    // No launch outside the graph has seen this data, so none can have done the graph's work.
-    CustomCase fresh(usual_, problem_, {fresh_seed()});
-    fresh.restore_but_outputs(copies_.front());
-    rotation.replay(workshop_.stream());
+    usual_.restore(last);
+    usual_.launch(candidate, last, workshop_.stream());
     pace.count(1);
-    refuse("in the timed graph, on fresh data at the same addresses", fault_by_judges(fresh, judges, moved));
-
-    // With two sets of data in turn, whatever a launch leaves in memory of its own is wrong for the next.
-    pace.excuse_time_so_far();
-    audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&fresh, &moved}}}, pace, 0.6);
-    audit_repeats(candidate, {{{&fresh, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
+    refuse("at the end of the audit, at new addresses", usual_.inspect_outputs(last).any());
   }
 
   std::span<char> restore_first_copy() override {
@@ -157,6 +135,41 @@ class CustomProblem final : public OpenProblem {
   void refuse(std::string_view occasion, const std::string& fault) {
     is_spoilt_ |= !fault.empty();
     refuse_for(occasion, fault);
+  }
+
+  /// Launches on newly drawn inputs at the timed addresses. The judges, and half of the repeats, get `moved`.
+  void audit_fresh_data(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> judges,
+                        const std::optional<v1::Problem>& other_scalars, const CustomTensors& moved, AuditPace& pace) {
+    const auto verify_launch = [&](CustomCase expected, const std::string& occasion, std::string_view remedy) {
+      expected.restore_but_outputs(copies_.front());
+      expected.launch(candidate, copies_.front(), workshop_.stream());
+      pace.count(1);
+      const std::string fault = fault_by_judges(expected, judges, moved);
+      refuse(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
+    };
+    for (const int scale_log2 : {4, 10, -10}) {
+      if (std::ranges::none_of(kernel_.buffers(), has_any_scale)) break;
+      verify_launch({usual_, problem_, {fresh_seed(), scale_log2}},
+                    fmt::format("on fresh data scaled by up to 2^{}", scale_log2),
+                    "if it is meant for some values only, give its inputs a range");
+      if (pace.is_late()) break;
+    }
+    if (other_scalars) {
+      verify_launch({usual_, *other_scalars, {fresh_seed()}}, "on fresh data with " + scalars_text(*other_scalars),
+                    "if a scalar is meant to be fixed, write its value in quotes");
+    }
+
+    // No launch outside the graph has seen this data, so none can have done the graph's work.
+    CustomCase fresh(usual_, problem_, {fresh_seed()});
+    fresh.restore_but_outputs(copies_.front());
+    rotation.replay(workshop_.stream());
+    pace.count(1);
+    refuse("in the timed graph, on fresh data at the same addresses", fault_by_judges(fresh, judges, moved));
+
+    // With two sets of data in turn, whatever a launch leaves in memory of its own is wrong for the next.
+    pace.excuse_time_so_far();
+    audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&fresh, &moved}}}, pace, 0.6);
+    audit_repeats(candidate, {{{&fresh, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
   }
 
   /// Launches on data that differs from the usual in a few elements, and then on the usual with those stale results.

@@ -15,6 +15,9 @@ namespace warptune::tuner {
 /// For modules, graphs and the libraries' own needs.
 inline constexpr int64_t kReservedBytes = int64_t{384} << 20;
 
+/// An audit shifts tensors by this, and at its end by twice as much, to addresses that no earlier launch has had.
+inline constexpr int64_t kShiftBytes = 768;
+
 /// A candidate, ready to launch. `scratch` has room for the launch's, and kGuardBytes more.
 struct Runnable {
   const launch::Launcher& launcher;
