@@ -17,6 +17,7 @@ class TomlConfig final : public CLI::ConfigTOML {
     for (const toml::table document = parsed(file); const auto& [key, value] : document) {
       CLI::ConfigItem& item = items.emplace_back();
       item.name = key.str();
+      if (value.is_table()) refuse(value.source(), fmt::format("the file has no tables; remove [{}]", item.name));
       const CLI::Option* option = app_.get_option_no_throw("--" + item.name);
       if (option == nullptr || !option->get_configurable())
         refuse(value.source(), fmt::format("unknown key '{}'; the keys are the flags of --help", item.name));
@@ -25,14 +26,16 @@ class TomlConfig final : public CLI::ConfigTOML {
       } else {
         item.inputs.push_back(argument_of(value, *option));
       }
-      if (item.inputs.empty()) items.pop_back();
+      // A switch that is off must not count as given, or it would exclude others.
+      if (item.inputs.empty() || value.value_exact<bool>() == false) items.pop_back();
     }
     return items;
   }
 
  private:
   [[noreturn]] void refuse(const toml::source_region& place, std::string_view message) const {
-    fail(Code::kInvalidArgument, "{}:{}: {}", app_.get_config_ptr()->as<std::string>(), place.begin.line, message);
+    fail(Code::kInvalidArgument, "{}{}: {}", app_.get_config_ptr()->as<std::string>(),
+         place.begin ? fmt::format(":{}", place.begin.line) : "", message);
   }
 
   toml::table parsed(std::istream& file) const {

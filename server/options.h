@@ -31,7 +31,7 @@ struct Options {
   bool tune_misses = false;
   std::chrono::milliseconds miss_interval{1'000};  ///< How often misses are stored, and the next one is queued.
   bool embedded = false;
-  bool stand_in = false;   ///< The database does not exist, and an empty one is served without creating it.
+  bool stand_in = false;   ///< If the database is absent or of an older format, serve a private one in its place.
   bool read_only = false;  ///< The database is a snapshot, which is not owned.
   Security security;
   int64_t most_jobs = 10'000;               ///< That have not ended.

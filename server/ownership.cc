@@ -50,9 +50,36 @@ struct Owner {
        std::generic_category().message(error));
 }
 
+/// The status of a file that another user, other than root, has made in a folder such as /tmp, where anybody can take a
+/// name and only they can give it up.
+std::optional<struct stat> strangers_file(const std::filesystem::path& file) {
+  struct stat status{};
+  struct stat folder{};
+  if (lstat(file.c_str(), &status) != 0 || status.st_uid == geteuid() || status.st_uid == 0 ||
+      stat(file.parent_path().c_str(), &folder) != 0 || (folder.st_mode & S_ISVTX) == 0)
+    return std::nullopt;
+  return status;
+}
+
+/// `lock`, unless a user who cannot write the database has taken that name. Then a file beside the private socket.
+std::filesystem::path usable_lock(const std::filesystem::path& lock, const std::filesystem::path& database) {
+  const std::optional<struct stat> taken = strangers_file(lock);
+  struct stat status{};
+  if (!taken || (stat(database.c_str(), &status) == 0 &&
+                 (status.st_uid == taken->st_uid || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)))
+    return lock;
+  return socket_path(database).replace_extension(lock.extension());
+}
+
 std::filesystem::path with_its_folder(const std::filesystem::path& file) {
   std::error_code error;
   if (std::filesystem::is_directory(file, error)) fail_on_lock("use", file, EISDIR);
+  if (const auto status = strangers_file(file); status && (status->st_mode & S_IWOTH) != 0) {
+    fail(Code::kFailedPrecondition,
+         "{} belongs to another user (uid {}), who could read and change all that is stored; keep the database in a "
+         "folder of your own",
+         file.string(), status->st_uid);
+  }
   error = make_private_folders(file.parent_path());
   if (error) fail_on_lock("make", file.parent_path(), error.value());
   return file;
@@ -155,8 +182,8 @@ Ownership::Ownership(const std::filesystem::path& database, bool embedded)
       socket_(socket_path(database)),
       embedded_(embedded),
       socket_lock_(lock_path(socket_)),
-      lock_(lock_path(database), lock_mode_for(database)),
-      succession_(succession_path(database), lock_mode_for(database)) {
+      lock_(usable_lock(lock_path(database), database), lock_mode_for(database)),
+      succession_(usable_lock(succession_path(database), database), lock_mode_for(database)) {
   if (succession_.is_too_open()) succession_.replace();
 }
 

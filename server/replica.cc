@@ -4,17 +4,13 @@
 #include <sys/stat.h>
 
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
 #include "server/store/database.h"
 #include "server/store/snapshot.h"
 #include "server/ticker.h"
 
 namespace warptune::server {
 namespace {
-
-/// It changes whenever the file is written or replaced.
-std::string state_of(const struct stat& status) {
-  return fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
 
 bool has_held_results(const Service& service) { return last_search_id(*service.store().database().reader()) > 0; }
 
@@ -38,9 +34,10 @@ std::shared_ptr<Service> Replica::current() const {
 }
 
 void Replica::follow_file() {
-  struct stat status{};
-  const std::string state = stat(options_.database.c_str(), &status) == 0 ? state_of(status) : "absent";
+  const std::string state = file_state(options_.database);
   if (state == file_state_) return;
+  struct stat status{};
+  stat(options_.database.c_str(), &status);
   const auto copy = std::make_shared<ServedCopy>();
   Options options = options_;
   try {

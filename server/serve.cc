@@ -1,7 +1,11 @@
 #include "server/serve.h"
 
+#include <arpa/inet.h>
 #include <spdlog/spdlog.h>
 
+#include <array>
+#include <bit>
+#include <fstream>
 #include <thread>
 
 #include "kernels/support/files.h"
@@ -11,6 +15,7 @@
 #include "server/replica.h"
 #include "server/rpc/rpc_server.h"
 #include "server/store/database.h"
+#include "server/store/format.h"
 #include "server/store/snapshot.h"
 #include "server/ticker.h"
 
@@ -78,6 +83,21 @@ void rescue(Database& database, const std::filesystem::path& file) {
   }
 }
 
+/// What a stand-in serves: an empty database for one that does not exist, or a copy of one of an older format, which
+/// may then be upgraded. Null if the database can be served as it is.
+std::unique_ptr<UnnamedDatabase> substitute_for(const std::filesystem::path& file) {
+  std::error_code error;
+  if (!std::filesystem::exists(file, error) && !error)
+    return std::make_unique<UnnamedDatabase>(make_unnamed_file(), file.native());
+  // By the header's user_version and application_id. SQLite would leave logs beside a file that is then refused.
+  constexpr int kVersionAt = 60, kApplicationAt = 68;
+  std::array<char, 100> header{};
+  std::ifstream(file, std::ios::binary).read(header.data(), header.size());
+  const auto version = ntohl(std::bit_cast<std::array<uint32_t, 25>>(header)[kVersionAt / 4]);
+  const bool is_older = std::string_view(&header[kApplicationAt], 4) == "WRPT" && version < kFormat;
+  return is_older ? working_copy_of(file) : nullptr;
+}
+
 void serve_replica(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
                    const OpenFront& open_front) {
   const Replica replica(options, std::move(host));
@@ -90,13 +110,14 @@ void serve_replica(const Options& options, Host host, const Gate& gate, const st
 
 void serve_as_owner(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
                     const OpenFront& open_front) {
-  Ownership ownership(options.stand_in ? stand_in_path(options.database) : options.database, options.embedded);
+  const std::filesystem::path stand_in = stand_in_path(options.database);
+  const std::unique_ptr<UnnamedDatabase> substitute = options.stand_in ? substitute_for(options.database) : nullptr;
+  Ownership ownership(substitute ? stand_in : options.database, options.embedded);
   if (!ownership.acquire(interrupted)) return;
   Options served = options;
-  std::optional<UnnamedDatabase> empty;
-  if (options.stand_in) served.database = empty.emplace(make_unnamed_file(), options.database.native()).path();
+  if (substitute) served.database = substitute->path();
   auto service = std::make_shared<Service>(served, std::move(host));
-  if (!options.stand_in) ownership.confirm();
+  if (!substitute) ownership.confirm();
   Database& database = service->store().database();
 
   Activity activity;
@@ -110,9 +131,8 @@ void serve_as_owner(const Options& options, Host host, const Gate& gate, const s
 
   bool is_lost = false;
   const auto embedded_is_done = [&] {
-    std::error_code ignored;
-    const bool is_needless = is_lost || (options.stand_in ? std::filesystem::exists(options.database, ignored)
-                                                          : ownership.successor_waits());
+    const bool is_needless =
+        is_lost || (substitute ? stand_in_path(options.database) != stand_in : ownership.successor_waits());
     return is_needless ? activity.close_if_idle({}, {}, busy)
                        : activity.close_if_idle(kEmbeddedLinger, kEmbeddedFirstCallWait, busy);
   };

@@ -96,9 +96,7 @@ std::exception_ptr AnswerSource::outage() {
   if (probed_generation_ == generation_ && Clock::now() < next_probe_) return outage_;
   probed_generation_ = generation_;
   try {
-    v1::ListJobsRequest ping;
-    ping.set_page_size(1);
-    probe_.list(ping);
+    probe_.ping();
     outage_ = nullptr;
     pause_ = kTrustInProbe;
   } catch (const Error& error) {

@@ -181,7 +181,7 @@ v1::Job Connection::submit_job(v1::SubmitJobRequest request) {
 v1::Job Connection::get_job(int64_t id) {
   v1::GetJobRequest request;
   request.set_id(id);
-  return impl_->unary(&Stub::GetJob, request);
+  return impl_->unary(&Stub::GetJob, request, Intent::kList);
 }
 
 v1::Job Connection::cancel_job(int64_t id) {
@@ -202,6 +202,12 @@ void Connection::watch_job(int64_t id, const std::function<void(const v1::Job&)>
         return reader->Finish();
       },
       stop);
+}
+
+void Connection::ping() {
+  v1::ListJobsRequest request;
+  request.set_page_size(1);
+  impl_->unary(&Stub::ListJobs, request);
 }
 
 v1::LookupResponse Connection::lookup(const v1::LookupRequest& request) { return impl_->unary(&Stub::Lookup, request); }
@@ -269,7 +275,7 @@ void Connection::prepare_device(const std::string& device) {
 }
 
 v1::ListJobsResponse Connection::list(const v1::ListJobsRequest& request) {
-  return impl_->unary(&Stub::ListJobs, request);
+  return impl_->unary(&Stub::ListJobs, request, Intent::kList);
 }
 
 v1::ListCandidatesResponse Connection::list(const v1::ListCandidatesRequest& request) {
@@ -277,15 +283,15 @@ v1::ListCandidatesResponse Connection::list(const v1::ListCandidatesRequest& req
 }
 
 v1::ListResultsResponse Connection::list(const v1::ListResultsRequest& request) {
-  return impl_->unary(&Stub::ListResults, request);
+  return impl_->unary(&Stub::ListResults, request, Intent::kList);
 }
 
 v1::ListTrialsResponse Connection::list(const v1::ListTrialsRequest& request) {
-  return impl_->unary(&Stub::ListTrials, request);
+  return impl_->unary(&Stub::ListTrials, request, Intent::kList);
 }
 
 v1::ListDevicesResponse Connection::list(const v1::ListDevicesRequest& request) {
-  return impl_->unary(&Stub::ListDevices, request);
+  return impl_->unary(&Stub::ListDevices, request, Intent::kList);
 }
 
 }  // namespace warptune::client

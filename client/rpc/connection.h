@@ -38,6 +38,9 @@ class Connection {
   /// Passes on each state of a job, and returns after the last. Throws kCancelled once `stop` is requested.
   void watch_job(int64_t id, const std::function<void(const v1::Job&)>& on_change, const std::stop_token& stop);
 
+  /// Throws unless the server that would take a lookup answers.
+  void ping();
+
   v1::LookupResponse lookup(const v1::LookupRequest& request);
   v1::ShowCandidateResponse show_candidate(const v1::ShowCandidateRequest& request);
   std::string get_artifact(const std::string& key);

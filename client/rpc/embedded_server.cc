@@ -75,7 +75,7 @@ pid_t spawn_detached(char* const* arguments, const fs::path& log, int log_flags)
 /// One try at becoming the database's owner. The process outlives this object.
 class ServerProcess {
  public:
-  ServerProcess(const fs::path& database, bool is_stand_in, fs::path log) : log_(std::move(log)) {
+  ServerProcess(const fs::path& database, bool may_stand_in, fs::path log) : log_(std::move(log)) {
     std::error_code absent;
     const uintmax_t logged = fs::file_size(log_, absent);
     const bool keep = !absent && logged < kLogLimitBytes;
@@ -83,7 +83,7 @@ class ServerProcess {
 
     std::array<std::string, 5> words{program_path("warptuned"), "--embedded", "--db", database, "--stand-in"};
     const std::array<char*, 6> arguments{
-        words[0].data(), words[1].data(), words[2].data(), words[3].data(), is_stand_in ? words[4].data() : nullptr,
+        words[0].data(), words[1].data(), words[2].data(), words[3].data(), may_stand_in ? words[4].data() : nullptr,
         nullptr};
     const pid_t pid = spawn_detached(arguments.data(), log_, O_WRONLY | O_CREAT | O_APPEND | (keep ? 0 : O_TRUNC));
 
@@ -131,7 +131,7 @@ class ServerProcess {
 }  // namespace
 
 bool needs_stand_in(const fs::path& database, Intent intent) {
-  return intent == Intent::kRead && access(database.c_str(), F_OK) != 0 && errno == ENOENT;
+  return intent != Intent::kStore && access(database.c_str(), F_OK) != 0 && errno == ENOENT;
 }
 
 fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
@@ -144,8 +144,8 @@ fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
   Clock::time_point next_start;
   std::chrono::milliseconds pause = kFirstRestartPause;
   while (!accepts_connections(owners_socket)) {
-    const bool is_stand_in = needs_stand_in(database, intent);
-    if (is_stand_in) {
+    const bool may_stand_in = intent == Intent::kList || needs_stand_in(database, intent);
+    if (may_stand_in) {
       if (fs::path socket = socket_path(stand_in_path(database)); accepts_connections(socket)) return socket;
     }
     const Clock::time_point now = Clock::now();
@@ -155,7 +155,7 @@ fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
     }
     // The owner that it gave way to may be about to listen, or may have been on its way out.
     if (!server || (server->gave_way() && now > next_start)) {
-      server.emplace(database, is_stand_in, log);
+      server.emplace(database, may_stand_in, log);
       next_start = now + pause;
       pause *= 2;
     }

@@ -5,10 +5,14 @@
 
 namespace warptune::client {
 
-/// Whether a call may create the database.
-enum class Intent { kRead, kStore };
+/// What a call may do to the database's file.
+enum class Intent {
+  kList,   ///< Neither create it nor upgrade its format.
+  kRead,   ///< Upgrade it, if it exists.
+  kStore,  ///< Create or upgrade it.
+};
 
-/// Whether a stand-in would answer such a call: the database does not exist, and is not to be created.
+/// Whether only a stand-in can answer such a call: the database does not exist, and is not to be created.
 bool needs_stand_in(const std::filesystem::path& database, Intent intent);
 
 /// Returns the socket on which the owner of `database`, or its stand-in, accepts connections, and starts one if need

@@ -39,6 +39,12 @@ std::optional<std::string> read_file(const std::filesystem::path& file) {
   return bytes;
 }
 
+std::string file_state(const std::filesystem::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return "absent";
+  return fmt::format("{} {} {} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 std::string read_input(const std::filesystem::path& file, size_t limit_bytes, std::string_view remedy) {
   const std::string name = file == "-" ? "the standard input" : file.string();
   const Descriptor input(file == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)

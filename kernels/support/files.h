@@ -14,6 +14,9 @@ namespace warptune {
 /// A regular file. Empty if it cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& file);
 
+/// A text that changes whenever the file is written, replaced or removed.
+std::string file_state(const std::filesystem::path& file);
+
 /// A file, pipe or device that a user names, or stdin for "-". Throws kInvalidArgument if it cannot be read, or as
 /// soon as it proves longer than `limit_bytes`. `remedy` then ends the message.
 std::string read_input(const std::filesystem::path& file, size_t limit_bytes,

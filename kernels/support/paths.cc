@@ -11,6 +11,7 @@
 
 #include "kernels/support/environment.h"
 #include "kernels/support/fail.h"
+#include "kernels/support/files.h"
 #include "kernels/support/hash.h"
 #include "kernels/support/installation.h"
 
@@ -102,7 +103,9 @@ fs::path socket_path(const fs::path& database) {
   return private_folder_in("/tmp") / (sha256(database.string()).substr(0, 32) + ".sock");
 }
 
-fs::path stand_in_path(const fs::path& database) { return socket_path(database).replace_extension(".stand-in"); }
+fs::path stand_in_path(const fs::path& database) {
+  return socket_path(database.string() + " " + file_state(database)).replace_extension(".stand-in");
+}
 
 fs::path program_path(std::string_view name) {
   const std::vector<fs::path> folders = program_folders();

@@ -29,8 +29,9 @@ std::filesystem::path socket_path(const std::filesystem::path& database);
 /// warptune-UID.N. Throws kFailedPrecondition.
 std::filesystem::path private_folder_in(const std::filesystem::path& shared);
 
-/// While a database does not exist, a stand-in server answers reads as an empty one would. This is the name that it
-/// locks and listens for in place of the database's. No database is made there.
+/// A stand-in server answers reads without writing the database: from an empty one if it does not exist, or from an
+/// upgraded copy if it has an older format. This is the name that it locks and listens for in place of the database's.
+/// The name changes whenever the database's file does, and no database is made there.
 std::filesystem::path stand_in_path(const std::filesystem::path& database);
 
 /// Another of warptune's programs: beside this program, or in bin/ beside the folder of this library.

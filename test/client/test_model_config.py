@@ -176,6 +176,15 @@ def test_a_shared_block_is_counted_for_each_call(in_process):
     assert sizes(in_process({**SMALL, "model_type": "albert"}))["qkv"] == [(192, 64, 4)]
 
 
+def test_a_speech_encoders_blocks_are_listed(in_process):
+    assert sizes(in_process({"model_type": "wav2vec2"})) == {
+        "qkv": [(2304, 768, 12)],
+        "out": [(768, 768, 12)],
+        "up": [(3072, 768, 12)],
+        "down": [(768, 3072, 12)],
+    }
+
+
 def test_a_layer_whose_split_is_not_known_is_reported(in_process):
     config = {**SMALL, "model_type": "qwen3_5_text"}
     whole, halved = in_process(config), in_process(config, "--tp", 2)

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from client_harness import ROOT, ask, run
+from client_harness import ROOT, ask, run, stop_embedded_servers
 
 SMALL = "gemm m=16 n=256 k=256 dtype=bf16 b=col"
 THRIFTY = f"{SMALL} objective=energy"
@@ -25,6 +25,26 @@ def test_a_replica_serves_all_of_it(old, serve):
     fastest, thriftiest = (ask("best", line, "--device", "h100", *replica)[0] for line in (SMALL, THRIFTY))
     assert fastest["source"] == thriftiest["source"] == "exact"
     assert fastest["time_us"] < thriftiest["time_us"]
+
+
+def test_listing_and_comparing_upgrade_only_a_copy(old, database):
+    stored = ask("results", "--db", old)
+    assert len(stored) == 6
+    assert ask("jobs", 1, "--db", old)[0]["id"] == 1
+    assert len(run("export", "--db", old).stdout.splitlines()) == 5
+    database.write_bytes(old.read_bytes())
+    ask("best", SMALL, "--device", "h100")
+    assert ask("db", "check")[0]["format"] == 3
+    assert [row["verdict"] for row in ask("compare", old, database)] == ["too_close_to_tell"] * len(stored)
+    stop_embedded_servers(old)
+
+
+def test_a_listing_follows_the_file_at_once(old, database):
+    assert ask("results") == []
+    database.write_bytes(old.read_bytes())
+    assert len(ask("results")) == 6
+    ask("db", "forget", THRIFTY)
+    assert len(ask("results")) == 5
 
 
 def test_a_merge_keeps_the_objectives_apart_and_names_who_merged(old):

@@ -89,6 +89,7 @@ def test_a_refused_start_makes_no_database(database):
 def test_a_config_file_is_toml(serve, tmp_path, monkeypatch, value, name):
     monkeypatch.chdir(tmp_path)
     text = f'db = {value}\nhttp = "off"\nhttp-host = [\n  "a",\n  "b",\n]\ngpus = []\ninsecure = false\n'
+    text += "read-only = false\ntune-misses = true\n"
     (tmp_path / "server.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     serve("--config", "server.toml")
     assert (tmp_path / name).exists()
@@ -104,6 +105,7 @@ def test_a_config_file_is_toml(serve, tmp_path, monkeypatch, value, name):
         'db = "~/a.db"',
         'insecure = "no"',
         "[db]",
+        "[server]",
         "http = 'x'",
     ],
 )

@@ -74,6 +74,7 @@ def test_a_released_database_becomes_private_and_a_chosen_mode_stays(database, s
     with open(f"{database}.lock", "w") as lock, open(f"{database}.next", "w") as succession:
         for held in (lock, succession):  # As any user could, while these were open to all.
             fcntl.flock(held, fcntl.LOCK_EX)
+        ask("best", PROBLEM)
         assert len(ask("results")) == 2
         assert set(modes(database).values()) == {0o600}
     run("db", "backup", snapshot)
@@ -93,7 +94,28 @@ def test_another_users_log_beside_the_database_is_refused(database, guest):
     planted = database.with_name(f"{database.name}-wal")
     planted.touch()
     shutil.chown(planted, "nobody")
-    assert "belongs to another user" in refusal("results", status=1)
+    assert "belongs to another user" in refusal("best", PROBLEM, status=1)
+
+
+def test_another_users_lock_files_in_a_shared_folder_keep_nobody_out(database, guest, recorded, serve):
+    database.parent.chmod(0o1777)
+    with open(f"{database}.lock", "w") as lock, open(f"{database}.next", "w") as succession:
+        for held in (lock, succession):
+            shutil.chown(held.name, "nobody")
+            fcntl.flock(held, fcntl.LOCK_EX)
+        ask("tune", recorded[1], *FEW)
+        server = serve("--http", "off")
+        assert len(ask("results", "--server", server.address)) == 1
+        assert "owned by another server" in refusal("serve", "--listen", "127.0.0.1:0", "--http", "off", status=1)
+
+
+def test_another_users_open_file_in_a_shared_folder_is_no_database(database, guest, recorded):
+    database.parent.chmod(0o1777)
+    database.touch()
+    database.chmod(0o666)
+    shutil.chown(database, "nobody")
+    assert "belongs to another user" in refusal("tune", recorded[1], *FEW, status=1)
+    assert database.read_bytes() == b""
 
 
 def test_a_guest_may_look_up_and_tune_but_not_import_or_remove(serve, guest, recorded):

@@ -23,8 +23,14 @@ _QKV = ("qkv", "qkv_proj", "query_key_value", "c_attn", "Wqkv")
 _OUT = ("o_proj", "out_proj", "dense", "c_proj", "proj", "o", "wo", "Wo", "out_lin", "projection", "projection_layer")
 _GATE = ("gate_proj", "w1", "wi_0")
 _UP = ("up_proj", "w3", "wi_1")
-_WHOLE_UP = (*_UP, "gate_up_proj", "fc1", "linear_fc1", "c_fc", "dense_h_to_4h", "fc_in", "Wi", "lin1", "input_linear")
-_DOWN = ("down_proj", "w2", "fc2", "linear_fc2", "c_proj", "dense_4h_to_h", "fc_out", "Wo", "lin2", "output_linear")
+_WHOLE_UP = (
+    *_UP, "gate_up_proj", "fc1", "linear_fc1", "c_fc", "dense_h_to_4h", "fc_in", "Wi", "lin1", "input_linear",
+    "intermediate_dense",
+)  # fmt: skip
+_DOWN = (
+    "down_proj", "w2", "fc2", "linear_fc2", "c_proj", "dense_4h_to_h", "fc_out", "Wo", "lin2", "output_linear",
+    "output_dense",
+)  # fmt: skip
 _LATENT_ATTENTION = {
     "q_a_proj": ("q_a", "none"),
     "q_b_proj": ("q_b", "outputs"),
