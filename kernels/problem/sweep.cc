@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <limits>
 #include <string>
 #include <unordered_set>
@@ -98,13 +99,22 @@ size_t spatial_axes(const std::vector<MarkedWord>& words) {
   return 0;
 }
 
+/// Whether a tensor with these extents has few enough elements for any GPU's memory.
+bool may_be_one_shape(const std::vector<std::string>& extents) {
+  constexpr size_t kMostAxes = 8;
+  constexpr double kMostElements = 0x1p40;
+  double elements = 1;
+  for (const std::string& extent : extents) elements *= std::strtod(extent.c_str(), nullptr);
+  return extents.size() <= kMostAxes && elements <= kMostElements;
+}
+
 /// Refuses plain numbers that could as well be one for each axis, as pad=1,0 is in PyTorch.
 void refuse_listed_axes(const std::string& key, const std::string& value, size_t axes) {
-  constexpr size_t kMostSpatialAxes = 3, kMostAxes = 8;
+  constexpr size_t kMostSpatialAxes = 3;
   if (value.find_first_not_of("0123456789,") != std::string::npos) return;
   const std::vector<std::string> items = split_list(value, ",");
   const std::string name = lower_case(key);
-  const bool fits = name == "shape"  ? items.size() <= kMostAxes
+  const bool fits = name == "shape"  ? may_be_one_shape(items)
                     : name == "size" ? items.size() <= kMostSpatialAxes
                                      : items.size() == axes;
   // These have messages of their own.

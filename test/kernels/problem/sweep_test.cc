@@ -100,6 +100,7 @@ TEST(Sweep, ACommaThatMayJoinAxesIsRefused) {
     EXPECT_THAT([&] { sweep_size(line); }, test::throws_error(Code::kInvalidArgument, "on each axis")) << line;
   EXPECT_EQ(sweep_size("conv size=8x8 pad=sweep:1,0"), 2U);
   EXPECT_EQ(sweep_size("conv size=800 pad=1,0"), 2U);
+  EXPECT_EQ(sweep_size("elementwise shape=4096,8192,12288,16384"), 4U);
 }
 
 TEST(Counts, AddUpWhereAFileRepeatsAProblem) {
