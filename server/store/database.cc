@@ -54,7 +54,7 @@ Database::Database(std::filesystem::path file, sql::Connection::Access access)
   if (!writable) {
     if (format == 0) writer_.refuse_as_foreign();
     if (format == kFormat) return;
-    fail(Code::kFailedPrecondition, "the database {} has an older format; run `warptune results --db` on it first",
+    fail(Code::kFailedPrecondition, "the database {} has an older format; run `warptune serve --db` on it once",
          file_.string());
   }
   std::error_code ignored;

@@ -114,8 +114,11 @@ Descriptor claim_snapshot_place(const std::filesystem::path& file, sql::Connecti
     require_continuation(source, held);
   } catch (const Error& error) {
     // A damaged snapshot cannot say whose it is. It is worth more than an empty one only.
-    if (!is_damaged || lock || !has_snapshot_header(file) || last_search_id(source) == 0)
-      fail(Code::kInvalidArgument, "will not replace {}: {}", file.string(), error.what());
+    if (!is_damaged || lock || !has_snapshot_header(file) || last_search_id(source) == 0) {
+      const std::string_view cause = error.what();  // Its own remedy is about --db.
+      fail(Code::kInvalidArgument, "will not replace {}: {}; name another file, or remove it first", file.string(),
+           cause.substr(0, cause.rfind("; ")));
+    }
   }
   return lock;
 }
