@@ -93,7 +93,8 @@ std::unique_ptr<UnnamedDatabase> substitute_for(const std::filesystem::path& fil
   constexpr int kVersionAt = 60, kApplicationAt = 68;
   std::array<char, 100> header{};
   std::ifstream(file, std::ios::binary).read(header.data(), header.size());
-  const auto version = ntohl(std::bit_cast<std::array<uint32_t, 25>>(header)[kVersionAt / 4]);
+  const auto words = std::bit_cast<std::array<uint32_t, 25>>(header);
+  const uint32_t version = ntohl(words[kVersionAt / 4]);
   const bool is_older = std::string_view(&header[kApplicationAt], 4) == "WRPT" && version < kFormat;
   return is_older ? working_copy_of(file) : nullptr;
 }
