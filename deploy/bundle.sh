@@ -109,6 +109,16 @@ copy_python() {
   done < <(cd "$root/client/python" && find warptune -type f -not -path '*/__pycache__/*')
 }
 
+copy_notices() {
+  local path file libraries=() folder=share/doc/warptune/third-party
+  for path in "${!source_of[@]}"; do
+    [[ ${source_of[$path]} == "$build"/* ]] || libraries+=("${source_of[$path]}")
+  done
+  rm -rf "${bundle:?}/$folder"
+  "$root/deploy/notices.sh" "$bundle/$folder" "${libraries[@]}"
+  while read -r file; do new_stamp_of[$file]=copied; done < <(cd "$bundle" && find "$folder" -type f)
+}
+
 build_programs
 list_programs
 list_libraries
@@ -118,6 +128,7 @@ touch "$manifest"
 while read -r path stamp; do old_stamp_of[$path]=$stamp; done <"$manifest"
 for path in "${!source_of[@]}"; do copy_elf "$path"; done
 copy_python
+copy_notices
 for path in "${!old_stamp_of[@]}"; do
   [[ ${new_stamp_of[$path]:-} ]] || rm -f "$bundle/$path"
 done

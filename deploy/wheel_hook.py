@@ -1,4 +1,4 @@
-"""Hatchling's build hook: puts a bundle's bin/ and lib/ inside the wheel's package."""
+"""Hatchling's build hook: puts a bundle's bin/, lib/ and share/ inside the wheel's package."""
 
 import os
 import platform
@@ -24,7 +24,8 @@ class BundleHook(BuildHookInterface[Any]):
         build = os.environ.get("WARPTUNE_BUILD") or self._configure()
         self._run("deploy/bundle.sh", str(bundle), WARPTUNE_BUILD=build)
         files = [*bundle.glob("bin/warptune*"), *bundle.glob("lib/*")]
-        build_data["force_include"] |= {str(file): f"warptune/{file.relative_to(bundle)}" for file in files}
+        carried = [*files, bundle / "share"]
+        build_data["force_include"] |= {str(path): f"warptune/{path.relative_to(bundle)}" for path in carried}
         build_data["tag"] = f"py3-none-manylinux_{_glibc_for(files)}_{platform.machine()}"
         build_data["pure_python"] = False
 

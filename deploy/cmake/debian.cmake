@@ -1,6 +1,8 @@
-# The .deb: what install.cmake installs, and the service, which a plain `cmake --install` leaves out.
+# The .deb: what install.cmake installs, and the service and notices, which a plain `cmake --install` leaves out.
 install(FILES deploy/systemd/warptune.service DESTINATION /lib/systemd/system COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES deploy/systemd/server.toml DESTINATION /etc/warptune COMPONENT service EXCLUDE_FROM_ALL)
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${PROJECT_SOURCE_DIR}/deploy/notices.sh\"
+  \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/share/doc/warptune/third-party\")" COMPONENT service EXCLUDE_FROM_ALL)
 set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} warptune warptune / ${PROJECT_BINARY_DIR} warptune service /)
 
 set(CPACK_GENERATOR DEB)

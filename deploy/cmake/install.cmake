@@ -12,7 +12,7 @@ install(DIRECTORY client/include/warptune DESTINATION include)
 install(FILES proto/warptune/error.h DESTINATION include/warptune)
 install(DIRECTORY proto/warptune/v1 DESTINATION include/warptune)
 install(DIRECTORY client/python/warptune DESTINATION lib/python3/dist-packages PATTERN __pycache__ EXCLUDE)
-install(FILES README.md DESTINATION share/doc/warptune)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/warptune)
 install(DIRECTORY docs DESTINATION share/doc/warptune)
 
 install(EXPORT warptune NAMESPACE warptune:: FILE warptuneConfig.cmake DESTINATION lib/cmake/warptune)

@@ -67,7 +67,7 @@ def test_python_looks_up_beside_the_hosts_own_libraries(bundle, environment):
 
 
 def test_a_copy_of_the_checkout_with_no_build_can_test_a_bundle(bundle, environment, tmp_path):
-    """As docs/install.md has it. The GPU tests skip without a GPU, so a lookup stands in for them."""
+    """As CONTRIBUTING.md has it. The GPU tests skip without a GPU, so a lookup stands in for them."""
     copy = tmp_path / "checkout"
     shutil.copytree(ROOT / "client/python", copy / "client/python")
     shutil.copy(ROOT / "pyproject.toml", copy)

@@ -146,6 +146,30 @@ def test_capture_brings_the_package_to_a_python_that_lacks_it(install, as_user):
     assert Path(done.stdout.strip()).resolve().is_relative_to(install.prefix)
 
 
+def test_the_programs_and_the_package_give_one_version(install, as_user):
+    script = "import warptune; print(warptune.__version__)"
+    version = as_user(install.python, "-c", script, **install.variables).stdout
+    assert re.fullmatch(r"\d+\.\d+\.\d+\n", version)
+    for program in ("warptune", "warptuned"):
+        assert as_user(install.prefix / "bin" / program, "--version").stdout == f"{program} {version}"
+
+
+def test_a_package_has_the_notices_of_what_is_compiled_into_it(install):
+    (notices,) = install.prefix.glob("**/share/doc/warptune/third-party")
+    assert "University of Cincinnati" in (notices / "libcli11-dev.txt").read_text()
+    assert "Chart.js" in (notices / "libjs-chart.js.txt").read_text()
+    assert "Apache License" in (notices / "common-licenses/Apache-2.0").read_text()
+
+
+def test_the_wheel_has_a_notice_for_each_library_that_it_carries(wheel):
+    (package,) = wheel.prefix.glob("lib/python3*/site-packages/warptune")
+    libraries = {file.name.rsplit("-", 1)[0] for file in package.glob("lib/*-*")}
+    packages = [file.stem for file in package.glob("share/doc/warptune/third-party/*.txt")]
+    listing = run("dpkg-query", "--listfiles", *[name for name in packages if not name.endswith("-dev")]).stdout
+    assert len(libraries) > 10
+    assert libraries <= {Path(line).name.split(".so")[0] for line in listing.splitlines()}
+
+
 def test_one_small_wheel_serves_every_python(wheel_file):
     assert re.fullmatch(r"warptune-[\d.]+-py3-none-manylinux_2_\d+_\w+\.whl", wheel_file.name)
     assert wheel_file.stat().st_size < 20 * 2**20 or BUILD.name != "build"
