@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(warptune VERSION 0.1.0 LANGUAGES CXX)
+
+# The version is written once, in the Python package.
+set(version_file ${CMAKE_CURRENT_SOURCE_DIR}/client/python/warptune/_version.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+file(STRINGS ${version_file} version REGEX "^__version__")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(warptune VERSION ${version} LANGUAGES CXX)
 
 option(WARPTUNE_TESTS "Build the tests" OFF)
 option(WARPTUNE_PACKAGE "Build for other machines" OFF)

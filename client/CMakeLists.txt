@@ -21,7 +21,7 @@ add_executable(warptune cli/capture.cc cli/completion.cc cli/doctor.cc cli/fleet
   cli/config_table.cc cli/input.cc cli/job_commands.cc cli/main.cc cli/output.cc
   cli/profile.cc cli/progress_bar.cc cli/query_commands.cc cli/report.cc cli/show.cc cli/t4.cc)
 target_sources(warptune PRIVATE cli/compare.cc cli/compare_sides.cc cli/selection.cc cli/result_table.cc
-  cli/database_choice.cc cli/removal_commands.cc cli/transfer_commands.cc)
+  cli/database_choice.cc cli/examples.cc cli/removal_commands.cc cli/transfer_commands.cc)
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 # The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
 target_compile_options(warptune PRIVATE -O0)

@@ -30,5 +30,6 @@ add_subdirectory(web)
 add_executable(warptuned config_file.cc db_commands.cc logging.cc main.cc)
 target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11 nlohmann_json::nlohmann_json
                       tomlplusplus::tomlplusplus)
+target_compile_definitions(warptuned PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 add_dependencies(warptuned warptune-worker)
 warptune_glue(warptuned)

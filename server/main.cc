@@ -121,6 +121,7 @@ int run(int argc, char** argv) {
   uint64_t drain_ms = options.drain.count();
 
   CLI::App app("The warptune server: it tunes GPU kernels, stores the winners and serves them over gRPC.", "warptuned");
+  app.set_version_flag("--version", "warptuned " WARPTUNE_VERSION);
   add_config_flag(app);
   app.add_option("--listen,--server", options.listen, "Where to listen; port 0 picks a free one")
       ->type_name("HOST:PORT")

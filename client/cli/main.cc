@@ -15,7 +15,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/completion.h"
 #include "client/cli/database_choice.h"
+#include "client/cli/examples.h"
 #include "client/cli/output.h"
+#include "kernels/expr/spelling.h"
 #include "kernels/support/fail.h"
 #include "kernels/support/paths.h"
 
@@ -219,18 +221,6 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
     add_common_flags(command, options);
     return command;
   };
-  app.add_subcommand("serve", "Run a server in the foreground");
-
-  add("doctor", run_doctor, "Check the driver, compiler, libraries, GPUs, database and server");
-  add("completion", run_completion, "Print a script that makes a shell complete warptune's words")
-      .add_option("SHELL", options.shell, "Which shell")
-      ->type_name("bash|zsh|fish")
-      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""))
-      ->required();
-
-  CLI::App& capture = add("capture", run_capture, "Record the products and convolutions of a PyTorch program");
-  capture.add_option("-o,--output", options.file, "The problem file to write")->type_name("FILE")->required();
-  capture.add_option("COMMAND", options.words, "After --, such as: -- python app.py")->type_name("")->required();
 
   CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
   add_problems(tune, options);
@@ -252,11 +242,13 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       ->type_name("FILE")
       ->excludes("PROBLEM", "--file", "--budget", "--total-budget", "--shard", "--detach", "--stale");
 
-  add_fleet(*app.add_subcommand("fleet", "Tune on the GPUs of a Ray cluster"), options, chosen);
-
   CLI::App& best = add("best", run_best, "Look up the best known launch");
   add_problems(best, options);
   best.add_flag("--no-libraries", options.no_libraries, "Only warptune's own kernels");
+
+  CLI::App& capture = add("capture", run_capture, "Record the products and convolutions of a PyTorch program");
+  capture.add_option("-o,--output", options.file, "The problem file to write")->type_name("FILE")->required();
+  capture.add_option("COMMAND", options.words, "After --, such as: -- python app.py")->type_name("")->required();
 
   CLI::App& bench = add("bench", run_bench, "Time one configuration now, beside the library");
   add_problems(bench, options);
@@ -325,14 +317,34 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
 
   add_db_commands(*app.add_subcommand("db", "Check, back up, merge or prune databases"), options, chosen);
 
+  app.add_subcommand("serve", "Run a server in the foreground");
+  add_fleet(*app.add_subcommand("fleet", "Tune on the GPUs of a Ray cluster"), options, chosen);
+
   add("devices", run_devices, "List the models of GPU that the server knows");
+  add("doctor", run_doctor, "Check the driver, compiler, libraries, GPUs, database and server");
+  add("completion", run_completion, "Print a script that makes a shell complete warptune's words")
+      .add_option("SHELL", options.shell, "Which shell")
+      ->type_name("bash|zsh|fish")
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""))
+      ->required();
+}
+
+void add_examples(CLI::App& command, const std::string& path) {
+  command.footer(examples_of(path));
+  for (CLI::App* inner : command.get_subcommands(nullptr)) add_examples(*inner, path + " " + inner->get_name());
 }
 
 /// CLI11 takes an unknown command for one more stray word, and lists those backwards.
 std::string mistake_of(const CLI::App& app, const CLI::ParseError& error) {
-  const std::vector<std::string> before_command = app.remaining();
-  if (!before_command.empty() && !before_command.front().starts_with('-')) {
-    return fmt::format("unknown command '{}'", before_command.front());
+  for (const CLI::App* command = &app;; command = command->get_subcommands().front()) {
+    std::vector<std::string> known;
+    for (const CLI::App* inner : command->get_subcommands(nullptr)) {
+      if (!inner->get_name().empty()) known.push_back(inner->get_name());
+    }
+    const std::vector<std::string> stray = command->remaining();
+    if (!known.empty() && !stray.empty() && !stray.front().starts_with('-'))
+      return fmt::format("unknown command '{}': {}", stray.front(), suggest(stray.front(), known));
+    if (command->get_subcommands().empty()) break;
   }
   if (dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr) return error.what();
   return "unexpected on the command line: " + joined(app.remaining(/*recurse=*/true), " ");
@@ -348,6 +360,7 @@ ExitStatus run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_common_flags(app, options);
   add_commands(app, options, chosen);
+  add_examples(app, "warptune");
   if (answer_completion(app, {argv + 1, argv + argc})) return kDone;
   try {
     app.parse(argc, argv);
@@ -360,7 +373,9 @@ ExitStatus run(int argc, char** argv) {
     std::string command;
     for (auto named = app.get_subcommands(); !named.empty(); named = named.front()->get_subcommands())
       command += named.front()->get_name() + " ";
-    fail(Code::kInvalidArgument, "{}; see `warptune {}--help`", mistake_of(app, error), command);
+    const std::string mistake = mistake_of(app, error);
+    fail(Code::kInvalidArgument, "{}{} `warptune {}--help`", mistake, mistake.ends_with('?') ? " See" : "; see",
+         command);
   }
   if (chosen == nullptr) {
     print_remarks(app.help());

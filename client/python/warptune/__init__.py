@@ -30,6 +30,7 @@ from ._errors import (
 from ._job import Job, Measurement, Result
 from ._launch import Launch, Parameter, Signature
 from ._ops import conv, einsum, elementwise, linear, matmul
+from ._version import __version__
 
 __all__ = [
     "CancelledError",
@@ -50,6 +51,7 @@ __all__ = [
     "Signature",
     "UnauthenticatedError",
     "UnavailableError",
+    "__version__",
     "conv",
     "default_client",
     "device_of",
