@@ -64,5 +64,6 @@ def test_pointers_are_followed_through_tritons_loops():
         }
         %old = tt.atomic_rmw fadd, acq_rel, gpu, %d, %x : (!tt.ptr<f32>, f32) -> f32
       }"""
-    assert accesses_of([(ttir, "abcdn")]) == (set("abd"), set("cd"))
+    accesses = accesses_of([(ttir, "abcdn")])
+    assert (accesses.read, accesses.written) == (set("abd"), set("cd"))
     assert accesses_of([("another dialect", "ab")]) == (set("ab"), set("ab"))
