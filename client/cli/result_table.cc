@@ -17,6 +17,7 @@
 #include "kernels/expr/spelling.h"
 #include "kernels/problem/encoding.h"
 #include "kernels/problem/json_limits.h"
+#include "kernels/problem/spreadsheet.h"
 #include "kernels/support/printable.h"
 
 namespace warptune::cli {
@@ -28,9 +29,6 @@ using Record = nlohmann::ordered_json;
 using Cells = std::function<std::string(const std::string& column)>;
 
 constexpr std::array kNeededColumns = {"problem", "device", "family", "config", "time_us"};
-
-/// A spreadsheet takes a cell that starts with one of these for a formula, or drops the apostrophe.
-constexpr std::string_view kFormulaStarts = "=+-@'";
 
 bool names_library(std::string_view family) { return family == "cublaslt" || family == "cudnn"; }
 
@@ -75,10 +73,8 @@ std::string csv_cell(const Record& value) {
   // Nor may a hash such as 00731e52 turn into a number.
   const bool is_like_number = text.find_first_not_of("0123456789e") == std::string::npos &&
                               (text.size() > 9 || text[0] == '0' || workloads::contains(text, "e"));
-  // Some spreadsheets pass over leading blanks, and take full-width signs for the plain ones.
-  const std::string plain = plain_cell(text);
-  if (is_like_number || (!plain.empty() && kFormulaStarts.find(plain[0]) != std::string_view::npos))
-    text.insert(0, "'");
+  // A spreadsheet drops the first apostrophe, and so does `import`.
+  if (is_like_number || may_be_formula(text) || plain_cell(text).starts_with('\'')) text.insert(0, "'");
   if (text.find_first_of(",;\"") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);

@@ -1,5 +1,7 @@
 #include "server/web/csv.h"
 
+#include "kernels/problem/spreadsheet.h"
+
 namespace warptune::server::web {
 namespace {
 
@@ -7,11 +9,7 @@ std::string csv_cell(const Json& value) {
   if (value.is_null()) return "";
   if (!value.is_string()) return value.dump();
   const auto& text = value.get_ref<const std::string&>();
-  // Some spreadsheets skip blanks before they look.
-  const size_t first = text.find_first_not_of(' ');
-  const bool is_formula =
-      first != std::string::npos && std::string_view("=+-@\t\r\n").find(text[first]) != std::string::npos;
-  std::string cell = is_formula ? "\"'" : "\"";
+  std::string cell = may_be_formula(text) ? "\"'" : "\"";
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
 }
