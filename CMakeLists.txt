@@ -25,6 +25,7 @@ include(deploy/cmake/dependencies.cmake)
 include(deploy/cmake/targets.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(core)
 add_subdirectory(kernels)
 add_subdirectory(client)
 add_subdirectory(tuner)

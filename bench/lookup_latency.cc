@@ -13,13 +13,13 @@
 #include <set>
 #include <thread>
 
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/devices.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "server/rpc/rpc_server.h"
-#include "server/service.h"
+#include "server/api/rpc_server.h"
+#include "server/api/service.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 
 namespace warptune::server {

@@ -1,6 +1,7 @@
-add_subdirectory(support)
-add_subdirectory(expr)
-add_subdirectory(problem)
-add_subdirectory(spec)
-add_subdirectory(jit)
-add_subdirectory(catalog)
+warptune_library(jit SOURCES jit/*.cc USES warptune_base cuda_headers)
+
+# One target holds the catalog and the families behind it.
+warptune_library(catalog
+  SOURCES ptx/*.cc family/*.cc epilogue/*.cc mainloop/*.cc mainloop/*/*.cc ops/*/*.cc ops/*/*/*.cc catalog/*.cc
+  USES warptune_spec warptune_jit)
+warptune_embed(warptune_catalog device_headers *.cuh arguments.h ptx/integers.h)

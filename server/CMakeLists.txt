@@ -1,33 +1,22 @@
-warptune_messages(health rpc/health.proto)
+warptune_messages(health api/health.proto)
 
-warptune_library(nearest SOURCES nearest/lesson.cc nearest/place.cc nearest/ranking.cc USES warptune_catalog)
+warptune_library(nearest SOURCES lookup/nearest/*.cc USES warptune_catalog)
 
-warptune_library(store
-  SOURCES store/checksums.cc store/database.cc store/derived.cc store/disk.cc store/files.cc store/format.cc
-          store/format3.cc store/jobs.cc store/kernels.cc store/lessons.cc store/misses.cc store/ready_answers.cc
-          store/removal.cc store/snapshot.cc store/sqlite.cc store/store.cc store/unnamed.cc store/verdicts.cc
-  USES warptune_nearest warptune_replay warptune_problem warptune_support SQLite::SQLite3 spdlog::spdlog)
+warptune_library(store SOURCES store/*.cc USES warptune_nearest warptune_replay SQLite::SQLite3 spdlog::spdlog)
 target_link_libraries(warptune_store PRIVATE ZLIB::ZLIB)
 
 warptune_library(server
-  SOURCES host.cc metrics.cc ownership.cc replica.cc serve.cc service.cc shipping.cc ticker.cc
-          access/caller.cc access/gate.cc access/guests.cc access/peer.cc
-          jobs/board.cc jobs/compile_ahead.cc jobs/hints.cc jobs/journal.cc jobs/leftovers.cc jobs/misses.cc
-          jobs/priorities.cc jobs/queue.cc jobs/schedule.cc jobs/step_run.cc jobs/task.cc
-          jobs/watched_bench.cc jobs/yielding_bench.cc
-          lookup/custom_kernels.cc lookup/devices.cc lookup/fallbacks.cc lookup/inventory.cc lookup/lookup.cc
-          lookup/neighbourhood.cc lookup/renewal.cc lookup/results.cc lookup/show.cc lookup/waiting.cc
-          lookup/custom_files.cc lookup/first_checks.cc lookup/turns.cc
-          importing/checks.cc importing/importing.cc importing/library_limits.cc
-          rpc/activity.cc rpc/rpc_server.cc
-  USES warptune_store warptune_search warptune_worker warptune_catalog warptune_jit warptune_service warptune_health
-       ${GRPC_REFLECTION} OpenSSL::Crypto)
+  SOURCES base/*.cc devices/*.cc results/*.cc results/importing/*.cc lookup/*.cc jobs/*.cc api/*.cc api/access/*.cc
+          main/ownership.cc main/replica.cc main/serve.cc
+  USES warptune_store warptune_search warptune_worker warptune_service warptune_health ${GRPC_REFLECTION})
 target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS)
 target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(web)
+warptune_library(web SOURCES web/*.cc USES warptune_server)
+target_link_libraries(warptune_web PRIVATE PkgConfig::HTTPLIB OpenSSL::SSL nlohmann_json::nlohmann_json)
+warptune_embed(warptune_web dashboard_files web/pages/* ${WARPTUNE_CHART_JS})
 
-add_executable(warptuned config_file.cc db_commands.cc logging.cc main.cc)
+add_executable(warptuned main/config_file.cc main/db_commands.cc main/logging.cc main/main.cc)
 target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI11 nlohmann_json::nlohmann_json
                       tomlplusplus::tomlplusplus)
 target_compile_definitions(warptuned PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")

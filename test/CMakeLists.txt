@@ -1,10 +1,11 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# warptune_test(NAME SOURCES ... USES ...): the GoogleTest program test/bin/NAME_test.
+# warptune_test(NAME SOURCES PATTERNS... USES TARGETS...): the GoogleTest program test/bin/NAME_test.
 function(warptune_test name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
-  add_executable(${name}_test ${ARG_SOURCES})
+  warptune_sources(sources ${ARG_SOURCES})
+  add_executable(${name}_test ${sources})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE warptune_options GTest::gmock GTest::gtest_main ${ARG_USES})
@@ -13,7 +14,7 @@ function(warptune_test name)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n(.  SKIPPED [^\n]*\n)+$")
 endfunction()
 
-foreach(folder kernels/support kernels/expr kernels/problem kernels/spec kernels/jit kernels/catalog client client/launch
-    tuner/measure tuner/search tuner/simulated tuner/strategy tuner/worker tuner/replay server deploy fuzz gpu)
+foreach(folder core/base core/expr core/problem core/spec core/launch kernels/jit kernels/catalog client
+    tuner/check tuner/search tuner/simulated tuner/strategy tuner/worker tuner/replay server deploy fuzz gpu)
   add_subdirectory(${folder})
 endforeach()

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "client/launch/cublaslt_api.h"
-#include "kernels/cublaslt/cublaslt.h"
+#include "core/launch/vendor/cublaslt_api.h"
+#include "kernels/ops/vendor/cublaslt.h"
 
 namespace warptune::test {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "kernels/problem/problem.h"
+#include "core/problem/problem.h"
 
 namespace warptune::test {
 

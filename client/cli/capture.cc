@@ -15,12 +15,12 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/cli/python.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_list.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/output_file.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/base/output_file.h"
+#include "core/problem/problem.h"
+#include "core/problem/problem_list.h"
 
 namespace warptune::cli {
 namespace {

@@ -12,8 +12,8 @@
 #include "client/cli/output.h"
 #include "client/cli/verdict.h"
 #include "client/rpc/result.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
 
 namespace warptune::cli {
 namespace {

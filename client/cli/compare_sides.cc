@@ -7,8 +7,8 @@
 
 #include "client/cli/database_choice.h"
 #include "client/cli/selection.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
 
 namespace warptune::cli {
 namespace {

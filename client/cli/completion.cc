@@ -7,9 +7,9 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "kernels/support/gpu_models.h"
-#include "kernels/support/paths.h"
-#include "kernels/support/process.h"
+#include "core/base/gpu_models.h"
+#include "core/base/paths.h"
+#include "core/base/process.h"
 
 namespace warptune::cli {
 namespace {

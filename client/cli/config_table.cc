@@ -6,8 +6,8 @@
 #include <map>
 #include <utility>
 
-#include "kernels/problem/custom.h"
-#include "kernels/support/printable.h"
+#include "core/base/printable.h"
+#include "core/problem/custom/custom.h"
 
 namespace warptune::cli {
 namespace {

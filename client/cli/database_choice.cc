@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "client/cli/output.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/paths.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/base/paths.h"
 
 namespace warptune::cli {
 namespace {

@@ -10,10 +10,10 @@
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/rpc/connection.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/finding.h"
-#include "kernels/support/paths.h"
-#include "kernels/support/process.h"
+#include "core/base/environment.h"
+#include "core/base/finding.h"
+#include "core/base/paths.h"
+#include "core/base/process.h"
 
 namespace warptune::cli {
 namespace {

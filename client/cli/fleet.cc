@@ -10,10 +10,10 @@
 #include "client/cli/input.h"
 #include "client/cli/python.h"
 #include "client/rpc/result.h"
-#include "kernels/problem/problem_file.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/paths.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/base/paths.h"
+#include "core/problem/problem_file.h"
 
 namespace warptune::cli {
 namespace {

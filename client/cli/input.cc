@@ -9,10 +9,10 @@
 #include "client/cli/output.h"
 #include "client/cli/python.h"
 #include "client/cli/workloads/workload.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/process.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/base/process.h"
+#include "core/problem/sweep.h"
 
 namespace warptune::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "client/cli/options.h"
 #include "client/rpc/connection.h"
-#include "kernels/spec/spec.h"
+#include "core/spec/files/spec.h"
 #include "warptune/error.h"
 #include "warptune/v1/problem.pb.h"
 

@@ -18,7 +18,7 @@
 #include "client/rpc/job_watch.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
-#include "kernels/support/output_file.h"
+#include "core/base/output_file.h"
 
 namespace warptune::cli {
 namespace {

@@ -17,9 +17,9 @@
 #include "client/cli/database_choice.h"
 #include "client/cli/examples.h"
 #include "client/cli/output.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/paths.h"
+#include "core/base/fail.h"
+#include "core/base/paths.h"
+#include "core/base/spelling.h"
 
 namespace warptune::cli {
 namespace {

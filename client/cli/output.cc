@@ -10,8 +10,8 @@
 #include <system_error>
 #include <utility>
 
-#include "kernels/support/fail.h"
-#include "kernels/support/printable.h"
+#include "core/base/fail.h"
+#include "core/base/printable.h"
 
 namespace warptune::cli {
 namespace {

@@ -6,14 +6,14 @@
 #include "client/cli/commands.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
-#include "client/launch/driver.h"
-#include "client/launch/launcher.h"
 #include "client/rpc/json.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/problem.h"
-#include "kernels/spec/elements.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/launch/driver.h"
+#include "core/launch/launcher.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
+#include "core/spec/elements.h"
 
 namespace warptune::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 
 #include "client/cli/output.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/printable.h"
+#include "core/base/environment.h"
+#include "core/base/printable.h"
 
 namespace warptune::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <system_error>
 
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
 
 namespace warptune::cli {
 namespace {

@@ -15,8 +15,8 @@
 #include "client/cli/t4.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
-#include "kernels/problem/problem_file.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/problem_file.h"
 
 namespace warptune::cli {
 namespace {

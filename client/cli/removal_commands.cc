@@ -7,10 +7,10 @@
 #include "client/cli/output.h"
 #include "client/cli/workloads/text.h"
 #include "client/rpc/json.h"
-#include "kernels/problem/encoding.h"
-#include "kernels/problem/problem_list.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/support/fail.h"
+#include "core/base/encoding.h"
+#include "core/base/fail.h"
+#include "core/problem/problem_list.h"
+#include "core/problem/sweep.h"
 
 namespace warptune::cli {
 namespace {

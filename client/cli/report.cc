@@ -13,8 +13,8 @@
 #include "client/cli/output.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
-#include "kernels/problem/objective.h"
-#include "kernels/support/printable.h"
+#include "core/base/printable.h"
+#include "core/problem/objective.h"
 
 namespace warptune::cli {
 namespace {

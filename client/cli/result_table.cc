@@ -14,11 +14,11 @@
 #include "client/cli/workloads/table.h"
 #include "client/cli/workloads/text.h"
 #include "client/rpc/result.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/problem/encoding.h"
-#include "kernels/problem/json_limits.h"
-#include "kernels/problem/spreadsheet.h"
-#include "kernels/support/printable.h"
+#include "core/base/encoding.h"
+#include "core/base/json_limits.h"
+#include "core/base/printable.h"
+#include "core/base/spelling.h"
+#include "core/base/spreadsheet.h"
 
 namespace warptune::cli {
 namespace {

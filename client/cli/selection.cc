@@ -7,8 +7,8 @@
 
 #include "client/cli/output.h"
 #include "client/rpc/result.h"
-#include "kernels/problem/objective.h"
-#include "kernels/problem/problem.h"
+#include "core/problem/objective.h"
+#include "core/problem/problem.h"
 
 namespace warptune::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "client/cli/options.h"
 #include "client/cli/report.h"
 #include "client/rpc/connection.h"
-#include "kernels/problem/filter.h"
+#include "core/problem/filter.h"
 
 namespace warptune::cli {
 

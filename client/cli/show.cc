@@ -8,8 +8,8 @@
 #include "client/cli/output.h"
 #include "client/cli/report.h"
 #include "client/rpc/json.h"
-#include "kernels/support/disassembler.h"
-#include "kernels/support/fail.h"
+#include "core/base/disassembler.h"
+#include "core/base/fail.h"
 
 namespace warptune::cli {
 namespace {

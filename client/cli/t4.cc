@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/output.h"
-#include "kernels/problem/custom.h"
-#include "kernels/spec/value.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/output_file.h"
-#include "kernels/support/printable.h"
+#include "core/base/fail.h"
+#include "core/base/output_file.h"
+#include "core/base/printable.h"
+#include "core/problem/custom/custom.h"
+#include "core/spec/value.h"
 
 namespace warptune::cli {
 namespace {

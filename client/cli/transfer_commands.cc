@@ -13,11 +13,11 @@
 #include "client/cli/result_table.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/json.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/output_file.h"
-#include "kernels/support/paths.h"
-#include "kernels/support/process.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/base/output_file.h"
+#include "core/base/paths.h"
+#include "core/base/process.h"
 
 namespace warptune::cli {
 namespace {

@@ -11,15 +11,15 @@
 #include <string>
 #include <vector>
 
-#include "client/launch/preload.h"
-#include "client/launch/shared_memory.h"
-#include "client/launch/stream_order.h"
 #include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
 #include "client/rpc/json.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/launch/preload.h"
+#include "core/launch/shared_memory.h"
+#include "core/launch/stream_order.h"
+#include "core/problem/dtype.h"
 
 namespace warptune::client {
 

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "client/launch/driver.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/gpu_models.h"
+#include "core/base/fail.h"
+#include "core/base/gpu_models.h"
+#include "core/launch/driver.h"
 
 namespace warptune::client {
 

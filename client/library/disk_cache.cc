@@ -3,10 +3,10 @@
 #include <atomic>
 #include <utility>
 
-#include "kernels/support/files.h"
-#include "kernels/support/hash.h"
-#include "kernels/support/paths.h"
-#include "kernels/support/trim.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
+#include "core/base/paths.h"
+#include "core/base/trim.h"
 
 namespace warptune::client {
 namespace {

@@ -10,11 +10,11 @@
 #include "client/library/signature.h"
 #include "client/rpc/forks.h"
 #include "client/rpc/result.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/spec/spec.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
+#include "core/problem/sweep.h"
+#include "core/spec/files/spec.h"
 
 namespace warptune::client {
 namespace {

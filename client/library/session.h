@@ -7,10 +7,10 @@
 #include <string>
 #include <tuple>
 
-#include "client/launch/launcher.h"
 #include "client/library/answer_source.h"
 #include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
+#include "core/launch/launcher.h"
 #include "warptune/client.h"
 
 namespace warptune::client {

@@ -4,8 +4,8 @@
 #include <array>
 #include <string>
 
-#include "kernels/problem/dtype.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/dtype.h"
 
 namespace warptune::client {
 namespace {

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <string_view>
 
-#include "kernels/support/addresses.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
+#include "core/base/addresses.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
 
 namespace warptune::client {
 namespace {

@@ -13,10 +13,10 @@
 
 #include "client/rpc/embedded_server.h"
 #include "client/rpc/forks.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/paths.h"
-#include "kernels/support/users.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
+#include "core/base/paths.h"
+#include "core/base/users.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 
 namespace warptune::client {

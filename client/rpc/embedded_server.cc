@@ -19,8 +19,8 @@
 #include <system_error>
 #include <thread>
 
-#include "kernels/support/fail.h"
-#include "kernels/support/paths.h"
+#include "core/base/fail.h"
+#include "core/base/paths.h"
 
 namespace warptune::client {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::client {
 

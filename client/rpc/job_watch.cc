@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "client/rpc/forks.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::client {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::client {

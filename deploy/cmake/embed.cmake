@@ -7,7 +7,7 @@ foreach(file IN LISTS FILES)
   string(APPEND entries "{\"${path}\", R\"embedded(${text})embedded\"sv},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include <array>
-#include \"kernels/support/embedded.h\"
+#include \"core/base/embedded.h\"
 namespace warptune {
 std::span<const EmbeddedFile> ${FUNCTION}() {
 using namespace std::string_view_literals;

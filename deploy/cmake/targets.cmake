@@ -10,10 +10,17 @@ if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(warptune_options INTERFACE -Wno-subobject-linkage)
 endif()
 
-# warptune_library(NAME SOURCES ... USES ...): the static library warptune_NAME.
+# warptune_sources(RESULT PATTERNS...): the files that match. A new file needs no change to the build.
+function(warptune_sources result)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# warptune_library(NAME SOURCES PATTERNS... USES TARGETS...): the static library warptune_NAME.
 function(warptune_library name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
-  add_library(warptune_${name} STATIC ${ARG_SOURCES})
+  warptune_sources(sources ${ARG_SOURCES})
+  add_library(warptune_${name} STATIC ${sources})
   target_link_libraries(warptune_${name} PUBLIC warptune_options ${ARG_USES})
 endfunction()
 
@@ -33,14 +40,10 @@ function(warptune_messages name file)
   warptune_glue(warptune_${name})
 endfunction()
 
-# warptune_embed(TARGET FUNCTION FILES...): compiles files into TARGET. It defines
+# warptune_embed(TARGET FUNCTION PATTERNS...): compiles the matching files, at any depth, into TARGET. It defines
 # `std::span<const EmbeddedFile> warptune::FUNCTION()`, which names each file by its path from the project's root.
 function(warptune_embed target function)
-  set(files "")
-  foreach(file ${ARGN})
-    cmake_path(ABSOLUTE_PATH file)
-    list(APPEND files ${file})
-  endforeach()
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${function}.cc)
   set(script ${PROJECT_SOURCE_DIR}/deploy/cmake/embed.cmake)
   add_custom_command(OUTPUT ${output} DEPENDS ${files} ${script} VERBATIM

@@ -6,22 +6,21 @@
 #include <algorithm>
 #include <optional>
 
-#include "kernels/catalog/family.h"
-#include "kernels/contract/families.h"
-#include "kernels/conv/families.h"
-#include "kernels/conv/gather/gather.h"
-#include "kernels/cublaslt/cublaslt.h"
-#include "kernels/cudnn/cudnn.h"
-#include "kernels/custom/custom.h"
-#include "kernels/elementwise/families.h"
-#include "kernels/gemm/hopper/family.h"
-#include "kernels/gemm/portable/family.h"
-#include "kernels/pair/families.h"
-#include "kernels/pair/unfused.h"
-#include "kernels/problem/exactness.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/hash.h"
+#include "core/base/fail.h"
+#include "core/base/hash.h"
+#include "core/problem/exactness.h"
+#include "core/problem/problem.h"
+#include "kernels/family/family.h"
+#include "kernels/ops/contract/families.h"
+#include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/gather/gather.h"
+#include "kernels/ops/custom/custom.h"
+#include "kernels/ops/elementwise/families.h"
+#include "kernels/ops/gemm/families.h"
+#include "kernels/ops/pair/families.h"
+#include "kernels/ops/pair/unfused.h"
+#include "kernels/ops/vendor/cublaslt.h"
+#include "kernels/ops/vendor/cudnn.h"
 
 namespace warptune::kernels {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/catalog/plan.h"
+#include "kernels/family/plan.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::kernels {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cctype>
 
-#include "kernels/support/gpu_models.h"
+#include "core/base/gpu_models.h"
 
 namespace warptune::kernels {
 namespace {

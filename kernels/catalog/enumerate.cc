@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/fail.h"
+#include "core/problem/exactness.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/catalog/family.h"
-#include "kernels/catalog/slices.h"
-#include "kernels/pair/unfused.h"
-#include "kernels/problem/exactness.h"
-#include "kernels/support/fail.h"
+#include "kernels/family/family.h"
+#include "kernels/family/slices.h"
+#include "kernels/ops/pair/unfused.h"
 
 namespace warptune::kernels {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/expr/expr.h"
-#include "kernels/expr/masks.h"
-#include "kernels/problem/conv.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/layout.h"
-#include "kernels/problem/problem.h"
-#include "kernels/spec/definition.h"
+#include "core/expr/expr.h"
+#include "core/expr/masks.h"
+#include "core/problem/conv/conv.h"
+#include "core/problem/dtype.h"
+#include "core/problem/layout.h"
+#include "core/problem/problem.h"
+#include "core/spec/definition.h"
 
 namespace warptune::kernels {
 namespace {

@@ -1,10 +1,10 @@
 #include "kernels/jit/compiler.h"
 
+#include "core/base/hash.h"
+#include "core/base/prefix_hash.h"
 #include "kernels/jit/compile_log.h"
 #include "kernels/jit/cubin_facts.h"
 #include "kernels/jit/toolchains.h"
-#include "kernels/support/hash.h"
-#include "kernels/support/prefix_hash.h"
 
 namespace warptune::jit {
 namespace {

@@ -3,9 +3,9 @@
 #include <cerrno>
 #include <sstream>
 
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/hash.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
 
 // An entry is a checksum, a line of figures and sizes, and then the defect, the log and the image. The checksum covers
 // the key too. It stands in for fsync: what a power cut leaves of an entry is a miss.

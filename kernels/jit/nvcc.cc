@@ -4,10 +4,10 @@
 #include <memory>
 #include <set>
 
+#include "core/base/cuda_folders.h"
+#include "core/base/fail.h"
+#include "core/base/process.h"
 #include "kernels/jit/toolchains.h"
-#include "kernels/support/cuda_folders.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/process.h"
 
 namespace warptune::jit {
 namespace {

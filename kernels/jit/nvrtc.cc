@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/base/cuda_folders.h"
+#include "core/base/cuda_release.h"
+#include "core/base/fail.h"
 #include "kernels/jit/workarounds.h"
-#include "kernels/support/cuda_folders.h"
-#include "kernels/support/cuda_release.h"
-#include "kernels/support/fail.h"
 
 namespace warptune::jit {
 namespace {

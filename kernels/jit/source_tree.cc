@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::jit {
 

@@ -1,9 +1,9 @@
 // A user's files on disk for one compile, laid out as on the user's host. An edit during a search cannot reach them.
 #pragma once
 
+#include "core/base/files.h"
 #include "kernels/jit/compiler.h"
 #include "kernels/jit/cubin_cache.h"
-#include "kernels/support/files.h"
 
 namespace warptune::jit {
 

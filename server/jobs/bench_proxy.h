@@ -1,7 +1,7 @@
 // A bench that stands in front of another.
 #pragma once
 
-#include "tuner/measure/bench.h"
+#include "tuner/bench/bench.h"
 
 namespace warptune::server {
 

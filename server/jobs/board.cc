@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/support/fail.h"
-#include "server/ticker.h"
+#include "core/base/fail.h"
+#include "server/base/ticker.h"
 
 namespace warptune::server {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/custom/custom.h"
-#include "kernels/spec/definition.h"
-#include "server/lookup/custom_kernels.h"
+#include "kernels/ops/custom/custom.h"
+#include "server/results/custom_kernels.h"
 
 namespace warptune::server {
 namespace {

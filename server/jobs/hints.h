@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "server/lookup/results.h"
+#include "server/results/results.h"
 #include "tuner/search/search.h"
 
 namespace warptune::server {

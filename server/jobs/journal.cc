@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/custom/custom.h"
+#include "kernels/ops/custom/custom.h"
+#include "server/base/ticker.h"
 #include "server/jobs/board.h"
-#include "server/ticker.h"
 
 namespace warptune::server {
 

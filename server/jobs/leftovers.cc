@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::server {
 

@@ -4,7 +4,7 @@
 
 #include <condition_variable>
 
-#include "kernels/problem/problem.h"
+#include "core/problem/problem.h"
 #include "tuner/replay/replay_bench.h"
 
 namespace warptune::server {

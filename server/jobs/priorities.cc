@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
 #include "warptune/error.h"
 
 namespace warptune::server {

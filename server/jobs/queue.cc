@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "server/jobs/priorities.h"
 #include "server/jobs/yielding_bench.h"
 

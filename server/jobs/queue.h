@@ -14,7 +14,7 @@
 #include <stop_token>
 #include <thread>
 
-#include "server/host.h"
+#include "server/base/host.h"
 #include "server/jobs/compile_ahead.h"
 #include "server/jobs/schedule.h"
 #include "server/jobs/step_run.h"

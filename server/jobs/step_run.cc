@@ -6,14 +6,14 @@
 #include <map>
 #include <thread>
 
+#include "core/problem/objective.h"
+#include "core/problem/problem.h"
+#include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/objective.h"
-#include "kernels/problem/problem.h"
-#include "kernels/spec/definition.h"
+#include "server/base/waiting.h"
 #include "server/jobs/hints.h"
 #include "server/jobs/journal.h"
 #include "server/jobs/watched_bench.h"
-#include "server/lookup/waiting.h"
 #include "server/store/trouble.h"
 #include "tuner/replay/replay_bench.h"
 #include "tuner/search/statistics.h"

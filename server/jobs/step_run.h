@@ -8,9 +8,9 @@
 #include <stop_token>
 #include <string>
 
+#include "server/base/metrics.h"
 #include "server/jobs/board.h"
 #include "server/jobs/task.h"
-#include "server/metrics.h"
 
 namespace warptune::server {
 

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "core/base/fail.h"
+#include "core/base/hash.h"
+#include "core/problem/exactness.h"
+#include "core/problem/objective.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/exactness.h"
-#include "kernels/problem/objective.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/hash.h"
 #include "server/jobs/hints.h"
 
 namespace warptune::server {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "server/lookup/custom_kernels.h"
-#include "server/lookup/devices.h"
+#include "server/devices/devices.h"
 #include "server/lookup/lookup.h"
+#include "server/results/custom_kernels.h"
 #include "tuner/search/search.h"
 
 namespace warptune::server {

@@ -1,6 +1,6 @@
 #include "server/jobs/yielding_bench.h"
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::server {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "kernels/catalog/family.h"
-#include "kernels/pair/unfused.h"
+#include "kernels/family/family.h"
+#include "kernels/ops/pair/unfused.h"
 
 namespace warptune::server {
 namespace {

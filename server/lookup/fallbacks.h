@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "warptune/v1/problem.pb.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::server {

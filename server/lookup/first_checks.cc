@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "core/base/fail.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/pair/unfused.h"
-#include "kernels/support/fail.h"
+#include "kernels/ops/pair/unfused.h"
 #include "server/jobs/bench_proxy.h"
 #include "server/jobs/board.h"
 #include "server/store/trouble.h"

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "server/lookup/devices.h"
-#include "server/lookup/results.h"
-#include "server/lookup/waiting.h"
-#include "tuner/measure/bench.h"
+#include "server/base/waiting.h"
+#include "server/devices/devices.h"
+#include "server/results/results.h"
+#include "tuner/bench/bench.h"
 
 namespace warptune::server {
 

@@ -6,11 +6,11 @@
 #include <map>
 #include <thread>
 
+#include "core/base/fail.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/catalog/space.h"
-#include "kernels/support/fail.h"
-#include "server/lookup/custom_kernels.h"
+#include "kernels/family/space.h"
 #include "server/lookup/fallbacks.h"
+#include "server/results/custom_kernels.h"
 
 namespace warptune::server {
 namespace {

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "kernels/catalog/plan.h"
+#include "kernels/family/plan.h"
 #include "kernels/jit/cubin_cache.h"
-#include "server/lookup/devices.h"
+#include "server/base/waiting.h"
+#include "server/devices/devices.h"
 #include "server/lookup/first_checks.h"
 #include "server/lookup/known_cubins.h"
 #include "server/lookup/neighbourhood.h"
 #include "server/lookup/recent.h"
-#include "server/lookup/results.h"
 #include "server/lookup/turns.h"
-#include "server/lookup/waiting.h"
+#include "server/results/results.h"
 
 namespace warptune::server {
 

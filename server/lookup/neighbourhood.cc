@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/problem/problem.h"
+#include "core/problem/problem.h"
 
 namespace warptune::server {
 namespace {

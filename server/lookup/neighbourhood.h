@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "server/lookup/devices.h"
-#include "server/lookup/results.h"
-#include "server/nearest/place.h"
-#include "server/nearest/ranking.h"
+#include "server/devices/devices.h"
+#include "server/lookup/nearest/place.h"
+#include "server/lookup/nearest/ranking.h"
+#include "server/results/results.h"
 
 namespace warptune::server {
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "server/lookup/devices.h"
+#include "server/devices/devices.h"
 
 namespace warptune::server {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::server {
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <mutex>
 
-#include "server/lookup/waiting.h"
+#include "server/base/waiting.h"
 
 namespace warptune::server {
 

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <map>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::server {
 namespace {

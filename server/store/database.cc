@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "server/store/format.h"
 #include "server/store/unnamed.h"
 

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/support/descriptor.h"
-#include "kernels/support/environment.h"
-#include "kernels/support/fail.h"
+#include "core/base/descriptor.h"
+#include "core/base/environment.h"
+#include "core/base/fail.h"
 
 namespace warptune::server {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/store/files.h"
 
-#include "kernels/support/hash.h"
+#include "core/base/hash.h"
 #include "server/store/checksums.h"
 #include "server/store/rows.h"
 

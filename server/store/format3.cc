@@ -1,7 +1,7 @@
 #include "server/store/format3.h"
 
-#include "kernels/problem/objective.h"
-#include "kernels/support/hash.h"
+#include "core/base/hash.h"
+#include "core/problem/objective.h"
 #include "server/store/checksums.h"
 #include "server/store/files.h"
 #include "server/store/lessons.h"

@@ -1,7 +1,7 @@
 // The tables of jobs, their steps and their pending trials.
 #include <limits>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {

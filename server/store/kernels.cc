@@ -1,5 +1,5 @@
 // The table `kernels`: the definitions of custom kernels.
-#include "kernels/problem/objective.h"
+#include "core/problem/objective.h"
 #include "server/store/checksums.h"
 #include "server/store/files.h"
 #include "server/store/rows.h"

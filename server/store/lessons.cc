@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "server/nearest/lesson.h"
-#include "server/nearest/place.h"
+#include "server/lookup/nearest/lesson.h"
+#include "server/lookup/nearest/place.h"
 #include "server/store/checksums.h"
 #include "server/store/database.h"
 #include "server/store/store.h"

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
-#include "server/nearest/short_hash.h"
+#include "server/lookup/nearest/short_hash.h"
 #include "server/store/rows.h"
 #include "warptune/error.h"
 

@@ -2,8 +2,8 @@
 // must not be served again because its search is gone.
 #include <spdlog/spdlog.h>
 
-#include "kernels/problem/objective.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/objective.h"
 #include "server/store/files.h"
 #include "server/store/ready_answers.h"
 #include "server/store/rows.h"

@@ -7,12 +7,12 @@
 #include <array>
 #include <fstream>
 
-#include "kernels/support/draft.h"
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
-#include "kernels/support/hash.h"
-#include "kernels/support/output_file.h"
-#include "kernels/support/paths.h"
+#include "core/base/draft.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
+#include "core/base/hash.h"
+#include "core/base/output_file.h"
+#include "core/base/paths.h"
 #include "server/store/checksums.h"
 #include "server/store/database.h"
 #include "server/store/disk.h"

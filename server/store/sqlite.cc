@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "server/store/trouble.h"
 #include "server/store/unnamed.h"
 

@@ -1,7 +1,7 @@
 #include "server/store/store.h"
 
-#include "kernels/support/fail.h"
-#include "kernels/support/hash.h"
+#include "core/base/fail.h"
+#include "core/base/hash.h"
 #include "server/store/lessons.h"
 #include "server/store/ready_answers.h"
 #include "server/store/rows.h"

@@ -16,7 +16,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/measure/gpu_bench.h"
+#include "tuner/bench/gpu_bench.h"
 #include "warptune/v1/tuner.pb.h"
 
 namespace warptune::server {

@@ -10,8 +10,8 @@
 #include <mutex>
 #include <vector>
 
-#include "kernels/support/fail.h"
-#include "kernels/support/files.h"
+#include "core/base/fail.h"
+#include "core/base/files.h"
 
 namespace warptune::server {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "kernels/support/descriptor.h"
+#include "core/base/descriptor.h"
 
 namespace warptune::server {
 

@@ -1,9 +1,9 @@
 // What has passed a check, and what has failed one.
 #include <algorithm>
 
+#include "core/base/hash.h"
+#include "core/problem/objective.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/objective.h"
-#include "kernels/support/hash.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {

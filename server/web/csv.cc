@@ -1,6 +1,6 @@
 #include "server/web/csv.h"
 
-#include "kernels/problem/spreadsheet.h"
+#include "core/base/spreadsheet.h"
 
 namespace warptune::server::web {
 namespace {

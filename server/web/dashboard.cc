@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "kernels/support/addresses.h"
-#include "kernels/support/fail.h"
+#include "core/base/addresses.h"
+#include "core/base/fail.h"
 #include "server/web/guard.h"
 #include "server/web/http_server.h"
 #include "server/web/routes.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/serve.h"
+#include "server/main/serve.h"
 
 namespace warptune::server::web {
 

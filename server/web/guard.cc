@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
 
 namespace warptune::server::web {
 namespace {

@@ -10,8 +10,8 @@
 #include <chrono>
 #include <thread>
 
-#include "kernels/support/descriptor.h"
-#include "kernels/support/fail.h"
+#include "core/base/descriptor.h"
+#include "core/base/fail.h"
 
 namespace warptune::server::web {
 namespace {

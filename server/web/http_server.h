@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "server/access/gate.h"
+#include "server/api/access/gate.h"
 
 namespace warptune::server::web {
 

@@ -1,8 +1,8 @@
 // Listing, submitting and cancelling jobs.
-#include "kernels/problem/encoding.h"
-#include "kernels/problem/problem_file.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/problem/words.h"
+#include "core/base/encoding.h"
+#include "core/problem/problem_file.h"
+#include "core/problem/sweep.h"
+#include "core/problem/words.h"
 #include "server/web/rows.h"
 
 namespace warptune::server::web {

@@ -3,8 +3,8 @@
 #include <limits>
 #include <utility>
 
-#include "kernels/expr/spelling.h"
-#include "kernels/problem/problem.h"
+#include "core/base/spelling.h"
+#include "core/problem/problem.h"
 
 namespace warptune::server::web {
 

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kernels/problem/filter.h"
-#include "server/service.h"
+#include "core/problem/filter.h"
+#include "server/api/service.h"
 
 namespace warptune::server::web {
 

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "kernels/expr/spelling.h"
+#include "core/base/spelling.h"
 
 namespace warptune::server::web {
 namespace {

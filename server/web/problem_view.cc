@@ -1,9 +1,9 @@
 // One problem on one device: a search's trials, the searches before it, and the winner's code.
 #include <limits>
 
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/disassembler.h"
+#include "core/base/disassembler.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
 #include "server/web/rows.h"
 #include "tuner/replay/replay_bench.h"
 #include "tuner/search/statistics.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "kernels/problem/encoding.h"
-#include "kernels/support/fail.h"
+#include "core/base/encoding.h"
+#include "core/base/fail.h"
 
 namespace warptune::server::web {
 namespace {

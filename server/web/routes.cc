@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "kernels/problem/json_limits.h"
-#include "kernels/support/embedded.h"
+#include "core/base/embedded.h"
+#include "core/base/json_limits.h"
 #include "server/web/csv.h"
 #include "server/web/rows.h"
 

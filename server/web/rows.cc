@@ -5,7 +5,7 @@
 #include <array>
 #include <ctime>
 
-#include "kernels/expr/spelling.h"
+#include "core/base/spelling.h"
 
 namespace warptune::server::web {
 namespace {

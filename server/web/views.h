@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "kernels/support/fail.h"
-#include "server/access/gate.h"
-#include "server/access/guests.h"
+#include "core/base/fail.h"
+#include "server/api/access/gate.h"
+#include "server/api/access/guests.h"
 #include "server/web/ledger.h"
 #include "server/web/request.h"
 

@@ -11,6 +11,6 @@ set_tests_properties(layers_reject_a_backward_include PROPERTIES
 # Every family and the reference kernels, with the oldest NVRTC that is supported. deploy/setup.sh --tests installs it.
 set(cuda_12 ${PROJECT_SOURCE_DIR}/.deps/cuda-12.4)
 add_test(NAME catalog_with_cuda_12 COMMAND catalog_test --gtest_filter=Compiling.*:*Portable/80-*Variants*:*Epilogues)
-add_test(NAME measure_with_cuda_12 COMMAND measure_test --gtest_filter=*OldestGpu*)
-set_tests_properties(catalog_with_cuda_12 measure_with_cuda_12 PROPERTIES
+add_test(NAME check_with_cuda_12 COMMAND check_test --gtest_filter=*OldestGpu*)
+set_tests_properties(catalog_with_cuda_12 check_with_cuda_12 PROPERTIES
   ENVIRONMENT WARPTUNE_CUDA=${cuda_12} REQUIRED_FILES ${cuda_12}/lib/libnvrtc.so.12)

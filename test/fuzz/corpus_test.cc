@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "kernels/support/files.h"
+#include "core/base/files.h"
 #include "test/fuzz/targets.h"
 
 namespace warptune::fuzz {

@@ -1,7 +1,7 @@
 // libFuzzer's entry. WARPTUNE_FUZZ names the target, so that one program serves them all.
 #include <cstdint>
 
-#include "kernels/support/environment.h"
+#include "core/base/environment.h"
 #include "test/fuzz/targets.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

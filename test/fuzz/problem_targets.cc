@@ -3,19 +3,19 @@
 
 #include <array>
 
+#include "core/base/encoding.h"
+#include "core/expr/cuda.h"
+#include "core/expr/expr.h"
+#include "core/expr/integer_program.h"
+#include "core/problem/custom/custom.h"
+#include "core/problem/filter.h"
+#include "core/problem/problem.h"
+#include "core/problem/problem_file.h"
+#include "core/problem/sweep.h"
+#include "core/problem/words.h"
+#include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/devices.h"
-#include "kernels/expr/cuda.h"
-#include "kernels/expr/expr.h"
-#include "kernels/expr/integer_program.h"
-#include "kernels/problem/custom.h"
-#include "kernels/problem/encoding.h"
-#include "kernels/problem/filter.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_file.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/problem/words.h"
-#include "kernels/spec/definition.h"
 #include "test/fuzz/targets.h"
 
 namespace warptune::fuzz {

@@ -1,10 +1,10 @@
 // What programs write: recordings, lessons, compilers' output, and a browser's addresses.
 #include <google/protobuf/stubs/logging.h>
 
+#include "core/base/encoding.h"
 #include "kernels/jit/compile_log.h"
 #include "kernels/jit/cubin_facts.h"
-#include "kernels/problem/encoding.h"
-#include "server/nearest/lesson.h"
+#include "server/lookup/nearest/lesson.h"
 #include "server/web/query.h"
 #include "test/fuzz/targets.h"
 #include "tuner/replay/recording.h"

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <fstream>
 
+#include "core/problem/dtype.h"
+#include "core/spec/files/spec.h"
+#include "core/spec/formula.h"
+#include "core/spec/npy.h"
 #include "kernels/catalog/devices.h"
-#include "kernels/custom/custom.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/spec/formula.h"
-#include "kernels/spec/npy.h"
-#include "kernels/spec/spec.h"
+#include "kernels/ops/custom/custom.h"
 #include "test/fuzz/targets.h"
 #include "test/scratch_folder.h"
 

@@ -3,11 +3,11 @@
 
 #include "client/cli/result_table.h"
 #include "client/cli/workloads/workload.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_file.h"
+#include "core/problem/problem.h"
+#include "core/problem/problem_file.h"
 #include "test/fuzz/targets.h"
 #include "test/scratch_folder.h"
-#include "tuner/strategy/space_file.h"
+#include "tuner/search/space_file/space_file.h"
 
 namespace warptune::fuzz {
 namespace {

@@ -1,6 +1,6 @@
 // Dependent launch makes a missing wait look like speed. Here the launch before lets ours start at once, and then
 // takes its time to write an input, or to read the output.
-#include "kernels/catalog/device_code.h"
+#include "kernels/family/device_code.h"
 #include "test/gpu/gpu_test.h"
 #include "test/gpu/operands.h"
 

@@ -3,8 +3,8 @@
 
 #include <fstream>
 
-#include "kernels/problem/words.h"
-#include "kernels/support/environment.h"
+#include "core/base/environment.h"
+#include "core/problem/words.h"
 #include "test/gpu/gpu_test.h"
 
 namespace warptune::tuner {

@@ -6,9 +6,9 @@
 #include <functional>
 #include <thread>
 
+#include "core/base/paths.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/paths.h"
 #include "tuner/worker/compile_pool.h"
 #include "warptune/error.h"
 

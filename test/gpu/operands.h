@@ -1,10 +1,10 @@
 // A problem's tensors, each in an allocation of exactly its size, so that compute-sanitizer sees any stray access.
 #pragma once
 
-#include "client/launch/launcher.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/problem.h"
-#include "tuner/measure/tensor_set.h"
+#include "core/launch/launcher.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
+#include "tuner/bench/tensor_set.h"
 
 namespace warptune::tuner {
 

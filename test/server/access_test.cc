@@ -1,9 +1,10 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/impl/client_unary_call.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <fstream>
 
-#include "server/rpc/rpc_server.h"
+#include "server/api/rpc_server.h"
 #include "test/server/fixture.h"
 
 namespace warptune::server {

@@ -1,7 +1,7 @@
 // The cache is safe to delete: a custom kernel's files are in the database.
 #include <fstream>
 
-#include "kernels/support/hash.h"
+#include "core/base/hash.h"
 #include "server/store/snapshot.h"
 #include "test/server/custom_fixture.h"
 

@@ -1,6 +1,6 @@
 // Users' own kernels, through the service.
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
 #include "test/server/custom_fixture.h"
 
 namespace warptune::server {

@@ -10,10 +10,10 @@
 #include <mutex>
 #include <thread>
 
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
-#include "server/service.h"
+#include "server/api/service.h"
 #include "test/built_in_device.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"

@@ -3,8 +3,8 @@
 //   4     the custom kernel k, with the file "data"       5  the Triton kernel t
 //   6     kOther, whose winner then failed the bench 7
 // Job 7 had not ended: it tunes k at n=7 for energy, with the file "more data".
-#include "kernels/support/hash.h"
-#include "kernels/support/process.h"
+#include "core/base/hash.h"
+#include "core/base/process.h"
 #include "server/store/snapshot.h"
 #include "server/store/sqlite.h"
 #include "test/server/custom_fixture.h"

@@ -2,9 +2,9 @@
 #include <linux/magic.h>
 #include <netdb.h>
 
-#include "kernels/support/descriptor.h"
-#include "kernels/support/files.h"
-#include "server/access/guests.h"
+#include "core/base/descriptor.h"
+#include "core/base/files.h"
+#include "server/api/access/guests.h"
 #include "server/store/database.h"
 #include "server/store/disk.h"
 #include "server/store/unnamed.h"

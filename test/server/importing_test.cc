@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "kernels/catalog/least_time.h"
-#include "server/importing/checks.h"
+#include "server/results/importing/checks.h"
 #include "test/library_candidate.h"
 #include "test/server/fixture.h"
 

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "kernels/catalog/space.h"
-#include "kernels/cudnn/cudnn.h"
+#include "kernels/family/space.h"
+#include "kernels/ops/vendor/cudnn.h"
 #include "server/lookup/fallbacks.h"
 #include "test/library_candidate.h"
 #include "test/server/fixture.h"

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "server/nearest/lesson.h"
-#include "server/nearest/place.h"
+#include "server/lookup/nearest/lesson.h"
+#include "server/lookup/nearest/place.h"
 #include "test/server/fixture.h"
 #include "tuner/replay/archive.h"
 

@@ -1,5 +1,5 @@
 // ForgetProblems and PruneHistory.
-#include "kernels/support/hash.h"
+#include "core/base/hash.h"
 #include "server/store/snapshot.h"
 #include "test/server/custom_fixture.h"
 

@@ -5,10 +5,10 @@
 
 #include <future>
 
-#include "kernels/support/paths.h"
-#include "server/ownership.h"
-#include "server/rpc/rpc_server.h"
-#include "server/serve.h"
+#include "core/base/paths.h"
+#include "server/api/rpc_server.h"
+#include "server/main/ownership.h"
+#include "server/main/serve.h"
 #include "test/server/fixture.h"
 #include "warptune/v1/tuner.grpc.pb.h"
 

@@ -1,4 +1,4 @@
-#include "server/shipping.h"
+#include "server/results/shipping.h"
 
 #include <fstream>
 #include <sstream>

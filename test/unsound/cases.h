@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/spec/files/spec.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/spec/spec.h"
 #include "test/scratch_folder.h"
 #include "tuner/search/search.h"
 

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "core/base/fail.h"
 #include "kernels/catalog/devices.h"
-#include "kernels/support/fail.h"
 
 namespace warptune::tuner {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/support/embedded.h"
+#include "core/base/embedded.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune {

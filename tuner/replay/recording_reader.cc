@@ -7,8 +7,8 @@
 #include <map>
 #include <utility>
 
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <map>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {

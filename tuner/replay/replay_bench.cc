@@ -4,10 +4,10 @@
 #include <cmath>
 #include <map>
 
+#include "core/base/fail.h"
+#include "core/problem/objective.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/catalog/family.h"
-#include "kernels/problem/objective.h"
-#include "kernels/support/fail.h"
+#include "kernels/family/family.h"
 
 namespace warptune::tuner {
 namespace {

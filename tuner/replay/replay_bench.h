@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "tuner/measure/bench.h"
+#include "tuner/bench/bench.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <thread>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/custom/custom.h"
-#include "kernels/problem/problem.h"
+#include "kernels/ops/custom/custom.h"
 #include "tuner/search/statistics.h"
 
 namespace warptune::tuner {

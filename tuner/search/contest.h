@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/catalog/plan.h"
+#include "kernels/family/plan.h"
 #include "tuner/search/search.h"
 
 namespace warptune::tuner {

@@ -4,14 +4,14 @@
 #include <set>
 #include <thread>
 
+#include "core/base/fail.h"
+#include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/custom/custom.h"
-#include "kernels/spec/definition.h"
-#include "kernels/support/fail.h"
+#include "kernels/ops/custom/custom.h"
 #include "tuner/search/contest.h"
 #include "tuner/search/election.h"
 #include "tuner/search/statistics.h"
-#include "tuner/strategy/strategy.h"
+#include "tuner/search/strategy/strategy.h"
 
 namespace warptune::tuner {
 namespace {

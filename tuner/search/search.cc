@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <random>
 
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/custom/custom.h"
-#include "kernels/pair/unfused.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
+#include "kernels/ops/custom/custom.h"
+#include "kernels/ops/pair/unfused.h"
 #include "tuner/search/contest.h"
 #include "tuner/search/custom_search.h"
 

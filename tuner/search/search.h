@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "kernels/jit/compiler.h"
-#include "tuner/measure/bench.h"
+#include "tuner/bench/bench.h"
 
 namespace warptune::tuner {
 
-/// For a custom kernel, which has no cost model, these are the strategies of tuner/strategy.
+/// For a custom kernel, which has no cost model, these are the strategies of search/strategy/.
 enum class Strategy {
   kGuided,      ///< The cost model's best, then steps from the fastest so far until none gains.
   kExhaustive,  ///< Every candidate in predicted order, as far as the budget goes, then the same steps.

@@ -10,7 +10,7 @@
 #include <map>
 #include <thread>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 #include "tuner/worker/channel.h"
 
 namespace warptune::tuner {

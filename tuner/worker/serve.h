@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "tuner/measure/gpu_bench.h"
+#include "tuner/bench/gpu_bench.h"
 
 namespace warptune::tuner {
 

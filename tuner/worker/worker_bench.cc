@@ -3,8 +3,8 @@
 #include <optional>
 #include <set>
 
-#include "kernels/problem/problem.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
 #include "tuner/worker/worker_process.h"
 
 namespace warptune::tuner {

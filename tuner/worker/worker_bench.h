@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "tuner/measure/gpu_bench.h"
+#include "tuner/bench/gpu_bench.h"
 
 namespace warptune::tuner {
 

@@ -13,7 +13,7 @@
 #include <thread>
 #include <utility>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::tuner {
 namespace {

@@ -1,8 +1,8 @@
 #include "client/cli/workloads/blas.h"
 
 #include "client/cli/workloads/text.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
 
 namespace warptune::workloads {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 namespace {

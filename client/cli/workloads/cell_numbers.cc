@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "client/cli/workloads/text.h"
-#include "kernels/problem/commas.h"
-#include "kernels/problem/fields.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/commas.h"
+#include "core/problem/fields.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/problem/line.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/line.h"
 
 namespace warptune::workloads {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "client/cli/workloads/workload.h"
-#include "kernels/problem/problem_list.h"
+#include "core/problem/problem_list.h"
 #include "warptune/error.h"
 
 namespace warptune::workloads {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
 
 namespace warptune::workloads {
 namespace {

@@ -6,11 +6,11 @@
 #include "client/cli/workloads/blas.h"
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/fields.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/problem/dtype.h"
+#include "core/problem/fields.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

@@ -4,11 +4,11 @@
 #include "client/cli/workloads/conv_columns.h"
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/problem/line.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/problem/line.h"
+#include "core/problem/problem.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

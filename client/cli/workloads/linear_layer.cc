@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 

@@ -7,12 +7,12 @@
 #include "client/cli/workloads/blas.h"
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/problem/fields.h"
-#include "kernels/problem/layout.h"
-#include "kernels/problem/line.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/problem/fields.h"
+#include "core/problem/layout.h"
+#include "core/problem/line.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

@@ -8,10 +8,10 @@
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
 #include "client/cli/workloads/transformer.h"
-#include "kernels/problem/dtype.h"
-#include "kernels/problem/sweep.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/problem/dtype.h"
+#include "core/problem/sweep.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "client/cli/workloads/text.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/cli/workloads/text.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 namespace {

@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "client/cli/workloads/text.h"
-#include "kernels/expr/spelling.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
 
 namespace warptune::workloads {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "client/cli/workloads/architectures.h"
 #include "client/cli/workloads/text.h"
-#include "kernels/support/fail.h"
+#include "core/base/fail.h"
 
 namespace warptune::workloads {
 namespace {

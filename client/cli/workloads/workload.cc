@@ -5,11 +5,11 @@
 
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
-#include "kernels/problem/encoding.h"
-#include "kernels/problem/operation.h"
-#include "kernels/problem/problem_file.h"
-#include "kernels/problem/words.h"
-#include "kernels/support/fail.h"
+#include "core/base/encoding.h"
+#include "core/base/fail.h"
+#include "core/problem/operation.h"
+#include "core/problem/problem_file.h"
+#include "core/problem/words.h"
 
 namespace warptune::workloads {
 namespace {

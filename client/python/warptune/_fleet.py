@@ -23,7 +23,7 @@ class _StopError(Exception):
 
 
 def _printable(line: str) -> str:
-    """As kernels/support/printable.h."""
+    """As core/base/printable.h."""
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", line)
 
 

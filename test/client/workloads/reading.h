@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "client/cli/workloads/workload.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_file.h"
+#include "core/problem/problem.h"
+#include "core/problem/problem_file.h"
 #include "test/throws_error.h"
 
 namespace warptune::workloads {

@@ -2,7 +2,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "kernels/support/environment.h"
+#include "core/base/environment.h"
 #include "test/client/workloads/reading.h"
 
 namespace warptune::workloads {

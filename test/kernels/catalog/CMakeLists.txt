@@ -1,3 +1,1 @@
-warptune_test(catalog
-  SOURCES catalog_test.cc compile_test.cc cudnn_test.cc devices_test.cc space_test.cc
-  USES warptune_catalog)
+warptune_test(catalog SOURCES *_test.cc USES warptune_catalog)

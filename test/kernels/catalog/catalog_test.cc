@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
-#include "kernels/catalog/family.h"
-#include "kernels/problem/problem.h"
-#include "kernels/problem/problem_file.h"
+#include "core/problem/problem.h"
+#include "core/problem/problem_file.h"
+#include "kernels/family/family.h"
 #include "test/built_in_device.h"
 #include "test/library_candidate.h"
 #include "test/random_problems.h"

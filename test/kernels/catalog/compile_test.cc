@@ -1,9 +1,10 @@
 // A sample of every family must compile with no error, no spill and no serialized wgmma.
 #include <gmock/gmock.h>
 
+#include "core/base/fail.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/catalog/family.h"
-#include "kernels/problem/problem.h"
+#include "kernels/family/family.h"
 #include "test/built_in_device.h"
 #include "test/compile_defects.h"
 

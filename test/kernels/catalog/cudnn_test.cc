@@ -1,10 +1,10 @@
-#include "kernels/cudnn/cudnn.h"
+#include "kernels/ops/vendor/cudnn.h"
 
 #include <gmock/gmock.h>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/cublaslt/cublaslt.h"
-#include "kernels/problem/problem.h"
+#include "kernels/ops/vendor/cublaslt.h"
 #include "test/throws_error.h"
 
 namespace warptune::kernels::cudnn {

@@ -1,4 +1,4 @@
-#include "kernels/catalog/space.h"
+#include "kernels/family/space.h"
 
 #include <gmock/gmock.h>
 

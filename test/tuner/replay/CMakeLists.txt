@@ -1,1 +1,1 @@
-warptune_test(replay SOURCES replay_test.cc USES warptune_replay)
+warptune_test(replay SOURCES *_test.cc USES warptune_replay)

@@ -3,8 +3,8 @@
 #include <array>
 #include <fstream>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
 #include "test/built_in_device.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"

@@ -1,1 +1,1 @@
-warptune_test(search SOURCES search_test.cc statistics_test.cc USES warptune_search)
+warptune_test(search SOURCES *_test.cc USES warptune_search)

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "test/built_in_device.h"
-#include "tuner/measure/bench.h"
+#include "tuner/bench/bench.h"
 
 namespace warptune::tuner {
 

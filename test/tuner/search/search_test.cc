@@ -5,8 +5,8 @@
 #include <random>
 #include <set>
 
+#include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/problem/problem.h"
 #include "test/library_candidate.h"
 #include "test/throws_error.h"
 #include "test/tuner/search/fakes.h"

@@ -6,12 +6,12 @@
 #include <regex>
 #include <sstream>
 
+#include "core/base/process.h"
+#include "core/problem/problem.h"
 #include "kernels/catalog/least_time.h"
 #include "kernels/jit/source_tree.h"
-#include "kernels/problem/problem.h"
-#include "kernels/support/process.h"
 #include "test/scratch_folder.h"
-#include "tuner/measure/gpu_bench.h"
+#include "tuner/bench/gpu_bench.h"
 
 namespace warptune::tuner {
 

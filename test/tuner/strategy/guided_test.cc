@@ -6,9 +6,9 @@
 #include <ctime>
 #include <filesystem>
 
-#include "kernels/support/environment.h"
+#include "core/base/environment.h"
 #include "test/tuner/strategy/searches.h"
-#include "tuner/strategy/space_file.h"
+#include "tuner/search/space_file/space_file.h"
 
 namespace warptune::strategy {
 namespace {

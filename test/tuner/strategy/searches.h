@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "tuner/strategy/strategy.h"
+#include "tuner/search/strategy/strategy.h"
 
 namespace warptune::strategy {
 

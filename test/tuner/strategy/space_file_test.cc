@@ -1,4 +1,4 @@
-#include "tuner/strategy/space_file.h"
+#include "tuner/search/space_file/space_file.h"
 
 #include <gmock/gmock.h>
 

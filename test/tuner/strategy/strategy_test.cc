@@ -1,5 +1,5 @@
 // What every strategy promises.
-#include "tuner/strategy/strategy.h"
+#include "tuner/search/strategy/strategy.h"
 
 #include <gmock/gmock.h>
 

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <thread>
 
-#include "kernels/support/environment.h"
+#include "core/base/environment.h"
 #include "tuner/worker/serve.h"
 #include "warptune/error.h"
 

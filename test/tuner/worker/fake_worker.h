@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "kernels/support/paths.h"
+#include "core/base/paths.h"
 #include "test/scratch_folder.h"
 #include "tuner/worker/worker_bench.h"
 

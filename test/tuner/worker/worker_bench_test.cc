@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "kernels/problem/problem.h"
+#include "core/problem/problem.h"
 #include "test/throws_error.h"
 #include "test/tuner/worker/fake_worker.h"
 

@@ -1,0 +1,25 @@
+#include "core/base/hash.h"
+
+#include <openssl/sha.h>
+
+#include <array>
+
+#include "core/base/fail.h"
+
+namespace warptune {
+
+std::string sha256(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  if (SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data()) == nullptr) {
+    fail(Code::kInternal, "OpenSSL offers no SHA-256; check its configuration (OPENSSL_CONF)");
+  }
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const unsigned char byte : digest) {
+    hex += kDigits[byte / 16];
+    hex += kDigits[byte % 16];
+  }
+  return hex;
+}
+
+}  // namespace warptune

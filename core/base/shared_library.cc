@@ -1,0 +1,83 @@
+#include "core/base/shared_library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "core/base/cuda_folders.h"
+#include "core/base/fail.h"
+
+namespace warptune {
+namespace {
+
+std::string file_of_handle(void* handle) {
+  link_map* map = nullptr;
+  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
+}
+
+/// The toolkit's stubs have every symbol and do nothing. They are often on the loader's path, behind a link.
+bool is_stub(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return std::filesystem::canonical(file, ignored).parent_path().filename() == "stubs";
+}
+
+void* open_unless_stub(const std::string& name, int flags = 0) {
+  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+  if (handle == nullptr || !is_stub(file_of_handle(handle))) return handle;
+  dlclose(handle);
+  return nullptr;
+}
+
+/// `obstacle` gets the loader's reason if a file is there and cannot be opened.
+void* open_in_folders(const std::vector<std::filesystem::path>& folders, std::string_view name, std::string& obstacle) {
+  for (const std::filesystem::path& folder : folders) {
+    const std::string file = folder / name;
+    if (access(file.c_str(), F_OK) != 0 || is_stub(file)) continue;
+    if (void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+    obstacle = dlerror();
+  }
+  return nullptr;
+}
+
+void* find_library(std::initializer_list<std::string_view> names, std::string& obstacle) {
+  // What the program has loaded, and then what the user chose, counts for more than the order of the names.
+  for (const std::string_view name : names) {
+    if (void* handle = open_unless_stub(std::string(name), RTLD_NOLOAD)) return handle;
+  }
+  for (const std::string_view name : names) {
+    if (void* handle = open_in_folders(chosen_cuda_folders(), name, obstacle)) return handle;
+  }
+  for (const std::string_view name : names) {
+    if (void* handle = open_unless_stub(std::string(name))) return handle;
+    if (void* handle = open_in_folders(usual_cuda_folders(), name, obstacle)) return handle;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(std::initializer_list<std::string_view> names, std::string_view what,
+                             std::string_view remedy)
+    : what_(what) {
+  std::string obstacle;
+  handle_ = find_library(names, obstacle);
+  if (handle_ != nullptr) return;
+  if (!obstacle.empty()) fail(Code::kFailedPrecondition, "cannot open {} ({}); {}", what, obstacle, remedy);
+  std::string sought;
+  for (const std::string_view name : names) sought += fmt::format("{}{}", sought.empty() ? "" : " or ", name);
+  fail(Code::kFailedPrecondition, "cannot find {} ({}); {}", what, sought, remedy);
+}
+
+std::string SharedLibrary::file() const { return file_of_handle(handle_); }
+
+void* SharedLibrary::symbol(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) {
+    fail(Code::kFailedPrecondition, "{} ({}) is too old to have {}; install a newer release", what_, file(), name);
+  }
+  return address;
+}
+
+}  // namespace warptune

@@ -1,0 +1,130 @@
+#include "core/problem/exactness.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/fail.h"
+#include "core/expr/expr.h"
+#include "core/expr/functions.h"
+#include "core/expr/interval.h"
+#include "core/expr/types.h"
+#include "core/problem/contract/contract.h"
+#include "core/problem/problem.h"
+
+namespace warptune {
+namespace {
+
+/// The largest product of two i8 values is -128 * -128.
+constexpr int64_t kMostI8Terms = std::numeric_limits<int32_t>::max() / (128 * 128);
+
+int64_t longest_sum_of(const v1::Conv& conv) {
+  int64_t taps = 1, output_pixels = conv.n();
+  for (int axis = 0; axis < conv.size_size(); ++axis) {
+    const int64_t reach = conv.dilation(axis) * (conv.filter(axis) - 1) + 1;
+    taps *= conv.filter(axis);
+    output_pixels *= (conv.size(axis) + 2 * conv.pad(axis) - reach) / conv.stride(axis) + 1;
+  }
+  if (conv.pass() == v1::Conv::PASS_WGRAD) return output_pixels;
+  const int64_t channels = conv.pass() == v1::Conv::PASS_DGRAD ? conv.k() : conv.c();
+  return std::max(channels / conv.groups() * taps, conv.hidden());
+}
+
+int64_t longest_sum_of(const v1::Contract& contract) {
+  const std::string output = letters_of(contract)[2];
+  int64_t terms = 1;
+  for (const char letter : distinct_letters(contract)) {
+    if (output.find(letter) == std::string::npos) terms *= extent_of(contract, letter);
+  }
+  return terms;
+}
+
+/// The most products that any one sum has.
+int64_t longest_sum_of(const v1::Problem& problem) {
+  if (problem.has_gemm()) return std::max(problem.gemm().k(), problem.gemm().hidden());
+  if (problem.has_conv()) return longest_sum_of(problem.conv());
+  return problem.has_contract() ? longest_sum_of(problem.contract()) : 0;
+}
+
+/// Whether it would be an integer if every power of two integers were.
+bool is_whole(const v1::Expr& node, const v1::Problem& problem) {
+  if (expr::is_integer(node, problem)) return true;
+  if (!node.has_call()) return false;
+  const expr::Op op = expr::function_of(node.call()).op;
+  const auto& arguments = node.call().arguments();
+  return op != expr::Op::kDivide && op != expr::Op::kRealFunction &&
+         std::all_of(arguments.begin() + (op == expr::Op::kWhere ? 1 : 0), arguments.end(),
+                     [&](const v1::Expr& each) { return is_whole(each, problem); });
+}
+
+bool reads_wide_integer(const v1::Expr& node, const v1::Problem& problem) {
+  if (node.has_call()) {
+    return std::ranges::any_of(node.call().arguments(),
+                               [&](const v1::Expr& each) { return reads_wide_integer(each, problem); });
+  }
+  const bool is_data = node.has_element() || node.name() == "acc" || node.name() == "acc2";
+  return is_data && expr::is_wide_integer(expr::leaf_dtype(node, problem));
+}
+
+/// Rounding changes the last digits. Those show in a wide integer output, and in a quotient or remainder of one.
+void check_powers(const v1::Expr& node, const v1::Problem& problem, bool must_be_exact) {
+  if (!node.has_call()) return;
+  const expr::Op op = expr::function_of(node.call()).op;
+  const auto& arguments = node.call().arguments();
+  const auto is_integer = [&](const v1::Expr& each) { return expr::is_integer(each, problem); };
+  if (must_be_exact && op == expr::Op::kPower && !is_integer(node) && std::ranges::all_of(arguments, is_integer)) {
+    fail(Code::kInvalidArgument,
+         "{} would be computed in floats, which round integers; write the exponent as a literal of 0 or more, "
+         "or multiply the base by 1.0 to accept rounding",
+         expr::format(node));
+  }
+  const bool divides_integers = (op == expr::Op::kFloorDivide || op == expr::Op::kModulo) && is_whole(node, problem) &&
+                                reads_wide_integer(node, problem);
+  for (const v1::Expr& argument : arguments) check_powers(argument, problem, must_be_exact || divides_integers);
+}
+
+/// Throws if integer arithmetic on literals and coordinates can overflow. Gives the node's range if it is of that kind.
+std::optional<expr::Interval> checked_range(const v1::Expr& node, const v1::Problem& problem,
+                                            const std::vector<int64_t>& extents) {
+  if (node.has_integer()) return expr::Interval{node.integer(), node.integer()};
+  if (!node.has_call()) {
+    const std::vector<std::string> coordinates = coordinates_of(problem);
+    const auto found = std::ranges::find(coordinates, node.name());
+    if (found == coordinates.end()) return std::nullopt;
+    return expr::Interval{0, extents[found - coordinates.begin()] - 1};
+  }
+  std::vector<expr::Interval> ranges;
+  for (const v1::Expr& argument : node.call().arguments()) {
+    if (const auto range = checked_range(argument, problem, extents)) ranges.push_back(*range);
+  }
+  if (std::ssize(ranges) < node.call().arguments_size() || !expr::is_integer(node, problem)) return std::nullopt;
+  const expr::Interval range = expr::bound(expr::function_of(node.call()).op, ranges);
+  if (range == expr::Interval()) {
+    fail(Code::kInvalidArgument, "{} can overflow a 64-bit integer; write one of its numbers as a float, such as 2.0",
+         expr::format(node));
+  }
+  return range;
+}
+
+}  // namespace
+
+void check_exact(const v1::Problem& problem) {
+  if (problem.has_custom() || is_empty(problem)) return;
+  if (problem.tensors(0).dtype() == v1::DATA_TYPE_I8 && longest_sum_of(problem) > kMostI8Terms) {
+    fail(Code::kInvalidArgument,
+         "a sum of {} i8 products can overflow its 32-bit accumulator; cut it into parts of at most {} terms, and add "
+         "those in i64",
+         longest_sum_of(problem), kMostI8Terms);
+  }
+  std::vector<int64_t> extents = extents_of(problem);
+  check_powers(problem.epilogue(), problem, expr::is_wide_integer(output_of(problem).dtype()));
+  checked_range(problem.epilogue(), problem, extents);
+  if (!problem.has_activation()) return;
+  extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
+  check_powers(problem.activation(), problem, false);
+  checked_range(problem.activation(), problem, extents);
+}
+
+}  // namespace warptune

@@ -1,0 +1,93 @@
+#include "core/problem/filter.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <optional>
+
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
+
+namespace warptune {
+namespace {
+
+std::optional<int64_t> size_in(std::string_view text) {
+  int64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  return error == std::errc() && end == text.data() + text.size() && size >= 0 ? std::optional(size) : std::nullopt;
+}
+
+std::vector<std::pair<std::string, int64_t>> named_sizes(const v1::Problem& problem) {
+  std::vector<std::pair<std::string, int64_t>> sizes;
+  if (const v1::Gemm& gemm = problem.gemm(); problem.has_gemm()) {
+    sizes = {{"m", gemm.m()}, {"n", gemm.n()}, {"k", gemm.k()}, {"batch", gemm.has_batch() ? gemm.batch() : 1}};
+    if (gemm.has_hidden()) sizes.emplace_back("hidden", gemm.hidden());
+  }
+  if (const v1::Conv& conv = problem.conv(); problem.has_conv()) {
+    sizes = {{"n", conv.n()}, {"c", conv.c()}, {"k", conv.k()}, {"groups", conv.groups()}};
+    if (conv.has_hidden()) sizes.emplace_back("hidden", conv.hidden());
+  }
+  if (problem.has_elementwise()) sizes.emplace_back("elements", element_count(output_of(problem)));
+  for (const auto& [letter, extent] : problem.contract().extents()) sizes.emplace_back(letter, extent);
+  for (const auto& [key, word] : problem.custom().sizes()) {
+    if (const std::optional<int64_t> size = size_in(word)) sizes.emplace_back(key, *size);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+ProblemFacts facts_of(const v1::Problem& problem) {
+  ProblemFacts facts{.operation = problem.text().substr(0, problem.text().find(' ')), .sizes = named_sizes(problem)};
+  if (problem.has_custom()) return facts;
+  const int operands = problem.has_elementwise() ? problem.tensors_size() : 2;
+  for (int n = 0; n < operands; ++n) facts.dtypes.push_back(problem.tensors(n).dtype());
+  facts.dtypes.push_back(output_of(problem).dtype());
+  return facts;
+}
+
+ProblemFilter::ProblemFilter(std::string_view operation, std::string_view dtype, std::string_view sizes)
+    : operation_(lower_case(operation)) {
+  const std::vector<std::string> operations{"gemm", "conv", "contract", "elementwise", "custom"};
+  if (!operation_.empty() && std::ranges::count(operations, operation_) == 0) {
+    fail(Code::kInvalidArgument, "unknown operation '{}'; {}", operation, suggest(operation_, operations));
+  }
+  if (!dtype.empty()) dtype_ = parse_dtype(dtype);
+  while (!sizes.empty()) {
+    const std::string_view word = sizes.substr(0, sizes.find_first_of(", "));
+    if (!word.empty()) ranges_.push_back(parse_range(word));
+    sizes.remove_prefix(std::min(word.size() + 1, sizes.size()));
+  }
+}
+
+ProblemFilter::Range ProblemFilter::parse_range(std::string_view word) {
+  const size_t equals = word.find('=');
+  const std::string_view bounds = equals == std::string_view::npos ? "" : word.substr(equals + 1);
+  const size_t dots = bounds.find("..");
+  const std::string_view low = bounds.substr(0, dots);
+  const std::string_view high = dots == std::string_view::npos ? low : bounds.substr(dots + 2);
+  const std::optional<int64_t> least = low.empty() ? 0 : size_in(low);
+  const std::optional<int64_t> most = high.empty() ? std::numeric_limits<int64_t>::max() : size_in(high);
+  if (equals == 0 || (low.empty() && high.empty()) || !least || !most || *least > *most) {
+    fail(Code::kInvalidArgument, "'{}' is not a range of sizes; give one such as m=16, m=1..128 or k=4096..", word);
+  }
+  return {std::string(word.substr(0, equals)), *least, *most};
+}
+
+bool ProblemFilter::allows(const ProblemFacts& facts) const {
+  if (!operation_.empty() && operation_ != facts.operation) return false;
+  if (dtype_ != v1::DATA_TYPE_UNSPECIFIED && std::ranges::count(facts.dtypes, dtype_) == 0) return false;
+  return std::ranges::all_of(ranges_, [&](const Range& range) {
+    return std::ranges::any_of(facts.sizes, [&](const auto& size) {
+      return size.first == range.key && size.second >= range.least && size.second <= range.most;
+    });
+  });
+}
+
+bool ProblemFilter::allows_all() const {
+  return operation_.empty() && dtype_ == v1::DATA_TYPE_UNSPECIFIED && ranges_.empty();
+}
+
+}  // namespace warptune

@@ -1,0 +1,112 @@
+// d[z,i,j] = sum over k of a[z,i,k] * b[z,k,j].
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/expr/expr.h"
+#include "core/problem/layout.h"
+#include "core/problem/operation.h"
+#include "core/problem/problem.h"
+
+namespace warptune {
+namespace {
+
+int64_t required_gemm_extent(const Fields& fields, std::string_view key) {
+  const std::optional<int64_t> extent = fields.find_extent(key);
+  if (!extent) fail(Code::kInvalidArgument, "{} is missing; a gemm needs m=, n= and k=", key);
+  return *extent;
+}
+
+LayoutWord matrix_layout(const v1::Tensor& matrix, bool column_major) {
+  const int64_t rows = matrix.shape(matrix.shape_size() - 2);
+  const int64_t columns = matrix.shape(matrix.shape_size() - 1);
+  std::vector<int64_t> strides = {column_major ? 1 : columns, column_major ? rows : 1};
+  if (matrix.shape_size() == 3) strides.insert(strides.begin(), rows * columns);
+  return {matrix.name() + (column_major ? "=col" : "=row"), matrix.name(), strides};
+}
+
+bool asks_for_acc2(const Fields& fields) {
+  const std::string epilogue = fields.find("epilogue").value_or("");
+  return epilogue.find("acc2") != std::string::npos && expr::uses_name(expr::parse(epilogue), "acc2");
+}
+
+std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
+  v1::Gemm& gemm = *problem.mutable_gemm();
+  gemm.set_m(required_gemm_extent(fields, "m"));
+  gemm.set_n(required_gemm_extent(fields, "n"));
+  gemm.set_k(required_gemm_extent(fields, "k"));
+  if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
+  if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
+
+  std::vector<LayoutWord> layouts;
+  const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
+    v1::Tensor& matrix = *problem.add_tensors();
+    matrix.set_name(name);
+    if (gemm.has_batch()) matrix.add_shape(gemm.batch());
+    matrix.add_shape(rows);
+    matrix.add_shape(columns);
+    const std::optional<std::string> typed = fields.find(name);
+    if (!typed) return;
+    const std::string layout = lower_case(*typed);
+    if (layout != "row" && layout != "col") {
+      fail(Code::kInvalidArgument, "unknown layout '{1}'; write {0}=row, {0}=col or {0}.strides=", name, *typed);
+    }
+    layouts.push_back(matrix_layout(matrix, layout == "col"));
+  };
+  add_matrix("a", gemm.m(), gemm.k());
+  add_matrix("b", gemm.k(), gemm.has_hidden() ? gemm.hidden() : gemm.n());
+  add_matrix("d", gemm.m(), gemm.n());
+  if (gemm.has_hidden() || asks_for_acc2(fields)) {
+    add_matrix("b2", gemm.has_hidden() ? gemm.hidden() : gemm.k(), gemm.n());
+  } else if (fields.find("b2")) {
+    fail(Code::kInvalidArgument, "b2 belongs to a second product; add hidden=, or use acc2 in the epilogue");
+  }
+  return layouts;
+}
+
+std::vector<std::string> gemm_size_words(const v1::Problem& problem) {
+  const v1::Gemm& gemm = problem.gemm();
+  std::vector<std::string> words = {fmt::format("m={}", gemm.m()), fmt::format("n={}", gemm.n()),
+                                    fmt::format("k={}", gemm.k())};
+  if (gemm.has_batch()) words.insert(words.begin(), fmt::format("batch={}", gemm.batch()));
+  if (gemm.has_hidden()) words.push_back(fmt::format("hidden={}", gemm.hidden()));
+  return words;
+}
+
+std::vector<LayoutWord> gemm_layout_words(const v1::Problem& problem) {
+  std::vector<LayoutWord> words(is_pair(form_of(problem)) ? 4 : 3);
+  for (int index = 0; LayoutWord & word : words) word = matrix_layout(problem.tensors(index++), true);
+  return words;
+}
+
+std::vector<std::string> gemm_coordinates(const v1::Problem& problem) {
+  if (problem.gemm().has_batch()) return {"z", "i", "j"};
+  return {"i", "j"};
+}
+
+double gemm_flops(const v1::Problem& problem) {
+  const v1::Gemm& gemm = problem.gemm();
+  const int64_t weights = gemm.has_hidden() ? gemm.hidden() * (gemm.k() + gemm.n()) : gemm.k() * gemm.n();
+  const int64_t rows = gemm.m() * (gemm.has_batch() ? gemm.batch() : 1);
+  return (form_of(problem) == Form::kGated ? 4 : 2) * static_cast<double>(rows) * static_cast<double>(weights);
+}
+
+}  // namespace
+
+const Operation& gemm_operation() {
+  static const Operation kGemm = {
+      .name = "gemm",
+      .kind = v1::Problem::kGemm,
+      .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2", "math", "activation"},
+      .reserved_coordinates = {"z", "i", "j"},
+      .output_index = 2,
+      .read = read_gemm,
+      .size_words = gemm_size_words,
+      .layout_words = gemm_layout_words,
+      .check_types = check_product_types,
+      .coordinates = gemm_coordinates,
+      .extents = [](const v1::Problem& problem) { return shape_of(output_of(problem)); },
+      .flops = gemm_flops,
+  };
+  return kGemm;
+}
+
+}  // namespace warptune

@@ -1,0 +1,209 @@
+#include "core/problem/subproblem.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/expr/expr.h"
+#include "core/expr/types.h"
+#include "core/problem/layout.h"
+#include "core/problem/line.h"
+#include "core/problem/problem.h"
+
+namespace warptune {
+namespace {
+
+/// As every part of a workspace is.
+constexpr int64_t kIntermediateAlignment = 256;
+
+template <class Rewrite>
+void rewrite_leaves(v1::Expr& node, const Rewrite& rewrite) {
+  if (!node.has_call()) return rewrite(node);
+  for (v1::Expr& argument : *node.mutable_call()->mutable_arguments()) rewrite_leaves(argument, rewrite);
+}
+
+/// Starts as the whole with no tensors.
+class SubproblemBuilder {
+ public:
+  explicit SubproblemBuilder(const v1::Problem& whole) : whole_(whole), part_{whole} { problem().clear_tensors(); }
+
+  v1::Problem& problem() { return part_.problem; }
+
+  void take(int index, const std::string& name) {
+    (*problem().add_tensors() = whole_.tensors(index)).set_name(name);
+    part_.places.push_back({index});
+  }
+  void take(int index) { take(index, whole_.tensors(index).name()); }
+
+  /// Narrows the tensor that was taken last.
+  void narrow(int axis, int64_t first, int64_t count) {
+    v1::Tensor& tensor = *problem().mutable_tensors()->rbegin();
+    const int64_t skipped = first * tensor.strides(axis), bytes = dtype_bytes(tensor.dtype());
+    part_.places.back().byte_offset = skipped * bytes;
+    tensor.set_offset((tensor.offset() + skipped) % (kAlignmentBytes / bytes));
+    tensor.set_shape(axis, count);
+    if (count == 1) tensor.set_strides(axis, 0);
+  }
+
+  /// Its rows start on 16 bytes.
+  void add_intermediate(const std::string& name, v1::DataType dtype, const std::vector<int64_t>& shape) {
+    v1::Tensor& tensor = *problem().add_tensors();
+    tensor.set_name(name);
+    tensor.set_dtype(dtype);
+    tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+    const int last = tensor.shape_size() - 1;
+    tensor.set_shape(last, rounded_up(shape.back(), kAlignmentBytes / dtype_bytes(dtype)));
+    const std::vector<int64_t> padded = row_major_strides(tensor);
+    part_.intermediate_bytes = rounded_up(element_count(tensor) * dtype_bytes(dtype), kIntermediateAlignment);
+    tensor.set_shape(last, shape.back());
+    for (const int64_t stride : canonical_strides(tensor, padded)) tensor.add_strides(stride);
+    problem().set_workspace_bytes(whole_.workspace_bytes() - part_.intermediate_bytes);
+    part_.places.emplace_back();
+  }
+
+  /// Takes the tensors that the epilogue still lacks.
+  Subproblem finish() {
+    expr::for_each_leaf(problem().epilogue(), [&](const v1::Expr& leaf) {
+      if (leaf.has_element() && !has(leaf.element().tensor())) take(tensor_index(whole_, leaf.element().tensor()));
+    });
+    problem().set_text(canonical_line(problem()));
+    return part_;
+  }
+
+  bool has(const std::string& name) { return std::ranges::count(problem().tensors(), name, &v1::Tensor::name) > 0; }
+
+ private:
+  static int64_t rounded_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
+
+  const v1::Problem& whole_;
+  Subproblem part_;
+};
+
+void add_pair_intermediate(SubproblemBuilder& builder, const v1::Problem& pair, const std::string& name) {
+  std::vector<int64_t> shape = extents_of(pair);
+  if (is_chain(form_of(pair))) {
+    shape.back() = pair.has_gemm() ? pair.gemm().hidden() : pair.conv().hidden();
+    return builder.add_intermediate(name, pair.tensors(3).dtype(), shape);
+  }
+  v1::Expr product;
+  product.set_name("acc");
+  builder.add_intermediate(name, expr::leaf_dtype(product, pair), shape);
+}
+
+/// Leaves a chain with the sizes of its second product.
+void keep_second_sizes(v1::Problem& problem, const std::vector<int64_t>& extents) {
+  if (problem.has_gemm()) {
+    problem.mutable_gemm()->set_k(problem.gemm().hidden());
+    return problem.mutable_gemm()->clear_hidden();
+  }
+  v1::Conv pointwise;
+  pointwise.set_n(extents.front());
+  pointwise.set_c(problem.conv().hidden());
+  pointwise.set_k(extents.back());
+  pointwise.set_groups(1);
+  pointwise.mutable_size()->Assign(extents.begin() + 1, extents.end() - 1);
+  pointwise.mutable_pad()->Resize(pointwise.size_size(), 0);
+  for (auto* ones : {pointwise.mutable_filter(), pointwise.mutable_stride(), pointwise.mutable_dilation()})
+    ones->Resize(pointwise.size_size(), 1);
+  *problem.mutable_conv() = pointwise;
+}
+
+/// Whether a tensor of the operation itself has the sliced coordinate, which is then on the same axis as the output's.
+bool runs_along(const v1::Problem& problem, const std::string& tensor, const std::string& coordinate) {
+  if (coordinate == "n") return tensor[0] != 'w' && !index_of_table(problem, tensor);
+  return coordinate == "z" || tensor[0] != 'b';
+}
+
+}  // namespace
+
+Subproblem first_product_of(const v1::Problem& pair) {
+  SubproblemBuilder builder(pair);
+  v1::Problem& first = builder.problem();
+  first.clear_inplace();
+  first.clear_epilogue();
+  if (pair.has_activation()) first.set_allocated_epilogue(first.release_activation());
+  if (pair.gemm().has_hidden()) {
+    first.mutable_gemm()->set_n(pair.gemm().hidden());
+    first.mutable_gemm()->clear_hidden();
+  } else if (pair.has_conv()) {
+    first.mutable_conv()->set_k(pair.conv().hidden());
+    first.mutable_conv()->clear_hidden();
+  }
+  builder.take(0);
+  builder.take(is_chain(form_of(pair)) ? 1 : 3, pair.tensors(1).name());
+  add_pair_intermediate(builder, pair, output_of(pair).name());
+  return builder.finish();
+}
+
+Subproblem second_product_of(const v1::Problem& pair) {
+  SubproblemBuilder builder(pair);
+  v1::Problem& second = builder.problem();
+  if (is_chain(form_of(pair))) {
+    second.clear_activation();
+    keep_second_sizes(second, extents_of(pair));
+    add_pair_intermediate(builder, pair, pair.tensors(0).name());
+    builder.take(3, pair.tensors(1).name());
+    builder.take(2);
+    return builder.finish();
+  }
+  for (const int index : {0, 1, 2}) builder.take(index);
+  add_pair_intermediate(builder, pair, "acc2");
+  rewrite_leaves(*second.mutable_epilogue(), [&](v1::Expr& leaf) {
+    if (leaf.name() != "acc2") return;
+    leaf.mutable_element()->set_tensor("acc2");
+    for (const std::string& coordinate : coordinates_of(pair)) leaf.mutable_element()->add_coordinates(coordinate);
+  });
+  return builder.finish();
+}
+
+Subproblem after_gathering(const v1::Problem& conv) {
+  SubproblemBuilder builder(conv);
+  builder.problem().mutable_conv()->clear_gather();
+  builder.add_intermediate("x", conv.tensors(0).dtype(), shape_of(as_addressed(conv, "x")));
+  builder.take(1);
+  builder.take(2);
+  if (const std::optional<int> index = index_of_table(conv, "y")) builder.take(*index);
+  return builder.finish();
+}
+
+Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t count) {
+  const std::string coordinate = coordinates_of(problem)[axis];
+  SubproblemBuilder builder(problem);
+  v1::Problem& slice = builder.problem();
+  if (coordinate == "n") slice.mutable_conv()->set_n(count);
+  if (coordinate == "z") slice.mutable_gemm()->set_batch(count);
+  if (coordinate == "i") slice.mutable_gemm()->set_m(count);
+
+  const v1::Conv& conv = problem.conv();
+  const int own_tensors = 3 + int{is_pair(form_of(problem))} + int{conv.has_gather()} + int{conv.has_scatter()};
+  for (int index = 0; index < own_tensors; ++index) {
+    builder.take(index);
+    if (runs_along(problem, problem.tensors(index).name(), coordinate)) builder.narrow(axis, first, count);
+  }
+
+  // y[i,j] and y[j,i] become two tensors, since they are cut along different axes.
+  std::map<std::string, std::string> names;
+  const auto rewrite = [&](v1::Expr& leaf) {
+    if (leaf.name() == coordinate && first > 0) {
+      leaf.mutable_call()->set_function("+");
+      leaf.mutable_call()->add_arguments()->set_name(coordinate);
+      leaf.mutable_call()->add_arguments()->set_integer(first);
+    }
+    if (!leaf.has_element()) return;
+    v1::Expr::Element& element = *leaf.mutable_element();
+    const auto [entry, is_new] = names.try_emplace(element.SerializeAsString(), element.tensor());
+    if (is_new) {
+      while (builder.has(entry->second)) entry->second += '_';
+      builder.take(tensor_index(problem, element.tensor()), entry->second);
+      const auto& coordinates = element.coordinates();
+      if (const auto at = std::ranges::find(coordinates, coordinate); at != coordinates.end())
+        builder.narrow(static_cast<int>(at - coordinates.begin()), first, count);
+    }
+    if (element.tensor() == problem.inplace()) slice.set_inplace(entry->second);
+    element.set_tensor(entry->second);
+  };
+  if (slice.has_activation()) rewrite_leaves(*slice.mutable_activation(), rewrite);
+  if (slice.has_epilogue()) rewrite_leaves(*slice.mutable_epilogue(), rewrite);
+  return builder.finish();
+}
+
+}  // namespace warptune

@@ -1,0 +1,151 @@
+#include "core/spec/files/spec.h"
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+#include <sstream>
+
+#include "core/base/encoding.h"
+#include "core/base/fail.h"
+#include "core/base/hash.h"
+#include "core/base/spelling.h"
+#include "core/problem/sweep.h"
+#include "core/spec/definition.h"
+#include "core/spec/limits.h"
+
+namespace warptune::spec {
+namespace {
+
+namespace fs = std::filesystem;
+
+v1::Kernel& kernel_of(Spec& spec) { return *spec.problem.mutable_custom()->mutable_definition(); }
+
+fs::path beside(const Spec& spec, const fs::path& path) { return spec.problem.custom().definition().folder() / path; }
+
+struct Include {
+  std::string name;
+  bool is_quoted;
+};
+
+/// It knows nothing of comments and conditions, so it may find more than the compiler reads, which does no harm.
+std::optional<Include> include_in(std::string_view line) {
+  if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  for (const std::string_view word : {"#", "include", ""}) {
+    line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+    if (!line.starts_with(word)) return std::nullopt;
+    line.remove_prefix(word.size());
+  }
+  const size_t end = line.find_first_of("\">", 1);
+  if (end == std::string_view::npos || (line[0] != '"' && line[0] != '<')) return std::nullopt;
+  return Include{std::string(line.substr(1, end - 1)), line[0] == '"'};
+}
+
+/// Empty for a header of the system's or the toolkit's.
+std::optional<fs::path> find_header(const Spec& spec, const Include& include, const fs::path& includer) {
+  std::vector<fs::path> folders;
+  if (include.is_quoted) folders.push_back(includer.parent_path());
+  folders.emplace_back();
+  const auto& stated = spec.problem.custom().definition().include_folders();
+  folders.insert(folders.end(), stated.begin(), stated.end());
+  for (const fs::path& folder : folders) {
+    std::error_code ignored;
+    if (fs::is_regular_file(beside(spec, folder / include.name), ignored)) return folder / include.name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_spec_path(std::string_view word) {
+  const std::string lower = lower_case(word);
+  return lower.find('=') == std::string::npos && (lower.ends_with(".toml") || lower.ends_with(".json"));
+}
+
+Spec read_spec(const fs::path& path) {
+  Spec spec;
+  kernel_of(spec).set_folder(fs::absolute(path).parent_path());
+  spec.problem.mutable_custom()->set_kernel(path.stem());
+  try {
+    const std::string text = to_utf8(read_beside(spec, path.filename(), kLargestSpec));
+    (lower_case(path.extension().string()) == ".json" ? read_t1 : read_toml)(text, spec);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", path.string(), error.what());
+  }
+  return spec;
+}
+
+std::vector<v1::Problem> problems_of(const Spec& spec, std::string_view sizes) {
+  std::string name = spec.problem.custom().kernel();
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.' && c != ':'; }, '_');
+  std::vector<v1::Problem> problems = expand_sweep(fmt::format("custom kernel={} {}", name, sizes));
+  for (v1::Problem& problem : problems) {
+    *problem.mutable_custom()->mutable_definition() = spec.problem.custom().definition();
+    problem = bind(problem);
+  }
+  return problems;
+}
+
+std::optional<std::pair<std::string, std::string>> split_spec_line(std::string_view line) {
+  for (size_t end = 0; end < line.size();) {
+    end = std::min(line.find(' ', end + 1), line.size());
+    if (is_spec_path(line.substr(0, end)))
+      return std::pair(std::string(line.substr(0, end)), std::string(line.substr(end)));
+  }
+  return std::nullopt;
+}
+
+std::string read_beside(const Spec& spec, const std::string& path, size_t most_bytes) {
+  const fs::path file = beside(spec, path);
+  const std::string shown = file.lexically_normal();
+  std::error_code error;
+  const uintmax_t size = fs::file_size(file, error);  // It fails for a pipe or a device, which may never end.
+  if (error == std::errc::not_supported) fail(Code::kInvalidArgument, "cannot read {}: it is not a plain file", shown);
+  if (error) fail(Code::kInvalidArgument, "cannot read {}: {}", shown, error.message());
+  if (size > most_bytes) fail(Code::kInvalidArgument, "{} is larger than {} MiB; shorten it", shown, most_bytes >> 20);
+  std::string bytes(size, '\0');
+  if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
+    fail(Code::kInvalidArgument, "cannot read {}: {}", shown, std::generic_category().message(errno));
+  return bytes;
+}
+
+std::string add_artifact(Spec& spec, std::string bytes) {
+  std::string key = sha256(bytes);
+  spec.artifacts[key] = std::move(bytes);
+  return key;
+}
+
+std::string add_source(Spec& spec, const std::string& path) {
+  const fs::path normal = fs::path(path).lexically_normal();
+  auto& files = *kernel_of(spec).mutable_files();
+  if (files.contains(normal.string())) return normal;
+  const std::string key = add_artifact(spec, read_beside(spec, path, kLargestSource));
+  files[normal.string()] = key;
+  check_counts(kernel_of(spec));
+  std::istringstream lines(spec.artifacts.at(key));
+  for (std::string line; std::getline(lines, line);) {
+    const std::optional<Include> include = include_in(line);
+    if (const auto header = include ? find_header(spec, *include, normal) : std::nullopt) add_source(spec, *header);
+  }
+  return normal;
+}
+
+void add_option(Spec& spec, const std::string& option) {
+  // The server would read these from its own disk, and they would be no part of the revision.
+  for (const char* flag :
+       {"-include", "--include", "--pre-include", "-isystem", "--system-include", "-optf", "--options-file"}) {
+    if (option.starts_with(flag))
+      fail(Code::kInvalidArgument, "the option {} names a file; use -IFOLDER, and #include", option);
+  }
+  // NVRTC always optimizes, and refuses to be told so.
+  if (option.starts_with("-O") && kernel_of(spec).compiler() == v1::Kernel::COMPILER_NVRTC) return;
+  if (!option.starts_with("-I")) return kernel_of(spec).add_options(option);
+  const std::string folder = option.substr(std::min(option.find_first_not_of(" =", 2), option.size()));
+  if (folder.empty()) fail(Code::kInvalidArgument, "-I has no folder; write the two as one option, -IFOLDER");
+  std::error_code ignored;
+  if (!fs::is_directory(beside(spec, folder), ignored))
+    fail(Code::kInvalidArgument, "the include folder '{}' does not exist; give its path from the spec", folder);
+  kernel_of(spec).add_include_folders(fs::path(folder).lexically_normal());
+}
+
+}  // namespace warptune::spec

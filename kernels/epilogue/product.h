@@ -1,0 +1,126 @@
+// A problem as the main loops see it: batches of matrix products.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/epilogue/arguments.h"
+#include "kernels/family/kernel_step.h"
+#include "kernels/family/space.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::kernels {
+
+/// One value for each digit of an index that runs over several axes, the finest first.
+using PerDigit = std::array<int64_t, gpu::kDigits>;
+
+int64_t count_of(const PerDigit& extents);
+gpu::Nest nest_of(const PerDigit& extents);
+
+/// The steps of an index that has one `stride`.
+PerDigit dense_strides(const PerDigit& extents, int64_t stride);
+
+/// The one stride that such an index has, if it has one.
+std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps);
+
+/// The host's side of a gpu::RowTable.
+struct RowTable {
+  v1::Address index;
+  int64_t index_bytes = 0;
+  int64_t rows = 0, row_stride = 0;
+
+  /// Moves along the index.
+  void advance(int64_t elements) { index.set_byte_offset(index.byte_offset() + elements * index_bytes); }
+};
+
+/// Empty unless the tensor is gathered or scattered.
+std::optional<RowTable> table_of(const v1::Problem& problem, std::string_view tensor);
+
+void bind_table(KernelStepBase& step, gpu::RowTable& arguments, const std::optional<RowTable>& table);
+
+/// Strides and the offset are in elements. A stride is 0 where its extent is 1.
+struct Matrix {
+  v1::Address base;
+  v1::DataType dtype = v1::DATA_TYPE_UNSPECIFIED;
+  int64_t offset = 0;
+  int64_t batch = 1, rows = 1, columns = 1;
+  int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
+  /// For an index that has no one stride. Its stride above is then a common divisor of these.
+  std::optional<PerDigit> row_steps, column_steps, batch_steps;
+  std::optional<RowTable> table;  ///< With one, `row_steps` lead through its index.
+
+  [[nodiscard]] int64_t element_bytes() const;
+  /// Moves its first element.
+  void advance(int64_t elements);
+  [[nodiscard]] Matrix transposed() const;
+  [[nodiscard]] bool has_contiguous_rows() const { return !column_steps && (column_stride == 1 || columns == 1); }
+  /// Rows are contiguous, and each starts on a multiple of `bytes`, which is at most 16.
+  [[nodiscard]] bool has_rows_aligned_to(int64_t bytes) const;
+  /// Two neighbours in a row can be moved as one.
+  [[nodiscard]] bool has_aligned_pairs() const;
+};
+
+/// The first element of one of the problem's tensors, or the one `elements` after it.
+Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements = 0);
+
+/// How a coordinate of the problem follows from a place in the product: origin + step * digit + batch_step * batch.
+struct Coordinate {
+  std::string name;
+  bool of_rows = true;
+  int digit = 0;
+  int64_t origin = 0, step = 1, batch_step = 0;
+  std::optional<int> batch_digit;  ///< If set, it is this digit of the batch instead.
+};
+
+/// What a product's batches, rows and columns run over.
+struct Indexing {
+  int64_t batch = 1;
+  PerDigit batches = {1, 1, 1, 1};  ///< Only for coordinates with a `batch_digit`.
+  PerDigit rows = {1, 1, 1, 1};
+  PerDigit columns = {1, 1, 1, 1};
+  std::vector<Coordinate> coordinates;
+  int64_t column_padding = 0;  ///< So many values of the columns' first digit stand for nothing.
+  bool is_plain = false;       ///< Each coordinate is the batch, the row or the column itself.
+};
+
+/// A range of a GEMM's batches, rows or columns.
+struct Range {
+  int64_t first = 0, count = 0;
+};
+
+struct Panel {
+  Range batches, rows, columns;
+};
+
+Panel whole_of(const v1::Gemm& gemm);
+
+/// output[rows, columns] = formula(left[rows, k] times right[columns, k], operands[rows, columns]...).
+struct Product {
+  /// Of a GEMM problem, or of a part of it.
+  explicit Product(const v1::Problem& problem) : Product(problem, whole_of(problem.gemm())) {}
+  Product(const v1::Problem& problem, const Panel& panel);
+  /// The operands get their types and extents only. Whoever loads them knows the rest.
+  Product(const v1::Problem& problem, Indexing indexing, int left_tensor, int right_tensor, int64_t depth);
+
+  /// With `swap`, the transposed product.
+  [[nodiscard]] Product oriented(bool swap) const;
+
+  Indexing indexing;
+  Matrix left;
+  Matrix right;
+  Matrix output;
+  std::vector<Matrix> operands;  ///< In the order of expr::elements_of.
+};
+
+void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix);
+
+/// The facts that all families of products share. K is `taps` runs of `k`, each padded to whole steps. The problem is
+/// `work_percent` of this product, where it takes several.
+void declare_product_facts(Space& space);
+/// Those, then `swap`, `rows` and `columns`.
+void declare_product(Space& space);
+Values product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device);
+
+}  // namespace warptune::kernels

@@ -1,0 +1,55 @@
+#include "kernels/family/device_code.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/fail.h"
+#include "core/base/hash.h"
+
+namespace warptune {
+std::span<const EmbeddedFile> device_headers();
+}
+
+namespace warptune::kernels {
+namespace {
+
+void paste(std::string_view path, std::span<const EmbeddedFile> files, std::set<std::string_view>& pasted,
+           std::string& out) {
+  if (!pasted.insert(path).second) return;
+  const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
+  if (file == files.end()) fail(Code::kInternal, "the device header {} is not built in", path);
+
+  constexpr std::string_view kInclude = "#include \"";
+  out += fmt::format("#line 1 \"{}\"\n", path);
+  std::string_view rest = file->text;
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.starts_with(kInclude)) {
+      paste(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), files, pasted, out);
+      out += fmt::format("#line {} \"{}\"\n", number + 1, path);
+    } else {
+      out.append(line == "#pragma once" ? "" : line).append("\n");
+    }
+  }
+}
+
+}  // namespace
+
+std::string pasted_header(std::string_view path) { return pasted_header(path, device_headers()); }
+
+std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> files) {
+  std::set<std::string_view> pasted;
+  std::string out;
+  paste(path, files, pasted, out);
+  return out;
+}
+
+jit::Source source_for(int architecture, std::string_view code) {
+  return {fmt::format("#define WARPTUNE_ARCHITECTURE {}\n", architecture).append(code),
+          fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : "")};
+}
+
+std::string revision_of_code(std::string_view code) { return sha256(code).substr(0, 16); }
+
+}  // namespace warptune::kernels

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/problem/problem.h"
+#include "kernels/family/plan.h"
+#include "kernels/family/space.h"
+#include "warptune/v1/results.pb.h"
+
+namespace warptune::kernels {
+
+/// A family of kernels answers three questions without a GPU: which configurations fit, how long each is likely to
+/// take, and what its Launch is.
+struct Family {
+  std::string_view name;
+  Form form;
+  /// It defines `registers`, an estimate of what a thread needs.
+  Space space;
+  /// The hash of its device code.
+  std::string revision;
+  /// The values of the space's facts.
+  std::function<Values(const v1::Problem&, const v1::Device&)> facts;
+  std::function<double(const Point&)> predict_us;
+  /// Adds the steps and the workspace to a plan that has the signature.
+  std::function<void(const v1::Problem&, const v1::Device&, const Point&, Plan&)> build;
+};
+
+/// The project's own families, the most specialized first.
+std::span<const Family> families();
+
+/// Throws kInvalidArgument unless there is such a family for the problem's form.
+const Family& family_named(std::string_view name, const v1::Problem& problem);
+
+v1::Candidate candidate_at(const Family& family, const Point& point);
+
+/// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
+v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned);
+
+/// If `config` has every parameter and is legal, visits its point and returns true.
+bool visit_if_whole(const Family& family, const Values& facts, const Values& config,
+                    const std::function<void(const Point&)>& visit);
+
+}  // namespace warptune::kernels

@@ -1,0 +1,53 @@
+#include "kernels/family/kernel_step.h"
+
+namespace warptune::kernels {
+namespace {
+
+v1::Address workspace_address(v1::Address::Workspace workspace, int64_t offset) {
+  v1::Address address;
+  address.set_workspace(workspace);
+  address.set_byte_offset(offset);
+  return address;
+}
+
+void set_line(v1::Dim3& dimensions, int64_t length) {
+  dimensions.set_x(static_cast<uint32_t>(length));
+  dimensions.set_y(1);
+  dimensions.set_z(1);
+}
+
+}  // namespace
+
+void KernelStepBase::set_geometry(int64_t blocks, int64_t threads) {
+  set_line(*step_.mutable_grid(), blocks);
+  set_line(*step_.mutable_block(), threads);
+}
+
+void KernelStepBase::finish(const std::string& entry, jit::Source source, Plan& plan) {
+  step_.set_entry(entry);
+  step_.set_cubin(jit::key_of(source));
+  step_.set_arguments(block_, size_);
+  step_.add_parameter_offsets(0);
+  *plan.launch.add_steps()->mutable_kernel() = std::move(step_);
+  plan.sources.push_back(std::move(source));
+}
+
+v1::Patch& KernelStepBase::patch_at(const void* field) {
+  v1::Patch& patch = *step_.add_patches();
+  patch.set_offset(offset_of(field));
+  return patch;
+}
+
+v1::Address reserve_scratch(Plan& plan, int64_t bytes) {
+  const int64_t offset = plan.launch.scratch_bytes();
+  plan.launch.set_scratch_bytes(offset + round_up(bytes, kWorkspaceAlignment));
+  return workspace_address(v1::Address::WORKSPACE_SCRATCH, offset);
+}
+
+v1::Address reserve_counters(Plan& plan, int64_t bytes) {
+  const int64_t offset = plan.launch.counter_bytes();
+  plan.launch.set_counter_bytes(offset + round_up(bytes, kWorkspaceAlignment));
+  return workspace_address(v1::Address::WORKSPACE_COUNTERS, offset);
+}
+
+}  // namespace warptune::kernels

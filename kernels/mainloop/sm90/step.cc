@@ -1,0 +1,200 @@
+#include "kernels/mainloop/sm90/step.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "kernels/family/device_code.h"
+#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/repack/repack.h"
+#include "kernels/mainloop/sm90/tensor_maps.h"
+#include "kernels/ptx/wgmma_text.h"
+
+namespace warptune::kernels {
+namespace {
+
+int64_t patch_groups(const Matrix& output) {
+  return store_path_of(output) == gpu::StorePath::kDirect ? 4 : gpu::kSlabRowBytes / 8 / output.element_bytes();
+}
+
+/// The producer is one warp, or a whole warpgroup where it must hand its registers to the consumers.
+struct Roles {
+  explicit Roles(const Point& point) : threads(128 * point["consumers"] + 32) {
+    if (point["occupancy"] == 2 || point["consumers"] == 1) return;
+    threads += 96;
+    consumer_registers = point["consumers"] == 3 ? 160 : point["registers"] > 224 ? 240 : 232;
+    producer_registers = (point["consumers"] == 3 ? 512 : 504) - point["consumers"] * consumer_registers;
+  }
+
+  int64_t threads;
+  int64_t producer_registers = 0;
+  int64_t consumer_registers = 0;
+};
+
+std::string hopper_config(const Product& product, const Point& point, const Roles& roles) {
+  return fmt::format(R"(
+  using Sum = {};
+  static constexpr int kElementBytes = {}, kTileM = {}, kTileN = {}, kTileK = {};
+  static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
+  static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
+  static constexpr int kProducts = {}, kEmptySlices = {};
+  static constexpr bool kThirdIsLeft = {}, kSettles = {}, kIsDynamic = {};
+  static constexpr auto kStorePath = StorePath({});
+{})",
+                     point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
+                     point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
+                     point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
+                     point.is("shares"), point["products"], point["empty_slices"],
+                     point["products"] > 1 && point.is("swap"), point.is("settle"), point.is("dynamic"),
+                     point["store_path"],
+                     wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
+                                     point.is("left_k_major"), point.is("right_k_major"), point.is("transposes")}));
+}
+
+void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
+                   const Point& point) {
+  const Side left = side_of(point, true), right = side_of(point, false);
+  const bool swap = point.is("swap");
+  arguments.pipeline.loaded_bytes +=
+      bind_operand(step, arguments.left_map, arguments.left, swap ? work.b : work.a, left, point);
+  arguments.pipeline.loaded_bytes +=
+      bind_operand(step, arguments.right_map, arguments.right, swap ? work.a : work.b, right, point);
+  arguments.right.offset = point.u32("all_left_bytes");
+
+  const int64_t own_bytes = ceil_div(point["all_left_bytes"], left.peers * left.readers) +
+                            ceil_div(point["all_right_bytes"], right.peers * right.readers);
+  arguments.prefetch_steps = static_cast<gpu::u32>(ceil_div(point["prefetch"] << 10, own_bytes));
+}
+
+void bind_output_maps(KernelStepBase& step, gpu::HopperArguments& arguments, const Matrix& output,
+                      int64_t tile_columns) {
+  const auto map_for = [&](int64_t columns) {
+    return store_path_of(output) == gpu::StorePath::kTma ? tensor_map_of(output, 16, columns)
+                                                         : tensor_map_of(output.transposed(), columns, 16);
+  };
+  const int64_t patch_columns = 8 * patch_groups(output);
+  step.bind(arguments.output_map, map_for(patch_columns));
+  if (const int64_t tail = tile_columns % patch_columns; tail > 0) step.bind(arguments.output_tail_map, map_for(tail));
+}
+
+int64_t tile_warps(const Point& point) { return point.is("pingpong") ? 4 : 4 * point["consumers"]; }
+
+void add_settling_step(const v1::Problem& problem, const Product& product, const gpu::ScheduleArguments& schedule,
+                       const v1::Address& partial_sums, const Point& point, Plan& plan) {
+  static const std::string kHeader = pasted_header("kernels/mainloop/reduction.cuh");
+  KernelStep<gpu::SettleArguments> step;
+  std::memcpy(&step.arguments.schedule, &schedule, sizeof schedule);  // With its zeroed padding.
+  step.bind(step.arguments.schedule.partial_sums, partial_sums);
+  bind_epilogue(step, step.arguments.epilogue, problem, product);
+  const int64_t elements = point["tail"] * point["cluster"] * point["tile_m"] * point["tile_n"];
+  step.set_geometry(elements / 4 / gpu::kSettleThreads, gpu::kSettleThreads);
+  step.step().set_dependent_launch(true);
+  const std::string config =
+      fmt::format(R"(
+  using Sum = {};
+  static constexpr int kTileM = {}, kTileN = {}, kTileWarps = {};)",
+                  point.is("is_integer") ? "i32" : "f32", point["tile_m"], point["tile_n"], tile_warps(point));
+  finish_step(step, problem, product, {kHeader, "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
+}
+
+}  // namespace
+
+Side side_of(const Point& point, bool left) {
+  const auto own = [&](std::string_view name) { return point[fmt::format("{}_{}", left ? "left" : "right", name)]; };
+  const int64_t left_total = point.is("swap") ? point["b_total_bytes"] : point["a_total_bytes"];
+  const int64_t right_total = point.is("swap") ? point["a_total_bytes"] : point["b_total_bytes"];
+  const int64_t across = std::min(point["band"], point["across"]);
+  const int64_t along =
+      std::min(ceil_div(point["clusters"], across), point[point.is("order") ? "row_tiles" : "column_tiles"]);
+  return {
+      .slab_rows = own("k_major") != 0 ? own("rows") : point["tile_k"],
+      .slab_bytes = own("slab"),
+      .tile_bytes = own("bytes"),
+      .peers = left ? point["cluster_n"] : point["cluster_m"],
+      .peer_step = left ? point["cluster_m"] : 1,
+      .readers = point.is("order") == left ? across : along,
+      .is_larger = (left_total > right_total) == left,
+      .row_bytes = gpu::kSlabRowBytes - (own("k_major") != 0 && point["slabs"] == 1 ? 32 * point["empty_slices"] : 0)};
+}
+
+gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
+                      const HopperOperand& operand, const Side& side, const Point& point) {
+  v1::TensorMap boxes = operand.map(side.slab_rows / side.peers);
+  // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
+  boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
+  step.bind(map, std::move(boxes));
+  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
+  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
+  arguments.batched = operand.batched;
+  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
+  arguments.slab_rows = static_cast<gpu::u32>(side.slab_rows);
+  arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
+  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
+  return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * side.row_bytes);
+}
+
+Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
+                    int64_t scratch_bytes) {
+  const Product& plain = work.product;
+  const Product swapped = plain.oriented(true);
+  const auto needs = [](const Product& product, Fetching fetching) {
+    return EpilogueNeeds(product, patch_groups(product.output), fetching);
+  };
+  const EpilogueNeeds plain_staged = needs(plain, Fetching::kStaged),
+                      swapped_staged = needs(swapped, Fetching::kStaged);
+  Values facts = product_facts(problem, plain, device);
+  facts.insert({{"a_k_major", work.a.k_major},
+                {"b_k_major", work.b.k_major},
+                {"masks_sums", masks_sums(problem, plain)},
+                {"other_scratch_bytes", scratch_bytes},
+                {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
+                {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
+                {"epilogue_registers_plain", needs(plain, Fetching::kHeld).registers},
+                {"epilogue_registers_swapped", needs(swapped, Fetching::kHeld).registers},
+                {"staged_registers_plain", plain_staged.registers},
+                {"staged_registers_swapped", swapped_staged.registers},
+                {"staged_bytes_plain", plain_staged.staged_bytes},
+                {"staged_bytes_swapped", swapped_staged.staged_bytes}});
+  return facts;
+}
+
+HopperOperand matrix_operand(const Matrix& operand, Scratch& scratch) {
+  const TmaAccess access(operand);
+  const Matrix matrix = access.needs_repack ? repack(access.matrix, scratch) : access.matrix;
+  return {access.k_major, matrix.batch_stride != 0, [matrix](int64_t rows) { return operand_map_of(matrix, rows); }};
+}
+
+void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, const v1::Problem& problem,
+                        const HopperProduct& work, KernelText text, const Point& point, Plan& plan) {
+  const Product product = work.product.oriented(point.is("swap"));
+  const Roles roles(point);
+  bind_operands(step, arguments, work, point);
+  const v1::Address partial_sums =
+      bind_schedule(step, arguments.schedule, point, roles.threads, tile_warps(point), plan);
+  if (point.is("dynamic")) {
+    arguments.schedule.fixed_turns = static_cast<gpu::u32>(ceil_div(point["stages"], point["steps"]));
+    step.bind(arguments.schedule.draws, reserve_counters(plan, 4));
+  }
+  bind_epilogue(step, arguments.epilogue, problem, product);
+  if (store_path_of(product.output) >= gpu::StorePath::kTma)
+    bind_output_maps(step, arguments, product.output, point["store_n"]);
+
+  arguments.pipeline.stages = point.u32("stages");
+  arguments.pipeline.stage_bytes = point.u32("stage_bytes");
+  arguments.pipeline.barrier_offset = point.u32("shared_bytes") - gpu::kBarrierBytes;
+  arguments.staging.offset = point.u32("stages") * point.u32("stage_bytes");
+  arguments.staging.slots_offset = arguments.staging.offset + point.u32("buffers") * point.u32("buffer_bytes");
+  arguments.staging.buffers = point.u32("buffers");
+  const int64_t last_run = point.is("shares") ? point["tail"] * point["steps"] / point["sharers"] : point["steps"];
+  arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
+  step.step().set_shared_bytes(point.u32("shared_bytes"));
+
+  text.config.insert(0, hopper_config(product, point, roles));
+  text.threads = roles.threads;
+  text.blocks_per_sm = point["occupancy"];
+  text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;
+  finish_step(step, problem, product, text, 90, plan);
+  if (point.is("settle")) add_settling_step(problem, product, arguments.schedule, partial_sums, point, plan);
+}
+
+}  // namespace warptune::kernels

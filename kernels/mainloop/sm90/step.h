@@ -1,0 +1,55 @@
+// From a configuration of the Hopper main loop to its step, whatever loads the operands.
+#pragma once
+
+#include <functional>
+
+#include "kernels/epilogue/formula.h"
+#include "kernels/mainloop/repack/repack.h"
+#include "kernels/mainloop/sm90/arguments.h"
+
+namespace warptune::kernels {
+
+struct HopperOperand {
+  bool k_major = true;
+  bool batched = false;
+  /// The map for loads of so many rows of 128 bytes.
+  std::function<v1::TensorMap(int64_t rows)> map;
+};
+
+/// An operand of rows by K, which is repacked if TMA cannot read it.
+HopperOperand matrix_operand(const Matrix& operand, Scratch& scratch);
+
+/// Before any swap.
+struct HopperProduct {
+  Product product;
+  HopperOperand a, b;
+};
+
+/// One operand's tile in a stage, and who else needs it.
+struct Side {
+  int64_t slab_rows;  ///< That are loaded.
+  int64_t slab_bytes;
+  int64_t tile_bytes;
+  int64_t peers;      ///< Blocks that need the same tile.
+  int64_t peer_step;  ///< Between their ranks.
+  int64_t readers;    ///< Clusters of the first wave that need it.
+  bool is_larger;
+  int64_t row_bytes = gpu::kSlabRowBytes;  ///< That are loaded. In the stage a row is always whole.
+};
+
+Side side_of(const Point& point, bool left);
+
+/// Returns the bytes that a stage of it gets.
+gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
+                      const HopperOperand& operand, const Side& side, const Point& point);
+
+/// The facts of hopper_space(). `scratch_bytes` is what the operands' copies take.
+Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
+                    int64_t scratch_bytes);
+
+/// Fills in `arguments`, which are part of the step's, and appends the step. `text` names the kernel.
+/// A third operand must have been bound, and counted among the pipeline's `loaded_bytes` if it shares their stages.
+void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, const v1::Problem& problem,
+                        const HopperProduct& work, KernelText text, const Point& point, Plan& plan);
+
+}  // namespace warptune::kernels

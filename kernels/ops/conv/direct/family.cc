@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include "kernels/epilogue/formula.h"
+#include "kernels/family/device_code.h"
+#include "kernels/mainloop/sm80/step.h"
+#include "kernels/ops/conv/direct/arguments.h"
+#include "kernels/ops/conv/direct/space.h"
+#include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/conv/total/arguments.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& direct_header(bool sums_pixels) {
+  static const std::string kCorrelate = pasted_header("kernels/ops/conv/direct/correlate.cuh");
+  static const std::string kGradient = pasted_header("kernels/ops/conv/direct/gradient.cuh");
+  return sums_pixels ? kGradient : kCorrelate;
+}
+
+Values direct_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
+  const bool depthwise = part.inputs == 1 && part.outputs == 1;
+  Values facts = tile_facts(problem, device, part);
+  facts.insert({{"channels_last", part.input.channel_stride <= part.input.strides[0] || part.input.extents[0] == 1},
+                {"input_vector", widest_copy(plain_window(part.input, depthwise ? part.groups : part.inputs).runs())},
+                {"gradient_vector", widest_copy(plain_window(part.other, part.other.channels).runs())}});
+  return facts;
+}
+
+std::string direct_config(const Correlation& part, const Product& product, const Point& point) {
+  return tile_config(part, point) + fmt::format(R"(
+  static constexpr int kVector = {}, kChunk = {};
+  static constexpr bool kDepthwise = {}, kStoresVectors = {};
+  static constexpr i64 kPixelStride = {};)",
+                                                point["vector"], point["chunk"], point.is("depthwise"),
+                                                stores_vectors(product.output, point["vector"]), part.input.strides[0]);
+}
+
+void bind_direct(KernelStep<gpu::DirectArguments>& step, const Correlation& part, const Point& point) {
+  const auto divisor = [&](std::string_view name) { return gpu::Divisor::of(std::max(1U, point.u32(name))); };
+  gpu::DirectArguments& arguments = step.arguments;
+  bind_tiles(step, arguments, part, point);
+  bind_window(step, arguments.other,
+              part.is_weight_gradient() ? plain_window(part.other, part.other.channels) : filter_window(part));
+  arguments.depth_taps = point.u32("depth_taps");
+  arguments.outputs = divisor("outputs");
+  arguments.chunks = divisor("chunks");
+  arguments.vectors = point.u32("vectors");
+  arguments.lanes = divisor("lanes");
+  arguments.lane_blocks = divisor("lane_blocks");
+  arguments.crew = point.u32("crew");
+  arguments.workers = point.u32("crews") * point.u32("crew");
+  arguments.tile_count = point.u32("tiles");
+  arguments.lane_weights = divisor("lane_weights");
+  arguments.lane_pitch = point.u32("lane_pitch");
+}
+
+void build_direct_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
+  const Product product = product_of(problem, part, 1, true);
+  const v1::Address partial_sums = reserve_scratch(plan, point["partial_bytes"]);
+  const auto add_step = [&](std::string_view function, int64_t blocks, int64_t threads, int64_t blocks_per_sm) {
+    KernelStep<gpu::DirectArguments> step;
+    bind_direct(step, part, point);
+    bind_epilogue(step, step.arguments.epilogue, problem, product);
+    if (part.is_weight_gradient()) {
+      step.bind(step.arguments.partial_sums, partial_sums);
+    } else {
+      step.step().set_shared_bytes(point.u32("shared_bytes"));
+    }
+    step.set_geometry(blocks, threads);
+    const KernelText text{direct_header(part.is_weight_gradient()), function, "DirectArguments",
+                          direct_config(part, product, point),      threads,  blocks_per_sm};
+    finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+  };
+  add_step("direct_conv", point["crews"] * point["lane_blocks"], gpu::kDirectThreads, point["blocks"]);
+  if (part.is_weight_gradient())
+    add_step("direct_conv_total", ceil_div(point["weights"] * point["vectors"], 32), gpu::kTotalThreads, 1);
+}
+
+}  // namespace
+
+Family direct_conv_family() {
+  return {.name = "direct_conv",
+          .form = Form::kConv,
+          .space = direct_space(),
+          .revision = revision_of_code(formula_library() + direct_header(false) + direct_header(true)),
+          .facts = [](const v1::Problem& problem,
+                      const v1::Device& device) { return direct_part_facts(problem, device, widest_part(problem)); },
+          .predict_us = predict_direct_us,
+          .build =
+              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+                build_tiled_parts({"direct_conv", direct_part_facts, build_direct_part}, problem, device, point, plan);
+              }};
+}
+
+}  // namespace warptune::kernels

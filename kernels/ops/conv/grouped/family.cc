@@ -1,0 +1,129 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "kernels/epilogue/formula.h"
+#include "kernels/family/device_code.h"
+#include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/grouped/arguments.h"
+#include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/conv/total/arguments.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& grouped_header(bool sums_pixels) {
+  static const std::string kCorrelate = pasted_header("kernels/ops/conv/grouped/kernel.cuh");
+  static const std::string kGradient = pasted_header("kernels/ops/conv/grouped/gradient.cuh");
+  return sums_pixels ? kGradient : kCorrelate;
+}
+
+Space grouped_space() {
+  Space space;
+  declare_tile_facts(space);
+  space.facts({"has_aligned_pixels"})
+      .require("architecture >= 80", "it needs sm_80 or later")
+      .require("element_bytes == 2 and depth_taps == 1", "it takes 16-bit planes")
+      .require("inputs == outputs and (inputs == 8 or inputs == 16 or inputs == 32)",
+               "a group must have 8, 16 or 32 inputs and as many outputs")
+      .require("has_aligned_pixels", "each pixel's channels must be contiguous and start on 16 bytes")
+      .let("runs", "taps_p * taps_q * inputs // 8")
+      .require("runs <= where(sums_pixels, 64, 100)", "the weights do not fit in the registers")
+      .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
+      .choose("tile_q", {4, 7, 8, 14, 16, 28, 32, 64, 128})
+      .prefer("(tile_p < 2 * height) and (tile_q < 2 * width or tile_q == 4)")
+      .let("pitch", std::to_string(gpu::kGroupedPitch))
+      .let("input_pixels", kTileInputPixels)
+      .let("shared_bytes",
+           "where(sums_pixels, 16 + 2 * pitch * (input_pixels + round_up(tile_p * tile_q, 32)), pitch * input_pixels)")
+      .require("shared_bytes <= shared_per_block", "the tile does not fit in shared memory")
+      .let("registers", "where(sums_pixels, 64 + 3 * runs, 48 + 2 * runs + formula_registers)")
+      .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 256 // registers), 1, 4)")
+      .let("slabs", "ceil_div(channels, 64)")
+      .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
+      .require("tiles * slabs < 2147483648", "it would have more than 2^31 blocks")
+
+      // A weight gradient's blocks each sum several tiles, and leave their sums in the workspace.
+      .let("worker_bytes", "sums_pixels * 32 * channels * runs")
+      .require("worker_bytes <= workspace and worker_bytes < 2147483648", "it needs more than the problem's workspace")
+      .let("most_workers", "where(sums_pixels, clamp(sm_count * blocks // slabs, 1, workspace // worker_bytes), tiles)")
+      .let("workers", "ceil_div(tiles, ceil_div(tiles, most_workers))")
+      .compiled({"tile_p", "tile_q"});
+  return space;
+}
+
+double predict_grouped_us(const Point& p) {
+  const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 16) * 8;
+  const double loading = p.real("shared_bytes") / (p.is("sums_pixels") ? 80 : 30);
+  const double block = p.is("sums_pixels") ? products * (6 + 2.2 * p.real("runs")) + loading + 200
+                                           : products * (22 + 2.2 * p.real("runs")) + loading + 20 * p.real("runs");
+  const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count")) *
+                       std::ceil(p.real("tiles") / p.real("workers"));
+  const double waiting = p.is("sums_pixels") ? std::max(block, 1500.0) : block + 2500;
+  const double busy_us =
+      (on_sm * std::max(block, waiting / p.real("blocks")) + 2 * block) / (0.9 * p.real("clock_mhz"));
+  const double bytes_per_us = 850 * p.real("gb_per_s");
+  const double totals_us =
+      p.is("sums_pixels") ? 1.5 + 2 * p.real("workers") * p.real("worker_bytes") / bytes_per_us : 0;
+  return (2 + totals_us + std::hypot(busy_us, p.real("traffic_bytes") / bytes_per_us)) * p.real("work_percent") / 100;
+}
+
+Values grouped_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
+  const auto is_aligned = [](const Images& images) {
+    return plain_window(images, images.channels).runs().has_rows_aligned_to(16);
+  };
+  Values facts = tile_facts(problem, device, part);
+  facts["has_aligned_pixels"] = is_aligned(part.input) && (!part.is_weight_gradient() || is_aligned(part.other));
+  return facts;
+}
+
+void build_grouped_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
+  const bool sums_pixels = part.is_weight_gradient();
+  const Product product = product_of(problem, part, 1, true);
+  const v1::Address partial_sums = reserve_scratch(plan, point["workers"] * point["worker_bytes"]);
+  const auto add_step = [&](std::string_view function, int64_t blocks, int64_t threads, int64_t shared_bytes,
+                            int64_t blocks_per_sm) {
+    KernelStep<gpu::GroupedArguments> step;
+    gpu::GroupedArguments& arguments = step.arguments;
+    bind_tiles(step, arguments, part, point);
+    bind_window(step, arguments.other,
+                sums_pixels ? plain_window(part.other, part.other.channels) : filter_window(part));
+    bind_epilogue(step, arguments.epilogue, problem, product);
+    if (sums_pixels) step.bind(arguments.partial_sums, partial_sums);
+    arguments.column_stride = part.input.strides[0];
+    arguments.channels = point.u32("channels");
+    arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
+    arguments.tile_count = point.u32("tiles");
+    arguments.workers = point.u32("workers");
+    step.set_geometry(blocks, threads);
+    step.step().set_shared_bytes(static_cast<uint32_t>(shared_bytes));
+
+    const std::string config =
+        tile_config(part, point) + fmt::format("\n  static constexpr int kGroupChannels = {};", part.inputs);
+    const KernelText text{grouped_header(sums_pixels), function, "GroupedArguments", config, threads, blocks_per_sm};
+    finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+  };
+  add_step(sums_pixels ? "grouped_gradient" : "grouped_conv", point["workers"] * point["slabs"], gpu::kGroupedThreads,
+           point["shared_bytes"], point["blocks"]);
+  if (sums_pixels)
+    add_step("grouped_gradient_total", ceil_div(point["worker_bytes"] / 4, 32), gpu::kTotalThreads, 0, 1);
+}
+
+}  // namespace
+
+Family grouped_conv_family() {
+  return {.name = "grouped_conv",
+          .form = Form::kConv,
+          .space = grouped_space(),
+          .revision = revision_of_code(formula_library() + grouped_header(false) + grouped_header(true)),
+          .facts = [](const v1::Problem& problem,
+                      const v1::Device& device) { return grouped_part_facts(problem, device, widest_part(problem)); },
+          .predict_us = predict_grouped_us,
+          .build =
+              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+                build_tiled_parts({"grouped_conv", grouped_part_facts, build_grouped_part}, problem, device, point,
+                                  plan);
+              }};
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,71 @@
+#include "kernels/mainloop/sm90/space.h"
+
+#include "kernels/family/device_code.h"
+#include "kernels/family/parts.h"
+#include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/hopper/step.h"
+#include "kernels/ops/conv/unfold/unfold.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& hopper_conv_header() {
+  static const std::string kText = pasted_header("kernels/ops/conv/hopper/kernel.cuh");
+  return kText;
+}
+
+Space hopper_conv_space() {
+  Space space = hopper_space(window_space(), {.walks_windows = "taps > 1"});
+  space
+      .require("not sums_pixels or (tile_n % 64 == 0 and not swap)",
+               "a weight gradient takes whole slabs of channels, unswapped")
+      .require("sums_pixels or batch == 1 or k % tile_k == 0", "tile_k must divide a group's channels");
+  return space;
+}
+
+Values hopper_conv_facts(const v1::Problem& problem, const v1::Device& device) {
+  Scratch scratch;
+  const HopperLowering lowering(problem, device, scratch);
+  return hopper_part_facts(problem, device, lowering, largest_of(lowering.parts()), scratch.bytes);
+}
+
+void build_hopper_part(const v1::Problem& problem, const HopperLowering& lowering, const Correlation& part,
+                       const Point& point, Plan& plan) {
+  Scratch scratch{&plan};
+  const auto [work, as_loaded] = lowering.lower(part, scratch);
+  KernelStep<gpu::HopperConvArguments> step;
+  const std::string config = bind_windows(step.arguments.im2col, as_loaded, point);
+  finish_hopper_step(step, step.arguments.hopper, problem, work,
+                     {hopper_conv_header(), "hopper_conv", "HopperConvArguments", config}, point, plan);
+}
+
+void build_hopper_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+  Scratch scratch{&plan};
+  const HopperLowering lowering(problem, device, scratch);
+  WorkspaceReuse reuse(plan);
+  for (const Correlation& part : lowering.parts()) {
+    reuse.rewind();
+    if (part.taps() == 0) {
+      build_portable_part(problem, device, part, {}, plan);
+      continue;
+    }
+    build_part(family_named("hopper_conv", problem), hopper_part_facts(problem, device, lowering, part, scratch.bytes),
+               parse_config(point.config()),
+               [&](const Point& own) { build_hopper_part(problem, lowering, part, own, plan); });
+  }
+  reuse.finish();
+}
+
+}  // namespace
+
+Family hopper_conv_family() {
+  return {.name = "hopper_conv",
+          .form = Form::kConv,
+          .space = hopper_conv_space(),
+          .revision = revision_of_code(formula_library() + hopper_conv_header() + repack_header() + unfold_header()),
+          .facts = hopper_conv_facts,
+          .predict_us = predict_hopper_us,
+          .build = build_hopper_conv};
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include "kernels/family/device_code.h"
+#include "kernels/family/parts.h"
+#include "kernels/mainloop/sm80/space.h"
+#include "kernels/mainloop/sm80/step.h"
+#include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/window.h"
+
+namespace warptune::kernels {
+namespace {
+
+constexpr std::string_view kWindowLoaderRegisters = "48";
+
+const std::string& portable_conv_header() {
+  static const std::string kText = pasted_header("kernels/ops/conv/portable/kernel.cuh");
+  return kText;
+}
+
+struct WindowOperand {
+  Window window;
+  bool rows_are_outer;
+
+  /// Copies run along the channels, except that ldmatrix cannot transpose bytes.
+  [[nodiscard]] CopyAccess access() const {
+    if (!rows_are_outer && window.first.element_bytes() == 1) return {};
+    return {rows_are_outer, widest_copy(window.runs())};
+  }
+
+  [[nodiscard]] std::string loader() const {
+    return fmt::format("WindowLoader<Tile, kVector, kThreads, {}, {}>", rows_are_outer, window.table.has_value());
+  }
+};
+
+std::pair<WindowOperand, WindowOperand> window_operands(const Correlation& part) {
+  if (part.is_weight_gradient()) return {{plain_window(part.other, part.outputs), false}, {input_window(part), false}};
+  Window filter = filter_window(part);
+  const bool outputs_are_contiguous = filter.outer_steps[3] == 1 && filter.inner_steps[0] != 1;
+  if (outputs_are_contiguous) {
+    filter.outer = std::exchange(filter.inner, {part.outputs, 1, 1, 1});
+    filter.outer_steps = std::exchange(filter.inner_steps, {1});
+  }
+  return {{input_window(part), true}, {filter, !outputs_are_contiguous}};
+}
+
+Values portable_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
+  const auto [a, b] = window_operands(part);
+  Values facts = portable_facts(problem, product_of(problem, part), device, a.access(), b.access());
+  add_window_facts(problem, part, facts);
+  return facts;
+}
+
+Values portable_conv_facts(const v1::Problem& problem, const v1::Device& device) {
+  return portable_part_facts(problem, device, largest_of(correlations_of(problem)));
+}
+
+void build_portable_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+  WorkspaceReuse reuse(plan);
+  for (const Correlation& part : correlations_of(problem)) {
+    reuse.rewind();
+    build_portable_part(problem, device, part, parse_config(point.config()), plan);
+  }
+  reuse.finish();
+}
+
+}  // namespace
+
+void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
+                         const Values& config, Plan& plan) {
+  build_part(family_named("portable_conv", problem), portable_part_facts(problem, device, part), config,
+             [&](const Point& point) {
+               auto [left, right] = window_operands(part);
+               if (point.is("swap")) std::swap(left, right);
+               const Product product = product_of(problem, part).oriented(point.is("swap"));
+               KernelStep<gpu::PortableArguments<gpu::WindowView>> step;
+               bind_window(step, step.arguments.left, left.window);
+               bind_window(step, step.arguments.right, right.window);
+               const KernelText text{portable_conv_header(), "portable_conv", "PortableArguments<WindowView>",
+                                     portable_config(product, point, left.loader(), right.loader())};
+               finish_portable_step(step, problem, product, text, point, plan);
+             });
+}
+
+Family portable_conv_family() {
+  return {.name = "portable_conv",
+          .form = Form::kConv,
+          .space = portable_space({}, kWindowLoaderRegisters),
+          .revision = revision_of_code(formula_library() + portable_conv_header()),
+          .facts = portable_conv_facts,
+          .predict_us = predict_portable_us,
+          .build = build_portable_conv};
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,81 @@
+#include "kernels/ops/conv/tiles.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/problem/dtype.h"
+#include "kernels/family/parts.h"
+#include "kernels/ops/conv/families.h"
+
+namespace warptune::kernels {
+
+void declare_tile_facts(Space& space) {
+  declare_product_facts(space);
+  space
+      .facts({"sums_pixels", "channels", "inputs", "outputs", "width", "height", "planes", "depth_taps", "taps_p",
+              "taps_q", "stride_p", "stride_q", "dilation_p", "dilation_q", "held_operands", "loaded_operands"})
+      .require("min(channels, inputs, planes, width, height, depth_taps, taps_p, taps_q) > 0",
+               "there is nothing to sum")
+      .require("max(stride_p, stride_q, taps_p * dilation_p, taps_q * dilation_q) <= 32", "the window reaches too far");
+}
+
+Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
+  const auto& [width, height, depth] = part.axes;
+  const Product product = product_of(problem, part, 1, true);
+  const auto is_per_channel = [](const Matrix& each) { return each.row_stride == 0 && !each.row_steps; };
+  const auto held =
+      std::min<int64_t>(std::ranges::count_if(product.operands, is_per_channel), gpu::kHeldChannelOperands);
+  Values facts = product_facts(problem, product, device);
+  add_window_facts(problem, part, facts);
+  facts.insert({{"sums_pixels", part.is_weight_gradient()},
+                {"channels", part.groups * part.outputs},
+                {"inputs", part.inputs},
+                {"outputs", part.outputs},
+                {"width", width.pixels},
+                {"height", height.pixels},
+                {"planes", depth.pixels * part.images},
+                {"depth_taps", depth.taps},
+                {"taps_p", height.taps},
+                {"taps_q", width.taps},
+                {"stride_p", height.stride},
+                {"stride_q", width.stride},
+                {"dilation_p", height.dilation},
+                {"dilation_q", width.dilation},
+                {"held_operands", held},
+                {"loaded_operands", std::ssize(product.operands) - held}});
+  return facts;
+}
+
+Correlation widest_part(const v1::Problem& problem) {
+  return std::ranges::max(correlations_of(problem), {}, &Correlation::taps);
+}
+
+bool stores_vectors(const Matrix& output, int64_t channels) {
+  const int64_t bytes = channels * output.element_bytes();
+  return channels > 1 && bytes <= 16 && output.has_rows_aligned_to(bytes);
+}
+
+std::string tile_config(const Correlation& part, const Point& point) {
+  return fmt::format(R"(
+  using Element = {};
+  using Sum = f32;
+  static constexpr int kTileP = {}, kTileQ = {};
+  static constexpr int kTapsP = {}, kTapsQ = {}, kStrideP = {}, kStrideQ = {}, kDilationP = {}, kDilationQ = {};)",
+                     dtype_name(part.input.first.dtype), point["tile_p"], point["tile_q"], point["taps_p"],
+                     point["taps_q"], point["stride_p"], point["stride_q"], point["dilation_p"], point["dilation_q"]);
+}
+
+void build_tiled_parts(const TiledFamily& family, const v1::Problem& problem, const v1::Device& device,
+                       const Point& point, Plan& plan) {
+  for (const Correlation& part : correlations_of(problem)) {
+    if (part.taps() == 0) {
+      build_portable_part(problem, device, part, {}, plan);
+      continue;
+    }
+    build_part(family_named(family.name, problem), family.part_facts(problem, device, part),
+               parse_config(point.config()), [&](const Point& own) { family.build_part(problem, part, own, plan); });
+  }
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,70 @@
+#include "kernels/ops/conv/unfold/unfold.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kernels/family/device_code.h"
+#include "kernels/ops/conv/unfold/arguments.h"
+
+namespace warptune::kernels {
+
+namespace {
+
+/// About as many threads as a GPU holds at once. Beyond that, a thread takes several rows.
+constexpr int64_t kBusyThreads = 1 << 17;
+
+int padded_axes(const Window& window) {
+  int axes = 0;
+  for (int axis = 0; const gpu::WindowBound& bound : window.bounds) {
+    const int64_t lower = static_cast<gpu::i32>(bound.lower);
+    const int64_t last =
+        lower + (window.outer.at(axis) - 1) * bound.stride + (window.inner.at(axis + 1) - 1) * bound.dilation;
+    if (lower < 0 || last >= bound.size) axes |= 1 << axis;
+    ++axis;
+  }
+  return axes;
+}
+
+}  // namespace
+
+const std::string& unfold_header() {
+  static const std::string kText = pasted_header("kernels/ops/conv/unfold/kernel.cuh");
+  return kText;
+}
+
+Matrix unfold(const Window& window, Scratch& scratch) {
+  Matrix copy{.dtype = window.first.dtype,
+              .rows = count_of(window.outer),
+              .columns = count_of(window.inner),
+              .column_stride = 1};
+  const int64_t pieces = ceil_div(copy.columns * copy.element_bytes(), 16);
+  copy.row_stride = 16 * pieces / copy.element_bytes();
+  copy.base = scratch.reserve(16 * static_cast<double>(pieces) * static_cast<double>(copy.rows));
+  if (scratch.plan == nullptr) return copy;
+
+  const int64_t row_step = ceil_div(copy.rows, std::clamp<int64_t>(copy.rows * pieces / kBusyThreads, 1, 16));
+  KernelStep<gpu::UnfoldArguments> step;
+  bind_window(step, step.arguments.from, window);
+  step.bind(step.arguments.to, copy.base);
+  step.arguments.rows = static_cast<gpu::u32>(copy.rows);
+  step.arguments.columns = static_cast<gpu::u32>(copy.columns);
+  step.arguments.pieces = gpu::Divisor::of(static_cast<gpu::u32>(pieces));
+  step.arguments.row_step = static_cast<gpu::u32>(row_step);
+  step.set_geometry(ceil_div(row_step * pieces, gpu::kUnfoldThreads), gpu::kUnfoldThreads);
+  step.step().set_dependent_launch(true);
+
+  const std::string code = fmt::format(R"({}
+#line 1 "generated"
+namespace warptune::gpu {{
+extern "C" __global__ __launch_bounds__(kUnfoldThreads) void warptune_unfold(const __grid_constant__ UnfoldArguments args) {{
+  unfold<u{}, {}>(args);
+}}
+}}
+)",
+                                       unfold_header(), 8 * copy.element_bytes(), padded_axes(window));
+  step.finish("warptune_unfold", source_for(90, code), *scratch.plan);
+  return copy;
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,85 @@
+#include "kernels/ops/conv/window.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace warptune::kernels {
+namespace {
+
+void advance(Window& window, int64_t elements) {
+  if (window.table) return window.table->advance(elements);
+  window.first.advance(elements);
+}
+
+}  // namespace
+
+Matrix Window::runs() const {
+  Matrix runs = first;
+  runs.columns = inner[0];
+  runs.column_stride = inner_steps[0];
+  runs.row_stride = table ? std::gcd(batch_stride, table->row_stride) : batch_stride;
+  for (size_t digit = 0; digit < outer.size() && !table; ++digit) {
+    if (outer.at(digit) > 1) runs.row_stride = std::gcd(runs.row_stride, outer_steps.at(digit));
+    if (inner.at(digit) > 1 && digit > 0) runs.row_stride = std::gcd(runs.row_stride, inner_steps.at(digit));
+  }
+  return runs;
+}
+
+Window plain_window(const Images& images, int64_t channels) {
+  return {.first = images.first,
+          .batch_stride = channels < images.channels ? channels * images.channel_stride : 0,
+          .outer = images.extents,
+          .inner = {channels, 1, 1, 1},
+          .outer_steps = images.strides,
+          .inner_steps = {images.channel_stride},
+          .table = images.table};
+}
+
+Window input_window(const Correlation& correlation) {
+  const Images& input = correlation.input;
+  Window window = plain_window(input, correlation.inputs);
+  window.outer = correlation.pixels();
+  advance(window, correlation.first_image * input.strides[3]);
+  for (size_t digit = 0; const WindowAxis& axis : correlation.axes) {
+    const int64_t stride = input.strides.at(digit);
+    advance(window, axis.lower * stride);
+    window.outer_steps.at(digit) = axis.stride * stride;
+    window.inner.at(digit + 1) = axis.taps;
+    window.inner_steps.at(digit + 1) = axis.dilation * stride;
+    window.bounds.at(digit) = {static_cast<gpu::u32>(axis.lower), static_cast<gpu::u32>(axis.stride),
+                               static_cast<gpu::u32>(axis.dilation), static_cast<gpu::u32>(input.extents.at(digit))};
+    ++digit;
+  }
+  return window;
+}
+
+Window filter_window(const Correlation& correlation) {
+  const Images& w = correlation.other;
+  const bool transposed = correlation.pass == v1::Conv::PASS_DGRAD;
+  Window window{.first = w.first,
+                .batch_stride = correlation.groups > 1 ? w.extents[3] / correlation.groups * w.strides[3] : 0,
+                .outer = {1, 1, 1, correlation.outputs},
+                .inner = {correlation.inputs},
+                .outer_steps = {0, 0, 0, transposed ? w.channel_stride : w.strides[3]},
+                .inner_steps = {transposed ? w.strides[3] : w.channel_stride}};
+  for (size_t digit = 0; const WindowAxis& axis : correlation.axes) {
+    advance(window, axis.first_tap * w.strides.at(digit));
+    window.inner.at(digit + 1) = axis.taps;
+    window.inner_steps.at(digit + 1) = axis.tap_step * w.strides.at(digit);
+    ++digit;
+  }
+  return window;
+}
+
+void bind_window(KernelStepBase& step, gpu::WindowView& view, const Window& window) {
+  step.bind(view.data, window.first.base);
+  view.batch_stride = window.batch_stride;
+  view.outer = nest_of(window.outer);
+  view.inner = nest_of(window.inner);
+  std::ranges::copy(window.outer_steps, view.outer_steps);
+  std::ranges::copy(window.inner_steps, view.inner_steps);
+  std::ranges::copy(window.bounds, view.bounds);
+  bind_table(step, view.table, window.table);
+}
+
+}  // namespace warptune::kernels

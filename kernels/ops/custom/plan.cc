@@ -1,0 +1,244 @@
+// From a configuration of a user's kernel to its source and its Launch.
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
+#include "core/spec/definition.h"
+#include "core/spec/elements.h"
+#include "kernels/family/device_code.h"
+#include "kernels/family/kernel_step.h"
+#include "kernels/jit/source_tree.h"
+#include "kernels/ops/custom/custom.h"
+
+namespace warptune::kernels::custom {
+namespace {
+
+using Call = v1::Kernel::Call;
+
+constexpr uint32_t kCustomLevel = 2;
+constexpr int64_t kMostThreads = 1024;
+
+/// Calls the user's function with the launcher's parameters, and turns what it returns into a message.
+constexpr std::string_view kTrampoline = R"(
+#line 1 "the call that the spec describes"
+#include <cstdio>
+#include <cuda_runtime.h>
+#include <type_traits>
+#include <utility>
+namespace warptune_plugin {
+template <size_t... bytes> struct Sizes {};
+template <class Result, class... Types, size_t... at>
+int call(Result (*function)(Types...), void** values, std::index_sequence<at...>) {
+  static_assert(std::is_same_v<Sizes<sizeof(Types)...>, Sizes<WARPTUNE_PARAMETER_BYTES>>,
+                "the host function must take the spec's arguments, with their types, and then a cudaStream_t");
+  if constexpr (std::is_void_v<Result>) return function(*static_cast<std::decay_t<Types>*>(values[at])...), 0;
+  else return static_cast<int>(function(*static_cast<std::decay_t<Types>*>(values[at])...));
+}
+template <class Result, class... Types>
+const char* run(Result (*function)(Types...), void** parameters, cudaStream_t stream) {
+  static_assert(!std::is_same_v<Result, bool>, "the host function must return nothing, or a status that is 0 for success");
+  void* values[sizeof...(Types) + 1];
+  for (size_t at = 0; at < sizeof...(Types); ++at) values[at] = at + 1 < sizeof...(Types) ? parameters[at] : &stream;
+  const int status = call(function, values, std::index_sequence_for<Types...>());
+  const cudaError_t error = cudaGetLastError();
+  static thread_local char message[200];
+  snprintf(message, sizeof message, "the host code returned %d, and CUDA says: %s", status, cudaGetErrorString(error));
+  return status == 0 && error == cudaSuccess ? nullptr : message;
+}
+}
+extern "C" __attribute__((visibility("default"))) const char* warptune_launch(void** parameters, cudaStream_t stream) {
+  return warptune_plugin::run(&WARPTUNE_HOST_FUNCTION, parameters, stream);
+}
+)";
+
+void write_value(v1::DataType type, const spec::Value& value, char* to) {
+  if (!is_integer(type)) return spec::store_element(type, value.real(), to);
+  const int64_t whole = value.integer();
+  std::memcpy(to, &whole, dtype_bytes(type));
+  if (dtype_bytes(type) < 8 && spec::load_element(type, to) != value.real())
+    fail(Code::kInvalidArgument, "{} does not fit in an argument of type {}; use a wider one", whole, dtype_name(type));
+}
+
+class Planner {
+ public:
+  Planner(const v1::Problem& problem, const v1::Device& device, const Call& call, const spec::Names& names)
+      : problem_(problem), kernel_(problem.custom().definition()), device_(device), call_(call), names_(names) {}
+
+  /// `cubin` is the artifact of a kernel that the client compiled.
+  Plan build(const std::string& cubin, bool line_info) {
+    write_signature();
+    for (const v1::Kernel::Argument& argument : call_.arguments()) add_argument(argument);
+    jit::Source source =
+        cubin.empty() ? source_to_compile(line_info) : jit::Source{.text = cubin, .toolchain = jit::Toolchain::kGiven};
+    source.entry = call_.entry();
+    v1::Step& step = *plan_.launch.add_steps();
+    if (call_.is_host_code()) {
+      v1::PluginStep& plugin = *step.mutable_plugin();
+      plugin.set_object(jit::key_of(source));
+      plugin.set_entry("warptune_launch");
+      plugin.set_arguments(step_.arguments());
+      *plugin.mutable_parameter_offsets() = step_.parameter_offsets();
+      *plugin.mutable_patches() = step_.patches();
+    } else {
+      step_.set_cubin(jit::key_of(source));
+      write_geometry();
+      add_symbols();
+      *step.mutable_kernel() = std::move(step_);
+    }
+    plan_.sources.push_back(std::move(source));
+    return std::move(plan_);
+  }
+
+ private:
+  void write_signature() {
+    v1::Launch& launch = plan_.launch;
+    launch.set_level(kCustomLevel);
+    *launch.mutable_tensors() = problem_.tensors();
+    *launch.mutable_scalars() = problem_.scalars();
+    launch.set_inplace(problem_.inplace());
+    if (problem_.custom().has_computes()) return launch.set_output(output_of(problem_.custom().computes()).name());
+    for (const v1::Kernel::Buffer& buffer : kernel_.buffers()) {
+      if (spec::is_output(buffer)) launch.add_outputs(buffer.name());
+    }
+    launch.set_output(launch.outputs(0));
+  }
+
+  [[nodiscard]] int64_t count_of(const std::string& formula, std::string_view what, int64_t least, int64_t most) const {
+    const int64_t count = formula.empty() ? least : spec::Formula(formula).integer(names_);
+    if (count < least || count > most)
+      fail(Code::kInvalidArgument, "{} is {}, and must be from {} to {}", what, count, least, most);
+    return count;
+  }
+
+  void add_argument(const v1::Kernel::Argument& argument) {
+    const std::string& name = argument.has_buffer() ? argument.buffer() : argument.scalar();
+    const auto scalar = std::ranges::find(problem_.scalars(), name);
+    const bool is_address = !argument.has_value() && scalar == problem_.scalars().end();
+    const int size = is_address ? 8 : dtype_bytes(argument.dtype());
+    std::string& block = *step_.mutable_arguments();
+    const auto offset = static_cast<uint32_t>(round_up(std::ssize(block), size));
+    block.resize(offset + size);
+    step_.add_parameter_offsets(offset);
+    step_.add_parameter_bytes(size);
+    if (argument.has_value())
+      return write_value(argument.dtype(), spec::Formula(argument.value())(names_), &block[offset]);
+
+    v1::Patch& patch = *step_.add_patches();
+    patch.set_offset(offset);
+    if (!is_address) {
+      patch.set_scalar(scalar - problem_.scalars().begin());
+      patch.set_scalar_type(argument.dtype());
+    } else if (argument.has_scratch()) {
+      *patch.mutable_address() =
+          reserve_scratch(plan_, count_of(argument.scratch(), "the scratch", 0, device_.memory_bytes()));
+    } else {
+      patch.mutable_address()->set_tensor(tensor_index(problem_, name));
+      patch.mutable_address()->set_byte_offset(argument.byte_offset());
+    }
+  }
+
+  void write_geometry() {
+    const auto write = [&](const auto& formulas, std::string_view what, std::array<int64_t, 3> most, v1::Dim3& to) {
+      const auto along = [&](int axis) {
+        return static_cast<uint32_t>(count_of(axis < formulas.size() ? formulas[axis] : "",
+                                              fmt::format("the {}'s {}", what, "xyz"[axis]), 1, most.at(axis)));
+      };
+      to.set_x(along(0));
+      to.set_y(along(1));
+      to.set_z(along(2));
+    };
+    write(call_.grid(), "grid", {INT32_MAX, UINT16_MAX, UINT16_MAX}, *step_.mutable_grid());
+    write(call_.block(), "block", {kMostThreads, kMostThreads, 64}, *step_.mutable_block());
+    const uint32_t threads = step_.block().x() * step_.block().y() * step_.block().z();
+    if (threads > kMostThreads)
+      fail(Code::kInvalidArgument, "the block has {} threads, and may have {}", threads, kMostThreads);
+    step_.set_cluster(count_of(call_.cluster(), "the cluster", 1, 8));
+    step_.set_shared_bytes(count_of(call_.shared_bytes(), "the shared memory", 0, device_.shared_bytes_per_block()));
+  }
+
+  void add_symbols() {
+    for (const v1::Kernel::Buffer& buffer : kernel_.buffers()) {
+      if (!buffer.is_symbol()) continue;
+      v1::KernelStep::Symbol& symbol = *step_.add_symbols();
+      symbol.set_name(buffer.name());
+      symbol.mutable_from()->set_tensor(tensor_index(problem_, buffer.name()));
+      symbol.set_bytes(span_bytes(problem_.tensors(tensor_index(problem_, buffer.name()))));
+    }
+  }
+
+  [[nodiscard]] std::string macros() const {
+    std::string text;
+    const auto define = [&](const std::string& name, const spec::Value& value) {
+      // Kernel Tuner's convention, since `#pragma unroll` expands no macro.
+      const bool is_constant = name.find("loop_unroll_factor") != std::string::npos && value.is_integer();
+      text += is_constant ? fmt::format("constexpr int {} = {};\n", name, value.text())
+                          : fmt::format("#define {} {}\n", name, value.text());
+    };
+    for (const auto& [name, value] : std::span(names_).last(kernel_.parameters_size())) define(name, value);
+    for (const auto& [name, formula] :
+         std::map<std::string, std::string>(kernel_.defines().begin(), kernel_.defines().end()))
+      define(name, spec::Formula(formula)(names_));
+    return text;
+  }
+
+  [[nodiscard]] jit::Source source_to_compile(bool line_info) const {
+    jit::Source source = source_for(device_.architecture(), macros());
+    source.toolchain = call_.is_host_code() ? jit::Toolchain::kPlugin : toolchain_of(kernel_);
+    source.options = {kernel_.options().begin(), kernel_.options().end()};
+    source.files = {kernel_.files().begin(), kernel_.files().end()};
+    source.include_folders = {kernel_.include_folders().begin(), kernel_.include_folders().end()};
+    // An absolute path would lead out of the uploaded files.
+    const std::filesystem::path main = call_.source();
+    if (main.is_absolute()) source.include_folders.push_back(main.parent_path());
+    source.text +=
+        fmt::format("#include {}\n", jit::quoted_path((main.is_absolute() ? main.filename() : main).string()));
+    if (line_info) {
+      source.options.emplace_back("-lineinfo");
+      source.shown_folder = kernel_.folder();
+    }
+    if (!call_.is_host_code()) return source;
+    std::string sizes;
+    for (const uint32_t size : step_.parameter_bytes()) sizes += fmt::format("{}, ", size);
+    source.text +=
+        fmt::format("#define WARPTUNE_PARAMETER_BYTES {}sizeof(cudaStream_t)\n#define WARPTUNE_HOST_FUNCTION {}{}",
+                    sizes, call_.entry(), kTrampoline);
+    return source;
+  }
+
+  const v1::Problem& problem_;
+  const v1::Kernel& kernel_;
+  const v1::Device& device_;
+  const Call& call_;
+  const spec::Names& names_;
+  v1::KernelStep step_;
+  Plan plan_;
+};
+
+}  // namespace
+
+jit::Toolchain toolchain_of(const v1::Kernel& kernel) {
+  if (kernel.compiler() == v1::Kernel::COMPILER_TRITON) return jit::Toolchain::kGiven;
+  return kernel.compiler() == v1::Kernel::COMPILER_NVCC ? jit::Toolchain::kNvcc : jit::Toolchain::kNvrtc;
+}
+
+Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate, bool line_info) {
+  const ConfigSpace space(problem, device);
+  const Choice choice = space.complete(candidate.config());
+  const v1::Kernel::Variant* variant = variant_of(problem, space.candidate(choice));
+  if (variant == nullptr)
+    return Planner(problem, device, problem.custom().definition().call(), space.names(choice)).build("", line_info);
+  if (variant->cubin().empty()) fail(Code::kInvalidArgument, "{}", variant->error());
+  return Planner(problem, device, variant->call(), space.names(choice)).build(variant->cubin(), false);
+}
+
+Plan reference_plan(const v1::Problem& problem, const v1::Device& device) {
+  const ConfigSpace space(problem, device);
+  return Planner(problem, device, problem.custom().definition().reference_call(), space.names(space.complete("")))
+      .build("", false);
+}
+
+}  // namespace warptune::kernels::custom

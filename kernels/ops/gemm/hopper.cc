@@ -1,0 +1,123 @@
+#include "core/problem/problem.h"
+#include "kernels/family/device_code.h"
+#include "kernels/family/parts.h"
+#include "kernels/mainloop/sm90/space.h"
+#include "kernels/mainloop/sm90/step.h"
+#include "kernels/mainloop/sm90/tensor_maps.h"
+#include "kernels/ops/gemm/families.h"
+#include "kernels/ops/gemm/panels.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& hopper_header() {
+  static const std::string kText = pasted_header("kernels/mainloop/sm90/kernel.cuh");
+  return kText;
+}
+
+HopperProduct hopper_product(const v1::Problem& problem, const Panel& panel, Scratch& scratch) {
+  const Product product(problem, panel);
+  return {product, matrix_operand(product.left, scratch), matrix_operand(product.right, scratch)};
+}
+
+Values panel_facts(const v1::Problem& problem, const v1::Device& device, const Panel& panel) {
+  Scratch scratch;
+  const HopperProduct work = hopper_product(problem, panel, scratch);
+  Values facts = hopper_facts(problem, work, device, scratch.bytes);
+  const int64_t elements = panel.batches.count * panel.rows.count * panel.columns.count;
+  if (const int64_t all = element_count(output_of(problem)); elements < all) {
+    facts["work_percent"] = std::lround(100 * static_cast<double>(all) / static_cast<double>(elements));
+    facts["traffic_bytes"] = facts["a_total_bytes"] + facts["b_total_bytes"] + elements * facts["output_bytes"];
+  }
+  return facts;
+}
+
+Values hopper_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
+  return panel_facts(problem, device, panels_of(problem).front());
+}
+
+void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, const Point& point, Plan& plan) {
+  KernelStep<gpu::TrimmedArguments> step;
+  for (const bool left : {true, false}) {
+    const HopperOperand& operand = left == point.is("swap") ? work.b : work.a;
+    const Side side = side_of(point, left);
+    const int64_t last_rows = point[left ? "rows" : "columns"] % (side.slab_rows / side.peers);
+    if (operand.k_major && last_rows > 0)
+      step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map, operand.map(last_rows));
+  }
+  finish_hopper_step(step, step.arguments.product, problem, work, {hopper_header(), "hopper_gemm", "TrimmedArguments"},
+                     point, plan);
+}
+
+void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+  WorkspaceReuse reuse(plan);
+  for (const Panel& panel : panels_of(problem)) {
+    reuse.rewind();
+    build_part(family_named("hopper_gemm", problem), panel_facts(problem, device, panel), parse_config(point.config()),
+               [&](const Point& own) {
+                 Scratch scratch{&plan};
+                 add_trimmed_step(problem, hopper_product(problem, panel, scratch), own, plan);
+               });
+  }
+  reuse.finish();
+}
+
+/// One operand of f32 is loaded as it lies, though K is not its contiguous axis: b if it is such, else a.
+HopperProduct transposing_product(const v1::Problem& problem, Scratch& scratch) {
+  const Product product(problem);
+  const auto needs_it = [](const Matrix& operand) {
+    return operand.element_bytes() == 4 && TmaAccess(operand).needs_repack &&
+           !TmaAccess(operand.transposed()).needs_repack;
+  };
+  const auto operand_of = [&](const Matrix& operand, bool transposes) {
+    HopperOperand loaded = matrix_operand(transposes ? operand.transposed() : operand, scratch);
+    loaded.k_major &= !transposes;
+    return loaded;
+  };
+  const bool transposes_b = needs_it(product.right);
+  return {product, operand_of(product.left, !transposes_b && needs_it(product.left)),
+          operand_of(product.right, transposes_b)};
+}
+
+Values transposing_facts(const v1::Problem& problem, const v1::Device& device) {
+  Scratch scratch;
+  const HopperProduct work = transposing_product(problem, scratch);
+  Values facts = hopper_facts(problem, work, device, scratch.bytes);
+  facts["transposes_one"] = problem.tf32() && !(work.a.k_major && work.b.k_major);
+  return facts;
+}
+
+Space transposing_space() {
+  Space space;
+  space.facts({"transposes_one"}).require("transposes_one", "it takes tf32 with a row-major b or a column-major a");
+  return hopper_space(std::move(space), {.trims_edges = "1"});
+}
+
+void build_transposing(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+  Scratch scratch{&plan};
+  add_trimmed_step(problem, transposing_product(problem, scratch), point, plan);
+}
+
+}  // namespace
+
+Family hopper_gemm_family() {
+  return {.name = "hopper_gemm",
+          .form = Form::kGemm,
+          .space = hopper_space({}, {.trims_edges = "1"}),
+          .revision = revision_of_code(formula_library() + hopper_header() + repack_header()),
+          .facts = hopper_gemm_facts,
+          .predict_us = predict_hopper_us,
+          .build = build_hopper_gemm};
+}
+
+Family hopper_gemm_tf32_family() {
+  Family family = hopper_gemm_family();
+  family.name = "hopper_gemm_tf32";
+  family.revision = revision_of_code(family.revision + std::string(family.name));
+  family.space = transposing_space();
+  family.facts = transposing_facts;
+  family.build = build_transposing;
+  return family;
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,49 @@
+#include "kernels/family/device_code.h"
+#include "kernels/mainloop/sm80/space.h"
+#include "kernels/mainloop/sm80/step.h"
+#include "kernels/ops/gemm/families.h"
+
+namespace warptune::kernels {
+namespace {
+
+const std::string& portable_header() {
+  static const std::string kText = pasted_header("kernels/mainloop/sm80/kernel.cuh");
+  return kText;
+}
+
+CopyAccess copy_access(const Matrix& operand) {
+  // ldmatrix cannot transpose bytes.
+  const bool k_major =
+      operand.element_bytes() == 1 || operand.row_stride == 0 || operand.column_stride <= operand.row_stride;
+  return {k_major, widest_copy(k_major ? operand : operand.transposed())};
+}
+
+Values portable_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
+  const Product product(problem);
+  return portable_facts(problem, product, device, copy_access(product.left), copy_access(product.right));
+}
+
+void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+  constexpr std::string_view kLoader = "CopyLoader<Tile, kVector, kThreads>";
+  const Product product = Product(problem).oriented(point.is("swap"));
+  KernelStep<gpu::PortableArguments<gpu::View>> step;
+  bind_view(step, step.arguments.left, product.left);
+  bind_view(step, step.arguments.right, product.right);
+  const KernelText text{portable_header(), "portable_gemm", "PortableArguments<View>",
+                        portable_config(product, point, kLoader, kLoader)};
+  finish_portable_step(step, problem, product, text, point, plan);
+}
+
+}  // namespace
+
+Family portable_gemm_family() {
+  return {.name = "portable_gemm",
+          .form = Form::kGemm,
+          .space = portable_space(),
+          .revision = revision_of_code(formula_library() + portable_header()),
+          .facts = portable_gemm_facts,
+          .predict_us = predict_portable_us,
+          .build = build_portable_gemm};
+}
+
+}  // namespace warptune::kernels

@@ -1,0 +1,95 @@
+#include "kernels/ops/pair/unfused.h"
+
+#include "core/base/fail.h"
+#include "core/problem/words.h"
+#include "kernels/catalog/catalog.h"
+#include "kernels/family/device_code.h"
+#include "kernels/family/parts.h"
+#include "kernels/family/slices.h"
+
+namespace warptune::kernels::unfused {
+namespace {
+
+constexpr Both<std::string_view> kPrefixes = {"first.", "second."};
+
+void append_setting(v1::Candidate& candidate, std::string_view prefix, std::string_view setting) {
+  candidate.mutable_config()->append(candidate.config().empty() ? "" : ",").append(prefix).append(setting);
+}
+
+}  // namespace
+
+std::optional<Both<v1::Problem>> products_of(const v1::Problem& problem) {
+  if (!is_pair(form_of(problem))) return std::nullopt;
+  const Slices slices(problem, first_product_of);
+  if (!slices.fit()) return std::nullopt;
+  const v1::Problem slice = slices.largest();
+  return Both<v1::Problem>{first_product_of(slice).problem, second_product_of(slice).problem};
+}
+
+v1::Candidate join(const v1::Problem& pair, const Both<v1::Candidate>& parts) {
+  v1::Candidate candidate;
+  candidate.set_family(parts[0].family() + "+" + parts[1].family());
+  for (size_t n = 0; n < parts.size(); ++n) {
+    for (const std::string& setting : split_list(parts.at(n).config(), ","))
+      append_setting(candidate, kPrefixes.at(n), setting);
+  }
+  const auto slices = static_cast<double>(Slices(pair, first_product_of).count());
+  candidate.set_predicted_us(slices * (parts[0].predicted_us() + parts[1].predicted_us()));
+  return candidate;
+}
+
+Both<v1::Candidate> split(std::string_view family, std::string_view config) {
+  Both<v1::Candidate> parts;
+  parts[0].set_family(std::string(family.substr(0, family.find('+'))));
+  parts[1].set_family(std::string(family.substr(family.find('+') + 1)));
+  for (const auto& [key, value] : parse_config(config)) {
+    const size_t n = key.starts_with(kPrefixes[0]) ? 0 : 1;
+    if (!key.starts_with(kPrefixes.at(n)))
+      fail(Code::kInvalidArgument, "two launches have no parameter '{0}'; write first.{0} or second.{0}", key);
+    append_setting(parts.at(n), "", fmt::format("{}={}", key.substr(kPrefixes.at(n).size()), value));
+  }
+  return parts;
+}
+
+std::optional<v1::Candidate> best(const v1::Problem& problem, const v1::Device& device) {
+  const std::optional<Both<v1::Problem>> products = products_of(problem);
+  if (!products) return std::nullopt;
+  const auto best_of = [&](const v1::Problem& product) { return diverse_candidates(product, device, 1, 1).front(); };
+  return join(problem, {best_of(products->front()), best_of(products->back())});
+}
+
+v1::Candidate complete(const v1::Problem& pair, const v1::Device& device, std::string_view family,
+                       std::string_view config) {
+  const std::optional<Both<v1::Problem>> products = products_of(pair);
+  if (!products) {
+    fail(Code::kInvalidArgument, "two launches need a pair of products, and a workspace for its intermediate");
+  }
+  Both<v1::Candidate> parts = split(family, config);
+  for (size_t n = 0; n < parts.size(); ++n)
+    parts.at(n) = kernels::complete(products->at(n), device, parts.at(n).family(), parts.at(n).config());
+  return join(pair, parts);
+}
+
+void build(const v1::Problem& pair, const v1::Device& device, const v1::Candidate& candidate, Plan& plan) {
+  const v1::Candidate whole = unfused::complete(pair, device, candidate.family(), candidate.config());
+  const Both<v1::Candidate> parts = split(whole.family(), whole.config());
+  if (is_empty(pair)) return;
+  Slices(pair, first_product_of).build(plan, [&](const v1::Problem& slice, const v1::Address& intermediate) {
+    WorkspaceReuse reuse(plan);
+    for (size_t n = 0; n < parts.size(); ++n) {
+      reuse.rewind();
+      const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
+      const Family& family = family_named(parts.at(n).family(), product.problem);
+      build_within(plan, product, intermediate,
+                   [&] { build_like(family, product.problem, device, parse_config(parts.at(n).config()), plan); });
+    }
+    reuse.finish();
+  });
+}
+
+std::string revision_of(std::string_view family) {
+  const Both<v1::Candidate> parts = split(family, "");
+  return revision_of_code(kernels::revision_of(parts[0]) + kernels::revision_of(parts[1]));
+}
+
+}  // namespace warptune::kernels::unfused

@@ -1,0 +1,132 @@
+#include "server/results/importing/importing.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+
+#include "core/base/fail.h"
+#include "kernels/catalog/devices.h"
+#include "server/results/importing/checks.h"
+#include "tuner/search/statistics.h"
+
+namespace warptune::server {
+namespace {
+
+using Imported = v1::ImportResultsResponse;
+
+/// A description that came along counts only for a device that the server does not know.
+v1::Device device_of_import(const std::string& name, const v1::ImportResultsRequest& request, Devices& devices) {
+  if (checked_note(name, "device's name").empty()) fail(Code::kInvalidArgument, "it names no device");
+  const std::string canonical = kernels::canonical_device_name(name);
+  // The server's --replay must not turn a real device into a replayed one.
+  if (auto real = is_replayed(name) ? std::nullopt : devices.describe(canonical)) return *real;
+  const auto sent = std::ranges::find(request.devices(), canonical, &v1::Device::name);
+  try {
+    const v1::Device known = devices.resolve(name, "").device;
+    if (is_replayed(known.name()) == is_replayed(name) || sent == request.devices().end()) return known;
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound || sent == request.devices().end()) throw;
+  }
+  check_device(*sent);
+  return *sent;
+}
+
+/// A spreadsheet may have rounded the time.
+bool is_same_trial(const v1::Trial& a, const v1::Trial& b) {
+  constexpr double kRounding = 1e-6;
+  return a.candidate().family() == b.candidate().family() && a.candidate().config() == b.candidate().config() &&
+         a.revision() == b.revision() &&
+         std::abs(a.timing().median_us() - b.timing().median_us()) <= kRounding * a.timing().median_us();
+}
+
+/// This server saw its winner pass the check, and has no reason to measure it again.
+bool is_trusted(const v1::Result& held, const Results& results) {
+  return held.imported_by().empty() && !held.cut_short() && !is_disturbed(held) && !results.is_stale(held);
+}
+
+Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::Result>& held, bool replace,
+                             const Results& results) {
+  Imported::Entry entry;
+  entry.set_verdict(held ? Imported::VERDICT_REPLACED : Imported::VERDICT_ADDED);
+  if (!held) return entry;
+  if (is_same_trial(result.own(), held->own()) && is_same_trial(result.library(), held->library())) {
+    entry.set_verdict(Imported::VERDICT_UNCHANGED);
+    return entry;
+  }
+  const bool is_newer = held->measured_unix_ms() > result.measured_unix_ms();
+  const bool is_faster = is_better(winner_of(*held), winner_of(result));
+  const v1::Trial &challenger = winner_of(result), &holder = winner_of(*held);
+  const bool is_same_world = result.driver() == held->driver() && result.compiler() == held->compiler() &&
+                             result.own().revision() == held->own().revision();
+  const bool is_noise =
+      is_same_world && !challenger.has_joules() && !tuner::is_clear_gain(challenger.timing(), holder.timing());
+  if (replace || !(is_newer || is_faster || is_noise || is_trusted(*held, results))) return entry;
+  entry.set_verdict(Imported::VERDICT_PASSED_OVER);
+  entry.set_reason(fmt::format("the server's result is {}: {:.4g} us against this one's {:.4g} us",
+                               is_newer && is_faster ? "newer and better"
+                               : is_newer            ? "newer"
+                               : is_faster           ? "better"
+                               : is_noise            ? "as good, within the noise"
+                                                     : "one that it has checked itself",
+                               winner_of(*held).timing().median_us(), winner_of(result).timing().median_us()));
+  return entry;
+}
+
+bool is_taken(const Imported::Entry& entry) {
+  return entry.verdict() == Imported::VERDICT_ADDED || entry.verdict() == Imported::VERDICT_REPLACED;
+}
+
+void log_import(const std::string& client, const v1::Result& result, const Imported::Entry& entry) {
+  if (entry.verdict() == Imported::VERDICT_REFUSED)
+    spdlog::warn("refused {}'s import of {} on {}: {}", client, result.problem(), result.device(), entry.reason());
+  if (!is_taken(entry)) return;
+  const v1::Trial& winner = winner_of(result);
+  spdlog::info("{} imported {} on {}: {} takes {:.2f} us{}", client, result.problem(), result.device(),
+               winner.candidate().family(), winner.timing().median_us(),
+               entry.verdict() == Imported::VERDICT_REPLACED ? ", in place of the result before" : "");
+}
+
+}  // namespace
+
+v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request, Devices& devices,
+                                         const Results& results, Store& store) {
+  constexpr size_t kLongestClient = 128;
+  if (!request.trials().empty() && request.trials_size() != request.results_size())
+    fail(Code::kInvalidArgument, "give trials for every result, or for none");
+  const std::string client =
+      request.client().empty() ? "unknown" : checked_note(request.client(), "client", kLongestClient);
+  Imported response;
+  std::vector<Store::Search> valid;
+  std::vector<Imported::Entry*> entries;
+  std::map<std::string, v1::Device> named;
+  for (int n = 0; n < request.results_size(); ++n) {
+    const v1::Result& given = request.results(n);
+    Imported::Entry& entry = *response.add_entries();
+    try {
+      if (!named.contains(given.device()))
+        named.emplace(given.device(), device_of_import(given.device(), request, devices));
+      valid.push_back(checked_search(
+          given, request.trials().empty() ? v1::ImportResultsRequest::Trials::default_instance() : request.trials(n),
+          named.at(given.device())));
+      valid.back().result.set_imported_by(client);
+      entries.push_back(&entry);
+    } catch (const Error& error) {
+      if (error.code() == Code::kInternal) throw;
+      entry.set_verdict(Imported::VERDICT_REFUSED);
+      entry.set_reason(error.what());
+      log_import(client, given, entry);
+    }
+  }
+  for (const auto& [name, device] : named) {
+    const auto is_its = [&its = device.name()](const Store::Search& each) { return each.result.device() == its; };
+    if (std::ranges::any_of(valid, is_its) && !store.device(device.name())) store.put_device(device);
+  }
+  store.add_imported(valid, [&](size_t index, const std::optional<v1::Result>& held) {
+    *entries[index] = judge_import(valid[index].result, held, request.replace(), results);
+    return is_taken(*entries[index]);
+  });
+  for (size_t n = 0; n < valid.size(); ++n) log_import(client, valid[n].result, *entries[n]);
+  return response;
+}
+
+}  // namespace warptune::server

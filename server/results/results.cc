@@ -1,0 +1,87 @@
+#include "server/results/results.h"
+
+#include <algorithm>
+
+#include "core/problem/problem.h"
+#include "core/spec/definition.h"
+#include "kernels/catalog/catalog.h"
+#include "kernels/jit/compiler.h"
+#include "kernels/ops/custom/custom.h"
+#include "warptune/error.h"
+
+namespace warptune::server {
+namespace {
+
+/// Empty on a host that has no compiler, where results can still be read.
+const std::string& compiler_if_installed() {
+  static const std::string version = []() -> std::string {
+    try {
+      return jit::compiler_version();
+    } catch (const Error&) {
+      return "";
+    }
+  }();
+  return version;
+}
+
+bool differs_from_known(std::string_view then, std::string_view now) { return !now.empty() && then != now; }
+
+}  // namespace
+
+Results::Results(const Store& store, const Devices& devices, const std::vector<tuner::Recording>& shipped)
+    : store_(store), devices_(devices) {
+  for (const tuner::Recording& winners : shipped) {
+    for (const tuner::RecordedSearch& search : winners.searches) shipped_.push_back(search.result);
+  }
+  std::ranges::stable_sort(shipped_, {}, &v1::Result::problem);
+}
+
+std::vector<v1::Result> Results::of(const std::string& problem) const {
+  std::vector<v1::Result> results = store_.results_of(problem);
+  const auto shipped = std::ranges::equal_range(shipped_, problem, {}, &v1::Result::problem);
+  results.insert(results.end(), shipped.begin(), shipped.end());
+  return results;
+}
+
+// A negative cursor lies among the shipped results: -1 is the first.
+Page<v1::Result> Results::list(std::string_view problem, std::string_view device, int64_t cursor, int limit) const {
+  Page<v1::Result> page;
+  if (cursor >= 0) page = store_.results(problem, device, cursor, limit);
+  for (int64_t i = cursor < 0 ? -(cursor + 1) : 0; page.next == 0 && i < std::ssize(shipped_); ++i) {
+    const v1::Result& result = shipped_[i];
+    if ((!problem.empty() && problem != result.problem()) || (!device.empty() && device != result.device())) continue;
+    if (std::ranges::count(store_.results_of(result.problem()), result.device(), &v1::Result::device) > 0) continue;
+    if (std::ssize(page.items) == limit) {
+      page.next = -(i + 1);
+    } else {
+      page.items.push_back(result);
+    }
+  }
+  for (v1::Result& result : page.items) result.set_stale(is_stale(result));
+  return page;
+}
+
+bool Results::is_stale(const v1::Result& result) const {
+  const v1::Trial& trial = result.has_own() ? result.own() : result.library();
+  return is_stale(result, trial, latest_revision(result, trial));
+}
+
+std::string Results::latest_revision(const v1::Result& result, const v1::Trial& trial) const {
+  if (trial.candidate().family() != kernels::custom::kFamily) return kernels::revision_of(trial.candidate());
+  const std::optional<v1::Kernel> latest = store_.kernel(parse_problem(result.problem()), "");
+  return latest ? spec::revision_of(*latest) : "";
+}
+
+bool Results::is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const {
+  return is_stale({result.device(), result.driver(), result.compiler(), trial.candidate().family(), trial.revision()},
+                  revision);
+}
+
+bool Results::is_stale(const Origin& origin, std::string_view revision) const {
+  if (differs_from_known(origin.driver, devices_.driver_of(origin.device))) return true;
+  if (kernels::is_library(origin.family)) return false;
+  const bool used_nvrtc = origin.family != kernels::custom::kFamily || origin.compiler.starts_with("nvrtc");
+  return origin.revision != revision || (used_nvrtc && differs_from_known(origin.compiler, compiler_if_installed()));
+}
+
+}  // namespace warptune::server

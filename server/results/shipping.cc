@@ -1,0 +1,48 @@
+#include "server/results/shipping.h"
+
+#include <limits>
+
+#include "core/base/fail.h"
+#include "core/base/output_file.h"
+#include "kernels/catalog/devices.h"
+#include "server/devices/devices.h"
+#include "server/store/store.h"
+#include "tuner/replay/recording.h"
+
+namespace warptune::server {
+namespace {
+
+std::filesystem::path write_text_file(const std::filesystem::path& path, const std::string& text) {
+  std::error_code ignored;  // The write fails as well then.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  write_output(path, text);
+  return path;
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& database, std::string_view device,
+                                                 const std::filesystem::path& folder) {
+  constexpr int kAll = std::numeric_limits<int>::max();
+  const Store store(database, Store::Access::kReadOnly);
+  const std::string name = device.empty() ? store.last_tuned_device() : kernels::canonical_device_name(device);
+  const std::optional<v1::Device> description = store.device(name);
+
+  tuner::Recording recording;
+  if (description && !is_replayed(name)) {
+    recording.device = *description;
+    for (const v1::Result& result : store.results("", name, 0, kAll).items) {
+      if (result.problem().starts_with("custom ") || result.objective() == v1::OBJECTIVE_ENERGY) continue;
+      if (store.later_failure(result, result.own()) || store.later_failure(result, result.library())) continue;
+      recording.searches.push_back({.result = result, .trials = store.trials(result.id(), 0, kAll).items});
+    }
+  }
+  if (recording.searches.empty()) {
+    fail(Code::kFailedPrecondition, "{} has no results that were measured on {}; tune on one first", database.string(),
+         name.empty() || is_replayed(name) ? "a real GPU" : name);
+  }
+  return {write_text_file(folder / (name + ".recording"), tuner::format_recording(recording)),
+          write_text_file(folder / (name + ".winners"), tuner::format_winners(recording))};
+}
+
+}  // namespace warptune::server

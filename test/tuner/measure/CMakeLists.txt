@@ -1,4 +1,0 @@
-warptune_test(measure SOURCES meaning_test.cc sources_test.cc USES warptune_measure)
-
-warptune_test(intervals SOURCES intervals_test.cc)
-target_compile_options(intervals_test PRIVATE -Wno-unknown-pragmas)

@@ -1,0 +1,221 @@
+#include "tuner/bench/gpu_bench.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "kernels/catalog/least_time.h"
+#include "tuner/bench/gpus.h"
+#include "tuner/bench/library_offer.h"
+#include "tuner/bench/open_problem.h"
+#include "tuner/check/stream_check.h"
+#include "tuner/timing/energy.h"
+#include "tuner/timing/pacer.h"
+
+namespace warptune::tuner {
+namespace {
+
+/// Does `work` on a candidate's behalf, and tells its own faults from the machine's.
+template <class Work>
+auto blaming_the_candidate(Work work) {
+  try {
+    return work();
+  } catch (const launch::DriverError& error) {
+    constexpr std::array kCrashes = {CUDA_ERROR_ILLEGAL_ADDRESS,
+                                     CUDA_ERROR_LAUNCH_FAILED,
+                                     CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                                     CUDA_ERROR_MISALIGNED_ADDRESS,
+                                     CUDA_ERROR_INVALID_PC,
+                                     CUDA_ERROR_INVALID_ADDRESS_SPACE,
+                                     CUDA_ERROR_ASSERT,
+                                     CUDA_ERROR_HARDWARE_STACK_ERROR};
+    constexpr std::array kRefusals = {CUDA_ERROR_INVALID_VALUE,
+                                      CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+                                      CUDA_ERROR_INVALID_IMAGE,
+                                      CUDA_ERROR_INVALID_CLUSTER_SIZE,
+                                      CUDA_ERROR_NOT_FOUND,
+                                      CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
+                                      CUDA_ERROR_STREAM_CAPTURE_UNJOINED};
+    if (std::ranges::count(kCrashes, error.result()) > 0) throw CandidateFailure(v1::Failure::KIND_CRASH, error.what());
+    if (std::ranges::count(kRefusals, error.result()) > 0)
+      throw CandidateFailure(v1::Failure::KIND_LAUNCH, error.what());
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != Code::kInternal) throw;
+    throw CandidateFailure(v1::Failure::KIND_LAUNCH, error.what());  // A library or a plugin refused.
+  }
+}
+
+/// A custom kernel that computes a built-in problem states them for that problem's output.
+Tolerance stated_tolerance(const v1::Kernel& kernel) {
+  return kernel.buffers().empty() ? Tolerance() : Tolerance{kernel.buffers(0).rtol(), kernel.buffers(0).atol()};
+}
+
+class GpuBench final : public Bench {
+ public:
+  GpuBench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts)
+      : uuid_(describe_gpu(ordinal).uuid),
+        artifacts_(std::move(artifacts)),
+        workshop_(ordinal, compiler),
+        timer_(workshop_) {}
+
+  [[nodiscard]] const v1::Device& device() const override { return workshop_.device(); }
+
+  Offer open(const v1::Problem& problem) override {
+    runners_.clear();
+    scratch_ = {};
+    open_.reset();
+    const v1::Problem& computed = problem.custom().has_computes() ? problem.custom().computes() : problem;
+    computed_ = computed;
+    least_times_.clear();
+    usual_scratch_bytes_ = std::min(computed.workspace_bytes(), kReservedBytes / 3);
+    if (computed.has_custom()) {
+      open_ = open_custom(workshop_, timer_, problem, artifacts_);
+      return {};
+    }
+    open_ = open_built_in(workshop_, timer_, computed, stated_tolerance(problem.custom().definition()));
+    return {.candidates = library_candidates(computed, workshop_.context_id())};
+  }
+
+  void check(const Entrant& entrant) override {
+    checking(entrant, [&](const Runnable& candidate) { open_->check(candidate); });
+  }
+
+  Vote vote(const Entrant& entrant) override {
+    Vote vote;
+    checking(entrant, [&](const Runnable& candidate) { vote = open_->vote(candidate); });
+    return vote;
+  }
+
+  void adopt(const Entrant& entrant) override {
+    checking(entrant, [&](const Runnable& candidate) { open_->adopt(candidate); });
+  }
+
+  int audit(const Entrant& entrant, const AuditRequest& request) override {
+    AuditPace pace(request);
+    checking(entrant, [&](const Runnable& candidate) {
+      std::vector<Runnable> judges;
+      for (const Entrant* judge : request.judges) judges.push_back({runner_of(*judge).launcher, scratch_});
+      open_->audit(candidate, rotation_of(entrant), judges, pace);
+    });
+    return pace.launches();
+  }
+
+  double sample(const Entrant& entrant) override {
+    return blaming_the_candidate([&] {
+      const Rotation& rotation = rotation_of(entrant);
+      double us = 0;
+      const auto replay = [&] {
+        pacer_.rest();
+        const auto start = Pacer::Clock::now();
+        us = timer_.sample_us(rotation);
+        pacer_.worked_since(start, open_->intensity());
+      };
+      if (std::exchange(runner_of(entrant).is_sampled, true)) {
+        open_->prepare_replay();
+        replay();
+      } else {
+        open_->check_replay(1, replay);
+      }
+      check_possible(us, rotation);
+      return us;
+    });
+  }
+
+  double joules(const Entrant& entrant) override {
+    // So many replays are queued at a time that the wait between them hardly counts.
+    constexpr double kBatchUs = 10'000;
+    const double us = sample(entrant);
+    return blaming_the_candidate([&] {
+      const Rotation& rotation = rotation_of(entrant);
+      const auto launches = static_cast<double>(rotation.launches);
+      const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
+      const auto batch = [&] {
+        for (int n = 0; n < replays; ++n) {
+          open_->prepare_replay();
+          rotation.replay(workshop_.stream());
+        }
+        WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+      };
+      return joules_of(uuid_, batch) / (replays * launches);
+    });
+  }
+
+  v1::Conditions conditions() override {
+    v1::Conditions conditions = read_conditions(uuid_);
+    conditions.set_shared(timer_.is_gpu_shared());
+    if (open_) conditions.set_copy_us(open_->copy_us());
+    return conditions;
+  }
+
+ private:
+  struct Runner {
+    explicit Runner(const Entrant& entrant)
+        : launcher(
+              entrant.launch, [&](const std::string& key) { return entrant.cubins.at(key)->image; },
+              launch::Plugins::kAllowed) {}
+
+    launch::Launcher launcher;
+    std::optional<Rotation> rotation;
+    bool is_sampled = false;
+    bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
+  };
+
+  void checking(const Entrant& entrant, const std::function<void(const Runnable&)>& check) {
+    blaming_the_candidate([&] {
+      Runner& runner = runner_of(entrant);
+      const Runnable candidate{runner.launcher, scratch_};
+      const auto start = Pacer::Clock::now();
+      if (!runner.stays_in_stream) check_stays_in_stream(workshop_, *open_, candidate);
+      runner.stays_in_stream = true;
+      check(candidate);
+      pacer_.worked_since(start, open_->intensity());
+    });
+  }
+
+  void check_possible(double us, const Rotation& rotation) {
+    const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(rotation.copies);
+    const auto [known, is_new] = least_times_.try_emplace(rotation.copies);
+    if (is_new) known->second = kernels::least_time(computed_, device(), cached_bytes);
+    const kernels::LeastTime& least = known->second;
+    if (us >= least.us) return;
+    refuse_for("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}", us,
+                               least.us, least.limit));
+  }
+
+  Runner& runner_of(const Entrant& entrant) {
+    if (const int64_t needed = entrant.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
+      for (auto& [identity, runner] : runners_) runner.rotation.reset();  // They point into the old scratch.
+      scratch_ = {};
+      scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
+    }
+    return runners_.try_emplace(identity_of(entrant.candidate), entrant).first->second;
+  }
+
+  const Rotation& rotation_of(const Entrant& entrant) {
+    Runner& runner = runner_of(entrant);
+    if (!runner.rotation) runner.rotation = open_->capture({runner.launcher, scratch_});
+    return *runner.rotation;
+  }
+
+  std::string uuid_;
+  jit::Artifacts artifacts_;
+  Workshop workshop_;
+  Timer timer_;
+  Pacer pacer_;
+  std::unique_ptr<OpenProblem> open_;
+  v1::Problem computed_;
+  std::map<int64_t, kernels::LeastTime> least_times_;  ///< By the copies that a rotation uses.
+  int64_t usual_scratch_bytes_ = 0;
+  DeviceBuffer scratch_;
+  std::map<std::string, Runner> runners_;
+};
+
+}  // namespace
+
+std::unique_ptr<Bench> make_gpu_bench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts) {
+  return std::make_unique<GpuBench>(ordinal, compiler, std::move(artifacts));
+}
+
+}  // namespace warptune::tuner

@@ -1,0 +1,171 @@
+#include "tuner/bench/tensor_set.h"
+
+#include <algorithm>
+#include <random>
+
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
+#include "tuner/check/meaning.h"
+
+namespace warptune::tuner {
+namespace {
+
+using reference::Pattern;
+
+int64_t region_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
+  if (!problem.inplace().empty() && tensor.name() == output_of(problem).name()) return 0;
+  return (span_bytes(tensor) / kGuardBytes + 3) * kGuardBytes;
+}
+
+/// The tensor's distinct places, as few axes as hold them.
+void describe_axes(const v1::Tensor& tensor, reference::FillArguments& arguments) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < tensor.shape_size(); ++axis) {
+    if (tensor.strides(axis) != 0) axes.emplace_back(tensor.strides(axis), tensor.shape(axis));
+  }
+  if (axes.empty()) axes.emplace_back(1, 1);
+  std::ranges::sort(axes);
+  arguments.count = element_count(tensor) == 0 ? 0 : 1;
+  for (const auto& [stride, extent] : axes) {
+    const int last = arguments.axes - 1;
+    arguments.count *= extent;
+    if (last >= 0 && stride == arguments.strides[last] * arguments.extents[last]) {
+      arguments.extents[last] *= extent;
+    } else {
+      arguments.strides[arguments.axes] = stride;
+      arguments.extents[arguments.axes++] = extent;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<double> scalars_for(const v1::Problem& problem) {
+  std::vector<double> scalars(problem.scalars_size());
+  for (double next = 0.375; double& scalar : scalars) scalar = std::exchange(next, next + 0.375);
+  return scalars;
+}
+
+void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments) {
+  for (const v1::Tensor& table : problem.tensors()) {
+    if (index_of_table(problem, table.name()) != index) continue;
+    arguments.pattern = table.name() == output_of(problem).name() ? Pattern::kDistinctRows : Pattern::kRows;
+    arguments.table_rows = table.shape(0);
+  }
+}
+
+void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillArguments arguments) {
+  arguments.type = static_cast<reference::Type>(tensor.dtype());
+  describe_axes(tensor, arguments);
+  if (arguments.pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
+    workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
+  } else {
+    workshop.run("fill", workshop.blocks_for(arguments.count), arguments);
+  }
+}
+
+std::vector<int64_t> few_places_in(const v1::Tensor& tensor, uint64_t seed) {
+  constexpr int64_t kPlaces = 8;
+  std::mt19937_64 random(seed);
+  std::vector<int64_t> places(std::min(kPlaces, element_count(tensor)));
+  for (int64_t& place : places) {
+    for (int axis = 0; axis < tensor.shape_size(); ++axis)
+      place += std::uniform_int_distribution<int64_t>(0, tensor.shape(axis) - 1)(random) * tensor.strides(axis);
+    place *= dtype_bytes(tensor.dtype());
+  }
+  return places;
+}
+
+int scale_within(v1::DataType type, int scale_log2) {
+  const int widest = dtype_bytes(type) == 1 ? 4 : type == v1::DATA_TYPE_F16 ? 8 : 32;
+  return std::clamp(scale_log2, -widest, widest);
+}
+
+int64_t TensorSet::bytes_for(const v1::Problem& problem) {
+  int64_t bytes = 0;
+  for (const v1::Tensor& tensor : problem.tensors()) bytes += region_bytes(problem, tensor);
+  return bytes;
+}
+
+TensorSet::TensorSet(const v1::Problem& problem, char* memory)
+    : problem_(problem),
+      output_(tensor_index(problem, output_of(problem).name())),
+      output_owner_(problem.inplace().empty() ? output_ : tensor_index(problem, problem.inplace())) {
+  for (const v1::Tensor& tensor : problem.tensors()) {
+    regions_.emplace_back(memory, region_bytes(problem, tensor));
+    tensors_.push_back(memory + kGuardBytes + tensor.offset() * dtype_bytes(tensor.dtype()));
+    memory += regions_.back().size();
+  }
+  tensors_[output_] = tensors_[output_owner_];
+}
+
+void TensorSet::fill(Workshop& workshop, Filling filling) {
+  filling_ = filling;
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    const auto type = static_cast<reference::Type>(problem_.tensors(index).dtype());
+    workshop.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
+    if (index != output_) fill_elements(workshop, index, filling.pattern);
+  }
+}
+
+void TensorSet::replace_inputs(Workshop& workshop, Filling filling) {
+  if (index_of_table(problem_, output_of(problem_).name())) return fill(workshop, filling);
+  filling_ = filling;
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    if (index != output_) fill_elements(workshop, index, filling.pattern);
+  }
+}
+
+void TensorSet::change_few_inputs(Workshop& workshop, uint64_t seed) const {
+  for (int index = 0; index < problem_.tensors_size(); ++index) {
+    reference::FillArguments arguments{.pattern = filling_.pattern, .scale_log2 = scale_of(index)};
+    ask_for_row_numbers(problem_, index, arguments);
+    if (index == output_ || arguments.pattern != filling_.pattern) continue;
+    v1::Tensor element;
+    element.set_dtype(problem_.tensors(index).dtype());
+    for (const int64_t place : few_places_in(problem_.tensors(index), seed)) {
+      arguments.data = static_cast<char*>(tensors_[index]) + place;
+      arguments.seed = ++seed;
+      fill_tensor(workshop, element, arguments);
+    }
+  }
+}
+
+void TensorSet::restore_output(Workshop& workshop) const {
+  const v1::Tensor& output = output_of(problem_);
+  if (!index_of_table(problem_, output.name()))
+    return fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : filling_.pattern);
+  const Meaning meaning(problem_);
+  const reference::Place extents = meaning.extents();
+  workshop.run("poison", workshop.blocks_for(extents.batch * extents.row * extents.column),
+               reference::PoisonArguments{meaning.indexed(tensors_, output.name(), coordinates_of(problem_)), extents,
+                                          dtype_bytes(output.dtype())});
+}
+
+int TensorSet::scale_of(int index) const {
+  const v1::DataType type = problem_.tensors(index).dtype();
+  if (problem_.has_elementwise()) return scale_within(type, filling_.scale_log2);
+  const int of_first = scale_within(problem_.tensors(0).dtype(), filling_.scale_log2);
+  if (index <= 1) return index == 0 ? of_first : -of_first;
+  if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, filling_.scale_log2 / 2);
+  return form_of(problem_) == Form::kGated ? -of_first : 0;
+}
+
+void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) const {
+  reference::FillArguments arguments{.data = tensors_[index],
+                                     .pattern = pattern,
+                                     .seed = filling_.seed << 8 | static_cast<uint64_t>(index),
+                                     .scale_log2 = scale_of(index)};
+  ask_for_row_numbers(problem_, index, arguments);
+  fill_tensor(workshop, problem_.tensors(index), arguments);
+}
+
+void TensorSet::add_checksums(Workshop& workshop, reference::Word* sums) const {
+  for (const std::span<char> region : regions_) workshop.add_checksum(region, sums++);
+}
+
+void TensorSet::add_output_checksum(Workshop& workshop, reference::Word* sum) const {
+  workshop.add_checksum(regions_[output_owner_], sum);
+}
+
+}  // namespace warptune::tuner

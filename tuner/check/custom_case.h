@@ -1,0 +1,78 @@
+// One set of data that a custom kernel's launches start from, and what its outputs must then be.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tuner/bench/custom_data.h"
+#include "tuner/bench/open_problem.h"
+#include "tuner/check/expectation.h"
+
+namespace warptune::tuner {
+
+/// A fault is a few words that say what is wrong, and is empty if nothing is.
+class CustomCase {
+ public:
+  /// What the outputs of a launch show.
+  struct Outputs {
+    std::string fault;    ///< By a reference, or by the spec.
+    std::string dissent;  ///< Where they differ from adopted values.
+    int64_t nans = 0;     ///< Among those that are compared with adopted values.
+    bool is_all_nan = false;
+
+    [[nodiscard]] const std::string& any() const { return fault.empty() ? dissent : fault; }
+  };
+
+  /// The most device memory that it takes.
+  static int64_t bytes_for(const v1::Problem& problem);
+
+  /// With the spec's own data. The arguments must outlive it.
+  CustomCase(Workshop& workshop, const v1::Problem& problem, const jit::Artifacts& artifacts);
+  /// With the random data of `usual` drawn again. `problem` is that of `usual`, or differs in its scalars' values.
+  CustomCase(const CustomCase& usual, const v1::Problem& problem, const Redraw& redraw);
+
+  /// Queues a launch with this case's scalars.
+  void launch(const Runnable& candidate, const CustomTensors& copy, CUstream stream) const;
+
+  /// Makes a copy what a launch starts from, margins included.
+  void restore(const CustomTensors& copy) const;
+  /// The same, but the outputs that are wholly written keep what they hold.
+  void restore_but_outputs(const CustomTensors& copy) const;
+  /// Only what a launch writes. The outputs that are wholly written get `byte`.
+  void restore_outputs(const CustomTensors& copy, unsigned char byte = CustomTensors::kPoison) const;
+  /// Only what a launch both reads and writes.
+  void restore_updated(const CustomTensors& copy) const;
+
+  /// Takes a copy's outputs for the right values of those that have no reference.
+  void adopt(const CustomTensors& copy);
+
+  [[nodiscard]] Outputs inspect_outputs(const CustomTensors& copy) const;
+  /// In the inputs and the margins.
+  [[nodiscard]] std::string fault_beside_outputs(const CustomTensors& copy) const;
+
+  /// Launches on a restored copy with poisoned scratch, and returns the fault in all but its outputs. Throws a
+  /// CandidateFailure of KIND_CRASH if it reached this case's own memory.
+  [[nodiscard]] std::string fault_in_launch(const Runnable& candidate, const CustomTensors& copy) const;
+
+ private:
+  using Buffer = v1::Kernel::Buffer;
+
+  [[nodiscard]] const Buffer& buffer(int index) const { return problem_.custom().definition().buffers(index); }
+  void restore_tensor(const CustomTensors& copy, int index) const;
+  void add_expectations(Strictness strictness, const CustomCase* alike = nullptr);
+  /// A hash of all that its verdicts rest on.
+  [[nodiscard]] reference::Word seal() const;
+  void count_changes(const char* now, const char* before, int64_t bytes, int finding) const;
+  [[nodiscard]] std::vector<reference::Mismatch> fetch_findings() const;
+
+  Workshop& workshop_;
+  const v1::Problem& problem_;
+  const jit::Artifacts& artifacts_;
+  DeviceBuffer memory_{CustomTensors::bytes_for(problem_)};
+  CustomTensors original_{problem_, memory_.data()};
+  DeviceBuffer findings_{problem_.tensors_size() * int64_t{sizeof(reference::Mismatch)}};  ///< One for each tensor.
+  std::vector<Expectation> expectations_;
+  reference::Word seal_ = 0;
+};
+
+}  // namespace warptune::tuner

@@ -1,0 +1,89 @@
+#include "tuner/search/space_file/space_file_command.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <system_error>
+
+#include "core/base/fail.h"
+#include "core/base/printable.h"
+#include "tuner/search/space_file/space_file.h"
+
+namespace warptune::strategy {
+namespace {
+
+struct Outcome {
+  int trials = 0;
+  int failed = 0;
+  std::optional<Point> best;
+};
+
+Outcome search_file(const SpaceFile& file, const std::string& name, const Options& options) {
+  const std::unique_ptr<Strategy> strategy = make_strategy(name, file.space, options);
+  Outcome outcome;
+  for (; outcome.trials < options.trials; ++outcome.trials) {
+    const std::optional<Point> point = strategy->ask();
+    if (!point) break;
+    const std::optional<double> time = file.time_ms.at(*point);
+    strategy->tell(*point, time);
+    if (!time) {
+      ++outcome.failed;
+    } else if (!outcome.best || time < file.time_ms.at(*outcome.best)) {
+      outcome.best = point;
+    }
+  }
+  return outcome;
+}
+
+/// Without the last bit's error, which would print as 553.5999999999999.
+double microseconds(double milliseconds) { return std::stod(fmt::format("{:.15g}", milliseconds * 1e3)); }
+
+double optimum_of(const SpaceFile& file) {
+  double least = std::numeric_limits<double>::infinity();
+  for (const auto& [point, time] : file.time_ms) least = std::min(least, time.value_or(least));
+  return least;
+}
+
+void search_and_print(std::span<char* const> arguments) {
+  if (arguments.size() != 5) fail(Code::kInvalidArgument, "run `warptune tune --space-file FILE` instead");
+  const std::string name = *arguments[1] == 0 ? "guided" : arguments[1];
+  const Options options{.seed = std::stoull(arguments[3]), .trials = std::stoi(arguments[2])};
+  const SpaceFile file = read_space_file(arguments[0]);
+  const Outcome outcome = search_file(file, name, options);
+  if (!outcome.best)
+    fail(Code::kFailedPrecondition, "every configuration that was tried failed, {} in all", outcome.trials);
+
+  const double time_us = microseconds(*file.time_ms.at(*outcome.best));
+  const double optimum_us = microseconds(optimum_of(file));
+  if (std::string_view(arguments[4]) == "json") {
+    const nlohmann::ordered_json object{{"time_us", time_us},       {"config", file.config_of(*outcome.best)},
+                                        {"trials", outcome.trials}, {"failed", outcome.failed},
+                                        {"strategy", name},         {"seed", options.seed},
+                                        {"optimum_us", optimum_us}, {"configurations", file.time_ms.size()}};
+    fmt::print("{}\n", printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
+  } else {
+    fmt::print("time    {} us, {:.3f} of the optimum's speed\nconfig  {}\ntried   {} of {}, of which {} failed\n",
+               time_us, optimum_us / time_us, printable(file.config_of(*outcome.best)), outcome.trials,
+               file.time_ms.size(), outcome.failed);
+  }
+  if (std::fflush(stdout) != 0)
+    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(errno));
+}
+
+}  // namespace
+
+int run_space_file_command(std::span<char* const> arguments) {
+  try {
+    search_and_print(arguments);
+    return 0;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "warptune: {}\n", printable(error.what()));
+    const auto* known = dynamic_cast<const Error*>(&error);
+    return known != nullptr && known->code() == Code::kInvalidArgument ? 2 : 1;
+  }
+}
+
+}  // namespace warptune::strategy

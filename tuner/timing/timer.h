@@ -1,0 +1,69 @@
+// Times launches with CUDA events around a graph that rotates over more data than L2 holds.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "core/launch/launcher.h"
+#include "tuner/bench/tensor_set.h"
+
+namespace warptune::tuner {
+
+/// Launches back to back, ready to be replayed.
+struct Rotation {
+  DriverHandle<CUgraphExec> graph;
+  int64_t launches;
+  int64_t copies;  ///< How many copies of the tensors they use.
+
+  void replay(CUstream stream) const { WARPTUNE_CUDA(cuGraphLaunch, graph.get(), stream); }
+};
+
+/// Captures what `queue` puts on the stream.
+DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>& queue);
+
+class Timer {
+ public:
+  explicit Timer(Workshop& workshop);
+
+  /// How many sets keep each launch from finding its data in L2. A launch that updates in place needs a set of its
+  /// own, or its result could not be verified.
+  [[nodiscard]] int64_t sets_for(const v1::Problem& problem) const;
+
+  /// How much of the problem's least time is arithmetic, from 0 to 1.
+  [[nodiscard]] double intensity_of(const v1::Problem& problem) const;
+
+  /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
+  /// Only one that turns out far slower gets fewer.
+  /// `launch` queues one on the set that it is given.
+  Rotation capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch);
+
+  /// The time of one launch.
+  double sample_us(const Rotation& rotation);
+
+  /// The time of a device copy that moves the problem's bytes, half in and half out. It rotates over `memory`, which
+  /// it overwrites.
+  double copy_us(const v1::Problem& problem, std::span<char> memory);
+
+  /// Whether another process takes turns on the GPU now. One that merely holds a context does not. It takes 5 ms.
+  bool is_gpu_shared();
+
+  // For launches of which nothing is known in advance.
+
+  /// `launch` queues one on the copy that it is given.
+  [[nodiscard]] Rotation rotation_of(int64_t launches, int64_t copies,
+                                     const std::function<void(int64_t)>& launch) const;
+  double time_us(const std::function<void()>& queue);
+
+ private:
+  [[nodiscard]] int64_t usual_launches(const v1::Problem& problem, int64_t sets) const;
+  [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
+  [[nodiscard]] double least_us(const v1::Problem& problem) const;
+
+  Workshop& workshop_;
+  DeviceBuffer sweep_;
+  DriverHandle<CUevent> start_, end_;
+  DriverHandle<void*> gate_;  ///< Host memory that the GPU reads.
+  unsigned ticket_ = 0;
+};
+
+}  // namespace warptune::tuner
