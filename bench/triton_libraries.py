@@ -27,7 +27,7 @@ from triton_workloads import WORKLOADS
 
 import warptune
 from warptune._native import library_path
-from warptune._triton import Tuner
+from warptune._triton.tuner import Tuner
 
 TUNERS = "triton", "warptune"
 TRITON_RUN = Autotuner.run

@@ -1,4 +1,4 @@
-// `warptune fleet tune`: checks all that can be checked here, and hands a plan to client/python/warptune/_fleet.py.
+// `warptune fleet tune`: checks all that can be checked here, and hands a plan to client/python/warptune/_fleet/.
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -29,13 +29,13 @@ std::string requoted(const std::string& word) {
 
 constexpr size_t kLargestUserFile = size_t{256} << 20;
 
-/// The answer of client/python/warptune/_model_config.py.
+/// The answer of client/python/warptune/_models/.
 std::string build_model(const std::string& config) {
   const Descriptor question = make_unnamed_file(), answer = make_unnamed_file();
   if (!question.write_all(config)) fail(Code::kResourceExhausted, "cannot write a temporary file: {}", error_text());
   ProgramOutcome outcome;
   try {
-    std::vector<std::string> command = python_command("_model_config", {question.path(), answer.path()});
+    std::vector<std::string> command = python_command("_models", {question.path(), answer.path()});
     command.insert(command.begin(), "/usr/bin/env");  // It searches PATH.
     outcome = run_program(std::move(command));
   } catch (const Error& error) {

@@ -12,6 +12,7 @@ from client_harness import LIMIT_SECONDS, WARPTUNE, ask
 from simulated_expressions import evaluate, reader
 
 from warptune import InvalidArgumentError, _arrays, _dispatch
+from warptune._arrays.layout import layout_of
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "e4m3": torch.float8_e4m3fn}
@@ -135,11 +136,7 @@ class SimulatedGpu:
     def __init__(self, monkeypatch):
         self.ran, self.tuned, self.reads_lines = [], set(), True
         tensor_reader = _arrays.READERS[torch.Tensor]
-
-        def layout(self, name, tensor):
-            return _arrays.Layout(str(tensor.dtype), tensor.element_size(), tensor.shape, tensor.stride(), 0)
-
-        monkeypatch.setattr(type(tensor_reader), "layout", layout)
+        monkeypatch.setattr(type(tensor_reader), "layout", lambda self, name, tensor: layout_of(tensor, 0))
         for each in (tensor_reader, _arrays.READERS[torch.nn.Parameter]):
             monkeypatch.setattr(each, "_stream_of", lambda device: 0)
         monkeypatch.setattr(_dispatch, "find_launch", self._find_launch)

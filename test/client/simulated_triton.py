@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.interpreter import InterpretedFunction, _patch_lang
 from triton.runtime.jit import JITFunction
 
-from warptune import _native, _triton, _triton_server
+from warptune import _native
 from warptune._errors import Code
 
 
@@ -134,6 +134,6 @@ def install(monkeypatch):
     )
     monkeypatch.setattr(JITFunction, "__call__", _call_in_kernel)
     monkeypatch.setattr(_native, "library", lambda: server)
-    monkeypatch.setattr(_triton, "_default_client", lambda: client)
-    monkeypatch.setattr(_triton_server, "_stream_of", lambda contents: 0)
+    monkeypatch.setattr("warptune._triton.tuner._default_client", lambda: client)
+    monkeypatch.setattr("warptune._triton.server._stream_of", lambda contents: 0)
     return server

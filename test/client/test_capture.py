@@ -37,6 +37,7 @@ import os, signal, threading
 os.environ["OMP_NUM_THREADS"] = "1"
 import torch
 
+assert not hasattr(torch.ops.warptune, "matmul"), "capture has registered the custom ops"
 a = torch.ones(4, 8)
 a @ a.T
 thread = threading.Thread(target=torch.mm, args=(a, a.T))

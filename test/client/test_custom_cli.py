@@ -7,7 +7,7 @@ import pytest
 from client_harness import PROBLEM, ROOT, ask, refusal, run
 
 import warptune
-from warptune._triton_ir import accesses_of
+from warptune._triton.ir import Accesses, accesses_of
 
 
 @pytest.fixture
@@ -66,4 +66,4 @@ def test_pointers_are_followed_through_tritons_loops():
       }"""
     accesses = accesses_of([(ttir, "abcdn")])
     assert (accesses.read, accesses.written) == (set("abd"), set("cd"))
-    assert accesses_of([("another dialect", "ab")]) == (set("ab"), set("ab"))
+    assert accesses_of([("another dialect", "ab")]) == Accesses(read=set("ab"), written=set("ab"), rounding=0.0)

@@ -8,7 +8,7 @@ import pytest
 from client_harness import PROBLEM, ROOT, refusal
 
 from warptune._fleet import placement
-from warptune._fleet_actor import Credentials
+from warptune._fleet.actor import Credentials
 
 # The first process of a PID namespace takes all the others with it.
 ISOLATED = ["unshare", "--map-current-user", "--keep-caps", "--net", "--pid", "--mount-proc", "--kill-child"]

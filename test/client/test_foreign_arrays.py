@@ -13,7 +13,9 @@ import pytest
 from client_harness import wait_until
 
 import warptune
-from warptune import _arrays, _dispatch, _dlpack, _foreign, _native
+from warptune import _arrays, _dispatch, _native
+from warptune._arrays import dlpack, foreign
+from warptune._arrays.libraries import CupyReader
 
 LINE = "gemm m=8 n=8 k=8 dtype=f16"
 
@@ -127,8 +129,8 @@ def test_what_a_kernel_would_misread_is_refused(multiply, array, message):
 def test_an_old_producer_gives_its_layout():
     host = numpy.zeros((5, 7), "f4")[1:, 2:].T
     old = SimpleNamespace(__dlpack__=lambda stream: host.__dlpack__(), __dlpack_device__=lambda: (2, 0))
-    borrowed = _foreign.borrow("x", old)
-    assert (borrowed.address, borrowed.layout) == (host.ctypes.data, ("f32", 4, (5, 4), (1, 7), 0))
+    borrowed = foreign.borrow("x", old)
+    assert (borrowed.address, borrowed.layout) == (host.ctypes.data, ("f32", 32, (5, 4), (1, 7), 0))
 
 
 def test_dlpack_serves_for_a_type_that_the_interface_lacks():
@@ -144,7 +146,7 @@ def test_dlpack_serves_for_a_type_that_the_interface_lacks():
             ctypes.c_uint8.from_address(tensor + 20).value = 4  # dtype.code = kDLBfloat
             return capsule
 
-    assert _foreign.borrow("x", Bfloat16()).layout.dtype == "bf16"
+    assert foreign.borrow("x", Bfloat16()).layout.dtype == "bf16"
 
 
 def test_an_integer_that_f64_would_round_is_refused(launcher):
@@ -178,11 +180,11 @@ def test_the_interfaces_stream_holds_for_a_type_that_only_dlpack_names(multiply,
 def test_managed_memory_names_no_gpu():
     def export(stream):
         capsule = numpy.zeros(4, "f4").__dlpack__()
-        _dlpack._Tensor.from_address(_dlpack._pointer_in(capsule, b"dltensor")).device_type = 13
+        dlpack._Tensor.from_address(dlpack._pointer_in(capsule, b"dltensor")).device_type = 13
         return capsule
 
     managed = SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: (13, 0))
-    assert _foreign.borrow("x", managed).layout.device is None
+    assert foreign.borrow("x", managed).layout.device is None
 
 
 @pytest.fixture
@@ -199,7 +201,7 @@ def cupy(monkeypatch):
 
     module = SimpleNamespace(ndarray=Array, allocated_on=[], current=SimpleNamespace(ptr=0, is_capturing=lambda: False))
     module.cuda = SimpleNamespace(get_current_stream=lambda device: module.current, alloc=alloc)
-    monkeypatch.setitem(_arrays.READERS, Array, _arrays._CupyReader(module))
+    monkeypatch.setitem(_arrays.READERS, Array, CupyReader(module))
     return module
 
 

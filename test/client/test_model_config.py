@@ -13,7 +13,7 @@ from client_harness import ROOT, refusal, run
 
 transformers = pytest.importorskip("transformers")
 pytest.importorskip("torch")
-from warptune import _model_config  # noqa: E402
+from warptune import _models  # noqa: E402
 
 SOURCE = (ROOT / "client/cli/workloads/architectures.cc").read_text()
 KNOWN = [
@@ -51,7 +51,7 @@ def in_process(tmp_path, monkeypatch):
     monkeypatch.setenv("WARPTUNE_PYTHON", str(script))
 
     def read(config, *flags):
-        (tmp_path / "answer").write_text(json.dumps(_model_config.describe(config)))
+        (tmp_path / "answer").write_text(json.dumps(_models.describe(config)))
         return problems({**config, "model_type": "not_known"}, *flags)
 
     return read
@@ -137,10 +137,10 @@ def test_both_readers_exempt_the_same_modules(model_type, in_process):
 )
 def test_every_linear_weight_is_listed_or_reported(model_type):
     config = {"model_type": model_type}
-    answer = _model_config.describe(config)
+    answer = _models.describe(config)
     listed = {path for layer in answer["layers"] for part in layer["parts"] for path in part}
     remarks = " ".join(answer["skipped"] + answer["notes"])
-    model = _model_config.build_model(config)
+    model = _models.build_model(config)
     weights = 0
     for name, weight in model.named_parameters(remove_duplicate=False):
         path = name.removesuffix(".weight")
@@ -196,8 +196,8 @@ def test_a_layer_whose_split_is_not_known_is_reported(in_process):
 
 
 def test_a_type_that_transformers_lacks_is_refused():
-    with pytest.raises(_model_config.RefusalError, match="'alpaca' is not known to transformers"):
-        _model_config.describe({**SMALL, "model_type": "alpaca", "architectures": ["LlamaForCausalLM"]})
+    with pytest.raises(_models.RefusalError, match="'alpaca' is not known to transformers"):
+        _models.describe({**SMALL, "model_type": "alpaca", "architectures": ["LlamaForCausalLM"]})
 
 
 def test_without_transformers_an_unknown_type_is_refused(tmp_path, monkeypatch):

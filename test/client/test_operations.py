@@ -68,6 +68,22 @@ def test_the_problem_is_read_off_the_arrays(line):
     assert canonical(str(asked.value)) == canonical(line)
 
 
+@pytest.mark.parametrize(
+    "epilogue",
+    [
+        "-acc ** 2 + +acc * -1.5e-3 - (acc - 1) // 2 % 3",
+        "acc if 0 < acc <= i < 6 and not j else max(acc, 1, -inf) or 2 ** -acc",
+        "acc" + " + 1" * 38,
+        "-(" * 38 + "acc" + ")" * 38,
+    ],
+)
+def test_a_bias_is_added_to_each_acc_and_changes_nothing_else(epilogue):
+    with pytest.raises(AskedError) as asked:
+        warptune.linear(array(4, 8), array(5, 8), array(5), epilogue=epilogue, out=array(4, 5))
+    written_out = epilogue.replace("acc", "(acc + bias[j])")
+    assert canonical(str(asked.value)) == canonical(f"gemm m=4 n=5 k=8 dtype=f16 b=col epilogue='{written_out}'")
+
+
 def test_a_call_reaches_the_launcher_and_is_kept_until_a_refresh(monkeypatch):
     monkeypatch.setattr(_dispatch, "find_launch", FIND_LAUNCH)
     asked = []
@@ -107,6 +123,7 @@ def test_mistakes_are_named():
         "not a number": lambda: warptune.elementwise('x + "1"', x=a, out=d),
         "x has 4 channels": lambda: warptune.conv(image, array(2, 3, 3, 3), out=d),
         "stride is 0": lambda: warptune.conv(image, array(2, 4, 3, 3), stride=0, out=d),
+        "give whole numbers": lambda: warptune.conv(image, array(2, 4, 3, 3), stride=(1, 1.5), out=d),
         "does not fit": lambda: warptune.conv(image, array(2, 4, 7, 7), out=d),
         "one side more": lambda: warptune.conv(image, array(2, 4, 2, 2), padding="same", out=d),
         "name each axis": lambda: warptune.einsum("..k,kj", a, a, out=d),
@@ -118,5 +135,8 @@ def test_mistakes_are_named():
 
 
 def test_importing_loads_no_library():
-    program = "import sys, warptune; print('torch' in sys.modules, 'libwarptune' in open('/proc/self/maps').read())"
+    program = """if True:
+        import sys, warptune
+        print(bool({"torch", "triton", "ray"} & {*sys.modules}), "libwarptune" in open("/proc/self/maps").read())
+    """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False False\n"

@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 import warptune
+from warptune._operation import Operation
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
@@ -92,7 +93,9 @@ def test_meta_tensors_get_shapes(gpu):
 
 
 def test_a_custom_op_keeps_pytorchs_rules():
-    operation = repr(("linear", None, "silu(acc) * alpha", True, ("bias",), ("alpha",)))
+    operation = repr(
+        Operation("linear", expression="silu(acc) * alpha", bias=True, tensors=("bias",), scalars=("alpha",))
+    )
     tensors = [reals("cpu", 2, 3, 8), reals("cpu", 4, 8), reals("cpu", 4)]
     warptune.linear(*tensors)
     assert set(torch.library.opcheck(torch.ops.warptune.linear, (operation, tensors, [0.5])).values()) == {"SUCCESS"}

@@ -99,6 +99,20 @@ def test_a_transform_gives_what_it_does_of_pytorchs_functions(name, gpu):
     gpu.check_lines()
 
 
+@pytest.mark.parametrize("breaks_graph", [False, True])
+def test_a_convolutions_settings_may_vary_when_compiled(breaks_graph):
+    def program(x, w, stride):
+        def convolve(x):
+            return warptune.conv(x, w, stride=[stride], padding=stride, dtype=torch.float64)
+
+        return torch.vmap(convolve)(x[None])[0] if breaks_graph else convolve(x)
+
+    compiled = torch.compile(program, backend="aot_eager", fullgraph=not breaks_graph, dynamic=True)
+    x, w = reals("cpu", 2, 3, 9), reals("cpu", 4, 3, 2)
+    for stride in 2, 3:
+        assert_equal(compiled(x, w, stride), torch.conv1d(x, w, stride=stride, padding=stride))
+
+
 def test_forward_mode_is_refused_however_it_is_reached():
     x, w = reals("cpu", 2, 4).detach(), reals("cpu", 3, 4).detach()
     traced, compiled = make_fx(ours)(x, w), torch.compile(ours, backend="aot_eager")

@@ -224,7 +224,7 @@ def test_a_server_out_of_reach_gets_artifacts_from_then_on(server):
 
 
 def test_data_too_large_to_send_is_refused_before_any_is_sent(server, monkeypatch):
-    monkeypatch.setattr(warptune._triton_server, "_LARGEST_ARTIFACT", 100)
+    monkeypatch.setattr("warptune._triton.server._LARGEST_ARTIFACT", 100)
     x, server.sharing_errors = torch.randn(ROWS, N), [warptune.ResourceExhaustedError.code] * 2
     with pytest.raises(warptune.InvalidArgumentError, match=r"x spans .* smaller tensor"):
         call(tuned(), x)

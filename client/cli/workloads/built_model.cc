@@ -1,4 +1,4 @@
-// client/python/warptune/_model_config.py is the other half.
+// client/python/warptune/_models/ is the other half.
 #include "client/cli/workloads/built_model.h"
 
 #include <map>

@@ -17,7 +17,7 @@ struct ReadOptions {
   std::string tokens;
   std::optional<int64_t> tp;
   std::string dtype;
-  /// Takes a config.json whose type is not known, and returns the JSON that warptune._model_config makes of it.
+  /// Takes a config.json whose type is not known, and returns the JSON that warptune._models makes of it.
   std::function<std::string(const std::string&)> build_model = nullptr;
 };
 

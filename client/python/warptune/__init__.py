@@ -29,7 +29,10 @@ from ._errors import (
 )
 from ._job import Job, Measurement, Result
 from ._launch import Launch, Parameter, Signature
-from ._ops import conv, einsum, elementwise, linear, matmul
+from ._operations.conv import conv
+from ._operations.einsum import einsum
+from ._operations.elementwise import elementwise
+from ._operations.gemm import linear, matmul
 from ._version import __version__
 
 __all__ = [
@@ -69,6 +72,6 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(".torch", __name__)
     if name != "autotune":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ._triton import autotune
+    from ._triton.autotune import autotune
 
     return autotune

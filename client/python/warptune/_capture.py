@@ -11,7 +11,7 @@ from typing import Any
 from . import _dispatch
 
 
-class _Tally:
+class _Counter:
     """Counts in a file, so that they outlive a process that is killed, or that ends without cleaning up."""
 
     def __init__(self, folder: str) -> None:
@@ -42,8 +42,8 @@ class _Tally:
 class _AfterTorch:
     """Starts recording once the program has imported PyTorch, since it may set the environment before that."""
 
-    def __init__(self, tally: _Tally) -> None:
-        self._tally = tally
+    def __init__(self, counter: _Counter) -> None:
+        self._counter = counter
         self._is_finding = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
@@ -61,9 +61,9 @@ class _AfterTorch:
         def execute_and_record(module: Any) -> None:
             execute(module)
             sys.meta_path.remove(self)
-            from ._torch_recorder import record
+            from ._recorder import record
 
-            record(self._tally.note)
+            record(self._counter.note)
 
         spec.loader.exec_module = execute_and_record
         found: importlib.machinery.ModuleSpec = spec
@@ -79,7 +79,7 @@ def _run_hidden_sitecustomize(folder: str) -> None:
 def start(folder: str) -> None:
     """`folder` takes the notes, and holds the sitecustomize module that calls this."""
     os.environ["TORCH_COMPILE_DISABLE"] = "1"  # Compiled code would hide its calls.
-    tally = _Tally(folder)
-    _dispatch.observers.append(tally.note)
-    sys.meta_path.insert(0, _AfterTorch(tally))
+    counter = _Counter(folder)
+    _dispatch.observers.append(counter.note)
+    sys.meta_path.insert(0, _AfterTorch(counter))
     _run_hidden_sitecustomize(folder)

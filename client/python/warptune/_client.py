@@ -1,4 +1,4 @@
-"""The way in."""
+"""The client, which tunes problems and looks up their launches."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import READERS
-from ._foreign import borrow
+from ._arrays.foreign import borrow
 from ._job import Job
 from ._launch import Launch
 from ._native import check, encode, library
@@ -25,7 +25,7 @@ def device_of(array: Any) -> str:
     reader, name = READERS[type(array)], c_char_p()
     layout = reader.layout("array", array)
     ordinal = -1 if layout is None or layout.device is None else layout.device
-    check(library().warptune_device_of(ordinal, int(reader.read(array)[0]), name))
+    check(library().warptune_device_of(ordinal, reader.address(array), name))
     return (name.value or b"").decode()
 
 
@@ -136,7 +136,7 @@ class Client:
             self._on_refresh()
 
     def _ask(self, problem: str, libraries: bool, device: str | None, tuned_only: bool) -> Launch | None:
-        """With `tuned_only`, None unless the answer is exact."""
+        """Looks up a problem. With `tuned_only`, it returns None unless the answer is exact."""
         handle, answer = _native.Handle("launch"), c_char_p()
         question = encode(problem), libraries, encode(device or ""), tuned_only
         check(library().warptune_client_lookup(self._handle, *question, handle, answer))

@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._arrays import FOREIGN, READERS, Layout, are_of_one_library, picker
+from ._arrays import FOREIGN, READERS, are_of_one_library
+from ._arrays.foreign import borrow_all
+from ._arrays.layout import Layout, Shape
+from ._arrays.reader import Reader
 from ._client import Client, device_of
 from ._errors import Error, InvalidArgumentError
-from ._foreign import borrow_all
-from ._forms import Operation, Shape
-from ._launch import Launch, common_device
+from ._launch import Launch, common_device, picker
+from ._operation import Operation
 from ._plans import Plan, plan_of
 from ._queueing import queue_in_order, queue_launch
 
@@ -23,17 +25,39 @@ class Call:
     """An operation, ready for arrays of certain layouts."""
 
     line: str
-    launch: Launch | None  # None if the output is empty, or the call is left to PyTorch.
-    declined: bool = False
-    allocate: Any = None
-    order: Any = None  # From the arrays' addresses and the scalars to the signature's.
+    launch: Launch | None  # None if the output is empty, or the call is declined.
+    declined: bool = False  # The call is left to PyTorch.
+    allocate: Any = None  # Makes the output, if the caller passes none.
+    order: Any = None  # Puts the arrays' addresses and the scalars in the signature's order.
     copies: dict[int, Shape] | None = None
     is_of_one_library: bool = True
+
+    def run(
+        self, arrays: Sequence[Any], values: list[Any], scalars: Sequence[float], out: Any, reader: Reader, stream: int
+    ) -> Any:
+        """Queues the call on `stream`, and returns its output.
+
+        `values` holds the addresses of `arrays` and of any `out`, and is changed. `reader` is the output's reader.
+        """
+        if out is None:
+            out = self.allocate()
+            values.append(reader.address(out))
+        else:
+            reader.begin_write("out", out)
+        if launch := self.launch:
+            if self.copies:  # They may be freed once the launch is queued, as their library works in stream order.
+                arrays = [*arrays, *_copy_inputs(self.copies, arrays, values)]
+            values += scalars
+            if self.is_of_one_library:
+                queue_launch(launch, self.order(values), reader, out, stream)
+            else:
+                queue_in_order(launch, self.order(values), [*arrays, out], out)
+        return out
 
 
 CALLS: dict[Hashable, Call] = {}
 observers: list[Callable[[str], None]] = []
-"""They are told each call's problem. While there is one, only operations that must run do."""
+"""Functions that are told each call's problem. While there is one, accelerated layers are left to PyTorch."""
 
 _client: Client | None = None
 
@@ -65,9 +89,9 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
     if 0 in plan.output.shape:
         return Call(plan.line, None, allocate=allocate)
     # An empty array has no address by which to tell its GPU.
-    placed = [array for array in arrays if READERS[type(array)].read(array)[0]]
-    witness = placed[0] if placed else allocate() if allocate else out
-    launch = find_launch(plan.line, witness, operation.when == "tuned")
+    placed = [array for array in arrays if READERS[type(array)].address(array)]
+    on_gpu = placed[0] if placed else allocate() if allocate else out
+    launch = find_launch(plan.line, on_gpu, operation.when == "tuned")
     if launch is None:
         return Call(plan.line, None, declined=True)
     layouts: dict[str, Layout | None] = {name: layout for name, (_, layout) in plan.tensors.items()}
@@ -86,7 +110,7 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
 
 
 def _names(operation: Operation, count: int) -> list[str]:
-    """For messages: those of `count` arrays, and the output's."""
+    """The names by which messages call `count` arrays and the output."""
     return [*[f"operand {i + 1}" for i in range(count - len(operation.tensors))], *operation.tensors, "out"]
 
 
@@ -100,15 +124,15 @@ def _plan(operation: Operation, arrays: Sequence[Any], out: Any) -> Plan:
             raise InvalidArgumentError(f"{name} is a number; pass an array")
         layouts.append(layout)
     common_device(dict(zip(names, layouts, strict=False)))
-    addresses = [int(READERS[type(array)].read(array)[0]) for array in given]
+    addresses = [READERS[type(array)].address(array) for array in given]
     alias = None if out is None or addresses[-1] not in addresses[:-1] else addresses.index(addresses[-1])
     offsets = [address & 15 for address in addresses]
     return plan_of(operation, layouts[: len(arrays)], None if out is None else layouts[-1], offsets, alias)
 
 
-def prepare(key: Hashable, fields: tuple[Any, ...], arrays: Sequence[Any], out: Any) -> Call:
-    """Makes the call that `CALLS` lacks."""
-    operation, line = Operation(*fields), ""
+def prepare(key: Hashable, operation: Operation, arrays: Sequence[Any], out: Any) -> Call:
+    """Makes the call that `CALLS` lacks, and enters it under `key`."""
+    line = ""
     if observers and operation.when != "always":
         return Call(line, None, declined=True)
     try:
@@ -130,45 +154,34 @@ def prepare(key: Hashable, fields: tuple[Any, ...], arrays: Sequence[Any], out: 
     return call
 
 
-def call_for(fields: tuple[Any, ...], arrays: Sequence[Any], out: Any) -> tuple[Call, list[Any]]:
+def call_for(operation: Operation, arrays: Sequence[Any], out: Any) -> tuple[Call, list[Any]]:
     """The call, and the addresses of the arrays and of `out`."""
-    key: list[Hashable] = [fields]
+    key: Hashable = operation
     addresses = []
     for array in arrays if out is None else (*arrays, out):
         address, layout = READERS[type(array)].read(array)
         addresses.append(address)
-        key += layout, address % 16
+        key = key, layout, address % 16
     if out is not None:
-        key.append(addresses.index(address))
-    return CALLS.get(whole := tuple(key)) or prepare(whole, fields, arrays, out), addresses
+        key = key, addresses.index(address)  # Which input it is, if any.
+    return CALLS.get(key) or prepare(key, operation, arrays, out), addresses
 
 
-def run(fields: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
+def run(operation: Operation, arrays: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
     """Queues an operation, and returns its output. None if it is left to PyTorch."""
-    result = out
     given = [*arrays] if out is None else [*arrays, out]
+    leading = 0 if out is None else -1  # The array whose library has the output and the stream.
     if any(READERS[type(array)] is FOREIGN for array in given):
-        given = borrow_all(given, _names(Operation(*fields), len(arrays)), 0 if out is None else -1, None)
-        arrays, out = given[: len(arrays)], None if out is None else given[-1]
-    call, values = call_for(fields, arrays, out)
+        given = borrow_all(given, _names(operation, len(arrays)), leading, None)
+    inputs, written = given[: len(arrays)], None if out is None else given[-1]
+    call, values = call_for(operation, inputs, written)
     if call.declined:
         return None
     if not call.is_of_one_library:
         _refuse_gradients(given)
-    if out is None:
-        result = out = call.allocate()
-        values.append(READERS[type(out)].read(out)[0])
-    else:
-        READERS[type(out)].begin_write("out", out)
-    if launch := call.launch:
-        # Their library frees the copies in the order of its stream.
-        copies = copy_inputs(call.copies, arrays, values) if call.copies else []
-        ordered, reader = call.order([*values, *scalars]), READERS[type(out)]
-        if call.is_of_one_library:
-            queue_launch(launch, ordered, reader, out, reader.stream(out) or 0)
-        else:
-            queue_in_order(launch, ordered, [*arrays, *copies, out], out)
-    return result
+    reader = READERS[type(given[leading])]
+    result = call.run(inputs, values, scalars, written, reader, reader.stream(given[leading]) or 0)
+    return result if out is None else out
 
 
 def _refuse_gradients(arrays: Sequence[Any]) -> None:
@@ -177,11 +190,11 @@ def _refuse_gradients(arrays: Sequence[Any]) -> None:
         raise InvalidArgumentError("a tensor requires a gradient, so every array must be PyTorch's; convert the others")
 
 
-def copy_inputs(shapes: dict[int, Shape], arrays: Sequence[Any], addresses: list[Any]) -> list[Any]:
+def _copy_inputs(shapes: dict[int, Shape], arrays: Sequence[Any], addresses: list[Any]) -> list[Any]:
     """Makes the copies that a call needs, and puts their addresses in place of the originals'."""
     copies = []
     for position, shape in shapes.items():
         reader = READERS[type(arrays[position])]
         copies.append(reader.dense(arrays[position], shape))
-        addresses[position] = reader.read(copies[-1])[0]
+        addresses[position] = reader.address(copies[-1])
     return copies

@@ -1,4 +1,4 @@
-"""An expression as a tree. Python's parser reads it, and the server judges it."""
+"""An expression as a tree. Python's parser reads it, and the server checks that it is valid."""
 
 import ast
 import functools
@@ -75,7 +75,7 @@ def variable(name: str) -> Node:
 
 
 def number(value: float) -> Node:
-    """The language has no negative literals."""
+    """A literal. The language has no negative ones, so a negative value becomes a negation."""
     return Node("neg", number(-value)) if value < 0 else Node("number", value=value)
 
 

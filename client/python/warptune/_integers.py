@@ -7,9 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from ._errors import InvalidArgumentError
 from ._expressions import COMPARISONS, LOGICAL, Node, is_integer, parse
 
-INTEGER_TYPES = "i8", "i32", "i64"
 LARGEST_EXACT = 2**53
-"""A launch takes its scalars as f64."""
+"""A launch takes its scalars as f64, which holds every integer up to this one."""
 
 # Rounding the arguments of these to floats gives what rounding the result does.
 _SELECTIONS = "neg", "abs", "floor", "relu", "min", "max", "clamp", "where"
@@ -17,7 +16,7 @@ _SELECTIONS = "neg", "abs", "floor", "relu", "min", "max", "clamp", "where"
 
 @functools.lru_cache(maxsize=1024)
 def with_exact_integers(
-    text: str, scalars: tuple[tuple[str, bool], ...], others: frozenset[str], stores_integers: bool
+    text: str, scalars: tuple[str, ...], rounded: tuple[str, ...], others: frozenset[str], stores_integers: bool
 ) -> str:
     """The expression with `int` around the scalars that take part in integer arithmetic.
 
@@ -25,16 +24,16 @@ def with_exact_integers(
 
     Args:
         text: The expression.
-        scalars: The names of the integer scalars, each with whether an f64 holds it.
+        scalars: The names of the integer scalars.
+        rounded: Those of them that are too large for an f64 to hold exactly.
         others: The names of the other leaves that are integers.
         stores_integers: Whether the result's type is an integer.
     """
-    fits = dict(scalars)
-    integers = others | {*fits}
+    integers = others | {*scalars}
 
     def rewrite(node: Node, must_be_exact: bool, is_factor_of_float: bool = False) -> Node:
-        if node.op == "leaf" and must_be_exact and (name := node.value.name) in fits:
-            if not fits[name]:
+        if node.op == "leaf" and must_be_exact and (name := node.value.name) in scalars:
+            if name in rounded:
                 raise InvalidArgumentError(
                     f"the integer {name} is beyond 2**53, so a scalar cannot hold it; pass it in an int64 array "
                     f"and write {name}[], or pass a float"
@@ -57,7 +56,7 @@ def with_exact_integers(
             exact = all_integers
         elif is_float or is_factor_of_float or node.op in LOGICAL:
             exact = False
-        elif node.op in _SELECTIONS or (node.op in ("*", "**") and all(leaf.name in fits for leaf in node.leaves)):
+        elif node.op in _SELECTIONS or (node.op in ("*", "**") and all(leaf.name in scalars for leaf in node.leaves)):
             exact = must_be_exact
         else:
             exact = True

@@ -11,7 +11,7 @@ from . import _native
 from ._errors import DeadlineExceededError
 
 # Python handles signals only between native calls, so this is how long Ctrl-C can take.
-_TURN_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ class Job:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         ended = c_bool()
         while True:
-            turn = max(0.0, min(_TURN_SECONDS, deadline - time.monotonic()))
-            _native.check(_native.library().warptune_job_wait(self._handle, math.ceil(turn * 1000), ended))
+            seconds = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
+            _native.check(_native.library().warptune_job_wait(self._handle, math.ceil(seconds * 1000), ended))
             if ended:
                 return self.results()
             if time.monotonic() >= deadline:

@@ -1,5 +1,6 @@
 """A lookup's answer, and the path from a Python call to the launcher."""
 
+import operator
 import shlex
 import struct
 from collections.abc import Callable, Hashable, Sequence
@@ -8,22 +9,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import _native
-from ._arrays import (
-    FOREIGN,
-    LARGE_INTEGER,
-    READERS,
-    Layout,
-    Reader,
-    are_of_one_library,
-    picker,
-    stream_handle,
-    workspace_span,
-)
+from ._arrays import FOREIGN, READERS, are_of_one_library
+from ._arrays.foreign import borrow, borrow_all
+from ._arrays.layout import Layout
+from ._arrays.reader import LARGE_INTEGER, Reader
+from ._dtypes import INTEGER_TYPES
 from ._errors import InvalidArgumentError
 from ._expressions import leaves_of
-from ._foreign import borrow, borrow_all
-from ._integers import INTEGER_TYPES, with_exact_integers
-from ._queueing import queue_in_order, queue_launch
+from ._integers import with_exact_integers
+from ._queueing import queue_in_order, queue_launch, stream_handle, workspace_span
 
 _MAX_MATCHES = 256
 _HEADER_FIELDS = 4
@@ -55,11 +49,11 @@ class Signature:
 
 @dataclass(frozen=True, slots=True)
 class _Match:
-    """How one combination of names and layouts fills the signature."""
+    """How arguments with certain names and layouts fill the signature. A launch caches these."""
 
-    order: Callable[[list[Any]], Sequence[Any]]  # From the arguments' values to the signature's.
+    order: Callable[[list[Any]], Sequence[Any]]  # Puts the arguments' values in the signature's order.
     output: str  # The name by which the output was given.
-    reader: Reader  # The output's.
+    output_reader: Reader
     written: tuple[tuple[str, Reader], ...]
     is_of_one_library: bool
     device: int | None
@@ -80,6 +74,11 @@ def _native_layout(name: str, layout: Layout | None) -> _native.ArgumentLayout:
     return _native.ArgumentLayout(
         _native.encode(name), layout.dtype.encode(), dims(*layout.shape), strides, len(layout.shape)
     )
+
+
+def picker(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """A fast function that gives the items of a list at `positions`, as a sequence even if there is only one."""
+    return operator.itemgetter(*positions) if len(positions) > 1 else lambda values: [values[positions[0]]]
 
 
 def common_device(layouts: dict[str, Layout | None]) -> int | None:
@@ -130,7 +129,7 @@ class Launch:
         self._address = handle.value
         self._matches: dict[Hashable, _Match] = {}
         self._run = _native.library().warptune_launch_run
-        # CallHeader, the addresses and the scalars.
+        # The native call takes one block of bytes: a CallHeader, the tensors' addresses and the scalars.
         self._pack = struct.Struct(
             f"{_HEADER_FIELDS}Q{len(self.signature.tensors)}Q{len(self.signature.scalars)}d"
         ).pack
@@ -168,7 +167,7 @@ class Launch:
             match = self._matches[key] = self._match(arguments)
         for name, writer in match.written:
             writer.begin_write(name, arguments[name])
-        output, reader = arguments[match.output], match.reader
+        output, reader = arguments[match.output], match.output_reader
         if match.is_of_one_library and stream is None and workspace is None:
             return queue_launch(self, match.order(values), reader, output, reader.stream(output) or 0)
 
@@ -186,7 +185,7 @@ class Launch:
         self._match({name: borrow(name, argument) for name, argument in arguments.items()})
 
     def _output_among(self, arguments: dict[str, Any]) -> str:
-        """The name by which the output is given. If it is missing, which `_match` refuses, any name."""
+        """The name by which the output is given. If it is missing, any name does, as `_match` then raises."""
         names = self.signature.output, self.signature.inplace, *arguments
         return next(name for name in names if name is not None and name in arguments)
 
@@ -214,12 +213,12 @@ class Launch:
         for key, _, text in (word.partition("=") for word in shlex.split(self.problem)):
             if key in ("expr", "epilogue", "activation"):
                 integers = frozenset(leaf.name for leaf in leaves_of(text)) - floats
-                if with_exact_integers(text, ((scalar, True),), integers, False) != text:
+                if with_exact_integers(text, (scalar,), (), integers, False) != text:
                     return True
         return False
 
     def _sources(self, layouts: dict[str, Layout | None]) -> list[int]:
-        """Checks the arguments. For each of the signature's tensors, then each scalar: the position of its argument."""
+        """Checks the arguments, and returns the position of the one for each tensor and scalar of the signature."""
         native = [_native_layout(name, layout) for name, layout in layouts.items()]
         sources = (c_int32 * (len(self.signature.tensors) + len(self.signature.scalars)))()
         array = (_native.ArgumentLayout * len(native))(*native)

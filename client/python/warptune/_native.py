@@ -29,7 +29,7 @@ _NEW_TEXT = POINTER(c_char_p)
 _NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
 _TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool, c_int, c_char_p
 
-# The result, then the parameters.
+# Each function's result type, then the types of its parameters.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
     "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, c_double, c_char_p, c_char_p, _NEW_HANDLE),
@@ -106,7 +106,7 @@ def check(code: int) -> None:
 
 
 def encode(text: str) -> bytes:
-    """A C string. A NUL in it would cut it short in silence."""
+    """The text as a C string. It refuses a NUL character, which would cut the string short."""
     if "\0" in text:
         raise InvalidArgumentError(f"{text!r} holds a NUL character; remove it")
     return text.encode()

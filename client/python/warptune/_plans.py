@@ -2,32 +2,34 @@
 
 import itertools
 import os
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ._arrays import Layout
-from ._dtypes import ITEMSIZES, dtype_name
+from ._arrays.layout import Layout, Shape, dense_strides, strides_of
+from ._dtypes import INTEGER_TYPES, dtype_name, format_of
 from ._errors import InvalidArgumentError
-from ._expressions import leaves_of
-from ._forms import FORMS, Form, Operation, Shape, View, dense_strides, joined, strides_of
-from ._integers import INTEGER_TYPES, overflow_check, with_exact_integers
+from ._expressions import Leaf, Node, leaves_of, parse, variable
+from ._integers import overflow_check, with_exact_integers
+from ._operation import Form, Operation, View, form_of, joined, unmerged
 
 
 class Plan(NamedTuple):
-    """Positions count the operation's arrays, then the output."""
+    """A call's problem, and where its arrays go. Positions count the operation's arrays, then the output."""
 
     line: str
-    tensors: dict[str, tuple[int, Layout]]  # For each of the problem's: its position, and how the problem sees it.
+    tensors: dict[str, tuple[int, Layout]]  # For each of the problem's tensors, its position and its layout there.
     output: Layout
     copies: dict[int, Shape]  # Arrays that no strides describe, and the shapes of the copies that stand for them.
-    check_scalars: Callable[[tuple[float, ...]], object] | None  # Each call's values must pass it.
+    check_scalars: Callable[[tuple[float, ...]], object] | None  # Raises for values that would overflow an integer.
 
 
 def _with_bias(operation: Operation, form: Form) -> str:
-    """The expression, with the bias in it."""
+    """The expression, with the bias added to each `acc`."""
     text = " ".join(("acc" if operation.expression is None else operation.expression).split())
-    return re.sub(r"\bacc\b", f"(acc + bias[{form.coordinates[-1]}])", text) if operation.bias else text
+    if not operation.bias:
+        return text
+    biased = Node("+", variable("acc"), Node("leaf", value=Leaf("bias", (form.coordinates[-1],))))
+    return str(parse(text).with_leaves(lambda leaf: biased if leaf == Leaf("acc") else Node("leaf", value=leaf)))
 
 
 def formula_of(operation: Operation, form: Form, dtypes: Sequence[str], result: str) -> str:
@@ -39,13 +41,13 @@ def formula_of(operation: Operation, form: Form, dtypes: Sequence[str], result: 
     others = {name for name, dtype in typed if dtype in INTEGER_TYPES} | {*form.coordinates}
     if form.operands and dtypes[0] in INTEGER_TYPES:
         others.add("acc")
-    return with_exact_integers(text, operation.integers, frozenset(others), result in INTEGER_TYPES)
+    return with_exact_integers(text, operation.integers, operation.rounded, frozenset(others), result in INTEGER_TYPES)
 
 
 def new_output(operation: Operation, form: Form, arrays: Sequence[Layout]) -> Layout:
-    """What is allocated when the caller passes no output."""
-    dtype = _implied_dtype(operation, form, arrays) if operation.dtype is None else dtype_name(operation.dtype)
-    return Layout(dtype, ITEMSIZES[dtype], form.output.shape, dense_strides(form.output.shape, form.order), None)
+    """The layout that is allocated when the caller passes no output."""
+    dtype = format_of(_implied_dtype(operation, form, arrays) if operation.dtype is None else operation.dtype)
+    return Layout(dtype.name, dtype.bits, form.output.shape, dense_strides(form.output.shape, form.order), None)
 
 
 def _implied_dtype(operation: Operation, form: Form, arrays: Sequence[Layout]) -> str:
@@ -68,7 +70,7 @@ def _check_broadcast(view: View, layout: Layout) -> None:
 
 
 def _seen_as(view: View, layout: Layout) -> Layout | None:
-    """None if no strides describe it."""
+    """The layout of the problem's tensor, or None if no strides describe it."""
     _check_broadcast(view, layout)
     missing = len(view.shape) - len(layout.shape)
     steps = [0] * missing + [0 if n == 1 else s for n, s in zip(layout.shape, strides_of(layout), strict=True)]
@@ -84,7 +86,7 @@ def _seen_as(view: View, layout: Layout) -> Layout | None:
 
 
 def _expression_views(operation: Operation, form: Form, formula: str) -> list[View]:
-    """A bare tensor is seen as the output is. One with an index is seen as it stands."""
+    """The views of the expression's tensors. A bare one has the output's axes, and an indexed one keeps its own."""
     extents = dict(zip(form.coordinates, form.output.extents(), strict=True))
     leaves, names = leaves_of(formula), (*operation.tensors, *operation.scalars)
     for name in names:
@@ -102,14 +104,14 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
     for name in operation.tensors:
         indices = [leaf.coordinates for leaf in leaves if leaf.name == name]
         view = form.output._replace(name=name)
-        if None in indices and len(indices) > 1 and view.groups != tuple((i,) for i in range(len(view.shape))):
+        if None in indices and len(indices) > 1 and view.groups != unmerged(*range(len(view.shape))):
             raise InvalidArgumentError(f"{name} stands both bare and with an index; pass it under two names")
         if any(index and (len(set(index)) < len(index) or not set(index) <= set(extents)) for index in indices):
             raise InvalidArgumentError(
                 f"{name} must be indexed by coordinates: {', '.join(extents)}, each once at most"
             )
         if None not in indices and (index := indices[0]) is not None:
-            view = View(name, tuple(extents[letter] for letter in index), tuple((i,) for i in range(len(index))))
+            view = View(name, tuple(extents[letter] for letter in index), unmerged(*range(len(index))))
         views.append(view)
     return views
 
@@ -122,13 +124,14 @@ def check_arguments(operation: Operation, form: Form, arrays: Sequence[Layout]) 
 
 
 def _tensor_words(name: str, layout: Layout, offset: int, dtype: str) -> list[str]:
-    words = [f"{name}.dtype={layout.dtype}"] if layout.dtype != dtype or ITEMSIZES[dtype] == 1 else []
+    words = [f"{name}.dtype={layout.dtype}"] if layout.dtype != dtype or format_of(dtype).bits <= 8 else []
     axes = zip(layout.shape, strides_of(layout), dense_strides(layout.shape), strict=True)
     if 0 not in layout.shape and any(extent != 1 and stride != dense for extent, stride, dense in axes):
         words.append(f"{name}.strides={joined(strides_of(layout))}")
-    if offset % layout.itemsize:
+    elements, rest = divmod(8 * offset, layout.bits)
+    if rest:
         raise InvalidArgumentError(f"{name} does not start on a whole element; copy it")
-    return [*words, f"{name}.offset={offset // layout.itemsize}"] if offset else words
+    return [*words, f"{name}.offset={elements}"] if offset else words
 
 
 def plan_of(
@@ -143,7 +146,7 @@ def plan_of(
         offsets: How many bytes past a 16-byte boundary each of those starts.
         alias: The position of an array that starts where `out` does.
     """
-    form = FORMS[operation.kind](operation, [*arrays, out] if out else arrays)
+    form = form_of(operation, [*arrays, out] if out else arrays)
     output = out or new_output(operation, form, arrays)
     if tuple(output.shape) != form.output.shape:
         raise InvalidArgumentError(f"out has shape {tuple(output.shape)}, and the result has {form.output.shape}")
@@ -174,7 +177,7 @@ def plan_of(
         tensors[view.name] = position, seen
         if position != alias or position in copies or 0 in (*written.shape, *seen.shape):
             words += _tensor_words(view.name, seen, offset, dtype)
-        elif position >= first_extra and seen[:4] == written[:4]:
+        elif position >= first_extra and seen._replace(device=written.device) == written:
             words.append(f"inplace={view.name}")
         else:
             raise InvalidArgumentError(f"out overlaps {view.name}; it may only be a tensor of the expression, whole")

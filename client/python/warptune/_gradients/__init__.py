@@ -1,0 +1,1 @@
+"""Derives and runs the backward pass of any operation. Both the custom ops and `capture` use it."""

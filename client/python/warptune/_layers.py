@@ -1,0 +1,134 @@
+"""PyTorch's layers as operations. `accelerate` and `capture` both ask here, so that they agree on the problems.
+
+This is outside `warptune.torch`, whose import registers the custom ops, since a captured program must not change.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.nn.modules import module as modules
+
+from ._operation import Operation, When, new_operation
+
+ROUTED: dict[Any, Any] = {kind: kind for kind in (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}
+"""The classes whose `forward` is known, and PyTorch's class behind each."""
+
+_ACTIVATIONS = {nn.ReLU: "relu(acc)", nn.ReLU6: "clamp(acc, 0, 6)", nn.SiLU: "silu(acc)", nn.GELU: "gelu(acc)"}
+_ACTIVATIONS |= {nn.Sigmoid: "sigmoid(acc)", nn.Tanh: "tanh(acc)"}
+_IN_PYTORCH = {epilogue: kind().forward for kind, epilogue in _ACTIVATIONS.items()}
+_IN_PYTORCH["gelu_tanh(acc)"] = nn.GELU("tanh").forward
+
+
+if hasattr(torch._C, "_get_fp32_precision_getter"):
+    _precision_of = torch._C._get_fp32_precision_getter
+else:
+
+    def _precision_of(backend: str, operation: str) -> str:
+        allows = torch.backends.cudnn.allow_tf32 if operation == "conv" else torch.backends.cuda.matmul.allow_tf32
+        return "tf32" if allows else "ieee"
+
+
+_is_cudnn_enabled = torch._C._get_cudnn_enabled
+
+
+def math_of(kind: str, dtype: Any) -> str | None:
+    """The precision that PyTorch is now set to for this operation. Without cuDNN, it convolves by matrix products."""
+    if dtype != torch.float32:
+        return None
+    is_cudnn = kind.startswith("conv") and _is_cudnn_enabled()
+    return "tf32" if _precision_of("cuda", "conv" if is_cudnn else "matmul") == "tf32" else None
+
+
+def layer_operation(
+    kind: str, settings: Any, math: str | None, has_bias: bool, epilogue: str | None, when: When
+) -> Operation:
+    """The operation that stands for a call of PyTorch's."""
+    return new_operation(kind, settings, epilogue, has_bias, ("bias",) if has_bias else (), math=math, when=when)
+
+
+def parameters_of(layer: Any) -> tuple[Any, Any]:
+    """The weight and the bias. Those that are plain parameters are read past `Module.__getattr__`, which is slow."""
+    if not torch.compiler.is_dynamo_compiling():
+        attributes, own = layer.__dict__, layer._parameters
+        if "weight" in own and "bias" in own and "weight" not in attributes and "bias" not in attributes:
+            return own["weight"], own["bias"]
+    return layer.weight, layer.bias
+
+
+def is_routable(layer: Any, x: Any, weight: Any, bias: Any) -> bool:
+    """Whether warptune computes what the layer would, and a search has timed the kernel that PyTorch would use."""
+    if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled("cuda"):
+        return False
+    if x.dtype != weight.dtype or (bias is not None and bias.dtype != x.dtype):
+        return False
+    if isinstance(layer, nn.Linear):
+        return x.dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+    # PyTorch has kernels of its own for depthwise layers, and lays out f64 results otherwise.
+    is_depthwise = layer.groups > 1 and layer.groups == layer.in_channels
+    is_plain = layer.padding_mode == "zeros" and x.dim() == weight.dim() and not is_depthwise
+    if layer.padding == "same":
+        is_plain = is_plain and all(n % 2 == 1 for n in layer.kernel_size)
+    return is_plain and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
+
+
+def is_fusable(layer: Any, x: Any) -> bool:
+    """The backward pass of a fused activation would compute the product again, so only inference fuses."""
+    tensors = x, *parameters_of(layer)
+    if not is_routable(layer, *tensors):
+        return False
+    return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def _has_no_hooks(module: Any) -> bool:
+    hooks = module._forward_hooks, module._forward_pre_hooks, modules._global_forward_hooks
+    return not any(hooks) and not modules._global_forward_pre_hooks and "forward" not in module.__dict__
+
+
+def _epilogue_of(module: Any) -> str | None:
+    if type(module) is nn.GELU and module.approximate == "tanh":
+        return "gelu_tanh(acc)"
+    return _ACTIVATIONS.get(type(module))
+
+
+def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
+    """Cuts a Sequential into single modules, and layers with the activation that follows and its epilogue.
+
+    Nothing but the activation sees such a layer's output. A folded batch norm may have left an Identity between them.
+    """
+    members, start = list(sequence), 0
+    while start < len(members):
+        end, epilogue = start + 1, None
+        if type(members[start]) in ROUTED:
+            while end < len(members) and type(members[end]) is nn.Identity:
+                end += 1
+            if end < len(members) and all(_has_no_hooks(member) for member in members[start : end + 1]):
+                epilogue = _epilogue_of(members[end])
+        end = start + 1 if epilogue is None else end + 1
+        yield members[start:end], epilogue
+        start = end
+
+
+def in_pytorch(operation: Operation, tensors: Sequence[Any]) -> Any:
+    """Runs a layer's operation, or one of its backward pass, on PyTorch's kernels."""
+    if operation.kind == "matmul":
+        return torch.matmul(*tensors)
+    if operation.kind == "linear":
+        result = functional.linear(*tensors)
+    elif operation.kind == "conv":
+        convolve = getattr(functional, f"conv{tensors[0].dim() - 2}d")
+        result = convolve(*tensors[:2], tensors[2] if operation.bias else None, **operation.settings._asdict())
+    else:
+        is_dgrad = operation.kind == "conv_dgrad"
+        y, w, x = tensors if is_dgrad else (tensors[1], tensors[2], tensors[0])
+        stride, padding, dilation, groups = operation.settings
+        if isinstance(padding, str):
+            padding = [(padding == "same") * step * (n - 1) // 2 for step, n in zip(dilation, w.shape[2:], strict=True)]
+        wanted = is_dgrad, not is_dgrad, False
+        found = torch.ops.aten.convolution_backward(
+            y, x, w, None, stride, padding, dilation, False, [0], groups, wanted
+        )
+        return found[0 if is_dgrad else 1]
+    return result if operation.expression is None else _IN_PYTORCH[operation.expression](result)

@@ -1,0 +1,127 @@
+"""Which of a Triton kernel's pointers it may read through, and which it may write through, and how it rounds."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._dtypes import format_of
+
+_VALUE = re.compile(r"%[\w.$-]+(?:#\d+)?")
+_POINTER = re.compile(r"!tt\.(ptr|tensordesc)")
+_TF32_RTOL = 0.01
+_READS = {"tt.load", "tt.descriptor_load", "tt.descriptor_gather"}
+_WRITES = {"tt.store", "tt.descriptor_store", "tt.descriptor_scatter"}
+_PASSES_ON = {
+    "tt.addptr",
+    "tt.splat",
+    "tt.broadcast",
+    "tt.expand_dims",
+    "tt.reshape",
+    "tt.trans",
+    "tt.bitcast",
+    "tt.advance",
+    "tt.make_tensor_ptr",
+    "tt.make_tensor_descriptor",
+    "arith.select",
+}
+
+
+class Accesses(NamedTuple):
+    """The names of the arguments that are read and written. Where the IR leaves doubt, an argument is in both."""
+
+    read: set[str]
+    written: set[str]
+    rounding: float = 0.0
+    """The relative tolerance that the coarsest rounding of an intermediate value calls for."""
+
+
+class _Scope(NamedTuple):
+    """The body of a loop or a branch."""
+
+    indentation: int
+    results: list[str]
+    carried: list[str]
+
+
+def _results_in(text: str) -> list[str]:
+    """`%a:2` defines `%a#0` and `%a#1`."""
+    groups = re.findall(r"(%[\w.$-]+)(?::(\d+))?", text)
+    return [f"{name}#{n}" if count else name for name, count in groups for n in range(int(count or 1))]
+
+
+def _rounding_of(ttir: str) -> float:
+    found = [0.0]
+    if re.search(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[\dx]*xf32>", ttir):
+        found.append(_TF32_RTOL)
+    # A value that is narrowed only to be stored affects no other output.
+    stores = re.compile(r"\s*tt\.(descriptor_)?store ")
+    uses = Counter(value for line in ttir.splitlines() if not stores.match(line) for value in _VALUE.findall(line))
+    for value, kind in re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ttir):
+        if uses[value] > 1:
+            found.append(format_of(kind).rtol)
+    # An atomic sum is rounded at every step, in any order.
+    found += [4 * format_of(kind).rtol for kind in re.findall(r"tt\.atomic_rmw fadd.*!tt\.ptr<(b?f16)>", ttir)]
+    return max(found)
+
+
+def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
+    sources: defaultdict[str, set[str]] = defaultdict(set)  # The values that each may be derived from.
+    read: set[str] = set()
+    written: set[str] = set()
+    parameters: list[str] = []
+    scopes: list[_Scope] = []  # The scopes around the current line.
+
+    def pass_on(values: list[str], targets: list[str]) -> None:
+        for n, target in enumerate(targets):
+            sources[target].update(values[n : n + 1] if len(values) == len(targets) else values)
+
+    for line in ttir.splitlines():
+        indentation, line = len(line) - len(line.lstrip()), line.strip()
+        results, _, operation = line.partition(" = ") if line.startswith("%") else ("", "", line)
+        name, used = operation.split(" ")[0].strip('"').split('"')[0].split("(")[0], _VALUE.findall(operation)
+        defined = _results_in(results)
+        if not line.startswith(("}", "^")):
+            scopes = [scope for scope in scopes if scope.indentation < indentation]
+        if name == "tt.func" and " public " in operation:
+            parameters = used
+        elif line.startswith("^"):
+            if scopes and scopes[-1].indentation == indentation:  # The body of a while loop.
+                pass_on(scopes[-1].results, used)
+        elif name == "scf.condition":
+            pass_on(used[1:], scopes[-1].results)
+        elif name == "scf.yield":
+            pass_on(used, scopes[-1].carried or scopes[-1].results)
+        elif name.startswith("scf."):
+            # The carried values stand in parentheses, after a loop's counter.
+            pairs = re.findall(f"({_VALUE.pattern}) = ({_VALUE.pattern})", operation.partition("(")[2])
+            scopes.append(_Scope(indentation, defined, [inner for inner, _ in pairs]))
+            pass_on([outer for _, outer in pairs], scopes[-1].carried)
+            if name == "scf.for":
+                pass_on(scopes[-1].carried, defined)
+        elif name in _READS | _WRITES:
+            (read if name in _READS else written).update(used[:1])
+        elif name in _PASSES_ON:
+            for target in defined:
+                sources[target].update(used)
+        elif _POINTER.search(operation):
+            read.update(used)
+            written.update(used)
+
+    for values, found in ((read, accesses.read), (written, accesses.written)):
+        waiting = list(values)
+        while waiting:
+            fresh = sources[waiting.pop()] - values
+            values |= fresh
+            waiting += fresh
+        is_understood = len(parameters) == len(names)
+        found.update(name for n, name in enumerate(names) if not is_understood or parameters[n] in values)
+
+
+def accesses_of(kernels: Iterable[tuple[str, Iterable[str]]]) -> Accesses:
+    """The accesses of all configurations together. Each is given by its TTIR and its parameters' names."""
+    accesses = Accesses(set(), set())
+    for ttir, names in kernels:
+        _add_accesses(ttir, list(names), accesses)
+        accesses = accesses._replace(rounding=max(accesses.rounding, _rounding_of(ttir)))
+    return accesses
