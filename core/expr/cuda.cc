@@ -24,7 +24,7 @@ enum class CType { kInt, kLong, kReal };
 struct Piece {
   std::string text;
   CType type;
-  Interval range;  ///< Of an integer.
+  Interval range;  ///< The bounds of the value, if it is an integer.
 };
 
 CType narrowest(Interval range) { return range.fits_int() ? CType::kInt : CType::kLong; }
@@ -127,7 +127,7 @@ class CudaWriter {
     return fmt::format("at.scalar({})", scalar_index(name));
   }
 
-  /// int(x). A scalar is read as the f64 that the launch was given, and NaN gives 0.
+  /// Writes int(x). A scalar is read as the f64 that the launch was given, and NaN gives 0.
   [[nodiscard]] Piece truncated(const v1::Expr& argument) const {
     Piece x = write(argument);
     if (x.type != CType::kReal) return x;
@@ -173,7 +173,7 @@ class CudaWriter {
       text = fmt::format("fn::pow_by<{}>({})", last.low, x);
     } else if ((function.op == Op::kFloorDivide || function.op == Op::kModulo) && last.low == last.high &&
                last.low > 0) {
-      text = fmt::format("fn::{}_by<{}>({})", device_name(function), last.low, x);
+      text = fmt::format("fn::{}_by<{}>({})", function.device_name, last.low, x);
     } else {
       text = applied(function, arguments, type);
     }
@@ -202,23 +202,7 @@ class CudaWriter {
       const bool is_condition = function.op == Op::kWhere && texts.empty();
       texts.push_back(is_condition ? truth_of(argument) : converted(argument, type));
     }
-    return fmt::format("fn::{}({})", device_name(function), join(texts, ", "));
-  }
-
-  static std::string_view device_name(const Function& function) {
-    // clang-format off
-    switch (function.op) {
-      case Op::kAdd: return "add";
-      case Op::kSubtract: return "sub";
-      case Op::kMultiply: return "mul";
-      case Op::kDivide: return "div";
-      case Op::kFloorDivide: return "floor_div";
-      case Op::kModulo: return "mod";
-      case Op::kNegate: return "neg";
-      case Op::kPower: return "pow";
-      default: return function.name;
-    }
-    // clang-format on
+    return fmt::format("fn::{}({})", function.device_name, join(texts, ", "));
   }
 
   const v1::Problem& problem_;

@@ -18,13 +18,6 @@ std::string checked_name(const std::string& name) {
   return name;
 }
 
-/// The shortest digits that read back as the same double, and never as an integer.
-std::string spell_real(double value) {
-  if (std::isnan(value)) fail(Code::kInvalidArgument, "a literal in the expression is NaN; write 0 / 0");
-  const std::string digits = fmt::format("{}", value);
-  return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
-}
-
 std::string spell_element(const v1::Expr::Element& element) {
   std::vector<std::string> coordinates;
   for (const std::string& coordinate : element.coordinates()) coordinates.push_back(checked_name(coordinate));
@@ -60,12 +53,18 @@ std::string spell_call(const v1::Expr::Call& call) {
 
 }  // namespace
 
+std::string format_real(double value) {
+  const std::string digits = fmt::format("{}", value);
+  return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
+}
+
 std::string format(const v1::Expr& expr) {
   switch (expr.kind_case()) {
     case v1::Expr::kInteger:
       return std::to_string(expr.integer());
     case v1::Expr::kReal:
-      return spell_real(expr.real());
+      if (std::isnan(expr.real())) fail(Code::kInvalidArgument, "a literal in the expression is NaN; write 0 / 0");
+      return format_real(expr.real());
     case v1::Expr::kName:
       return checked_name(expr.name());
     case v1::Expr::kElement:

@@ -23,8 +23,8 @@ struct Interval {
   bool operator==(const Interval&) const = default;
 };
 
-/// Holds every value that an integer operation gives for arguments in these intervals. It is the whole of int64_t if
-/// the operation may overflow. A power's exponent must be a single value.
+/// Returns an interval that holds every value that an integer operation gives for arguments in these intervals. It is
+/// the whole of int64_t if the operation may overflow. A power's exponent must be a single value.
 Interval bound(Op op, std::span<const Interval> arguments);
 
 }  // namespace warptune::expr

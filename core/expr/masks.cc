@@ -58,7 +58,7 @@ class MaskFinder {
   MaskFinder(std::span<const std::string> coordinates, const std::function<bool(const v1::Expr&)>& is_input)
       : coordinates_(coordinates), is_input_(is_input) {}
 
-  /// Of a part that has the input among its leaves.
+  /// Returns the condition under which `expr`, which has the input among its leaves, may depend on it.
   [[nodiscard]] Possible may_use(const v1::Expr& expr) const {
     if (!expr.has_call()) return std::nullopt;
     const auto& arguments = expr.call().arguments();

@@ -1,4 +1,4 @@
-// The type of an epilogue's value. These take a normalized problem.
+// The type of an epilogue's value. Each function takes a normalized problem.
 #pragma once
 
 #include "warptune/v1/problem.pb.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/base/hash.h"
 #include "core/base/spelling.h"
 #include "core/expr/expr.h"
@@ -24,15 +24,6 @@ using Buffer = v1::Kernel::Buffer;
 
 constexpr size_t kLongestReferenceProblem = 4096;
 constexpr double kLongestTimeoutSeconds = 3600;
-
-template <class Work>
-void concerning(const std::string& what, Work work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", what, error.what());
-  }
-}
 
 void complete_sizes(v1::Custom& custom) {
   const auto& declared = custom.definition().sizes();
@@ -57,7 +48,7 @@ std::string filled_in(std::string line, const Names& names) {
       fail(Code::kInvalidArgument, "it is longer than {} bytes; shorten it", kLongestReferenceProblem);
     const size_t close = line.find('}', open);
     if (close == std::string::npos) fail(Code::kInvalidArgument, "a {{ is never closed");
-    const Value value = Formula(line.substr(open + 1, close - open - 1))(names);
+    const Value value = HostFormula(line.substr(open + 1, close - open - 1))(names);
     if (value.text().find('{') != std::string::npos) fail(Code::kInvalidArgument, "'{}' has a brace", value.text());
     line.replace(open, close - open + 1, value.text());
   }
@@ -67,7 +58,7 @@ std::string filled_in(std::string line, const Names& names) {
 void bind_computed_problem(v1::Problem& problem) {
   v1::Custom& custom = *problem.mutable_custom();
   v1::Problem& computes = *custom.mutable_computes();
-  concerning("the reference problem", [&] {
+  with_context("the reference problem", [&] {
     computes = parse_problem(filled_in(custom.definition().reference_problem(), names_of(problem)));
     if (computes.has_custom()) fail(Code::kInvalidArgument, "it is custom; name its kernel under [reference] instead");
   });
@@ -77,7 +68,7 @@ void bind_computed_problem(v1::Problem& problem) {
   custom.set_flops(flops_of(computes));
 }
 
-/// Either side may be flat.
+/// Axes of extent 1 are ignored, and a vector matches any shape with as many elements.
 void check_file_shape(const v1::Kernel::Data& data, const v1::Tensor& tensor) {
   std::vector<int64_t> in_file(data.shape().begin(), data.shape().end()), stated = shape_of(tensor);
   if (in_file.empty()) return;
@@ -99,7 +90,7 @@ void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
   if (buffer.shape_size() > kMaxAxes) fail(Code::kInvalidArgument, "it has more than {} axes", kMaxAxes);
   double bytes = dtype_bytes(buffer.dtype());
   for (const std::string& formula : buffer.shape()) {
-    const int64_t extent = Formula(formula).integer(names_of(problem));
+    const int64_t extent = HostFormula(formula).integer(names_of(problem));
     bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
     if (extent < 0 || bytes > 0x1p48) fail(Code::kInvalidArgument, "an extent of {} is out of range", extent);
     tensor.add_shape(extent);
@@ -123,19 +114,19 @@ void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
 
 void bind_buffers(v1::Problem& problem) {
   const v1::Kernel& kernel = problem.custom().definition();
-  for (const Buffer& buffer : kernel.buffers()) concerning(buffer.name(), [&] { bind_buffer(buffer, problem); });
+  for (const Buffer& buffer : kernel.buffers()) with_context(buffer.name(), [&] { bind_buffer(buffer, problem); });
   for (const v1::Kernel::Scalar& scalar : kernel.scalars()) problem.add_scalars(scalar.name());
   if (std::ranges::none_of(kernel.buffers(), is_output))
     fail(Code::kInvalidArgument, "no argument is an output, so nothing could be checked; give one access = \"out\"");
   for (int index = 0; index < kernel.buffers_size(); ++index) {
     if (kernel.buffers(index).has_expression())
-      concerning("the reference of " + kernel.buffers(index).name(), [&] { expression_problem(problem, index); });
+      with_context("the reference of " + kernel.buffers(index).name(), [&] { expression_problem(problem, index); });
   }
 }
 
 void check_argument(const v1::Kernel::Argument& argument, const v1::Problem& problem, const Names& names) {
   if (argument.has_value() || argument.has_scratch()) {
-    Formula(argument.has_value() ? argument.value() : argument.scratch()).check_names(names);
+    HostFormula(argument.has_value() ? argument.value() : argument.scratch()).check_names(names);
     if (argument.has_value()) dtype_bytes(argument.dtype());
     return;
   }
@@ -171,10 +162,10 @@ void check_call(const v1::Kernel::Call& call, const v1::Problem& problem, const 
     if (!call.is_host_code() && axes->empty())
       fail(Code::kInvalidArgument, "{0} is missing; add {0} = \"FORMULA\"", key);
     if (axes->size() > 3) fail(Code::kInvalidArgument, "{} has {} axes; give it 1 to 3", key, axes->size());
-    for (const std::string& formula : *axes) Formula(formula).check_names(names);
+    for (const std::string& formula : *axes) HostFormula(formula).check_names(names);
   }
   for (const std::string& formula : {call.cluster(), call.shared_bytes()}) {
-    if (!formula.empty()) Formula(formula).check_names(names);
+    if (!formula.empty()) HostFormula(formula).check_names(names);
   }
   for (const v1::Kernel::Argument& argument : call.arguments()) check_argument(argument, problem, names);
 }
@@ -203,7 +194,7 @@ void check_definition(const v1::Problem& problem) {
   const v1::Kernel& kernel = problem.custom().definition();
   Names names = names_of(problem, v1::Device());
   for (const v1::Kernel::Parameter& parameter : kernel.parameters()) {
-    concerning("the parameter " + parameter.name(), [&] { check_parameter(parameter); });
+    with_context("the parameter " + parameter.name(), [&] { check_parameter(parameter); });
     names.emplace_back(parameter.name(), Value());
   }
   std::vector<std::string> in_formulas, in_launches(problem.scalars().begin(), problem.scalars().end());
@@ -212,10 +203,10 @@ void check_definition(const v1::Problem& problem) {
   check_distinct_names(in_formulas);
   check_distinct_names(in_launches);
 
-  for (const std::string& constraint : kernel.constraints()) Formula(constraint).check_names(names);
+  for (const std::string& constraint : kernel.constraints()) HostFormula(constraint).check_names(names);
   for (const auto& [name, formula] : kernel.defines()) {
     check_distinct_names({name});
-    Formula(formula).check_names(names);
+    HostFormula(formula).check_names(names);
   }
   for (const Buffer& buffer : kernel.buffers()) {
     if (!(buffer.rtol() >= 0 && buffer.atol() >= 0 && buffer.total_tolerance() >= 0))
@@ -224,14 +215,12 @@ void check_definition(const v1::Problem& problem) {
   if (!(kernel.timeout_seconds() >= 0 && kernel.timeout_seconds() <= kLongestTimeoutSeconds))
     fail(Code::kInvalidArgument, "the timeout is out of range; give up to {} seconds", kLongestTimeoutSeconds);
   if (kernel.has_reference_call())
-    concerning("the reference kernel", [&] { check_call(kernel.reference_call(), problem, names); });
+    with_context("the reference kernel", [&] { check_call(kernel.reference_call(), problem, names); });
   if (kernel.compiler() != v1::Kernel::COMPILER_TRITON) return check_call(kernel.call(), problem, names);
   for (const v1::Kernel::Variant& variant : kernel.variants()) {
-    if (!variant.cubin().empty()) concerning(variant.config(), [&] { check_call(variant.call(), problem, names); });
+    if (!variant.cubin().empty()) with_context(variant.config(), [&] { check_call(variant.call(), problem, names); });
   }
 }
-
-v1::Expr literal_of(const Value& value) { return expr::parse(value.text()); }
 
 }  // namespace
 
@@ -245,7 +234,7 @@ v1::Problem bind(const v1::Problem& problem) {
   if (!v1::Kernel::Compiler_IsValid(kernel.compiler())) fail(Code::kInvalidArgument, "the compiler is unknown");
   check_counts(kernel);
   (kernel.reference_problem().empty() ? bind_buffers : bind_computed_problem)(bound);
-  if (!kernel.flops().empty()) custom.set_flops(Formula(kernel.flops())(names_of(bound)).real());
+  if (!kernel.flops().empty()) custom.set_flops(HostFormula(kernel.flops())(names_of(bound)).real());
   check_definition(bound);
   custom.set_revision(revision_of(kernel));
   return bound;
@@ -278,7 +267,7 @@ std::string revision_of(const v1::Kernel& kernel) {
   rest.clear_constraints();
   rest.clear_flops();
   std::string text;
-  google::protobuf::TextFormat::PrintToString(rest, &text);  // It sorts maps.
+  google::protobuf::TextFormat::PrintToString(rest, &text);  // The text format sorts maps.
   return sha256(text + join({files.begin(), files.end()}, "\n")).substr(0, kDigits);
 }
 
@@ -328,7 +317,7 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
     } else if (constant != constants.end() && is_coordinate) {
       fail(Code::kInvalidArgument, "{} is both a size and a coordinate; rename the size", name);
     } else if (constant != constants.end() && constant->second.is_number()) {
-      leaf = literal_of(constant->second);
+      leaf = expr::parse(constant->second.text());
     } else if (!is_coordinate) {
       fail(Code::kInvalidArgument, "'{}' is no tensor, scalar, size or coordinate", name);
     }

@@ -1,4 +1,4 @@
-// What follows from a custom kernel's definition. Everything throws kInvalidArgument for a mistake in it.
+// Checks a custom kernel's definition, and derives its problem. Each function throws kInvalidArgument for a mistake.
 #pragma once
 
 #include <set>
@@ -14,23 +14,23 @@ namespace warptune::spec {
 /// the scalars. It finds every mistake that needs no configuration.
 v1::Problem bind(const v1::Problem& problem);
 
-/// The hash of the sources, their headers, and all else but the search space and where the files lie.
+/// Hashes the definition with its sources and headers, leaving out the search space and the files' location.
 std::string revision_of(const v1::Kernel& kernel);
 
-/// The keys of all that it needs to be tuned.
+/// Returns the keys of the sources, data and cubins that tuning the kernel needs.
 std::set<std::string> artifacts_of(const v1::Kernel& kernel);
 
-/// The problem's sizes.
+/// Returns the problem's sizes, as variables for formulas.
 Names names_of(const v1::Problem& problem);
 
-/// Those, and what the formulas that see a configuration may know of the device.
+/// Also returns the device's properties, which constraints and the launch's formulas may read.
 Names names_of(const v1::Problem& problem, const v1::Device& device);
 
 /// The elementwise problem whose output is what a buffer's `expression` gives. Its other tensors are named t0, t1, ...
 /// by their places among the bound problem's.
 v1::Problem expression_problem(const v1::Problem& problem, int buffer);
 
-/// As Result.reference.
+/// Returns the value of Result.reference for this kernel.
 std::string reference_kind_of(const v1::Kernel& kernel);
 
 inline bool is_output(const v1::Kernel::Buffer& buffer) { return buffer.access() != v1::Kernel::Buffer::ACCESS_IN; }

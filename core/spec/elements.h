@@ -1,4 +1,4 @@
-// Elements of every type, on the host.
+// Converts and generates tensor elements of every type on the host.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace warptune::spec {
 
-/// Rounds a float to nearest. An integer loses its fraction, and stops at the ends of its type.
+/// Rounds a float to nearest. An integer loses its fraction, and saturates.
 void store_element(v1::DataType type, double value, char* to);
 double load_element(v1::DataType type, const char* from);
 

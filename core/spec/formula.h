@@ -1,5 +1,4 @@
-// The formulas of a spec: Python's expressions, without attributes, imports or anything else that reaches outside.
-// Epilogues have a language of their own, with no texts or lists, because they run on the GPU.
+// The formulas of a spec: Python expressions without attributes or imports, which the host evaluates.
 #pragma once
 
 #include <set>
@@ -12,25 +11,25 @@
 
 namespace warptune::spec {
 
-/// A later name hides an earlier one.
+/// The variables that a formula may read. A later entry hides an earlier one of the same name.
 using Names = std::vector<std::pair<std::string, Value>>;
 
-/// Everything throws kInvalidArgument, with the formula's text.
-class Formula {
+/// Every method throws kInvalidArgument for a mistake, and quotes the formula in the message.
+class HostFormula {
  public:
-  explicit Formula(std::string_view text);
+  explicit HostFormula(std::string_view text);
 
   [[nodiscard]] Value operator()(const Names& names) const;
   [[nodiscard]] int64_t integer(const Names& names) const;
 
-  /// Throws if it uses a name that is not among these, even in a branch that they would not take.
+  /// Throws if the formula uses a name that is not among `names`, even in a branch that is never taken.
   void check_names(const Names& names) const;
 
   struct Evaluation;
   using Node = std::function<Value(Evaluation&)>;
 
  private:
-  std::string text_;
+  std::string error_context_;
   std::set<std::string> free_names_;
   Node root_;
 };

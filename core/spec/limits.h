@@ -9,7 +9,7 @@
 
 namespace warptune::spec {
 
-// In bytes, of one file.
+// Each limit is in bytes, for one file.
 inline constexpr size_t kLargestSpec = size_t{1} << 20;
 inline constexpr size_t kLargestSource = size_t{16} << 20;
 inline constexpr size_t kLargestData = size_t{8} << 30;

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kMostNpyAxes = 64;  // As in NumPy.
 
-/// The header is a Python dictionary of texts, truth values and tuples.
+/// The header is a Python dictionary of strings, booleans and tuples.
 Value header_entry(std::string_view header, std::string_view key) {
   const size_t name = header.find(key), colon = header.find(':', name);
   if (colon == std::string_view::npos) fail(Code::kInvalidArgument, "its header has no {}; save it again", key);
@@ -23,7 +23,7 @@ Value header_entry(std::string_view header, std::string_view key) {
   if (header.find_first_not_of(' ') == header.find('['))
     fail(Code::kInvalidArgument, "it holds records; save each field as an array of its own");
   const size_t end = key == "shape" ? header.find(')') + 1 : header.find_first_of(",}");
-  return Formula(header.substr(0, end))({});
+  return HostFormula(header.substr(0, end))({});
 }
 
 v1::DataType dtype_of_descr(const std::string& descr) {

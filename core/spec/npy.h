@@ -9,7 +9,7 @@
 
 namespace warptune::spec {
 
-/// Row-major and little-endian, whatever the file was.
+/// The elements are row-major and little-endian, whatever the file's order.
 struct Array {
   v1::DataType dtype = v1::DATA_TYPE_UNSPECIFIED;
   std::vector<int64_t> shape;

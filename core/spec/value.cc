@@ -9,6 +9,7 @@
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
+#include "core/expr/expr.h"
 
 namespace warptune::spec {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 using Arguments = std::span<const Value>;
 __extension__ using Wide = __int128;
 
-Value narrowed(Wide value) {
+Value checked_int64(Wide value) {
   if (value < INT64_MIN || value > INT64_MAX) fail(Code::kInvalidArgument, "a whole number exceeds 64 bits");
   return {static_cast<int64_t>(value)};
 }
@@ -35,7 +36,8 @@ void check_length(Wide length) {
 }
 
 Value add(const Value& a, const Value& b) {
-  if (!a.is_list()) return are_integers(a, b) ? narrowed(Wide{a.integer()} + b.integer()) : Value{a.real() + b.real()};
+  if (!a.is_list())
+    return are_integers(a, b) ? checked_int64(Wide{a.integer()} + b.integer()) : Value{a.real() + b.real()};
   check_length(a.list().size() + b.list().size());
   Value::List both = a.list();
   both.insert(both.end(), b.list().begin(), b.list().end());
@@ -43,18 +45,18 @@ Value add(const Value& a, const Value& b) {
 }
 
 Value subtract(const Value& a, const Value& b) {
-  return are_integers(a, b) ? narrowed(Wide{a.integer()} - b.integer()) : Value{a.real() - b.real()};
+  return are_integers(a, b) ? checked_int64(Wide{a.integer()} - b.integer()) : Value{a.real() - b.real()};
 }
 
 Value multiply(const Value& a, const Value& b) {
-  return are_integers(a, b) ? narrowed(Wide{a.integer()} * b.integer()) : Value{a.real() * b.real()};
+  return are_integers(a, b) ? checked_int64(Wide{a.integer()} * b.integer()) : Value{a.real() * b.real()};
 }
 
 Value floor_divide(const Value& a, const Value& b) {
   const double quotient = a.real() / divisor(b);
   if (!are_integers(a, b)) return {std::floor(quotient)};
   const Wide x = a.integer(), y = b.integer();
-  return narrowed(x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0));
+  return checked_int64(x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0));
 }
 
 Value modulo(const Value& a, const Value& b) { return subtract(a, multiply(floor_divide(a, b), b)); }
@@ -62,13 +64,13 @@ Value modulo(const Value& a, const Value& b) { return subtract(a, multiply(floor
 Value power(const Value& a, const Value& b) {
   if (!are_integers(a, b) || b.integer() < 0) return {std::pow(a.real(), b.real())};
   Value result{int64_t{1}};
-  // Beyond 64 factors only their parity can matter.
+  // Only the powers of -1, 0 and 1 fit beyond 64 factors, and those depend only on the exponent's parity.
   for (int64_t n = std::min(b.integer(), 64 + b.integer() % 2); n > 0; --n) result = multiply(result, a);
   return result;
 }
 
 Value ceiling_divide(const Value& a, const Value& b) {
-  return narrowed(-Wide{floor_divide(narrowed(-Wide{a.integer()}), {b.integer()}).integer()});
+  return checked_int64(-Wide{floor_divide(checked_int64(-Wide{a.integer()}), {b.integer()}).integer()});
 }
 
 Value shift_factor(const Value& bits) {
@@ -84,7 +86,7 @@ std::partial_ordering order_of(const Value& a, const Value& b) {
                                                 order_of);
 }
 
-/// It takes no longer than the smaller of the two takes to walk.
+/// The time that this takes is bounded by the size of the smaller value.
 bool are_equal(const Value& a, const Value& b) {
   if (a.is_number() != b.is_number() || a.is_list() != b.is_list()) return false;
   return a.is_list() ? std::ranges::equal(a.list(), b.list(), are_equal) : std::is_eq(order_of(a, b));
@@ -106,7 +108,7 @@ Value range(Arguments bounds) {
   if (step == 0) fail(Code::kInvalidArgument, "a range has a step of 0");
   check_length((end - first) / step);
   Value::List items;
-  for (Wide at = first; step > 0 ? at < end : at > end; at += step) items.push_back(narrowed(at));
+  for (Wide at = first; step > 0 ? at < end : at > end; at += step) items.push_back(checked_int64(at));
   return Value::of(std::move(items));
 }
 
@@ -125,7 +127,7 @@ Value folded(const Value& list, int64_t start, Operator step) {
 
 struct Builtin {
   size_t least, most;
-  Function call;
+  BuiltinFunction call;
 };
 
 Builtin of_a_real(double (*function)(double)) {
@@ -159,7 +161,8 @@ const std::map<std::string, Builtin>& builtins() {
       {"max", {1, kAny, [](Arguments a) { return extreme(a, true); }}},
       {"min", {1, kAny, [](Arguments a) { return extreme(a, false); }}},
       {"next_power_of_2",
-       {1, 1, [](Arguments a) { return narrowed(std::bit_ceil<uint64_t>(std::max<int64_t>(a[0].integer(), 1))); }}},
+       {1, 1,
+        [](Arguments a) { return checked_int64(std::bit_ceil<uint64_t>(std::max<int64_t>(a[0].integer(), 1))); }}},
       {"pow", of_two(power)},
       {"prod", {1, 1, [](Arguments a) { return folded(a[0], 1, multiply); }}},
       {"range", {1, 3, range}},
@@ -206,10 +209,7 @@ bool Value::is_true() const { return is_number() ? real() != 0 : is_list() ? !li
 
 std::string Value::text() const {
   if (is_integer()) return std::to_string(integer());
-  if (is_number()) {
-    const std::string digits = fmt::format("{}", real());
-    return digits.find_first_not_of("-0123456789") == std::string::npos ? digits + ".0" : digits;
-  }
+  if (is_number()) return expr::format_real(real());
   if (!is_list()) return std::get<std::string>(held);
   std::vector<std::string> items;
   for (const Value& item : list()) items.push_back(item.text());
@@ -239,12 +239,12 @@ Operator operator_named(std::string_view symbol) {
       {">=", [](V a, V b) { return truth(std::is_gteq(order_of(a, b))); }},
       {"in", [](V a, V b) { return truth(is_among(a, b)); }},
       {"not in", [](V a, V b) { return truth(!is_among(a, b)); }},
-      {"[", item_at},
+      {"index", item_at},
   };
   return kAll.at(symbol);
 }
 
-Function function_named(const std::string& name, size_t arguments) {
+BuiltinFunction function_named(const std::string& name, size_t arguments) {
   const auto found = builtins().find(name);
   if (found == builtins().end()) {
     std::vector<std::string> known;

@@ -17,10 +17,10 @@ struct Value {
   using List = std::vector<Value>;
 
   static Value of(List items) { return {std::make_shared<const List>(std::move(items))}; }
-  /// A number if the text is one, else the text.
+  /// Returns a number if the text spells one, and otherwise a string.
   static Value read(std::string_view text);
 
-  /// Takes a float that is whole, too.
+  /// Also accepts a float that is a whole number.
   [[nodiscard]] int64_t integer() const;
   [[nodiscard]] double real() const;
   [[nodiscard]] const List& list() const;
@@ -28,7 +28,7 @@ struct Value {
   [[nodiscard]] bool is_integer() const { return std::holds_alternative<int64_t>(held); }
   [[nodiscard]] bool is_number() const { return is_integer() || std::holds_alternative<double>(held); }
   [[nodiscard]] bool is_list() const { return std::holds_alternative<std::shared_ptr<const List>>(held); }
-  /// As C++ would read a number. A text has no quotes.
+  /// Writes a number as a C++ literal, and a string without quotes.
   [[nodiscard]] std::string text() const;
 
   std::variant<int64_t, double, std::string, std::shared_ptr<const List>> held;
@@ -37,12 +37,12 @@ struct Value {
 inline constexpr int64_t kLongestList = 100'000;
 
 using Operator = Value (*)(const Value&, const Value&);
-using Function = std::function<Value(std::span<const Value>)>;
+using BuiltinFunction = std::function<Value(std::span<const Value>)>;
 
-/// By its symbol, such as "//" or "not in". "[" indexes.
+/// Returns the binary operator with this symbol, such as "//" or "not in". "index" is x[i].
 Operator operator_named(std::string_view symbol);
 
-/// Throws kInvalidArgument if there is none, or it does not take so many arguments.
-Function function_named(const std::string& name, size_t arguments);
+/// Throws kInvalidArgument if no function has this name, or it does not take this many arguments.
+BuiltinFunction function_named(const std::string& name, size_t arguments);
 
 }  // namespace warptune::spec

@@ -16,7 +16,7 @@ namespace {
 
 void fuzz_formula(std::string_view bytes) {
   const spec::Names names{{"n", {int64_t{1000}}}, {"x", {0.5}}, {"type", {"half"}}};
-  const spec::Formula formula(bytes);
+  const spec::HostFormula formula(bytes);
   const std::string text = formula(names).text();
   promise("it gives one answer", [&] { return formula(names).text() == text; });
 }

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "core/base/encoding.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/base/hash.h"
 #include "core/base/spelling.h"
 #include "core/problem/sweep.h"
@@ -27,7 +27,7 @@ struct Include {
   bool is_quoted;
 };
 
-/// It knows nothing of comments and conditions, so it may find more than the compiler reads, which does no harm.
+/// Ignores comments and #if, so it may find more headers than the compiler reads, which does no harm.
 std::optional<Include> include_in(std::string_view line) {
   if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
   for (const std::string_view word : {"#", "include", ""}) {
@@ -40,7 +40,7 @@ std::optional<Include> include_in(std::string_view line) {
   return Include{std::string(line.substr(1, end - 1)), line[0] == '"'};
 }
 
-/// Empty for a header of the system's or the toolkit's.
+/// Returns nothing for a header of the system or the CUDA toolkit.
 std::optional<fs::path> find_header(const Spec& spec, const Include& include, const fs::path& includer) {
   std::vector<fs::path> folders;
   if (include.is_quoted) folders.push_back(includer.parent_path());
@@ -65,12 +65,10 @@ Spec read_spec(const fs::path& path) {
   Spec spec;
   kernel_of(spec).set_folder(fs::absolute(path).parent_path());
   spec.problem.mutable_custom()->set_kernel(path.stem());
-  try {
+  with_context(path.string(), [&] {
     const std::string text = to_utf8(read_beside(spec, path.filename(), kLargestSpec));
     (lower_case(path.extension().string()) == ".json" ? read_t1 : read_toml)(text, spec);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", path.string(), error.what());
-  }
+  });
   return spec;
 }
 

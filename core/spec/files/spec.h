@@ -15,14 +15,14 @@ namespace warptune::spec {
 struct Spec {
   /// The kernel's name and definition, with no sizes yet.
   v1::Problem problem;
-  /// What the definition names, by key.
+  /// The contents of the files that the definition names, by key.
   std::map<std::string, std::string> artifacts;
-  /// A T1 file's own budget. 0 where it has none.
+  /// The budget that a T1 file states. Each is 0 if the file does not state it.
   double budget_seconds = 0;
   int trials = 0;
 };
 
-/// By its extension.
+/// Whether the word has a spec's extension.
 bool is_spec_path(std::string_view word);
 
 /// Reads the spec and every file that it names. Throws kInvalidArgument, which starts with the path.
@@ -31,10 +31,10 @@ Spec read_spec(const std::filesystem::path& path);
 /// The bound problems of a spec at some sizes, such as "n=1000 m=1,2". Throws kInvalidArgument.
 std::vector<v1::Problem> problems_of(const Spec& spec, std::string_view sizes);
 
-/// If the line's first word names a spec: that path, and the rest of the line.
+/// Returns the spec's path and the rest of the line, if the line starts with such a path.
 std::optional<std::pair<std::string, std::string>> split_spec_line(std::string_view line);
 
-// For the readers of the two formats.
+// The rest is for the readers of the two formats.
 
 void read_toml(const std::string& text, Spec& spec);
 void read_t1(const std::string& text, Spec& spec);
@@ -42,7 +42,7 @@ void read_t1(const std::string& text, Spec& spec);
 /// The bytes of a file, by its path from the spec's folder.
 std::string read_beside(const Spec& spec, const std::string& path, size_t most_bytes);
 
-/// Returns the key.
+/// Stores the bytes in the spec, and returns their key.
 std::string add_artifact(Spec& spec, std::string bytes);
 
 /// Adds a file to the definition, with all that it includes from the spec's folder and the include folders. Returns the

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/base/json_limits.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
@@ -20,7 +20,7 @@ using Json = nlohmann::json;
 
 constexpr int64_t kMostGeneratedElements = int64_t{1} << 28;
 
-/// Null if it is absent.
+/// Returns JSON null if the key is absent.
 const Json& member(const Json& object, const std::string& key) {
   static const Json kNull;
   return object.is_object() && object.contains(key) ? object[key] : kNull;
@@ -36,7 +36,9 @@ std::string required_text(const Json& object, const std::string& key) {
   return json_text(object[key]);
 }
 
-/// An element's type, and how many lie in a vector type such as float4.
+std::string argument_label(const Json& argument) { return "the argument " + json_text(member(argument, "Name")); }
+
+/// Returns the element type, and the number of lanes of a vector type such as float4.
 std::pair<v1::DataType, int64_t> t1_type(const std::string& name) {
   for (const std::string_view base : {"float", "double", "half"}) {
     const Value lanes = Value::read(std::string_view(name).substr(std::min(base.size(), name.size())));
@@ -67,21 +69,15 @@ class T1Reader {
     read_geometry();
     for (const Json& option : member(job_, "CompilerOptions")) add_option(spec_, json_text(option));
     call_.set_source(add_source(spec_, required_text(job_, "KernelFile")));
-    for (const Json& argument : member(job_, "Arguments")) naming(argument, &T1Reader::read_argument);
-    for (const Json& reference : member(job_, "ReferenceArguments")) naming(reference, &T1Reader::read_reference);
+    for (const Json& argument : member(job_, "Arguments"))
+      with_context(argument_label(argument), [&] { read_argument(argument); });
+    for (const Json& reference : member(job_, "ReferenceArguments"))
+      with_context(argument_label(reference), [&] { read_reference(reference); });
     for (const Json& budget : member(document_, "Budget")) read_budget(budget);
   }
 
  private:
   using Buffer = v1::Kernel::Buffer;
-
-  void naming(const Json& argument, void (T1Reader::*read)(const Json&)) {
-    try {
-      (this->*read)(argument);
-    } catch (const Error& error) {
-      fail(error.code(), "the argument {}: {}", json_text(member(argument, "Name")), error.what());
-    }
-  }
 
   void read_space() {
     const Json& space = member(document_, "ConfigurationSpace");
@@ -89,7 +85,7 @@ class T1Reader {
       v1::Kernel::Parameter& parameter = *kernel_.add_parameters();
       check_counts(kernel_);
       parameter.set_name(required_text(entry, "Name"));
-      const Value values = Formula(required_text(entry, "Values"))({});
+      const Value values = HostFormula(required_text(entry, "Values"))({});
       auto& texts = *parameter.mutable_values();
       for (std::set<std::string> seen; const Value& value : values.list()) {
         if (seen.insert(value.text()).second) texts.Add(value.text());
@@ -151,7 +147,7 @@ class T1Reader {
       return call_.set_shared_bytes(fmt::format("{} + ({}) * {}", call_.shared_bytes(), required_text(entry, "Size"),
                                                 lanes * dtype_bytes(dtype)));
     }
-    const int64_t count = Formula(fmt::format("({}) * {}", required_text(entry, "Size"), lanes)).integer(lists_);
+    const int64_t count = HostFormula(fmt::format("({}) * {}", required_text(entry, "Size"), lanes)).integer(lists_);
     Buffer& buffer = *kernel_.add_buffers();
     check_counts(kernel_);
     buffer.set_name(name);
@@ -172,7 +168,7 @@ class T1Reader {
     v1::Kernel::Data data;
     if (fill == "Random" && kernel_.defines().contains("kernel_tuner")) return data;
     if (fill == "Constant" || fill == "Random") {
-      const double value = Formula(json_text(member(entry, "FillValue"), fill == "Random" ? "1" : "0"))({}).real();
+      const double value = HostFormula(json_text(member(entry, "FillValue"), fill == "Random" ? "1" : "0"))({}).real();
       data.mutable_uniform()->set_low(fill == "Random" ? std::min(value, 0.0) : value);
       data.mutable_uniform()->set_high(fill == "Random" ? std::max(value, 0.0) : value);
     } else if (fill == "BinaryRaw") {
@@ -180,7 +176,7 @@ class T1Reader {
     } else if (fill == "Generator") {
       if (count < 0 || count > kMostGeneratedElements)
         fail(Code::kInvalidArgument, "it is too large to generate; use BinaryRaw");
-      const Formula generator(required_text(entry, "DataSource"));
+      const HostFormula generator(required_text(entry, "DataSource"));
       std::string bytes(count * size, '\0');
       Names index{{"i", {}}};
       for (int64_t i = 0; i < count; ++i) {
@@ -200,7 +196,7 @@ class T1Reader {
     if (buffer == kernel_.buffers().end()) fail(Code::kInvalidArgument, "no vector is named {}", target);
     *buffer->mutable_expected() = data_of(entry, buffer->dtype(), std::stoll(buffer->shape(0)));
     if (member(entry, "ValidationThreshold").is_null()) return;
-    const double threshold = Formula(json_text(entry["ValidationThreshold"]))({}).real();
+    const double threshold = HostFormula(json_text(entry["ValidationThreshold"]))({}).real();
     const std::string method = json_text(member(entry, "ValidationMethod"), "SideBySideComparison");
     const std::vector<std::string> methods = {"SideBySideComparison", "SideBySideRelativeComparison",
                                               "AbsoluteDifference"};
@@ -213,7 +209,7 @@ class T1Reader {
 
   void read_budget(const Json& budget) {
     const std::string type = required_text(budget, "Type");
-    double value = Formula(required_text(budget, "BudgetValue"))({}).real();
+    double value = HostFormula(required_text(budget, "BudgetValue"))({}).real();
     if (type == "TuningDuration") {
       spec_.budget_seconds = value;
       return;
@@ -229,7 +225,7 @@ class T1Reader {
   Spec& spec_;
   v1::Kernel& kernel_;
   v1::Kernel::Call& call_;
-  Names lists_;  ///< What an argument's size may use.
+  Names lists_;  ///< The variables that an argument's Size may read.
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "core/base/cuda_folders.h"
 #include "core/base/environment.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
@@ -21,7 +21,7 @@ namespace {
 
 using Keys = std::vector<std::string>;
 
-/// Does `work`, and gives its mistakes the node's line unless they have one.
+/// Runs `work`, and puts the node's line number before any error that has none.
 template <class Work>
 auto at_line(const toml::node& node, const Work& work) {
   try {
@@ -36,7 +36,7 @@ auto at_line(const toml::node& node, const Work& work) {
   fail(Code::kInvalidArgument, "line {}: {}", node.source().begin.line, message);
 }
 
-/// A number, a truth value or a text, as text.
+/// Returns a number, a boolean or a string as text.
 std::string word_of(const toml::node& node) {
   if (const auto* text = node.as_string()) return text->get();
   if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
@@ -47,7 +47,7 @@ std::string word_of(const toml::node& node) {
 
 std::string formula_of(const toml::node& node) {
   std::string text = word_of(node);
-  at_line(node, [&] { return Formula(text); });
+  at_line(node, [&] { return HostFormula(text); });
   return text;
 }
 
@@ -58,7 +58,7 @@ double number_of(const toml::node& node) {
 
 class Section {
  public:
-  /// Without `keys`, it may have any.
+  /// Refuses a key that is not among `keys`, unless that list is empty.
   explicit Section(const toml::node& node, const Keys& keys = {}) : table_(node.as_table()) {
     if (table_ == nullptr) refuse_node(node, "a table belongs here");
     for (const auto& [key, value] : *table_) {
@@ -88,7 +88,7 @@ class Section {
     return all;
   }
 
-  /// Those of a table inside this one, in the order of the file.
+  /// Returns the entries of a nested table, in the order of the file.
   [[nodiscard]] std::vector<std::pair<std::string, const toml::node*>> entries(std::string_view key) const {
     std::vector<std::pair<std::string, const toml::node*>> all;
     if ((*this)[key] == nullptr) return all;
@@ -212,7 +212,8 @@ class TomlReader {
         continue;
       }
       at_line(*values, [&, text = word_of(*values)] {
-        for (const Value all = Formula(text)({}); const Value& value : all.list()) parameter.add_values(value.text());
+        for (const Value all = HostFormula(text)({}); const Value& value : all.list())
+          parameter.add_values(value.text());
       });
     }
     for (const toml::node* constraint : top_.items("constraints")) kernel_.add_constraints(formula_of(*constraint));
@@ -328,7 +329,7 @@ class TomlReader {
   /// A buffer that states no type or shape takes the array's.
   v1::Kernel::Data add_array(const std::string& path, Buffer& buffer) {
     const std::string bytes = read_beside(spec_, path, kLargestData);
-    try {
+    return with_context(path, [&] {
       Array array = read_npy(bytes);
       if (buffer.dtype() == v1::DATA_TYPE_UNSPECIFIED) buffer.set_dtype(array.dtype);
       if (buffer.shape().empty()) {
@@ -339,9 +340,7 @@ class TomlReader {
       data.mutable_shape()->Add(array.shape.begin(), array.shape.end());
       data.set_artifact(add_artifact(spec_, converted(std::move(array), buffer.dtype()).elements));
       return data;
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", path, error.what());
-    }
+    });
   }
 
   Section top_;

@@ -49,7 +49,7 @@ class ConfigSpace {
 
   const v1::Kernel& kernel_;
   std::vector<std::vector<spec::Value>> values_;
-  std::vector<spec::Formula> constraints_;
+  std::vector<spec::HostFormula> constraints_;
   mutable spec::Names names_;
 };
 

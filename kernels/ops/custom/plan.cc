@@ -108,7 +108,7 @@ class Planner {
   }
 
   [[nodiscard]] int64_t count_of(const std::string& formula, std::string_view what, int64_t least, int64_t most) const {
-    const int64_t count = formula.empty() ? least : spec::Formula(formula).integer(names_);
+    const int64_t count = formula.empty() ? least : spec::HostFormula(formula).integer(names_);
     if (count < least || count > most)
       fail(Code::kInvalidArgument, "{} is {}, and must be from {} to {}", what, count, least, most);
     return count;
@@ -125,7 +125,7 @@ class Planner {
     step_.add_parameter_offsets(offset);
     step_.add_parameter_bytes(size);
     if (argument.has_value())
-      return write_value(argument.dtype(), spec::Formula(argument.value())(names_), &block[offset]);
+      return write_value(argument.dtype(), spec::HostFormula(argument.value())(names_), &block[offset]);
 
     v1::Patch& patch = *step_.add_patches();
     patch.set_offset(offset);
@@ -181,7 +181,7 @@ class Planner {
     for (const auto& [name, value] : std::span(names_).last(kernel_.parameters_size())) define(name, value);
     for (const auto& [name, formula] :
          std::map<std::string, std::string>(kernel_.defines().begin(), kernel_.defines().end()))
-      define(name, spec::Formula(formula)(names_));
+      define(name, spec::HostFormula(formula)(names_));
     return text;
   }
 

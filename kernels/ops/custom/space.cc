@@ -46,7 +46,7 @@ const spec::Names& ConfigSpace::names(const Choice& choice) const {
 
 const std::string* ConfigSpace::broken_constraint(const Choice& choice) const {
   const spec::Names& known = names(choice);
-  for (int n = 0; const spec::Formula& constraint : constraints_) {
+  for (int n = 0; const spec::HostFormula& constraint : constraints_) {
     try {
       if (!constraint(known).is_true()) return &kernel_.constraints(n);
     } catch (const Error& error) {

@@ -96,6 +96,14 @@ TEST(Parse, NamesEachMistakeAndItsPlace) {
            {"1e999", 0, "range of f64"},
            {"a × b", 2, "ASCII"},
            {"nan", 0, "no literal for NaN"},
+           {"'half'", 0, "no meaning"},
+           {"[1, 2]", 0, "unexpected '['"},
+           {"(1, 2)", 2, "expected ')'"},
+           {"max(i for i in x)", 6, "unexpected 'for'"},
+           {"a in b", 2, "expected an operator"},
+           {"a << 1", 2, "expected an operator"},
+           {"0x10", 0, "not a number"},
+           {"1_000", 0, "not a number"},
        }) {
     const std::string message = refusal_of([&] { parse(mistake.text); });
     EXPECT_THAT(message.substr(0, message.find('\n')), HasSubstr(mistake.message));

@@ -5,7 +5,7 @@
 namespace warptune::spec {
 namespace {
 
-TEST(Formula, FollowsPython) {
+TEST(HostFormula, FollowsPython) {
   const Names names = {{"x", {int64_t{7}}}, {"type", {"half"}}};
   for (const auto& [text, wanted] : std::initializer_list<std::pair<const char*, const char*>>{
            {"-x // 2", "-4"},
@@ -30,18 +30,24 @@ TEST(Formula, FollowsPython) {
            {"max(i for i in [3, x]) + min(4, 2)", "9"},
            {"(x,)", "[7]"},
            {"math.ceil(x / 2)", "4"},
+           {"1 | 6 ^ 3 & 2 << 1 - 1", "5"},
+           {"[[i for i in (1, 2)]]", "[[1, 2]]"},
+           {"[in in [1] for in in [1, 2]]", "[1, 0]"},
            {"[True, false]", "[1, 0]"}}) {
-    EXPECT_EQ(Formula(text)(names).text(), wanted) << text;
+    EXPECT_EQ(HostFormula(text)(names).text(), wanted) << text;
   }
 }
 
-TEST(Formula, NamesItsMistakes) {
+TEST(HostFormula, NamesItsMistakes) {
   for (const auto& [text, words] :
        std::initializer_list<std::pair<std::string, const char*>>{{"", "ends too soon"},
-                                                                  {"(1", "')' is missing"},
+                                                                  {"(1", "add ',' or ')'"},
                                                                   {"1 && 2", "as in Python"},
                                                                   {"1 // 0", "divides by zero"},
                                                                   {"2 ** 63", "exceeds 64 bits"},
+                                                                  {"0xFFFFFFFFFFFFFFFF", "does not fit in 64 bits"},
+                                                                  {"0x", "not a number"},
+                                                                  {"and(1, 2)", "unknown function"},
                                                                   {"__import__('os')", "unknown function"},
                                                                   {"blok", "did you mean 'block'"},
                                                                   {"range(10 ** 12)", "more than"},
@@ -50,12 +56,17 @@ TEST(Formula, NamesItsMistakes) {
                                                                   {std::string(500, '('), "too deeply"},
                                                                   {"'a' + 1", "not a number"},
                                                                   {"3 / 2", "not a whole number"}}) {
-    EXPECT_THAT([&text = text] { return Formula(text).integer({{"block", {}}}); },
+    EXPECT_THAT([&text = text] { return HostFormula(text).integer({{"block", {}}}); },
                 test::throws_error(Code::kInvalidArgument, words))
         << text;
   }
-  EXPECT_THAT([] { Formula("1 or [i + j for i in []]").check_names({}); },
+  EXPECT_THAT([] { HostFormula("1 or [i + j for i in []]").check_names({}); },
               test::throws_error(Code::kInvalidArgument, "name 'j'"));
+}
+
+TEST(HostFormula, PutsACaretUnderAMistakeOfSyntax) {
+  EXPECT_THAT([] { return HostFormula("'é' == x y"); },
+              test::throws_error(Code::kInvalidArgument, "  'é' == x y\n           ^"));
 }
 
 }  // namespace

@@ -19,13 +19,13 @@ std::string times(int count, std::string_view pattern) {
 
 TEST(FormulaLimits, BoundItsSizeAndItsWork) {
   for (const auto& [text, words] : std::initializer_list<std::pair<std::string, const char*>>{
-           {"'" + std::string(70'000, 'x') + "'", "longer than 65536 bytes"},
+           {"'" + std::string(70'000, 'x') + "'", "shorten it to 65536"},
            {times(3000, "1 + ") + "1", "more than 4096 words"},
            {times(30, "[[x, x, x, x] for x in ") + "[1]" + times(30, "]"), "too long"},
            {"[" + times(1000, "i + ") + "1 for i in range(100000)]", "too long"},
            {"['" + std::string(60'000, 'x') + "' for i in range(100000)]", "too long"},
            {"[[i in all for i in all] for all in [range(100000)]]", "too long"}}) {
-    EXPECT_THAT([&text = text] { return Formula(text)({}).text(); },
+    EXPECT_THAT([&text = text] { return HostFormula(text)({}).text(); },
                 testing::AllOf(test::throws_error(Code::kInvalidArgument, words),
                                testing::ThrowsMessage<Error>(testing::SizeIs(testing::Lt(400)))))
         << text.substr(0, 80);
@@ -33,9 +33,9 @@ TEST(FormulaLimits, BoundItsSizeAndItsWork) {
 }
 
 TEST(FormulaLimits, LeaveRoomForTheLongestList) {
-  EXPECT_EQ(Formula("len([32 * i + 1 for i in range(100000) if i >= 0])").integer({}), 100'000);
-  EXPECT_EQ(Formula("range(100000) in [[i] for i in range(100000)]").integer({}), 0);
-  EXPECT_EQ(Formula("max([[9], [10], [10, 0]])")({}).text(), "[10, 0]");
+  EXPECT_EQ(HostFormula("len([32 * i + 1 for i in range(100000) if i >= 0])").integer({}), 100'000);
+  EXPECT_EQ(HostFormula("range(100000) in [[i] for i in range(100000)]").integer({}), 0);
+  EXPECT_EQ(HostFormula("max([[9], [10], [10, 0]])")({}).text(), "[10, 0]");
 }
 
 class SpecLimits : public testing::Test {
