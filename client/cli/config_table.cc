@@ -14,7 +14,7 @@ namespace {
 
 using Settings = std::map<std::string, std::string>;
 
-/// Adds the keys that are new to `keys`, which so keeps the family's own order.
+/// Appends each new key to `keys`, so that the columns keep the family's own order.
 Settings settings_of(const std::string& config, std::vector<std::string>& keys) {
   Settings settings;
   for (const auto& [key, value] : split_config(config)) {
@@ -26,7 +26,7 @@ Settings settings_of(const std::string& config, std::vector<std::string>& keys) 
 
 }  // namespace
 
-ConfigTable::ConfigTable(std::vector<Table::Column> columns) : columns_(std::move(columns)) {}
+ConfigTable::ConfigTable(std::vector<TextTable::Column> columns) : columns_(std::move(columns)) {}
 
 void ConfigTable::add(const v1::Candidate& candidate, std::vector<std::string> cells, std::string remark) {
   auto family = std::ranges::find(families_, candidate.family(), &Family::name);
@@ -36,7 +36,6 @@ void ConfigTable::add(const v1::Candidate& candidate, std::vector<std::string> c
 
 std::string ConfigTable::text() const {
   std::vector<std::string> tables;
-  tables.reserve(families_.size());
   for (const Family& family : families_) tables.push_back(text_of(family));
   return joined(tables, "\n");
 }
@@ -46,11 +45,10 @@ void ConfigTable::print() const { print_text(text()); }
 std::string ConfigTable::text_of(const Family& family) const {
   std::vector<std::string> keys;
   std::vector<Settings> settings;
-  settings.reserve(family.rows.size());
   for (const Row& row : family.rows) settings.push_back(settings_of(row.config, keys));
 
   std::vector<std::string> fixed;
-  std::vector<Table::Column> columns = columns_;
+  std::vector<TextTable::Column> columns = columns_;
   for (const std::string& key : keys) {
     const std::string first = settings.front()[key];
     if (std::ranges::all_of(settings, [&](Settings& row) { return row[key] == first; })) {
@@ -60,9 +58,9 @@ std::string ConfigTable::text_of(const Family& family) const {
     }
   }
   const size_t settings_end = columns.size();
-  columns.push_back({"", Table::kLeft});
+  columns.push_back({"", kLeft});
 
-  Table table(columns);
+  TextTable table(columns);
   for (size_t i = 0; i < family.rows.size(); ++i) {
     std::vector<std::string> cells = family.rows[i].cells;
     while (cells.size() < settings_end) cells.push_back(settings[i][columns[cells.size()].title]);

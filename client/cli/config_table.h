@@ -13,7 +13,7 @@ namespace warptune::cli {
 class ConfigTable {
  public:
   /// `columns` come before the configuration's.
-  explicit ConfigTable(std::vector<Table::Column> columns);
+  explicit ConfigTable(std::vector<TextTable::Column> columns);
 
   /// The remark comes last.
   void add(const v1::Candidate& candidate, std::vector<std::string> cells, std::string remark = "");
@@ -35,7 +35,7 @@ class ConfigTable {
 
   [[nodiscard]] std::string text_of(const Family& family) const;
 
-  std::vector<Table::Column> columns_;
+  std::vector<TextTable::Column> columns_;
   std::vector<Family> families_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 /// The embedded server's database, if the command uses it and it does not exist.
 std::optional<std::filesystem::path> missing_database(const Options& options) {
-  if (names_server(options)) return std::nullopt;
+  if (!server_address(options).empty()) return std::nullopt;
   std::filesystem::path database = database_path(options.db);
   std::error_code error;
   if (std::filesystem::exists(database, error) || error) return std::nullopt;
@@ -22,8 +22,8 @@ std::optional<std::filesystem::path> missing_database(const Options& options) {
 
 }  // namespace
 
-bool names_server(const Options& options) {
-  return !options.server.empty() || !environment_variable("WARPTUNE_SERVER").empty();
+std::string server_address(const Options& options) {
+  return options.server.empty() ? environment_variable("WARPTUNE_SERVER") : options.server;
 }
 
 void require_database(const Options& options) {

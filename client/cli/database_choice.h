@@ -5,16 +5,16 @@
 
 namespace warptune::cli {
 
-/// Whether --server or WARPTUNE_SERVER gives an address.
-bool names_server(const Options& options);
+/// Returns the address that --server or WARPTUNE_SERVER gives, or an empty string.
+std::string server_address(const Options& options);
 
 /// Throws kNotFound if the database does not exist.
 void require_database(const Options& options);
 
-/// The same, but only if --db names it. The usual one is simply empty until its first job.
+/// Throws only for a database that --db names. The default database counts as empty until its first job.
 void require_named_database(const Options& options);
 
-/// For a command that can answer without one.
+/// Warns about a missing database, for a command that can answer without it.
 void remark_on_missing_database(const Options& options);
 
 }  // namespace warptune::cli

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "client/cli/output.h"
-#include "client/cli/python.h"
+#include "client/cli/programs.h"
 #include "client/cli/workloads/workload.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/base/files.h"
 #include "core/base/process.h"
 #include "core/problem/sweep.h"
@@ -29,24 +29,23 @@ std::string requoted(const std::string& word) {
 
 constexpr size_t kLargestUserFile = size_t{256} << 20;
 
-/// The answer of client/python/warptune/_models/.
+/// Runs client/python/warptune/_models on a model's config.json, and returns its output.
 std::string build_model(const std::string& config) {
   const Descriptor question = make_unnamed_file(), answer = make_unnamed_file();
   if (!question.write_all(config)) fail(Code::kResourceExhausted, "cannot write a temporary file: {}", error_text());
   ProgramOutcome outcome;
   try {
     std::vector<std::string> command = python_command("_models", {question.path(), answer.path()});
-    command.insert(command.begin(), "/usr/bin/env");  // It searches PATH.
+    command.insert(command.begin(), "/usr/bin/env");  // env searches PATH for the program.
     outcome = run_program(std::move(command));
   } catch (const Error& error) {
     outcome.output = error.what();
   }
   if (outcome.succeeded) return read_user_file(answer.path());
-  outcome.output.erase(outcome.output.find_last_not_of('\n') + 1);
   fail(Code::kInvalidArgument,
        "this model_type is read with transformers, and Python failed ({}); set WARPTUNE_PYTHON to a Python that has "
        "transformers 5 and PyTorch, or list the layers in a table",
-       outcome.was_killed ? "it was killed" : outcome.output.substr(outcome.output.rfind('\n') + 1));
+       outcome.was_killed ? "it was killed" : last_line_of(outcome.output));
 }
 
 /// A pipe can be read only once, and is never a spec.
@@ -84,7 +83,6 @@ v1::Problem only_problem(std::vector<v1::Problem> problems) {
 
 std::string problem_line(const std::vector<std::string>& words) {
   std::vector<std::string> quoted;
-  quoted.reserve(words.size());
   for (const std::string& word : words) quoted.push_back(requoted(word));
   return joined(quoted, " ");
 }
@@ -101,13 +99,8 @@ std::optional<spec::Spec> read_spec(const Options& options) {
 std::vector<v1::Problem> read_problems(const Options& options) { return read_problems(options, read_spec(options)); }
 
 std::vector<v1::Problem> read_problems(const Options& options, const std::optional<spec::Spec>& kernel) {
-  if (const auto parts = spec_and_sizes(options); parts && kernel) {
-    try {
-      return spec::problems_of(*kernel, parts->second);
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", parts->first, error.what());
-    }
-  }
+  if (const auto parts = spec_and_sizes(options); parts && kernel)
+    return with_context(parts->first, [&] { return spec::problems_of(*kernel, parts->second); });
   if (options.words.empty() == options.file.empty()) {
     fail(Code::kInvalidArgument, "give either -f FILE or a problem, such as: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }

@@ -1,4 +1,4 @@
-// What the user's words and files mean. All of these throw kInvalidArgument.
+// Reads the problems and values that the command line names. Each function throws kInvalidArgument for a mistake.
 #pragma once
 
 #include <string>
@@ -16,13 +16,13 @@ namespace warptune::cli {
 /// The line that a PROBLEM's words stand for, with the quotes that the shell took off put back.
 std::string problem_line(const std::vector<std::string>& words);
 
-/// Those of the PROBLEM's sweep, or of the file, whose unusable parts it reports on stderr. There is at least one.
+/// Returns the problems of PROBLEM or of the file, at least one. It reports a file's unusable parts on stderr.
 std::vector<v1::Problem> read_problems(const Options& options);
 
-/// The same for a command that takes no sweep.
+/// Returns the problem of a command that takes no sweep.
 v1::Problem read_one_problem(const Options& options);
 
-/// Those of the file of -f, whose bytes have been read.
+/// Returns the problems in the contents of the file that -f names.
 std::vector<v1::Problem> problems_in_file(std::string_view bytes, const Options& options);
 
 /// The bytes of a file, or of stdin for "-", up to the limit for problems, workloads and results.
@@ -31,10 +31,10 @@ std::string read_user_file(const std::string& path);
 /// Every Nth problem from the Ith on, for "I/N". Shard 0 is shard N, so that a count from 0 covers them all too.
 std::vector<v1::Problem> take_shard(std::vector<v1::Problem> problems, std::string_view shard);
 
-/// "500ms", "30s", "2m", "1h", "7d", or a number of seconds. It is above 0.
+/// Reads a time above 0: "500ms", "30s", "2m", "1h", "7d", or a number of seconds.
 double parse_seconds(std::string_view text);
 
-/// Makes a call about a problem. One that is too large for the GPU is bad input, unlike a full disk or queue.
+/// Runs an RPC, and reports a problem that is too large for the GPU as bad input, unlike a full disk or queue.
 template <class Call>
 auto with_size_as_input(const Call& call) {
   try {

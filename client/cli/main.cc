@@ -1,64 +1,26 @@
-// The `warptune` program: its grammar. Only this file and completion.cc pay for CLI11's headers.
+// The `warptune` program: its grammar. CLI11 is slow to compile, so only this file and completion.cc include it.
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <charconv>
 #include <cstdint>
+#include <functional>
 #include <sstream>
 #include <string_view>
 #include <system_error>
 
 #include "client/cli/commands.h"
-#include "client/cli/completion.h"
-#include "client/cli/database_choice.h"
 #include "client/cli/examples.h"
 #include "client/cli/output.h"
+#include "client/cli/programs.h"
 #include "core/base/fail.h"
-#include "core/base/paths.h"
 #include "core/base/spelling.h"
 
 namespace warptune::cli {
 namespace {
-
-using Command = ExitStatus (*)(const Options&);
-
-[[noreturn]] void exec_program(std::string_view name, std::vector<std::string> words) {
-  std::string program = program_path(name);
-  std::vector<char*> arguments{program.data()};
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execv(program.c_str(), arguments.data());
-  fail(Code::kFailedPrecondition, "cannot start {}: {}", program, std::generic_category().message(errno));
-}
-
-/// A recorded space needs no server. The strategies are in warptune-worker.
-ExitStatus run_tune_or_space_file(const Options& options) {
-  constexpr int kDefaultTrials = 100;
-  if (options.space_file.empty()) return run_tune(options);
-  std::vector<std::string> words{"space-file",
-                                 options.space_file,
-                                 options.strategy,
-                                 std::to_string(options.trials > 0 ? options.trials : kDefaultTrials),
-                                 std::to_string(options.seed),
-                                 options.json ? "json" : "text"};
-  exec_program("warptune-worker", std::move(words));
-}
-
-/// These read the database's file, which only warptuned understands.
-ExitStatus run_on_file(const std::string& verb, const Options& options) {
-  if (names_server(options) && options.db.empty()) {
-    fail(Code::kInvalidArgument,
-         "db {} works on a file, not on a server; run it on the server's host, and name the file with --db", verb);
-  }
-  std::vector<std::string> words{"db", "--db", database_path(options.db), verb};
-  if (options.json) words.emplace_back("--json");
-  if (!options.output.empty()) words.push_back(std::filesystem::absolute(options.output));
-  exec_program("warptuned", std::move(words));
-}
 
 /// `serve` is warptuned, which parses its own flags. Returns only if the command is another.
 void exec_if_serve(std::vector<char*> arguments) {
@@ -73,31 +35,26 @@ void exec_if_serve(std::vector<char*> arguments) {
   exec_program("warptuned", {arguments.begin() + 1, arguments.end()});
 }
 
-/// CLI11 by itself would take -1 for a large number, and 010 for 8.
-CLI::Validator whole_number(uint64_t least, uint64_t most) {
+/// Accepts a decimal number in a range. CLI11 by itself would take 010 for 8, and -1 for a large unsigned number.
+template <class Number>
+CLI::Validator decimal_in(Number least, Number most, const std::string& remedy) {
   const auto mistake = [=](std::string& text) {
-    uint64_t value = 0;
+    Number value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || *end != 0 || value < least || value > most) {
-      return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
-    }
+    if (error != std::errc() || *end != 0 || value < least || value > most)
+      return fmt::format("'{}' is not a whole number{}", text, remedy);
     text = std::to_string(value);
     return std::string();
   };
   return {mistake, ""};
 }
 
-/// For numbers whose range the command checks. CLI11 by itself would take 010 for 8.
-CLI::Validator decimal_number() {
-  const auto mistake = [](std::string& text) {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || *end != 0) return fmt::format("'{}' is not a whole number; write digits only", text);
-    text = std::to_string(value);
-    return std::string();
-  };
-  return {mistake, ""};
+CLI::Validator whole_number(uint64_t least, uint64_t most) {
+  return decimal_in(least, most, fmt::format(" from {} to {}", least, most));
 }
+
+/// The command itself checks the range of such a number.
+CLI::Validator decimal_number() { return decimal_in<int64_t>(INT64_MIN, INT64_MAX, "; write digits only"); }
 
 void add_common_flags(CLI::App& app, Options& options) {
   const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
@@ -108,6 +65,13 @@ void add_common_flags(CLI::App& app, Options& options) {
   add("--device", options.device, "NAME", "A model of GPU, as `warptune devices` lists them");
   add("--replay", options.replay, "NAME", "A recording to use in place of a GPU");
   app.add_flag("--json", options.json, "Print one JSON object a line")->group("Common options");
+}
+
+CLI::App& add_command(CLI::App& parent, Options& options, const char* name, ExitStatus (*run)(const Options&),
+                      const char* help) {
+  CLI::App& command = *parent.add_subcommand(name, help)->callback([&options, run] { options.command = run; });
+  add_common_flags(command, options);
+  return command;
 }
 
 CLI::Option* add_problem(CLI::App& command, Options& options) {
@@ -153,11 +117,9 @@ void add_search(CLI::App& tune, Options& options) {
       ->transform(whole_number(0, UINT64_MAX));
 }
 
-void add_fleet(CLI::App& fleet, Options& options, Command& chosen) {
-  CLI::App& tune = *fleet.require_subcommand(1)->add_subcommand("tune", "Tune on every GPU, and store on --server");
-  tune.callback([&chosen] { chosen = run_fleet_tune; });
-  add_common_flags(fleet, options);
-  add_common_flags(tune, options);
+void add_fleet(CLI::App& fleet, Options& options) {
+  add_common_flags(*fleet.require_subcommand(1), options);
+  CLI::App& tune = add_command(fleet, options, "tune", run_fleet_tune, "Tune on every GPU, and store on --server");
   add_problems(tune, options);
   tune.add_option("--ray", options.ray, "The cluster: HOST:PORT of its head, or auto")
       ->type_name("ADDRESS")
@@ -182,19 +144,11 @@ void add_comparison(CLI::App& compare, Options& options) {
   add_filters(compare, options);
 }
 
-void add_db_commands(CLI::App& db, Options& options, Command& chosen) {
-  const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
-    CLI::App& command = *db.add_subcommand(name, help)->callback([&chosen, run] { chosen = run; });
-    add_common_flags(command, options);
-    return command;
-  };
+void add_db_commands(CLI::App& db, Options& options) {
+  const auto add = std::bind_front(add_command, std::ref(db), std::ref(options));
   add_common_flags(*db.require_subcommand(1), options);
-  add(
-      "check", [](const Options& given) { return run_on_file("check", given); },
-      "Read all of it, and report any damage");
-  add(
-      "backup", [](const Options& given) { return run_on_file("backup", given); },
-      "Write a snapshot, even while it is served")
+  add("check", run_check, "Read all of it, and report any damage");
+  add("backup", run_backup, "Write a snapshot, even while it is served")
       .add_option("FILE", options.output, "A new file, or an earlier snapshot")
       ->type_name("")
       ->required();
@@ -214,15 +168,10 @@ void add_db_commands(CLI::App& db, Options& options, Command& chosen) {
     command->add_flag("--dry-run", options.dry_run, "Count what would be removed, and remove nothing");
 }
 
-/// Parsing sets `chosen` to the command that was named.
-void add_commands(CLI::App& app, Options& options, Command& chosen) {
-  const auto add = [&](const char* name, Command run, const char* help) -> CLI::App& {
-    CLI::App& command = *app.add_subcommand(name, help)->callback([&chosen, run] { chosen = run; });
-    add_common_flags(command, options);
-    return command;
-  };
+void add_commands(CLI::App& app, Options& options) {
+  const auto add = std::bind_front(add_command, std::ref(app), std::ref(options));
 
-  CLI::App& tune = add("tune", run_tune_or_space_file, "Search for the fastest launch, and store it");
+  CLI::App& tune = add("tune", run_tune, "Search for the fastest launch, and store it");
   add_problems(tune, options);
   add_search(tune, options);
   tune.add_option("--total-budget", options.total_budget, "One budget for all, shared by count times predicted time")
@@ -315,10 +264,10 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   CLI::Option* watch = jobs.add_flag("--watch", options.watch, "Wait for the job to end")->needs(id);
   jobs.add_flag("--cancel", options.cancel, "Stop the job")->needs(id)->excludes(watch);
 
-  add_db_commands(*app.add_subcommand("db", "Check, back up, merge or prune databases"), options, chosen);
+  add_db_commands(*app.add_subcommand("db", "Check, back up, merge or prune databases"), options);
 
   app.add_subcommand("serve", "Run a server in the foreground");
-  add_fleet(*app.add_subcommand("fleet", "Tune on the GPUs of a Ray cluster"), options, chosen);
+  add_fleet(*app.add_subcommand("fleet", "Tune on the GPUs of a Ray cluster"), options);
 
   add("devices", run_devices, "List the models of GPU that the server knows");
   add("doctor", run_doctor, "Check the driver, compiler, libraries, GPUs, database and server");
@@ -355,11 +304,10 @@ ExitStatus run(int argc, char** argv) {
 
   CLI::App app("Finds the fastest correct way to run a GPU operation, and remembers it.", "warptune");
   Options options;
-  Command chosen = nullptr;
   app.set_version_flag("--version", "warptune " WARPTUNE_VERSION);
   app.require_subcommand(0, 1);
   add_common_flags(app, options);
-  add_commands(app, options, chosen);
+  add_commands(app, options);
   add_examples(app, "warptune");
   if (answer_completion(app, {argv + 1, argv + argc})) return kDone;
   try {
@@ -377,14 +325,14 @@ ExitStatus run(int argc, char** argv) {
     fail(Code::kInvalidArgument, "{}{} `warptune {}--help`", mistake, mistake.ends_with('?') ? " See" : "; see",
          command);
   }
-  if (chosen == nullptr) {
+  if (options.command == nullptr) {
     print_remarks(app.help());
     return kBadInput;
   }
-  return chosen(options);
+  return options.command(options);
 }
 
-/// A closed stdout would lend its number to the next file that is opened. Writes to what takes its place here fail.
+/// The next file to be opened would take the number of a closed stdout. The placeholder makes writes to stdout fail.
 void reserve_standard_descriptors() {
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(number, F_GETFD) < 0) open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY);

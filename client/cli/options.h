@@ -12,13 +12,15 @@ enum ExitStatus { kDone = 0, kFailed = 1, kBadInput = 2 };
 
 /// The flags of every command. Each command reads its own.
 struct Options {
+  ExitStatus (*command)(const Options&) = nullptr;
+
   std::string server;
   std::string db;
   std::string device;
   std::string replay;
   bool json = false;
 
-  std::vector<std::string> words;  ///< Of a PROBLEM.
+  std::vector<std::string> words;  ///< The positional arguments, such as the words of a PROBLEM.
   std::string file;
   std::string shard;
 
@@ -74,5 +76,14 @@ struct Options {
   bool watch = false;
   bool cancel = false;
 };
+
+/// Returns a request for the device or the recording that the flags name.
+template <class Request>
+Request request_for(const Options& options) {
+  Request request;
+  request.set_device(options.device);
+  request.set_replay(options.replay);
+  return request;
+}
 
 }  // namespace warptune::cli

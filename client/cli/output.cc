@@ -85,16 +85,16 @@ std::string joined(const std::vector<std::string>& words, std::string_view separ
   return text;
 }
 
-Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
+TextTable::TextTable(std::vector<Column> columns) : columns_(std::move(columns)) {
   for (Column& column : columns_) column.title = printable(column.title);
 }
 
-void Table::add(std::vector<std::string> cells) {
+void TextTable::add(std::vector<std::string> cells) {
   for (std::string& cell : cells) cell = printable(cell);
   rows_.push_back(std::move(cells));
 }
 
-std::string Table::text() const {
+std::string TextTable::text() const {
   std::vector<size_t> widths(columns_.size());
   std::vector<std::string> titles;
   for (size_t i = 0; i < columns_.size(); ++i) {
@@ -117,6 +117,6 @@ std::string Table::text() const {
   return text;
 }
 
-void Table::print() const { print_text(text()); }
+void TextTable::print() const { print_text(text()); }
 
 }  // namespace warptune::cli

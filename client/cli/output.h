@@ -29,27 +29,28 @@ void finish_output();
 
 ExitStatus exit_status_of(Code code);
 
-/// With fewer decimals the larger it is. "-" if there is none.
+/// Formats a number with fewer decimals the larger it is, and an absent one as "-".
 std::string figure(std::optional<double> value);
 
-/// In the local time zone, to the second.
+/// Formats a time in the local time zone, to the second.
 std::string date_and_time(int64_t unix_ms);
 
-/// "1 problem", "2 problems".
+/// Returns "1 problem" or "2 problems".
 std::string counted(int64_t count, std::string_view noun);
 
-/// The words that are not empty, with `separator` between them.
+/// Joins the words that are not empty.
 std::string joined(const std::vector<std::string>& words, std::string_view separator = ", ");
 
-class Table {
+enum Align { kLeft, kRight };
+
+class TextTable {
  public:
-  enum Align { kLeft, kRight };
   struct Column {
     std::string title;
     Align align = kRight;
   };
 
-  explicit Table(std::vector<Column> columns);
+  explicit TextTable(std::vector<Column> columns);
 
   /// Takes one cell for each column.
   void add(std::vector<std::string> cells);

@@ -24,8 +24,9 @@ enum class Subject { kWinner, kOwn };
 
 using Results = std::vector<const v1::Result*>;
 
-std::string interval_of(const v1::Timing& timing) {
-  return fmt::format("{}-{}", figure(timing.low_us()), figure(timing.high_us()));
+const v1::Trial& trial_of(const v1::Result& result, Subject subject) {
+  const v1::Trial* trial = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
+  return trial != nullptr ? *trial : v1::Trial::default_instance();
 }
 
 std::string reason_of(const v1::Failure& failure) {
@@ -33,7 +34,7 @@ std::string reason_of(const v1::Failure& failure) {
   return fmt::format("failed ({}): {}", client::enum_word(v1::Failure::Kind_descriptor(), failure.kind()), first_line);
 }
 
-/// Not the result's `tie`, which is about the runner-up, and that is most often another own kernel.
+/// Result.tie cannot tell this, because it is about the runner-up, which is most often another own kernel.
 bool own_and_library_tie(const v1::Result& result) {
   if (!result.own().has_timing() || !result.library().has_timing()) return false;
   const v1::Timing& own = result.own().timing();
@@ -41,7 +42,7 @@ bool own_and_library_tie(const v1::Result& result) {
   return own.low_us() <= library.high_us() && library.low_us() <= own.high_us();
 }
 
-/// What it means that a custom kernel had no reference. Empty for any other result.
+/// Returns a warning if a custom kernel was tuned without a reference, and otherwise an empty string.
 std::string_view lack_of_reference(const v1::Result& result) {
   const std::string& reference = result.reference();
   if (reference == "majority")
@@ -53,8 +54,7 @@ std::string_view lack_of_reference(const v1::Result& result) {
 }
 
 std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
-  const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
-  const v1::Trial& trial = shown != nullptr ? *shown : v1::Trial::default_instance();
+  const v1::Trial& trial = trial_of(result, subject);
   const double us = trial.timing().median_us();
   const auto per_us = [&](double amount) { return figure(us > 0 ? std::optional(amount / us) : std::nullopt); };
   const std::optional<double> ratio = client::ratio_of(result);
@@ -80,7 +80,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
 }
 
 void print_finalists(const v1::Result& result) {
-  Table table({{"", Table::kLeft}, {""}, {"", Table::kLeft}});
+  TextTable table({{"", kLeft}, {""}, {"", kLeft}});
   const auto add = [&](const std::string& role, const v1::Trial& trial) {
     if (!trial.has_timing()) return;
     const bool is_custom = trial.candidate().family().starts_with("custom");
@@ -99,10 +99,9 @@ void print_finalists(const v1::Result& result) {
 }
 
 void print_audit(const v1::Result& result, Subject subject) {
-  const v1::Trial* shown = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
-  if (shown == nullptr || shown->audited_launches() == 0) return;
-  print_text(fmt::format("\n{} passed an audit of {} launches.\n", subject == Subject::kOwn ? "It" : "The winner",
-                         shown->audited_launches()));
+  if (const auto launches = trial_of(result, subject).audited_launches(); launches > 0)
+    print_text(fmt::format("\n{} passed an audit of {} launches.\n", subject == Subject::kOwn ? "It" : "The winner",
+                           launches));
 }
 
 void print_custom_remarks(const v1::Result& result, Subject subject) {
@@ -134,18 +133,18 @@ void print_geomean(const Results& results) {
 }
 
 void print_device_table(const Results& results, Subject subject) {
-  Table table({{"problem", Table::kLeft},
-               {subject == Subject::kWinner ? "winner" : "family", Table::kLeft},
-               {"time us"},
-               {"95% interval"},
-               {"TFLOP/s"},
-               {"GB/s"},
-               {"library us"},
-               {"own vs library"},
-               {"vs a copy"},
-               {"tried"},
-               {"failed"},
-               {"", Table::kLeft}});
+  TextTable table({{"problem", kLeft},
+                   {subject == Subject::kWinner ? "winner" : "family", kLeft},
+                   {"time us"},
+                   {"95% interval"},
+                   {"TFLOP/s"},
+                   {"GB/s"},
+                   {"library us"},
+                   {"own vs library"},
+                   {"vs a copy"},
+                   {"tried"},
+                   {"failed"},
+                   {"", kLeft}});
   for (const v1::Result* result : results) table.add(row_of(*result, subject));
   print_line("On " + device_label(results.front()->device()));
   table.print();
@@ -203,6 +202,10 @@ std::string device_label(const std::string& device, bool assumed) {
 std::string problem_label(const std::string& name, const std::string& line) {
   if (name.empty()) return line;
   return line == with_objective(line, v1::OBJECTIVE_ENERGY) ? name + " (least energy)" : name;
+}
+
+std::string interval_of(const v1::Timing& timing) {
+  return fmt::format("{}-{}", figure(timing.low_us()), figure(timing.high_us()));
 }
 
 void print_results(const Repeated<v1::Result>& results) { print_tables(results, Subject::kWinner); }

@@ -1,4 +1,4 @@
-// Results, trials and jobs, for people.
+// Prints results, trials and jobs as tables.
 #pragma once
 
 #include <string>
@@ -17,10 +17,13 @@ std::string device_label(const std::string& device, bool assumed = false);
 /// The problem's name, with its objective if that is energy, or else its line.
 std::string problem_label(const std::string& name, const std::string& line);
 
-/// A table for each device, with the winners' figures.
+/// Formats the 95% interval as LOW-HIGH.
+std::string interval_of(const v1::Timing& timing);
+
+/// Prints a table for each device, with the winners' figures.
 void print_results(const Repeated<v1::Result>& results);
 
-/// The fastest first, and the failed last, with their reasons.
+/// Prints the fastest trials first, and the failed ones last with their reasons.
 void print_trials(const Repeated<v1::Trial>& trials);
 
 /// Prints a job's results and errors, as JSON or for people, and gives the exit status that they call for.

@@ -17,9 +17,7 @@ Repeated<v1::Result> stale_results(const Options& options) {
   client::Connection connection(options.server, options.db);
   // Listing the devices also makes the server look at its GPUs, and so learn of a new driver.
   const v1::ListDevicesResponse devices = connection.list(v1::ListDevicesRequest());
-  v1::ListResultsRequest request;
-  request.set_device(options.device);
-  request.set_replay(options.replay);
+  auto request = request_for<v1::ListResultsRequest>(options);
   for (const auto& entry : devices.devices()) {
     if (entry.is_default() && options.device.empty() && options.replay.empty())
       request.set_device(entry.device().name());
@@ -29,7 +27,7 @@ Repeated<v1::Result> stale_results(const Options& options) {
   return results;
 }
 
-/// Nothing for a line that an earlier release stored, and that is refused today.
+/// Returns nothing for a line that an earlier release stored, and that this one refuses.
 std::optional<v1::Problem> problem_of(const v1::Result& result) {
   try {
     return parse_problem(result.problem());
@@ -38,7 +36,7 @@ std::optional<v1::Problem> problem_of(const v1::Result& result) {
   }
 }
 
-/// Empty if the server can measure it again as it is.
+/// Returns why the server cannot measure a result again as it is, or an empty string if it can.
 std::string why_passed_over(const v1::Result& result, const std::string& objective) {
   if (result.shipped()) return "they came with warptune; name their problems to tune them here";
   if (result.compiler() == "the client's") return "their clients compiled them; run those programs again";

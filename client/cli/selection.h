@@ -16,7 +16,7 @@ class Selection {
   /// Throws kInvalidArgument.
   explicit Selection(const Options& options);
 
-  /// Removes the others.
+  /// Removes the results that the flags exclude.
   void narrow(Repeated<v1::Result>& results) const;
 
  private:
@@ -25,8 +25,8 @@ class Selection {
   bool only_current_;
 };
 
-/// For `tune --stale`: those of `named` whose result on the job's device is stale. With none named, all that the server
-/// measured itself and can measure again.
+/// Returns the problems of `tune --stale`: those among `named` whose result on the job's device is stale. If `named` is
+/// empty, returns every stale problem that the server measured itself and can measure again.
 std::vector<v1::Problem> stale_problems(const Options& options, std::vector<v1::Problem> named);
 
 }  // namespace warptune::cli

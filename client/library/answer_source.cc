@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "client/rpc/forks.h"
+#include "core/problem/problem.h"
 
 namespace warptune::client {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kProbeLimit = 2s;
-constexpr auto kTrustInProbe = 1s;
+constexpr auto kProbeLifetime = 1s;
 constexpr auto kFirstOutagePause = 5s;
 constexpr auto kLongestOutagePause = 60s;
 constexpr auto kFirstRetryPause = 50ms;
@@ -23,14 +24,23 @@ bool is_outage(const Error& error) {
   return error.code() == Code::kUnavailable || error.code() == Code::kDeadlineExceeded;
 }
 
-bool is_wanted(const Question& question, const v1::LookupResponse& answer) {
-  return !question.tuned_only || is_known_best(answer);
+bool has_epilogue(const std::string& line) {
+  try {
+    const v1::Problem problem = parse_problem(line);
+    return problem.has_epilogue() && !problem.has_elementwise();
+  } catch (const Error&) {
+    return false;  // The server may know more kinds of problem than this client.
+  }
 }
 
-std::string answer_key(const Question& question, const std::string& device) {
-  const v1::LookupRequest& request = question.request;
+bool is_wanted(const LookupQuery& query, const v1::LookupResponse& answer) {
+  return !query.tuned_only || is_known_best(answer);
+}
+
+std::string answer_key(const LookupQuery& query, const std::string& device) {
+  const v1::LookupRequest& request = query.request;
   const v1::Capabilities& can = request.capabilities();
-  std::string key = fmt::format("answer\n{}\n{}\n{}\n{} {} {}", question.identity, device, request.replay(),
+  std::string key = fmt::format("answer\n{}\n{}\n{}\n{} {} {}", query.identity, device, request.replay(),
                                 request.no_libraries(), can.launcher_level(), can.plugins());
   const std::map<std::string, uint64_t> versions(can.library_versions().begin(), can.library_versions().end());
   for (const auto& [library, version] : versions) key += fmt::format(" {}={}", library, version);
@@ -51,10 +61,10 @@ std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
 }  // namespace
 
 bool is_known_best(const v1::LookupResponse& answer) {
-  // A caller that goes without the library also goes without its fused epilogue.
-  const double allowed = answer.problem().find(" epilogue=") == std::string::npos ? 1.01 : 1.1;
-  return answer.source() == v1::LookupResponse::SOURCE_EXACT &&
-         (!answer.has_library_time_us() || answer.time_us() <= allowed * answer.library_time_us());
+  if (answer.source() != v1::LookupResponse::SOURCE_EXACT) return false;
+  const auto is_within = [&](double factor) { return answer.time_us() <= factor * answer.library_time_us(); };
+  // A caller that falls back on the library has to run the epilogue as a separate kernel.
+  return !answer.has_library_time_us() || is_within(1.01) || (is_within(1.1) && has_epilogue(answer.problem()));
 }
 
 AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options)
@@ -62,21 +72,21 @@ AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientO
       probe_(options.address, options.db, kProbeLimit, {options.token, options.ca}),
       disk_(connection_->address()) {}
 
-std::optional<v1::LookupResponse> AnswerSource::ask(const Question& question) {
-  std::optional<v1::LookupResponse> stored = from_disk(question);
-  // With nothing else to go on with, the caller would rather wait.
-  if (!stored && !question.tuned_only) return from_server_with_retries(question);
+std::optional<v1::LookupResponse> AnswerSource::ask(const LookupQuery& query) {
+  std::optional<v1::LookupResponse> stored = from_disk(query);
+  // A caller with no cached answer and no fallback of its own has to wait for the server.
+  if (!stored && !query.tuned_only) return from_server_with_retries(query);
 
   std::exception_ptr failure = outage();
   try {
-    if (!failure) return from_server(question);
+    if (!failure) return from_server(query);
   } catch (const Error& error) {
     if (!is_outage(error)) throw;
     failure = std::current_exception();
     try_server_again();
   }
   if (!stored) std::rethrow_exception(failure);
-  return is_wanted(question, *stored) ? std::move(stored) : std::nullopt;
+  return is_wanted(query, *stored) ? std::move(stored) : std::nullopt;
 }
 
 std::string AnswerSource::artifact(const std::string& key) {
@@ -98,33 +108,33 @@ std::exception_ptr AnswerSource::outage() {
   try {
     probe_.ping();
     outage_ = nullptr;
-    pause_ = kTrustInProbe;
+    pause_ = kProbeLifetime;
   } catch (const Error& error) {
     // A server that refuses is not down. The lookup then goes to it, and gets the refusal.
     outage_ = is_outage(error) ? std::current_exception() : nullptr;
-    pause_ = outage_ ? std::clamp<Clock::duration>(2 * pause_, kFirstOutagePause, kLongestOutagePause) : kTrustInProbe;
+    pause_ = outage_ ? std::clamp<Clock::duration>(2 * pause_, kFirstOutagePause, kLongestOutagePause) : kProbeLifetime;
   }
   next_probe_ = Clock::now() + pause_;
   return outage_;
 }
 
-std::optional<v1::LookupResponse> AnswerSource::from_server(const Question& question) {
-  v1::LookupResponse answer = connection_->lookup(question.request);
+std::optional<v1::LookupResponse> AnswerSource::from_server(const LookupQuery& query) {
+  v1::LookupResponse answer = connection_->lookup(query.request);
   if (!answer.has_launch()) return std::nullopt;
-  // These go first, so that an answer on the disk is never replaced by one that cannot run.
+  // The artifacts are stored first, so that an answer on the disk is never replaced by one that cannot run.
   for (const std::string& key : artifacts_of(answer)) artifact(key);
   const std::string bytes = answer.SerializeAsString();
-  disk_.write(answer_key(question, question.request.device()), bytes);
-  disk_.write(answer_key(question, answer.device()), bytes);
-  if (!is_wanted(question, answer)) return std::nullopt;
+  disk_.write(answer_key(query, query.request.device()), bytes);
+  disk_.write(answer_key(query, answer.device()), bytes);
+  if (!is_wanted(query, answer)) return std::nullopt;
   return answer;
 }
 
-std::optional<v1::LookupResponse> AnswerSource::from_server_with_retries(const Question& question) {
+std::optional<v1::LookupResponse> AnswerSource::from_server_with_retries(const LookupQuery& query) {
   const Clock::time_point last_try = Clock::now() + kRetryWindow;
   for (auto pause = kFirstRetryPause;; pause *= 2) {
     try {
-      return from_server(question);
+      return from_server(query);
     } catch (const Error& error) {
       if (error.code() != Code::kUnavailable || Clock::now() + pause > last_try) throw;
     }
@@ -132,8 +142,8 @@ std::optional<v1::LookupResponse> AnswerSource::from_server_with_retries(const Q
   }
 }
 
-std::optional<v1::LookupResponse> AnswerSource::from_disk(const Question& question) const {
-  const std::optional<std::string> bytes = disk_.read(answer_key(question, question.request.device()));
+std::optional<v1::LookupResponse> AnswerSource::from_disk(const LookupQuery& query) const {
+  const std::optional<std::string> bytes = disk_.read(answer_key(query, query.request.device()));
   v1::LookupResponse answer;
   if (!bytes || !answer.ParseFromString(*bytes)) return std::nullopt;
   const auto is_stored = [&](const std::string& key) { return disk_.read(artifact_key(key)).has_value(); };

@@ -18,34 +18,34 @@ namespace warptune::client {
 /// Whether the answer was tuned for its problem, and did not clearly lose to a library.
 bool is_known_best(const v1::LookupResponse& answer);
 
-struct Question {
+struct LookupQuery {
   v1::LookupRequest request;
-  std::string identity;  ///< The same for every spelling of the problem, and another for another revision of a kernel.
+  std::string identity;  ///< The problem's canonical line and, for a custom kernel, its revision.
   bool tuned_only = false;
 };
 
-/// Thread-safe.
+/// This class is thread-safe.
 class AnswerSource {
  public:
   AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options);
 
-  /// Empty if the question is `tuned_only` and the answer is not exact. Nothing is compiled then.
-  std::optional<v1::LookupResponse> ask(const Question& question);
+  /// Returns nothing, and compiles nothing, if the query is `tuned_only` and the answer is not exact.
+  std::optional<v1::LookupResponse> ask(const LookupQuery& query);
 
-  /// A cubin or a plugin that an answer names.
+  /// Returns a cubin or a plugin that an answer names.
   std::string artifact(const std::string& key);
 
-  /// The next question goes to the server, even if that has just been found down.
+  /// The next query goes to the server, even if that has just been found down.
   void try_server_again() { ++generation_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// Why the server is down, or null. It remembers for a while, so that many lookups wait for one probe.
+  /// Returns why the server is down, or null. The result is cached briefly, so that many lookups share one probe.
   std::exception_ptr outage();
-  std::optional<v1::LookupResponse> from_server(const Question& question);
-  std::optional<v1::LookupResponse> from_server_with_retries(const Question& question);
-  [[nodiscard]] std::optional<v1::LookupResponse> from_disk(const Question& question) const;
+  std::optional<v1::LookupResponse> from_server(const LookupQuery& query);
+  std::optional<v1::LookupResponse> from_server_with_retries(const LookupQuery& query);
+  [[nodiscard]] std::optional<v1::LookupResponse> from_disk(const LookupQuery& query) const;
 
   const std::shared_ptr<Connection> connection_;
   Connection probe_;  ///< Its short deadline tells a server that hangs from one that is compiling.

@@ -152,7 +152,7 @@ int warptune_client_prepare(Session* client, const char* const* sweeps, size_t c
   });
 }
 
-/// Of the GPU with that ordinal or, if that is negative, of the one that holds the address.
+/// Names the GPU with that ordinal or, if the ordinal is negative, the GPU that holds the address.
 int warptune_device_of(int ordinal, const void* address, const char** name) {
   return guarded([&] { *name = hand_out(ordinal < 0 ? device_holding(address) : device_numbered(ordinal)); });
 }
@@ -176,7 +176,7 @@ int warptune_client_submit(Session* client, const char* request, JobHandle** job
   });
 }
 
-/// Takes a LookupRequest likewise.
+/// Takes a LookupRequest in Protobuf's JSON.
 int warptune_client_read_answer(Session* client, const char* request, const char** json) {
   return guarded([&] { *json = hand_out(to_json(client->read_answer(message_of<v1::LookupRequest>(request)))); });
 }
@@ -209,7 +209,7 @@ int warptune_job_cancel(const JobHandle* job) {
 
 void warptune_launch_free(LaunchHandle* launch) { delete launch; }
 
-/// As match_arguments. The caller keeps the outcome for later calls with the same layouts.
+/// Calls match_arguments. The caller caches the outcome for later calls with the same layouts.
 int warptune_launch_match(const LaunchHandle* launch, const ArgumentLayout* layouts, size_t count, int32_t* sources) {
   return guarded([&] {
     const Signature& signature = (*launch)->info().signature;
@@ -224,7 +224,7 @@ int warptune_launch_run(const CallHeader* call) {
   return guarded([&] { (*call->launch)->launcher().run(arguments_of(call)); });
 }
 
-/// The same, with the last fields of launch::Arguments.
+/// Launches like warptune_launch_run, but ordered against other streams as launch::Arguments describes.
 int warptune_launch_run_ordered(void* const* before, size_t before_count, void* const* after, size_t after_count,
                                 void** done, const CallHeader* call) {
   return guarded([&] {

@@ -15,7 +15,7 @@ constexpr size_t kChecksumChars = 64;
 constexpr uint64_t kAnswersLimitBytes = uint64_t{1} << 30;
 constexpr int kWritesBetweenTrims = 1000;
 
-/// It covers the name, so that a file is of no use under another.
+/// The checksum covers the file's name, so that a renamed file counts as damaged.
 std::string checksum_of(const std::string& name, std::string_view value) { return sha256(name + sha256(value)); }
 
 std::filesystem::path answers_folder() {
@@ -43,7 +43,7 @@ std::optional<std::string> DiskCache::read(std::string_view key) const {
 void DiskCache::write(std::string_view key, std::string_view value) const {
   if (folder_.empty() || read(key) == value) return;
   const std::string name = file_name(key);
-  if (write_atomically(folder_ / name, checksum_of(name, value).append(value))) return;  // It is only a cache.
+  if (write_atomically(folder_ / name, checksum_of(name, value).append(value))) return;  // A cache ignores failure.
   static std::atomic<int64_t> writes = 0;
   if (writes++ % kWritesBetweenTrims == 0) trim_cache(folder_, kAnswersLimitBytes);
 }

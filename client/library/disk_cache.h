@@ -11,7 +11,7 @@ namespace warptune::client {
 /// not kept, and what is damaged is absent.
 class DiskCache {
  public:
-  /// Keys of different scopes never meet.
+  /// The same key names different entries in different scopes.
   explicit DiskCache(std::string scope);
 
   [[nodiscard]] std::optional<std::string> read(std::string_view key) const;

@@ -44,7 +44,7 @@ LaunchInfo info_of(const v1::LookupResponse& answer) {
   };
 }
 
-/// A spec's problems have its definition, which names their revision and space. Others are only their text.
+/// A spec's problems have its definition, which names their revision and space. Other problems have only text.
 std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sweep) {
   std::vector<v1::Problem> problems;
   if (const auto parts = spec::split_spec_line(line)) {
@@ -60,7 +60,7 @@ std::vector<v1::Problem> problems_to_look_up(const std::string& line, bool is_sw
 std::string with_revision(const std::string& line, const std::string& revision) { return line + "\n" + revision; }
 
 void add_line_or_sweep(const std::string& line, v1::SubmitJobRequest& request) {
-  if (sweep_size(line) == 1) return request.add_problems()->set_text(line);  // The server judges it.
+  if (sweep_size(line) == 1) return request.add_problems()->set_text(line);  // The server validates it.
   for (v1::Problem& problem : expand_sweep(line)) *request.add_problems() = std::move(problem);
 }
 
@@ -69,7 +69,7 @@ std::string identity_of(const v1::Problem& problem) {
   try {
     return parse_problem(problem.text()).text();
   } catch (const Error&) {
-    return "?" + problem.text();  // The server judges the line, and may know more kinds of problem than this client.
+    return "?" + problem.text();  // The server validates it, and may know more kinds of problem than this client.
   }
 }
 
@@ -78,6 +78,7 @@ std::string identity_of(const v1::Problem& problem) {
 ServedLaunch::ServedLaunch(v1::LookupResponse answer, AnswerSource& source, launch::Plugins plugins)
     : answer_(std::move(answer)),
       info_(info_of(answer_)),
+      is_known_best_(client::is_known_best(answer_)),
       launcher_(answer_.launch(), [&](const std::string& key) { return source.artifact(key); }, plugins) {}
 
 Session::Session(ClientOptions options)
@@ -132,45 +133,45 @@ bool Session::allows_plugins() const {
 std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, const LookupOptions& options,
                                                     bool tuned_only) {
   const Key spelling{problem, options.device.empty() ? options_.device : options.device, options.libraries};
-  auto served = kept(spelling);
+  auto served = cached(spelling);
   if (!served) {
     std::vector<v1::Problem> problems = problems_to_look_up(problem, false);
     if (problems.size() > 1) fail(Code::kInvalidArgument, "a lookup takes one problem; give each size one value");
     served = fetch(spelling, std::move(problems.front()), tuned_only);
-    if (served) served = keep(spelling, served);
+    if (served) served = cache(spelling, served);
   }
-  return served && (!tuned_only || is_known_best(served->answer())) ? served : nullptr;
+  return served && (!tuned_only || served->is_known_best()) ? served : nullptr;
 }
 
 std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, bool tuned_only) {
   const auto& [line, device, libraries] = spelling;
-  Question question{.tuned_only = tuned_only};
+  LookupQuery query{.tuned_only = tuned_only};
   {
     const std::lock_guard lock(session_mutex);
-    question.identity = identity_of(problem);
-    if (const auto found = answers_.find({question.identity, device, libraries}); found != answers_.end())
+    query.identity = identity_of(problem);
+    if (const auto found = answers_.find({query.identity, device, libraries}); found != answers_.end())
       return found->second;
-    *question.request.mutable_capabilities() = launch::capabilities(libraries, line);
+    *query.request.mutable_capabilities() = launch::capabilities(libraries, line);
   }
-  question.request.mutable_capabilities()->set_plugins(allows_plugins());
-  *question.request.mutable_problem() = std::move(problem);
-  question.request.set_device(device);
-  question.request.set_replay(options_.replay);
-  question.request.set_no_libraries(!libraries);
-  question.request.set_launch_only_if_exact(tuned_only);
-  std::optional<v1::LookupResponse> answer = source_.ask(question);
+  query.request.mutable_capabilities()->set_plugins(allows_plugins());
+  *query.request.mutable_problem() = std::move(problem);
+  query.request.set_device(device);
+  query.request.set_replay(options_.replay);
+  query.request.set_no_libraries(!libraries);
+  query.request.set_launch_only_if_exact(tuned_only);
+  std::optional<v1::LookupResponse> answer = source_.ask(query);
   if (!answer) return nullptr;
 
   // Another spelling, or another thread, may have been answered first. That answer stands.
   const Key canonical{
       answer->family() == "custom" ? with_revision(answer->problem(), answer->revision()) : answer->problem(),
       answer->device(), libraries};
-  auto served = kept(canonical);
+  auto served = cached(canonical);
   if (!served) {
     const auto plugins = allows_plugins() ? launch::Plugins::kAllowed : launch::Plugins::kRefused;
-    served = keep(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins));
+    served = cache(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins));
   }
-  return keep({question.identity, device, libraries}, served);
+  return cache({query.identity, device, libraries}, served);
 }
 
 void Session::prepare(std::span<const std::string> sweeps, const LookupOptions& options) {
@@ -199,13 +200,13 @@ void Session::refresh() {
   answers_.clear();
 }
 
-std::shared_ptr<const ServedLaunch> Session::kept(const Key& key) {
+std::shared_ptr<const ServedLaunch> Session::cached(const Key& key) {
   const std::lock_guard lock(session_mutex);
   const auto found = answers_.find(key);
   return found == answers_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<const ServedLaunch> Session::keep(const Key& key, const std::shared_ptr<const ServedLaunch>& served) {
+std::shared_ptr<const ServedLaunch> Session::cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served) {
   const std::lock_guard lock(session_mutex);
   return answers_.try_emplace(key, served).first->second;
 }

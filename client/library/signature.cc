@@ -55,7 +55,7 @@ bool same_layout(const Signature::Parameter& wanted, const Dims& strides) {
   return true;
 }
 
-/// As PyTorch has a convolution's channels, whatever their place in memory.
+/// Detects PyTorch's order of axes, which has a convolution's channels second wherever they are in memory.
 bool has_last_axis_second(const Dims& given, const Dims& wanted) {
   const size_t rank = wanted.size();
   return rank >= 3 && given.size() == rank && given[0] == wanted[0] && given[1] == wanted[rank - 1] &&

@@ -1,4 +1,4 @@
-// The way to a server: its address, TLS and the token.
+// Opens gRPC channels to a server, with TLS and a token where they are needed.
 #pragma once
 
 #include <memory>

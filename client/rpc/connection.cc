@@ -99,7 +99,7 @@ class Connection::Impl {
  private:
   [[nodiscard]] bool embedded() const { return !database_.empty(); }
 
-  /// The stub, and whether it was opened just now.
+  /// Returns the stub, and whether it was opened just now.
   std::pair<std::shared_ptr<Stub>, bool> acquire(Intent intent) {
     const std::lock_guard lock(mutex_);
     if (stub_ && (!reaches_stand_in_ || needs_stand_in(database_, intent))) return {stub_, false};

@@ -27,7 +27,7 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  /// As given, or the socket of the database's owner.
+  /// Returns the address that was given, or else the embedded server's socket.
   [[nodiscard]] const std::string& address() const;
 
   /// It fills in the client as USER@HOST, and a request id, so that a call that is repeated makes no second job.
@@ -44,23 +44,23 @@ class Connection {
   v1::LookupResponse lookup(const v1::LookupRequest& request);
   v1::ShowCandidateResponse show_candidate(const v1::ShowCandidateRequest& request);
   std::string get_artifact(const std::string& key);
-  /// Returns the key.
+  /// Uploads a file, and returns its key.
   std::string put_artifact(std::string_view bytes);
-  /// Sends those that the server lacks. They are given by key.
+  /// Uploads the artifacts that the server lacks. The map goes from key to contents.
   void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
   void prepare_device(const std::string& device);
   v1::ImportResultsResponse import_results(v1::ImportResultsRequest request);
   v1::Removed forget_problems(const v1::ForgetProblemsRequest& request);
   v1::Removed prune_history(const v1::PruneHistoryRequest& request);
 
-  /// One page of each listing.
+  /// Each of these returns one page of a listing.
   v1::ListJobsResponse list(const v1::ListJobsRequest& request);
   v1::ListCandidatesResponse list(const v1::ListCandidatesRequest& request);
   v1::ListResultsResponse list(const v1::ListResultsRequest& request);
   v1::ListTrialsResponse list(const v1::ListTrialsRequest& request);
   v1::ListDevicesResponse list(const v1::ListDevicesRequest& request);
 
-  /// All pages of a listing, merged.
+  /// Returns all pages of a listing, merged.
   template <class Request>
   auto list_all(Request request) {
     auto all = list(request);

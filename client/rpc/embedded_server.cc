@@ -72,7 +72,7 @@ pid_t spawn_detached(char* const* arguments, const fs::path& log, int log_flags)
   return pid;
 }
 
-/// One try at becoming the database's owner. The process outlives this object.
+/// A server that was started to own the database. The process outlives this object.
 class ServerProcess {
  public:
   ServerProcess(const fs::path& database, bool may_stand_in, fs::path log) : log_(std::move(log)) {
@@ -97,7 +97,7 @@ class ServerProcess {
   }
 
   /// Whether it has ended, as it does when another server owns the database. Throws if it failed.
-  [[nodiscard]] bool gave_way() const {
+  [[nodiscard]] bool has_exited() const {
     const int status = status_->load();
     if (status == kRunning) return false;
     if (status == 0) return true;
@@ -106,14 +106,14 @@ class ServerProcess {
            log_.native());
     }
     fail(WEXITSTATUS(status) == kBadInputStatus ? Code::kInvalidArgument : Code::kFailedPrecondition,
-         "the embedded server could not start: {}", last_words());
+         "the embedded server could not start: {}", last_log_line());
   }
 
  private:
   static constexpr int kRunning = -1;
   static constexpr int kBadInputStatus = 2;
 
-  [[nodiscard]] std::string last_words() const {
+  [[nodiscard]] std::string last_log_line() const {
     std::string last = "it logged nothing in " + log_.native();
     std::ifstream file(log_);
     file.seekg(log_start_);
@@ -153,8 +153,8 @@ fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
       fail(Code::kUnavailable, "the server that owns {} does not answer; stop it, or name its address (see {})",
            database.native(), log.native());
     }
-    // The owner that it gave way to may be about to listen, or may have been on its way out.
-    if (!server || (server->gave_way() && now > next_start)) {
+    // The server that held the database may be about to listen, or may have been shutting down.
+    if (!server || (server->has_exited() && now > next_start)) {
       server.emplace(database, may_stand_in, log);
       next_start = now + pause;
       pause *= 2;

@@ -12,11 +12,12 @@ enum class Intent {
   kStore,  ///< Create or upgrade it.
 };
 
-/// Whether only a stand-in can answer such a call: the database does not exist, and is not to be created.
+/// Whether the database does not exist, and is not to be created. Only a stand-in can answer then: a server that
+/// leaves the database's file alone.
 bool needs_stand_in(const std::filesystem::path& database, Intent intent);
 
 /// Returns the socket on which the owner of `database`, or its stand-in, accepts connections, and starts one if need
-/// be. Any number of processes may call this at once. Throws with the server's last words if it cannot start.
+/// be. Any number of processes may call this at once. Throws with the server's last log line if it cannot start.
 std::filesystem::path ensure_embedded_server(const std::filesystem::path& database, Intent intent);
 
 }  // namespace warptune::client

@@ -9,7 +9,7 @@
 
 namespace warptune::client {
 
-/// The process that made the first call. 0 before that.
+/// The process that made the first RPC, or 0 if none has.
 inline std::atomic<pid_t> grpc_owner{0};
 
 inline bool grpc_is_inherited() {
@@ -17,7 +17,7 @@ inline bool grpc_is_inherited() {
   return owner != 0 && owner != getpid();
 }
 
-/// Goes before every use of gRPC.
+/// Call this before every use of gRPC. It throws in a child that inherited gRPC from its parent.
 inline void claim_grpc() {
   pid_t none = 0;
   grpc_owner.compare_exchange_strong(none, getpid());

@@ -31,7 +31,7 @@ bool JobWatch::wait_for(std::chrono::milliseconds timeout) {
   }
   changed_.wait_for(lock, timeout, [&] { return has_ended(job_) || error_; });
   if (error_ && !has_ended(job_)) {
-    follower_ = {};  // Safe under the lock: setting error_ was the last thing that it did.
+    follower_ = {};  // Joining under the lock is safe, since setting error_ was the thread's last step.
     std::rethrow_exception(error_);
   }
   return has_ended(job_);

@@ -17,8 +17,8 @@ bool has_ended(const v1::Job& job);
 /// Throws the reason why a job failed or was cancelled, if it did or was.
 void throw_if_unsuccessful(const v1::Job& job);
 
-/// Follows one job on a thread of its own, so that its owner can wait in short turns and attend to signals between
-/// them. Thread-safe. Destroying it leaves the job running.
+/// Follows one job on a thread of its own, so that its owner can wait with short timeouts and handle signals
+/// between them. It is thread-safe. Destroying it leaves the job running.
 class JobWatch {
  public:
   /// Starts from the state `job`, and asks the server nothing before the first wait.

@@ -3,11 +3,11 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 
-#include <cctype>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "client/rpc/result.h"
+#include "core/base/spelling.h"
 #include "warptune/v1/tuner.pb.h"
 
 namespace warptune::client {
@@ -109,9 +109,7 @@ std::string enum_word(const google::protobuf::EnumDescriptor* type, int value) {
   const google::protobuf::EnumValueDescriptor* known = type->FindValueByNumber(value);
   if (known == nullptr) return std::to_string(value);
   // Each enum's first value is the common prefix and one word.
-  std::string word = known->name().substr(type->value(0)->name().rfind('_') + 1);
-  for (char& letter : word) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return word;
+  return lower_case(known->name().substr(type->value(0)->name().rfind('_') + 1));
 }
 
 }  // namespace warptune::client

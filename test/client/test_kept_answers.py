@@ -177,6 +177,16 @@ def test_a_model_is_not_given_a_kernel_that_lost_to_a_library(recorded):
     assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, tuned_only=True) is None
 
 
+@pytest.mark.parametrize(("epilogue", "is_given"), [("", False), (' epilogue="relu(acc)"', True)])
+def test_a_fused_epilogue_makes_up_for_a_narrow_loss_to_a_library(recorded, epilogue, is_given):
+    ask("tune", recorded[1], "--replay", "frozen", "--trials", 1)
+    row = json.loads(run("export", "--json").stdout)
+    row |= dict.fromkeys(("time_us", "low_us", "high_us"), 1.05 * row["other_time_us"])
+    row |= {"problem": recorded[1] + epilogue, "other_revision": "110000"}
+    run("import", "-", "--replace", stdin=json.dumps(row))
+    assert (warptune.Client(replay="frozen")._ask(row["problem"], True, None, tuned_only=True) is not None) == is_given
+
+
 def test_tune_takes_a_sweep(recorded):
     results = warptune.Client(replay="frozen").tune("gemm m=16,512 n=4096 k=4096 dtype=bf16 b=col", trials=1).wait()
     assert [result.problem for result in results] == recorded[1:]

@@ -143,7 +143,7 @@ TEST_F(SpecTest, NamesItsMistakes) {
            {"k.cu", "gone.cu", "gone.cu: No such file"},
            {"../lib", "lib", "line 3: the include folder 'lib'"},
            {"(n, BLOCK)", "(n, BLOK)", "did you mean 'BLOCK'?"},
-           {"BLOCK > 32", "BLOCK >", "line 7: in 'BLOCK >'"},
+           {"BLOCK > 32", "BLOCK >", "line 7: the expression ends too soon; add a number, a name or '('\n  BLOCK >\n"},
            {"{ n = 100 }", "['n']", "needs the size n"},
            {"\"i16\"", "\"i17\"", "line 11: unknown type"},
            {", reference = \"i + n * step\"", "", "no argument is an output"},

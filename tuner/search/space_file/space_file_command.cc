@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <system_error>
@@ -48,17 +49,19 @@ double optimum_of(const SpaceFile& file) {
 }
 
 void search_and_print(std::span<char* const> arguments) {
-  if (arguments.size() != 5) fail(Code::kInvalidArgument, "run `warptune tune --space-file FILE` instead");
-  const std::string name = *arguments[1] == 0 ? "guided" : arguments[1];
-  const Options options{.seed = std::stoull(arguments[3]), .trials = std::stoi(arguments[2])};
-  const SpaceFile file = read_space_file(arguments[0]);
+  std::map<std::string, std::string> given;
+  for (const std::string word : arguments) given[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+  if (!given.contains("file")) fail(Code::kInvalidArgument, "run `warptune tune --space-file FILE` instead");
+  const std::string name = given["strategy"].empty() ? "guided" : given["strategy"];
+  const Options options{.seed = std::stoull(given["seed"]), .trials = std::stoi(given["trials"])};
+  const SpaceFile file = read_space_file(given["file"]);
   const Outcome outcome = search_file(file, name, options);
   if (!outcome.best)
     fail(Code::kFailedPrecondition, "every configuration that was tried failed, {} in all", outcome.trials);
 
   const double time_us = microseconds(*file.time_ms.at(*outcome.best));
   const double optimum_us = microseconds(optimum_of(file));
-  if (std::string_view(arguments[4]) == "json") {
+  if (given["format"] == "json") {
     const nlohmann::ordered_json object{{"time_us", time_us},       {"config", file.config_of(*outcome.best)},
                                         {"trials", outcome.trials}, {"failed", outcome.failed},
                                         {"strategy", name},         {"seed", options.seed},

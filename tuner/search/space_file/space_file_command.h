@@ -5,7 +5,7 @@
 
 namespace warptune::strategy {
 
-/// The arguments are FILE STRATEGY TRIALS SEED and `json` or `text`. Prints the outcome, and returns the exit status.
+/// Takes the words file=, strategy=, trials=, seed= and format=. Prints the outcome, and returns the exit status.
 int run_space_file_command(std::span<char* const> arguments);
 
 }  // namespace warptune::strategy

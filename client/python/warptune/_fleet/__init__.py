@@ -1,4 +1,4 @@
-"""The driver of `warptune fleet tune`, which gives Ray the problems. client/cli/fleet.cc makes the plan."""
+"""The driver of `warptune fleet tune`, which gives Ray the problems. client/cli/commands/fleet.cc makes the plan."""
 
 import collections
 import json

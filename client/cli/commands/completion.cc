@@ -1,5 +1,4 @@
-#include "client/cli/completion.h"
-
+// Shell completion. Each shell's script asks this program, which answers from its grammar.
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <span>
@@ -14,7 +13,7 @@
 namespace warptune::cli {
 namespace {
 
-// Bash parts words at = and :, so the script joins them again, and takes from each answer what is before the cursor's.
+// Bash splits words at = and :, so the script joins them again, and strips the earlier pieces from each answer.
 constexpr std::string_view kBashScript = R"(_warptune() {
   local words=() rest=${COMP_LINE:0:COMP_POINT} piece word
   for piece in "${COMP_WORDS[@]:0:COMP_CWORD+1}"; do
@@ -64,20 +63,20 @@ end
 complete -c warptune -f -a '(__warptune_complete)'
 )";
 
-constexpr std::string_view kFilesOffer = ":files";
+constexpr std::string_view kFilesCompletion = ":files";
 
 /// A command, a flag, or a positional argument.
-struct Offer {
+struct Completion {
   std::string word;
   std::string help;
-  std::string value;  ///< As --help names it. Empty if it takes none.
+  std::string value;  ///< The name of its value in --help. It is empty if there is no value.
 };
 
 /// What may follow a command.
 struct Vocabulary {
-  std::vector<Offer> commands;
-  std::vector<Offer> flags;
-  std::vector<Offer> positionals;
+  std::vector<Completion> commands;
+  std::vector<Completion> flags;
+  std::vector<Completion> positionals;
 };
 
 void add_vocabulary(const CLI::App& command, Vocabulary& found) {
@@ -98,100 +97,82 @@ void add_vocabulary(const CLI::App& command, Vocabulary& found) {
   }
 }
 
-/// warptuned has a grammar of its own, which its --help shows.
-Vocabulary vocabulary_of_server(const std::vector<std::string>& commands) {
-  std::vector<std::string> call{program_path("warptuned")};
-  call.insert(call.end(), commands.begin() + (commands.front() == "serve" ? 1 : 0), commands.end());
-  call.emplace_back("--help");
-  Vocabulary found;
-  std::istringstream lines(run_program(call).output);
-  for (std::string line, section; std::getline(lines, line);) {
-    if (!line.starts_with(' ')) section = line;
-    if (!line.starts_with("  ") || line.starts_with("   ")) continue;
-    const size_t gap = line.find("  ", 2);
-    const std::string help = gap == std::string::npos ? "" : CLI::detail::trim_copy(line.substr(gap));
+/// `serve` passes its flags on to warptuned, so they are read from that program's --help.
+void add_server_flags(Vocabulary& found) {
+  std::istringstream lines(run_program({program_path("warptuned"), "--help"}).output);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("  -")) continue;
+    const size_t gap = std::min(line.find("  ", 2), line.size());
     std::string names, value;
     std::istringstream(line.substr(0, gap)) >> names >> value;
-    value = value.substr(0, value.find('='));
-    if (!names.starts_with('-'))
-      (section == "Subcommands:" ? found.commands : found.positionals).push_back({names, help});
-    for (const std::string& name : CLI::detail::split(names, ',')) {
-      if (name.starts_with('-')) found.flags.push_back({name, help, value});
-    }
+    for (const std::string& name : CLI::detail::split(names, ','))
+      found.flags.push_back({name, CLI::detail::trim_copy(line.substr(gap)), value.substr(0, value.find('='))});
   }
-  if (commands.front() == "serve") found.commands.clear();
+}
+
+Vocabulary vocabulary_of(const CLI::App& command) {
+  Vocabulary found;
+  command.get_name() == "serve" ? add_server_flags(found) : add_vocabulary(command, found);
   return found;
 }
 
-/// A command that has no words of its own here passes them on to warptuned.
-Vocabulary vocabulary_after(const CLI::App& app, const std::vector<std::string>& commands) {
-  Vocabulary found;
-  const CLI::App* command = &app;
-  for (auto name = commands.begin();; command = command->get_subcommand(*name++)) {
-    add_vocabulary(*command, found = {});
-    const bool has_only_help =
-        std::ranges::all_of(found.flags, [](const Offer& flag) { return flag.word == "-h" || flag.word == "--help"; });
-    if (has_only_help && found.commands.empty() && found.positionals.empty()) return vocabulary_of_server(commands);
-    if (name == commands.end()) return found;
-  }
-}
-
-std::vector<Offer> values_of(const Offer& argument) {
+std::vector<Completion> values_of(const Completion& argument) {
   std::vector<std::string> words;
   if (argument.word == "--device" || argument.word == "--replay") {
     for (const GpuModel& model : kGpuModels) words.emplace_back(model.alias);
   } else if (argument.word == "PROBLEM") {
-    words = {"gemm", "conv", "contract", "elementwise", std::string(kFilesOffer)};
+    words = {"gemm", "conv", "contract", "elementwise", std::string(kFilesCompletion)};
   } else if (const size_t brace = argument.value.find('{'); brace != std::string::npos) {
     words = CLI::detail::split(argument.value.substr(brace + 1, argument.value.find('}') - brace - 1), ',');
   } else if (argument.value.find('|') != std::string::npos) {
     words = CLI::detail::split(argument.value, '|');
   } else if (argument.value == "FILE" || argument.value == "DIR" || (argument.value.empty() && argument.word != "ID")) {
-    words.emplace_back(kFilesOffer);
+    words.emplace_back(kFilesCompletion);
   }
-  std::vector<Offer> offers;
-  for (std::string& word : words) offers.push_back({std::move(word)});
-  return offers;
+  std::vector<Completion> completions;
+  for (std::string& word : words) completions.push_back({std::move(word)});
+  return completions;
 }
 
-void print_offers(const std::vector<Offer>& offers, std::string_view start, std::string_view before = "") {
-  for (const Offer& offer : offers) {
-    if (offer.word == kFilesOffer)
-      print_line(offer.word);
-    else if (offer.word.starts_with(start))
-      print_text(fmt::format("{}{}\t{}\n", before, offer.word, offer.help));
+void print_completions(const std::vector<Completion>& completions, std::string_view start,
+                       std::string_view before = "") {
+  for (const Completion& entry : completions) {
+    if (entry.word == kFilesCompletion)
+      print_line(entry.word);
+    else if (entry.word.starts_with(start))
+      print_text(fmt::format("{}{}\t{}\n", before, entry.word, entry.help));
   }
 }
 
 void complete_last(const CLI::App& app, std::span<const std::string> before, const std::string& last) {
-  std::vector<std::string> commands;
-  Vocabulary vocabulary = vocabulary_after(app, commands);
+  const CLI::App* command = &app;
+  Vocabulary vocabulary = vocabulary_of(app);
   const auto flag_with_value = [&](std::string_view word) {
-    const auto flag = std::ranges::find(vocabulary.flags, word, &Offer::word);
+    const auto flag = std::ranges::find(vocabulary.flags, word, &Completion::word);
     return flag == vocabulary.flags.end() || flag->value.empty() ? nullptr : &*flag;
   };
   bool has_positional = false;
   for (auto word = before.begin(); word != before.end(); ++word) {
-    if (*word == "--") return print_line(kFilesOffer);
-    if (const Offer* flag = flag_with_value(*word)) {
-      if (++word == before.end()) return print_offers(values_of(*flag), last);
-    } else if (std::ranges::count(vocabulary.commands, *word, &Offer::word) > 0) {
-      commands.push_back(*word);
-      vocabulary = vocabulary_after(app, commands);
+    if (*word == "--") return print_line(kFilesCompletion);
+    if (const Completion* flag = flag_with_value(*word)) {
+      if (++word == before.end()) return print_completions(values_of(*flag), last);
+    } else if (std::ranges::count(vocabulary.commands, *word, &Completion::word) > 0) {
+      command = command->get_subcommand(*word);
+      vocabulary = vocabulary_of(*command);
     } else if (!word->starts_with('-')) {
       has_positional = true;
     }
   }
   if (const size_t equals = last.find('='); last.starts_with("--") && equals != std::string::npos) {
-    if (const Offer* flag = flag_with_value(last.substr(0, equals)))
-      print_offers(values_of(*flag), last.substr(equals + 1), last.substr(0, equals + 1));
+    if (const Completion* flag = flag_with_value(last.substr(0, equals)))
+      print_completions(values_of(*flag), last.substr(equals + 1), last.substr(0, equals + 1));
   } else if (last.starts_with('-')) {
-    print_offers(vocabulary.flags, last);
+    print_completions(vocabulary.flags, last);
   } else {
-    if (!has_positional) print_offers(vocabulary.commands, last);
-    for (const Offer& positional : vocabulary.positionals) {
+    if (!has_positional) print_completions(vocabulary.commands, last);
+    for (const Completion& positional : vocabulary.positionals) {
       // The later words of a PROBLEM are keys and values.
-      if (!has_positional || positional.word != "PROBLEM") print_offers(values_of(positional), last);
+      if (!has_positional || positional.word != "PROBLEM") print_completions(values_of(positional), last);
     }
   }
 }

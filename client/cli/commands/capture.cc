@@ -1,4 +1,4 @@
-// `warptune capture`: runs a program whose Python processes note their problems, and merges the notes.
+// `warptune capture`: runs a program whose Python processes log their problems, and merges the logs.
 // client/python/warptune/_capture.py is the other half.
 #include <spawn.h>
 #include <sys/wait.h>
@@ -14,7 +14,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "client/cli/python.h"
+#include "client/cli/programs.h"
 #include "core/base/environment.h"
 #include "core/base/fail.h"
 #include "core/base/files.h"
@@ -26,25 +26,23 @@ namespace warptune::cli {
 namespace {
 
 /// Python runs a module named sitecustomize as it starts.
-void set_up_python(const std::filesystem::path& notes) {
+void set_up_python(const std::filesystem::path& logs) {
   const std::string code = python_import_of("_capture") + "_capture.start(os.path.dirname(__file__))\n";
-  if (const std::error_code error = write_atomically(notes / "sitecustomize.py", code))
-    fail(Code::kFailedPrecondition, "cannot write in {}: {}", notes.native(), error.message());
+  if (const std::error_code error = write_atomically(logs / "sitecustomize.py", code))
+    fail(Code::kFailedPrecondition, "cannot write in {}: {}", logs.native(), error.message());
   const std::string path = environment_variable("PYTHONPATH");
-  setenv("PYTHONPATH", (notes.native() + (path.empty() ? "" : ":") + path).c_str(), 1);
+  setenv("PYTHONPATH", (logs.native() + (path.empty() ? "" : ":") + path).c_str(), 1);
 }
 
 volatile std::sig_atomic_t captured_program = 0;
 
-/// Returns its status as waitpid gives it. A signal that would end this process ends the program instead.
+/// Returns the program's status as waitpid gives it. A signal that would end this process ends the program instead.
 int run_captured(std::vector<std::string> words) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t pid = 0;
-  if (const int error = posix_spawnp(&pid, arguments[0], nullptr, nullptr, arguments.data(), environ))
+  if (const int error = posix_spawnp(&pid, words[0].c_str(), nullptr, nullptr, argv_of(words).data(), environ))
     fail(Code::kInvalidArgument, "cannot start {}: {}", words[0], std::generic_category().message(error));
   captured_program = pid;
-  std::signal(SIGINT, SIG_IGN);  // A terminal sends it to both.
+  std::signal(SIGINT, SIG_IGN);  // A terminal sends SIGINT to the program too.
   std::signal(SIGTERM, [](int number) { kill(captured_program, number); });
   int status = 0;
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
@@ -55,9 +53,9 @@ int run_captured(std::vector<std::string> words) {
 }
 
 /// Each process has a file, with a count and a problem on each line.
-std::vector<v1::Problem> noted_problems(const std::filesystem::path& notes) {
+std::vector<v1::Problem> logged_problems(const std::filesystem::path& logs) {
   ProblemList problems;
-  for (const auto& entry : std::filesystem::directory_iterator(notes)) {
+  for (const auto& entry : std::filesystem::directory_iterator(logs)) {
     if (entry.path().extension() != ".calls") continue;
     std::ifstream file(entry.path());
     std::string line;
@@ -79,11 +77,11 @@ std::vector<v1::Problem> noted_problems(const std::filesystem::path& notes) {
 ExitStatus run_capture(const Options& options) {
   check_output(options.file);
 
-  const TemporaryFolder notes(std::filesystem::absolute(std::filesystem::temp_directory_path()));
-  set_up_python(notes.path());
+  const TemporaryFolder logs(std::filesystem::absolute(std::filesystem::temp_directory_path()));
+  set_up_python(logs.path());
   const int status = run_captured(options.words);
 
-  std::vector<v1::Problem> problems = noted_problems(notes.path());
+  std::vector<v1::Problem> problems = logged_problems(logs.path());
   if (!problems.empty()) {
     std::ranges::stable_sort(problems, std::greater(), [](const v1::Problem& problem) {
       return flops_of(problem) * static_cast<double>(problem.count());
@@ -91,7 +89,7 @@ ExitStatus run_capture(const Options& options) {
     std::string text;
     for (const v1::Problem& problem : problems) text += fmt::format("{} count={}\n", problem.text(), problem.count());
     write_output(options.file, text);
-    print_remark(fmt::format("{} problem{} in {}", problems.size(), problems.size() == 1 ? "" : "s", options.file));
+    print_remark(fmt::format("{} in {}", counted(problems.size(), "problem"), options.file));
   }
   if (WIFSIGNALED(status)) fail(Code::kCancelled, "{} was ended by signal {}", options.words[0], WTERMSIG(status));
   if (status != 0) fail(Code::kCancelled, "{} ended with status {}", options.words[0], WEXITSTATUS(status));

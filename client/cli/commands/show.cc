@@ -1,5 +1,3 @@
-// show: a candidate's code on stdout, and what it takes of an SM beside it.
-#include <fmt/core.h>
 #include <google/protobuf/util/json_util.h>
 
 #include "client/cli/commands.h"
@@ -15,14 +13,14 @@ namespace warptune::cli {
 namespace {
 
 std::string summary_of(const v1::ShowCandidateResponse& shown) {
-  Table table({{"kernel", Table::kLeft},
-               {"registers"},
-               {"spill bytes"},
-               {"shared bytes"},
-               {"threads"},
-               {"blocks an SM"},
-               {"occupancy"},
-               {"", Table::kLeft}});
+  TextTable table({{"kernel", kLeft},
+                   {"registers"},
+                   {"spill bytes"},
+                   {"shared bytes"},
+                   {"threads"},
+                   {"blocks an SM"},
+                   {"occupancy"},
+                   {"", kLeft}});
   for (const auto& code : shown.kernels()) {
     const auto number = [&](int value, bool is_known) { return is_known ? std::to_string(value) : "-"; };
     const bool has_geometry = code.threads() > 0;
@@ -53,10 +51,8 @@ std::string launch_as_json(const v1::Launch& launch, bool indents) {
 ExitStatus run_show(const Options& options) {
   remark_on_missing_database(options);
   client::Connection connection(options.server, options.db);
-  v1::ShowCandidateRequest request;
+  auto request = request_for<v1::ShowCandidateRequest>(options);
   *request.mutable_problem() = send_one_problem(options, connection);
-  request.set_device(options.device);
-  request.set_replay(options.replay);
   request.set_config(options.config);
   if (!options.form.empty() && options.form != "sass" && options.form != "launch") request.add_forms(options.form);
   v1::ShowCandidateResponse shown = connection.show_candidate(request);

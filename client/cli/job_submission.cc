@@ -1,23 +1,19 @@
-// tune, bench and jobs.
-#include <fmt/core.h>
+#include "client/cli/job_submission.h"
 
 #include <chrono>
 #include <csignal>
-#include <memory>
 #include <utility>
 
-#include "client/cli/commands.h"
 #include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_bar.h"
-#include "client/cli/report.h"
 #include "client/cli/selection.h"
 #include "client/cli/t4.h"
-#include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
+#include "core/base/fail.h"
 #include "core/base/output_file.h"
 
 namespace warptune::cli {
@@ -37,6 +33,24 @@ void cancel_on_interrupt() {
   sigaction(SIGINT, &action, nullptr);
 }
 
+/// Lists the failed configurations of a custom kernel, whose author needs to know the reasons.
+void print_failures(Connection& connection, const v1::Result& result) {
+  constexpr int kMostShown = 10;
+  if (result.reference().empty() || result.failed() == 0) return;
+  v1::ListTrialsRequest request;
+  request.set_result_id(result.id());
+  Repeated<v1::Trial> failed;
+  for (const v1::ListTrialsResponse listing = connection.list_all(request); const v1::Trial& trial : listing.trials()) {
+    if (trial.has_failure() && failed.size() < kMostShown) *failed.Add() = trial;
+  }
+  print_line("");
+  print_trials(failed);
+  if (result.failed() > kMostShown)
+    print_remark(fmt::format("`warptune results {} --trials` lists all.", result.problem()));
+}
+
+}  // namespace
+
 v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job) {
   client::JobWatch watch(connection, std::move(job));
   const ProgressBar bar;
@@ -54,23 +68,7 @@ v1::Job follow_to_end(const std::shared_ptr<Connection>& connection, v1::Job job
   return watch.latest();
 }
 
-/// An author wants to know why a configuration failed, and the built-in families have nothing to tell.
-void print_failures(Connection& connection, const v1::Result& result) {
-  constexpr int kMostShown = 10;
-  if (result.reference().empty() || result.failed() == 0) return;
-  v1::ListTrialsRequest request;
-  request.set_result_id(result.id());
-  Repeated<v1::Trial> failed;
-  for (const v1::ListTrialsResponse listing = connection.list_all(request); const v1::Trial& trial : listing.trials()) {
-    if (trial.has_failure() && failed.size() < kMostShown) *failed.Add() = trial;
-  }
-  print_line("");
-  print_trials(failed);
-  if (result.failed() > kMostShown)
-    print_remark(fmt::format("`warptune results {} --trials` lists all.", result.problem()));
-}
-
-ExitStatus submit(const Options& options, v1::JobKind kind) {
+ExitStatus submit_job(const Options& options, v1::JobKind kind) {
   if (options.stale || !options.against.empty()) require_named_database(options);
   if (!options.t4.empty()) check_output(options.t4);
   const std::optional<spec::Spec> kernel = read_spec(options);
@@ -90,11 +88,9 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
     fail(Code::kInvalidArgument,
          "a T4 file holds one finished search; write it afterwards with `warptune results PROBLEM --t4 FILE`");
 
-  v1::SubmitJobRequest request;
+  auto request = request_for<v1::SubmitJobRequest>(options);
   for (v1::Problem& problem : problems) *request.add_problems() = std::move(problem);
   request.set_kind(kind);
-  request.set_device(options.device);
-  request.set_replay(options.replay);
   request.set_strategy(options.strategy);
   request.set_config(options.config);
   if (!options.budget.empty()) request.set_budget_seconds(parse_seconds(options.budget));
@@ -126,61 +122,6 @@ ExitStatus submit(const Options& options, v1::JobKind kind) {
 
   print_line(options.json ? client::to_json(job) : std::to_string(job.id()));
   if (!options.json) print_remark(fmt::format("Follow it with `warptune jobs {} --watch`.", job.id()));
-  return kDone;
-}
-
-void print_jobs(const Repeated<v1::Job>& jobs, bool json) {
-  if (json) {
-    for (const v1::Job& job : jobs) print_line(client::to_json(job));
-    return;
-  }
-  Table table({{"id"},
-               {"kind", Table::kLeft},
-               {"state", Table::kLeft},
-               {"device", Table::kLeft},
-               {"client", Table::kLeft},
-               {"priority"},
-               {"problems"},
-               {"submitted", Table::kLeft},
-               {"seconds"}});
-  for (const v1::Job& job : jobs) {
-    const double seconds = static_cast<double>(job.ended_unix_ms() - job.submitted_unix_ms()) / 1e3;
-    table.add({std::to_string(job.id()),
-               job.for_miss() ? "miss" : client::enum_word(v1::JobKind_descriptor(), job.kind()),
-               client::enum_word(v1::Job::State_descriptor(), job.state()), job.device(), job.client(),
-               job.priority() != 0 ? std::to_string(job.priority()) : "",
-               fmt::format("{}/{}", job.finished_count(), job.problem_count()), date_and_time(job.submitted_unix_ms()),
-               job.ended_unix_ms() > 0 ? figure(seconds) : ""});
-  }
-  table.print();
-  if (jobs.empty()) print_remark("No jobs yet. Start one with `warptune tune PROBLEM`.");
-}
-
-}  // namespace
-
-ExitStatus run_tune(const Options& options) { return submit(options, v1::JOB_KIND_TUNE); }
-
-ExitStatus run_bench(const Options& options) {
-  return options.profile ? run_profile(options) : submit(options, v1::JOB_KIND_BENCH);
-}
-
-ExitStatus run_jobs(const Options& options) {
-  require_named_database(options);
-  const auto connection = std::make_shared<Connection>(options.server, options.db);
-  if (!options.job) {
-    print_jobs(connection->list_all(v1::ListJobsRequest()).jobs(), options.json);
-    return kDone;
-  }
-  if (options.cancel) connection->cancel_job(*options.job);
-  v1::Job job = connection->get_job(*options.job);
-  if (options.watch || options.cancel) job = follow_to_end(connection, std::move(job));
-  if (options.watch) return report_outcome(job, options.json);
-
-  print_jobs({&job, &job + 1}, options.json);
-  if (!options.json && !options.cancel) {
-    if (job.finished_count() > 0) print_line("");
-    report_outcome(job, false);
-  }
   return kDone;
 }
 

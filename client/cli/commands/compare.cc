@@ -1,24 +1,37 @@
-// compare: two sets of results side by side, with a verdict on each problem.
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
-#include "client/cli/compare_sides.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/output.h"
-#include "client/cli/verdict.h"
+#include "client/cli/selection.h"
+#include "client/rpc/job_watch.h"
 #include "client/rpc/result.h"
+#include "core/base/environment.h"
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 
 namespace warptune::cli {
 namespace {
 
-/// One side's figure for a problem.
+/// A timing's interval covers the noise within one run. This fraction allows for the drift between runs.
+constexpr double kDefaultNoise = 0.02;
+
+enum class SpeedChange { kFaster, kSlower, kTooClose };
+
+/// The results that the argument A or B names.
+struct ResultSet {
+  std::string label;
+  Repeated<v1::Result> results;
+  bool is_bench = false;  ///< A bench is compared by its own kernel, even where the library won.
+};
+
+/// One side's measurement of a problem.
 struct Figure {
   const v1::Result* result = nullptr;
   const v1::Trial* trial = nullptr;
@@ -28,17 +41,73 @@ struct Figure {
 struct Match {
   Figure a;
   Figure b;
-  std::optional<Verdict> verdict;
+  std::optional<SpeedChange> verdict;
 
   [[nodiscard]] const v1::Result& any() const { return a.result != nullptr ? *a.result : *b.result; }
   [[nodiscard]] double change() const { return b.trial->timing().median_us() / a.trial->timing().median_us() - 1; }
   [[nodiscard]] std::string words() const {
-    return std::string(verdict ? words_for(*verdict) : a.result != nullptr ? "only in A" : "only in B");
+    if (!verdict) return a.result != nullptr ? "only in A" : "only in B";
+    return verdict == SpeedChange::kTooClose ? "too close to tell"
+           : verdict == SpeedChange::kFaster ? "faster"
+                                             : "slower";
   }
 };
 
+ResultSet job_side(int64_t id, const Options& options) {
+  require_named_database(options);
+  const v1::Job job = client::Connection(options.server, options.db).get_job(id);
+  if (!client::has_ended(job)) {
+    fail(Code::kInvalidArgument, "job {0} has not ended; wait for it with `warptune jobs {0} --watch`", id);
+  }
+  return {fmt::format("job {} on {}", id, device_label(job.device())), job.results(), job.kind() == v1::JOB_KIND_BENCH};
+}
+
+/// Asks the file's embedded server, even if WARPTUNE_SERVER names another.
+Repeated<v1::Result> results_in(const std::string& file, const v1::ListResultsRequest& request) {
+  const std::string named = environment_variable("WARPTUNE_SERVER");
+  unsetenv("WARPTUNE_SERVER");
+  client::Connection connection("", file);
+  if (!named.empty()) setenv("WARPTUNE_SERVER", named.c_str(), 1);
+  return connection.list_all(request).results();
+}
+
+ResultSet database_side(const std::string& file, const Options& options) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(file, ignored) || std::filesystem::is_empty(file, ignored)) {
+    fail(Code::kInvalidArgument, "there is no database {}", file);
+  }
+  ResultSet side{"database " + file, results_in(file, request_for<v1::ListResultsRequest>(options))};
+  // Shipped results are in the program, and would be the same on both sides.
+  const auto is_shipped = [](const v1::Result& result) { return result.shipped(); };
+  side.results.erase(std::remove_if(side.results.begin(), side.results.end(), is_shipped), side.results.end());
+  return side;
+}
+
+ResultSet device_side(const std::string& device, const Options& options) {
+  require_named_database(options);
+  v1::ListResultsRequest request;
+  request.set_device(device);
+  ResultSet side{device, client::Connection(options.server, options.db).list_all(request).results()};
+  if (!side.results.empty()) side.label = device_label(side.results[0].device());
+  return side;
+}
+
+ResultSet read_side(const std::string& word, const Options& options) {
+  if (word.empty()) fail(Code::kInvalidArgument, "a side is empty; give a job's number, a database or a device");
+  int64_t id = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), id);
+  if (error == std::errc() && end == word.data() + word.size()) return job_side(id, options);
+  return word.find_first_of("./") == std::string::npos ? device_side(word, options) : database_side(word, options);
+}
+
+/// B differs from A only if their intervals are further apart than `noise`, which is a fraction of the time.
+SpeedChange verdict_of(const v1::Timing& a, const v1::Timing& b, double noise) {
+  if (b.low_us() > a.high_us() * (1 + noise)) return SpeedChange::kSlower;
+  return a.low_us() > b.high_us() * (1 + noise) ? SpeedChange::kFaster : SpeedChange::kTooClose;
+}
+
 /// "3%" gives 0.03. A bare number is refused, since 0.03 and 3 could each mean either.
-double parse_share(std::string_view text, std::string_view flag) {
+double parse_percentage(std::string_view text, std::string_view flag) {
   double percent = -1;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
   if (error != std::errc() || text.substr(end - text.data()) != "%" || !std::isfinite(percent) || percent < 0) {
@@ -47,12 +116,12 @@ double parse_share(std::string_view text, std::string_view flag) {
   return percent / 100;
 }
 
-bool has_several_devices(const Side& side) {
+bool has_several_devices(const ResultSet& side) {
   return std::ranges::any_of(side.results, [&](const v1::Result& r) { return r.device() != side.results[0].device(); });
 }
 
-/// In A's order, then B's.
-std::vector<Match> match_up(const Side& a, const Side& b, bool by_device, bool own_only, double noise) {
+/// Pairs the results by problem, in A's order and then B's.
+std::vector<Match> match_up(const ResultSet& a, const ResultSet& b, bool by_device, bool own_only, double noise) {
   std::vector<Match> matches;
   std::map<std::pair<std::string, std::string>, size_t> positions;
   for (const auto& [side, figure] : {std::pair(&a, &Match::a), std::pair(&b, &Match::b)}) {
@@ -119,9 +188,9 @@ void print_match_as_json(const Match& match) {
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
 }
 
-/// What else differs, and so may be the cause.
+/// Lists what else differs between the two sides, since it may be the cause of the change.
 std::string differences_in(const Match& match) {
-  if (!match.verdict || *match.verdict == Verdict::kTooClose) return "";
+  if (!match.verdict || *match.verdict == SpeedChange::kTooClose) return "";
   const auto moved = [](std::string_view what, const std::string& from, const std::string& to) {
     return from == to ? "" : fmt::format("{}{} -> {}", what, from, to);
   };
@@ -135,22 +204,21 @@ std::string differences_in(const Match& match) {
 }
 
 void print_matches(const std::vector<Match>& matches, bool by_device) {
-  Table table({{"problem", Table::kLeft},
-               {"device", Table::kLeft},
-               {"A us"},
-               {"95% interval"},
-               {"B us"},
-               {"95% interval"},
-               {"change"},
-               {"B is", Table::kLeft},
-               {"", Table::kLeft}});
+  TextTable table({{"problem", kLeft},
+                   {"device", kLeft},
+                   {"A us"},
+                   {"95% interval"},
+                   {"B us"},
+                   {"95% interval"},
+                   {"change"},
+                   {"B is", kLeft},
+                   {"", kLeft}});
   for (const Match& match : matches) {
     const v1::Result& result = match.any();
     std::vector<std::string> cells{problem_label(result.name(), result.problem()), by_device ? result.device() : ""};
     for (const v1::Trial* trial : {match.a.trial, match.b.trial}) {
       cells.push_back(trial == nullptr ? "-" : figure(trial->timing().median_us()));
-      cells.push_back(trial == nullptr ? "-"
-                                       : figure(trial->timing().low_us()) + "-" + figure(trial->timing().high_us()));
+      cells.push_back(trial == nullptr ? "-" : interval_of(trial->timing()));
     }
     cells.insert(cells.end(), {match.verdict ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.words(),
                                joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
@@ -160,7 +228,7 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
 }
 
 void print_tally(const std::vector<Match>& matches, double noise) {
-  std::map<Verdict, int> counts;
+  std::map<SpeedChange, int> counts;
   double log_sum = 0;
   int compared = 0;
   for (const Match& match : matches) {
@@ -171,14 +239,14 @@ void print_tally(const std::vector<Match>& matches, double noise) {
   }
   print_text(fmt::format(
       "\n{} faster, {} slower and {} too close to tell, with {:g}% allowed for noise. Geomean of the times: {:+.1f}%\n",
-      counts[Verdict::kFaster], counts[Verdict::kSlower], counts[Verdict::kTooClose], 100 * noise,
+      counts[SpeedChange::kFaster], counts[SpeedChange::kSlower], counts[SpeedChange::kTooClose], 100 * noise,
       100 * std::expm1(log_sum / compared)));
 }
 
 /// A problem that B lacks fails the gate too, or a kernel that broke would pass it.
 ExitStatus apply_gate(const std::vector<Match>& matches, double limit) {
   const int64_t slower = std::ranges::count_if(
-      matches, [&](const Match& match) { return match.verdict == Verdict::kSlower && match.change() > limit; });
+      matches, [&](const Match& match) { return match.verdict == SpeedChange::kSlower && match.change() > limit; });
   const int64_t lost = std::ranges::count_if(matches, [](const Match& match) { return match.b.trial == nullptr; });
   if (slower > 0)
     print_error(fmt::format("B is more than {:g}% slower on {}", 100 * limit, counted(slower, "problem")));
@@ -189,10 +257,11 @@ ExitStatus apply_gate(const std::vector<Match>& matches, double limit) {
 }  // namespace
 
 ExitStatus run_compare(const Options& options) {
-  const double noise = options.noise ? parse_share(*options.noise, "--noise") : kDefaultNoise;
-  const double limit = options.regression ? parse_share(*options.regression, "--fail-on-regression") : 0;
-  const Side a = read_side(options.words.at(0), options);
-  const Side b = read_side(options.words.at(1), options);
+  const double noise = options.noise ? parse_percentage(*options.noise, "--noise") : kDefaultNoise;
+  const double limit = options.regression ? parse_percentage(*options.regression, "--fail-on-regression") : 0;
+  const Selection selection(options);
+  ResultSet a = read_side(options.words.at(0), options), b = read_side(options.words.at(1), options);
+  for (ResultSet* side : {&a, &b}) selection.narrow(side->results);
   const bool by_device = has_several_devices(a) || has_several_devices(b);
   const bool own_only = options.no_libraries || a.is_bench || b.is_bench;
   const std::vector<Match> matches = match_up(a, b, by_device, own_only, noise);

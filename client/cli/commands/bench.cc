@@ -1,10 +1,8 @@
-// bench --profile: one launch in this process, and no other kernel, for a profiler to wrap.
-#include <fmt/core.h>
-
 #include <bit>
 
 #include "client/cli/commands.h"
 #include "client/cli/input.h"
+#include "client/cli/job_submission.h"
 #include "client/cli/output.h"
 #include "client/rpc/json.h"
 #include "core/base/environment.h"
@@ -18,7 +16,7 @@
 namespace warptune::cli {
 namespace {
 
-/// The memory lasts until the process ends.
+/// Allocates and fills a tensor on the GPU. The memory lasts until the process ends.
 void* filled_tensor(const v1::Tensor& tensor, const v1::Kernel::Data& data, uint64_t seed,
                     client::Connection& connection) {
   const int64_t size = dtype_bytes(tensor.dtype()), bytes = span_bytes(tensor);
@@ -32,8 +30,7 @@ void* filled_tensor(const v1::Tensor& tensor, const v1::Kernel::Data& data, uint
   return std::bit_cast<void*>(memory);
 }
 
-}  // namespace
-
+/// Launches the kernel once in this process, and no other kernel, so that a profiler can wrap the command.
 ExitStatus run_profile(const Options& options) {
   client::Connection connection(options.server, options.db);
   v1::ShowCandidateRequest request;
@@ -45,7 +42,7 @@ ExitStatus run_profile(const Options& options) {
   for (const auto& code : shown.kernels()) {
     if (code.key().empty()) fail(Code::kFailedPrecondition, "it does not compile:\n{}", code.log());
   }
-  // Whoever names a spec with host code means to run that code.
+  // A user who names a spec with host code intends to run that code.
   const bool allows = request.problem().custom().definition().call().is_host_code() ||
                       environment_variable("WARPTUNE_ALLOW_PLUGINS") == "1";
   const launch::Launcher launcher(
@@ -71,6 +68,12 @@ ExitStatus run_profile(const Options& options) {
                           : fmt::format("Launched {} once, unchecked: {} {}", problem.text(),
                                         shown.candidate().family(), shown.candidate().config()));
   return kDone;
+}
+
+}  // namespace
+
+ExitStatus run_bench(const Options& options) {
+  return options.profile ? run_profile(options) : submit_job(options, v1::JOB_KIND_BENCH);
 }
 
 }  // namespace warptune::cli

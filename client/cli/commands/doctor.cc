@@ -8,9 +8,10 @@
 #include <sstream>
 
 #include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/output.h"
+#include "client/cli/programs.h"
 #include "client/rpc/connection.h"
-#include "core/base/environment.h"
 #include "core/base/finding.h"
 #include "core/base/paths.h"
 #include "core/base/process.h"
@@ -20,32 +21,27 @@ namespace {
 
 using Findings = std::vector<Finding>;
 
-std::string last_line_of(std::string text) {
-  text.erase(text.find_last_not_of('\n') + 1);
-  return text.substr(text.rfind('\n') + 1);
-}
-
 Findings check_cuda() {
   const ProgramOutcome outcome = run_program({program_path("warptune-worker"), "checkup"});
   Findings findings;
   std::istringstream lines(outcome.output);
-  std::string last_words;
+  std::string last_message;
   for (std::string line; std::getline(lines, line);) {
     if (std::optional<Finding> finding = Finding::from_line(line)) {
       findings.push_back(std::move(*finding));
     } else {
-      last_words = line;
+      last_message = line;
     }
   }
   if (outcome.succeeded) return findings;
   const std::string when = findings.empty() ? "at once" : "after its check of " + findings.back().check;
-  findings.push_back({"worker", Finding::kBroken, joined({"warptune-worker failed " + when, last_words}, ": "),
+  findings.push_back({"worker", Finding::kBroken, joined({"warptune-worker failed " + when, last_message}, ": "),
                       "install warptune and NVIDIA's libraries again, or set WARPTUNE_CUDA to another installation"});
   return findings;
 }
 
-/// Why nothing can be made in a folder, which need not exist yet. Empty if it can.
-std::string obstacle_in(std::filesystem::path folder) {
+/// Returns why no file can be made in a folder, which need not exist yet, or an empty string if one can.
+std::string why_unwritable(std::filesystem::path folder) {
   std::error_code error;
   while (!std::filesystem::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
   if (!std::filesystem::is_directory(folder, error)) return folder.native() + " is not a folder";
@@ -62,28 +58,26 @@ std::string obstacle_in(std::filesystem::path folder) {
 
 Findings check_cache() {
   const std::filesystem::path folder = cache_path();
-  const std::string obstacle = obstacle_in(folder);
+  const std::string obstacle = why_unwritable(folder);
   if (obstacle.empty()) return {{"cache", Finding::kOk, folder}};
   return {{"cache", Finding::kBroken, obstacle, "set WARPTUNE_CACHE to a folder that you can write in"}};
 }
 
 Findings check_database(const std::string& flag) {
-  constexpr std::string_view kSpeaker = "warptuned: ";
   const std::filesystem::path database = database_path(flag);
-  if (const std::string obstacle = obstacle_in(database.parent_path()); !obstacle.empty())
+  if (const std::string obstacle = why_unwritable(database.parent_path()); !obstacle.empty())
     return {{"database", Finding::kBroken, obstacle, "choose another with --db or WARPTUNE_DB"}};
   if (!std::filesystem::exists(database))
     return {{"database", Finding::kOk, database.native() + " will be made at its first use"}};
   const ProgramOutcome outcome = run_program({program_path("warptuned"), "db", "check", "--db", database});
-  std::string said = last_line_of(outcome.output);
-  if (said.starts_with(kSpeaker)) said.erase(0, kSpeaker.size());
+  const std::string said = without_program_name(last_line_of(outcome.output));
   if (outcome.succeeded) return {{"database", Finding::kOk, said}};
   return {Finding::from_message("database", Finding::kBroken, said.empty() ? "its check crashed" : said)};
 }
 
 Findings check_server(const std::string& address) {
-  constexpr std::chrono::seconds kPatience{20};
-  const v1::ListDevicesResponse listing = client::Connection(address, "", kPatience).list(v1::ListDevicesRequest());
+  constexpr std::chrono::seconds kTimeout{20};
+  const v1::ListDevicesResponse listing = client::Connection(address, "", kTimeout).list(v1::ListDevicesRequest());
   int gpus = 0;
   for (const auto& entry : listing.devices()) gpus += entry.gpu_count();
   const std::string detail =
@@ -98,7 +92,7 @@ Findings check_embedded_server(const std::string& database) {
   try {
     if (std::filesystem::exists(socket)) return check_server("unix:" + socket.native());
   } catch (const Error& error) {
-    if (error.code() != Code::kUnavailable) throw;  // One that was killed leaves its socket behind.
+    if (error.code() != Code::kUnavailable) throw;  // A server that was killed leaves its socket behind.
   }
   const ProgramOutcome outcome = run_program({program_path("warptuned"), "--help"});
   if (outcome.succeeded) return {{"server", Finding::kOk, "none runs, and a command starts one when it needs to"}};
@@ -115,7 +109,7 @@ Findings all_findings(const Options& options) {
       findings.push_back(Finding::from_message(name, Finding::kBroken, error.what()));
     }
   };
-  const std::string address = options.server.empty() ? environment_variable("WARPTUNE_SERVER") : options.server;
+  const std::string address = server_address(options);
   add("worker", check_cuda);
   for (Finding& finding : findings) {
     const bool is_for_servers = finding.check == "compiler" || finding.check == "worker";
@@ -133,7 +127,7 @@ Findings all_findings(const Options& options) {
 
 ExitStatus run_doctor(const Options& options) {
   const Findings findings = all_findings(options);
-  Table table({{"", Table::kLeft}, {"", Table::kLeft}, {"", Table::kLeft}});
+  TextTable table({{"", kLeft}, {"", kLeft}, {"", kLeft}});
   for (const auto& [check, state, detail, remedy] : findings) {
     const nlohmann::ordered_json object{
         {"check", check},

@@ -1,4 +1,4 @@
-#include "client/cli/python.h"
+#include "client/cli/programs.h"
 
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 
 #include "core/base/environment.h"
 #include "core/base/fail.h"
+#include "core/base/paths.h"
 
 namespace warptune::cli {
 namespace {
@@ -32,6 +33,28 @@ std::string chosen_python() {
 }
 
 }  // namespace
+
+std::vector<char*> argv_of(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+void exec_program(std::string_view name, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), program_path(name).native());
+  execv(arguments.front().c_str(), argv_of(arguments).data());
+  fail(Code::kFailedPrecondition, "cannot start {}: {}", arguments.front(), std::generic_category().message(errno));
+}
+
+std::string last_line_of(std::string output) {
+  output.erase(output.find_last_not_of('\n') + 1);
+  return output.substr(output.rfind('\n') + 1);
+}
+
+std::string without_program_name(const std::string& message) {
+  constexpr std::string_view kPrefix = "warptuned: ";
+  return message.substr(message.starts_with(kPrefix) ? kPrefix.size() : 0);
+}
 
 std::string python_import_of(std::string_view module) {
   return fmt::format(R"(import os, sys
@@ -57,10 +80,8 @@ std::vector<std::string> python_command(std::string_view module, const std::vect
 
 void exec_python(std::string_view module, const std::vector<std::string>& arguments) {
   std::vector<std::string> words = python_command(module, arguments);
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   std::fflush(nullptr);
-  execvp(pointers.front(), pointers.data());
+  execvp(words.front().c_str(), argv_of(words).data());
   fail(Code::kFailedPrecondition, "cannot start {}: {}; set WARPTUNE_PYTHON to a Python 3.10 or later", words.front(),
        std::generic_category().message(errno));
 }

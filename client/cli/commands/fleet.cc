@@ -7,10 +7,10 @@
 #include <system_error>
 
 #include "client/cli/commands.h"
+#include "client/cli/database_choice.h"
 #include "client/cli/input.h"
-#include "client/cli/python.h"
+#include "client/cli/programs.h"
 #include "client/rpc/result.h"
-#include "core/base/environment.h"
 #include "core/base/fail.h"
 #include "core/base/paths.h"
 #include "core/problem/problem_file.h"
@@ -30,7 +30,7 @@ std::vector<std::string> search_flags(const Options& options) {
   return flags;
 }
 
-/// A descriptor that outlives exec. A suite may be too long for an argument.
+/// Returns a file descriptor that survives exec, because a suite may be too long for an argument.
 int descriptor_holding(std::string_view bytes) {
   const int descriptor = memfd_create("plan", 0);
   if (descriptor < 0 || write(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes) ||
@@ -43,7 +43,7 @@ int descriptor_holding(std::string_view bytes) {
 }  // namespace
 
 ExitStatus run_fleet_tune(const Options& options) {
-  const std::string server = options.server.empty() ? environment_variable("WARPTUNE_SERVER") : options.server;
+  const std::string server = server_address(options);
   if (server.empty())
     fail(Code::kInvalidArgument, "the results need a server that every node can reach; give --server ADDRESS");
   std::vector<std::string> lines;
