@@ -16,7 +16,7 @@ from torch.autograd import forward_ad  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
-from torch_cases import CASES, check_compiled_integers, check_compiled_scalars, gradient  # noqa: E402
+from torch_cases import CASES, check_compiled_integers, check_compiling, gradient  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -33,16 +33,16 @@ def test_a_case_that_also_runs_on_a_gpu(name, gpu):
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
-def test_compiled_scalars_vary(dynamic):
-    check_compiled_scalars("cpu", backend="aot_eager", dynamic=dynamic)
+def test_compiling_vary(dynamic):
+    check_compiling("cpu", backend="aot_eager", dynamic=dynamic)
     check_compiled_integers("cpu", backend="aot_eager", dynamic=dynamic)
 
 
 def test_inductors_caches_freeze_no_scalar(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     options = {"fallback_by_default": True, "cpp.vec_isa_ok": False}  # These spare it a minute of compiling C++.
-    check_compiled_scalars("cpu", options=options)
-    check_compiled_scalars("cpu", values=(2.0, 7.0, -0.5, 3.0), options=options)
+    check_compiling("cpu", options=options)
+    check_compiling("cpu", values=(2.0, 7.0, -0.5, 3.0), options=options)
     check_compiled_integers("cpu", options=options)
     rounding = torch.compile(lambda x, s: warptune.elementwise("n * x", x=x * s, n=math.floor(s)), options=options)
     assert [rounding(torch.ones(1), s).item() for s in (2.0, 3.0, 4.0)] == [4, 9, 16]

@@ -130,7 +130,7 @@ def einsum_takes_an_ellipsis(device):
     assert_equal(warptune.einsum(",", a[0, 0, 0, 0], b[0, 0, 0]), a[0, 0, 0, 0] * b[0, 0, 0])
 
 
-def check_compiled_scalars(device, values=(2.0, 3.0, 4.0, 5.0), **options):
+def check_compiling(device, values=(2.0, 3.0, 4.0, 5.0), **options):
     """Each value gives its own result and gradient, and the third and later ones compile nothing."""
 
     def program(x, s):

@@ -18,7 +18,7 @@ from gradient_cases import (  # noqa: E402
     random_epilogue,
     random_expression,
 )
-from torch_cases import CASES, check_compiled_integers, check_compiled_scalars  # noqa: E402
+from torch_cases import CASES, check_compiled_integers, check_compiling  # noqa: E402
 
 IN_F32 = "sqrt(relu(x))", "gelu(x) / y", "gelu_tanh(x) * silu(y)", "rsqrt(x) + log(y)", "x ** y", "tanh(x) * sigmoid(y)"
 IN_F32 += "x % y", "clamp(x, y, u)", "x * floor(y)"
@@ -72,10 +72,10 @@ def test_a_result_is_pytorchs(name, outcomes):
 
 
 @pytest.mark.parametrize("graphs", [False, True])
-def test_compiled_scalars_vary(graphs):
+def test_compiling_vary(graphs):
     # With CUDA graphs, this is mode="reduce-overhead". The other options spare it most of its time in the C++ compiler.
     options = {"triton.cudagraphs": graphs, "cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
-    check_compiled_scalars("cuda", values=(2.0, 3.0, 4.0, 5.0, 6.0, 7.0), options=options)
+    check_compiling("cuda", values=(2.0, 3.0, 4.0, 5.0, 6.0, 7.0), options=options)
     check_compiled_integers("cuda", options=options)
 
 

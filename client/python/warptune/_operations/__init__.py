@@ -74,7 +74,7 @@ def apply(
         raise InvalidArgumentError("the expression has no array to tell the result's shape; pass out=")
     torch = sys.modules.get("torch")
     if torch is not None and torch.compiler.is_dynamo_compiling():
-        from ..torch._compiled_scalars import with_numpy_scalars
+        from ..torch._compiling import with_numpy_scalars
         from ..torch._custom_ops import run_as_custom_op
 
         traced = new_operation(kind, settings, expression, has_bias, tensors, scalars, integers, rounded, dtype, math)

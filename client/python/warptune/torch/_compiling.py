@@ -1,4 +1,4 @@
-"""How an operation's scalars pass through torch.compile, which traces this. Importing it loads the compiler."""
+"""What only torch.compile calls, and traces: chiefly the passing of scalars. Importing it loads the compiler."""
 
 import sys
 from collections.abc import Sequence
@@ -8,6 +8,12 @@ import torch
 
 from .._errors import InvalidArgumentError
 from .._operation import Operation, replaced
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def are_transforms_active() -> bool:
+    """Whether torch.func is tracing. PyTorch 2.4 cannot put this call into a graph, and it is a constant of one."""
+    return bool(torch._C._are_functorch_transforms_active())
 
 
 def with_numpy_scalars(
