@@ -61,7 +61,6 @@ std::span<const Family> families() {
       with_gathering(hopper_conv_family()),
       with_gathering(hopper_strips_family()),
       with_gathering(hopper_image_family()),
-      with_gathering(hopper_narrow_family()),
       with_gathering(hopper_grouped_family()),
       with_gathering(hopper_depthwise_family()),
       with_gathering(grouped_conv_family()),

@@ -61,7 +61,6 @@ constexpr std::array kChainCases = {
               "family=hopper_depthwise"},
     ChainCase{"hopper_grouped", "conv n=2 c=96 k=96 groups=12 size=14x14 filter=3 dtype=f16 epilogue=acc+bias[k]",
               "family=hopper_grouped"},
-    ChainCase{"hopper_narrow", kConv, "family=hopper_narrow"},
     ChainCase{"hopper_strips", kConv, "family=hopper_strips"},
     ChainCase{"hopper_image", "conv n=2 c=3 k=40 size=40x40 filter=5 dtype=f16 epilogue=acc+bias[k]",
               "family=hopper_image"},

@@ -106,7 +106,6 @@ TEST_F(CornerTest, DynamicSchedulesOverManyLapsOfTheirRings) {
       {"hopper_conv", images + "c=64 k=72 stride=2 pass=dgrad"},
       {"hopper_depthwise,slab=64", images + "c=144 k=144 groups=144"},
       {"hopper_grouped", images + "c=192 k=192 groups=24"},
-      {"hopper_narrow", images + "c=32 k=128"},
       {"hopper_image", images + "c=8 k=96"}};
   for (const auto& [config, line] : cases) {
     const v1::Problem problem = parse_problem(line);
@@ -179,8 +178,6 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
       {"hopper_grouped",
        "n=3 c=96 k=96 groups=6 size=17x23 filter=3 stride=2x1 pad=1 dilation=1x2 dtype=bf16 y.offset=1"},
       {"hopper_grouped", "pass=dgrad n=2 c=96 k=96 groups=3 size=15x14 filter=3x2 stride=2 pad=1 dtype=f16"},
-      {"hopper_narrow", "n=200 c=64 k=72 size=17x23 filter=3 pad=1 dtype=f16 epilogue=acc+old+q"},
-      {"hopper_narrow", "n=3 c=24 k=8 size=3x37x75 filter=1x2x5 pad=1x3x0 dilation=1x3x2 stride=2x1x1 dtype=bf16"},
       {"hopper_image", "n=70 c=3 k=72 size=37x40 filter=7x5 stride=2x1 pad=3x6 dtype=f16 epilogue=relu(acc+bias[k])+p"},
       {"hopper_image",
        "n=2 c=1 k=8 size=5x21x24 filter=1x3x4 pad=1 stride=1x1x3 dilation=1x2x1 dtype=bf16 y.dtype=f32"},

@@ -110,7 +110,6 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
                                                        {"grouped_conv", "c=24 k=24 groups=3"},
                                                        {"hopper_depthwise", "c=8 k=8 groups=8"},
                                                        {"hopper_grouped", "c=24 k=24 groups=3"},
-                                                       {"hopper_narrow", "c=24 k=40"},
                                                        {"hopper_strips", "c=72 k=40"},
                                                        {"hopper_image", "c=3 k=40"},
                                                        {"hopper_image", "c=4 k=40"},

@@ -11,11 +11,10 @@ Family hopper_conv_family();
 /// wgmma on strips of pixels with their borders, for a stride of 1.
 Family hopper_strips_family();
 
-/// Tiles with their borders come by TMA: for depthwise layers, groups of 8 to 32 channels, images, and up to 64 inputs.
+/// Tiles with their borders come by TMA: for depthwise layers, groups of 8 to 32 channels, and images.
 Family hopper_depthwise_family();
 Family hopper_grouped_family();
 Family hopper_image_family();
-Family hopper_narrow_family();
 
 /// mma.sync on tiles with their borders, for groups of 8 to 32 channels.
 Family grouped_conv_family();

@@ -114,7 +114,6 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
     if (family.name == "hopper_gemm_tf32") line = "gemm m=4096 n=4096 k=4096 dtype=f32 math=tf32";
     if (family.name == "hopper_image") line = "conv n=64 c=3 k=64 size=224x224 filter=3 dtype=f16";
-    if (family.name == "hopper_narrow") line = "conv n=64 c=64 k=64 size=56x56 filter=3 dtype=f16";
     if (family.name == "hopper_grouped") line = "conv n=64 c=256 k=256 groups=32 size=56x56 filter=3 dtype=f16";
     if (family.name == "hopper_depthwise") line = "conv n=64 c=96 k=96 groups=96 size=56x56 filter=3 dtype=f16";
     problem = parse_problem(line);

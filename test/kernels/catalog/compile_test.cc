@@ -142,7 +142,6 @@ TEST_F(Compiling, Convolutions) {
   EXPECT_EQ(add_best("grouped_conv", "pass=wgrad n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=bf16"), 2);
   add_best("hopper_grouped", "n=32 c=256 k=256 groups=32 size=28x28 filter=3 pad=1 dtype=f16");
   add_best("hopper_depthwise", "n=32 c=96 k=96 groups=96 size=28x28 filter=3 stride=2 pad=1 dtype=bf16");
-  add_best("hopper_narrow", "n=32 c=64 k=64 size=56x56 filter=3 pad=1 dtype=f16 epilogue=relu(acc+bias[k])");
   add_each_variant("hopper_image", "n=8 c=3 k=64 size=224x224 filter=7 stride=2 dtype=bf16 epilogue=relu(acc+bias[k])");
   add_each_variant("hopper_strips", "n=2 c=64 k=64 size=64x64x64 filter=3 pad=1 dtype=bf16 epilogue=acc+bias[k]+skip");
   EXPECT_EQ(add_best("hopper_strips", "pass=dgrad n=8 c=64 k=64 size=56x56 filter=3 stride=2 pad=1 dtype=f16"), 1);

@@ -18,14 +18,12 @@ struct RingKernel {
   std::string_view name;
   std::string_view path;
   int64_t stored_channels;  ///< By a thread at a time.
-  bool has_groups;
   bool has_dense_rows = false;
 };
 
-constexpr RingKernel kDepthwiseRing{"hopper_depthwise", "kernels/ops/conv/ring/depthwise.cuh", 2, true};
-constexpr RingKernel kGroupedRing{"hopper_grouped", "kernels/ops/conv/ring/grouped.cuh", 4, true};
-constexpr RingKernel kNarrowRing{"hopper_narrow", "kernels/ops/conv/ring/narrow.cuh", 8, false};
-constexpr RingKernel kImageRing{"hopper_image", "kernels/ops/conv/ring/image.cuh", 8, false, true};
+constexpr RingKernel kDepthwiseRing{"hopper_depthwise", "kernels/ops/conv/ring/depthwise.cuh", 2};
+constexpr RingKernel kGroupedRing{"hopper_grouped", "kernels/ops/conv/ring/grouped.cuh", 4};
+constexpr RingKernel kImageRing{"hopper_image", "kernels/ops/conv/ring/image.cuh", 8, true};
 
 template <const RingKernel& kKernel>
 const std::string& ring_header() {
@@ -63,7 +61,7 @@ void bind_ring_input(KernelStep<gpu::RingArguments>& step, const RingKernel& ker
   }
   step.bind(arguments.input_map, tile_map_of(kernel.has_dense_rows ? as_dense_rows(part.input) : part.input,
                                              {point["loaded_channels"], point["input_width"], point["input_height"]},
-                                             !kernel.has_groups && !kernel.has_dense_rows));
+                                             /*swizzles=*/false));
 }
 
 template <const RingKernel& kKernel>
@@ -87,14 +85,14 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
                        fmt::format(R"(
   static constexpr int kPieceP = {}, kPieceQ = {}, kSlab = {}, kLoadedChannels = {}, kGroupChannels = {};
   static constexpr int kThreads = {}, kStages = {}, kWeightBytes = {};
-  static constexpr bool kHasGroups = {}, kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {}, kIsDynamic = {};
+  static constexpr bool kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {}, kIsDynamic = {};
 )",
                                    point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"],
                                    part.inputs, point["threads"], point["stages"], point["weight_bytes"],
-                                   kKernel.has_groups, kKernel.has_dense_rows, point.is("filter_has_runs"),
+                                   kKernel.has_dense_rows, point.is("filter_has_runs"),
                                    stores_vectors(product.output, kKernel.stored_channels), point.is("dynamic"));
-  if (!kKernel.has_groups)
-    config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, kKernel.has_dense_rows});
+  if (kKernel.has_dense_rows)
+    config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
   const KernelText text{ring_header<kKernel>(), kKernel.name,   "RingArguments", config,
                         point["threads"],       point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
@@ -121,6 +119,5 @@ Family ring_family(Space&& space) {
 Family hopper_depthwise_family() { return ring_family<kDepthwiseRing>(hopper_depthwise_space()); }
 Family hopper_grouped_family() { return ring_family<kGroupedRing>(hopper_grouped_space()); }
 Family hopper_image_family() { return ring_family<kImageRing>(hopper_image_space()); }
-Family hopper_narrow_family() { return ring_family<kNarrowRing>(hopper_narrow_space()); }
 
 }  // namespace warptune::kernels

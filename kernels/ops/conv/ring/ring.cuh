@@ -104,7 +104,7 @@ class TileRing {
     if (tile >= args_.tile_count) return full(stage).arrive();
     const Digits corner = tile_corner<C>(args_.tiles, tile);
     const auto along = [&](int axis) { return args_.bounds[axis].lower + corner.of[axis] * args_.bounds[axis].stride; };
-    const u32 channel = C::kDenseRows ? along(0) : C::kHasGroups ? first_output_ : 0;
+    const u32 channel = C::kDenseRows ? along(0) : first_output_;
     full(stage).arrive_and_expect(kTileBytes);
     load_box(address_of(stage), args_.input_map,
              DeepBoxCorner{channel, C::kDenseRows ? 0 : along(0), {along(1), along(2), corner.of[3]}}, full(stage),

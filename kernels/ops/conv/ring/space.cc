@@ -146,37 +146,6 @@ Space hopper_image_space() {
   return space;
 }
 
-Space hopper_narrow_space() {
-  Space space = ring_facts();
-  space
-      .require("channels == outputs and inputs <= 64 and inputs % 8 == 0 and outputs % 8 == 0",
-               "it takes one group of up to 64 inputs, with inputs and outputs in eights")
-      .require("stride_p == 1 and stride_q == 1 and filter_has_runs",
-               "it takes a stride of 1, and filters with contiguous, aligned inputs")
-      .prefer("taps_p * taps_q > 1")
-      .let("slab", "64")
-      .let("loaded_channels", "64")
-      .choose("warpgroups", {2, 3})
-      .choose("tile_p", {1, 2, 3, 4, 7, 8, 14, 16})
-      .choose("tile_q", {14, 16, 28, 32, 56, 62, 112, 126, 240})
-      .prefer(
-          "tile_p <= height and (tile_q < 2 * width or tile_q == 14) and (tile_p * tile_q > 48 * warpgroups or height "
-          "* width < 150)")
-      .let("piece_p", "tile_p")
-      .let("piece_q", "tile_q")
-      .let("threads", "128 * warpgroups")
-      .let("registers", "80 + formula_registers + 16 * held_operands")
-      // The last rows of a tile's matrix reach past its stage, at most into these.
-      .let("weight_bytes", "8192 * taps_p * taps_q");
-  declare_ring(space);
-  space.let("products", "ceil_div((min(tile_p, height) - 1) * input_width + min(tile_q, width), 64)")
-      .let("tile_clocks",
-           "products * (29 * taps_p * taps_q * ceil_div(inputs, 16) + 64 + 32 * formula_instructions) + stage_bytes // "
-           "128")
-      .compiled({"warpgroups", "tile_p", "tile_q", "dynamic", "stages"});
-  return space;
-}
-
 double predict_ring_us(const Point& p) {
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
   const double tiles = p.real("tiles") / p.real("workers");

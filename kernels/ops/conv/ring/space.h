@@ -8,7 +8,6 @@ namespace warptune::kernels {
 Space hopper_depthwise_space();
 Space hopper_grouped_space();
 Space hopper_image_space();
-Space hopper_narrow_space();
 
 /// From each space's `tile_clocks`: how long a tile keeps an SM's busiest unit.
 double predict_ring_us(const Point& p);
