@@ -1,4 +1,4 @@
-// An epilogue's operands for a thread that keeps its channels from pixel to pixel.
+// The epilogue of a thread that computes the same output channels for many pixels.
 #pragma once
 
 #include "kernels/epilogue/epilogue.cuh"
@@ -7,7 +7,7 @@
 namespace warptune::gpu {
 
 /// The first kMost operands that are the same for every pixel, such as a bias, stay in registers for kCount
-/// neighbouring channels. The others are loaded when they are asked for.
+/// adjacent channels. The others are loaded when they are asked for.
 template <class List, int kCount, int kMost = kHeldChannelOperands>
 struct ChannelOperands {
   ChannelOperands(const EpilogueArguments&, const NestedView*, u32) {}
@@ -25,7 +25,7 @@ class ChannelOperands<OperandList<First, Rest...>, kCount, kMost> {
     }
   }
 
-  /// `place` is in channel number `e` of the kCount.
+  /// The value of operand kIndex at `place`, whose channel is number `e` of the thread's kCount.
   template <int kIndex>
   auto at(const EpilogueArguments& args, const NestedView* views, Corner place, int e) const {
     if constexpr (kIndex > 0) {
@@ -44,7 +44,7 @@ class ChannelOperands<OperandList<First, Rest...>, kCount, kMost> {
   ChannelOperands<OperandList<Rest...>, kCount, kMost - kHolds> rest_;
 };
 
-/// The epilogue for kCount neighbouring channels of any pixel. It reads global memory when it is made.
+/// The epilogue for kCount adjacent channels of any pixel. The constructor reads global memory.
 template <class Formula, int kCount, int kMost = kHeldChannelOperands>
 class ChannelEpilogue {
  public:
@@ -53,8 +53,10 @@ class ChannelEpilogue {
 
   const EpilogueArguments& args() const { return args_; }
 
-  /// `place` exists, and is in channel number `e` of the kCount.
-  auto value(Corner place, int e, f32 sum) const { return Formula::value(Context{{args_, place, sum}, operands_, e}); }
+  /// `place` must be inside the output, and its channel must be number `e` of the thread's kCount.
+  auto value(Corner place, int e, f32 accumulator) const {
+    return Formula::value(Context{{args_, place, accumulator}, operands_, e});
+  }
 
  private:
   using Operands = ChannelOperands<typename Formula::Operands, kCount, kMost>;

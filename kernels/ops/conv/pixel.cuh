@@ -1,11 +1,12 @@
-// For kernels whose threads hold a few channels of single pixels, in tiles of kTileP by kTileQ.
+// Geometry and stores for kernels that compute tiles of kTileP by kTileQ output pixels, and whose threads each hold a
+// few channels of a pixel. p and q index the output's rows and columns, y and x the input's, and r and s the filter's.
 #pragma once
 
 #include "kernels/ops/conv/channel_operands.cuh"
 
 namespace warptune::gpu {
 
-/// Neighbouring channels, moved as one and computed with as f32.
+/// Adjacent channels that are loaded or stored as one vector, and read as f32.
 template <class T, int kCount>
 struct alignas(kCount * sizeof(T)) Channels {
   Pair<T> pairs[kCount / 2];
@@ -23,7 +24,30 @@ struct Channels<T, 1> {
   f32 operator[](int) const { return widen(value); }
 };
 
-/// The first pixel of a tile.
+/// The input rows that `rows` consecutive output rows read, including the halo.
+template <class C>
+constexpr int input_height(int rows) {
+  return (rows - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
+}
+
+template <class C>
+constexpr int input_width(int columns) {
+  return (columns - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
+}
+
+/// The inner index of a filter's WindowView, for a tap of a plane and an input channel.
+template <class C>
+Digits filter_position(u32 tap, u32 channel = 0) {
+  return {{channel, tap % C::kTapsQ, tap / C::kTapsQ}};
+}
+
+/// A pixel's row in the output, which the epilogue addresses as a matrix of pixels by channels.
+template <class Arguments>
+u32 output_pixel_index(const Arguments& args, const Digits& pixel) {
+  return ((pixel.of[3] * args.depth + pixel.of[2]) * args.height + pixel.of[1]) * args.width + pixel.of[0];
+}
+
+/// The coordinates of a tile's first output pixel: column, row, depth and image.
 template <class C>
 Digits tile_corner(const Nest& tiles, u32 tile) {
   Digits corner = tiles.split(tile);
@@ -32,12 +56,13 @@ Digits tile_corner(const Nest& tiles, u32 tile) {
   return corner;
 }
 
-/// Runs the epilogue on neighbouring channels, and stores them: as one if kAligned.
+/// Runs the epilogue on adjacent channels of a pixel and stores them, as one vector if kAligned.
 template <class Formula, bool kAligned, int kCount, int kHeld>
-void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner place, const f32 (&sums)[kCount]) {
+void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner place,
+                 const f32 (&accumulators)[kCount]) {
   using Output = typename Formula::Output;
   const EpilogueArguments& args = epilogue.args();
-  const auto value = [&](int v) { return epilogue.value(place.moved(0, v), v, sums[v]); };
+  const auto value = [&](int v) { return epilogue.value(place.moved(0, v), v, accumulators[v]); };
   const OutputRow<Formula> to(args, args.output, place);
   if (Formula::kOutputRows == Along::kScattered && !to.has(0)) return;
   if constexpr (kAligned) {
@@ -54,16 +79,16 @@ void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner
   }
 }
 
-/// The same for a thread that holds no operands.
+/// This overload keeps none of the epilogue's operands in registers.
 template <class Formula, bool kAligned, int kCount>
-void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&sums)[kCount]) {
-  store_pixel<Formula, kAligned>(ChannelEpilogue<Formula, kCount, 0>(args, 0), place, sums);
+void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&accumulators)[kCount]) {
+  store_pixel<Formula, kAligned>(ChannelEpilogue<Formula, kCount, 0>(args, 0), place, accumulators);
 }
 
-/// The same for the first `count`, at least one, of a run of pixels. The usual case takes no branch.
+/// Stores the first `count` of kPixels consecutive pixels. `count` is at least 1. The usual case has no branch.
 template <class Formula, bool kAligned, int kPixels, int kCount>
 void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first, u32 count,
-                  const f32 (&sums)[kPixels][kCount]) {
+                  const f32 (&accumulators)[kPixels][kCount]) {
   using Output = typename Formula::Output;
   const EpilogueArguments& args = epilogue.args();
   if constexpr (kAligned && Formula::kOutputRows == Along::kStrided) {
@@ -72,7 +97,7 @@ void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first
     for (u32 n = 0; n < kPixels * kCount; n += 2) {
       const u32 q = n / kCount, v = n % kCount;
       const auto value = [&](u32 e) {
-        return epilogue.value(first.moved(min(q, count - 1), v + e), v + e, sums[q][v + e]);
+        return epilogue.value(first.moved(min(q, count - 1), v + e), v + e, accumulators[q][v + e]);
       };
       values[q].pairs[v / 2] = narrow<Output>(value(0), value(1));
     }
@@ -84,7 +109,7 @@ void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first
   } else {
 #pragma unroll
     for (u32 q = 0; q < kPixels; ++q) {
-      if (q < count) store_pixel<Formula, kAligned>(epilogue, first.moved(q, 0), sums[q]);
+      if (q < count) store_pixel<Formula, kAligned>(epilogue, first.moved(q, 0), accumulators[q]);
     }
   }
 }

@@ -22,7 +22,7 @@ v1::TensorMap tile_map_of(const Images& images, const TileBox& box, bool swizzle
   for (size_t digit = 0; digit < images.extents.size(); ++digit) {
     const int64_t extent = images.extents.at(digit);
     map.add_extents(extent);
-    // An axis of extent 1 needs a legal stride all the same.
+    // Even an axis of extent 1 needs a legal stride.
     map.add_byte_strides(extent > 1 ? 2 * images.strides.at(digit) : round_up(2 * images.channels, 16));
   }
   for (const int64_t extent : {box.channels, box.width, box.height, int64_t{1}, int64_t{1}})

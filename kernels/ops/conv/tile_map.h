@@ -11,7 +11,7 @@ struct TileBox {
 
 bool suits_tile_map(const Images& images);
 
-/// Its coordinates are channel, width, height, depth and image.
+/// The map's coordinates are channel, width, height, depth and image.
 v1::TensorMap tile_map_of(const Images& images, const TileBox& box, bool swizzles);
 
 }  // namespace warptune::kernels

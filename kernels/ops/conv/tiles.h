@@ -1,4 +1,4 @@
-// What the families share that cut each plane of the output into tiles, and have the window's shape compiled in.
+// Host code for the families that cut each plane of the output into tiles, and have the filter's shape compiled in.
 #pragma once
 
 #include "kernels/family/family.h"
@@ -6,7 +6,7 @@
 
 namespace warptune::kernels {
 
-/// Of a tile with its border, once `tile_p` and `tile_q` are declared.
+/// An expression for the input pixels of a tile, including its halo. It needs `tile_p` and `tile_q`.
 constexpr std::string_view kTileInputPixels =
     "((tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1) * ((tile_q - 1) * stride_q + (taps_q - 1) * dilation_q "
     "+ 1)";
@@ -14,13 +14,14 @@ constexpr std::string_view kTileInputPixels =
 void declare_tile_facts(Space& space);
 Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part);
 
-/// The part with the most taps. It needs the most registers and shared memory, so what fits it fits the others.
+/// The correlation with the most taps. It needs the most registers and shared memory, so a configuration that fits it
+/// also fits the others.
 Correlation widest_part(const v1::Problem& problem);
 
-/// Whether so many neighbouring channels of the output can be stored as one.
+/// Whether `channels` adjacent channels of the output can be stored as one vector.
 bool stores_vectors(const Matrix& output, int64_t channels);
 
-/// The start of a Config, from the facts, `tile_p` and `tile_q`.
+/// The members that the Config types of all these kernels have: the element type, and the tile's and filter's shapes.
 std::string tile_config(const Correlation& part, const Point& point);
 
 template <class Arguments>

@@ -1,55 +1,67 @@
-// For warpgroups that multiply 64 pixels by 64 outputs, whose weights they lay out in shared memory themselves.
+// The layouts of a wgmma that multiplies 64 pixels by the weights of 64 outputs, which the block itself has copied into
+// shared memory.
 #pragma once
 
+#include "kernels/ops/conv/fragment.cuh"
 #include "kernels/ops/conv/pixel.cuh"
 #include "kernels/ptx/tma.cuh"
 #include "kernels/ptx/wgmma.cuh"
 
 namespace warptune::gpu {
 
-/// 64 outputs by 64 terms.
-constexpr u32 kWeightSlabBytes = 64 * 128;
+/// The weights lie in panels of 64 outputs by 64 elements of K, with the 128-byte swizzle. The outputs are permuted, so
+/// that a lane's accumulators for one pixel are two vectors of 8 adjacent outputs.
+struct WeightLayout {
+  static constexpr u32 kPanelBytes = 64 * 128;
 
-/// Where a byte of an output's weights lies in a slab. The rows are so ordered that a lane gets the sums of 8
-/// neighbouring outputs, twice.
-inline u32 weight_offset(u32 output, u32 byte) {
-  const u32 row = output / 32 * 32 + output % 8 / 2 * 8 + output / 8 % 4 * 2 + output % 2;
-  return row * 128 + (byte ^ row % 8 * 16);
-}
+  /// Where one of an output's 128 bytes lies in a panel.
+  static u32 offset_in_panel(u32 output, u32 byte) {
+    const u32 row = output / 32 * 32 + output % 8 / 2 * 8 + output / 8 % 4 * 2 + output % 2;
+    return row * 128 + (byte ^ row % 8 * 16);
+  }
 
-/// Calls store(first output, sums) for this lane's two runs of outputs, of its upper pixel or its lower.
+  /// Where the right operand of a K step starts. A panel holds four steps.
+  static constexpr u32 step_offset(int step) { return step / 4 * kPanelBytes + step % 4 * 32; }
+
+  /// The first output of this lane's first vector. Its second vector starts 32 outputs later.
+  static u32 lane_output(u32 lane = lane_index()) { return LaneFragment::quad_lane(lane) * 8; }
+};
+
+/// Calls store(first output, 8 values) for this lane's two vectors of its upper or lower pixel.
 template <class Store>
-void for_own_outputs(const f32 (&sums)[32], int half, Store store) {
+void for_output_vectors(const f32 (&accumulators)[32], int half, Store store) {
 #pragma unroll
-  for (int run = 0; run < 2; ++run) {
-    f32 eight[8];
+  for (int vector = 0; vector < 2; ++vector) {
+    f32 values[8];
 #pragma unroll
-    for (int n = 0; n < 8; ++n) eight[n] = sums[16 * run + n / 2 * 4 + 2 * half + n % 2];
-    store(32 * run + lane_index() % 4 * 8, eight);
+    for (int n = 0; n < 8; ++n) values[n] = accumulators[16 * vector + n / 2 * 4 + LaneFragment::index(half, n % 2)];
+    store(32 * vector + WeightLayout::lane_output(), values);
   }
 }
 
-/// Stores those runs, for the 64 outputs from `first_output` on. It reads global memory when it is made.
+/// Runs the epilogue on those vectors and stores them, for the 64 outputs from `first_output` on. The constructor reads
+/// global memory.
 template <class C, class Formula>
 class WgmmaPixelWriter {
  public:
   WgmmaPixelWriter(const EpilogueArguments& args, u32 first_output)
       : first_output_(first_output),
-        runs_{{args, first_output + lane_index() % 4 * 8}, {args, first_output + 32 + lane_index() % 4 * 8}} {}
+        epilogues_{{args, first_output + WeightLayout::lane_output()},
+                   {args, first_output + 32 + WeightLayout::lane_output()}} {}
 
-  /// `pixel` exists, and is this lane's upper one or its lower.
-  void store(u32 pixel, const f32 (&sums)[32], int half) const {
-    int run = 0;
-    for_own_outputs(sums, half, [&](u32 output, const f32(&eight)[8]) {
-      if (first_output_ + output < runs_[run].args().columns)
-        store_pixel<Formula, C::kStoresVectors>(runs_[run], {0, pixel, first_output_ + output}, eight);
-      ++run;
+  /// `pixel` is the index of this lane's upper or lower pixel, which must be inside the output.
+  void store(u32 pixel, const f32 (&accumulators)[32], int half) const {
+    int vector = 0;
+    for_output_vectors(accumulators, half, [&](u32 output, const f32(&values)[8]) {
+      if (first_output_ + output < epilogues_[vector].args().columns)
+        store_pixel<Formula, C::kStoresVectors>(epilogues_[vector], {0, pixel, first_output_ + output}, values);
+      ++vector;
     });
   }
 
  private:
   u32 first_output_;
-  ChannelEpilogue<Formula, 8> runs_[2];
+  ChannelEpilogue<Formula, 8> epilogues_[2];
 };
 
 }  // namespace warptune::gpu

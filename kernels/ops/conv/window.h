@@ -7,24 +7,25 @@
 namespace warptune::kernels {
 
 struct Window {
-  Matrix first;  ///< Only its place and type count.
+  Matrix first;  ///< Only its address and element type are used.
   int64_t batch_stride = 0;
   PerDigit outer = {1, 1, 1, 1}, inner = {1, 1, 1, 1};
   PerDigit outer_steps = {}, inner_steps = {};
   std::array<gpu::WindowBound, 3> bounds = {{{0, 0, 0, 1}, {0, 0, 0, 1}, {0, 0, 0, 1}}};
   std::optional<RowTable> table;
 
-  /// The runs along the first inner digit, with what is known of their alignment.
+  /// A matrix whose rows are the channels of single pixels. Its row stride is the greatest common divisor of all the
+  /// other strides, so it tells how those rows are aligned.
   [[nodiscard]] Matrix runs() const;
 };
 
-/// Pixels by one group's channels and taps. Each group is a batch.
+/// The input as a matrix of pixels by one group's channels and taps. Each group is a batch.
 Window input_window(const Correlation& correlation);
 
-/// One group's outputs by its inputs and taps.
+/// The filter as a matrix of one group's outputs by its inputs and taps.
 Window filter_window(const Correlation& correlation);
 
-/// Pixels by `channels` channels, as they are.
+/// The images as a matrix of pixels by `channels` channels, with no filter applied.
 Window plain_window(const Images& images, int64_t channels);
 
 void bind_window(KernelStepBase& step, gpu::WindowView& view, const Window& window);

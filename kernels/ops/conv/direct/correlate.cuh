@@ -5,44 +5,44 @@
 
 namespace warptune::gpu {
 
-/// The weights of one chunk are whole pieces of 16 bytes.
+/// The weights of one chunk are padded to a multiple of 16 bytes.
 template <class C>
 constexpr u32 kChunkWeights = (TapOrder<C>::kCount + 3) / 4 * 4;
 
-/// Each lane's weights as f32, in the order in which it uses them.
+/// Copies the weights of the block's vectors into shared memory, as f32 and in the order of their use.
 template <class C>
 void stage_weights(const DirectArguments& args, u32 first_vector) {
   const WindowView& filter = args.other;
-  const u32 count = min(args.lanes.value, args.vectors - first_vector) * args.lane_weights.value;
+  const u32 count = min(args.block_vectors.value, args.vectors - first_vector) * args.vector_weights.value;
 #pragma unroll 8
   for (u32 item = threadIdx.x; item < count; item += kDirectThreads) {
-    const u32 lane = args.lane_weights.divide(item), index = item - lane * args.lane_weights.value;
+    const u32 vector = args.vector_weights.divide(item), index = item - vector * args.vector_weights.value;
     const TapOrder<C> at(min(index % kChunkWeights<C>, TapOrder<C>::kCount - 1));
     const u32 depth_tap = args.chunks.divide(index / kChunkWeights<C>),
               chunk = index / kChunkWeights<C> - depth_tap * args.chunks.value;
-    const u32 output = (first_vector + lane) * C::kVector + at.output, group = args.outputs.divide(output);
+    const u32 output = (first_vector + vector) * C::kVector + at.output, group = args.outputs.divide(output);
     const i64 offset = group * filter.batch_stride + (output - group * args.outputs.value) * filter.outer_steps[3] +
                        Digits{{chunk * C::kChunk + at.input, at.s, at.r, depth_tap}}.dot(filter.inner_steps);
-    shared_at<f32>(shared_base() + 4 * (lane * args.lane_pitch + index)) =
+    shared_at<f32>(shared_base() + 4 * (vector * args.vector_pitch + index)) =
         widen(static_cast<const typename C::Element*>(filter.data)[offset]);
   }
 }
 
 template <class C, class Formula>
 void direct_conv(const DirectArguments& args) {
-  const DirectPlace place(args);
+  const DirectThread thread(args);
   wait_for_previous_kernel();
   let_next_kernel_start();
-  stage_weights<C>(args, place.first_vector);
+  stage_weights<C>(args, thread.first_vector);
   __syncthreads();
-  if (!place.has_work) return;
+  if (!thread.has_work) return;
 
-  const u32 output = place.vector * C::kVector;
+  const u32 output = thread.vector * C::kVector;
 #pragma unroll 1
-  for (u32 tile = place.worker; tile < args.tile_count; tile += args.workers) {
+  for (u32 tile = thread.worker; tile < args.tile_count; tile += args.workers) {
     const Digits corner = tile_corner<C>(args.tiles, tile);
-    f32 sums[C::kTileP][C::kTileQ][C::kVector] = {};
-    u32 weights = shared_base() + 4 * place.lane * args.lane_pitch;
+    f32 accumulators[C::kTileP][C::kTileQ][C::kVector] = {};
+    u32 weights = shared_base() + 4 * thread.vector_in_block * args.vector_pitch;
 #pragma unroll 1
     for (u32 pass = 0; pass < args.depth_taps * args.chunks.value; ++pass, weights += 4 * kChunkWeights<C>) {
       const u32 depth_tap = args.chunks.divide(pass);
@@ -51,20 +51,20 @@ void direct_conv(const DirectArguments& args) {
 #pragma unroll
         for (int n = 0; n < TapOrder<C>::kPerTap; ++n) {
           const int index = TapOrder<C>::of(r, s, n);
-          const Chunk<f32> piece = shared_at<Chunk<f32>>(weights, index / 4 * 16);
-          f32& sum = sums[p][q][n % C::kVector];
-          sum = fmaf(inputs[C::kDepthwise ? n : n / C::kVector], piece.values[index % 4], sum);
+          const Chunk<f32> loaded = shared_at<Chunk<f32>>(weights, index / 4 * 16);
+          f32& accumulator = accumulators[p][q][n % C::kVector];
+          accumulator = fmaf(inputs[C::kDepthwise ? n : n / C::kVector], loaded.values[index % 4], accumulator);
         }
       });
     }
 
-    const u32 first_row =
-        ((corner.of[3] * args.depth + corner.of[2]) * args.height + corner.of[1]) * args.width + corner.of[0];
+    const u32 first_pixel = output_pixel_index(args, corner);
 #pragma unroll
     for (int n = 0; n < C::kTileP * C::kTileQ; ++n) {
       const int p = n / C::kTileQ, q = n % C::kTileQ;
       if (corner.of[1] + p < args.height && corner.of[0] + q < args.width) {
-        store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_row + p * args.width + q, output}, sums[p][q]);
+        store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
+                                                accumulators[p][q]);
       }
     }
   }

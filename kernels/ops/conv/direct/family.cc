@@ -46,13 +46,13 @@ void bind_direct(KernelStep<gpu::DirectArguments>& step, const Correlation& part
   arguments.outputs = divisor("outputs");
   arguments.chunks = divisor("chunks");
   arguments.vectors = point.u32("vectors");
-  arguments.lanes = divisor("lanes");
-  arguments.lane_blocks = divisor("lane_blocks");
-  arguments.crew = point.u32("crew");
-  arguments.workers = point.u32("crews") * point.u32("crew");
+  arguments.block_vectors = divisor("block_vectors");
+  arguments.vector_blocks = divisor("vector_blocks");
+  arguments.block_workers = point.u32("block_workers");
+  arguments.workers = point.u32("worker_blocks") * point.u32("block_workers");
   arguments.tile_count = point.u32("tiles");
-  arguments.lane_weights = divisor("lane_weights");
-  arguments.lane_pitch = point.u32("lane_pitch");
+  arguments.vector_weights = divisor("vector_weights");
+  arguments.vector_pitch = point.u32("vector_pitch");
 }
 
 void build_direct_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
@@ -72,7 +72,7 @@ void build_direct_part(const v1::Problem& problem, const Correlation& part, cons
                           direct_config(part, product, point),      threads,  blocks_per_sm};
     finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
   };
-  add_step("direct_conv", point["crews"] * point["lane_blocks"], gpu::kDirectThreads, point["blocks"]);
+  add_step("direct_conv", point["worker_blocks"] * point["vector_blocks"], gpu::kDirectThreads, point["blocks"]);
   if (part.is_weight_gradient())
     add_step("direct_conv_total", ceil_div(point["weights"] * point["vectors"], 32), gpu::kTotalThreads, 1);
 }

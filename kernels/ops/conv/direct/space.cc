@@ -40,23 +40,24 @@ void declare_grid(Space& space) {
   space.let("chunks", "inputs // chunk")
       .let("vectors", "channels // vector * where(sums_pixels, chunks * depth_taps, 1)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
-      .let("lane_weights", "where(sums_pixels, 0, depth_taps * chunks * round_up(weights, 4))")
-      .let("lane_pitch", "lane_weights + 4 * (lane_weights % 8 == 0)")
-      // Threads that differ in their channels. With one, neighbouring threads take neighbouring pixels.
+      .let("vector_weights", "where(sums_pixels, 0, depth_taps * chunks * round_up(weights, 4))")
+      .let("vector_pitch", "vector_weights + 4 * (vector_weights % 8 == 0)")
+      // `widest` limits the vectors of a block. If it is 1, adjacent threads take adjacent pixels.
       .choose("widest", {1, 8, 16, 32, 64})
       .prefer("(widest == 1) == (not channels_last or vectors == 1) and (widest <= 8 or widest < 2 * vectors)")
-      .let("lane_blocks", "ceil_div(vectors, widest)")
-      .let("lanes", "ceil_div(vectors, lane_blocks)")
-      .let("crew", "128 // lanes")
-      .let("shared_bytes", "4 * lanes * lane_pitch")
+      .let("vector_blocks", "ceil_div(vectors, widest)")
+      .let("block_vectors", "ceil_div(vectors, vector_blocks)")
+      .let("block_workers", "128 // block_vectors")
+      .let("shared_bytes", "4 * block_vectors * vector_pitch")
       .require("shared_bytes <= shared_per_block", "the weights do not fit in shared memory")
       .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 512 // (registers + 24)), 1, 8)")
-      // How many blocks there are for each that an SM holds, in halves.
+      // The grid is at most `waves`/2 times the number of blocks that fit on the GPU at once.
       .knob("waves", {1, 2, 4, 8}, "2")
-      .let("most_crews", "clamp(sm_count * blocks * waves // 2 // lane_blocks, 1, ceil_div(tiles, crew))")
-      .let("trips", "ceil_div(tiles, most_crews * crew)")
-      .let("crews", "ceil_div(tiles, trips * crew)")
-      .let("partial_bytes", "sums_pixels * 4 * weights * vectors * crews * crew")
+      .let("most_worker_blocks",
+           "clamp(sm_count * blocks * waves // 2 // vector_blocks, 1, ceil_div(tiles, block_workers))")
+      .let("iterations", "ceil_div(tiles, most_worker_blocks * block_workers)")
+      .let("worker_blocks", "ceil_div(tiles, iterations * block_workers)")
+      .let("partial_bytes", "sums_pixels * 4 * weights * vectors * worker_blocks * block_workers")
       .require("partial_bytes <= workspace", "it needs more than the problem's workspace");
 }
 
@@ -81,17 +82,18 @@ double predict_direct_us(const Point& p) {
   const double pass = p.real("multiplies") + loads * (4 + p.real("loaded")) + p.real("weights") / 3 + 40;
   const double instructions = passes * pass + pixels * (6 + p.real("vector")) + 40;
   // A warp's load takes the L1 cache a clock for each 128-byte line that it touches.
-  const double lines =
-      p.is("channels_last") ? std::max(32 / p.real("lanes"), p.real("loaded") * p.real("element_bytes") / 4) : 8;
-  const double trip = std::max(instructions, 4 * lines * (passes * loads + pixels));
+  const double lines = p.is("channels_last")
+                           ? std::max(32 / p.real("block_vectors"), p.real("loaded") * p.real("element_bytes") / 4)
+                           : 8;
+  const double iteration = std::max(instructions, 4 * lines * (passes * loads + pixels));
 
-  const double on_sm = std::ceil(p.real("crews") * p.real("lane_blocks") / p.real("sm_count"));
+  const double on_sm = std::ceil(p.real("worker_blocks") * p.real("vector_blocks") / p.real("sm_count"));
   const double waiting = 1 + 0.8 / std::min(on_sm, p.real("blocks"));
   const double staging = 1500 + on_sm * p.real("shared_bytes") / 20;
-  const double busy_us = (on_sm * p.real("trips") * trip * waiting + staging) / (0.9 * p.real("clock_mhz"));
+  const double busy_us = (on_sm * p.real("iterations") * iteration * waiting + staging) / (0.9 * p.real("clock_mhz"));
   const double memory_us = p.real("traffic_bytes") / (850 * p.real("gb_per_s"));
-  const double totals_us = p.is("sums_pixels") ? 3 + p.real("partial_bytes") / 2e6 : 0;
-  return (2 + std::hypot(busy_us, memory_us) + totals_us) * p.real("work_percent") / 100;
+  const double reduction_us = p.is("sums_pixels") ? 3 + p.real("partial_bytes") / 2e6 : 0;
+  return (2 + std::hypot(busy_us, memory_us) + reduction_us) * p.real("work_percent") / 100;
 }
 
 }  // namespace warptune::kernels

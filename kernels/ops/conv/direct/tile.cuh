@@ -1,7 +1,7 @@
-// What the direct kernels share: a thread's place, and its walk over the input of one tile of pixels.
+// What the direct kernels share: the assignment of work to threads, and the loop over one tile's input.
 //
 // A thread takes kVector output channels and kChunk input channels of their group at a time. In a depthwise layer each
-// of its outputs has an input of its own instead.
+// of its outputs has its own input channel instead.
 #pragma once
 
 #include "kernels/ops/conv/direct/arguments.h"
@@ -14,27 +14,27 @@ Channels<T, kCount> load_channels(const T* from, bool valid) {
   return valid ? *reinterpret_cast<const Channels<T, kCount>*>(from) : Channels<T, kCount>{};
 }
 
-struct DirectPlace {
-  u32 first_vector, lane, vector, worker;
+/// The work of one thread. `first_vector` is its block's first, and `vector` is `first_vector + vector_in_block`.
+struct DirectThread {
+  u32 first_vector, vector_in_block, vector, worker;
   bool has_work;
 
-  explicit DirectPlace(const DirectArguments& args) {
-    const u32 block = args.lane_blocks.divide(blockIdx.x), mate = args.lanes.divide(threadIdx.x);
-    first_vector = (blockIdx.x - block * args.lane_blocks.value) * args.lanes.value;
-    lane = threadIdx.x - mate * args.lanes.value;
-    vector = first_vector + lane;
-    worker = block * args.crew + mate;
-    has_work = mate < args.crew && vector < args.vectors;
+  explicit DirectThread(const DirectArguments& args) {
+    const u32 block = args.vector_blocks.divide(blockIdx.x), worker_in_block = args.block_vectors.divide(threadIdx.x);
+    first_vector = (blockIdx.x - block * args.vector_blocks.value) * args.block_vectors.value;
+    vector_in_block = threadIdx.x - worker_in_block * args.block_vectors.value;
+    vector = first_vector + vector_in_block;
+    worker = block * args.block_workers + worker_in_block;
+    has_work = worker_in_block < args.block_workers && vector < args.vectors;
   }
 };
 
 /// Loads each input pixel of a tile once, and calls use(p, q, r, s, channels) for each output pixel and tap that sees
-/// it. `channels` points at this thread's first, in the view's first pixel.
+/// it. `channels` points at this thread's first input channel in the view's first pixel.
 template <class C, class Use>
 void for_tile_inputs(const DirectArguments& args, const typename C::Element* channels, const Digits& corner,
                      u32 depth_tap, Use use) {
-  constexpr int kHeight = (C::kTileP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
-  constexpr int kWidth = (C::kTileQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
+  constexpr int kHeight = input_height<C>(C::kTileP), kWidth = input_width<C>(C::kTileQ);
   constexpr int kInputs = C::kDepthwise ? C::kVector : C::kChunk;
   const WindowView& view = args.input;
   const Digits tap{{0, 0, 0, depth_tap}};
@@ -62,14 +62,14 @@ void for_tile_inputs(const DirectArguments& args, const typename C::Element* cha
   }
 }
 
-/// Where the inputs of a thread's outputs start.
+/// The first input channel of a chunk, in the group that `output` belongs to.
 template <class C>
 const typename C::Element* first_input(const DirectArguments& args, u32 output, u32 chunk) {
   return static_cast<const typename C::Element*>(args.input.data) +
          args.outputs.divide(output) * args.input.batch_stride + chunk * C::kChunk * args.input.inner_steps[0];
 }
 
-/// A thread's weights or sums for one chunk, in the order of taps, inputs and outputs.
+/// The layout of a thread's weights, or of their gradient's accumulators, for one chunk: [r][s][input][output].
 template <class C>
 struct TapOrder {
   static constexpr int kPerTap = C::kChunk * C::kVector;

@@ -6,15 +6,15 @@
 namespace warptune::gpu {
 
 constexpr u32 kGatherThreads = 256;
-constexpr u32 kGatherPixels = 4;  ///< That a thread copies a piece of.
+constexpr u32 kGatherPixels = 4;  ///< A thread copies one vector of channels from this many pixels.
 
 struct GatherArguments {
-  WindowView from;  ///< Pixels by channels.
+  WindowView from;  ///< The input as a matrix of pixels by channels.
   void* to;
-  i64 pitch;  ///< Of the copy's pixels, in elements.
+  i64 pitch;  ///< The distance between the copy's pixels, in elements.
   u32 pixels;
-  u32 pixel_step;  ///< Between a thread's pixels.
-  Divisor pieces;  ///< Of a pixel.
+  u32 pixel_step;   ///< The distance between the pixels that one thread copies.
+  Divisor vectors;  ///< The number of vectors in a pixel.
 };
 
 }  // namespace warptune::gpu

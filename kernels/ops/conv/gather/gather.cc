@@ -29,7 +29,7 @@ void add_gather_step(const v1::Problem& problem, const v1::Device& device, const
   step.arguments.pitch = round_up(channels * bytes, 16) / bytes;
   step.arguments.pixels = static_cast<gpu::u32>(pixels);
   step.arguments.pixel_step = static_cast<gpu::u32>(pixel_step);
-  step.arguments.pieces = gpu::Divisor::of(static_cast<gpu::u32>(channels / vector));
+  step.arguments.vectors = gpu::Divisor::of(static_cast<gpu::u32>(channels / vector));
   step.set_geometry(ceil_div(pixel_step * (channels / vector), gpu::kGatherThreads), gpu::kGatherThreads);
   step.step().set_dependent_launch(device.architecture() >= 90);
 

@@ -27,8 +27,8 @@ Space grouped_space() {
       .require("inputs == outputs and (inputs == 8 or inputs == 16 or inputs == 32)",
                "a group must have 8, 16 or 32 inputs and as many outputs")
       .require("has_aligned_pixels", "each pixel's channels must be contiguous and start on 16 bytes")
-      .let("runs", "taps_p * taps_q * inputs // 8")
-      .require("runs <= where(sums_pixels, 64, 100)", "the weights do not fit in the registers")
+      .let("chunks", "taps_p * taps_q * inputs // 8")
+      .require("chunks <= where(sums_pixels, 64, 100)", "the weights do not fit in the registers")
       .choose("tile_p", {1, 2, 4, 7, 8, 14, 16})
       .choose("tile_q", {4, 7, 8, 14, 16, 28, 32, 64, 128})
       .prefer("(tile_p < 2 * height) and (tile_q < 2 * width or tile_q == 4)")
@@ -37,14 +37,14 @@ Space grouped_space() {
       .let("shared_bytes",
            "where(sums_pixels, 16 + 2 * pitch * (input_pixels + round_up(tile_p * tile_q, 32)), pitch * input_pixels)")
       .require("shared_bytes <= shared_per_block", "the tile does not fit in shared memory")
-      .let("registers", "where(sums_pixels, 64 + 3 * runs, 48 + 2 * runs + formula_registers)")
+      .let("registers", "where(sums_pixels, 64 + 3 * chunks, 48 + 2 * chunks + formula_registers)")
       .let("blocks", "clamp(min(shared_per_sm // (shared_bytes + 1024), 256 // registers), 1, 4)")
       .let("slabs", "ceil_div(channels, 64)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .require("tiles * slabs < 2147483648", "it would have more than 2^31 blocks")
 
-      // A weight gradient's blocks each sum several tiles, and leave their sums in the workspace.
-      .let("worker_bytes", "sums_pixels * 32 * channels * runs")
+      // A weight gradient's blocks each accumulate several tiles, and leave their partial sums in the workspace.
+      .let("worker_bytes", "sums_pixels * 32 * channels * chunks")
       .require("worker_bytes <= workspace and worker_bytes < 2147483648", "it needs more than the problem's workspace")
       .let("most_workers", "where(sums_pixels, clamp(sm_count * blocks // slabs, 1, workspace // worker_bytes), tiles)")
       .let("workers", "ceil_div(tiles, ceil_div(tiles, most_workers))")
@@ -55,17 +55,18 @@ Space grouped_space() {
 double predict_grouped_us(const Point& p) {
   const double products = std::ceil(p.real("tile_p") * p.real("tile_q") / 16) * 8;
   const double loading = p.real("shared_bytes") / (p.is("sums_pixels") ? 80 : 30);
-  const double block = p.is("sums_pixels") ? products * (6 + 2.2 * p.real("runs")) + loading + 200
-                                           : products * (22 + 2.2 * p.real("runs")) + loading + 20 * p.real("runs");
+  const double block = p.is("sums_pixels") ? products * (6 + 2.2 * p.real("chunks")) + loading + 200
+                                           : products * (22 + 2.2 * p.real("chunks")) + loading + 20 * p.real("chunks");
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count")) *
                        std::ceil(p.real("tiles") / p.real("workers"));
   const double waiting = p.is("sums_pixels") ? std::max(block, 1500.0) : block + 2500;
   const double busy_us =
       (on_sm * std::max(block, waiting / p.real("blocks")) + 2 * block) / (0.9 * p.real("clock_mhz"));
   const double bytes_per_us = 850 * p.real("gb_per_s");
-  const double totals_us =
+  const double reduction_us =
       p.is("sums_pixels") ? 1.5 + 2 * p.real("workers") * p.real("worker_bytes") / bytes_per_us : 0;
-  return (2 + totals_us + std::hypot(busy_us, p.real("traffic_bytes") / bytes_per_us)) * p.real("work_percent") / 100;
+  return (2 + reduction_us + std::hypot(busy_us, p.real("traffic_bytes") / bytes_per_us)) * p.real("work_percent") /
+         100;
 }
 
 Values grouped_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {

@@ -12,12 +12,12 @@ constexpr u32 kImageWarpOutputs = 32;
 struct ImageArguments {
   WindowView input;
   WindowView filter;
-  i64 row_stride, column_stride;  ///< Of the input.
-  u32 width, height, depth;       ///< Of the output's images.
+  i64 row_stride, column_stride;  ///< The input's strides, in elements.
+  u32 width, height, depth;       ///< The size of an output image.
   Nest tiles;
   u32 tile_count;
-  Divisor slabs;  ///< Blocks that differ in their outputs.
-  u32 workers;    ///< Blocks that have the same.
+  Divisor slabs;  ///< The number of slabs, which are the ranges of output channels that blocks take.
+  u32 workers;    ///< The number of blocks that share the tiles of one slab.
   EpilogueArguments epilogue;
 };
 

@@ -25,7 +25,7 @@ Space image_space() {
       .require("element_bytes == 2 and not sums_pixels and depth_taps == 1",
                "it has no weight gradient, and takes 16-bit planes")
       .require("channels == outputs and inputs <= 4 and outputs % 8 == 0",
-               "it takes one group of up to 4 inputs, and outputs in eights")
+               "it takes one group of up to 4 inputs, and a multiple of 8 outputs")
       .choose("wgmma", {0, 1})
       .require("not wgmma or architecture == 90", "wgmma needs sm_90")
       .let("steps", "where(wgmma, taps_p * ceil_div(taps_q, 4), ceil_div(taps_p * taps_q, 4))")
@@ -48,7 +48,7 @@ Space image_space() {
       .let("slabs", "ceil_div(outputs, 32 * warps_across)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .let("workers", "clamp(sm_count * blocks // slabs, 1, tiles)")
-      .let("trips", "ceil_div(tiles, workers)")
+      .let("iterations", "ceil_div(tiles, workers)")
       .compiled({"wgmma", "blocks", "tile_p", "tile_q"});
   return space;
 }
@@ -59,7 +59,7 @@ double predict_image_us(const Point& p) {
   const double work = products * ((p.is("wgmma") ? 16 : 34) * p.real("steps") + 60) + 180 * batches,
                waiting = 900 * batches + 200;
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
-  const double busy_us = (3000 + p.real("trips") * (on_sm * work + waiting / on_sm)) / (0.9 * p.real("clock_mhz"));
+  const double busy_us = (3000 + p.real("iterations") * (on_sm * work + waiting / on_sm)) / (0.9 * p.real("clock_mhz"));
   return (2 + std::hypot(busy_us, p.real("traffic_bytes") / (850 * p.real("gb_per_s")))) * p.real("work_percent") / 100;
 }
 

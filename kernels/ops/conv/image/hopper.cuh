@@ -1,6 +1,8 @@
-// The same correlation with wgmma. A block is one warpgroup, with the weights of 64 outputs in shared memory.
+// A correlation of an input of up to 4 channels, with wgmma.
 //
-// A warp takes a strip of 16 columns and goes down its rows, so the inputs in its registers serve several of them.
+// A block is one warpgroup, with the weights of 64 outputs in shared memory.
+// A warp takes a strip of 16 columns and goes down its rows, so that an input row in its registers serves several
+// output rows.
 #pragma once
 
 #include "kernels/ops/conv/image/tile.cuh"
@@ -11,10 +13,10 @@ namespace warptune::gpu {
 template <class C>
 struct ImageStrip {
   using Tile = ImageTile<C>;
-  /// A step's 16 terms are the first two channels of four taps of one row, then their last two.
+  /// The 16 elements of a K step are the first two channels of four taps of one row, then their last two.
   static constexpr int kRowSteps = (C::kTapsQ + 3) / 4, kSteps = C::kTapsP * kRowSteps;
   static constexpr int kAcross = C::kTileQ / 16, kRows = C::kTileP * kAcross / 4;
-  static constexpr int kInputRows = (kRows - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
+  static constexpr int kInputRows = input_height<C>(kRows);
 
   static u32 weights() { return shared_base() + (Tile::kHeight * Tile::kWidth * sizeof(uint2) + 1023) / 1024 * 1024; }
 
@@ -32,15 +34,15 @@ struct ImageStrip {
       }
 #pragma unroll
       for (u32 step = 0; step < kSteps; ++step) {
-        const u32 slab = weights() + step / 4 * kWeightSlabBytes, byte = step % 4 * 32 + lane * 4;
-        shared_at<u32>(slab + weight_offset(output, byte)) = channels[step].x;
-        shared_at<u32>(slab + weight_offset(output, byte + 16)) = channels[step].y;
+        const u32 panel = weights() + step / 4 * WeightLayout::kPanelBytes, byte = step % 4 * 32 + lane * 4;
+        shared_at<u32>(panel + WeightLayout::offset_in_panel(output, byte)) = channels[step].x;
+        shared_at<u32>(panel + WeightLayout::offset_in_panel(output, byte + 16)) = channels[step].y;
       }
     }
     fence_for_tma();
   }
 
-  /// `from` is the first pixel of an input row that this lane's upper output sees.
+  /// Loads one row of the windows of this lane's two pixels. `from` is that row's address in the upper pixel's window.
   static void load_row(u32 (&inputs)[kRowSteps][4], u32 from) {
 #pragma unroll
     for (int n = 0; n < 2 * kRowSteps; ++n) {
@@ -53,9 +55,9 @@ struct ImageStrip {
     for (auto& step : inputs) pin(step);
   }
 
-  /// Calls done(p, sums) for each of the strip's rows.
-  template <class Done>
-  static void correlate(u32 window, Done done) {
+  /// Calls store(p, accumulators) for each of the strip's rows.
+  template <class Store>
+  static void correlate(u32 window, Store store) {
     const MatrixDescriptor right(weights(), 16);
     u32 inputs[kInputRows][kRowSteps][4];
 #pragma unroll
@@ -66,17 +68,17 @@ struct ImageStrip {
         const bool is_loaded = p > 0 && above % C::kDilationP == 0 && above / C::kDilationP < C::kTapsP;
         if (!is_loaded) load_row(inputs[y], window + y * Tile::kWidth * sizeof(uint2));
       }
-      f32 sums[32];
+      f32 accumulators[32];
       wgmma_fence();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const int y = p * C::kStrideP + step / kRowSteps * C::kDilationP;
-        C::wgmma(sums, inputs[y][step % kRowSteps], right.at(step / 4 * kWeightSlabBytes + step % 4 * 32), step > 0);
+        C::wgmma(accumulators, inputs[y][step % kRowSteps], right.at(WeightLayout::step_offset(step)), step > 0);
       }
       wgmma_commit();
       wgmma_wait<0>();
-      pin(sums);
-      done(p, sums);
+      pin(accumulators);
+      store(p, accumulators);
     }
   }
 };
@@ -92,12 +94,12 @@ void image_conv(const ImageArguments& args) {
   let_next_kernel_start();
   Strip::stage_weights(args, first_output);
 
-  ImageTile<C>::template for_each<Formula>(args, worker, [&](auto store) {
-    Strip::correlate(window, [&](int p, const f32(&sums)[32]) {
+  ImageTile<C>::template for_each_tile<Formula>(args, worker, [&](auto store) {
+    Strip::correlate(window, [&](int p, const f32(&accumulators)[32]) {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        for_own_outputs(sums, half, [&](u32 output, const f32(&eight)[8]) {
-          store(top + p, q + 8 * half, first_output + output, eight);
+        for_output_vectors(accumulators, half, [&](u32 output, const f32(&values)[8]) {
+          store(top + p, q + 8 * half, first_output + output, values);
         });
     });
   });

@@ -1,4 +1,4 @@
-// A tile of an input of up to 4 channels, in shared memory with its border, 8 bytes a pixel.
+// A tile of an input of up to 4 channels, in shared memory with its halo. Each pixel takes 8 bytes.
 #pragma once
 
 #include "kernels/ops/conv/image/arguments.h"
@@ -8,12 +8,11 @@ namespace warptune::gpu {
 
 template <class C>
 struct ImageTile {
-  static constexpr int kHeight = (C::kTileP - 1) * C::kStrideP + (C::kTapsP - 1) * C::kDilationP + 1;
-  static constexpr int kWidth = (C::kTileQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
+  static constexpr int kHeight = input_height<C>(C::kTileP), kWidth = input_width<C>(C::kTileQ);
   static constexpr int kTaps = C::kTapsP * C::kTapsQ;
-  static constexpr int kBatch = 6;  ///< Pixels that a thread has on their way at once.
+  static constexpr int kBatch = 6;  ///< A thread has the loads of this many pixels in flight.
 
-  /// Its channels, padded with zeros.
+  /// Returns a pixel's channels, padded to four with zeros.
   static uint2 load_pixel(const WindowView& view, i64 offset, bool exists) {
     const u16* from = static_cast<const u16*>(view.data) + offset;
     u32 channels[4] = {};
@@ -46,29 +45,29 @@ struct ImageTile {
     }
   }
 
-  /// Zeros past the last tap or output.
+  /// Returns the weights of one tap and output, or zeros past the last tap or output.
   static uint2 load_weights(const ImageArguments& args, u32 output, u32 r, u32 s) {
     const WindowView& filter = args.filter;
     return load_pixel(filter, output * filter.outer_steps[3] + Digits{{0, s, r}}.dot(filter.inner_steps),
                       r < C::kTapsP && s < C::kTapsQ && output < args.epilogue.columns);
   }
 
-  /// The whole block calls this. For each of its tiles, use(store) finds the input loaded, and store(p, q, first
-  /// output, sums) writes 8 outputs of a pixel if those exist.
+  /// The whole block calls this. It loads each of the block's tiles and calls use(store), where store(p, q, first
+  /// output, accumulators) writes 8 outputs of a pixel unless they lie outside the tensor.
   template <class Formula, class Use>
-  static void for_each(const ImageArguments& args, u32 worker, Use use) {
+  static void for_each_tile(const ImageArguments& args, u32 worker, Use use) {
 #pragma unroll 1
     for (u32 tile = worker; tile < args.tile_count; tile += args.workers) {
       const Digits corner = tile_corner<C>(args.tiles, tile);
       __syncthreads();
       load_input(args, corner);
       __syncthreads();
-      const u32 first_row =
-          ((corner.of[3] * args.depth + corner.of[2]) * args.height + corner.of[1]) * args.width + corner.of[0];
-      use([&](u32 p, u32 q, u32 output, const f32(&sums)[8]) {
+      const u32 first_pixel = output_pixel_index(args, corner);
+      use([&](u32 p, u32 q, u32 output, const f32(&accumulators)[8]) {
         if (p < C::kTileP && corner.of[1] + p < args.height && corner.of[0] + q < args.width &&
             output < args.epilogue.columns)
-          store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_row + p * args.width + q, output}, sums);
+          store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
+                                                  accumulators);
       });
     }
   }

@@ -1,4 +1,4 @@
-// What the host passes to the kernels that take tiles from a ring. Shared by host and device code.
+// What the host passes to the kernels that use a TilePipeline. Shared by host and device code.
 #pragma once
 
 #include "kernels/epilogue/arguments.h"
@@ -6,24 +6,24 @@
 
 namespace warptune::gpu {
 
-struct RingArguments {
-  TensorMap input_map;  ///< Channels, width, height, depth and image. A box is a tile with its border.
+struct TilePipelineArguments {
+  TensorMap input_map;  ///< Its axes are channel, width, height, depth and image. A box is a tile with its halo.
   u64 l2_policy;
   WindowBound bounds[3];
-  u32 row_skew;  ///< With dense rows, the elements that are loaded before a tile's first.
+  u32 row_skew;  ///< With dense rows, the number of elements that are loaded ahead of a tile's first pixel.
   WindowView filter;
-  u32 width, height, depth;  ///< Of the output's images.
+  u32 width, height, depth;  ///< The size of an output image.
   Nest tiles;
   u32 tile_count;
-  Divisor slabs;  ///< Blocks that differ in their output channels.
-  u32 workers;    ///< Blocks that have the same.
-  u32* draws;     ///< Of a dynamic ring: a counter for each slab.
+  Divisor slabs;       ///< The number of slabs, which are the ranges of output channels that blocks take.
+  u32 workers;         ///< The number of blocks that share the tiles of one slab.
+  u32* tile_counters;  ///< The dynamic tile scheduler has one counter for each slab.
   EpilogueArguments epilogue;
 };
 
-/// After the stages and the weights: a barrier, a counter and a tile's number for each stage.
-constexpr u32 kRingControlBytes = 128;
-/// A stage's counter keeps so many bits for the block's warps, and the others for a tile's number.
-constexpr u32 kRingWarpBits = 5;
+/// The shared memory that the control words of all stages take.
+constexpr u32 kTilePipelineControlBytes = 128;
+/// The low bits of a ReleaseCount count warps, and the other bits hold a tile index.
+constexpr u32 kReleasedWarpBits = 5;
 
 }  // namespace warptune::gpu

@@ -1,66 +1,68 @@
-// A depthwise correlation. A thread keeps two channels' weights in registers, and sums a piece of each tile.
+// A depthwise correlation. A thread keeps the weights of two channels in registers, and computes one piece of each
+// tile.
 #pragma once
 
-#include "kernels/ops/conv/ring/ring.cuh"
+#include "kernels/ops/conv/ring/pipeline.cuh"
 
 namespace warptune::gpu {
 
 template <class C>
 class DepthwiseThread {
   using T = typename C::Element;
-  using Ring = TileRing<C>;
+  using Piece = TilePiece<C>;
 
  public:
-  /// The whole block makes these. The weights pass through shared memory, so that they are read as they lie.
-  DepthwiseThread(const RingArguments& args, u32 first_output, u32 own_channel) {
-    constexpr u32 kPitch = 2 * C::kSlab + 4, kCount = C::kSlab * kTaps, kTurns = (kCount - 1) / C::kThreads + 1;
+  /// The whole block constructs these. It reads the weights in their order in memory, and transposes them through
+  /// shared memory. The thread's two channels start at `channel` within the slab.
+  DepthwiseThread(const TilePipelineArguments& args, u32 first_output, u32 channel) {
+    constexpr u32 kTapBytes = 2 * C::kSlab + 4, kCount = C::kSlab * kTaps, kPasses = (kCount - 1) / C::kThreads + 1;
     const WindowView& filter = args.filter;
-    const auto item_of = [](u32 turn) { return min(threadIdx.x + turn * C::kThreads, kCount - 1); };
-    T loaded[kTurns];
+    const auto weight_of = [](u32 pass) { return min(threadIdx.x + pass * C::kThreads, kCount - 1); };
+    T loaded[kPasses];
 #pragma unroll
-    for (u32 turn = 0; turn < kTurns; ++turn) {
-      const u32 tap = item_of(turn) % kTaps,
-                output = min(first_output + item_of(turn) / kTaps, args.epilogue.columns - 1);
-      loaded[turn] =
-          static_cast<const T*>(filter.data)[output * filter.batch_stride +
-                                             Digits{{0, tap % C::kTapsQ, tap / C::kTapsQ}}.dot(filter.inner_steps)];
+    for (u32 pass = 0; pass < kPasses; ++pass) {
+      const u32 tap = weight_of(pass) % kTaps;
+      const u32 output = min(first_output + weight_of(pass) / kTaps, args.epilogue.columns - 1);
+      loaded[pass] = static_cast<const T*>(
+          filter.data)[output * filter.batch_stride + filter_position<C>(tap).dot(filter.inner_steps)];
     }
 #pragma unroll
-    for (u32 turn = 0; turn < kTurns; ++turn) {
-      if (threadIdx.x + turn * C::kThreads < kCount)
-        shared_at<T>(Ring::weights() + item_of(turn) % kTaps * kPitch + 2 * (item_of(turn) / kTaps)) = loaded[turn];
+    for (u32 pass = 0; pass < kPasses; ++pass) {
+      if (threadIdx.x + pass * C::kThreads < kCount)
+        shared_at<T>(TilePipeline<C>::weights_address() + weight_of(pass) % kTaps * kTapBytes +
+                     2 * (weight_of(pass) / kTaps)) = loaded[pass];
     }
     __syncthreads();
 #pragma unroll
     for (int tap = 0; tap < kTaps; ++tap) {
-      const auto pair = shared_at<Channels<T, 2>>(Ring::weights() + 2 * own_channel, tap * kPitch);
+      const auto pair = shared_at<Channels<T, 2>>(TilePipeline<C>::weights_address() + 2 * channel, tap * kTapBytes);
       weights_[tap][0] = pair[0];
       weights_[tap][1] = pair[1];
     }
   }
 
-  /// Reads each input pixel of the piece once, and calls done(p, sums) for each row as soon as it is whole.
-  template <class Done>
-  void correlate(u32 input, Done done) const {
-    constexpr int kPieceWidth = (C::kPieceQ - 1) * C::kStrideQ + (C::kTapsQ - 1) * C::kDilationQ + 1;
-    f32 sums[C::kPieceP][C::kPieceQ][2] = {};
+  /// Reads each input pixel of the piece once, starting at the address `input`. It calls store(p, accumulators) for
+  /// each output row as soon as that row is complete.
+  template <class Store>
+  void correlate(u32 input, Store store) const {
+    f32 accumulators[C::kPieceP][C::kPieceQ][2] = {};
 #pragma unroll
-    for (int y = 0; y < kPieceHeight<C>; ++y) {
-      Channels<T, 2> row[kPieceWidth];
+    for (int y = 0; y < Piece::kInputHeight; ++y) {
+      Channels<T, 2> row[Piece::kInputWidth];
 #pragma unroll
-      for (int x = 0; x < kPieceWidth; ++x)
-        row[x] = shared_at<Channels<T, 2>>(input, (y * Ring::kWidth + x) * Ring::kPitch);
+      for (int x = 0; x < Piece::kInputWidth; ++x)
+        row[x] = shared_at<Channels<T, 2>>(input, StageLayout<C>::pixel_offset(y, x));
 #pragma unroll
       for (int r = 0; r < C::kTapsP; ++r) {
-        const int p = output_row<C>(y, r);
+        const int p = Piece::output_row(y, r);
         if (p < 0) continue;
 #pragma unroll
         for (int n = 0; n < C::kTapsQ * 2 * C::kPieceQ; ++n) {
           const int s = n / (2 * C::kPieceQ), e = n / C::kPieceQ % 2, q = n % C::kPieceQ;
-          sums[p][q][e] =
-              fmaf(row[q * C::kStrideQ + s * C::kDilationQ][e], weights_[r * C::kTapsQ + s][e], sums[p][q][e]);
+          accumulators[p][q][e] =
+              fmaf(row[q * C::kStrideQ + s * C::kDilationQ][e], weights_[r * C::kTapsQ + s][e], accumulators[p][q][e]);
         }
-        if (r == C::kTapsP - 1) done(p, sums[p]);
+        if (r == C::kTapsP - 1) store(p, accumulators[p]);
       }
     }
   }
@@ -72,23 +74,23 @@ class DepthwiseThread {
 };
 
 template <class C, class Formula>
-void hopper_depthwise(const RingArguments& args) {
-  using Ring = TileRing<C>;
-  constexpr u32 kAcross = C::kTileQ / C::kPieceQ;
-  const Ring ring(args);
-  const u32 own_channel = threadIdx.x % (C::kSlab / 2) * 2, piece = threadIdx.x / (C::kSlab / 2);
-  const u32 top = piece / kAcross * C::kPieceP, left = piece % kAcross * C::kPieceQ,
-            output = ring.first_output() + own_channel;
+void hopper_depthwise(const TilePipelineArguments& args) {
+  using Stage = StageLayout<C>;
+  constexpr u32 kThreadsPerPiece = C::kSlab / 2;
+  const TilePipeline<C> pipeline(args);
+  const u32 channel = threadIdx.x % kThreadsPerPiece * 2, piece = threadIdx.x / kThreadsPerPiece;
+  const u32 top = piece / TilePiece<C>::kAcross * C::kPieceP, left = piece % TilePiece<C>::kAcross * C::kPieceQ;
+  const u32 output = pipeline.first_output() + channel;
   const ChannelEpilogue<Formula, 2> epilogue(args.epilogue, output);
-  const DepthwiseThread<C> own(args, ring.first_output(), own_channel);
+  const DepthwiseThread<C> thread(args, pipeline.first_output(), channel);
 
-  ring.for_each([&](u32 input, const OutputTile& tile) {
+  pipeline.for_each_tile([&](u32 stage, const OutputTile& tile) {
     if (!tile.has(top, left) || output >= args.epilogue.columns) return;
-    input += (top * C::kStrideP * Ring::kWidth + left * C::kStrideQ) * Ring::kPitch + 2 * own_channel;
-    own.correlate(input, [&](int p, const f32(&sums)[C::kPieceQ][2]) {
+    const u32 offset = (top * C::kStrideP * Stage::kWidth + left * C::kStrideQ) * Stage::kPixelBytes + 2 * channel;
+    thread.correlate(stage + offset, [&](int p, const f32(&accumulators)[C::kPieceQ][2]) {
       if (tile.has(top + p, left))
-        store_pixels<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left, output), tile.columns_left - left,
-                                                 sums);
+        store_pixels<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left, output), tile.width - left,
+                                                 accumulators);
     });
   });
 }

@@ -14,44 +14,44 @@ namespace warptune::kernels {
 namespace {
 
 /// What differs between the families.
-struct RingKernel {
+struct PipelinedKernel {
   std::string_view name;
   std::string_view path;
-  int64_t stored_channels;  ///< By a thread at a time.
+  int64_t stored_channels;  ///< The adjacent channels that a thread stores at once.
   bool has_dense_rows = false;
 };
 
-constexpr RingKernel kDepthwiseRing{"hopper_depthwise", "kernels/ops/conv/ring/depthwise.cuh", 2};
-constexpr RingKernel kGroupedRing{"hopper_grouped", "kernels/ops/conv/ring/grouped.cuh", 4};
-constexpr RingKernel kImageRing{"hopper_image", "kernels/ops/conv/ring/image.cuh", 8, true};
+constexpr PipelinedKernel kPipelinedDepthwise{"hopper_depthwise", "kernels/ops/conv/ring/depthwise.cuh", 2};
+constexpr PipelinedKernel kPipelinedGrouped{"hopper_grouped", "kernels/ops/conv/ring/grouped.cuh", 4};
+constexpr PipelinedKernel kPipelinedImage{"hopper_image", "kernels/ops/conv/ring/image.cuh", 8, true};
 
-template <const RingKernel& kKernel>
-const std::string& ring_header() {
+template <const PipelinedKernel& kKernel>
+const std::string& pipelined_header() {
   static const std::string kText = pasted_header(kKernel.path);
   return kText;
 }
 
-/// The input with each row as the channels of one pixel.
+/// Describes each dense row of the input as the channels of a single pixel, which lets TMA load it unchanged.
 Images as_dense_rows(Images input) {
   input.channels *= std::exchange(input.extents[0], 1);
   input.channel_stride = 1;
   return input;
 }
 
-Values ring_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
+Values pipelined_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const Images& input = part.input;
   const WindowAxis& width = part.axes[0];
   Values facts = tile_facts(problem, device, part);
   facts.insert({{"fits_tma", suits_tile_map(input)},
                 {"has_dense_rows", input.has_dense_rows() && suits_tile_map(as_dense_rows(input))},
                 {"padded_width", std::max(input.extents[0], width.pixels * width.stride) + std::abs(width.lower)},
-                {"filter_has_runs", filter_window(part).runs().has_rows_aligned_to(16)}});
+                {"filter_is_aligned", filter_window(part).runs().has_rows_aligned_to(16)}});
   return facts;
 }
 
-void bind_ring_input(KernelStep<gpu::RingArguments>& step, const RingKernel& kernel, const Correlation& part,
-                     const Point& point) {
-  gpu::RingArguments& arguments = step.arguments;
+void bind_pipelined_input(KernelStep<gpu::TilePipelineArguments>& step, const PipelinedKernel& kernel,
+                          const Correlation& part, const Point& point) {
+  gpu::TilePipelineArguments& arguments = step.arguments;
   std::ranges::copy(input_window(part).bounds, arguments.bounds);
   if (kernel.has_dense_rows) {
     gpu::WindowBound& width = arguments.bounds[0];
@@ -64,12 +64,12 @@ void bind_ring_input(KernelStep<gpu::RingArguments>& step, const RingKernel& ker
                                              /*swizzles=*/false));
 }
 
-template <const RingKernel& kKernel>
-void build_ring_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
+template <const PipelinedKernel& kKernel>
+void build_pipelined_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
   const Product product = product_of(problem, part, 1, true);
-  KernelStep<gpu::RingArguments> step;
-  gpu::RingArguments& arguments = step.arguments;
-  bind_ring_input(step, kKernel, part, point);
+  KernelStep<gpu::TilePipelineArguments> step;
+  gpu::TilePipelineArguments& arguments = step.arguments;
+  bind_pipelined_input(step, kKernel, part, point);
   arguments.l2_policy = point.is("evict") ? kEvictFirst : kEvictNormal;
   bind_window(step, arguments.filter, filter_window(part));
   bind_output_tiles(step, arguments, part, point);
@@ -77,7 +77,7 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
   arguments.tile_count = point.u32("tiles");
   arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
   arguments.workers = point.u32("workers");
-  if (point.is("dynamic")) step.bind(arguments.draws, reserve_counters(plan, 4 * point["slabs"]));
+  if (point.is("dynamic")) step.bind(arguments.tile_counters, reserve_counters(plan, 4 * point["slabs"]));
   step.set_geometry(point["workers"] * point["slabs"], point["threads"]);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
@@ -85,39 +85,39 @@ void build_ring_part(const v1::Problem& problem, const Correlation& part, const 
                        fmt::format(R"(
   static constexpr int kPieceP = {}, kPieceQ = {}, kSlab = {}, kLoadedChannels = {}, kGroupChannels = {};
   static constexpr int kThreads = {}, kStages = {}, kWeightBytes = {};
-  static constexpr bool kDenseRows = {}, kFilterHasRuns = {}, kStoresVectors = {}, kIsDynamic = {};
+  static constexpr bool kDenseRows = {}, kFilterIsAligned = {}, kStoresVectors = {}, kIsDynamic = {};
 )",
                                    point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"],
                                    part.inputs, point["threads"], point["stages"], point["weight_bytes"],
-                                   kKernel.has_dense_rows, point.is("filter_has_runs"),
+                                   kKernel.has_dense_rows, point.is("filter_is_aligned"),
                                    stores_vectors(product.output, kKernel.stored_channels), point.is("dynamic"));
   if (kKernel.has_dense_rows)
     config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
-  const KernelText text{ring_header<kKernel>(), kKernel.name,   "RingArguments", config,
-                        point["threads"],       point["blocks"]};
+  const KernelText text{
+      pipelined_header<kKernel>(), kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
-template <const RingKernel& kKernel>
-Family ring_family(Space&& space) {
+template <const PipelinedKernel& kKernel>
+Family pipelined_family(Space&& space) {
   return {.name = kKernel.name,
           .form = Form::kConv,
           .space = std::move(space),
-          .revision = revision_of_code(formula_library() + ring_header<kKernel>()),
+          .revision = revision_of_code(formula_library() + pipelined_header<kKernel>()),
           .facts = [](const v1::Problem& problem,
-                      const v1::Device& device) { return ring_part_facts(problem, device, widest_part(problem)); },
-          .predict_us = predict_ring_us,
+                      const v1::Device& device) { return pipelined_part_facts(problem, device, widest_part(problem)); },
+          .predict_us = predict_pipelined_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({kKernel.name, ring_part_facts, build_ring_part<kKernel>}, problem, device, point,
-                                  plan);
+                build_tiled_parts({kKernel.name, pipelined_part_facts, build_pipelined_part<kKernel>}, problem, device,
+                                  point, plan);
               }};
 }
 
 }  // namespace
 
-Family hopper_depthwise_family() { return ring_family<kDepthwiseRing>(hopper_depthwise_space()); }
-Family hopper_grouped_family() { return ring_family<kGroupedRing>(hopper_grouped_space()); }
-Family hopper_image_family() { return ring_family<kImageRing>(hopper_image_space()); }
+Family hopper_depthwise_family() { return pipelined_family<kPipelinedDepthwise>(hopper_depthwise_space()); }
+Family hopper_grouped_family() { return pipelined_family<kPipelinedGrouped>(hopper_grouped_space()); }
+Family hopper_image_family() { return pipelined_family<kPipelinedImage>(hopper_image_space()); }
 
 }  // namespace warptune::kernels

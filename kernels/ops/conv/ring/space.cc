@@ -8,10 +8,10 @@
 namespace warptune::kernels {
 namespace {
 
-Space ring_facts(bool has_dense_rows = false) {
+Space pipelined_facts(bool has_dense_rows = false) {
   Space space;
   declare_tile_facts(space);
-  space.facts({"fits_tma", "has_dense_rows", "filter_has_runs", "padded_width"})
+  space.facts({"fits_tma", "has_dense_rows", "filter_is_aligned", "padded_width"})
       .require("architecture == 90", "it needs sm_90")
       .require("element_bytes == 2 and not sums_pixels and depth_taps == 1",
                "it has no weight gradient, and takes 16-bit planes");
@@ -23,16 +23,18 @@ Space ring_facts(bool has_dense_rows = false) {
   return space;
 }
 
-/// Once the tile, `slab`, `loaded_channels`, `threads`, `registers` and `weight_bytes` are declared.
-void declare_ring(Space& space, const char* input_width = "(tile_q - 1) * stride_q + (taps_q - 1) * dilation_q + 1") {
+/// Declares the stages and the grid. It needs `tile_p`, `tile_q`, `slab`, `loaded_channels`, `threads`, `registers` and
+/// `weight_bytes`.
+void declare_tile_pipeline(Space& space,
+                           const char* input_width = "(tile_q - 1) * stride_q + (taps_q - 1) * dilation_q + 1") {
   space.let("input_height", "(tile_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1")
       .let("input_width", input_width)
       .require("max(input_height, input_width, loaded_channels) <= 256", "the tile is too large for TMA")
       .require("registers <= min(255, 16384 // round_up(threads, 128) * 4)",
-               "the weights and sums do not fit in the registers")
+               "the weights and accumulators do not fit in the registers")
       .let("stage_bytes", "round_up(2 * loaded_channels * input_height * input_width, 1024)")
       .choose("stages", {2, 3, 4})
-      .let("control_bytes", std::to_string(gpu::kRingControlBytes))
+      .let("control_bytes", std::to_string(gpu::kTilePipelineControlBytes))
       .let("shared_bytes", "stages * stage_bytes + weight_bytes + control_bytes")
       .require("shared_bytes <= shared_per_block", "the stages do not fit in shared memory")
       .let("blocks",
@@ -41,9 +43,9 @@ void declare_ring(Space& space, const char* input_width = "(tile_q - 1) * stride
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
       .require("tiles < 1073741824", "it would have more than 2^30 tiles")
       .let("workers", "clamp(sm_count * blocks // slabs, 1, tiles)")
-      .let("most_drawn", std::to_string(1U << (32 - gpu::kRingWarpBits)))
+      .let("most_dynamic_tiles", std::to_string(1U << (32 - gpu::kReleasedWarpBits)))
       .choose("dynamic", {0, 1})
-      .require("not dynamic or tiles <= most_drawn", "it has too many tiles to be dynamic")
+      .require("not dynamic or tiles <= most_dynamic_tiles", "it has too many tiles to be dynamic")
       .prefer("not dynamic or tiles > (stages + 2) * workers")
       .knob("evict", {0, 1}, "0");
 }
@@ -51,7 +53,7 @@ void declare_ring(Space& space, const char* input_width = "(tile_q - 1) * stride
 }  // namespace
 
 Space hopper_depthwise_space() {
-  Space space = ring_facts();
+  Space space = pipelined_facts();
   space
       .require("inputs == 1 and outputs == 1 and channels % 2 == 0",
                "it takes depthwise layers of an even number of channels")
@@ -79,20 +81,20 @@ Space hopper_depthwise_space() {
            "dilation_p)) + 2 * "
            "min(piece_width, piece_q * taps_q)")
       .let("weight_bytes", "round_up(taps_p * taps_q * (2 * slab + 4), 16)");
-  declare_ring(space);
+  declare_tile_pipeline(space);
   space.let("tile_clocks", "instructions * threads // 110")
       .compiled({"piece_p", "piece_q", "slab", "down", "across", "dynamic", "stages"});
   return space;
 }
 
 Space hopper_grouped_space() {
-  Space space = ring_facts();
+  Space space = pipelined_facts();
   space
       .require("inputs == outputs and (inputs == 8 or inputs == 16 or inputs == 32)",
                "a group must have 8, 16 or 32 inputs and as many outputs")
       .choose("slab", {64, 128})
       .prefer("slab == 64 or channels % 128 == 0")
-      // Eight more keep ldmatrix's rows on different banks.
+      // Eight channels of padding keep ldmatrix's rows on different banks.
       .let("loaded_channels", "slab + 8")
       .choose("piece_p", {1, 2, 4, 7, 8, 14})
       .choose("piece_q", {7, 14, 16})
@@ -108,7 +110,7 @@ Space hopper_grouped_space() {
            "52 + formula_registers + 4 * held_operands + taps_p * taps_q * inputs // 4 + 8 * min(piece_p, taps_p * "
            "dilation_p)")
       .let("weight_bytes", "0");
-  declare_ring(space);
+  declare_tile_pipeline(space);
   space.let("loads", "((piece_p - 1) * stride_p + (taps_p - 1) * dilation_p + 1) * taps_q * ceil_div(inputs, 16)")
       .let("tile_clocks",
            "threads // 32 * (25 + max(4 * loads + (20 + 2 * formula_instructions) * piece_p, piece_p * taps_p * taps_q "
@@ -118,14 +120,14 @@ Space hopper_grouped_space() {
 }
 
 Space hopper_image_space() {
-  Space space = ring_facts(true);
+  Space space = pipelined_facts(true);
   space
       .require("channels == outputs and inputs <= 8 and outputs % 8 == 0 and dilation_q == 1",
-               "it takes one group of up to 8 inputs, with outputs in eights, and no dilation along the width")
+               "it takes one group of up to 8 inputs, with a multiple of 8 outputs, and no dilation along the width")
       .require("padded_width * inputs <= 2147480000", "TMA's coordinates are 32 bits")
       .let("slab", "64")
-      .let("eights", "ceil_div(taps_q * inputs, 8)")
-      .let("steps", "ceil_div(taps_p * eights, 2)")
+      .let("chunks", "ceil_div(taps_q * inputs, 8)")
+      .let("steps", "ceil_div(taps_p * chunks, 2)")
       .choose("across", {1, 2, 4})
       .choose("down", {1, 2, 4, 8})
       .let("threads", "32 * across * down")
@@ -137,25 +139,26 @@ Space hopper_image_space() {
       .let("tile_q", "piece_q * across")
       .prefer("(tile_p < height + piece_p or piece_p == 1) and tile_q < width + piece_q")
       // A row may start 7 elements into its box, and a lane reads the word after its own too.
-      .let("loaded_channels", "round_up((tile_q - 1) * stride_q * inputs + 8 * eights + 9, 8)")
+      .let("loaded_channels", "round_up((tile_q - 1) * stride_q * inputs + 8 * chunks + 9, 8)")
       .let("registers", "max(96, 72 + 5 * steps) + formula_registers + 16 * held_operands")
       .let("weight_bytes", "8192 * ceil_div(steps, 4)");
-  declare_ring(space, "1");
+  declare_tile_pipeline(space, "1");
   space.let("tile_clocks", "threads // 128 * (150 + piece_p * (32 * steps + 100 + 32 * formula_instructions))")
       .compiled({"across", "down", "piece_p", "dynamic", "stages"});
   return space;
 }
 
-double predict_ring_us(const Point& p) {
+double predict_pipelined_us(const Point& p) {
   const double on_sm = std::ceil(p.real("workers") * p.real("slabs") / p.real("sm_count"));
   const double tiles = p.real("tiles") / p.real("workers");
-  const double trips = p.is("dynamic") ? tiles + 0.4 : (tiles + 3 * std::ceil(tiles)) / 4;
+  const double iterations = p.is("dynamic") ? tiles + 0.4 : (tiles + 3 * std::ceil(tiles)) / 4;
   const double warps = on_sm * p.real("threads") / 32;
-  const double imbalance = 4 * std::ceil(warps / 4) / warps;  // Among the four schedulers.
+  const double imbalance = 4 * std::ceil(warps / 4) / warps;  // An SM has four warp schedulers.
   const double work =
       on_sm * std::max(p.real("tile_clocks") * imbalance * (1 + 0.5 / warps), p.real("stage_bytes") / 40);
-  const double trip = std::max(work, 1600 / (p.real("stages") - 1));
-  const double busy_us = (1500 + on_sm * p.real("stage_bytes") / 20 + trips * trip) / (0.9 * p.real("clock_mhz"));
+  const double iteration = std::max(work, 1600 / (p.real("stages") - 1));
+  const double busy_us =
+      (1500 + on_sm * p.real("stage_bytes") / 20 + iterations * iteration) / (0.9 * p.real("clock_mhz"));
   const bool splits_lines = p["slabs"] > 1 && p["slab"] % 64 != 0;
   const double memory_us = p.real("traffic_bytes") * (splits_lines ? 1 + 2.5 / p.real("slab") : 1) /
                            ((p.is("dynamic") ? 890 : 850) * p.real("gb_per_s"));

@@ -12,8 +12,8 @@ struct UnfoldArguments {
   void* to;
   u32 rows;
   u32 columns;
-  Divisor pieces;  ///< Of 16 bytes, in a row of the copy.
-  u32 row_step;    ///< Between a thread's rows.
+  Divisor vectors;  ///< The number of 16-byte vectors in a row of the copy.
+  u32 row_step;     ///< The distance between the rows that one thread copies.
 };
 
 }  // namespace warptune::gpu

@@ -11,7 +11,7 @@ namespace warptune::kernels {
 
 namespace {
 
-/// About as many threads as a GPU holds at once. Beyond that, a thread takes several rows.
+/// A GPU holds about this many threads at once. In a larger copy, each thread takes several rows.
 constexpr int64_t kBusyThreads = 1 << 17;
 
 int padded_axes(const Window& window) {
@@ -38,20 +38,20 @@ Matrix unfold(const Window& window, Scratch& scratch) {
               .rows = count_of(window.outer),
               .columns = count_of(window.inner),
               .column_stride = 1};
-  const int64_t pieces = ceil_div(copy.columns * copy.element_bytes(), 16);
-  copy.row_stride = 16 * pieces / copy.element_bytes();
-  copy.base = scratch.reserve(16 * static_cast<double>(pieces) * static_cast<double>(copy.rows));
+  const int64_t vectors = ceil_div(copy.columns * copy.element_bytes(), 16);
+  copy.row_stride = 16 * vectors / copy.element_bytes();
+  copy.base = scratch.reserve(16 * static_cast<double>(vectors) * static_cast<double>(copy.rows));
   if (scratch.plan == nullptr) return copy;
 
-  const int64_t row_step = ceil_div(copy.rows, std::clamp<int64_t>(copy.rows * pieces / kBusyThreads, 1, 16));
+  const int64_t row_step = ceil_div(copy.rows, std::clamp<int64_t>(copy.rows * vectors / kBusyThreads, 1, 16));
   KernelStep<gpu::UnfoldArguments> step;
   bind_window(step, step.arguments.from, window);
   step.bind(step.arguments.to, copy.base);
   step.arguments.rows = static_cast<gpu::u32>(copy.rows);
   step.arguments.columns = static_cast<gpu::u32>(copy.columns);
-  step.arguments.pieces = gpu::Divisor::of(static_cast<gpu::u32>(pieces));
+  step.arguments.vectors = gpu::Divisor::of(static_cast<gpu::u32>(vectors));
   step.arguments.row_step = static_cast<gpu::u32>(row_step);
-  step.set_geometry(ceil_div(row_step * pieces, gpu::kUnfoldThreads), gpu::kUnfoldThreads);
+  step.set_geometry(ceil_div(row_step * vectors, gpu::kUnfoldThreads), gpu::kUnfoldThreads);
   step.step().set_dependent_launch(true);
 
   const std::string code = fmt::format(R"({}
