@@ -32,6 +32,9 @@ class Point {
   [[nodiscard]] unsigned u32(const HashedName& name) const { return static_cast<unsigned>((*this)[name]); }
   [[nodiscard]] bool is(const HashedName& name) const { return (*this)[name] != 0; }
 
+  /// A copy of these makes a Point that outlives the visit.
+  [[nodiscard]] std::span<const int64_t> values() const { return values_; }
+
   /// The parameters, in the order of their declaration.
   [[nodiscard]] std::string config() const;
 
