@@ -10,7 +10,7 @@ target_compile_definitions(warptune_base PRIVATE WARPTUNE_BUILD_CUDA="${cuda_roo
 
 warptune_library(expr SOURCES expr/*.cc USES warptune_base warptune_proto)
 warptune_library(problem SOURCES problem/*.cc problem/*/*.cc USES warptune_expr)
-warptune_library(launch SOURCES launch/*.cc launch/vendor/*.cc USES warptune_problem cuda_headers)
+warptune_library(launch SOURCES launch/*.cc launch/vendor/*.cc USES warptune_problem cudnn_headers cuda_headers)
 warptune_library(spec SOURCES spec/*.cc USES warptune_problem)
 
 # Only clients read a spec's files.

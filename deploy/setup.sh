@@ -4,12 +4,14 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.deps/venv
 cuda=$root/.deps/cuda
+cudnn=$root/.deps/cudnn
 
 packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev
   libcpp-httplib-dev prometheus-cpp-dev libjs-chart.js)
 python_tools=()
 cuda_wheels=()
+cudnn_wheels=()
 oldest_cuda=
 for_pip=
 
@@ -89,6 +91,11 @@ choose_cuda_wheels() {
     [[ $found == "$cuda" ]] || found=
   fi
   [[ $found ]] || cuda_wheels+=("${nvrtc[@]}")
+  # The build needs cuDNN's headers, of 9.15 or later, and the crt/ folder that they include. These are the smallest
+  # wheels that have them, and they suit CUDA 12 too.
+  if ! grep -qs CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY {"$cudnn","${found:-$cuda}"}/include/cudnn_graph.h; then
+    cudnn_wheels=(nvidia-cudnn-jit-cu13==9.19.0.56 nvidia-cuda-crt==13.0.88)
+  fi
 }
 
 install_packages() {
@@ -147,9 +154,13 @@ install_python_tools() {
 }
 
 choose_cuda_wheels
-if ((${#cuda_wheels[@]} + ${#python_tools[@]})); then packages+=(python3 python3-venv); fi
+if ((${#cuda_wheels[@]} + ${#cudnn_wheels[@]} + ${#python_tools[@]})); then packages+=(python3 python3-venv); fi
 install_packages
 if ((${#cuda_wheels[@]})); then install_cuda "$cuda" "${cuda_wheels[@]}"; fi
+if ((${#cudnn_wheels[@]})); then
+  install_cuda "$cudnn" "${cudnn_wheels[@]}"
+  rm -r "${cudnn:?}/lib" # This cuDNN lacks the precompiled engines, so only its headers are used.
+fi
 if [[ $oldest_cuda && ! -f $oldest_cuda/lib/libnvrtc.so.12 ]]; then
   install_cuda "$oldest_cuda" nvidia-cuda-{nvrtc,runtime}-cu12==12.4.127
 fi

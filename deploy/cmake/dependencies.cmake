@@ -24,6 +24,10 @@ find_path(WARPTUNE_CUDA_INCLUDE nvrtc.h REQUIRED
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${WARPTUNE_CUDA_INCLUDE})
 target_link_libraries(cuda_headers INTERFACE ${CMAKE_DL_LIBS})
+find_path(WARPTUNE_CUDNN_INCLUDE cudnn_graph.h REQUIRED DOC "The headers of cuDNN 9.15 or later"
+  HINTS ${PROJECT_SOURCE_DIR}/.deps/cudnn/include ${WARPTUNE_CUDA_INCLUDE})
+add_library(cudnn_headers INTERFACE)
+target_include_directories(cudnn_headers SYSTEM INTERFACE ${WARPTUNE_CUDNN_INCLUDE})
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -1,4 +1,4 @@
-warptune_test(launch SOURCES cublaslt_api_test.cc cudnn_api_test.cc cudnn_step_test.cc launcher_test.cc USES warptune_launch)
+warptune_test(launch SOURCES cublaslt_api_test.cc cudnn_step_test.cc launcher_test.cc USES warptune_launch)
 
 # The launcher takes a libcuda.so.1 that is loaded already.
 add_library(capturing_driver SHARED capturing_driver.cc)

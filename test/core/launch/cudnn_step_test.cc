@@ -64,14 +64,16 @@ TEST(CudnnStep, IsACapabilityOnlyForAConvolution) {
 
 TEST(CudnnDescriptor, KeepsWhatIsSetAndReportsARefusal) {
   if (!cudnn_version()) GTEST_SKIP() << "it needs cuDNN 9";
-  dnn::Descriptor tensor(dnn::Kind::kTensor);
-  EXPECT_THAT([&] { dnn::Descriptor(dnn::Kind::kTensor).finalize(); },
+  dnn::Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  EXPECT_THAT([&] { dnn::Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR).finalize(); },
               test::throws_error(Code::kInternal, "CUDNN_STATUS_BAD_PARAM"));
   const std::vector<int64_t> extents = {2, 8, 3, 5}, strides = {120, 1, 40, 8};
-  tensor.set(dnn::kTensorType, dnn::kBf16).set(dnn::kTensorId, 9).set(dnn::kTensorAlignment, 16);
-  tensor.set_all(dnn::kTensorExtents, extents).set_all(dnn::kTensorStrides, strides).finalize();
-  EXPECT_EQ(tensor.get(dnn::kTensorId), 9);
-  EXPECT_EQ(tensor.get_all(dnn::kTensorStrides, 8), strides);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_DATA_BFLOAT16)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, int64_t{9})
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, int64_t{16});
+  tensor.set_all(CUDNN_ATTR_TENSOR_DIMENSIONS, extents).set_all(CUDNN_ATTR_TENSOR_STRIDES, strides).finalize();
+  EXPECT_EQ(tensor.get<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID), 9);
+  EXPECT_EQ(tensor.get_all<int64_t>(CUDNN_ATTR_TENSOR_STRIDES, 8), strides);
 }
 
 }  // namespace
