@@ -12,7 +12,7 @@ target_include_directories(warptune_client PUBLIC
 target_link_libraries(warptune_client PRIVATE warptune_connection warptune_launch warptune_spec_files)
 target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
 
-warptune_library(workloads SOURCES cli/workloads/*.cc USES warptune_problem)
+warptune_library(workloads SOURCES cli/workloads/*.cc USES warptune_problem warptune_csv)
 target_link_libraries(warptune_workloads PRIVATE nlohmann_json::nlohmann_json)
 
 warptune_sources(sources cli/*.cc cli/commands/*.cc)

@@ -1,4 +1,6 @@
-warptune_library(base SOURCES base/*.cc USES OpenSSL::Crypto ${CMAKE_DL_LIBS})
+warptune_library(base SOURCES base/*.cc USES OpenSSL::Crypto absl::strings absl::time ${CMAKE_DL_LIBS})
+target_link_libraries(warptune_base PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(warptune_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE})
 # For warptune/error.h alone: nothing here waits for the generated messages.
 target_include_directories(warptune_base PUBLIC ${PROJECT_SOURCE_DIR}/proto)
 
@@ -8,6 +10,7 @@ if(NOT WARPTUNE_PACKAGE)
 endif()
 target_compile_definitions(warptune_base PRIVATE WARPTUNE_BUILD_CUDA="${cuda_root}")
 
+warptune_library(csv SOURCES csv/*.cc USES warptune_base nlohmann_json::nlohmann_json ${CSV_LIBRARY})
 warptune_library(expr SOURCES expr/*.cc USES warptune_base warptune_proto)
 warptune_library(problem SOURCES problem/*.cc problem/*/*.cc USES warptune_expr)
 warptune_library(launch SOURCES launch/*.cc launch/vendor/*.cc USES warptune_problem cudnn_headers cuda_headers)

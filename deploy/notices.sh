@@ -7,7 +7,7 @@ shift
 
 # Their headers, generated code or scripts are compiled into the programs, whichever libraries are carried.
 packages=(libabsl-dev libcli11-dev libcpp-httplib-dev libeigen3-dev libfmt-dev libgrpc++-dev libjs-chart.js
-  libprotobuf-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev prometheus-cpp-dev)
+  libprotobuf-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev prometheus-cpp-dev rapidjson-dev)
 
 if (($#)); then
   mapfile -t libraries < <(realpath "$@")

@@ -8,7 +8,7 @@ cudnn=$root/.deps/cudnn
 
 packages=(g++ cmake ninja-build pkgconf libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
   libsqlite3-dev libssl-dev libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev
-  libcpp-httplib-dev prometheus-cpp-dev libjs-chart.js)
+  libcpp-httplib-dev prometheus-cpp-dev libjs-chart.js libabsl-dev libcsv-dev libxxhash-dev rapidjson-dev)
 python_tools=()
 cuda_wheels=()
 cudnn_wheels=()

@@ -1,4 +1,5 @@
 warptune_library(jit SOURCES jit/*.cc USES warptune_base cuda_headers)
+target_link_libraries(warptune_jit PRIVATE PkgConfig::XXHASH)
 
 # One target holds the catalog and the families behind it.
 warptune_library(catalog

@@ -13,7 +13,7 @@ target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS)
 target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 
 warptune_library(web SOURCES web/*.cc USES warptune_server)
-target_link_libraries(warptune_web PRIVATE PkgConfig::HTTPLIB OpenSSL::SSL nlohmann_json::nlohmann_json)
+target_link_libraries(warptune_web PRIVATE warptune_csv PkgConfig::HTTPLIB OpenSSL::SSL nlohmann_json::nlohmann_json)
 warptune_embed(warptune_web dashboard_files web/pages/* ${WARPTUNE_CHART_JS})
 
 add_executable(warptuned main/config_file.cc main/db_commands.cc main/logging.cc main/main.cc)

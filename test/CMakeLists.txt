@@ -14,7 +14,7 @@ function(warptune_test name)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests.\n(.  SKIPPED [^\n]*\n)+$")
 endfunction()
 
-foreach(folder core/base core/expr core/problem core/spec core/launch kernels/jit kernels/catalog client
+foreach(folder core/base core/csv core/expr core/problem core/spec core/launch kernels/jit kernels/catalog client
     tuner/check tuner/search tuner/simulated tuner/strategy tuner/worker tuner/replay server deploy fuzz gpu)
   add_subdirectory(${folder})
 endforeach()

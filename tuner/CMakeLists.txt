@@ -9,7 +9,7 @@ target_compile_options(warptune_strategy PRIVATE -O3)
 warptune_library(search SOURCES search/*.cc USES warptune_catalog warptune_strategy)
 
 warptune_library(space_file SOURCES search/space_file/*.cc USES warptune_strategy warptune_base)
-target_link_libraries(warptune_space_file PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(warptune_space_file PRIVATE warptune_csv nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 warptune_library(replay SOURCES replay/*.cc USES warptune_catalog)
 warptune_embed(warptune_replay shipped_measurements replay/data/*.recording replay/data/*.winners)

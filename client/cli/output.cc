@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
-#include <ctime>
 #include <system_error>
 #include <utility>
 
+#include <fmt/chrono.h>
 #include "core/base/fail.h"
 #include "core/base/printable.h"
 
@@ -64,13 +63,7 @@ std::string figure(std::optional<double> value) {
   return fmt::format("{:.{}f}", *value, *value >= 1000 ? 0 : *value >= 100 ? 1 : 2);
 }
 
-std::string date_and_time(int64_t unix_ms) {
-  const std::time_t seconds = unix_ms / 1000;
-  std::tm local{};
-  localtime_r(&seconds, &local);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &local)};
-}
+std::string date_and_time(int64_t unix_ms) { return fmt::format("{:%F %T}", fmt::localtime(unix_ms / 1000)); }
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -1,24 +1,23 @@
 #include "client/cli/result_table.h"
 
-#include <fmt/chrono.h>
-
-#include <algorithm>
 #include <array>
-#include <charconv>
-#include <cmath>
-#include <ctime>
 #include <functional>
 #include <nlohmann/json.hpp>
-#include <regex>
 
-#include "client/cli/workloads/table.h"
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+#include <fmt/ranges.h>
+#include <map>
+#include "client/cli/workloads/table_reader.h"
 #include "client/cli/workloads/text.h"
 #include "client/rpc/result.h"
 #include "core/base/encoding.h"
+#include "core/base/fail.h"
 #include "core/base/json_limits.h"
 #include "core/base/printable.h"
 #include "core/base/spelling.h"
-#include "core/base/spreadsheet.h"
+#include "core/csv/writer.h"
 
 namespace warptune::cli {
 namespace {
@@ -54,7 +53,8 @@ Record record_of(const v1::Result& result) {
   record["compiler"] = result.compiler();
   record["driver"] = result.driver();
   record["measured_at"] =
-      ms > 0 ? Record(fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(ms / 1000), ms % 1000)) : Record();
+      ms > 0 ? Record(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(ms), absl::UTCTimeZone()))
+             : Record();
   record["imported_by"] = result.imported_by().empty() ? Record() : Record(result.imported_by());
   return record;
 }
@@ -63,62 +63,19 @@ std::string text_of_value(const Record& value) {
   return value.is_null() ? "" : value.is_string() ? value.get<std::string>() : value.dump();
 }
 
-std::string plain_cell(const std::string& cell) {
-  return lower_case(workloads::trimmed(workloads::narrowed(plain_punctuation(cell))));
-}
+std::string plain_cell(const std::string& cell) { return lower_case(trimmed(half_width(plain_punctuation(cell)))); }
 
-std::string csv_cell(const Record& value) {
-  std::string text = printable(text_of_value(value));
-  if (!value.is_string() || text.empty()) return text;
-  // Nor may a hash such as 00731e52 turn into a number.
-  const bool is_like_number = text.find_first_not_of("0123456789e") == std::string::npos &&
-                              (text.size() > 9 || text[0] == '0' || workloads::contains(text, "e"));
-  // A spreadsheet drops the first apostrophe, and so does `import`.
-  if (is_like_number || may_be_formula(text) || plain_cell(text).starts_with('\'')) text.insert(0, "'");
-  if (text.find_first_of(",;\"") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
-/// Of a point and a comma, the later is the decimal mark.
-double real_number(const Cells& cells, const std::string& column, char separator) {
-  const std::string cell = cells(column);
-  std::string text = plain_cell(cell);
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\''; });
-  const size_t comma = text.rfind(','), point = text.rfind('.');
-  if (comma != std::string::npos) {
-    const bool may_group = comma + 4 == text.size() && comma <= 3 && text[0] != '0';
-    if (point == std::string::npos && may_group && separator != ';')
-      fail(Code::kInvalidArgument, "{} is '{}', which can be read in two ways; write it with a point", column, cell);
-    std::erase(text, point != std::string::npos && point > comma ? ',' : '.');
-    std::ranges::replace(text, ',', '.');
-  }
-  double number = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), last, number);
-  if (!text.empty() && (error != std::errc() || end != last))
-    fail(Code::kInvalidArgument, "{} is '{}', which is no number", column, cell);
-  return number;
-}
-
+/// Takes RFC 3339, and the looser forms of spreadsheets, such as 2025/1/31 17:45. The default time zone is UTC.
 int64_t unix_ms_of(const std::string& cell) {
   if (cell.empty()) return 0;
-  static const std::regex kDate(
-      R"((\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:Z|UTC|([-+])(\d\d):?(\d\d))?)",
-      std::regex::icase);
-  std::smatch parts;
-  constexpr size_t kLongest = 64;
-  const bool matches = cell.size() <= kLongest && std::regex_match(cell, parts, kDate);
-  const auto part = [&](int n) { return matches && parts[n].matched ? std::stoi(parts[n]) : 0; };
-  const std::chrono::year_month_day day{std::chrono::year(part(1)), std::chrono::month(part(2)),
-                                        std::chrono::day(part(3))};
-  if (!day.ok() || part(4) > 23 || part(5) > 59 || part(6) > 60)
-    fail(Code::kInvalidArgument, "measured_at is '{}'; write it like 2025-01-31T17:45:00Z", cell);
-  const int64_t minutes = std::chrono::sys_days(day).time_since_epoch().count() * int64_t{1440} +
-                          part(4) * int64_t{60} + part(5) -
-                          (parts[8] == "-" ? -1 : 1) * (part(9) * int64_t{60} + part(10));
-  return (minutes * 60 + part(6)) * 1000 + std::stoi((parts[7].str() + "000").substr(0, 3));
+  const std::string text = absl::StrReplaceAll(lower_case(cell), {{"/", "-"}, {",", "."}, {"utc", "z"}, {"t", " "}});
+  for (const char* time_of_day : {"", " %H:%M", " %H:%M:%E*S"}) {
+    for (const char* zone : {"", " %Ez"}) {
+      if (absl::Time time; absl::ParseTime(absl::StrCat("%E4Y-%m-%d", time_of_day, zone), text, &time, nullptr))
+        return absl::ToUnixMillis(time);
+    }
+  }
+  fail(Code::kInvalidArgument, "measured_at is '{}'; write it like 2025-01-31T17:45:00Z", cell);
 }
 
 void take_trial(const Cells& cells, const std::string& prefix, char separator, v1::Result& result) {
@@ -133,17 +90,18 @@ void take_trial(const Cells& cells, const std::string& prefix, char separator, v
   trial.mutable_candidate()->set_family(family);
   trial.mutable_candidate()->set_config(cells(prefix + "config"));
   trial.set_revision(revision);
+  const workloads::CellNumbers numbers(separator);
+  const auto real = [&](const char* column) { return numbers.parse_real(cells(prefix + column), prefix + column); };
   if (names_library(family)) {
     constexpr int64_t kHighestVersion = 1'000'000'000;
     if (revision.empty())
       fail(Code::kInvalidArgument, "the row has no {}revision, which is {}'s version", prefix, family);
-    trial.mutable_candidate()->set_library_version(
-        workloads::CellNumbers(separator).parse(revision, prefix + "revision", kHighestVersion));
+    trial.mutable_candidate()->set_library_version(numbers.parse(revision, prefix + "revision", kHighestVersion));
   }
-  trial.mutable_timing()->set_median_us(real_number(cells, prefix + "time_us", separator));
-  trial.mutable_timing()->set_low_us(real_number(cells, prefix + "low_us", separator));
-  trial.mutable_timing()->set_high_us(real_number(cells, prefix + "high_us", separator));
-  if (!cells(prefix + "joules").empty()) trial.set_joules(real_number(cells, prefix + "joules", separator));
+  trial.mutable_timing()->set_median_us(real("time_us"));
+  trial.mutable_timing()->set_low_us(real("low_us"));
+  trial.mutable_timing()->set_high_us(real("high_us"));
+  if (!cells(prefix + "joules").empty()) trial.set_joules(real("joules"));
 }
 
 ResultRow row_from(size_t line, const Cells& cells, char separator) {
@@ -187,18 +145,19 @@ ResultRow row_from_json(size_t line, std::string_view text) {
 std::vector<ResultRow> rows_of_json(std::string_view text) {
   std::vector<ResultRow> rows;
   for (size_t line = 1; !text.empty(); ++line) {
-    if (const std::string_view next = workloads::trimmed(take_line(text)); !workloads::is_blank_or_comment(next))
+    if (const std::string_view next = trimmed(take_line(text)); !workloads::is_blank_or_comment(next))
       rows.push_back(row_from_json(line, next));
   }
   return rows;
 }
 
-/// Empty if the sheet has no header. Rows above the first are titles, and each further one starts another table.
-std::optional<std::vector<ResultRow>> rows_of_sheet(const workloads::Sheet& sheet) {
+/// Returns nothing if the sheet has no header. Rows above the first header are titles, and each further header starts
+/// another table.
+std::optional<std::vector<ResultRow>> rows_of_sheet(const Sheet& sheet) {
   std::vector<ResultRow> rows;
   std::map<std::string, std::optional<size_t>> columns;
   size_t width = 0;
-  for (const workloads::SheetRow& row : sheet.rows) {
+  for (const SheetRow& row : sheet.rows) {
     workloads::Header header(row);
     if (header.has({"problem"}) && header.has({"device"})) {
       for (const char* column : kNeededColumns) {
@@ -207,6 +166,8 @@ std::optional<std::vector<ResultRow>> rows_of_sheet(const workloads::Sheet& shee
       for (const Record all = record_of({}); const auto& column : all.items())
         columns[column.key()] = header.find({column.key()});
       width = row.cells.size();
+    } else if (width > 0 && !row.mistake.empty()) {
+      rows.push_back({.line = row.line, .mistake = row.mistake});
     } else if (width > 0 && row.cells.size() > width) {
       rows.push_back({.line = row.line,
                       .mistake = fmt::format("the row has {} cells and the header {}; put the config in quotes",
@@ -225,18 +186,14 @@ std::optional<std::vector<ResultRow>> rows_of_sheet(const workloads::Sheet& shee
 
 }  // namespace
 
-std::string result_csv_header() {
-  std::string line;
-  for (const Record all = record_of({}); const auto& column : all.items()) line += column.key() + ',';
-  line.pop_back();
-  return line;
-}
+std::string result_csv_header() { return csv_header(record_of({})); }
 
 std::string result_as_csv(const v1::Result& result) {
-  std::string line;
-  for (const Record& value : record_of(result)) line += csv_cell(value) + ',';
-  line.pop_back();
-  return line;
+  Record record = record_of(result);
+  for (Record& value : record) {
+    if (value.is_string()) value = printable(value.get<std::string>());
+  }
+  return csv_row(record);
 }
 
 std::string result_as_json(const v1::Result& result) {
@@ -249,9 +206,9 @@ std::vector<ResultRow> read_result_rows(std::string_view bytes) {
   workloads::check_line_count(text);
   std::string_view first;
   for (std::string_view rest = text; !rest.empty() && workloads::is_blank_or_comment(first);) first = take_line(rest);
-  if (workloads::is_blank_or_comment(first) || workloads::trimmed(first).starts_with('{')) return rows_of_json(text);
+  if (workloads::is_blank_or_comment(first) || trimmed(first).starts_with('{')) return rows_of_json(text);
   for (const char separator : {',', ';', '\t', '|'}) {
-    if (auto rows = rows_of_sheet(workloads::split_sheet(text, separator))) return std::move(*rows);
+    if (auto rows = rows_of_sheet(read_csv(text, separator))) return std::move(*rows);
   }
   fail(Code::kInvalidArgument,
        "it has neither one JSON object a line, nor a header with the columns {}; `warptune export` writes both",

@@ -22,7 +22,7 @@ void add_folder(Folders& folders, const fs::path& folder) {
   }
 }
 
-/// In a fixed order, so that every process picks the same library.
+/// The order is fixed, so that every process picks the same library.
 Folders children_of(const fs::path& folder, std::string_view prefix = "") {
   Folders children;
   std::error_code error;

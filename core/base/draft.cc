@@ -25,7 +25,7 @@ std::filesystem::path draft_name_beside(const std::filesystem::path& target) {
 
 std::array<char, PATH_MAX> draft_to_remove{};
 
-/// Only for signals that would end the process anyway. It covers the newest draft.
+/// Removes the newest draft on a signal, but only on those signals that would end the process anyway.
 void remove_on_fatal_signal(const std::filesystem::path& draft) {
   draft_to_remove = {};
   draft.native().copy(draft_to_remove.data(), draft_to_remove.size() - 1);

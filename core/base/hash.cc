@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include <absl/strings/escaping.h>
 #include "core/base/fail.h"
 
 namespace warptune {
@@ -13,13 +14,7 @@ std::string sha256(std::string_view bytes) {
   if (SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data()) == nullptr) {
     fail(Code::kInternal, "OpenSSL offers no SHA-256; check its configuration (OPENSSL_CONF)");
   }
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const unsigned char byte : digest) {
-    hex += kDigits[byte / 16];
-    hex += kDigits[byte % 16];
-  }
-  return hex;
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
 }
 
 }  // namespace warptune

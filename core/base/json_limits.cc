@@ -1,31 +1,26 @@
 #include "core/base/json_limits.h"
 
-#include <vector>
+#include <array>
+#include <nlohmann/json.hpp>
 
 #include "core/base/fail.h"
 
 namespace warptune {
 
 void check_json_limits(std::string_view text) {
-  constexpr size_t kDeepest = 64;
-  constexpr int kMostMembers = 4096;
-  std::vector<int> members;  // Of each bracket that is open.
-  bool is_quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') {
-      is_quoted = !is_quoted;
-    } else if (is_quoted) {
-      at += c == '\\' ? 1 : 0;
-    } else if (c == '[' || c == '{') {
-      if (members.size() == kDeepest) fail(Code::kInvalidArgument, "the JSON is more than {} levels deep", kDeepest);
-      members.push_back(0);
-    } else if ((c == ']' || c == '}') && !members.empty()) {
-      members.pop_back();
-    } else if (c == ':' && !members.empty() && ++members.back() > kMostMembers) {
+  using Event = nlohmann::json::parse_event_t;
+  constexpr int kDeepest = 64, kMostMembers = 4096;
+  std::array<int, kDeepest + 1> members_by_depth{};
+  const auto check_and_discard = [&](int depth, Event event, const nlohmann::json& /*value*/) {
+    if (event == Event::object_start || event == Event::array_start) {
+      if (depth == kDeepest) fail(Code::kInvalidArgument, "the JSON is more than {} levels deep", kDeepest);
+      members_by_depth[depth + 1] = 0;
+    } else if (event == Event::key && ++members_by_depth[depth] > kMostMembers) {
       fail(Code::kInvalidArgument, "a JSON object has more than {} members", kMostMembers);
     }
-  }
+    return false;
+  };
+  const auto discarded = nlohmann::json::parse(text, check_and_discard, /*allow_exceptions=*/false);
 }
 
 }  // namespace warptune

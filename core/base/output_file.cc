@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// By SQLite's header or, as that may be damaged or not yet written, by the files that a server keeps beside it.
+/// Recognises a database by SQLite's header or, as that may be damaged or not yet written, by the files that a server
+/// keeps beside it.
 bool is_database(const fs::path& file) {
   constexpr std::string_view kMagic("SQLite format 3\0", 16);
   std::error_code ignored;

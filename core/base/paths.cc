@@ -30,7 +30,7 @@ fs::path home_folder(std::string_view remedy) {
   return entry.pw_dir;
 }
 
-/// The XDG specification has a relative path in its variables ignored.
+/// The XDG specification says to ignore a relative path in its variables.
 fs::path xdg_folder(const char* variable, std::string_view under_home) {
   const fs::path folder = environment_variable(variable);
   return (folder.is_absolute() ? folder : home_folder(variable) / under_home) / "warptune";
@@ -98,7 +98,8 @@ fs::path private_folder_in(const fs::path& shared) {
   }
 }
 
-// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's login shell, cron jobs and services.
+// The socket is not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's login shell, cron jobs and
+// services.
 fs::path socket_path(const fs::path& database) {
   return private_folder_in("/tmp") / (sha256(database.string()).substr(0, 32) + ".sock");
 }

@@ -1,5 +1,7 @@
 #include "core/base/spelling.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <algorithm>
 
 namespace warptune {
@@ -25,21 +27,16 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
+std::string lower_case(std::string_view text) { return absl::AsciiStrToLower({text.data(), text.size()}); }
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kWhiteSpace = " \t\n\v\f\r\x1A";  // Old Windows programs end a file with Ctrl-Z.
+  text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kWhiteSpace) + 1);
 }
 
 std::string join(const std::vector<std::string>& words, std::string_view separator) {
-  std::string joined;
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (i > 0) joined += separator;
-    joined += words[i];
-  }
-  return joined;
+  return absl::StrJoin(words, {separator.data(), separator.size()});
 }
 
 std::string suggest(std::string_view word, const std::vector<std::string>& known) {

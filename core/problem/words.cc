@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include "core/base/encoding.h"
 #include "core/base/fail.h"
 
@@ -84,14 +86,10 @@ std::string quoted_word(std::string_view text) {
 }
 
 std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
-  std::vector<std::string> pieces;
-  for (size_t begin = 0; !text.empty() && begin <= text.size();) {
-    const size_t end = std::min(text.find_first_of(separators, begin), text.size());
-    std::string piece(text.substr(begin, end - begin));
-    piece.erase(piece.find_last_not_of(kBlanks) + 1).erase(0, piece.find_first_not_of(kBlanks));
-    pieces.push_back(std::move(piece));
-    begin = end + 1;
-  }
+  if (text.empty()) return {};
+  std::vector<std::string> pieces = absl::StrSplit(absl::string_view(text.data(), text.size()),
+                                                   absl::ByAnyChar({separators.data(), separators.size()}));
+  for (std::string& piece : pieces) absl::StripAsciiWhitespace(&piece);
   return pieces;
 }
 

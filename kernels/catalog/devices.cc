@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "core/base/gpu_models.h"
+#include "core/base/spelling.h"
 
 namespace warptune::kernels {
 namespace {
@@ -22,12 +22,6 @@ v1::Device description_of(const GpuModel& model) {
   device.set_sm_clock_mhz(model.sm_clock_mhz);
   device.set_memory_gb_per_s(model.memory_gb_per_s);
   return device;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 #include "kernels/jit/compiler.h"
 
+#include <fmt/core.h>
+#include <xxhash.h>
 #include "core/base/hash.h"
-#include "core/base/prefix_hash.h"
 #include "kernels/jit/compile_log.h"
 #include "kernels/jit/cubin_facts.h"
 #include "kernels/jit/toolchains.h"
@@ -25,6 +26,15 @@ Cubin compile_text(const Source& source, const Artifacts& artifacts) {
   return uses_nvcc(source.toolchain) ? compile_with_nvcc(source, tree) : compile_with_nvrtc(source, tree);
 }
 
+/// Own code is about 100 KB of built-in headers, then a #line directive and the generated code. SHA-256 would be slow
+/// on the headers, so their XXH3 digest stands for them. The generated code, which users can influence, stays whole.
+std::string with_headers_digested(std::string_view text) {
+  const size_t last_directive = text.rfind("#line ");
+  const size_t header_bytes = last_directive == std::string_view::npos ? 0 : last_directive;
+  const XXH128_hash_t digest = XXH3_128bits(text.data(), header_bytes);
+  return fmt::format("{:016x}{:016x}{}", digest.high64, digest.low64, text.substr(header_bytes));
+}
+
 }  // namespace
 
 const std::string& compiler_version(Toolchain toolchain) {
@@ -39,8 +49,7 @@ std::string key_of(const Source& source) {
       all += ' ' + option;
   }
   if (source.wants_ptx) all += " to PTX";
-  // Own kernels start with the same long headers.
-  if (source.toolchain == Toolchain::kOwn) return sha256_with_known_prefixes(all + '\n', source.text);
+  if (source.toolchain == Toolchain::kOwn) return sha256(all + '\n' + with_headers_digested(source.text));
   all.append(1, '\0').append(source.entry).append(1, '\0').append(source.shown_folder);
   for (const std::string& folder : source.include_folders) all.append(1, '\0').append(folder);
   for (const auto& [path, key] : source.files) all.append(1, '\0').append(path).append(key);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/base/encoding.h"
 #include "core/base/fail.h"
+#include "core/base/printable.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/family/kernel_step.h"
 #include "kernels/jit/cubin_facts.h"
@@ -29,8 +29,8 @@ kernels::Plan plan_to_show(const v1::Problem& problem, const v1::Device& device,
 void describe(const jit::Cubin& cubin, const v1::Step& step, const v1::Device& device, ShownCode& code) {
   const v1::KernelStep& kernel = step.kernel();
   code.set_entry(step.has_plugin() ? step.plugin().entry() : kernel.entry());
-  code.set_defect(to_utf8(cubin.defect));
-  code.set_log(to_utf8(cubin.log));
+  code.set_defect(printable_lines(cubin.defect));
+  code.set_log(printable_lines(cubin.log));
   if (cubin.image.empty()) return;
   code.set_key(cubin.key);
   v1::Resources& resources = *code.mutable_resources();
@@ -59,7 +59,7 @@ std::string form_of_code(const std::string& form, const v1::Problem& problem, co
   if (!problem.has_custom()) return source.text;
   const v1::Kernel& kernel = problem.custom().definition();
   return source.text.substr(0, source.text.find("#include")) +
-         to_utf8(files.get(kernel.files().at(kernel.call().source())));
+         printable_lines(files.get(kernel.files().at(kernel.call().source())));
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ class TomlConfig final : public CLI::ConfigTOML {
     bytes.resize(file.read(bytes.data(), std::ssize(bytes)).gcount());
     if (bytes.size() > kLargestBytes) refuse({}, "it is larger than 1 MiB; check that it is the right file");
     try {
-      return toml::parse(to_utf8(bytes));
+      return toml::parse(to_utf8(bytes, app_.get_config_ptr()->as<std::string>()));
     } catch (const toml::parse_error& error) {
       refuse(error.source(),
              fmt::format(R"({}; write TOML, with text in quotes: db = "results.db")", error.description()));

@@ -4,7 +4,7 @@
 
 #include "core/base/embedded.h"
 #include "core/base/json_limits.h"
-#include "server/web/csv.h"
+#include "core/csv/writer.h"
 #include "server/web/rows.h"
 
 namespace warptune {
@@ -33,7 +33,9 @@ Reply file_reply(std::string_view name) {
 
 Reply download(const Site& site, const Request& request) {
   const auto reply = [&](const Json& blank, const Json& rows) {
-    return Reply{.type = "text/csv; charset=utf-8", .body = as_csv(blank, rows), .file_name = request.path.substr(1)};
+    std::string text = csv_header(blank) + "\r\n";
+    for (const Json& row : rows) text += csv_row(row) + "\r\n";
+    return Reply{.type = "text/csv; charset=utf-8", .body = std::move(text), .file_name = request.path.substr(1)};
   };
   if (request.path == "/results.csv") return reply(result_row(Entry({})), all_result_rows(site, request.query));
   if (request.path == "/trials.csv") return reply(trial_row({}), all_trial_rows(site, request.query));

@@ -2,9 +2,7 @@
 
 #include <google/protobuf/util/json_util.h>
 
-#include <array>
-#include <ctime>
-
+#include <absl/time/time.h>
 #include "core/base/spelling.h"
 
 namespace warptune::server::web {
@@ -27,11 +25,7 @@ void add_timed_config(const v1::Trial& trial, const std::string& prefix, Json& r
 
 Json utc_time(int64_t unix_ms) {
   if (unix_ms == 0) return nullptr;
-  const std::time_t seconds = unix_ms / 1000;
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 32> text{};
-  return std::string(text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts));
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(unix_ms), absl::UTCTimeZone());
 }
 
 Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }

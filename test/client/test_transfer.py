@@ -82,6 +82,26 @@ def test_rows_that_are_not_taken_are_named(shipped, other):
     assert "1 replaced" in run("import", "-", "--replace", *other, stdin=as_csv([header, rows[0]])).stdout
 
 
+def test_dates_may_be_written_as_spreadsheets_do(shipped, other):
+    dates = {
+        "2025-01-31": "2025-01-31T00:00:00.000Z",
+        "2025/1/31 7:45": "2025-01-31T07:45:00.000Z",
+        "2025-01-31 17:45:10,1239 UTC": "2025-01-31T17:45:10.123Z",
+        "2025-01-31t17:45:10+0530": "2025-01-31T12:15:10.000Z",
+        "1/2/2025": None,
+        "25-01-31": None,
+        "2025-02-30": None,
+        "infinite-past": None,
+    }
+    header, *rows = shipped[: 1 + len(dates)]
+    for row, date in zip(rows, dates, strict=True):
+        row[header.index("measured_at")] = date
+    done = run("import", "-", *other, stdin=as_csv([header, *rows]), status=2)
+    stored = {(row["problem"], row["device"]): row["measured_at"] for row in ask("export", *other)}
+    assert [stored.get((row[0], row[2])) for row in rows] == list(dates.values())
+    assert "measured_at is '1/2/2025'" in done.stderr
+
+
 def test_bad_input_is_refused(tmp_path):
     assert "warptune export" in refusal("import", "-", stdin="m,n,k\n1,2,3\n")
     assert "has no config" in refusal("import", "-", stdin="problem,device,family,time_us\n")

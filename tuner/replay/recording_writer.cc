@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/base/fail.h"
+#include "core/base/spelling.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {
@@ -19,9 +20,7 @@ std::string on_one_line(std::string text) {
 
 /// "KIND_WRONG" gives "wrong".
 std::string failure_word(v1::Failure::Kind kind) {
-  std::string word = v1::Failure::Kind_Name(kind).substr(std::string_view("KIND_").size());
-  for (char& c : word) c = static_cast<char>(std::tolower(c));
-  return word;
+  return lower_case(v1::Failure::Kind_Name(kind).substr(std::string_view("KIND_").size()));
 }
 
 class RecordingWriter {

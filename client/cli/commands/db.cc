@@ -14,6 +14,7 @@
 #include "core/base/files.h"
 #include "core/base/paths.h"
 #include "core/base/process.h"
+#include "core/base/spelling.h"
 #include "core/problem/problem_list.h"
 #include "core/problem/sweep.h"
 
@@ -70,7 +71,7 @@ bool is_stored(const std::string& line, client::Connection& connection) {
 std::optional<std::vector<std::string>> lines_valid_or_stored(std::string_view text, client::Connection& connection) {
   std::vector<std::string> lines;
   while (!text.empty()) {
-    const std::string line(workloads::trimmed(take_line(text)));
+    const std::string line(trimmed(take_line(text)));
     if (workloads::is_blank_or_comment(line)) continue;
     try {
       for (const v1::Problem& problem : expand_sweep(line)) lines.push_back(problem.text());

@@ -15,7 +15,7 @@ struct ModuleNames {
   std::string_view sparse_mlp = "mlp";
   std::string_view expert_up = "gate_proj up_proj";
   std::string_view expert_down = "down_proj";
-  std::string_view head = "lm_head";  ///< Empty in an encoder.
+  std::string_view head = "lm_head";  ///< An encoder has no head, so this is empty.
 };
 
 struct Architecture {
@@ -32,11 +32,11 @@ struct Architecture {
   std::string_view mlp_bias = "mlp_bias";
   bool head_bias = false;
   bool gated = true;             ///< Whether a gate is multiplied beside the up projection.
-  bool weights_by_rows = false;  ///< The blocks store theirs as [k, n].
+  bool weights_by_rows = false;  ///< Whether the blocks store their weights as [k, n].
   ModuleNames modules = {};
 };
 
-/// Null if the type is not known.
+/// Returns null if the type is not known.
 const Architecture* find_architecture(std::string_view model_type);
 
 }  // namespace warptune::workloads

@@ -17,10 +17,10 @@ inline constexpr int64_t kLargestExtent = std::numeric_limits<int32_t>::max();
 inline constexpr int64_t kLargestNumber = std::numeric_limits<int64_t>::max();
 
 struct BlasMatrix {
-  std::string dtype;                    ///< One of ours, or "tf32".
+  std::string dtype;                    ///< A type of warptune's, or "tf32".
   bool transposed = false;              ///< Whether its rows, not its columns, are contiguous in the product.
-  std::optional<int64_t> ld;            ///< Dense if absent.
-  std::optional<int64_t> batch_stride;  ///< Guessed from `ld` if absent.
+  std::optional<int64_t> ld;            ///< Without a leading dimension, the matrix is dense.
+  std::optional<int64_t> batch_stride;  ///< If it is absent, it is inferred from `ld`.
 };
 
 struct BlasProduct {
@@ -31,13 +31,13 @@ struct BlasProduct {
   BlasMatrix a;
   BlasMatrix b;
   BlasMatrix d;
-  std::optional<BlasMatrix> c;  ///< Only if the epilogue reads `c`.
+  std::optional<BlasMatrix> c;  ///< It is present only if the epilogue reads `c`.
 };
 
 /// `dtype` is one of ours, or "tf32".
 void append_dtype(const std::string& dtype, Words& words);
 
-/// The problem, to which the caller adds any epilogue. Throws kInvalidArgument.
+/// Returns the problem's words, to which the caller adds any epilogue. Throws kInvalidArgument.
 Words gemm_words(const BlasProduct& product);
 
 /// Reads N, T or C, alone or as in CUBLAS_OP_T, and 0, 1, true, false, yes or no. Throws kInvalidArgument.

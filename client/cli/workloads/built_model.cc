@@ -1,4 +1,4 @@
-// client/python/warptune/_models/ is the other half.
+// Reads the JSON that client/python/warptune/_models writes.
 #include "client/cli/workloads/built_model.h"
 
 #include <map>

@@ -4,7 +4,10 @@
 #include <vector>
 
 #include "client/cli/workloads/text.h"
+#include "core/base/encoding.h"
 #include "core/base/fail.h"
+#include "core/base/spelling.h"
+#include "core/csv/decimal.h"
 #include "core/problem/commas.h"
 #include "core/problem/fields.h"
 #include "core/problem/words.h"
@@ -12,7 +15,7 @@
 namespace warptune::workloads {
 namespace {
 
-/// Without what keeps a spreadsheet from reformatting it, as in ="4096" and '4096, and without a plus sign.
+/// Removes a plus sign, and the marks that keep a spreadsheet from reformatting a number, as in ="4096" and '4096.
 std::string_view bare_number(std::string_view cell) {
   if (cell.size() > 3 && cell.starts_with("=\"") && cell.ends_with('"')) return cell.substr(2, cell.size() - 3);
   return cell.substr(cell.starts_with('\'') || cell.starts_with('+') ? 1 : 0);
@@ -75,7 +78,7 @@ int64_t CellNumbers::parse(std::string_view cell, std::string_view what, int64_t
     return parse_count(scientific_digits(text, what).value_or(std::string(cell)), what, limit);
   }
   if (with_dot && with_comma && with_dot != with_comma) {
-    if (comma_separates_ && !dot_groups_ && contains(text, ",")) return parse_count(*with_dot, what, limit);
+    if (separator_ == ',' && !dot_groups_ && contains(text, ",")) return parse_count(*with_dot, what, limit);
     if (comma_groups_ == dot_groups_) {
       fail(Code::kInvalidArgument, "{} is {}, which could be {} or {}; write digits only", what, cell, *with_dot,
            *with_comma);
@@ -83,6 +86,21 @@ int64_t CellNumbers::parse(std::string_view cell, std::string_view what, int64_t
     return parse_count(comma_groups_ ? *with_dot : *with_comma, what, limit);
   }
   return parse_count(with_dot ? *with_dot : *with_comma, what, limit);
+}
+
+double CellNumbers::parse_real(std::string_view cell, std::string_view what) const {
+  std::string text(trimmed(half_width(plain_punctuation(cell))));
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\''; });
+  const size_t comma = text.rfind(','), point = text.rfind('.');
+  if (comma != std::string::npos) {
+    const bool may_group = comma + 4 == text.size() && comma <= 3 && text[0] != '0';
+    if (point == std::string::npos && may_group && separator_ != ';')
+      fail(Code::kInvalidArgument, "{} is '{}', which can be read in two ways; write it with a point", what, cell);
+    std::erase(text, point != std::string::npos && point > comma ? ',' : '.');
+  }
+  const std::optional<double> number = text.empty() ? 0.0 : parse_decimal(text);
+  if (!number) fail(Code::kInvalidArgument, "{} is '{}', which is no number", what, cell);
+  return *number;
 }
 
 }  // namespace warptune::workloads

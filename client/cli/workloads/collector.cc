@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMostListedLines = 20;
 
-/// The lines after the first.
+/// Lists the line numbers after the first, for the end of a remark.
 std::string further_lines(const std::vector<size_t>& lines) {
   if (lines.size() < 2) return "";
   const size_t listed = std::min(lines.size(), kMostListedLines);

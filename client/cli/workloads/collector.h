@@ -16,7 +16,7 @@ namespace warptune::workloads {
 /// A problem's operation, then its KEY=VALUE words, with no quotes.
 using Words = std::vector<std::string>;
 
-/// Gathers a file's problems, and what there is to say about it. Lines count from 1, and 0 is the whole file.
+/// Gathers a file's problems, and the remarks about it. Lines count from 1, and 0 is the whole file.
 class Collector {
  public:
   explicit Collector(std::string file_name) : file_name_(std::move(file_name)) {}
@@ -44,7 +44,7 @@ class Collector {
   /// Reports an assumption about the record being read, or else about the file.
   void note(std::string_view text);
 
-  /// Gives up on the file.
+  /// Throws kInvalidArgument for the whole file.
   [[noreturn]] void refuse(size_t line, std::string_view reason) const;
 
   /// Remarks with the same text become one, which lists their lines.

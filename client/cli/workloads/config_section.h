@@ -21,26 +21,26 @@ class ConfigSection {
   [[nodiscard]] const nlohmann::json* find(Keys keys) const;
   [[nodiscard]] std::optional<ConfigSection> find_section(Keys keys) const;
 
-  /// From 0 to 2^24, so that products of two do not overflow.
+  /// A size is from 0 to 2^24, so that products of two do not overflow.
   [[nodiscard]] std::optional<int64_t> find_size(Keys keys) const;
   [[nodiscard]] std::optional<bool> find_flag(Keys keys) const;
 
-  /// In lower case. Empty if absent.
+  /// Returns the text in lower case, or an empty one if the field is absent.
   [[nodiscard]] std::string text(Keys keys) const;
 
-  /// At least 1.
+  /// Returns a size that must be present and at least 1.
   [[nodiscard]] int64_t size(Keys keys) const;
 
   [[nodiscard]] const nlohmann::json& object() const { return object_; }
 
-  /// Other fields at the same place in the file.
+  /// Returns a section that has other fields, and the same path in messages.
   [[nodiscard]] ConfigSection with_object(nlohmann::json object) const { return {std::move(object), path_}; }
 
  private:
   [[noreturn]] void refuse(Keys keys, std::string_view expected) const;
 
   nlohmann::json object_;
-  std::string path_;  ///< "text_config.", or empty at the top.
+  std::string path_;  ///< Messages put this before a key, as in "text_config.". It is empty at the top level.
 };
 
 }  // namespace warptune::workloads

@@ -40,7 +40,7 @@ bool has_conv_columns(const Header& header) {
          (header.has(kFilterColumn) || header.has(kFilterWidthColumn));
 }
 
-Words conv_geometry_words(Table& table) {
+Words conv_geometry_words(TableReader& table) {
   Words words = {"conv", fmt::format("n={}", table.number(kImageColumn)),
                  fmt::format("c={}", table.number(kInputChannelColumn)),
                  fmt::format("k={}", table.number(kOutputChannelColumn))};

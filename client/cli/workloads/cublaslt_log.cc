@@ -63,7 +63,7 @@ class LogPairs {
 
 struct LoggedMatrix {
   BlasMatrix matrix;
-  int64_t rows = 0;  ///< After any transpose.
+  int64_t rows = 0;  ///< The rows and columns are counted after any transpose.
   int64_t columns = 0;
   int64_t batch = 1;
 };
@@ -136,7 +136,7 @@ std::string logged_scale(LogPairs& compute, std::string_view name, std::string_v
   return fmt::format(" * {}", is_vector ? vector : scalar);
 }
 
-/// cuBLASLt's default for a bias.
+/// Returns the type that cuBLASLt gives a bias by default.
 std::string logged_bias_dtype(const BlasProduct& product) {
   if (product.a.dtype == "i8") return product.d.dtype == "i32" ? "i32" : "f32";
   if (dtype_bytes(parse_dtype(product.b.dtype)) > 1) return product.d.dtype;

@@ -20,14 +20,14 @@ struct CutlassTensor {
 
 bool is_cutlass_header(const Header& header) { return header.has({"OperationKind", "gemm_kind", "conv_kind"}); }
 
-CutlassTensor cutlass_tensor(Table& table, ColumnNames names) {
+CutlassTensor cutlass_tensor(TableReader& table, ColumnNames names) {
   const std::string cell = table.text(names);
   const std::vector<std::string> parts = split_list(lower_case(cell), ":");
   if (parts.size() != 2) fail(Code::kInvalidArgument, "{} is '{}', not TYPE:LAYOUT", *names.begin(), cell);
   return {is_one_of(parts[0], {"fe4m3", "fe5m2"}) ? parts[0].substr(1) : parts[0], parts[1]};
 }
 
-BlasMatrix cutlass_matrix(Table& table, ColumnNames names, ColumnNames ld) {
+BlasMatrix cutlass_matrix(TableReader& table, ColumnNames names, ColumnNames ld) {
   const CutlassTensor tensor = cutlass_tensor(table, names);
   if (!is_one_of(tensor.layout, {"row", "column"})) {
     fail(Code::kInvalidArgument, "{} has the layout {}, which no strides describe", *names.begin(), tensor.layout);
@@ -36,15 +36,15 @@ BlasMatrix cutlass_matrix(Table& table, ColumnNames names, ColumnNames ld) {
   return {tensor.dtype, tensor.layout == "row", stride == 0 ? std::nullopt : stride, std::nullopt};
 }
 
-bool cutlass_has_beta(Table& table) { return !factor_equals(table.find({"beta"}).value_or("0"), 0, "beta"); }
+bool cutlass_has_beta(TableReader& table) { return !factor_equals(table.find({"beta"}).value_or("0"), 0, "beta"); }
 
-void append_cutlass_epilogue(Table& table, std::string_view addend, Words& words) {
+void append_cutlass_epilogue(TableReader& table, std::string_view addend, Words& words) {
   const bool has_alpha = !factor_equals(table.find({"alpha"}).value_or("1"), 1, "alpha");
   words.push_back(
       fmt::format("epilogue={}acc{}{}", has_alpha ? "alpha * " : "", addend.empty() ? "" : " + beta * ", addend));
 }
 
-Words cutlass_gemm_words(Table& table) {
+Words cutlass_gemm_words(TableReader& table) {
   BlasProduct product;
   product.m = table.number({"m"});
   product.n = table.number({"n"});
@@ -68,7 +68,7 @@ Words cutlass_gemm_words(Table& table) {
 }
 
 /// The profiler lets its user set the output's size to any other.
-void check_cutlass_output_size(Table& table, const Words& words) {
+void check_cutlass_output_size(TableReader& table, const Words& words) {
   const v1::Problem problem = read_words(words);
   const v1::Tensor& y = problem.tensors(tensor_index(problem, "y"));
   const std::string_view letters = std::string_view("zpq").substr(5 - y.shape_size());
@@ -81,7 +81,7 @@ void check_cutlass_output_size(Table& table, const Words& words) {
   }
 }
 
-Words cutlass_conv_words(Table& table) {
+Words cutlass_conv_words(TableReader& table) {
   if (lower_case(table.find({"conv_mode"}).value_or("cross")) != "cross") {
     fail(Code::kInvalidArgument, "conv_mode is not cross, and warptune does not flip filters");
   }
@@ -108,8 +108,8 @@ Words cutlass_conv_words(Table& table) {
 }  // namespace
 
 bool read_cutlass_csv(const Sheet& sheet, Collector& out) {
-  std::vector<Table> tables = find_tables(sheet, is_cutlass_header);
-  for (Table& table : tables) {
+  std::vector<TableReader> tables = find_tables(sheet, is_cutlass_header);
+  for (TableReader& table : tables) {
     table.read_rows(out, [&] {
       const char* usual_kind = table.header().has({"conv_kind"}) ? "conv2d" : "gemm";
       const std::string kind = lower_case(table.find({"OperationKind"}).value_or(usual_kind));

@@ -21,7 +21,7 @@ LinearLayer share_of(LinearLayer layer, int64_t gpus) {
         share(layer.n - layer.key_width, fmt::format("the width of {}", layer.name)) + layer.key_width / key_shares;
   } else if (layer.split == LinearLayer::Split::kInputs) {
     layer.k = share(layer.k, "the MLP's width");
-    // The bias is added once, after the GPUs' sums have been joined.
+    // The bias is added once, after the all-reduce.
     layer.has_bias = layer.has_bias && gpus == 1;
   } else if (layer.split == LinearLayer::Split::kVocabulary) {
     layer.n = (layer.n + gpus - 1) / gpus;

@@ -20,14 +20,14 @@ struct LinearLayer {
   int64_t k = 0;
   Split split = Split::kNone;
   bool has_bias = false;
-  std::vector<ModulePaths> parts = {};  ///< The modules that it joins.
-  bool weights_by_rows = false;         ///< They are stored as [k, n].
-  int64_t count = 1;                    ///< Its calls in one forward pass.
-  std::string activation = "";          ///< That follows it, as a config.json names it.
-  int64_t experts = 0;                  ///< 0 in a dense layer.
+  std::vector<ModulePaths> parts = {};  ///< The layer fuses these modules.
+  bool weights_by_rows = false;         ///< Whether the weights are stored as [k, n].
+  int64_t count = 1;                    ///< One forward pass calls the layer this often.
+  std::string activation = "";          ///< The activation after the layer, as a config.json names it.
+  int64_t experts = 0;                  ///< A dense layer has 0 experts.
   int64_t experts_per_token = 0;
-  int64_t heads = 0;      ///< 0 outside attention.
-  int64_t key_heads = 0;  ///< 0 if it makes no keys.
+  int64_t heads = 0;      ///< A layer outside attention has 0 heads.
+  int64_t key_heads = 0;  ///< A layer that makes no keys has 0 key heads.
   int64_t key_width = 0;  ///< How much of n is keys and values.
   bool is_vision = false;
 };

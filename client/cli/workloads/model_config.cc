@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include <absl/strings/str_replace.h>
 #include "client/cli/workloads/blas.h"
 #include "client/cli/workloads/built_model.h"
 #include "client/cli/workloads/quantization.h"
@@ -9,6 +10,7 @@
 #include "client/cli/workloads/text.h"
 #include "client/cli/workloads/transformer.h"
 #include "core/base/fail.h"
+#include "core/base/spelling.h"
 #include "core/problem/dtype.h"
 #include "core/problem/sweep.h"
 #include "core/problem/words.h"
@@ -18,7 +20,7 @@ namespace {
 
 constexpr int kDeepestConfig = 64;
 
-/// What holds for all of a model's parts.
+/// The settings that all parts of a model share.
 struct Model {
   std::vector<int64_t> tokens;
   int64_t tp = 1;
@@ -33,7 +35,7 @@ size_t line_of_key(std::string_view text, std::string_view key) {
   return at == std::string_view::npos ? 0 : split_lines(text.substr(0, at + 1)).size();
 }
 
-/// Without the fence of a block that was copied from Markdown. The lines keep their numbers.
+/// Removes the fence of a block that was copied from Markdown. The lines keep their numbers.
 std::string_view unfenced(std::string_view text) {
   if (!text.starts_with("```")) return text;
   text.remove_prefix(std::min(text.find_first_of("\r\n"), text.size()));
@@ -45,13 +47,9 @@ nlohmann::json parse_config(std::string_view text, const Collector& out) {
     if (depth > kDeepestConfig) out.refuse(0, "this JSON is nested too deeply for a config.json");
     return true;
   };
-  // Python writes numbers that JSON lacks. No size is one of them.
-  std::string strict(text);
-  for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
-    for (size_t at = 0; (at = strict.find(word, at)) != std::string::npos;) {
-      strict.replace(at, word.size(), fmt::format("{:{}}", "0.0", word.size()));
-    }
-  }
+  // Python writes numbers that JSON lacks, and no size is one of them. The padding keeps the columns in messages.
+  const std::string strict = absl::StrReplaceAll(
+      {text.data(), text.size()}, {{"-Infinity", "0.0      "}, {"Infinity", "0.0     "}, {"NaN", "0.0"}});
   try {
     return nlohmann::json::parse(strict, limit_depth, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const nlohmann::json::exception& error) {
@@ -102,7 +100,7 @@ Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, 
   return words;
 }
 
-/// Nothing if the layer is left out, which it reports.
+/// If the layer is left out, this reports why and returns nothing.
 std::optional<LinearLayer> layer_on_one_gpu(const LinearLayer& whole, int64_t tp, Collector& out) {
   if (whole.split == LinearLayer::Split::kUnknown && tp > 1) {
     out.skip(0, fmt::format("it is not known how --tp splits the {} layer; `warptune capture` records it", whole.name));
@@ -151,7 +149,7 @@ void add_layers(Model& model, const std::vector<LinearLayer>& layers, Collector&
   }
 }
 
-/// A name that fits no layer may be that of one which the checkpoint calls otherwise.
+/// A pattern that matches no layer gets a note, because the checkpoint may have another name for that layer.
 void report_unmatched(const ModulePatterns& patterns, std::string_view verb, Collector& out) {
   std::vector<std::string> names;
   std::ranges::copy_if(patterns.unmatched(), std::back_inserter(names), [](const std::string& name) {

@@ -11,13 +11,13 @@ namespace warptune::workloads {
 struct Quantization {
   /// Why no problem expresses a quantized layer. If it is empty, the next three describe one.
   std::string obstacle;
-  std::string dtype;  ///< Of both operands.
+  std::string dtype;  ///< Both operands have this type.
   bool scales_tokens = false;
   bool scales_channels = false;
 
   bool covers_head = false;
   bool covers_only_experts = false;
-  ModulePatterns targets;  ///< If it is empty, every linear layer.
+  ModulePatterns targets;  ///< If there are no targets, every linear layer is one.
   ModulePatterns exempt;
 
   /// Whether the layer is quantized. Throws kInvalidArgument if only some of its parts are.

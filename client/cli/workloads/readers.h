@@ -1,11 +1,12 @@
-// One reader a format. Each returns false, and leaves the collector alone, if the text is not in its format.
+// There is one reader for each format. Each returns false, and leaves the collector alone, if the text is not in its
+// format.
 #pragma once
 
 #include <string_view>
 
 #include "client/cli/workloads/collector.h"
-#include "client/cli/workloads/sheet.h"
 #include "client/cli/workloads/workload.h"
+#include "core/csv/reader.h"
 
 namespace warptune::workloads {
 

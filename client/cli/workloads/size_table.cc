@@ -25,7 +25,7 @@ bool is_blas_header(const Header& header) {
 }
 
 /// A column that is named after a problem's key gives that key, in place of any that `words` has.
-void append_key_columns(Table& table, ColumnNames keys, Words& words) {
+void append_key_columns(TableReader& table, ColumnNames keys, Words& words) {
   for (const std::string_view key : keys) {
     const std::optional<std::string> value = table.find({key});
     if (!value) continue;
@@ -35,7 +35,7 @@ void append_key_columns(Table& table, ColumnNames keys, Words& words) {
   }
 }
 
-Words blas_row_words(Table& table, const std::string& dtype, std::optional<int64_t> batch) {
+Words blas_row_words(TableReader& table, const std::string& dtype, std::optional<int64_t> batch) {
   BlasProduct product;
   product.m = table.number({"m"});
   product.n = table.number({"n"});
@@ -57,7 +57,7 @@ Words blas_row_words(Table& table, const std::string& dtype, std::optional<int64
   return gemm_words(product);
 }
 
-Words gemm_row_words(Table& table, const std::string& dtype) {
+Words gemm_row_words(TableReader& table, const std::string& dtype) {
   std::optional<int64_t> batch = table.find_number({"batch", "batch_count", "batch_size", "batches"});
   const std::string b = table.header().has({"b"}) ? table.find({"b"}).value_or("") : "";
   const bool b_is_batch = !batch && b.find_first_of(kDigits) != std::string::npos;
@@ -80,7 +80,7 @@ Words gemm_row_words(Table& table, const std::string& dtype) {
 }
 
 /// DeepBench runs its training set in every pass.
-std::vector<std::string> passes_of_row(Table& table, Collector& out) {
+std::vector<std::string> passes_of_row(TableReader& table, Collector& out) {
   if (const std::optional<std::string> pass = table.find({"pass", "direction"})) return {*pass};
   const std::string set = lower_case(table.find({"set"}).value_or(""));
   if (set.starts_with("train")) return {"fprop", "dgrad", "wgrad"};
@@ -90,7 +90,7 @@ std::vector<std::string> passes_of_row(Table& table, Collector& out) {
   return {"fprop"};
 }
 
-void read_size_row(Table& table, const std::string& default_dtype, Collector& out) {
+void read_size_row(TableReader& table, const std::string& default_dtype, Collector& out) {
   const bool is_gemm = has_gemm_columns(table.header()) && (table.find({"m"}) || !has_conv_columns(table.header()));
   const bool has_types = table.header().has(kTypeColumn);
   const std::string dtype = has_types && default_dtype.empty()
@@ -122,8 +122,8 @@ void read_size_row(Table& table, const std::string& default_dtype, Collector& ou
 }  // namespace
 
 bool read_size_table(const Sheet& sheet, const ReadOptions& options, Collector& out) {
-  std::vector<Table> tables = find_tables(sheet, is_size_header);
-  for (Table& table : tables) {
+  std::vector<TableReader> tables = find_tables(sheet, is_size_header);
+  for (TableReader& table : tables) {
     const Header& header = table.header();
     // The collector would refuse it too, but only after it had parsed that many.
     if (sheet.rows.size() > ProblemList::kMaxSize && table.count_distinct({"m", "n", "k"}) > ProblemList::kMaxSize)

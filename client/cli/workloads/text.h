@@ -24,16 +24,12 @@ inline bool is_digits(std::string_view text) {
 /// Throws kInvalidArgument if a file has more lines than any reader takes.
 void check_line_count(std::string_view text);
 
-std::string_view trimmed(std::string_view text);
 bool is_blank_or_comment(std::string_view line);
 
-/// Turns the full-width letters, digits and signs of East Asian keyboards into ASCII.
-std::string narrowed(std::string_view utf8);
-
-/// Quotes mean nothing here: logs leave them unclosed.
+/// Treats quotes as plain text, because logs leave them unclosed.
 std::vector<std::string_view> split_at_blanks(std::string_view line);
 
 /// Whether a factor such as alpha or beta, perhaps with a decimal comma, has this value. Throws kInvalidArgument.
-bool factor_equals(std::string text, double value, std::string_view what);
+bool factor_equals(const std::string& text, double value, std::string_view what);
 
 }  // namespace warptune::workloads

@@ -10,7 +10,7 @@
 
 namespace warptune::workloads {
 
-/// Nothing, and no remark, if only transformers can tell the layers. Throws kInvalidArgument.
+/// Returns nothing, and adds no remark, if only transformers can work out the layers. Throws kInvalidArgument.
 std::optional<std::vector<LinearLayer>> layers_of_known_model(const ConfigSection& config, Collector& out);
 
 }  // namespace warptune::workloads

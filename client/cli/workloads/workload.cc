@@ -26,11 +26,10 @@ std::string decoded(std::string_view bytes, std::string_view file_name) {
   try {
     text = to_utf8(bytes);
     check_line_count(text);
-    text = narrowed(plain_punctuation(text));
   } catch (const Error& error) {
     refuse(error.what());
   }
-  return text;
+  return half_width(plain_punctuation(text));
 }
 
 /// The words of the first line that is neither blank nor a comment.
@@ -51,8 +50,8 @@ bool names_operation(std::string_view word) {
 }
 
 std::optional<Format> read_any_sheet(std::string_view text, const ReadOptions& options, Collector& out) {
-  for (const char separator : kSeparators) {
-    const Sheet sheet = split_sheet(text, separator);
+  for (const char separator : {',', ';', '\t', '|', ':', ' '}) {
+    const Sheet sheet = read_csv(text, separator);
     if (read_tunableop(sheet, out) || read_cutlass_csv(sheet, out)) return Format::kRecords;
     if (read_size_table(sheet, options, out)) return Format::kSizeTable;
   }

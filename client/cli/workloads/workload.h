@@ -12,7 +12,7 @@
 
 namespace warptune::workloads {
 
-/// What a file may leave unsaid: the flags of the same names.
+/// The values of --tokens, --tp and --dtype, which supply what a file does not state.
 struct ReadOptions {
   std::string tokens;
   std::optional<int64_t> tp;
@@ -22,13 +22,13 @@ struct ReadOptions {
 };
 
 struct Workload {
-  std::vector<v1::Problem> problems;  ///< Distinct, and perhaps none.
+  std::vector<v1::Problem> problems;  ///< The problems are distinct. There may be none.
   std::vector<std::string> remarks;   ///< What was skipped or assumed: "FILE:LINE: skipped: REASON".
   bool complete = true;               ///< Whether nothing was skipped.
 };
 
-/// Tells the format by the content. Throws kInvalidArgument if the file as a whole cannot be read, if an option does
-/// not apply to it, or for any mistake in a file of problem lines.
+/// Detects the format from the content. Throws kInvalidArgument if the file as a whole cannot be read, if an option
+/// does not apply to it, or for any mistake in a file of problem lines.
 Workload read_workload(std::string_view bytes, std::string_view file_name, const ReadOptions& options);
 
 }  // namespace warptune::workloads

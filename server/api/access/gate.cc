@@ -79,7 +79,7 @@ Gate::Gate(const Security& security) : security_(security) {
 
 void Gate::read_tokens() {
   const std::string file = security_.tokens.string();
-  const std::string text = to_utf8(contents_of(security_.tokens, "--tokens"));
+  const std::string text = to_utf8(contents_of(security_.tokens, "--tokens"), file);
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
     std::istringstream words{std::string(take_line(rest))};

@@ -68,6 +68,7 @@ TEST(SizeTable, ReportsEachRowThatItCannotUse) {
   expect_skipped("m;n;k\n\n1;2\n", 3, "no k");
   expect_skipped("m,n,k,notes\n1,2,3,\"a\r\nb\"\n1,n/a,3\n", 4, "n is 'n/a'");
   expect_skipped("m;n;k\n16.000;2;3\n", 2, "could be 16 or 16000");
+  expect_skipped("m,n,k,notes\n1,2,3,\"a\n4,5,6\n", 2, "a quote is not closed");
   expect_skipped("m,n,k\n1.5,2,3\n", 2, "not a whole number");
   expect_skipped("m,n,k\n-1,2,3\n", 2, "negative");
   expect_skipped("m,n,k\n4.10E+03,2,3\n", 2, "rounded");
@@ -82,6 +83,7 @@ TEST(SizeTable, ReportsEachRowThatItCannotUse) {
 
 TEST(AnyFile, ThatCannotBeReadIsRefusedWithTheCause) {
   expect_refused("rows,columns\n1,2\n", "needs a header");
+  expect_refused("name,m,n,k\nentr\xE9,1,2,3\n", "f: line 2 is not UTF-8");
   expect_refused("m,n,k\n", "no row under it");
   expect_refused("PK\x03\x04...", "save the sheet as CSV");
   expect_refused("m,n,k\n1,2,3\n", "--tokens and --tp are for", {"16", {}, ""});

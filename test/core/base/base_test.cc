@@ -10,7 +10,6 @@
 #include "core/base/cuda_release.h"
 #include "core/base/hash.h"
 #include "core/base/paths.h"
-#include "core/base/prefix_hash.h"
 #include "core/base/shared_library.h"
 #include "core/base/trim.h"
 #include "test/scratch_folder.h"
@@ -22,15 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 using test::throws_error;
 
-TEST(PrefixHash, IsThePlainHashWhereverTextsDiffer) {
-  for (const size_t size : {1, 2047, 2048, 4096, 10'000}) {
-    for (const size_t changed : {size_t{0}, size / 2, size - 1, size - 1}) {
-      std::string text(size, 'a');
-      text[changed] = 'b';
-      for (const std::string head : {"", "one", "two"})
-        EXPECT_EQ(sha256_with_known_prefixes(head, text), sha256(head + text));
-    }
-  }
+TEST(Hash, IsSha256InHex) {
+  EXPECT_EQ(sha256("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
 class SupportTest : public testing::Test {
@@ -117,7 +109,7 @@ TEST_F(SupportTest, APrivateFolderIsFoundThoughItsNameIsTaken) {
 }
 
 TEST_F(SupportTest, FindsAProgramBesideThisOne) {
-  EXPECT_EQ(program_path("support_test"), fs::read_symlink("/proc/self/exe"));
+  EXPECT_EQ(program_path("base_test"), fs::read_symlink("/proc/self/exe"));
   EXPECT_THAT([] { program_path("absent"); }, throws_error(Code::kFailedPrecondition, "absent is missing"));
 }
 

@@ -32,7 +32,7 @@ TEST(ProblemFile, ReadsWhatEditorsSave) {
            "# It's a comment\n\ngemm name=é#1 m=1 n=2 k=3 dtype=f16 epilogue='acc - c' # and \"another\n",
            "\xEF\xBB\xBFgemm\tname=é#1\tm=1 n=2 k=3 dtype=f16 epilogue=acc-c\r\n \r\n",
            "#\r  gemm name=é#1 m=1\u00A0n=2 k=3 dtype=f16 epilogue=“acc – c”",
-           "gemm name=\xE9#1 m=1\xA0n=2 k=3 dtype=f16 epilogue=\x93 acc \x96 c\x94",
+           utf16_bytes(u"gemm name=é#1 m=1 n=2 k=3 dtype=f16 epilogue=acc-c", false),
            utf16_bytes(u"\uFEFFgemm name=é#1 m=1 n=2 k=3 dtype=f16 epilogue=‘acc - c’\r\n", false),
            utf16_bytes(u"\uFEFFgemm name=é#1 m=1 n=2 k=3 dtype=f16 epilogue=acc-c", true),
        }) {
@@ -47,7 +47,7 @@ TEST(ProblemFile, ErrorsCarryTheFileAndLine) {
     const std::string bytes = "# sizes" + end + end + "gemm m=1 n=2 k=3 dtype=f16" + end + "gemm m=-1" + end;
     EXPECT_THAT(refusal_of([&] { labelled_lines(bytes); }), testing::StartsWith("shapes.txt:4: m is negative"));
   }
-  EXPECT_THAT(refusal_of([] { labelled_lines(utf16_bytes(u"gemm m=1", false)); }),
+  EXPECT_THAT(refusal_of([] { labelled_lines("gemm name=\xE9 m=1 n=2 k=3 dtype=f16"); }),
               testing::HasSubstr("save it as UTF-8"));
 }
 

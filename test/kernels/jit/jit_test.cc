@@ -37,6 +37,9 @@ TEST(Compiler, CompilesCpp20WithNoDeviceAnnotations) {
 TEST(Compiler, KeyFollowsTheTextAndTheArchitecture) {
   EXPECT_NE(key_of({"a", "sm_90a"}), key_of({"b", "sm_90a"}));
   EXPECT_NE(key_of({"a", "sm_90a"}), key_of({"a", "sm_80"}));
+  const std::string text = std::string(10'000, 'a') + "\n#line 1\n" + std::string(100, 'a');
+  for (const size_t changed : {size_t{0}, size_t{5'000}, size_t{10'000}, size_t{10'007}, text.size() - 1})
+    EXPECT_NE(key_of({text, "sm_80"}), key_of({std::string(text).replace(changed, 1, "b"), "sm_80"})) << changed;
 }
 
 TEST(Compiler, DefectIsTheFirstErrorAndNotAWarningBeforeIt) {

@@ -1,27 +1,55 @@
 #include "tuner/search/space_file/space_file.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include <utility>
 
+#include <zlib.h>
+#include <array>
+#include <memory>
+#include <span>
+#include "core/base/descriptor.h"
+#include "core/base/encoding.h"
 #include "core/base/fail.h"
-#include "tuner/search/space_file/csv.h"
+#include "core/base/spelling.h"
+#include "core/csv/decimal.h"
+#include "core/csv/reader.h"
 
 namespace warptune::strategy {
 namespace {
 
+/// Reads a file that may be gzipped. zlib passes one that is not compressed through as it is.
+std::string unpacked(const std::filesystem::path& file) {
+  constexpr size_t kMostBytes = size_t{256} << 20;
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rb"), gzclose);
+  if (!stream) fail(Code::kInvalidArgument, "cannot read {}: {}", file.string(), error_text());
+  std::string bytes;
+  std::array<char, 1 << 16> chunk{};
+  for (int count = 0; (count = gzread(stream.get(), chunk.data(), chunk.size())) > 0;) {
+    bytes.append(chunk.data(), count);
+    if (bytes.size() > kMostBytes)
+      fail(Code::kInvalidArgument, "{} holds more than {} MiB of text", file.string(), kMostBytes >> 20);
+  }
+  int status = Z_OK;
+  const char* cause = gzerror(stream.get(), &status);  // The cause starts with the file's name.
+  if (status != Z_OK) fail(Code::kInvalidArgument, "cannot read {}", cause);
+  return bytes;
+}
+
 class SpaceReader {
  public:
-  SpaceReader(std::string name, Csv csv)
-      : name_(std::move(name)), separator_(csv.separator), header_(std::move(csv.header)), rows_(std::move(csv.rows)) {}
+  /// The first of the `rows` is the header.
+  SpaceReader(std::string name, std::span<SheetRow> rows, char separator)
+      : name_(std::move(name)), separator_(separator), header_(rows.front()), rows_(rows.subspan(1)) {}
 
   SpaceFile read() && {
     if (rows_.empty()) reject(header_, "there are no rows below the header");
-    for (const CsvRow& row : rows_) {
-      if (row.cells.size() == header_.cells.size()) continue;
-      reject(row, fmt::format("the row has {} cells and the header {}", row.cells.size(), header_.cells.size()));
+    for (SheetRow& row : rows_) {
+      if (!row.mistake.empty()) reject(row, row.mistake);
+      if (row.width != header_.width)
+        reject(row, fmt::format("the row has {} cells and the header {}", row.width, header_.width));
+      row.cells.resize(row.width);
     }
     file_.space.listed.resize(rows_.size());
     read_columns();
@@ -37,25 +65,22 @@ class SpaceReader {
   }
 
  private:
-  [[noreturn]] void reject(const CsvRow& row, const std::string& cause) const {
+  [[noreturn]] void reject(const SheetRow& row, const std::string& cause) const {
     fail(Code::kInvalidArgument, "{}:{}: {}", name_, row.line, cause);
   }
 
-  /// Where commas separate the cells, one within a cell may as well mark thousands as decimals, so it is no number.
-  [[nodiscard]] std::optional<double> number_in(std::string cell) const {
-    if (separator_ != ',') std::ranges::replace(cell, ',', '.');
-    double value = 0;
-    const char* last = cell.data() + cell.size();
-    const auto [end, error] = std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), last, value);
-    if (error != std::errc() || end != last || !std::isfinite(value)) return std::nullopt;
-    return value;
+  /// Where commas separate the cells, a comma within a cell could mark thousands or decimals, so the cell is no number.
+  [[nodiscard]] std::optional<double> number_in(const std::string& cell) const {
+    if (separator_ == ',' && cell.find(',') != std::string::npos) return std::nullopt;
+    const std::optional<double> value = parse_decimal(cell);
+    return value && std::isfinite(*value) ? value : std::nullopt;
   }
 
   void read_columns() {
     std::set<std::string> names;
     for (size_t column = 0; column < header_.cells.size(); ++column) {
       const std::string& name = header_.cells[column];
-      if (name.empty()) continue;  // Row numbers, or what a spreadsheet has beside its table.
+      if (name.empty()) continue;  // The column holds row numbers, or notes beside the table.
       const std::string key = lower_case(name);
       const bool is_reserved = key == "time_ms" || key == "status";
       if (!names.insert(is_reserved ? key : name).second)
@@ -71,7 +96,7 @@ class SpaceReader {
   void read_parameter(size_t column) {
     const std::string& name = header_.cells[column];
     const bool is_numeric =
-        std::ranges::all_of(rows_, [&](const CsvRow& row) { return number_in(row.cells[column]).has_value(); });
+        std::ranges::all_of(rows_, [&](const SheetRow& row) { return number_in(row.cells[column]).has_value(); });
     SpaceFile::Parameter parameter{.name = name};
     Axis axis{.is_numeric = is_numeric};
     std::map<std::pair<double, std::string>, int> indices;
@@ -90,7 +115,7 @@ class SpaceReader {
     file_.space.axes.push_back(std::move(axis));
   }
 
-  [[nodiscard]] std::optional<double> time_in(const CsvRow& row) const {
+  [[nodiscard]] std::optional<double> time_in(const SheetRow& row) const {
     const std::string& cell = row.cells[*time_column_];
     const std::string status = status_column_ ? lower_case(row.cells[*status_column_]) : "";
     if (status.empty() ? cell.empty() : status.ends_with("failed")) return std::nullopt;
@@ -105,8 +130,8 @@ class SpaceReader {
 
   const std::string name_;
   const char separator_;
-  const CsvRow header_;
-  const std::vector<CsvRow> rows_;
+  const SheetRow& header_;
+  const std::span<SheetRow> rows_;
   std::optional<size_t> time_column_, status_column_;
   SpaceFile file_;
 };
@@ -122,7 +147,15 @@ std::string SpaceFile::config_of(const Point& point) const {
 }
 
 SpaceFile read_space_file(const std::filesystem::path& file) {
-  return SpaceReader(file.string(), read_csv(file, "time_ms")).read();
+  const std::string text = to_utf8(unpacked(file), file.string());
+  const auto is_header = [](const SheetRow& row) { return std::ranges::count(row.cells, "time_ms", lower_case) > 0; };
+  for (const char separator : {',', ';', '\t'}) {
+    Sheet sheet = read_csv(text, separator, /*comment=*/"#");
+    if (const auto header = std::ranges::find_if(sheet.rows, is_header); header != sheet.rows.end())
+      return SpaceReader(file.string(), {header, sheet.rows.end()}, separator).read();
+  }
+  fail(Code::kInvalidArgument, "{} has no header with a column time_ms; it should be a CSV file, plain or gzipped",
+       file.string());
 }
 
 }  // namespace warptune::strategy

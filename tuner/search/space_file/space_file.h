@@ -14,14 +14,14 @@ namespace warptune::strategy {
 struct SpaceFile {
   struct Parameter {
     std::string name;
-    std::vector<std::string> spellings;  ///< Of its axis's values.
+    std::vector<std::string> spellings;  ///< The text of each value on the parameter's axis.
   };
 
   std::vector<Parameter> parameters;
   Space space;  ///< Its points are listed, in the file's order.
   std::map<Point, std::optional<double>> time_ms;
 
-  /// K=V,...
+  /// Formats a point as NAME=VALUE pairs, separated by commas.
   [[nodiscard]] std::string config_of(const Point& point) const;
 };
 

@@ -39,7 +39,7 @@ Outcome search_file(const SpaceFile& file, const std::string& name, const Option
   return outcome;
 }
 
-/// Without the last bit's error, which would print as 553.5999999999999.
+/// Rounds away the error in the last bit, which would print as 553.5999999999999.
 double microseconds(double milliseconds) { return std::stod(fmt::format("{:.15g}", milliseconds * 1e3)); }
 
 double optimum_of(const SpaceFile& file) {

@@ -13,7 +13,7 @@
 
 #include "client/cli/workloads/blas.h"
 #include "client/cli/workloads/cell_numbers.h"
-#include "client/cli/workloads/sheet.h"
+#include "core/csv/reader.h"
 
 namespace warptune::workloads {
 
@@ -31,7 +31,7 @@ class Header {
 
   [[nodiscard]] const std::vector<std::string>& titles() const { return titles_; }
 
-  /// The titles of the columns that `find` has never returned.
+  /// Returns the titles of the columns that `find` has never returned.
   [[nodiscard]] std::vector<std::string> unread() const;
 
  private:
@@ -40,20 +40,20 @@ class Header {
   std::set<size_t> read_;
 };
 
-/// A table, and the row of it that is being read. Its methods throw kInvalidArgument.
-class Table {
+/// Reads a table one row at a time. Its methods throw kInvalidArgument.
+class TableReader {
  public:
-  Table(const SheetRow& header, std::span<const SheetRow> rows, char separator);
+  TableReader(const SheetRow& header, std::span<const SheetRow> rows, char separator);
 
   /// Calls `read` with each row selected in turn, as a record of `out`.
   void read_rows(Collector& out, const std::function<void()>& read);
 
-  /// How many rows differ in the digits of these columns.
+  /// Counts the distinct combinations of whole numbers in these columns.
   [[nodiscard]] size_t count_distinct(ColumnNames columns) const;
 
   Header& header() { return header_; }
 
-  /// Nothing if there is no such column, or the cell is empty.
+  /// These return nothing if there is no such column, or if the current row's cell is empty.
   std::optional<std::string> find(ColumnNames names);
   std::optional<int64_t> find_number(ColumnNames names, int64_t limit = kLargestExtent);
 
@@ -72,6 +72,6 @@ class Table {
 };
 
 /// Each row that `is_header` starts a table, which the next one ends. Rows above the first are titles.
-std::vector<Table> find_tables(const Sheet& sheet, bool (*is_header)(const Header&));
+std::vector<TableReader> find_tables(const Sheet& sheet, bool (*is_header)(const Header&));
 
 }  // namespace warptune::workloads

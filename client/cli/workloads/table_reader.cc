@@ -1,4 +1,4 @@
-#include "client/cli/workloads/table.h"
+#include "client/cli/workloads/table_reader.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -50,7 +50,7 @@ std::vector<std::string> Header::unread() const {
   return titles;
 }
 
-Table::Table(const SheetRow& header, std::span<const SheetRow> rows, char separator)
+TableReader::TableReader(const SheetRow& header, std::span<const SheetRow> rows, char separator)
     : header_(header), rows_(rows), separator_(separator), numbers_(separator) {
   // Other columns may hold fractions, and a time of 4.096 says nothing about thousands.
   for (size_t column = 0; column < header.cells.size(); ++column) {
@@ -61,10 +61,11 @@ Table::Table(const SheetRow& header, std::span<const SheetRow> rows, char separa
   }
 }
 
-void Table::read_rows(Collector& out, const std::function<void()>& read) {
+void TableReader::read_rows(Collector& out, const std::function<void()>& read) {
   for (const SheetRow& row : rows_) {
     row_ = &row;
     out.record(row.line, [&] {
+      if (!row.mistake.empty()) fail(Code::kInvalidArgument, "{}", row.mistake);
       check_not_a_total();
       check_width();
       read();
@@ -72,7 +73,7 @@ void Table::read_rows(Collector& out, const std::function<void()>& read) {
   }
 }
 
-size_t Table::count_distinct(ColumnNames columns) const {
+size_t TableReader::count_distinct(ColumnNames columns) const {
   std::vector<size_t> positions;
   for (size_t column = 0; column < header_.titles().size(); ++column) {
     if (is_one_of(column_key(header_.titles()[column]), columns)) positions.push_back(column);
@@ -87,7 +88,7 @@ size_t Table::count_distinct(ColumnNames columns) const {
   return distinct.size();
 }
 
-void Table::check_not_a_total() const {
+void TableReader::check_not_a_total() const {
   const std::string& label = *std::ranges::find_if_not(row_->cells, &std::string::empty);
   if (is_one_of(column_key(label), {"total", "totals", "subtotal", "grandtotal", "sum", "average"})) {
     fail(Code::kInvalidArgument, "a row labelled '{}' sums up others; relabel it if it is a problem", label);
@@ -95,7 +96,7 @@ void Table::check_not_a_total() const {
 }
 
 /// Cells that have slipped into other columns would be read as other sizes.
-void Table::check_width() const {
+void TableReader::check_width() const {
   const size_t cells = row_->cells.size(), columns = header_.titles().size();
   if (cells > columns || (separator_ == ' ' && cells < columns)) {
     fail(Code::kInvalidArgument, "the row has {} cells and the header {}; {}", cells, columns,
@@ -111,29 +112,29 @@ void Table::check_width() const {
   }
 }
 
-std::optional<std::string> Table::find(ColumnNames names) {
+std::optional<std::string> TableReader::find(ColumnNames names) {
   const std::optional<size_t> column = header_.find(names);
   if (!column || *column >= row_->cells.size() || row_->cells[*column].empty()) return std::nullopt;
   return row_->cells[*column];
 }
 
-std::optional<int64_t> Table::find_number(ColumnNames names, int64_t limit) {
+std::optional<int64_t> TableReader::find_number(ColumnNames names, int64_t limit) {
   const std::optional<std::string> cell = find(names);
   if (!cell) return std::nullopt;
   return numbers_.parse(*cell, *names.begin(), limit);
 }
 
-std::string Table::text(ColumnNames names) {
+std::string TableReader::text(ColumnNames names) {
   const std::optional<std::string> cell = find(names);
   if (!cell) refuse_empty_cell(names);
   return *cell;
 }
 
-int64_t Table::number(ColumnNames names) { return numbers_.parse(text(names), *names.begin(), kLargestExtent); }
+int64_t TableReader::number(ColumnNames names) { return numbers_.parse(text(names), *names.begin(), kLargestExtent); }
 
-std::vector<Table> find_tables(const Sheet& sheet, bool (*is_header)(const Header&)) {
+std::vector<TableReader> find_tables(const Sheet& sheet, bool (*is_header)(const Header&)) {
   const auto starts_table = [&](const SheetRow& row) { return is_header(Header(row)); };
-  std::vector<Table> tables;
+  std::vector<TableReader> tables;
   for (auto header = std::ranges::find_if(sheet.rows, starts_table); header != sheet.rows.end();) {
     const auto end = std::find_if(header + 1, sheet.rows.end(), starts_table);
     tables.emplace_back(*header, std::span(header + 1, end), sheet.separator);

@@ -1,0 +1,1 @@
+warptune_test(csv SOURCES *_test.cc USES warptune_csv)
