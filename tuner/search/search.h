@@ -5,23 +5,16 @@
 #include <functional>
 #include <optional>
 #include <stop_token>
-#include <string_view>
 #include <vector>
 
 #include "kernels/jit/compiler.h"
 #include "tuner/bench/bench.h"
+#include "tuner/search/strategy/strategy.h"
 
 namespace warptune::tuner {
 
-/// For a custom kernel, which has no cost model, these are the strategies of search/strategy/.
-enum class Strategy {
-  kGuided,      ///< The cost model's best, then steps from the fastest so far until none gains.
-  kExhaustive,  ///< Every candidate in predicted order, as far as the budget goes, then the same steps.
-  kRandom,      ///< The same in a random order.
-};
-
-/// Empty means the default. Throws kInvalidArgument.
-Strategy parse_strategy(std::string_view name);
+using strategy::parse_strategy;
+using strategy::Strategy;
 
 struct SearchProgress {
   int tried = 0;
@@ -38,22 +31,22 @@ struct SearchOptions {
   uint64_t seed = 0;
   v1::Objective objective = v1::OBJECTIVE_TIME;
   bool races_libraries = true;
-  bool audits = true;  ///< False for a search whose winner only enters another.
+  bool audits = true;  ///< It is false for a search whose winner only becomes a candidate of another search.
   /// How long an audit may take to verify enough launches, where its share of the search's time is too short for that.
   std::chrono::duration<double> audit_patience{1};
-  /// Tried first, if they fit: earlier winners, say.
+  /// These are tried first, if they fit. Earlier winners are an example.
   std::vector<v1::Candidate> hints;
   /// The stored winners. Where they are tried, they reach the final, and lose it only by more than the noise.
   std::vector<v1::Candidate> incumbents;
-  /// To bench: the only own kernel to try.
+  /// If it is set, it is the only own kernel that is tried, as `warptune bench` asks.
   std::optional<v1::Candidate> only;
   /// What earlier searches of this problem measured. Unless it is a hint, an unchanged candidate is not tried again.
   std::vector<v1::Trial> known;
 
-  // For a custom kernel.
+  // These two apply only to a custom kernel.
   /// The best built-in kernel for the problem that it computes, if that is known. Otherwise one is searched for.
   std::optional<v1::Candidate> rival;
-  /// To bench: an earlier revision, and its configuration.
+  /// An earlier revision and its configuration, to compare the winner with.
   std::optional<std::pair<v1::Problem, v1::Candidate>> against;
 
   /// How long to wait before a disturbed final is run again. It doubles each time.

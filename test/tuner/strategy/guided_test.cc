@@ -21,9 +21,9 @@ double median_over_seeds(const Figure& figure) {
   return figures[figures.size() / 2];
 }
 
-double median_best(const char* name, const Space& space, const Cost& cost, size_t trials, size_t in_flight = 1) {
+double median_best(const char* name, const Domain& space, const Cost& cost, size_t trials, size_t in_flight = 1) {
   return median_over_seeds([&](uint64_t seed) {
-    return least_cost(run_search(*make_strategy(name, space, {.seed = seed}), cost, trials, in_flight), cost);
+    return least_cost(run_search(*make_optimizer(parse_strategy(name), space, seed), cost, trials, in_flight), cost);
   });
 }
 
@@ -34,13 +34,13 @@ TEST(Guided, DescendsInASpaceOfABillionPoints) {
 }
 
 TEST(Guided, DescendsWhereOnePointInTenThousandIsAllowed) {
-  Space space = cube(9, 10);
+  Domain space = cube(9, 10);
   space.allows = [](const Point& p) { return p[0] == p[1] && p[2] == p[3] && p[4] == p[5] && p[6] == p[7]; };
   EXPECT_LE(median_best("guided", space, bowl(6), 100), 3);
 }
 
 TEST(Guided, ClosesInOnALongAxisInAnyOrder) {
-  Space space = cube(2, 5000);
+  Domain space = cube(2, 5000);
   for (Axis& axis : space.axes) {
     for (size_t i = 0; i < axis.values.size(); ++i) axis.values[i] = static_cast<double>(1 + i * 1237 % 5000);
   }
@@ -51,7 +51,7 @@ TEST(Guided, ClosesInOnALongAxisInAnyOrder) {
 }
 
 TEST(Guided, LearnsChoicesThatHaveNoOrder) {
-  Space space = cube(6, 6);
+  Domain space = cube(6, 6);
   for (Axis& axis : space.axes) axis.is_numeric = false;
   const Cost cost = [](const Point& point) {
     double sum = 1;
@@ -75,7 +75,7 @@ TEST(Guided, KeepsAwayFromFailures) {
   const Cost cost = [](const Point& point) { return point[0] + point[1] > 6 ? std::nullopt : bowl(2)(point); };
   const auto failures = [&](const char* name) {
     return median_over_seeds([&](uint64_t seed) {
-      const std::vector<Point> points = run_search(*make_strategy(name, cube(6, 10), {.seed = seed}), cost, 100);
+      const std::vector<Point> points = run_search(*make_optimizer(parse_strategy(name), cube(6, 10), seed), cost, 100);
       return static_cast<double>(std::ranges::count(points, std::optional<double>(), cost));
     });
   };
@@ -85,8 +85,8 @@ TEST(Guided, KeepsAwayFromFailures) {
 TEST(Guided, GainsFromAHintNearTheBest) {
   const auto best = [](const std::vector<Point>& hints) {
     return median_over_seeds([&](uint64_t seed) {
-      const auto strategy = make_strategy("guided", cube(9, 10), {.seed = seed, .hints = hints});
-      return least_cost(run_search(*strategy, bowl(6), 40), bowl(6));
+      const auto optimizer = make_optimizer(Strategy::kGuided, cube(9, 10), seed, hints);
+      return least_cost(run_search(*optimizer, bowl(6), 40), bowl(6));
     });
   };
   const Point hint{6, 6, 6, 6, 9, 6, 6, 6, 6};
@@ -95,24 +95,24 @@ TEST(Guided, GainsFromAHintNearTheBest) {
 }
 
 TEST(Guided, GoesOnFromEarlierTrials) {
-  const std::vector<Point> earlier = run_search(*make_strategy("random", cube(9, 10), {.seed = 99}), bowl(6), 1000);
-  const auto strategy = make_strategy("guided", cube(9, 10), {});
-  for (const Point& point : earlier) strategy->tell(point, bowl(6)(point));
-  EXPECT_LT(least_cost(run_search(*strategy, bowl(6), 20), bowl(6)), least_cost(earlier, bowl(6)) / 2);
+  const std::vector<Point> earlier = run_search(*make_optimizer(Strategy::kRandom, cube(9, 10), 99), bowl(6), 1000);
+  const auto optimizer = make_optimizer(Strategy::kGuided, cube(9, 10));
+  for (const Point& point : earlier) optimizer->tell(point, bowl(6)(point));
+  EXPECT_LT(least_cost(run_search(*optimizer, bowl(6), 20), bowl(6)), least_cost(earlier, bowl(6)) / 2);
 }
 
 TEST(Guided, ChoosesWithinTenMillisecondsAfterThousandsOfTrials) {
   constexpr int kChoices = 50;
-  for (const Space& space : {cube(9, 10), cube(30, 12), cube(4, 2000)}) {
-    const auto strategy = make_strategy("guided", space, {});
-    for (const Point& point : run_search(*make_strategy("random", space, {.seed = 99}), bowl(6), 5000)) {
-      strategy->tell(point, bowl(6)(point));
+  for (const Domain& space : {cube(9, 10), cube(30, 12), cube(4, 2000)}) {
+    const auto optimizer = make_optimizer(Strategy::kGuided, space);
+    for (const Point& point : run_search(*make_optimizer(Strategy::kRandom, space, 99), bowl(6), 5000)) {
+      optimizer->tell(point, bowl(6)(point));
     }
     // Processor time, and the best of three, because a busy host stretches even that.
     double milliseconds = std::numeric_limits<double>::infinity();
     for (int round = 0; round < 3; ++round) {
       const std::clock_t start = std::clock();
-      ASSERT_EQ(run_search(*strategy, bowl(6), kChoices, 16).size(), kChoices);
+      ASSERT_EQ(run_search(*optimizer, bowl(6), kChoices, 16).size(), kChoices);
       milliseconds =
           std::min(milliseconds, 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kChoices);
     }

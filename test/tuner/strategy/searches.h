@@ -15,7 +15,7 @@ namespace warptune::strategy {
 using Cost = std::function<std::optional<double>(const Point&)>;
 
 /// Each axis has the values from 1 to `values`.
-inline Space cube(size_t axes, size_t values) {
+inline Domain cube(size_t axes, size_t values) {
   Axis axis{.values = std::vector<double>(values)};
   std::iota(axis.values.begin(), axis.values.end(), 1.0);
   return {.axes = std::vector<Axis>(axes, axis), .allows = [](const Point&) { return true; }};
@@ -31,16 +31,16 @@ inline Cost bowl(int centre) {
 }
 
 /// The points in the order in which they were asked for. Each is told when `in_flight` are waiting.
-inline std::vector<Point> run_search(Strategy& strategy, const Cost& cost, size_t trials, size_t in_flight = 1) {
+inline std::vector<Point> run_search(Optimizer& optimizer, const Cost& cost, size_t trials, size_t in_flight = 1) {
   std::vector<Point> asked;
   size_t told = 0;
   while (asked.size() < trials) {
-    const std::optional<Point> point = strategy.ask();
+    const std::optional<Point> point = optimizer.ask();
     if (!point) break;
     asked.push_back(*point);
-    for (; asked.size() - told >= in_flight; ++told) strategy.tell(asked[told], cost(asked[told]));
+    for (; asked.size() - told >= in_flight; ++told) optimizer.tell(asked[told], cost(asked[told]));
   }
-  for (; told < asked.size(); ++told) strategy.tell(asked[told], cost(asked[told]));
+  for (; told < asked.size(); ++told) optimizer.tell(asked[told], cost(asked[told]));
   return asked;
 }
 

@@ -18,7 +18,7 @@ struct SpaceFile {
   };
 
   std::vector<Parameter> parameters;
-  Space space;  ///< Its points are listed, in the file's order.
+  Domain space;  ///< Its points are listed, in the file's order.
   std::map<Point, std::optional<double>> time_ms;
 
   /// Formats a point as NAME=VALUE pairs, separated by commas.

@@ -16,20 +16,20 @@
 namespace warptune::strategy {
 namespace {
 
-struct Outcome {
+struct FileSearch {
   int trials = 0;
   int failed = 0;
   std::optional<Point> best;
 };
 
-Outcome search_file(const SpaceFile& file, const std::string& name, const Options& options) {
-  const std::unique_ptr<Strategy> strategy = make_strategy(name, file.space, options);
-  Outcome outcome;
-  for (; outcome.trials < options.trials; ++outcome.trials) {
-    const std::optional<Point> point = strategy->ask();
+FileSearch search_file(const SpaceFile& file, Strategy strategy, uint64_t seed, int trials) {
+  const std::unique_ptr<Optimizer> optimizer = make_optimizer(strategy, file.space, seed);
+  FileSearch outcome;
+  for (; outcome.trials < trials; ++outcome.trials) {
+    const std::optional<Point> point = optimizer->ask();
     if (!point) break;
     const std::optional<double> time = file.time_ms.at(*point);
-    strategy->tell(*point, time);
+    optimizer->tell(*point, time);
     if (!time) {
       ++outcome.failed;
     } else if (!outcome.best || time < file.time_ms.at(*outcome.best)) {
@@ -53,9 +53,9 @@ void search_and_print(std::span<char* const> arguments) {
   for (const std::string word : arguments) given[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
   if (!given.contains("file")) fail(Code::kInvalidArgument, "run `warptune tune --space-file FILE` instead");
   const std::string name = given["strategy"].empty() ? "guided" : given["strategy"];
-  const Options options{.seed = std::stoull(given["seed"]), .trials = std::stoi(given["trials"])};
+  const uint64_t seed = std::stoull(given["seed"]);
   const SpaceFile file = read_space_file(given["file"]);
-  const Outcome outcome = search_file(file, name, options);
+  const FileSearch outcome = search_file(file, parse_strategy(name), seed, std::stoi(given["trials"]));
   if (!outcome.best)
     fail(Code::kFailedPrecondition, "every configuration that was tried failed, {} in all", outcome.trials);
 
@@ -64,7 +64,7 @@ void search_and_print(std::span<char* const> arguments) {
   if (given["format"] == "json") {
     const nlohmann::ordered_json object{{"time_us", time_us},       {"config", file.config_of(*outcome.best)},
                                         {"trials", outcome.trials}, {"failed", outcome.failed},
-                                        {"strategy", name},         {"seed", options.seed},
+                                        {"strategy", name},         {"seed", seed},
                                         {"optimum_us", optimum_us}, {"configurations", file.time_ms.size()}};
     fmt::print("{}\n", printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
   } else {

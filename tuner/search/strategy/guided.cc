@@ -3,145 +3,144 @@
 #include <algorithm>
 #include <utility>
 
+#include "tuner/search/strategy/acquisition.h"
+#include "tuner/search/strategy/gaussian_process.h"
 #include "tuner/search/strategy/history.h"
-#include "tuner/search/strategy/model.h"
 #include "tuner/search/strategy/moves.h"
 #include "tuner/search/strategy/random.h"
-#include "tuner/search/strategy/shortlist.h"
 
 namespace warptune::strategy {
 namespace {
 
 // The model takes over once this many points are told or pending, and that many are told.
-constexpr size_t kOpeningPoints = 8;
-constexpr size_t kOpeningCosts = 3;
+constexpr size_t kInitialPoints = 8;
+constexpr size_t kInitialCosts = 3;
 
 // These bound the time of one choice, however long the search and however large the space.
 constexpr size_t kMostLearntFrom = 128;
-constexpr size_t kMostForecastFrom = 256;
+constexpr size_t kMostPredictedFrom = 256;
 constexpr size_t kMostPending = 32;
 constexpr size_t kMostNeighbours = 128;
 constexpr int kMutants = 96;
 constexpr int kMutantAttempts = 768;
-constexpr int kStrangers = 128;
-constexpr int kStrangerPatience = 8;
-constexpr size_t kMostStrangersKept = 8192;
+constexpr int kRandomPoints = 128;
+constexpr int kMissesPerRandomPoint = 8;
+constexpr size_t kMostRandomPointsKept = 8192;
 constexpr size_t kAssessed = 64;
-constexpr size_t kLeaders = 16;
+constexpr size_t kBestPoints = 16;
 constexpr int kClimbs = 2;
 
-class Guided final : public Strategy {
+class Guided final : public Optimizer {
  public:
-  Guided(Domain domain, uint64_t seed)
-      : domain_(std::move(domain)), moves_(domain_.axes()), model_(domain_.axes()), random_(~seed) {}
+  Guided(UntriedPoints untried, uint64_t seed)
+      : untried_(std::move(untried)), moves_(untried_.axes()), model_(untried_.axes()), random_(~seed) {}
 
   std::optional<Point> ask() override {
-    std::optional<Point> point = domain_.next_hint();
-    if (!point && can_forecast()) point = most_promising();
+    std::optional<Point> point = untried_.next_hint();
+    if (!point && can_predict()) point = most_promising();
     if (!point) point = any_point();
     if (!point) return std::nullopt;
-    domain_.take(*point);
+    untried_.take(*point);
     if (pending_.size() == kMostPending) pending_.erase(pending_.begin());
     pending_.push_back(*point);
     return point;
   }
 
   void tell(const Point& point, std::optional<double> cost) override {
-    if (!domain_.contains(point)) return;
-    domain_.take(point);
+    if (!untried_.contains(point)) return;
+    untried_.take(point);
     std::erase(pending_, point);
     history_.add(point, cost);
   }
 
  private:
-  [[nodiscard]] bool can_forecast() const {
-    return history_.has_success() && history_.size() >= kOpeningCosts &&
-           history_.size() + pending_.size() >= kOpeningPoints;
+  [[nodiscard]] bool can_predict() const {
+    return history_.has_success() && history_.size() >= kInitialCosts &&
+           history_.size() + pending_.size() >= kInitialPoints;
   }
 
   std::optional<Point> any_point() {
-    while (!strangers_.empty()) {
-      Point point = std::move(strangers_.back());
-      strangers_.pop_back();
-      if (domain_.is_open(point)) return point;
+    while (!random_points_.empty()) {
+      Point point = std::move(random_points_.back());
+      random_points_.pop_back();
+      if (untried_.is_untried(point)) return point;
     }
-    return domain_.next_shuffled();
+    return untried_.next_shuffled();
   }
 
-  /// The weights settle in about a hundred steps. After that they need to follow the costs only as those add up.
+  /// The weights converge in about a hundred steps. After that they need to follow the costs only as those add up.
   void learn() {
-    constexpr int kStepsToSettle = 128;
+    constexpr int kStepsToConverge = 128;
     constexpr size_t kFewTrials = 40;
     const size_t count = history_.size();
-    if (steps_ >= kStepsToSettle && count <= learnt_from_ + count / 64) return;
+    if (steps_ >= kStepsToConverge && count <= learnt_from_ + count / 64) return;
     for (int i = 0; i < (count < kFewTrials ? 3 : 1); ++i, ++steps_) {
-      model_.learn(history_.draw(kMostLearntFrom, random_));
+      model_.learn(history_.subsample(kMostLearntFrom, random_));
     }
     learnt_from_ = count;
   }
 
-  void offer_neighbours(Shortlist& shortlist, const Point& point) {
-    for (const Point& neighbour : moves_.neighbours(point, kMostNeighbours, random_)) shortlist.offer(neighbour);
+  void consider_neighbours(Acquisition& acquisition, const Point& point) {
+    for (const Point& neighbour : moves_.neighbours(point, kMostNeighbours, random_)) acquisition.consider(neighbour);
   }
 
-  /// Of the best trials, the better the more often.
-  void offer_mutants(Shortlist& shortlist) {
-    const size_t parents = std::min(history_.size(), kLeaders);
-    for (int attempt = 0, offered = 0; attempt < kMutantAttempts && offered < kMutants; ++attempt) {
+  /// Mutates the best trials. The better a trial is, the more often it is chosen.
+  void consider_mutants(Acquisition& acquisition) {
+    const size_t parents = std::min(history_.size(), kBestPoints);
+    for (int attempt = 0, considered = 0; attempt < kMutantAttempts && considered < kMutants; ++attempt) {
       const Point& parent = history_.ranked(random_.below(1 + random_.below(parents)));
-      if (shortlist.offer(moves_.mutant(parent, random_))) ++offered;
+      if (acquisition.consider(moves_.mutant(parent, random_))) ++considered;
     }
   }
 
-  /// Points from anywhere in the space.
-  void offer_strangers(Shortlist& shortlist) {
-    const bool is_listed = !domain_.listed().empty();
-    for (int i = 0; !is_listed && i < kStrangers && strangers_.size() < kMostStrangersKept; ++i) {
-      if (std::optional<Point> point = domain_.next_shuffled(kStrangerPatience))
-        strangers_.push_back(std::move(*point));
+  void consider_random_points(Acquisition& acquisition) {
+    const bool is_listed = !untried_.listed().empty();
+    for (int i = 0; !is_listed && i < kRandomPoints && random_points_.size() < kMostRandomPointsKept; ++i) {
+      if (std::optional<Point> point = untried_.next_shuffled(kMissesPerRandomPoint))
+        random_points_.push_back(std::move(*point));
     }
-    const std::vector<Point>& pool = is_listed ? domain_.listed() : strangers_;
-    for (int i = 0; i < kStrangers && !pool.empty(); ++i) shortlist.offer(pool[random_.below(pool.size())]);
+    const std::vector<Point>& pool = is_listed ? untried_.listed() : random_points_;
+    for (int i = 0; i < kRandomPoints && !pool.empty(); ++i) acquisition.consider(pool[random_.below(pool.size())]);
   }
 
   std::optional<Point> most_promising() {
     learn();
-    const std::vector<Sample> samples = history_.draw(kMostForecastFrom, random_);
+    const std::vector<TrainingPoint> samples = history_.subsample(kMostPredictedFrom, random_);
     model_.condition(samples, pending_);
 
-    Shortlist shortlist(domain_, model_, samples.front().loss);
-    for (const Point& point : leaders_) shortlist.offer(point);
-    offer_neighbours(shortlist, history_.ranked(0));
-    offer_mutants(shortlist);
-    offer_strangers(shortlist);
-    shortlist.assess(kAssessed);
-    leaders_ = shortlist.leaders(kLeaders);
-    if (leaders_.empty()) return std::nullopt;
+    Acquisition acquisition(untried_, model_, samples.front().loss);
+    for (const Point& point : best_points_) acquisition.consider(point);
+    consider_neighbours(acquisition, history_.ranked(0));
+    consider_mutants(acquisition);
+    consider_random_points(acquisition);
+    acquisition.assess(kAssessed);
+    best_points_ = acquisition.best_points(kBestPoints);
+    if (best_points_.empty()) return std::nullopt;
 
     for (int climb = 0; climb < kClimbs; ++climb) {
-      offer_neighbours(shortlist, leaders_.front());
-      shortlist.assess(kLeaders);
-      leaders_ = shortlist.leaders(kLeaders);
+      consider_neighbours(acquisition, best_points_.front());
+      acquisition.assess(kBestPoints);
+      best_points_ = acquisition.best_points(kBestPoints);
     }
-    return leaders_.front();
+    return best_points_.front();
   }
 
-  Domain domain_;
+  UntriedPoints untried_;
   const Moves moves_;
-  Model model_;
+  GaussianProcess model_;
   Random random_;
   History history_;
   std::vector<Point> pending_;
-  std::vector<Point> leaders_;    ///< The best candidates of the last choice.
-  std::vector<Point> strangers_;  ///< What the shuffle has given, which it will not give again.
+  std::vector<Point> best_points_;    ///< The best candidates of the last choice.
+  std::vector<Point> random_points_;  ///< They are kept because the shuffle gives no point twice.
   int steps_ = 0;
   size_t learnt_from_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_guided(Domain domain, uint64_t seed) {
-  return std::make_unique<Guided>(std::move(domain), seed);
+std::unique_ptr<Optimizer> make_guided(UntriedPoints untried, uint64_t seed) {
+  return std::make_unique<Guided>(std::move(untried), seed);
 }
 
 }  // namespace warptune::strategy

@@ -1,14 +1,14 @@
-// The default strategy. docs/search.md has the method.
+// The default strategy: Bayesian optimization. README.md has the method.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 
-#include "tuner/search/strategy/domain.h"
 #include "tuner/search/strategy/strategy.h"
+#include "tuner/search/strategy/untried_points.h"
 
 namespace warptune::strategy {
 
-std::unique_ptr<Strategy> make_guided(Domain domain, uint64_t seed);
+std::unique_ptr<Optimizer> make_guided(UntriedPoints untried, uint64_t seed);
 
 }  // namespace warptune::strategy

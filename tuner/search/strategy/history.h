@@ -1,4 +1,4 @@
-// The costs that a strategy has been told, as the model learns from them.
+// The costs that an optimizer has been told, as the model learns from them.
 #pragma once
 
 #include <cstddef>
@@ -10,9 +10,9 @@
 
 namespace warptune::strategy {
 
-struct Sample {
+struct TrainingPoint {
   const Point* point = nullptr;
-  float loss = 0;  ///< Lower is better. Over the samples of one draw, the mean is 0 and the variance at most 1.
+  float loss = 0;  ///< Lower is better. Over one subsample, the mean is 0 and the variance at most 1.
 };
 
 class History {
@@ -25,18 +25,19 @@ class History {
   /// The best is at 0, and the failures are last.
   [[nodiscard]] const Point& ranked(size_t rank) const { return trials_[rank].point; }
 
-  /// At most `count` samples, best first: half are the best trials, and half a draw from the rest. Valid until add().
-  [[nodiscard]] std::vector<Sample> draw(size_t count, Random& random) const;
+  /// At most `count` samples, best first: half are the best trials, and half are drawn from the rest. They are valid
+  /// until the next add().
+  [[nodiscard]] std::vector<TrainingPoint> subsample(size_t count, Random& random) const;
 
  private:
-  struct Trial {
+  struct Observation {
     Point point;
     double cost = 0;
   };
 
   [[nodiscard]] float loss_of(double cost) const;
 
-  std::vector<Trial> trials_;
+  std::vector<Observation> trials_;
 };
 
 }  // namespace warptune::strategy

@@ -13,23 +13,23 @@ class Moves {
  public:
   explicit Moves(const std::vector<Axis>& axes);
 
-  /// The points that differ on one axis, or a draw from them if there are more than `most`.
+  /// The points that differ on one axis, or a random sample of them if there are more than `most`.
   [[nodiscard]] std::vector<Point> neighbours(const Point& point, size_t most, Random& random) const;
 
   /// Changes up to three axes.
   [[nodiscard]] Point mutant(Point point, Random& random) const;
 
  private:
-  struct Ladder {
+  struct SortedAxis {
     size_t axis = 0;
     std::vector<int> ascending;  ///< The indices of the axis's values, from the least value to the greatest.
-    std::vector<int> rung_of;    ///< The inverse of that.
+    std::vector<int> rank_of;    ///< For each index, its position in `ascending`.
 
-    /// Any other value. On a long axis, a short step is as likely as a long one.
+    /// Returns the index of a random other value. On a long axis, a short step is as likely as a long one.
     [[nodiscard]] int step_from(int index, Random& random) const;
   };
 
-  std::vector<Ladder> ladders_;
+  std::vector<SortedAxis> axes_;
   size_t neighbour_count_ = 0;
 };
 

@@ -6,7 +6,7 @@
 
 namespace warptune::strategy {
 
-/// The same numbers with every standard library, which its distributions do not promise.
+/// It gives the same numbers with every standard library, which its distributions do not promise.
 class Random {
  public:
   explicit Random(uint64_t seed) : engine_(seed) {}
