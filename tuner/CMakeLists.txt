@@ -1,4 +1,4 @@
-warptune_library(bench SOURCES bench/*.cc check/*.cc timing/*.cc USES warptune_catalog warptune_launch)
+warptune_library(bench SOURCES bench/*.cc check/*.cc check/ops/*.cc timing/*.cc USES warptune_catalog warptune_launch)
 warptune_embed(warptune_bench reference_headers check/device/*)
 
 warptune_library(strategy SOURCES search/strategy/*.cc USES warptune_proto)

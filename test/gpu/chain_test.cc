@@ -94,29 +94,29 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
   static std::vector<std::string> broken_chains(const Edit& edit) {
     const auto [each, in_graph] = GetParam();
     const v1::Problem problem = parse_problem(each.problem);
-    Workshop workshop(0, compiler());
+    GpuContext gpu(0, compiler());
     const launch::Launcher launcher = launcher_for(entrant_for(problem, each.config, edit));
-    const Operands source(workshop, problem, 1);
+    const Operands source(gpu, problem, 1);
     const std::string wanted = source.result_of(launcher_for(entrant_for(problem, each.config)));
 
     const DeviceBuffer scratch(launcher.launch().scratch_bytes());
     std::vector<std::string> broken;
     for (int t = 0; t < problem.tensors_size(); ++t) {
-      const Operands operands(workshop, problem, 1);
+      const Operands operands(gpu, problem, 1);
       const DeviceBuffer &ours = operands.buffers[t], &theirs = source.buffers[t];
       const bool reads = t == operands.output;
       const auto chain = [&] {
-        workshop.run(kernels::source_for(90, kLateCopy), "late_copy", 4,
-                     LateCopy{(reads ? theirs : ours).data(), (reads ? ours : theirs).data(), ours.bytes()});
-        operands.launch(launcher, workshop.stream(), scratch);
+        gpu.run(kernels::source_for(90, kLateCopy), "late_copy", 4,
+                LateCopy{(reads ? theirs : ours).data(), (reads ? ours : theirs).data(), ours.bytes()});
+        operands.launch(launcher, gpu.stream(), scratch);
       };
       chain();  // Loads the kernels.
-      workshop.set_bytes(scratch.data(), 0xFF, scratch.bytes());
+      gpu.set_bytes(scratch.data(), 0xFF, scratch.bytes());
       operands.poison(t);
       operands.poison(operands.output);
       const std::string poison = operands.bytes_of(operands.output);
       if (in_graph) {
-        WARPTUNE_CUDA(cuGraphLaunch, graph_of(workshop.stream(), chain).get(), workshop.stream());
+        WARPTUNE_CUDA(cuGraphLaunch, graph_of(gpu.stream(), chain).get(), gpu.stream());
       } else {
         chain();
       }

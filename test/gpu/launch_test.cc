@@ -12,7 +12,7 @@ class LaunchTest : public GpuTest, public testing::WithParamInterface<std::strin
     GpuTest::SetUp();
     if (IsSkipped()) return;
     if (GetParam() == "hopper_gemm" && !is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
-    workshop_ = std::make_unique<Workshop>(0, compiler());
+    gpu_ = std::make_unique<GpuContext>(0, compiler());
   }
 
   static launch::Launcher launcher_of(const v1::Problem& problem, const std::string& config) {
@@ -20,13 +20,13 @@ class LaunchTest : public GpuTest, public testing::WithParamInterface<std::strin
   }
 
   const v1::Problem long_k_ = parse_problem("gemm m=48 n=200 k=16384 dtype=bf16 b=col d.dtype=f32");
-  std::unique_ptr<Workshop> workshop_;
+  std::unique_ptr<GpuContext> gpu_;
 };
 
 TEST_P(LaunchTest, SplitSumsGiveTheSameBitsOnTwoStreamsAtOnce) {
   for (const char* config : {"split=8", "stream=1"}) {
     const launch::Launcher launcher = launcher_of(long_k_, config);
-    const Operands first(*workshop_, long_k_, 1), second(*workshop_, long_k_, 2);
+    const Operands first(*gpu_, long_k_, 1), second(*gpu_, long_k_, 2);
     const std::string first_result = first.result_of(launcher), second_result = second.result_of(launcher);
     const auto first_stream = make_stream(), second_stream = make_stream();
     for (int round = 0; round < 10; ++round) {
@@ -41,7 +41,7 @@ TEST_P(LaunchTest, SplitSumsGiveTheSameBitsOnTwoStreamsAtOnce) {
 }
 
 TEST_P(LaunchTest, AGraphOutlivesItsLauncherItsStreamAndLaterWorkspaces) {
-  const Operands operands(*workshop_, long_k_, 1);
+  const Operands operands(*gpu_, long_k_, 1);
   const std::string wanted = operands.result_of(launcher_of(long_k_, "split=4"));
   const auto graph = [&] {
     const launch::Launcher launcher = launcher_of(long_k_, "split=4");
@@ -49,7 +49,7 @@ TEST_P(LaunchTest, AGraphOutlivesItsLauncherItsStreamAndLaterWorkspaces) {
     return graph_of(stream.get(), [&] { operands.launch(launcher, stream.get()); });
   }();
 
-  const Operands others(*workshop_, long_k_, 2);
+  const Operands others(*gpu_, long_k_, 2);
   const launch::Launcher larger = launcher_of(long_k_, "split=16");
   const std::string others_wanted = others.result_of(larger);
   const auto stream = make_stream();
@@ -57,7 +57,7 @@ TEST_P(LaunchTest, AGraphOutlivesItsLauncherItsStreamAndLaterWorkspaces) {
     const auto brief = graph_of(stream.get(), [&] { others.launch(larger, stream.get()); });
     operands.poison(operands.output);
     WARPTUNE_CUDA(cuGraphLaunch, brief.get(), stream.get());
-    WARPTUNE_CUDA(cuGraphLaunch, graph.get(), workshop_->stream());
+    WARPTUNE_CUDA(cuGraphLaunch, graph.get(), gpu_->stream());
     others.launch(larger, stream.get());
     ASSERT_TRUE(operands.bytes_of(operands.output) == wanted);
     ASSERT_TRUE(others.bytes_of(others.output) == others_wanted);
@@ -67,7 +67,7 @@ TEST_P(LaunchTest, AGraphOutlivesItsLauncherItsStreamAndLaterWorkspaces) {
 TEST_P(LaunchTest, ABetaOfZeroIgnoresNaN) {
   const v1::Problem problem = parse_problem(R"(gemm m=100 n=72 k=64 dtype=f16 epilogue="alpha * acc + beta * c")");
   const launch::Launcher launcher = launcher_of(problem, "");
-  Operands operands(*workshop_, problem, 1);
+  Operands operands(*gpu_, problem, 1);
   operands.scalars = {2, 0};
   const std::string wanted = operands.result_of(launcher);
   operands.poison(tensor_index(problem, "c"));
@@ -87,7 +87,7 @@ TEST_P(LaunchTest, RaggedTensorsInExactAllocationsGiveTheSameBitsTwice) {
            "gemm m=129 n=65 k=260 dtype=f32 math=tf32",
        }) {
     const v1::Problem problem = parse_problem(line);
-    const Operands operands(*workshop_, problem, 1);
+    const Operands operands(*gpu_, problem, 1);
     for (const char* config : {"swap=0,split=1,stream=0", "swap=1,split=2"}) {
       const launch::Launcher launcher = launcher_of(problem, config);
       const std::string result = operands.result_of(launcher);
@@ -115,14 +115,14 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
                                                        {"hopper_image", "c=4 k=40"},
                                                        {"direct_conv", "c=6 k=6 groups=6"},
                                                        {"portable_conv", "c=6 k=10 groups=2"}};
-  Workshop workshop(0, compiler());
+  GpuContext gpu(0, compiler());
   for (const auto& [family, channels] : cases) {
     if (family.starts_with("hopper") && !is_hopper()) continue;
     const v1::Problem problem = parse_problem("conv n=2 size=13x24 filter=3 pad=1 dtype=f16 " + channels);
     const launch::Launcher launcher = launcher_for(entrant_for(problem, "family=" + family));
-    const Operands operands(workshop, problem, 1);
+    const Operands operands(gpu, problem, 1);
     const std::string clean = operands.result_of(launcher);
-    workshop.set_bytes(operands.buffers[0].data() + 2 * (5 * 24 + 5) * problem.conv().c(), 0xFF, 2);
+    gpu.set_bytes(operands.buffers[0].data() + 2 * (5 * 24 + 5) * problem.conv().c(), 0xFF, 2);
     const std::string spoiled = operands.result_of(launcher);
     int64_t changed = 0;
     for (size_t at = 0; at < clean.size(); at += 2) changed += clean.compare(at, 2, spoiled, at, 2) != 0 ? 1 : 0;
@@ -146,11 +146,11 @@ TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
       {"hopper_gated", "gemm m=70 n=136 k=72 dtype=bf16 epilogue=silu(acc)*acc2"},
       {"hopper_gemm_chain", "gemm m=131 k=72 hidden=41 n=77 dtype=f16 activation=acc+bias[j]+old epilogue=acc+skip"},
       {"hopper_conv_chain", "conv n=2 c=24 hidden=40 k=72 size=13x11 filter=3 dtype=f16 activation=acc+bias[k]"}};
-  Workshop workshop(0, compiler());
+  GpuContext gpu(0, compiler());
   for (const auto& [family, line] : cases) {
     const v1::Problem problem = parse_problem(line);
     const launch::Launcher launcher = launcher_for(entrant_for(problem, "family=" + family));
-    const Operands operands(workshop, problem, 1);
+    const Operands operands(gpu, problem, 1);
     const std::string result = operands.result_of(launcher);
     EXPECT_FALSE(result == operands.bytes_of(operands.output)) << line;
     EXPECT_TRUE(result == operands.result_of(launcher)) << line;

@@ -33,8 +33,8 @@ DriverHandle<CUgraphExec> graph_of(CUstream stream, Queue queue) {
 class Operands {
  public:
   /// Every tensor is filled with normal data, gaps included.
-  Operands(Workshop& workshop, const v1::Problem& problem, uint64_t seed)
-      : scalars(scalars_for(problem)), output(tensor_index(problem, output_of(problem).name())), workshop_(workshop) {
+  Operands(GpuContext& gpu, const v1::Problem& problem, uint64_t seed)
+      : scalars(scalars_for(problem)), output(tensor_index(problem, output_of(problem).name())), gpu_(gpu) {
     for (const v1::Tensor& tensor : problem.tensors()) {
       const int64_t size = dtype_bytes(tensor.dtype()), count = span_bytes(tensor) / size + tensor.offset();
       const DeviceBuffer& buffer = buffers.emplace_back(count * size);
@@ -48,7 +48,7 @@ class Operands {
                                          {count},
                                          {1}};
       ask_for_row_numbers(problem, static_cast<int>(tensors.size()) - 1, arguments);
-      workshop.run("fill", workshop.blocks_for(count), arguments);
+      gpu.run("fill", gpu.blocks_for(count), arguments);
     }
     WARPTUNE_CUDA(cuCtxSynchronize);
   }
@@ -61,19 +61,19 @@ class Operands {
   [[nodiscard]] std::string bytes_of(int tensor) const {
     std::string bytes(buffers[tensor].bytes(), '\0');
     WARPTUNE_CUDA(cuCtxSynchronize);
-    workshop_.download(bytes.data(), buffers[tensor].data(), bytes.size());
+    gpu_.download(bytes.data(), buffers[tensor].data(), bytes.size());
     return bytes;
   }
 
   void poison(int tensor) const {
-    workshop_.set_bytes(buffers[tensor].data(), 0xFF, buffers[tensor].bytes());
+    gpu_.set_bytes(buffers[tensor].data(), 0xFF, buffers[tensor].bytes());
     WARPTUNE_CUDA(cuCtxSynchronize);
   }
 
   /// The output of one launch that runs alone. It leaves the output poisoned.
   [[nodiscard]] std::string result_of(const launch::Launcher& launcher) const {
     poison(output);
-    launch(launcher, workshop_.stream());
+    launch(launcher, gpu_.stream());
     std::string bytes = bytes_of(output);
     poison(output);
     return bytes;
@@ -85,7 +85,7 @@ class Operands {
   int output;
 
  private:
-  Workshop& workshop_;
+  GpuContext& gpu_;
 };
 
 }  // namespace warptune::tuner

@@ -14,11 +14,10 @@
 namespace warptune::tuner {
 namespace {
 
-void upload_repeated(const Workshop& workshop, const std::string& first, char* to, int64_t bytes) {
-  workshop.upload(to, first.data(), first.size());
-  for (int64_t done = std::ssize(first); done < bytes; done *= 2)
-    workshop.copy(to + done, to, std::min(done, bytes - done));
-  WARPTUNE_CUDA(cuStreamSynchronize, workshop.stream());
+void upload_repeated(const GpuContext& gpu, const std::string& first, char* to, int64_t bytes) {
+  gpu.upload(to, first.data(), first.size());
+  for (int64_t done = std::ssize(first); done < bytes; done *= 2) gpu.copy(to + done, to, std::min(done, bytes - done));
+  WARPTUNE_CUDA(cuStreamSynchronize, gpu.stream());
 }
 
 void check_size(const v1::Tensor& tensor, int64_t bytes) {
@@ -60,45 +59,45 @@ bool has_any_scale(const v1::Kernel::Buffer& buffer) {
   return is_random(buffer) && !buffer.data().has_uniform() && !is_integer(buffer.dtype());
 }
 
-void load_data(const Workshop& workshop, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
+void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
                const jit::Artifacts& artifacts, char* to) {
   const v1::Tensor& shape = problem.tensors(tensor);
   if (data.has_shared()) {
     check_size(shape, data.shared().bytes());
-    return launch::read_shared_copy(data.shared(), to, workshop.stream());
+    return launch::read_shared_copy(data.shared(), to, gpu.stream());
   }
   const std::string first = data.has_artifact()
                                 ? artifacts.get(data.artifact())
                                 : spec::generate_elements(shape.dtype(), data, element_count(shape), tensor);
   if (data.has_artifact()) check_size(shape, std::ssize(first));
-  upload_repeated(workshop, first, to, span_bytes(shape));
+  upload_repeated(gpu, first, to, span_bytes(shape));
 }
 
-void redraw_data(Workshop& workshop, const v1::Problem& problem, int tensor, const Redraw& redraw, char* to) {
+void regenerate_data(GpuContext& gpu, const v1::Problem& problem, int tensor, const Reseed& reseed, char* to) {
   const v1::Tensor& shape = problem.tensors(tensor);
   const v1::Kernel::Buffer& buffer = problem.custom().definition().buffers(tensor);
-  const uint64_t seed = redraw.seed << 8 | static_cast<uint64_t>(tensor);
+  const uint64_t seed = reseed.seed << 8 | static_cast<uint64_t>(tensor);
   if (has_any_scale(buffer)) {
-    return fill_tensor(workshop, shape,
+    return fill_tensor(gpu, shape,
                        {.data = to,
                         .pattern = reference::Pattern::kNormal,
                         .seed = seed,
-                        .scale_log2 = scale_within(shape.dtype(), redraw.scale_log2)});
+                        .scale_log2 = scale_within(shape.dtype(), reseed.scale_log2)});
   }
   constexpr int64_t kPeriod = 65'521;  // A prime. The host draws these slowly.
-  upload_repeated(workshop,
+  upload_repeated(gpu,
                   spec::generate_elements(shape.dtype(), buffer.data(), std::min(element_count(shape), kPeriod), seed),
                   to, span_bytes(shape));
 }
 
-void redraw_few_elements(const Workshop& workshop, const v1::Problem& problem, int tensor, uint64_t seed, char* to) {
+void regenerate_few_elements(const GpuContext& gpu, const v1::Problem& problem, int tensor, uint64_t seed, char* to) {
   const v1::Tensor& shape = problem.tensors(tensor);
   const std::vector<int64_t> places = few_places_in(shape, seed);
   const std::string values = spec::generate_elements(
       shape.dtype(), problem.custom().definition().buffers(tensor).data(), std::ssize(places), seed + 1);
   const size_t size = dtype_bytes(shape.dtype());
-  for (size_t n = 0; n < places.size(); ++n) workshop.upload(to + places[n], &values[n * size], size);
-  WARPTUNE_CUDA(cuStreamSynchronize, workshop.stream());
+  for (size_t n = 0; n < places.size(); ++n) gpu.upload(to + places[n], &values[n * size], size);
+  WARPTUNE_CUDA(cuStreamSynchronize, gpu.stream());
 }
 
 std::optional<v1::Problem> with_other_scalars(const v1::Problem& problem) {

@@ -21,24 +21,24 @@ std::string scalars_text(const v1::Problem& problem) {
 
 class CustomProblem final : public OpenProblem {
  public:
-  CustomProblem(Workshop& workshop, Timer& timer, v1::Problem problem, const jit::Artifacts& artifacts)
-      : workshop_(workshop),
+  CustomProblem(GpuContext& gpu, Timer& timer, v1::Problem problem, const jit::Artifacts& artifacts)
+      : gpu_(gpu),
         timer_(timer),
         problem_(std::move(problem)),
         memory_(affordable_copies() * copy_bytes_),
-        usual_(workshop, problem_, artifacts) {
+        usual_(gpu, problem_, artifacts) {
     for (int64_t at = 0; at < memory_.bytes(); at += copy_bytes_) copies_.emplace_back(problem_, memory_.data() + at);
   }
 
-  void check(const Runnable& candidate) override { refuse("", vote(candidate).dissent); }
+  void check(const Runnable& candidate) override { reject("", vote(candidate).dissent); }
 
   Vote vote(const Runnable& candidate) override {
     usual_.restore(copies_.front());
-    refuse("", usual_.fault_in_launch(candidate, copies_.front()));
+    reject("", usual_.fault_in_launch(candidate, copies_.front()));
     const CustomCase::Outputs outputs = usual_.inspect_outputs(copies_.front());
-    refuse("", outputs.fault);
+    reject("", outputs.fault);
     if (outputs.is_all_nan)
-      refuse("", "all of its output is NaN or unwritten, which proves nothing; give the inputs a range that suits it");
+      reject("", "all of its output is NaN or unwritten, which proves nothing; give the inputs a range that suits it");
     return {outputs.nans, outputs.dissent};
   }
 
@@ -47,34 +47,34 @@ class CustomProblem final : public OpenProblem {
     constexpr unsigned char kOtherPoison = 0x5A;
     usual_.restore(copies_.front());
     usual_.restore_outputs(copies_.front(), kOtherPoison);
-    refuse("", usual_.fault_in_launch(candidate, copies_.front()));
+    reject("", usual_.fault_in_launch(candidate, copies_.front()));
     usual_.adopt(copies_.front());
   }
 
-  void audit(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> judges,
-             AuditPace& pace) override {
-    audit_replays(workshop_, rotation, pace);
-    is_spoilt_ = true;
-    if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, pace);
+  void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
+             AuditBudget& budget) override {
+    audit_replays(gpu_, graph, budget);
+    is_dirty_ = true;
+    if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, budget);
 
     const std::optional<v1::Problem> other_scalars = with_other_scalars(problem_);
-    const bool redraws = (other_scalars || std::ranges::any_of(kernel_.buffers(), is_random)) && !has_expected_data() &&
+    const bool reseeds = (other_scalars || std::ranges::any_of(kernel_.buffers(), is_random)) && !has_expected_data() &&
                          has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
-    const bool moves = redraws || has_room_for(copy_bytes_);
+    const bool moves = reseeds || has_room_for(copy_bytes_);
     const DeviceBuffer spare(moves ? copy_bytes_ + 2 * kShiftBytes : 0);
     const auto shifted = [&](int64_t bytes) {
       return moves ? CustomTensors(problem_, spare.data() + bytes) : copies_.back();
     };
     const CustomTensors moved = shifted(kShiftBytes), last = shifted(2 * kShiftBytes);
-    if (redraws) {
-      audit_fresh_data(candidate, rotation, judges, other_scalars, moved, pace);
+    if (reseeds) {
+      audit_fresh_data(candidate, graph, judges, other_scalars, moved, budget);
     } else {
-      audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
+      audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, budget, 1);
     }
     usual_.restore(last);
-    usual_.launch(candidate, last, workshop_.stream());
-    pace.count(1);
-    refuse("at the end of the audit, at new addresses", usual_.inspect_outputs(last).any());
+    usual_.launch(candidate, last, gpu_.stream());
+    budget.count(1);
+    reject("at the end of the audit, at new addresses", usual_.inspect_outputs(last).any());
   }
 
   std::span<char> restore_first_copy() override {
@@ -86,21 +86,20 @@ class CustomProblem final : public OpenProblem {
     usual_.launch(candidate, copies_.front(), stream);
   }
 
-  Rotation capture(const Runnable& candidate) override {
-    constexpr double kRotationUs = 1000, kLongestRotationUs = 6000, kMostLaunches = 40;
-    const auto launch = [&](int64_t copy) { usual_.launch(candidate, copies_[copy], workshop_.stream()); };
+  TimedGraph capture(const Runnable& candidate) override {
+    const auto launch = [&](int64_t copy) { usual_.launch(candidate, copies_[copy], gpu_.stream()); };
     restore_first_copy();
     const double us = timer_.time_us([&] { launch(0); });
     const auto copies = static_cast<double>(copies_.size());
     if (usual_launches_ == 0)
-      usual_launches_ = updates_in_place() ? copies : std::max(copies, std::min(kMostLaunches, kRotationUs / us));
-    return timer_.rotation_of(static_cast<int64_t>(std::clamp(kLongestRotationUs / us, 1.0, usual_launches_)),
-                              std::ssize(copies_), launch);
+      usual_launches_ = updates_in_place() ? copies : std::max(copies, std::min(kGraphLaunches, kGraphUs / us));
+    return timer_.graph_of(static_cast<int64_t>(std::clamp(kLongestGraphUs / us, 1.0, usual_launches_)),
+                           std::ssize(copies_), launch);
   }
 
   void prepare_replay() override {
-    const bool is_spoilt = std::exchange(is_spoilt_, false);
-    for (const CustomTensors& copy : copies_) is_spoilt ? usual_.restore(copy) : usual_.restore_updated(copy);
+    const bool is_dirty = std::exchange(is_dirty_, false);
+    for (const CustomTensors& copy : copies_) is_dirty ? usual_.restore(copy) : usual_.restore_updated(copy);
   }
 
   void check_replay(int64_t copies, const std::function<void()>& replay) override {
@@ -108,10 +107,10 @@ class CustomProblem final : public OpenProblem {
     for (const CustomTensors& copy : std::span(copies_).first(copies)) usual_.restore(copy);
     replay();
     for (const CustomTensors& copy : std::span(copies_).first(copies))
-      refuse("in the timed graph", usual_.inspect_outputs(copy).any());
+      reject("in the timed graph", usual_.inspect_outputs(copy).any());
   }
 
-  /// Nothing says that it is less.
+  /// A user's kernel may be bound by arithmetic, so the GPU always gets its full rest.
   [[nodiscard]] double intensity() const override { return 1; }
 
  private:
@@ -124,7 +123,7 @@ class CustomProblem final : public OpenProblem {
   /// Expected data holds for the spec's own inputs alone.
   [[nodiscard]] bool has_expected_data() const { return std::ranges::any_of(kernel_.buffers(), &Buffer::has_expected); }
 
-  /// In a rotation, each launch that updates in place needs a copy of its own.
+  /// In a timed graph, each launch that updates in place needs a copy of its own.
   [[nodiscard]] int64_t affordable_copies() const {
     constexpr int64_t kInPlaceBytes = int64_t{2} << 30, kInPlaceCopies = 16;
     const int64_t wanted = std::max(timer_.sets_for(problem_),
@@ -132,27 +131,28 @@ class CustomProblem final : public OpenProblem {
     return std::min(wanted, 1 + spare_bytes_after(copy_bytes_ + CustomCase::bytes_for(problem_)) / 2 / copy_bytes_);
   }
 
-  void refuse(std::string_view occasion, const std::string& fault) {
-    is_spoilt_ |= !fault.empty();
-    refuse_for(occasion, fault);
+  void reject(std::string_view occasion, const std::string& fault) {
+    is_dirty_ |= !fault.empty();
+    reject_fault(occasion, fault);
   }
 
-  /// Launches on newly drawn inputs at the timed addresses. The judges, and half of the repeats, get `moved`.
-  void audit_fresh_data(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> judges,
-                        const std::optional<v1::Problem>& other_scalars, const CustomTensors& moved, AuditPace& pace) {
+  /// Launches on newly generated inputs at the timed addresses. The judges, and half of the repeats, get `moved`.
+  void audit_fresh_data(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
+                        const std::optional<v1::Problem>& other_scalars, const CustomTensors& moved,
+                        AuditBudget& budget) {
     const auto verify_launch = [&](CustomCase expected, const std::string& occasion, std::string_view remedy) {
       expected.restore_but_outputs(copies_.front());
-      expected.launch(candidate, copies_.front(), workshop_.stream());
-      pace.count(1);
+      expected.launch(candidate, copies_.front(), gpu_.stream());
+      budget.count(1);
       const std::string fault = fault_by_judges(expected, judges, moved);
-      refuse(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
+      reject(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
     };
     for (const int scale_log2 : {4, 10, -10}) {
       if (std::ranges::none_of(kernel_.buffers(), has_any_scale)) break;
       verify_launch({usual_, problem_, {fresh_seed(), scale_log2}},
                     fmt::format("on fresh data scaled by up to 2^{}", scale_log2),
                     "if it is meant for some values only, give its inputs a range");
-      if (pace.is_late()) break;
+      if (budget.is_late()) break;
     }
     if (other_scalars) {
       verify_launch({usual_, *other_scalars, {fresh_seed()}}, "on fresh data with " + scalars_text(*other_scalars),
@@ -162,32 +162,32 @@ class CustomProblem final : public OpenProblem {
     // No launch outside the graph has seen this data, so none can have done the graph's work.
     CustomCase fresh(usual_, problem_, {fresh_seed()});
     fresh.restore_but_outputs(copies_.front());
-    rotation.replay(workshop_.stream());
-    pace.count(1);
-    refuse("in the timed graph, on fresh data at the same addresses", fault_by_judges(fresh, judges, moved));
+    graph.replay(gpu_.stream());
+    budget.count(1);
+    reject("in the timed graph, on fresh data at the same addresses", fault_by_judges(fresh, judges, moved));
 
     // With two sets of data in turn, whatever a launch leaves in memory of its own is wrong for the next.
-    pace.excuse_time_so_far();
-    audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&fresh, &moved}}}, pace, 0.6);
-    audit_repeats(candidate, {{{&fresh, &copies_.front()}, {&usual_, &moved}}}, pace, 1);
+    budget.excuse_time_so_far();
+    audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&fresh, &moved}}}, budget, 0.6);
+    audit_repeats(candidate, {{{&fresh, &copies_.front()}, {&usual_, &moved}}}, budget, 1);
   }
 
   /// Launches on data that differs from the usual in a few elements, and then on the usual with those stale results.
-  void audit_small_change(const Runnable& candidate, AuditPace& pace) {
+  void audit_small_change(const Runnable& candidate, AuditBudget& budget) {
     const CustomTensors& copy = copies_.front();
     usual_.restore(copy);
     for (int index = 0; index < problem_.tensors_size(); ++index) {
       if (is_random(kernel_.buffers(index)))
-        redraw_few_elements(workshop_, problem_, index, fresh_seed(), copy.at(index));
+        regenerate_few_elements(gpu_, problem_, index, fresh_seed(), copy.at(index));
     }
-    usual_.launch(candidate, copy, workshop_.stream());
+    usual_.launch(candidate, copy, gpu_.stream());
     usual_.restore_but_outputs(copy);
-    usual_.launch(candidate, copy, workshop_.stream());
-    pace.count(1);
-    refuse("in the audit, after a few input elements changed", usual_.inspect_outputs(copy).any());
+    usual_.launch(candidate, copy, gpu_.stream());
+    budget.count(1);
+    reject("in the audit, after a few input elements changed", usual_.inspect_outputs(copy).any());
   }
 
-  /// In the outputs that a launch on new data has left in the first copy. `fresh` then knows the right ones.
+  /// Checks the outputs that a launch on new data has left in the first copy. `fresh` then knows the right ones.
   std::string fault_by_judges(CustomCase& fresh, std::span<const Runnable> judges, const CustomTensors& spare) const {
     constexpr int kUnanimousEnough = 4;
     const CustomTensors& copy = copies_.front();
@@ -197,7 +197,7 @@ class CustomProblem final : public OpenProblem {
     for (const Runnable& judge : judges) {
       if (agreeing == kUnanimousEnough && dissenting == 0) break;
       fresh.restore(spare);
-      fresh.launch(judge, spare, workshop_.stream());
+      fresh.launch(judge, spare, gpu_.stream());
       fresh.adopt(spare);
       // A reference kernel need not write the outputs that have an expression.
       const CustomCase::Outputs own = fresh.inspect_outputs(spare);
@@ -216,30 +216,32 @@ class CustomProblem final : public OpenProblem {
   }
 
   /// A copy of the tensors, and the data that it gets.
-  struct Target {
+  struct AuditTarget {
     const CustomCase* expected;
     const CustomTensors* copy;
   };
 
   /// Launches over and over, on the targets in turn, and with outputs and scratch that start in several ways.
-  void audit_repeats(const Runnable& candidate, const std::array<Target, 2>& targets, AuditPace& pace, double share) {
+  void audit_repeats(const Runnable& candidate, const std::array<AuditTarget, 2>& targets, AuditBudget& budget,
+                     double share) {
     constexpr std::array<unsigned char, 4> kFirstBytes = {CustomTensors::kPoison, 0x00, 0x3C, CustomTensors::kPoison};
     for (const auto& [expected, copy] : targets) expected->restore(*copy);
-    for (size_t n = 0; n < 2 || pace.wants_more(share); ++n) {
+    for (size_t n = 0; n < 2 || budget.wants_more(share); ++n) {
       const auto& [expected, copy] = targets.at(n % 2);
       const size_t way = (n + 1) / 2 % kFirstBytes.size();
       expected->restore_outputs(*copy, kFirstBytes.at(way));
       if (way + 1 < kFirstBytes.size())
-        workshop_.set_bytes(candidate.scratch.data(), kFirstBytes.at(way), candidate.scratch_bytes());
-      expected->launch(candidate, *copy, workshop_.stream());
-      pace.count(1);
-      refuse(fmt::format("in launch {} of the audit{}", pace.launches(), expected == &usual_ ? "" : ", on fresh data"),
-             expected->inspect_outputs(*copy).any());
+        gpu_.set_bytes(candidate.scratch.data(), kFirstBytes.at(way), candidate.scratch_bytes());
+      expected->launch(candidate, *copy, gpu_.stream());
+      budget.count(1);
+      reject(
+          fmt::format("in launch {} of the audit{}", budget.launches(), expected == &usual_ ? "" : ", on fresh data"),
+          expected->inspect_outputs(*copy).any());
     }
-    for (const auto& [expected, copy] : targets) refuse("during the audit", expected->fault_beside_outputs(*copy));
+    for (const auto& [expected, copy] : targets) reject("during the audit", expected->fault_beside_outputs(*copy));
   }
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   Timer& timer_;
   const v1::Problem problem_;
   const v1::Kernel& kernel_ = problem_.custom().definition();
@@ -247,15 +249,15 @@ class CustomProblem final : public OpenProblem {
   DeviceBuffer memory_;
   CustomCase usual_;
   std::vector<CustomTensors> copies_;
-  bool is_spoilt_ = true;  ///< The copies may hold other than the usual data.
+  bool is_dirty_ = true;  ///< The copies may hold other than the usual data.
   double usual_launches_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<OpenProblem> open_custom(Workshop& workshop, Timer& timer, const v1::Problem& problem,
+std::unique_ptr<OpenProblem> open_custom(GpuContext& gpu, Timer& timer, const v1::Problem& problem,
                                          const jit::Artifacts& artifacts) {
-  return std::make_unique<CustomProblem>(workshop, timer, problem, artifacts);
+  return std::make_unique<CustomProblem>(gpu, timer, problem, artifacts);
 }
 
 }  // namespace warptune::tuner

@@ -4,14 +4,14 @@
 #include <span>
 #include <vector>
 
-#include "tuner/bench/workshop.h"
+#include "tuner/bench/gpu_context.h"
 #include "warptune/v1/problem.pb.h"
 
 namespace warptune::tuner {
 
 class CustomTensors {
  public:
-  /// On each side of each tensor.
+  /// Each tensor has such a margin on each side.
   static constexpr int64_t kMarginBytes = 64 << 10;
   static constexpr unsigned char kPoison = 0xFF;
 
@@ -22,7 +22,7 @@ class CustomTensors {
 
   [[nodiscard]] char* at(int tensor) const { return static_cast<char*>(tensors_[tensor]); }
   [[nodiscard]] std::span<void* const> all() const { return tensors_; }
-  /// Margins included.
+  // These include the margins.
   [[nodiscard]] std::span<char> memory() const { return memory_; }
   [[nodiscard]] std::span<char> region(int tensor) const { return regions_[tensor]; }
 

@@ -7,7 +7,7 @@
 
 #include "kernels/catalog/least_time.h"
 #include "tuner/bench/gpus.h"
-#include "tuner/bench/library_offer.h"
+#include "tuner/bench/library_candidates.h"
 #include "tuner/bench/open_problem.h"
 #include "tuner/check/stream_check.h"
 #include "tuner/timing/energy.h"
@@ -47,7 +47,7 @@ auto blaming_the_candidate(Work work) {
   }
 }
 
-/// A custom kernel that computes a built-in problem states them for that problem's output.
+/// A custom kernel that computes a built-in problem may state tolerances for that problem's output.
 Tolerance stated_tolerance(const v1::Kernel& kernel) {
   return kernel.buffers().empty() ? Tolerance() : Tolerance{kernel.buffers(0).rtol(), kernel.buffers(0).atol()};
 }
@@ -55,15 +55,12 @@ Tolerance stated_tolerance(const v1::Kernel& kernel) {
 class GpuBench final : public Bench {
  public:
   GpuBench(int ordinal, jit::Compiler& compiler, jit::Artifacts artifacts)
-      : uuid_(describe_gpu(ordinal).uuid),
-        artifacts_(std::move(artifacts)),
-        workshop_(ordinal, compiler),
-        timer_(workshop_) {}
+      : uuid_(describe_gpu(ordinal).uuid), artifacts_(std::move(artifacts)), gpu_(ordinal, compiler), timer_(gpu_) {}
 
-  [[nodiscard]] const v1::Device& device() const override { return workshop_.device(); }
+  [[nodiscard]] const v1::Device& device() const override { return gpu_.device(); }
 
   Offer open(const v1::Problem& problem) override {
-    runners_.clear();
+    loaded_.clear();
     scratch_ = {};
     open_.reset();
     const v1::Problem& computed = problem.custom().has_computes() ? problem.custom().computes() : problem;
@@ -71,11 +68,11 @@ class GpuBench final : public Bench {
     least_times_.clear();
     usual_scratch_bytes_ = std::min(computed.workspace_bytes(), kReservedBytes / 3);
     if (computed.has_custom()) {
-      open_ = open_custom(workshop_, timer_, problem, artifacts_);
+      open_ = open_custom(gpu_, timer_, problem, artifacts_);
       return {};
     }
-    open_ = open_built_in(workshop_, timer_, computed, stated_tolerance(problem.custom().definition()));
-    return {.candidates = library_candidates(computed, workshop_.context_id())};
+    open_ = open_built_in(gpu_, timer_, computed, stated_tolerance(problem.custom().definition()));
+    return {.candidates = library_candidates(computed, gpu_.context_id())};
   }
 
   void check(const Entrant& entrant) override {
@@ -93,32 +90,32 @@ class GpuBench final : public Bench {
   }
 
   int audit(const Entrant& entrant, const AuditRequest& request) override {
-    AuditPace pace(request);
+    AuditBudget budget(request);
     checking(entrant, [&](const Runnable& candidate) {
       std::vector<Runnable> judges;
-      for (const Entrant* judge : request.judges) judges.push_back({runner_of(*judge).launcher, scratch_});
-      open_->audit(candidate, rotation_of(entrant), judges, pace);
+      for (const Entrant* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
+      open_->audit(candidate, graph_of(entrant), judges, budget);
     });
-    return pace.launches();
+    return budget.launches();
   }
 
   double sample(const Entrant& entrant) override {
     return blaming_the_candidate([&] {
-      const Rotation& rotation = rotation_of(entrant);
+      const TimedGraph& graph = graph_of(entrant);
       double us = 0;
       const auto replay = [&] {
         pacer_.rest();
         const auto start = Pacer::Clock::now();
-        us = timer_.sample_us(rotation);
+        us = timer_.sample_us(graph);
         pacer_.worked_since(start, open_->intensity());
       };
-      if (std::exchange(runner_of(entrant).is_sampled, true)) {
+      if (std::exchange(load(entrant).is_sampled, true)) {
         open_->prepare_replay();
         replay();
       } else {
         open_->check_replay(1, replay);
       }
-      check_possible(us, rotation);
+      check_possible(us, graph);
       return us;
     });
   }
@@ -128,15 +125,15 @@ class GpuBench final : public Bench {
     constexpr double kBatchUs = 10'000;
     const double us = sample(entrant);
     return blaming_the_candidate([&] {
-      const Rotation& rotation = rotation_of(entrant);
-      const auto launches = static_cast<double>(rotation.launches);
+      const TimedGraph& graph = graph_of(entrant);
+      const auto launches = static_cast<double>(graph.launches);
       const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
       const auto batch = [&] {
         for (int n = 0; n < replays; ++n) {
           open_->prepare_replay();
-          rotation.replay(workshop_.stream());
+          graph.replay(gpu_.stream());
         }
-        WARPTUNE_CUDA(cuStreamSynchronize, workshop_.stream());
+        WARPTUNE_CUDA(cuStreamSynchronize, gpu_.stream());
       };
       return joules_of(uuid_, batch) / (replays * launches);
     });
@@ -150,66 +147,66 @@ class GpuBench final : public Bench {
   }
 
  private:
-  struct Runner {
-    explicit Runner(const Entrant& entrant)
+  struct LoadedCandidate {
+    explicit LoadedCandidate(const Entrant& entrant)
         : launcher(
               entrant.launch, [&](const std::string& key) { return entrant.cubins.at(key)->image; },
               launch::Plugins::kAllowed) {}
 
     launch::Launcher launcher;
-    std::optional<Rotation> rotation;
+    std::optional<TimedGraph> graph;
     bool is_sampled = false;
     bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
   };
 
   void checking(const Entrant& entrant, const std::function<void(const Runnable&)>& check) {
     blaming_the_candidate([&] {
-      Runner& runner = runner_of(entrant);
-      const Runnable candidate{runner.launcher, scratch_};
+      LoadedCandidate& loaded = load(entrant);
+      const Runnable candidate{loaded.launcher, scratch_};
       const auto start = Pacer::Clock::now();
-      if (!runner.stays_in_stream) check_stays_in_stream(workshop_, *open_, candidate);
-      runner.stays_in_stream = true;
+      if (!loaded.stays_in_stream) check_stays_in_stream(gpu_, *open_, candidate);
+      loaded.stays_in_stream = true;
       check(candidate);
       pacer_.worked_since(start, open_->intensity());
     });
   }
 
-  void check_possible(double us, const Rotation& rotation) {
-    const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(rotation.copies);
-    const auto [known, is_new] = least_times_.try_emplace(rotation.copies);
+  void check_possible(double us, const TimedGraph& graph) {
+    const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(graph.copies);
+    const auto [known, is_new] = least_times_.try_emplace(graph.copies);
     if (is_new) known->second = kernels::least_time(computed_, device(), cached_bytes);
     const kernels::LeastTime& least = known->second;
     if (us >= least.us) return;
-    refuse_for("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}", us,
-                               least.us, least.limit));
+    reject_fault("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}",
+                                 us, least.us, least.limit));
   }
 
-  Runner& runner_of(const Entrant& entrant) {
+  LoadedCandidate& load(const Entrant& entrant) {
     if (const int64_t needed = entrant.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
-      for (auto& [identity, runner] : runners_) runner.rotation.reset();  // They point into the old scratch.
+      for (auto& [identity, loaded] : loaded_) loaded.graph.reset();  // They point into the old scratch.
       scratch_ = {};
       scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
     }
-    return runners_.try_emplace(identity_of(entrant.candidate), entrant).first->second;
+    return loaded_.try_emplace(identity_of(entrant.candidate), entrant).first->second;
   }
 
-  const Rotation& rotation_of(const Entrant& entrant) {
-    Runner& runner = runner_of(entrant);
-    if (!runner.rotation) runner.rotation = open_->capture({runner.launcher, scratch_});
-    return *runner.rotation;
+  const TimedGraph& graph_of(const Entrant& entrant) {
+    LoadedCandidate& loaded = load(entrant);
+    if (!loaded.graph) loaded.graph = open_->capture({loaded.launcher, scratch_});
+    return *loaded.graph;
   }
 
   std::string uuid_;
   jit::Artifacts artifacts_;
-  Workshop workshop_;
+  GpuContext gpu_;
   Timer timer_;
   Pacer pacer_;
   std::unique_ptr<OpenProblem> open_;
   v1::Problem computed_;
-  std::map<int64_t, kernels::LeastTime> least_times_;  ///< By the copies that a rotation uses.
+  std::map<int64_t, kernels::LeastTime> least_times_;  ///< They are keyed by the copies that a graph uses.
   int64_t usual_scratch_bytes_ = 0;
   DeviceBuffer scratch_;
-  std::map<std::string, Runner> runners_;
+  std::map<std::string, LoadedCandidate> loaded_;
 };
 
 }  // namespace

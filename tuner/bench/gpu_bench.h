@@ -10,7 +10,7 @@
 namespace warptune::tuner {
 
 struct Gpu {
-  int ordinal = 0;  ///< As CUDA counts them, so after CUDA_VISIBLE_DEVICES.
+  int ordinal = 0;  ///< CUDA's number for it, which CUDA_VISIBLE_DEVICES affects.
   std::string uuid;
   v1::Device device;
 };

@@ -7,7 +7,7 @@ namespace warptune::tuner {
 
 Gpu describe_gpu(int ordinal);
 
-/// Zeros where NVML is missing or does not say.
+/// The fields are zero where NVML is missing or does not say.
 v1::Conditions read_conditions(const std::string& uuid);
 
 /// The joules that the GPU has used since the driver started. It moves in steps, about ten times a second.

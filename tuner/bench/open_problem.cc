@@ -15,17 +15,17 @@ Vote OpenProblem::vote(const Runnable& candidate) {
   return {};
 }
 
-void OpenProblem::audit_replays(const Workshop& workshop, const Rotation& rotation, AuditPace& pace) {
+void OpenProblem::audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget) {
   constexpr int kMostReplays = 8;
   constexpr double kShare = 0.15;
-  for (int n = 0; n == 0 || (n < kMostReplays && pace.wants_more(kShare)); ++n) {
-    check_replay(rotation.copies, [&] { rotation.replay(workshop.stream()); });
-    pace.count(rotation.copies);
+  for (int n = 0; n == 0 || (n < kMostReplays && budget.wants_more(kShare)); ++n) {
+    check_replay(graph.copies, [&] { graph.replay(gpu.stream()); });
+    budget.count(graph.copies);
   }
 }
 
 int64_t spare_bytes_after(int64_t bytes) {
-  const int64_t free = Workshop::free_bytes(), needed = bytes + kReservedBytes;
+  const int64_t free = GpuContext::free_bytes(), needed = bytes + kReservedBytes;
   if (needed > free) {
     fail(Code::kResourceExhausted,
          "checking this problem takes {:.1f} GiB and the GPU has {:.1f} GiB free; free some, or use a smaller problem",
@@ -34,11 +34,11 @@ int64_t spare_bytes_after(int64_t bytes) {
   return free - needed;
 }
 
-bool has_room_for(int64_t bytes) { return bytes + kReservedBytes <= Workshop::free_bytes(); }
+bool has_room_for(int64_t bytes) { return bytes + kReservedBytes <= GpuContext::free_bytes(); }
 
 uint64_t fresh_seed() { return std::random_device()(); }
 
-void refuse_for(std::string_view occasion, const std::string& fault) {
+void reject_fault(std::string_view occasion, const std::string& fault) {
   if (fault.empty()) return;
   throw CandidateFailure(v1::Failure::KIND_WRONG, occasion.empty() ? fault : fmt::format("{}, {}", occasion, fault));
 }

@@ -6,13 +6,13 @@
 #include <span>
 
 #include "kernels/jit/cubin_cache.h"
-#include "tuner/check/audit_pace.h"
+#include "tuner/check/audit_budget.h"
 #include "tuner/check/reference.h"
 #include "tuner/timing/timer.h"
 
 namespace warptune::tuner {
 
-/// For modules, graphs and the libraries' own needs.
+/// This much device memory is left for modules, graphs and the libraries' own needs.
 inline constexpr int64_t kReservedBytes = int64_t{384} << 20;
 
 /// An audit shifts tensors by this, and at its end by twice as much, to addresses that no earlier launch has had.
@@ -34,50 +34,50 @@ class OpenProblem {
  public:
   virtual ~OpenProblem() = default;
 
-  /// As Bench's.
+  // These do as the methods of Bench that have their names.
   virtual void check(const Runnable& candidate) = 0;
   virtual void adopt(const Runnable& candidate);
   virtual Vote vote(const Runnable& candidate);
   /// `judges` give the expected outputs on new data: a reference kernel, or other configurations.
-  virtual void audit(const Runnable& candidate, const Rotation& rotation, std::span<const Runnable> judges,
-                     AuditPace& pace) = 0;
+  virtual void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
+                     AuditBudget& budget) = 0;
 
   /// Puts the first copy into the state that a check starts from, and returns all its memory.
   virtual std::span<char> restore_first_copy() = 0;
   virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
 
-  virtual Rotation capture(const Runnable& candidate) = 0;
-  /// Queues what must happen before each replay of a rotation.
+  virtual TimedGraph capture(const Runnable& candidate) = 0;
+  /// Queues what must happen before each replay of a timed graph.
   virtual void prepare_replay() = 0;
-  /// Poisons the outputs of the first `copies`, has `replay` launch a rotation, and verifies what that wrote there.
+  /// Poisons the outputs of the first `copies`, has `replay` launch the graph, and verifies what that wrote there.
   virtual void check_replay(int64_t copies, const std::function<void()>& replay) = 0;
 
-  /// As Timer::intensity_of.
+  /// The share of the time that is arithmetic, as Timer::intensity_of() gives it.
   [[nodiscard]] virtual double intensity() const = 0;
   [[nodiscard]] virtual double copy_us() const { return 0; }
 
  protected:
   /// The start of an audit: replays of the timed graph, with every copy verified. Launches that follow each other
   /// closely may race where lone ones do not.
-  void audit_replays(const Workshop& workshop, const Rotation& rotation, AuditPace& pace);
+  void audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget);
 };
 
 // These throw kResourceExhausted if the problem does not fit in memory.
-std::unique_ptr<OpenProblem> open_built_in(Workshop& workshop, Timer& timer, const v1::Problem& problem,
+std::unique_ptr<OpenProblem> open_built_in(GpuContext& gpu, Timer& timer, const v1::Problem& problem,
                                            Tolerance tolerance);
-std::unique_ptr<OpenProblem> open_custom(Workshop& workshop, Timer& timer, const v1::Problem& problem,
+std::unique_ptr<OpenProblem> open_custom(GpuContext& gpu, Timer& timer, const v1::Problem& problem,
                                          const jit::Artifacts& artifacts);
 
 /// Throws unless the GPU has so many bytes free, besides the reserve. Returns how many more it has.
 int64_t spare_bytes_after(int64_t bytes);
 
-/// Whether it has them, likewise.
+/// Whether the GPU has so many bytes free, besides the reserve.
 bool has_room_for(int64_t bytes);
 
-/// One that no kernel can foresee.
+/// A seed that no kernel can foresee.
 uint64_t fresh_seed();
 
 /// Throws a CandidateFailure of KIND_WRONG, unless `fault` is empty. `occasion` goes before it.
-void refuse_for(std::string_view occasion, const std::string& fault);
+void reject_fault(std::string_view occasion, const std::string& fault);
 
 }  // namespace warptune::tuner

@@ -5,7 +5,7 @@
 
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
-#include "tuner/check/meaning.h"
+#include "tuner/check/matrix_views.h"
 
 namespace warptune::tuner {
 namespace {
@@ -17,7 +17,7 @@ int64_t region_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
   return (span_bytes(tensor) / kGuardBytes + 3) * kGuardBytes;
 }
 
-/// The tensor's distinct places, as few axes as hold them.
+/// Describes the tensor's distinct elements by as few axes as possible.
 void describe_axes(const v1::Tensor& tensor, reference::FillArguments& arguments) {
   std::vector<std::pair<int64_t, int64_t>> axes;
   for (int axis = 0; axis < tensor.shape_size(); ++axis) {
@@ -54,13 +54,13 @@ void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillA
   }
 }
 
-void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillArguments arguments) {
+void fill_tensor(GpuContext& gpu, const v1::Tensor& tensor, reference::FillArguments arguments) {
   arguments.type = static_cast<reference::Type>(tensor.dtype());
   describe_axes(tensor, arguments);
   if (arguments.pattern == Pattern::kPoison && arguments.axes == 1 && arguments.strides[0] == 1) {
-    workshop.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
+    gpu.set_bytes(arguments.data, reference::poison_byte(arguments.type), span_bytes(tensor));
   } else {
-    workshop.run("fill", workshop.blocks_for(arguments.count), arguments);
+    gpu.run("fill", gpu.blocks_for(arguments.count), arguments);
   }
 }
 
@@ -89,6 +89,7 @@ int64_t TensorSet::bytes_for(const v1::Problem& problem) {
 
 TensorSet::TensorSet(const v1::Problem& problem, char* memory)
     : problem_(problem),
+      factor_count_(MatrixViews(problem).factor_count()),
       output_(tensor_index(problem, output_of(problem).name())),
       output_owner_(problem.inplace().empty() ? output_ : tensor_index(problem, problem.inplace())) {
   for (const v1::Tensor& tensor : problem.tensors()) {
@@ -99,73 +100,68 @@ TensorSet::TensorSet(const v1::Problem& problem, char* memory)
   tensors_[output_] = tensors_[output_owner_];
 }
 
-void TensorSet::fill(Workshop& workshop, Filling filling) {
-  filling_ = filling;
+void TensorSet::fill(GpuContext& gpu, InputData data) {
+  data_ = data;
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     const auto type = static_cast<reference::Type>(problem_.tensors(index).dtype());
-    workshop.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
-    if (index != output_) fill_elements(workshop, index, filling.pattern);
+    gpu.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
+    if (index != output_) fill_elements(gpu, index, data.pattern);
   }
 }
 
-void TensorSet::replace_inputs(Workshop& workshop, Filling filling) {
-  if (index_of_table(problem_, output_of(problem_).name())) return fill(workshop, filling);
-  filling_ = filling;
+void TensorSet::replace_inputs(GpuContext& gpu, InputData data) {
+  if (index_of_table(problem_, output_of(problem_).name())) return fill(gpu, data);
+  data_ = data;
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (index != output_) fill_elements(workshop, index, filling.pattern);
+    if (index != output_) fill_elements(gpu, index, data.pattern);
   }
 }
 
-void TensorSet::change_few_inputs(Workshop& workshop, uint64_t seed) const {
+void TensorSet::change_few_inputs(GpuContext& gpu, uint64_t seed) const {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    reference::FillArguments arguments{.pattern = filling_.pattern, .scale_log2 = scale_of(index)};
+    reference::FillArguments arguments{.pattern = data_.pattern, .scale_log2 = scale_of(index)};
     ask_for_row_numbers(problem_, index, arguments);
-    if (index == output_ || arguments.pattern != filling_.pattern) continue;
+    if (index == output_ || arguments.pattern != data_.pattern) continue;
     v1::Tensor element;
     element.set_dtype(problem_.tensors(index).dtype());
     for (const int64_t place : few_places_in(problem_.tensors(index), seed)) {
       arguments.data = static_cast<char*>(tensors_[index]) + place;
       arguments.seed = ++seed;
-      fill_tensor(workshop, element, arguments);
+      fill_tensor(gpu, element, arguments);
     }
   }
 }
 
-void TensorSet::restore_output(Workshop& workshop) const {
+void TensorSet::restore_output(GpuContext& gpu) const {
   const v1::Tensor& output = output_of(problem_);
   if (!index_of_table(problem_, output.name()))
-    return fill_elements(workshop, output_owner_, output_owner_ == output_ ? Pattern::kPoison : filling_.pattern);
-  const Meaning meaning(problem_);
-  const reference::Place extents = meaning.extents();
-  workshop.run("poison", workshop.blocks_for(extents.batch * extents.row * extents.column),
-               reference::PoisonArguments{meaning.indexed(tensors_, output.name(), coordinates_of(problem_)), extents,
-                                          dtype_bytes(output.dtype())});
+    return fill_elements(gpu, output_owner_, output_owner_ == output_ ? Pattern::kPoison : data_.pattern);
+  const MatrixViews views(problem_);
+  const reference::MatrixIndex extents = views.extents();
+  gpu.run("poison", gpu.blocks_for(extents.batch * extents.row * extents.column),
+          reference::PoisonArguments{views.output(tensors_), extents, dtype_bytes(output.dtype())});
 }
 
 int TensorSet::scale_of(int index) const {
   const v1::DataType type = problem_.tensors(index).dtype();
-  if (problem_.has_elementwise()) return scale_within(type, filling_.scale_log2);
-  const int of_first = scale_within(problem_.tensors(0).dtype(), filling_.scale_log2);
-  if (index <= 1) return index == 0 ? of_first : -of_first;
-  if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, filling_.scale_log2 / 2);
+  if (factor_count_ == 0) return scale_within(type, data_.scale_log2);
+  const int of_first = factor_count_ == 1 ? 0 : scale_within(problem_.tensors(0).dtype(), data_.scale_log2);
+  if (index < factor_count_) return index == 0 ? of_first : -of_first;
+  if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, data_.scale_log2 / 2);
   return form_of(problem_) == Form::kGated ? -of_first : 0;
 }
 
-void TensorSet::fill_elements(Workshop& workshop, int index, Pattern pattern) const {
+void TensorSet::fill_elements(GpuContext& gpu, int index, Pattern pattern) const {
   reference::FillArguments arguments{.data = tensors_[index],
                                      .pattern = pattern,
-                                     .seed = filling_.seed << 8 | static_cast<uint64_t>(index),
+                                     .seed = data_.seed << 8 | static_cast<uint64_t>(index),
                                      .scale_log2 = scale_of(index)};
   ask_for_row_numbers(problem_, index, arguments);
-  fill_tensor(workshop, problem_.tensors(index), arguments);
+  fill_tensor(gpu, problem_.tensors(index), arguments);
 }
 
-void TensorSet::add_checksums(Workshop& workshop, reference::Word* sums) const {
-  for (const std::span<char> region : regions_) workshop.add_checksum(region, sums++);
-}
-
-void TensorSet::add_output_checksum(Workshop& workshop, reference::Word* sum) const {
-  workshop.add_checksum(regions_[output_owner_], sum);
+void TensorSet::add_checksums(GpuContext& gpu, reference::Word* checksums) const {
+  for (const std::span<char> region : regions_) gpu.add_checksum(region, checksums++);
 }
 
 }  // namespace warptune::tuner

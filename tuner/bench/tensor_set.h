@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "tuner/bench/workshop.h"
+#include "tuner/bench/gpu_context.h"
 #include "tuner/check/device/arguments.h"
 #include "warptune/v1/problem.pb.h"
 
@@ -19,7 +19,7 @@ std::vector<double> scalars_for(const v1::Problem& problem);
 void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments);
 
 /// Queues the filling of a tensor's elements. The type and the axes of `arguments` come from `tensor`.
-void fill_tensor(Workshop& workshop, const v1::Tensor& tensor, reference::FillArguments arguments);
+void fill_tensor(GpuContext& gpu, const v1::Tensor& tensor, reference::FillArguments arguments);
 
 /// Byte offsets of a few elements, drawn at random. Changing only those fools a kernel that looks at a sample of its
 /// data to decide whether its last results still hold.
@@ -28,16 +28,16 @@ std::vector<int64_t> few_places_in(const v1::Tensor& tensor, uint64_t seed);
 /// The nearest scale at which the type holds normal values.
 int scale_within(v1::DataType type, int scale_log2);
 
-/// What a set's inputs hold. The same filling always gives the same bytes.
-struct Filling {
+/// What a set's inputs hold. The same description always gives the same bytes.
+struct InputData {
   reference::Pattern pattern = reference::Pattern::kPoison;
   uint64_t seed = 0;
-  /// A product's first operand is scaled by this power of two and the second by its inverse, so that the sums and their
-  /// errors keep their size. Its other tensors are scaled by the square root, and an elementwise problem's by the power
-  /// itself.
+  /// A product's first factor is scaled by this power of two and the second by its inverse, so that the sums and their
+  /// errors keep their size. A lone factor is not scaled, for the same reason. The other tensors are scaled by the
+  /// square root, or by the power itself if there is no factor.
   int scale_log2 = 0;
 
-  bool operator==(const Filling&) const = default;
+  bool operator==(const InputData&) const = default;
 };
 
 class TensorSet {
@@ -48,33 +48,35 @@ class TensorSet {
   TensorSet(const v1::Problem& problem, char* memory);
 
   /// Fills the inputs and poisons all else.
-  void fill(Workshop& workshop, Filling filling);
+  void fill(GpuContext& gpu, InputData data);
 
-  /// As fill(), but an output that is wholly written keeps what it holds.
-  void replace_inputs(Workshop& workshop, Filling filling);
+  /// Does as fill(), but an output that is wholly written keeps what it holds.
+  void replace_inputs(GpuContext& gpu, InputData data);
 
   /// Gives a few elements of each input other values, until the next fill() or replace_inputs().
-  void change_few_inputs(Workshop& workshop, uint64_t seed) const;
+  void change_few_inputs(GpuContext& gpu, uint64_t seed) const;
 
   /// Puts the output's elements, and nothing else, back as fill() left them.
-  void restore_output(Workshop& workshop) const;
+  void restore_output(GpuContext& gpu) const;
 
-  /// Adds to sums[t] a hash of tensor t with its guards and gaps.
-  void add_checksums(Workshop& workshop, reference::Word* sums) const;
-  void add_output_checksum(Workshop& workshop, reference::Word* sum) const;
+  /// Adds to checksums[t] a hash of tensor t with its guards and gaps.
+  void add_checksums(GpuContext& gpu, reference::Word* checksums) const;
 
-  [[nodiscard]] const Filling& filling() const { return filling_; }
+  [[nodiscard]] const InputData& data() const { return data_; }
+  /// The output's memory, with its guards and gaps.
+  [[nodiscard]] std::span<char> output_region() const { return regions_[output_owner_]; }
   /// The first element of each tensor.
   [[nodiscard]] std::span<void* const> tensors() const { return tensors_; }
 
  private:
-  void fill_elements(Workshop& workshop, int index, reference::Pattern pattern) const;
+  void fill_elements(GpuContext& gpu, int index, reference::Pattern pattern) const;
   [[nodiscard]] int scale_of(int index) const;
 
   const v1::Problem& problem_;
+  int factor_count_;
   int output_;
   int output_owner_;  ///< The tensor whose memory the output has: itself, unless the problem is in place.
-  Filling filling_;
+  InputData data_;
   std::vector<std::span<char>> regions_;
   std::vector<void*> tensors_;
 };

@@ -15,77 +15,58 @@ constexpr double kMostQuickFlops = 2e10;
 
 int64_t Checker::bytes_for(const v1::Problem& problem) { return Reference::bytes_for(problem, 4); }
 
-Checker::Checker(Workshop& workshop, const v1::Problem& problem, Tolerance tolerance)
-    : workshop_(workshop),
+Checker::Checker(GpuContext& gpu, const v1::Problem& problem, Tolerance tolerance)
+    : gpu_(gpu),
       problem_(problem),
       tolerance_(tolerance),
-      reference_(workshop, problem),
-      quick_reference_(workshop, problem, true, kMostQuickFlops) {}
-
-template <class T>
-T Checker::fetch(const T* found) const {
-  T value{};
-  workshop_.download(&value, found, sizeof value);
-  return value;
-}
-
-Checker::Case Checker::case_of(const TensorSet& set) const {
-  return {set.filling(), &reference_, reference_.bounds_for(set)};
-}
-
-Checker::Case Checker::quick_case_of(const TensorSet& set) const {
-  return {set.filling(), &quick_reference_, quick_reference_.bounds_for(set)};
-}
+      reference_(gpu, problem),
+      quick_reference_(gpu, problem, true, kMostQuickFlops) {}
 
 std::string Checker::fault_in_launch(const Runnable& candidate, const TensorSet& set, Case& expected) {
   reference::Word* const guard_hashes = on_device()->scratch_guard.data();
   const std::span<const char> guard(candidate.scratch.data() + (candidate.scratch_bytes() + 15) / 16 * 16,
                                     kGuardBytes - 16);
-  set.restore_output(workshop_);
-  workshop_.set_bytes(guard_hashes, 0, sizeof(Findings::scratch_guard));
-  workshop_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes() + kGuardBytes);
-  workshop_.add_checksum(guard, guard_hashes);
-  candidate.launch(set.tensors(), scalars_for(problem_), workshop_.stream());
-  workshop_.add_checksum(guard, guard_hashes + 1);
+  set.restore_output(gpu_);
+  gpu_.set_bytes(guard_hashes, 0, sizeof(DeviceReport::scratch_guard));
+  gpu_.set_bytes(candidate.scratch.data(), 0xFF, candidate.scratch_bytes() + kGuardBytes);
+  gpu_.add_checksum(guard, guard_hashes);
+  candidate.launch(set.tensors(), scalars_for(problem_), gpu_.stream());
+  gpu_.add_checksum(guard, guard_hashes + 1);
 
   if (std::string fault = fault_in_output(set, expected); !fault.empty()) return fault;
   if (std::string fault = fault_beside_output(set, expected); !fault.empty()) return fault;
-  const auto [before, after] = fetch(&on_device()->scratch_guard);
+  const auto [before, after] = gpu_.fetch(&on_device()->scratch_guard);
   return before == after ? "" : "it wrote past its workspace";
 }
 
 std::string Checker::fault_in_output(const TensorSet& set, Case& expected) {
-  reference::Word* const sum = on_device()->checksums.data();
-  workshop_.set_bytes(sum, 0, sizeof *sum);
-  set.add_output_checksum(workshop_, sum);
-  const reference::Word checksum = fetch(sum);
+  const reference::Word checksum = gpu_.checksum_of({set.output_region()});
   if (checksum == expected.verified_output) return "";
 
-  reference::Verdict* const on_gpu = &on_device()->verdict;
-  workshop_.set_bytes(on_gpu, 0, sizeof *on_gpu);
+  reference::WrongElements* const on_gpu = &on_device()->wrong_elements;
+  gpu_.set_bytes(on_gpu, 0, sizeof *on_gpu);
   expected.reference->compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/false);
-  if (fetch(on_gpu).wrong == 0) {
+  if (gpu_.fetch(on_gpu).wrong == 0) {
     expected.verified_output = checksum;
     return "";
   }
   expected.reference->compare(set, expected.bounds, on_gpu, tolerance_, /*describes_worst=*/true);
-  const reference::Verdict verdict = fetch(on_gpu);
-  const std::string wanted = verdict.low < verdict.high
-                                 ? fmt::format("from {:.9g} to {:.9g}", verdict.low, verdict.high)
-                                 : fmt::format("exactly {:.9g}", verdict.low);
+  const reference::WrongElements worst = gpu_.fetch(on_gpu);
+  const std::string wanted = worst.low < worst.high ? fmt::format("from {:.9g} to {:.9g}", worst.low, worst.high)
+                                                    : fmt::format("exactly {:.9g}", worst.low);
   const bool is_widened = tolerance_.rtol > 0 || tolerance_.atol > 0;
   return fmt::format(
-      "{} of {} checked elements are wrong. The worst, {}, is {:.9g} and should be {}{}", verdict.wrong,
-      expected.reference->checked_elements(), reference_.meaning().element_at(verdict.place),
-      std::isnan(verdict.found) ? NAN : verdict.found, wanted,
+      "{} of {} checked elements are wrong. The worst, {}, is {:.9g} and should be {}{}", worst.wrong,
+      expected.reference->checked_elements(), reference_.views().element_at(worst.place),
+      std::isnan(worst.found) ? NAN : worst.found, wanted,
       is_widened ? fmt::format(", within rtol {:g} and atol {:g}", tolerance_.rtol, tolerance_.atol) : "");
 }
 
 std::string Checker::fault_beside_output(const TensorSet& set, Case& expected) {
-  set.restore_output(workshop_);
-  workshop_.set_bytes(on_device()->checksums.data(), 0, sizeof(Checksums));
-  set.add_checksums(workshop_, on_device()->checksums.data());
-  const Checksums checksums = fetch(&on_device()->checksums);
+  set.restore_output(gpu_);
+  gpu_.set_bytes(on_device()->checksums.data(), 0, sizeof(Checksums));
+  set.add_checksums(gpu_, on_device()->checksums.data());
+  const Checksums checksums = gpu_.fetch(&on_device()->checksums);
   if (!expected.untouched) expected.untouched = checksums;
 
   const std::string& output = output_of(problem_).name();

@@ -14,26 +14,30 @@ class Checker {
   static constexpr int kMaxTensors = 20;
   using Checksums = std::array<reference::Word, kMaxTensors>;
 
-  /// What the output must be for one filling of the inputs.
+  /// What the output must be for one set of input data.
   struct Case {
-    Filling filling;
+    InputData data;
     const Reference* reference = nullptr;
     DeviceBuffer bounds;
-    /// Of each tensor with its guards, while the output is as restore_output() leaves it.
+    /// The checksum of each tensor with its guards, while the output is as restore_output() leaves it.
     std::optional<Checksums> untouched;
     /// The checksum of an output that has passed. An output with the same bits needs no comparison.
     std::optional<reference::Word> verified_output;
   };
 
-  /// With room for the two cases of a check, and two of an audit.
+  /// The device memory that it takes, with room for the two cases of a check, and two of an audit.
   static int64_t bytes_for(const v1::Problem& problem);
 
-  Checker(Workshop& workshop, const v1::Problem& problem, Tolerance tolerance);
+  Checker(GpuContext& gpu, const v1::Problem& problem, Tolerance tolerance);
 
-  /// For the inputs that `set` holds now.
-  [[nodiscard]] Case case_of(const TensorSet& set) const;
-  /// The same in a few milliseconds, and so for a sample of a large product's elements.
-  [[nodiscard]] Case quick_case_of(const TensorSet& set) const;
+  /// Computes the reference for the inputs that `set` holds.
+  [[nodiscard]] Case case_of(const TensorSet& set) const {
+    return {set.data(), &reference_, reference_.bounds_for(set)};
+  }
+  /// Does the same in a few milliseconds, and so only for a sample of a large product's elements.
+  [[nodiscard]] Case quick_case_of(const TensorSet& set) const {
+    return {set.data(), &quick_reference_, quick_reference_.bounds_for(set)};
+  }
   [[nodiscard]] bool quick_cases_are_whole() const {
     return quick_reference_.checked_elements() == reference_.checked_elements();
   }
@@ -49,21 +53,19 @@ class Checker {
 
  private:
   /// Where the device leaves what it finds.
-  struct Findings {
-    reference::Verdict verdict;
+  struct DeviceReport {
+    reference::WrongElements wrong_elements;
     Checksums checksums;
-    std::array<reference::Word, 2> scratch_guard;  ///< Before the launch, and after it.
+    std::array<reference::Word, 2> scratch_guard;  ///< Its checksums before and after the launch.
   };
 
-  [[nodiscard]] Findings* on_device() const { return findings_.data<Findings>(); }
-  template <class T>
-  T fetch(const T* found) const;
+  [[nodiscard]] DeviceReport* on_device() const { return report_.data<DeviceReport>(); }
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   const v1::Problem& problem_;
   Tolerance tolerance_;
   Reference reference_, quick_reference_;
-  DeviceBuffer findings_{sizeof(Findings)};
+  DeviceBuffer report_{sizeof(DeviceReport)};
 };
 
 }  // namespace warptune::tuner

@@ -18,48 +18,48 @@ bool is_compared(const v1::Kernel::Buffer& buffer) { return spec::is_output(buff
 int64_t CustomCase::bytes_for(const v1::Problem& problem) {
   int64_t bytes = CustomTensors::bytes_for(problem);
   for (int index = 0; index < problem.tensors_size(); ++index) {
-    if (is_compared(problem.custom().definition().buffers(index))) bytes += Expectation::bytes_for(problem, index);
+    if (is_compared(problem.custom().definition().buffers(index))) bytes += ExpectedOutput::bytes_for(problem, index);
   }
   return bytes;
 }
 
-CustomCase::CustomCase(Workshop& workshop, const v1::Problem& problem, const jit::Artifacts& artifacts)
-    : workshop_(workshop), problem_(problem), artifacts_(artifacts) {
+CustomCase::CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts)
+    : gpu_(gpu), problem_(problem), artifacts_(artifacts) {
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const std::span<char> region = original_.region(index);
-    workshop.set_bytes(region.data(), spec::is_output(buffer(index)) ? kOutputMargin : CustomTensors::kPoison,
-                       std::ssize(region));
+    gpu.set_bytes(region.data(), spec::is_output(buffer(index)) ? kOutputMargin : CustomTensors::kPoison,
+                  std::ssize(region));
     if (starts_with_data(buffer(index))) {
-      load_data(workshop, problem, index, buffer(index).data(), artifacts, original_.at(index));
+      load_data(gpu, problem, index, buffer(index).data(), artifacts, original_.at(index));
     } else {
-      workshop.set_bytes(original_.at(index), CustomTensors::kPoison, span_bytes(problem.tensors(index)));
+      gpu.set_bytes(original_.at(index), CustomTensors::kPoison, span_bytes(problem.tensors(index)));
     }
   }
-  add_expectations(Strictness::kEveryElement);
+  add_expected_outputs(Strictness::kEveryElement);
 }
 
-CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, const Redraw& redraw)
-    : workshop_(usual.workshop_), problem_(problem), artifacts_(usual.artifacts_) {
+CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, const Reseed& reseed)
+    : gpu_(usual.gpu_), problem_(problem), artifacts_(usual.artifacts_) {
   usual.restore(original_);
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (is_random(buffer(index))) redraw_data(workshop_, problem_, index, redraw, original_.at(index));
+    if (is_random(buffer(index))) regenerate_data(gpu_, problem_, index, reseed, original_.at(index));
   }
-  if (redraw.scale_log2 == 0) {
-    add_expectations(Strictness::kEveryElement, &usual);
+  if (reseed.scale_log2 == 0) {
+    add_expected_outputs(Strictness::kEveryElement, &usual);
   } else {
-    add_expectations(Strictness::kGrossErrors);
+    add_expected_outputs(Strictness::kGrossErrors);
   }
 }
 
 // A lone sum may come close to zero on any draw, and is then no measure of its terms. So `alike`, a case with data of
 // the same kind, lends its tolerances.
-void CustomCase::add_expectations(Strictness strictness, const CustomCase* alike) {
+void CustomCase::add_expected_outputs(Strictness strictness, const CustomCase* alike) {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (!is_compared(buffer(index))) continue;
-    const double least_atol = alike == nullptr ? 0 : alike->expectations_[expectations_.size()].atol();
-    expectations_.emplace_back(workshop_, problem_, index, original_, artifacts_, strictness, least_atol);
+    const double least_atol = alike == nullptr ? 0 : alike->expected_[expected_.size()].atol();
+    expected_.emplace_back(gpu_, problem_, index, original_, artifacts_, strictness, least_atol);
   }
-  seal_ = seal();
+  own_checksum_ = checksum();
 }
 
 void CustomCase::launch(const Runnable& candidate, const CustomTensors& copy, CUstream stream) const {
@@ -69,11 +69,11 @@ void CustomCase::launch(const Runnable& candidate, const CustomTensors& copy, CU
 }
 
 void CustomCase::restore(const CustomTensors& copy) const {
-  workshop_.copy(copy.memory().data(), memory_.data(), memory_.bytes());
+  gpu_.copy(copy.memory().data(), memory_.data(), memory_.bytes());
 }
 
 void CustomCase::restore_tensor(const CustomTensors& copy, int index) const {
-  workshop_.copy(copy.at(index), original_.at(index), span_bytes(problem_.tensors(index)));
+  gpu_.copy(copy.at(index), original_.at(index), span_bytes(problem_.tensors(index)));
 }
 
 void CustomCase::restore_but_outputs(const CustomTensors& copy) const {
@@ -85,8 +85,8 @@ void CustomCase::restore_but_outputs(const CustomTensors& copy) const {
 void CustomCase::restore_outputs(const CustomTensors& copy, unsigned char byte) const {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (starts_with_data(buffer(index))) continue;
-    workshop_.set_bytes(copy.at(index), buffer(index).access() == Buffer::ACCESS_OUT ? byte : CustomTensors::kPoison,
-                        span_bytes(problem_.tensors(index)));
+    gpu_.set_bytes(copy.at(index), buffer(index).access() == Buffer::ACCESS_OUT ? byte : CustomTensors::kPoison,
+                   span_bytes(problem_.tensors(index)));
   }
   restore_updated(copy);
 }
@@ -98,46 +98,38 @@ void CustomCase::restore_updated(const CustomTensors& copy) const {
 }
 
 void CustomCase::adopt(const CustomTensors& copy) {
-  for (Expectation& each : expectations_) {
+  for (ExpectedOutput& each : expected_) {
     if (each.is_adopted()) each.adopt(copy.at(each.tensor()));
   }
-  seal_ = seal();
+  own_checksum_ = checksum();
 }
 
-reference::Word CustomCase::seal() const {
-  auto* sum = findings_.data<reference::Word>();
-  const auto add = [&](const DeviceBuffer& memory) {
-    workshop_.add_checksum({memory.data(), static_cast<size_t>(memory.bytes())}, sum);
-  };
-  workshop_.set_bytes(sum, 0, sizeof *sum);
-  add(memory_);
-  for (const Expectation& each : expectations_) add(each.values());
-  reference::Word hash = 0;
-  workshop_.download(&hash, sum, sizeof hash);
-  return hash;
+reference::Word CustomCase::checksum() const {
+  std::vector<std::span<const char>> regions = {memory_.span()};
+  for (const ExpectedOutput& each : expected_) regions.emplace_back(each.values().span());
+  return gpu_.checksum_of(regions);
 }
 
-void CustomCase::count_changes(const char* now, const char* before, int64_t bytes, int finding) const {
-  workshop_.run(
-      "count_changes", workshop_.blocks_for(bytes / 8),
-      reference::ChangesArguments{now, before, bytes, &findings_.data<reference::Mismatch>()[finding].changed_bytes});
+void CustomCase::count_changes(const char* now, const char* before, int64_t bytes, int tensor) const {
+  gpu_.run("count_changes", gpu_.blocks_for(bytes / 8),
+           reference::ChangesArguments{now, before, bytes, &report_.data<reference::Mismatch>()[tensor].changed_bytes});
 }
 
-std::vector<reference::Mismatch> CustomCase::fetch_findings() const {
+std::vector<reference::Mismatch> CustomCase::fetch_report() const {
   std::vector<reference::Mismatch> mismatches(problem_.tensors_size());
-  workshop_.download(mismatches.data(), findings_.data(), findings_.bytes());
+  gpu_.download(mismatches.data(), report_.data(), report_.bytes());
   return mismatches;
 }
 
 CustomCase::Outputs CustomCase::inspect_outputs(const CustomTensors& copy) const {
-  workshop_.set_bytes(findings_.data(), 0, findings_.bytes());
-  for (const Expectation& each : expectations_)
-    each.compare(copy.at(each.tensor()), findings_.data<reference::Mismatch>() + each.tensor());
-  const std::vector<reference::Mismatch> mismatches = fetch_findings();
+  gpu_.set_bytes(report_.data(), 0, report_.bytes());
+  for (const ExpectedOutput& each : expected_)
+    each.compare(copy.at(each.tensor()), report_.data<reference::Mismatch>() + each.tensor());
+  const std::vector<reference::Mismatch> mismatches = fetch_report();
 
   Outputs outputs;
   int64_t adopted_elements = 0;
-  for (const Expectation& each : expectations_) {
+  for (const ExpectedOutput& each : expected_) {
     const reference::Mismatch& mismatch = mismatches[each.tensor()];
     std::string& words = each.is_adopted() && !each.is_left_unwritten(mismatch) ? outputs.dissent : outputs.fault;
     if (words.empty()) words = each.fault_in(copy.at(each.tensor()), mismatch);
@@ -151,7 +143,7 @@ CustomCase::Outputs CustomCase::inspect_outputs(const CustomTensors& copy) const
 
 std::string CustomCase::fault_beside_outputs(const CustomTensors& copy) const {
   constexpr int64_t kMargin = CustomTensors::kMarginBytes;
-  workshop_.set_bytes(findings_.data(), 0, findings_.bytes());
+  gpu_.set_bytes(report_.data(), 0, report_.bytes());
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     const char *now = copy.at(index), *before = original_.at(index);
     const int64_t bytes = span_bytes(problem_.tensors(index));
@@ -159,7 +151,7 @@ std::string CustomCase::fault_beside_outputs(const CustomTensors& copy) const {
     count_changes(now - kMargin, before - kMargin, kMargin + (spec::is_output(buffer(index)) ? 0 : rest), index);
     count_changes(now + rest, before + rest, kMargin, index);
   }
-  const std::vector<reference::Mismatch> mismatches = fetch_findings();
+  const std::vector<reference::Mismatch> mismatches = fetch_report();
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (mismatches[index].changed_bytes == 0) continue;
     return spec::is_output(buffer(index)) ? fmt::format("it wrote outside the elements of {}", buffer(index).name())
@@ -171,16 +163,16 @@ std::string CustomCase::fault_beside_outputs(const CustomTensors& copy) const {
 std::string CustomCase::fault_in_launch(const Runnable& candidate, const CustomTensors& copy) const {
   // The scratch's guard starts as a copy of the first tensor's margin.
   char* const scratch_end = candidate.scratch.data() + candidate.scratch_bytes();
-  workshop_.set_bytes(candidate.scratch.data(), CustomTensors::kPoison, candidate.scratch_bytes());
-  workshop_.copy(scratch_end, memory_.data(), kGuardBytes);
+  gpu_.set_bytes(candidate.scratch.data(), CustomTensors::kPoison, candidate.scratch_bytes());
+  gpu_.copy(scratch_end, memory_.data(), kGuardBytes);
 
-  launch(candidate, copy, workshop_.stream());
+  launch(candidate, copy, gpu_.stream());
 
-  // As a crash, it ends this process, whose data can no longer be trusted.
-  if (seal() != seal_) throw CandidateFailure(v1::Failure::KIND_CRASH, "it wrote far outside its tensors");
+  // Reporting a crash ends this process, whose data cannot be trusted after such a write.
+  if (checksum() != own_checksum_) throw CandidateFailure(v1::Failure::KIND_CRASH, "it wrote far outside its tensors");
   if (std::string fault = fault_beside_outputs(copy); !fault.empty()) return fault;
   count_changes(scratch_end, memory_.data(), kGuardBytes, 0);
-  return fetch_findings().front().changed_bytes == 0 ? "" : "it wrote past its scratch";
+  return fetch_report().front().changed_bytes == 0 ? "" : "it wrote past its scratch";
 }
 
 }  // namespace warptune::tuner

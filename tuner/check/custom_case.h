@@ -6,7 +6,7 @@
 
 #include "tuner/bench/custom_data.h"
 #include "tuner/bench/open_problem.h"
-#include "tuner/check/expectation.h"
+#include "tuner/check/expected_output.h"
 
 namespace warptune::tuner {
 
@@ -15,9 +15,9 @@ class CustomCase {
  public:
   /// What the outputs of a launch show.
   struct Outputs {
-    std::string fault;    ///< By a reference, or by the spec.
+    std::string fault;    ///< What is wrong according to a reference or to the spec.
     std::string dissent;  ///< Where they differ from adopted values.
-    int64_t nans = 0;     ///< Among those that are compared with adopted values.
+    int64_t nans = 0;     ///< The NaNs among the outputs that are compared with adopted values.
     bool is_all_nan = false;
 
     [[nodiscard]] const std::string& any() const { return fault.empty() ? dissent : fault; }
@@ -26,10 +26,10 @@ class CustomCase {
   /// The most device memory that it takes.
   static int64_t bytes_for(const v1::Problem& problem);
 
-  /// With the spec's own data. The arguments must outlive it.
-  CustomCase(Workshop& workshop, const v1::Problem& problem, const jit::Artifacts& artifacts);
-  /// With the random data of `usual` drawn again. `problem` is that of `usual`, or differs in its scalars' values.
-  CustomCase(const CustomCase& usual, const v1::Problem& problem, const Redraw& redraw);
+  /// Uses the spec's own data. The arguments must outlive it.
+  CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts);
+  /// Generates the random data of `usual` anew. `problem` is that of `usual`, or differs in its scalars' values.
+  CustomCase(const CustomCase& usual, const v1::Problem& problem, const Reseed& reseed);
 
   /// Queues a launch with this case's scalars.
   void launch(const Runnable& candidate, const CustomTensors& copy, CUstream stream) const;
@@ -38,16 +38,16 @@ class CustomCase {
   void restore(const CustomTensors& copy) const;
   /// The same, but the outputs that are wholly written keep what they hold.
   void restore_but_outputs(const CustomTensors& copy) const;
-  /// Only what a launch writes. The outputs that are wholly written get `byte`.
+  /// Restores only what a launch writes. The outputs that are wholly written get `byte`.
   void restore_outputs(const CustomTensors& copy, unsigned char byte = CustomTensors::kPoison) const;
-  /// Only what a launch both reads and writes.
+  /// Restores only what a launch both reads and writes.
   void restore_updated(const CustomTensors& copy) const;
 
   /// Takes a copy's outputs for the right values of those that have no reference.
   void adopt(const CustomTensors& copy);
 
   [[nodiscard]] Outputs inspect_outputs(const CustomTensors& copy) const;
-  /// In the inputs and the margins.
+  /// Looks for changes in the inputs and the margins.
   [[nodiscard]] std::string fault_beside_outputs(const CustomTensors& copy) const;
 
   /// Launches on a restored copy with poisoned scratch, and returns the fault in all but its outputs. Throws a
@@ -59,20 +59,21 @@ class CustomCase {
 
   [[nodiscard]] const Buffer& buffer(int index) const { return problem_.custom().definition().buffers(index); }
   void restore_tensor(const CustomTensors& copy, int index) const;
-  void add_expectations(Strictness strictness, const CustomCase* alike = nullptr);
-  /// A hash of all that its verdicts rest on.
-  [[nodiscard]] reference::Word seal() const;
-  void count_changes(const char* now, const char* before, int64_t bytes, int finding) const;
-  [[nodiscard]] std::vector<reference::Mismatch> fetch_findings() const;
+  void add_expected_outputs(Strictness strictness, const CustomCase* alike = nullptr);
+  /// A hash of the data and the expected outputs, which no launch may change.
+  [[nodiscard]] reference::Word checksum() const;
+  void count_changes(const char* now, const char* before, int64_t bytes, int tensor) const;
+  [[nodiscard]] std::vector<reference::Mismatch> fetch_report() const;
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   const v1::Problem& problem_;
   const jit::Artifacts& artifacts_;
   DeviceBuffer memory_{CustomTensors::bytes_for(problem_)};
   CustomTensors original_{problem_, memory_.data()};
-  DeviceBuffer findings_{problem_.tensors_size() * int64_t{sizeof(reference::Mismatch)}};  ///< One for each tensor.
-  std::vector<Expectation> expectations_;
-  reference::Word seal_ = 0;
+  /// It has one Mismatch for each tensor.
+  DeviceBuffer report_{problem_.tensors_size() * int64_t{sizeof(reference::Mismatch)}};
+  std::vector<ExpectedOutput> expected_;
+  reference::Word own_checksum_ = 0;
 };
 
 }  // namespace warptune::tuner

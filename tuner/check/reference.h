@@ -7,7 +7,7 @@
 
 #include "core/problem/subproblem.h"
 #include "tuner/bench/tensor_set.h"
-#include "tuner/check/meaning.h"
+#include "tuner/check/matrix_views.h"
 
 namespace warptune::tuner {
 
@@ -19,52 +19,53 @@ struct Tolerance {
 
 class Reference {
  public:
-  /// Of a larger product it covers a sample, if it may.
+  /// If a product has more flops, the reference may cover only a sample of its output.
   static constexpr double kMostFlops = 4e12;
 
   /// The most device memory that it takes with `patterns` sets of bounds.
   static int64_t bytes_for(const v1::Problem& problem, int patterns, bool may_sample = true);
 
-  Reference(Workshop& workshop, const v1::Problem& problem, bool may_sample = true, double most_flops = kMostFlops);
+  Reference(GpuContext& gpu, const v1::Problem& problem, bool may_sample = true, double most_flops = kMostFlops);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
   [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const {
-    return bounds_for(set.tensors(), set.filling().pattern);
+    return bounds_for(set.tensors(), set.data().pattern);
   }
 
-  /// Queues the comparison of the set's output, which counts into a verdict on the device. A second one can then
+  /// Queues the comparison of the set's output, which counts the wrong elements on the device. A second one can then
   /// describe the worst element.
-  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::Verdict* verdict, Tolerance tolerance,
-               bool describes_worst) const;
+  void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::WrongElements* wrong_elements,
+               Tolerance tolerance, bool describes_worst) const;
 
   /// The middle of each element's bounds and half their width, as f64, laid out as the output. `error` is a further
   /// share of the element's size. It needs all elements to be checked.
   [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> intervals_for(std::span<void* const> tensors,
                                                                     reference::Pattern pattern, double error = 0) const;
 
-  /// All of them, unless the problem is very large.
+  /// All elements are checked, unless the problem is very large.
   [[nodiscard]] int64_t checked_elements() const { return checked_elements_; }
-  /// Of the product that writes the output.
-  [[nodiscard]] const Meaning& meaning() const { return meaning_; }
+  /// The views of the product that writes the output.
+  [[nodiscard]] const MatrixViews& views() const { return views_; }
 
  private:
   [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern) const;
   [[nodiscard]] DeviceBuffer multiply(const reference::Matrices& left, const reference::Matrices& right,
                                       bool takes_magnitudes = false) const;
-  /// The sums of a chain's second product, and how far each may be off.
-  [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> chained_sums(const std::vector<void*>& first,
-                                                                   const std::vector<void*>& second,
-                                                                   reference::Pattern pattern) const;
+  /// The accumulators of a chain's second product, and how far each may be off.
+  [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> chained_acc(const std::vector<void*>& first,
+                                                                  const std::vector<void*>& second,
+                                                                  reference::Pattern pattern) const;
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   const Subproblem last_;              ///< The problem itself, unless it is a chain.
-  std::optional<Subproblem> first_;    ///< Of a pair.
-  std::unique_ptr<Reference> hidden_;  ///< Of a chain's intermediate.
-  Meaning meaning_;
+  std::optional<Subproblem> first_;    ///< A pair's first product.
+  std::unique_ptr<Reference> hidden_;  ///< The reference of a chain's intermediate.
+  MatrixViews views_;
   reference::Coverage coverage_;
   int64_t blocks_;
   int64_t checked_elements_ = 0;
   DeviceBuffer corners_;
+  DeviceBuffer one_;  ///< The second factor of a sum that has only one.
 };
 
 }  // namespace warptune::tuner

@@ -38,24 +38,25 @@ std::string interval_function(const expr::Function& function) {
 /// Writes an epilogue in the terms of intervals.cuh.
 class IntervalWriter {
  public:
-  explicit IntervalWriter(const v1::Problem& problem) : problem_(problem), operands_(bounds_operands(problem)) {}
+  explicit IntervalWriter(const v1::Problem& problem)
+      : problem_(problem), operands_(expr::elements_of(problem.epilogue())) {}
 
   [[nodiscard]] std::string write(const v1::Expr& node) const {
     if (!node.has_call()) return leaf(node);
     const expr::Function& function = expr::function_of(node.call());
     const auto& arguments = node.call().arguments();
     if (function.op == Op::kInt && expr::is_scalar(arguments[0], problem_))
-      return fmt::format("whole(truncated(at.args.scalars[{}]))", scalar_index(arguments[0]));
-    const auto is_whole = [&](const v1::Expr& each) { return expr::is_integer(each, problem_); };
-    const bool takes_wholes = function.precedence == expr::Precedence::kComparison
-                                  ? std::ranges::all_of(arguments, is_whole)
-                                  : is_whole(node);
+      return fmt::format("integer(truncated(at.args.scalars[{}]))", scalar_index(arguments[0]));
+    const auto is_integral = [&](const v1::Expr& each) { return expr::is_integer(each, problem_); };
+    const bool takes_integers = function.precedence == expr::Precedence::kComparison
+                                    ? std::ranges::all_of(arguments, is_integral)
+                                    : is_integral(node);
 
     std::vector<std::string> texts;
     for (const v1::Expr& argument : arguments) {
       const bool is_condition =
           function.precedence <= expr::Precedence::kNot || (function.op == Op::kWhere && texts.empty());
-      texts.push_back(fmt::format("{}({})", is_condition ? "truth" : takes_wholes ? "" : "real", write(argument)));
+      texts.push_back(fmt::format("{}({})", is_condition ? "truth" : takes_integers ? "" : "real", write(argument)));
     }
     return fmt::format("{}({})", interval_function(function), fmt::join(texts, ", "));
   }
@@ -66,9 +67,9 @@ class IntervalWriter {
   }
 
   [[nodiscard]] std::string leaf(const v1::Expr& node) const {
-    if (node.has_integer()) return fmt::format("whole({}LL)", node.integer());
+    if (node.has_integer()) return fmt::format("integer({}LL)", node.integer());
     if (node.has_real()) return std::isinf(node.real()) ? "real(infinity())" : fmt::format("real({:a})", node.real());
-    const char* kind = expr::is_integer(node, problem_) ? "whole" : "real";
+    const char* kind = expr::is_integer(node, problem_) ? "integer" : "real";
     if (node.has_element()) {
       const auto found = std::ranges::find(operands_, node.element().SerializeAsString(),
                                            [](const v1::Expr::Element& each) { return each.SerializeAsString(); });
@@ -104,16 +105,12 @@ jit::Source bounds_source(const v1::Problem& problem, int architecture) {
 #line 1 "generated"
 namespace warptune::reference {{
 extern "C" __global__ void bounds(const __grid_constant__ BoundsArguments args) {{
-  write_bounds(args, [](const Element& at) {{ return {}; }});
+  write_bounds(args, [](const OutputElement& at) {{ return {}; }});
 }}
 }}
 )",
                                 expr::computes_in_f64(problem), short_output, reference_header("intervals.cuh"),
                                 IntervalWriter(problem).write(formula)));
-}
-
-std::vector<v1::Expr::Element> bounds_operands(const v1::Problem& problem) {
-  return expr::elements_of(problem.epilogue());
 }
 
 }  // namespace warptune::tuner

@@ -9,10 +9,8 @@ namespace warptune::tuner {
 /// The kernels of device/common.cuh, which serve every problem.
 jit::Source common_source(int architecture);
 
-/// `bounds`, which turns the reference sums into what each element of the problem's output may be.
+/// The kernel `bounds`, which turns the reference's `acc` into the interval that each element of the output must lie
+/// in. It takes the epilogue's operands in the order of expr::elements_of().
 jit::Source bounds_source(const v1::Problem& problem, int architecture);
-
-/// The tensor elements that an epilogue reads, in the order in which `bounds` takes them.
-std::vector<v1::Expr::Element> bounds_operands(const v1::Problem& problem);
 
 }  // namespace warptune::tuner

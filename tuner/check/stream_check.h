@@ -6,6 +6,6 @@
 namespace warptune::tuner {
 
 /// Throws a CandidateFailure unless all the candidate's work is queued on its stream, or forks from it and joins it.
-void check_stays_in_stream(Workshop& workshop, OpenProblem& problem, const Runnable& candidate);
+void check_stays_in_stream(GpuContext& gpu, OpenProblem& problem, const Runnable& candidate);
 
 }  // namespace warptune::tuner

@@ -22,9 +22,11 @@ std::string_view take_until(std::string_view& text, char separator) {
 }
 
 /// The words of one line, taken from the left.
-class Statement {
+class RecordingLine {
  public:
-  explicit Statement(std::string_view line) : rest_(line.substr(0, line.find_last_not_of(" \r") + 1)) { skip_spaces(); }
+  explicit RecordingLine(std::string_view line) : rest_(line.substr(0, line.find_last_not_of(" \r") + 1)) {
+    skip_spaces();
+  }
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
   std::string rest() { return std::string(std::exchange(rest_, {})); }
@@ -61,7 +63,7 @@ class Statement {
 
 class RecordingReader {
  public:
-  void read(Statement line) {
+  void read(RecordingLine line) {
     if (line.done()) return;
     const std::string verb = line.word();
     if (verb.starts_with('#')) return;
@@ -89,26 +91,26 @@ class RecordingReader {
   }
 
  private:
-  struct Family {
+  struct DeclaredFamily {
     v1::Trial blank;
     std::string keys;
   };
 
-  void read_device(Statement& line) {
+  void read_device(RecordingLine& line) {
     if (!google::protobuf::TextFormat::ParseFromString(line.rest(), &recording_.device)) {
       fail(Code::kInvalidArgument, "this is not a device description");
     }
   }
 
-  void read_family(Statement& line) {
-    Family& family = families_[line.number()];
+  void read_family(RecordingLine& line) {
+    DeclaredFamily& family = families_[line.number()];
     family.blank.mutable_candidate()->set_family(line.word());
     family.blank.set_revision(line.word());
     family.blank.mutable_candidate()->set_library_version(line.number<uint64_t>());
     family.keys = line.word();
   }
 
-  void read_problem(Statement& line) {
+  void read_problem(RecordingLine& line) {
     RecordedSearch& search = recording_.searches.emplace_back();
     search.problem = parse_problem(line.rest());
     search.result.set_problem(search.problem.text());
@@ -120,7 +122,7 @@ class RecordingReader {
     search.result.set_driver(driver_);
   }
 
-  void read_detail(const std::string& verb, Statement& line) {
+  void read_detail(const std::string& verb, RecordingLine& line) {
     if (recording_.searches.empty()) fail(Code::kInvalidArgument, "'{}' stands before any problem", verb);
     RecordedSearch& search = recording_.searches.back();
     v1::Result& result = search.result;
@@ -153,7 +155,7 @@ class RecordingReader {
     }
   }
 
-  v1::Trial read_candidate(Statement& line) const {
+  v1::Trial read_candidate(RecordingLine& line) const {
     const auto found = families_.find(line.number());
     if (found == families_.end()) fail(Code::kInvalidArgument, "its family is not declared");
     const std::string all_values = line.word();
@@ -170,7 +172,7 @@ class RecordingReader {
     return trial;
   }
 
-  v1::Trial read_timed(Statement& line) const {
+  v1::Trial read_timed(RecordingLine& line) const {
     v1::Trial trial = read_candidate(line);
     do {
       trial.mutable_timing()->add_samples_us(line.time());
@@ -178,7 +180,7 @@ class RecordingReader {
     return trial;
   }
 
-  v1::Trial read_failed(Statement& line) const {
+  v1::Trial read_failed(RecordingLine& line) const {
     v1::Trial trial = read_candidate(line);
     std::string word = line.word();
     for (char& c : word) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
@@ -189,7 +191,7 @@ class RecordingReader {
     return trial;
   }
 
-  v1::Trial read_winner(Statement& line) const {
+  v1::Trial read_winner(RecordingLine& line) const {
     v1::Trial trial = read_candidate(line);
     trial.set_finalist(true);
     trial.set_launch_digest(line.word());
@@ -202,7 +204,7 @@ class RecordingReader {
   }
 
   Recording recording_;
-  std::map<int, Family> families_;
+  std::map<int, DeclaredFamily> families_;
   std::string compiler_;
   std::string driver_;
 };
@@ -215,7 +217,7 @@ Recording parse_recording(std::string_view text, std::string_view file) {
   try {
     while (!text.empty()) {
       ++line_number;
-      reader.read(Statement(take_until(text, '\n')));
+      reader.read(RecordingLine(take_until(text, '\n')));
     }
     return reader.finish();
   } catch (const Error& error) {

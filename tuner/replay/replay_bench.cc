@@ -31,8 +31,8 @@ double problem_distance(const v1::Problem& a, const v1::Problem& b) {
 }
 
 /// A recording outlives the parameters of its day: retired ones are left out, and new ones take their defaults.
-v1::Candidate with_todays_parameters(const v1::Candidate& recorded, const v1::Problem& problem,
-                                     const v1::Device& device) {
+v1::Candidate with_current_parameters(const v1::Candidate& recorded, const v1::Problem& problem,
+                                      const v1::Device& device) {
   if (kernels::is_library(recorded.family())) return recorded;
   try {
     const kernels::Family& family = kernels::family_named(recorded.family(), problem);
@@ -46,7 +46,7 @@ v1::Candidate with_todays_parameters(const v1::Candidate& recorded, const v1::Pr
     return kernels::complete(problem, device, family.name, config);
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument) throw;
-    return recorded;  // A search passes over what no longer fits.
+    return recorded;  // A search passes over what does not fit.
   }
 }
 
@@ -58,7 +58,7 @@ class ReplayBench final : public Bench {
   [[nodiscard]] const v1::Device& device() const override { return device_; }
 
   Offer open(const v1::Problem& problem) override {
-    tracks_.clear();
+    trials_.clear();
     const RecordedSearch* search = find_search(*recording_, problem);
     if (search == nullptr) {
       fail(Code::kFailedPrecondition, "the recording of {} does not hold {}", recording_->device.name(),
@@ -67,31 +67,32 @@ class ReplayBench final : public Bench {
     conditions_ = search->result.conditions();
     Offer offer{.closed = true};
     for (const v1::Trial& trial : search->trials) {
-      const v1::Candidate candidate = with_todays_parameters(trial.candidate(), problem, device_);
-      if (tracks_.try_emplace(identity_of(candidate), Track{&trial}).second) offer.candidates.push_back(candidate);
+      const v1::Candidate candidate = with_current_parameters(trial.candidate(), problem, device_);
+      if (trials_.try_emplace(identity_of(candidate), ReplayedTrial{&trial}).second)
+        offer.candidates.push_back(candidate);
     }
     return offer;
   }
 
-  void check(const Entrant& entrant) override { passing_track(entrant); }
+  void check(const Entrant& entrant) override { passing_trial(entrant); }
 
   double sample(const Entrant& entrant) override {
-    Track& track = passing_track(entrant);
-    const auto& samples = track.trial->timing().samples_us();
-    return samples[track.played++ % samples.size()];
+    ReplayedTrial& replayed = passing_trial(entrant);
+    const auto& samples = replayed.trial->timing().samples_us();
+    return samples[replayed.played++ % samples.size()];
   }
 
   v1::Conditions conditions() override { return conditions_; }
 
  private:
-  struct Track {
+  struct ReplayedTrial {
     const v1::Trial* trial = nullptr;
     int played = 0;
   };
 
-  Track& passing_track(const Entrant& entrant) {
-    const auto found = tracks_.find(identity_of(entrant.candidate));
-    if (found == tracks_.end()) {
+  ReplayedTrial& passing_trial(const Entrant& entrant) {
+    const auto found = trials_.find(identity_of(entrant.candidate));
+    if (found == trials_.end()) {
       fail(Code::kFailedPrecondition, "the recording of {} holds no time for {}; only a GPU can measure it",
            recording_->device.name(), identity_of(entrant.candidate));
     }
@@ -103,7 +104,7 @@ class ReplayBench final : public Bench {
   std::shared_ptr<const Recording> recording_;
   v1::Device device_;
   v1::Conditions conditions_;
-  std::map<std::string, Track> tracks_;
+  std::map<std::string, ReplayedTrial> trials_;
 };
 
 }  // namespace

@@ -17,13 +17,13 @@ using EnergyClock = std::chrono::steady_clock;
 constexpr auto kEnergyWarmUp = 150ms;
 constexpr auto kEnergyWindow = 250ms;
 
-struct Reading {
+struct EnergyReading {
   EnergyClock::time_point time;
   double joules;
 };
 
 /// Only at a step does the counter say what has been used until then.
-Reading next_step(const std::string& uuid) {
+EnergyReading next_step(const std::string& uuid) {
   const auto deadline = EnergyClock::now() + 2s;
   for (const double before = read_energy(uuid); EnergyClock::now() < deadline; std::this_thread::sleep_for(500us)) {
     if (const double joules = read_energy(uuid); joules != before) return {EnergyClock::now(), joules};
@@ -32,9 +32,9 @@ Reading next_step(const std::string& uuid) {
 }
 
 double watts_now(const std::string& uuid) {
-  const Reading first = next_step(uuid);
+  const EnergyReading first = next_step(uuid);
   std::this_thread::sleep_for(kEnergyWindow);
-  const Reading last = next_step(uuid);
+  const EnergyReading last = next_step(uuid);
   return (last.joules - first.joules) / std::chrono::duration<double>(last.time - first.time).count();
 }
 

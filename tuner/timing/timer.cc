@@ -12,8 +12,6 @@ namespace {
 
 constexpr double kMostSets = 128;
 constexpr int kCopySamples = 7;
-constexpr double kMostLaunches = 40;
-constexpr double kRotationUs = 1000, kLongestRotationUs = 6000;
 /// What an SM of Hopper reaches in a clock, with 8-bit operands and with f32 or f64. They only have to be near.
 constexpr double kByteFlopsPerClock = 6000, kWideFlopsPerClock = 220;
 
@@ -45,17 +43,13 @@ DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>&
   return {graph, WARPTUNE_DRIVER(cuGraphDestroy)};
 }
 
-Timer::Timer(Workshop& workshop)
-    : workshop_(workshop),
-      sweep_(2 * workshop.device().l2_bytes()),
-      start_(make_event()),
-      end_(make_event()),
-      gate_(make_gate()) {
-  workshop.set_bytes(sweep_.data(), 1, sweep_.bytes());
+Timer::Timer(GpuContext& gpu)
+    : gpu_(gpu), sweep_(2 * gpu.device().l2_bytes()), start_(make_event()), end_(make_event()), gate_(make_gate()) {
+  gpu.set_bytes(sweep_.data(), 1, sweep_.bytes());
 }
 
 int64_t Timer::sets_for(const v1::Problem& problem) const {
-  const double wanted = 3 * static_cast<double>(workshop_.device().l2_bytes()) / (traffic_bytes_of(problem) + 1);
+  const double wanted = 3 * static_cast<double>(gpu_.device().l2_bytes()) / (traffic_bytes_of(problem) + 1);
   const auto sets = static_cast<int64_t>(std::clamp(std::ceil(wanted), 2.0, kMostSets));
   return problem.inplace().empty() ? sets : usual_launches(problem, sets);
 }
@@ -64,18 +58,17 @@ double Timer::arithmetic_us(const v1::Problem& problem) const {
   const v1::DataType type = problem.tensors(0).dtype();
   const bool is_wide = type == v1::DATA_TYPE_F64 || (type == v1::DATA_TYPE_F32 && !problem.tf32());
   const double per_clock = is_wide ? kWideFlopsPerClock : kByteFlopsPerClock / dtype_bytes(type);
-  return flops_of(problem) / (per_clock * workshop_.device().sm_count() * workshop_.device().sm_clock_mhz());
+  return flops_of(problem) / (per_clock * gpu_.device().sm_count() * gpu_.device().sm_clock_mhz());
 }
 
 double Timer::least_us(const v1::Problem& problem) const {
-  return std::max(
-      {arithmetic_us(problem), traffic_bytes_of(problem) / (1e3 * workshop_.device().memory_gb_per_s()), 1.0});
+  return std::max({arithmetic_us(problem), traffic_bytes_of(problem) / (1e3 * gpu_.device().memory_gb_per_s()), 1.0});
 }
 
 double Timer::intensity_of(const v1::Problem& problem) const { return arithmetic_us(problem) / least_us(problem); }
 
 int64_t Timer::usual_launches(const v1::Problem& problem, int64_t sets) const {
-  return std::max(sets, static_cast<int64_t>(std::min(kMostLaunches, kRotationUs / least_us(problem))));
+  return std::max(sets, static_cast<int64_t>(std::min(kGraphLaunches, kGraphUs / least_us(problem))));
 }
 
 double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
@@ -83,13 +76,13 @@ double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
   const int64_t half = (bytes + kGuardBytes - 1) / kGuardBytes * kGuardBytes;
   if (bytes == 0 || 2 * half > std::ssize(memory)) return 0;
   const int64_t places = std::min(std::ssize(memory) / (2 * half), sets_for(problem));
-  const Rotation rotation = rotation_of(usual_launches(problem, places), places, [&](int64_t place) {
+  const TimedGraph graph = graph_of(usual_launches(problem, places), places, [&](int64_t place) {
     char* from = memory.data() + place * 2 * half;
     const int64_t pieces = (bytes + 15) / 16, per_block = int64_t{reference::kCopyPieces} * reference::kThreads;
-    workshop_.run("copy", (pieces + per_block - 1) / per_block, reference::CopyArguments{from + half, from, pieces});
+    gpu_.run("copy", (pieces + per_block - 1) / per_block, reference::CopyArguments{from + half, from, pieces});
   });
   std::array<double, kCopySamples> samples{};
-  for (double& sample : samples) sample = sample_us(rotation);
+  for (double& sample : samples) sample = sample_us(graph);
   std::ranges::sort(samples);
   return samples[kCopySamples / 2];
 }
@@ -98,46 +91,44 @@ bool Timer::is_gpu_shared() {
   // The driver gives each process that has work about 2 ms at a time.
   constexpr unsigned long long kWatchedNs = 5'000'000, kShortestTurnNs = 100'000;
   auto* const stored = sweep_.data<unsigned long long>();
-  workshop_.run("watch", 1, reference::WatchArguments{stored, kWatchedNs});
-  unsigned long long longest_gap_ns = 0;
-  workshop_.download(&longest_gap_ns, stored, sizeof longest_gap_ns);
-  return longest_gap_ns > kShortestTurnNs;
+  gpu_.run("watch", 1, reference::WatchArguments{stored, kWatchedNs});
+  return gpu_.fetch(stored) > kShortestTurnNs;
 }
 
-Rotation Timer::capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch) {
+TimedGraph Timer::capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch) {
   const int64_t usual = problem.inplace().empty() ? usual_launches(problem, sets) : sets;
   // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
   double affordable = 0;
-  const int attempts = least_us(problem) < kLongestRotationUs ? 2 : 0;
+  const int attempts = least_us(problem) < kLongestGraphUs ? 2 : 0;
   for (int attempt = 0; attempt < attempts && affordable < static_cast<double>(usual); ++attempt)
-    affordable = kLongestRotationUs / time_us([&] { launch(0); });
-  return rotation_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), sets, launch);
+    affordable = kLongestGraphUs / time_us([&] { launch(0); });
+  return graph_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), sets, launch);
 }
 
-Rotation Timer::rotation_of(int64_t launches, int64_t copies, const std::function<void(int64_t)>& launch) const {
-  const DriverHandle<CUgraph> graph = record_graph(workshop_.stream(), [&] {
+TimedGraph Timer::graph_of(int64_t launches, int64_t copies, const std::function<void(int64_t)>& launch) const {
+  const DriverHandle<CUgraph> recorded = record_graph(gpu_.stream(), [&] {
     for (int64_t n = 0; n < launches; ++n) launch(n % copies);
   });
   CUgraphExec executable = nullptr;
-  WARPTUNE_CUDA(cuGraphInstantiateWithFlags, &executable, graph.get(), 0);
-  Rotation rotation{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches, std::min(launches, copies)};
-  WARPTUNE_CUDA(cuGraphUpload, executable, workshop_.stream());
-  return rotation;
+  WARPTUNE_CUDA(cuGraphInstantiateWithFlags, &executable, recorded.get(), 0);
+  TimedGraph graph{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches, std::min(launches, copies)};
+  WARPTUNE_CUDA(cuGraphUpload, executable, gpu_.stream());
+  return graph;
 }
 
-double Timer::sample_us(const Rotation& rotation) {
-  const double us = time_us([&] { rotation.replay(workshop_.stream()); });
-  return us / static_cast<double>(rotation.launches);
+double Timer::sample_us(const TimedGraph& graph) {
+  const double us = time_us([&] { graph.replay(gpu_.stream()); });
+  return us / static_cast<double>(graph.launches);
 }
 
 double Timer::time_us(const std::function<void()>& queue) {
   auto* gate = static_cast<volatile unsigned*>(gate_.get());
-  workshop_.run("settle", workshop_.blocks_for(sweep_.bytes() / 16),
-                reference::SettleArguments{sweep_.data(), sweep_.bytes(), gate, ++ticket_});
-  WARPTUNE_CUDA(cuEventRecord, start_.get(), workshop_.stream());
+  gpu_.run("flush_and_hold", gpu_.blocks_for(sweep_.bytes() / 16),
+           reference::FlushArguments{sweep_.data(), sweep_.bytes(), gate, ++release_});
+  WARPTUNE_CUDA(cuEventRecord, start_.get(), gpu_.stream());
   queue();
-  WARPTUNE_CUDA(cuEventRecord, end_.get(), workshop_.stream());
-  *gate = ticket_;
+  WARPTUNE_CUDA(cuEventRecord, end_.get(), gpu_.stream());
+  *gate = release_;
   WARPTUNE_CUDA(cuEventSynchronize, end_.get());
 
   // cuda.h renames this function in some releases. Every driver has this name.

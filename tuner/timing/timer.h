@@ -9,13 +9,17 @@
 
 namespace warptune::tuner {
 
-/// Launches back to back, ready to be replayed.
-struct Rotation {
-  DriverHandle<CUgraphExec> graph;
+/// A timed graph aims at kGraphUs with at most kGraphLaunches, unless it has more copies. Slow launches cut it short at
+/// kLongestGraphUs.
+inline constexpr double kGraphUs = 1000, kLongestGraphUs = 6000, kGraphLaunches = 40;
+
+/// A CUDA graph of launches that follow each other, ready to be replayed.
+struct TimedGraph {
+  DriverHandle<CUgraphExec> executable;
   int64_t launches;
   int64_t copies;  ///< How many copies of the tensors they use.
 
-  void replay(CUstream stream) const { WARPTUNE_CUDA(cuGraphLaunch, graph.get(), stream); }
+  void replay(CUstream stream) const { WARPTUNE_CUDA(cuGraphLaunch, executable.get(), stream); }
 };
 
 /// Captures what `queue` puts on the stream.
@@ -23,7 +27,7 @@ DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>&
 
 class Timer {
  public:
-  explicit Timer(Workshop& workshop);
+  explicit Timer(GpuContext& gpu);
 
   /// How many sets keep each launch from finding its data in L2. A launch that updates in place needs a set of its
   /// own, or its result could not be verified.
@@ -32,13 +36,13 @@ class Timer {
   /// How much of the problem's least time is arithmetic, from 0 to 1.
   [[nodiscard]] double intensity_of(const v1::Problem& problem) const;
 
-  /// Every entrant of a problem gets the same number of launches: about a millisecond's, and each set at least once.
+  /// Every candidate of a problem gets the same number of launches: about a millisecond's, and each set at least once.
   /// Only one that turns out far slower gets fewer.
   /// `launch` queues one on the set that it is given.
-  Rotation capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch);
+  TimedGraph capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch);
 
   /// The time of one launch.
-  double sample_us(const Rotation& rotation);
+  double sample_us(const TimedGraph& graph);
 
   /// The time of a device copy that moves the problem's bytes, half in and half out. It rotates over `memory`, which
   /// it overwrites.
@@ -47,11 +51,10 @@ class Timer {
   /// Whether another process takes turns on the GPU now. One that merely holds a context does not. It takes 5 ms.
   bool is_gpu_shared();
 
-  // For launches of which nothing is known in advance.
+  // These two serve launches of which nothing is known in advance.
 
   /// `launch` queues one on the copy that it is given.
-  [[nodiscard]] Rotation rotation_of(int64_t launches, int64_t copies,
-                                     const std::function<void(int64_t)>& launch) const;
+  [[nodiscard]] TimedGraph graph_of(int64_t launches, int64_t copies, const std::function<void(int64_t)>& launch) const;
   double time_us(const std::function<void()>& queue);
 
  private:
@@ -59,11 +62,11 @@ class Timer {
   [[nodiscard]] double arithmetic_us(const v1::Problem& problem) const;
   [[nodiscard]] double least_us(const v1::Problem& problem) const;
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   DeviceBuffer sweep_;
   DriverHandle<CUevent> start_, end_;
   DriverHandle<void*> gate_;  ///< Host memory that the GPU reads.
-  unsigned ticket_ = 0;
+  unsigned release_ = 0;
 };
 
 }  // namespace warptune::tuner

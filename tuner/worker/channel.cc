@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,8 +10,6 @@
 
 namespace warptune::tuner {
 
-Channel::~Channel() { close(socket_); }
-
 Channel::Outcome Channel::send(const google::protobuf::MessageLite& message, Deadline deadline) const {
   std::string frame(sizeof(uint32_t), '\0');
   message.AppendToString(&frame);
@@ -20,7 +17,7 @@ Channel::Outcome Channel::send(const google::protobuf::MessageLite& message, Dea
   std::memcpy(frame.data(), &size, sizeof(size));
 
   for (std::string_view rest = frame; !rest.empty();) {
-    const ssize_t sent = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
       rest.remove_prefix(sent);
     } else if (errno != EAGAIN && errno != EINTR) {
@@ -45,13 +42,13 @@ Channel::Outcome Channel::receive(google::protobuf::MessageLite& message, Deadli
 
 bool Channel::closes_by(Deadline deadline) const { return wait_for(POLLRDHUP, deadline); }
 
-void Channel::hang_up() const { shutdown(socket_, SHUT_RDWR); }
+void Channel::hang_up() const { shutdown(socket_.get(), SHUT_RDWR); }
 
 bool Channel::wait_for(int events, Deadline deadline) const {
   // The socket is asked once more after the deadline, so that time which this process lost is not blamed on its peer.
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()).count();
-    pollfd watched{.fd = socket_, .events = static_cast<int16_t>(events)};
+    pollfd watched{.fd = socket_.get(), .events = static_cast<int16_t>(events)};
     const int ready = poll(&watched, 1, static_cast<int>(std::clamp<int64_t>(left, 0, INT_MAX)));
     if (ready > 0) return true;
     if (ready == 0 && left <= 0) return false;
@@ -60,7 +57,7 @@ bool Channel::wait_for(int events, Deadline deadline) const {
 
 Channel::Outcome Channel::read_exactly(char* bytes, size_t size, Deadline deadline) const {
   for (size_t done = 0; done < size;) {
-    const ssize_t received = recv(socket_, bytes + done, size - done, MSG_DONTWAIT);
+    const ssize_t received = recv(socket_.get(), bytes + done, size - done, MSG_DONTWAIT);
     if (received > 0) {
       done += received;
     } else if (received == 0 || (errno != EAGAIN && errno != EINTR)) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/base/descriptor.h"
 #include "kernels/jit/compiler.h"
 #include "worker.pb.h"
 
@@ -18,11 +19,8 @@ class Channel {
   /// After anything but kDone, the channel is of no more use.
   enum class Outcome { kDone, kClosed, kLate };
 
-  /// Takes ownership.
+  /// It takes ownership of the socket.
   explicit Channel(int socket) : socket_(socket) {}
-  ~Channel();
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
 
   [[nodiscard]] Outcome send(const google::protobuf::MessageLite& message, Deadline deadline = Deadline::max()) const;
   [[nodiscard]] Outcome receive(google::protobuf::MessageLite& message, Deadline deadline = Deadline::max()) const;
@@ -37,7 +35,7 @@ class Channel {
   [[nodiscard]] bool wait_for(int events, Deadline deadline) const;
   [[nodiscard]] Outcome read_exactly(char* bytes, size_t size, Deadline deadline) const;
 
-  int socket_;
+  Descriptor socket_;
 };
 
 wire::Cubin to_wire(const jit::Cubin& cubin);

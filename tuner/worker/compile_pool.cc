@@ -18,10 +18,10 @@ using CubinPointer = std::shared_ptr<const jit::Cubin>;
 
 constexpr size_t kRecentCubins = 1024;
 /// CUTLASS takes a hundred times as long as our own code.
-constexpr int kPatienceWithUsersCode = 5;
+constexpr int kDeadlineFactorForUsersCode = 5;
 constexpr size_t kLeastLookupProcesses = 8;
 constexpr size_t kProcessesForExactLookups = 2;
-constexpr std::chrono::milliseconds kTidyPeriod{20};
+constexpr std::chrono::milliseconds kReapPeriod{20};
 
 jit::PendingCubin ready_cubin(CubinPointer cubin) {
   std::promise<CubinPointer> promise;
@@ -42,13 +42,13 @@ class CompilePool final : public jit::Compiler {
         lookups_{.role = "compile",
                  .limit = std::max(processes, kLeastLookupProcesses) + kProcessesForExactLookups,
                  .reserved = kProcessesForExactLookups},
-        janitor_([this] { tidy(); }) {}
+        reaper_([this] { reap(); }) {}
 
   ~CompilePool() override {
     ending_.request_stop();
-    janitor_.join();
-    for (Lane* lane : {&ahead_, &lookups_}) {
-      for (std::thread& runner : lane->runners) runner.join();
+    reaper_.join();
+    for (ProcessGroup* group : {&ahead_, &lookups_}) {
+      for (std::thread& thread : group->threads) thread.join();
     }
     for (auto& [key, task] : tasks_) task.promise.set_exception(compile_cancelled());
   }
@@ -64,29 +64,29 @@ class CompilePool final : public jit::Compiler {
       remember(cubin);
       return ready_cubin(cubin);
     }
-    Task& task = tasks_.try_emplace(key, key, source).first->second;
-    if (std::ranges::find(task.askers, stop) == task.askers.end()) task.askers.push_back(std::move(stop));
+    Compile& task = tasks_.try_emplace(key, key, source).first->second;
+    if (std::ranges::find(task.requesters, stop) == task.requesters.end()) task.requesters.push_back(std::move(stop));
     if (!task.started && (task.queue == nullptr || urgency > task.urgency)) enqueue(task, urgency);
     return task.pending;
   }
 
  private:
-  struct Task;
-  using Queue = std::list<Task*>;
+  struct Compile;
+  using CompileQueue = std::list<Compile*>;
 
-  struct Task {
-    Task(std::string key, jit::Source source) : key(std::move(key)), source(std::move(source)) {}
+  struct Compile {
+    Compile(std::string key, jit::Source source) : key(std::move(key)), source(std::move(source)) {}
 
-    [[nodiscard]] bool abandoned() const { return std::ranges::all_of(askers, &std::stop_token::stop_requested); }
+    [[nodiscard]] bool abandoned() const { return std::ranges::all_of(requesters, &std::stop_token::stop_requested); }
 
     const std::string key;
     const jit::Source source;
     std::promise<CubinPointer> promise;
     const jit::PendingCubin pending = promise.get_future().share();
-    std::vector<std::stop_token> askers;
+    std::vector<std::stop_token> requesters;
     jit::Urgency urgency = jit::Urgency::kAhead;
-    Queue* queue = nullptr;
-    Queue::iterator place;
+    CompileQueue* queue = nullptr;
+    CompileQueue::iterator place;
     bool started = false;
   };
 
@@ -96,15 +96,15 @@ class CompilePool final : public jit::Compiler {
   };
 
   /// Lookups have processes of their own, which no job fills and which are not niced.
-  struct Lane {
+  struct ProcessGroup {
     const char* role;
     size_t limit;
     size_t reserved = 0;  ///< So many of `limit` take only urgent tasks.
-    Queue urgent;
-    Queue later;
+    CompileQueue urgent;
+    CompileQueue later;
     size_t busy = 0;
     std::deque<IdleProcess> idle;  ///< The longest idle is first.
-    std::vector<std::thread> runners;
+    std::vector<std::thread> threads;
 
     [[nodiscard]] size_t queued() const { return urgent.size() + later.size(); }
     [[nodiscard]] bool can_start() const { return !urgent.empty() || (!later.empty() && busy + reserved < limit); }
@@ -116,7 +116,7 @@ class CompilePool final : public jit::Compiler {
     return found != recent_.end() ? found->second : nullptr;
   }
 
-  /// Needs the lock.
+  /// The caller holds the lock.
   void remember(const CubinPointer& cubin) {
     if (recent_.emplace(cubin->key, cubin).second) recent_order_.push_back(cubin->key);
     if (recent_order_.size() <= kRecentCubins) return;
@@ -124,56 +124,58 @@ class CompilePool final : public jit::Compiler {
     recent_order_.pop_front();
   }
 
-  /// Needs the lock.
-  void enqueue(Task& task, jit::Urgency urgency) {
-    Lane& lane = urgency >= jit::Urgency::kLookup ? lookups_ : ahead_;
+  /// The caller holds the lock.
+  void enqueue(Compile& task, jit::Urgency urgency) {
+    ProcessGroup& group = urgency >= jit::Urgency::kLookup ? lookups_ : ahead_;
     if (task.queue != nullptr) task.queue->erase(task.place);
     task.urgency = urgency;
-    task.queue = urgency == jit::Urgency::kNeeded || urgency == jit::Urgency::kExactLookup ? &lane.urgent : &lane.later;
+    task.queue =
+        urgency == jit::Urgency::kNeeded || urgency == jit::Urgency::kExactLookup ? &group.urgent : &group.later;
     task.place = task.queue->insert(task.queue->end(), &task);
-    if (lane.runners.size() < std::min(lane.limit, lane.busy + lane.queued())) {
-      lane.runners.emplace_back([this, &lane] { run(lane); });
+    if (group.threads.size() < std::min(group.limit, group.busy + group.queued())) {
+      group.threads.emplace_back([this, &group] { run(group); });
     }
     changed_.notify_all();
   }
 
-  /// Needs the lock, and a task that has not started.
-  void drop(Task& task) {
+  /// The caller holds the lock, and the task has not started.
+  void drop(Compile& task) {
     task.queue->erase(task.place);
     task.promise.set_exception(compile_cancelled());
     tasks_.erase(tasks_.find(task.key));
   }
 
-  void run(Lane& lane) {
+  void run(ProcessGroup& group) {
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, ending_.get_token(), [&] { return lane.can_start(); }) && !ending_.stop_requested()) {
-      Task& task = *(lane.urgent.empty() ? lane.later : lane.urgent).front();
+    while (changed_.wait(lock, ending_.get_token(), [&] { return group.can_start(); }) && !ending_.stop_requested()) {
+      Compile& task = *(group.urgent.empty() ? group.later : group.urgent).front();
       if (task.abandoned()) {
         drop(task);
         continue;
       }
       task.queue->erase(task.place);
       task.started = true;
-      ++lane.busy;
+      ++group.busy;
       std::unique_ptr<WorkerProcess> process;
-      if (!lane.idle.empty()) {
-        process = std::move(lane.idle.back().process);
-        lane.idle.pop_back();
+      if (!group.idle.empty()) {
+        process = std::move(group.idle.back().process);
+        group.idle.pop_back();
       }
 
       lock.unlock();
       CubinPointer cubin;
       std::exception_ptr error;
       try {
-        cubin = produce(task, lane.role, process);
+        cubin = produce(task, group.role, process);
       } catch (...) {
         error = std::current_exception();
       }
       lock.lock();
 
       if (ending_.stop_requested()) return;
-      --lane.busy;
-      if (process) lane.idle.push_back({std::move(process), std::chrono::steady_clock::now() + options_.compiler_idle});
+      --group.busy;
+      if (process)
+        group.idle.push_back({std::move(process), std::chrono::steady_clock::now() + options_.compiler_idle});
       if (cubin) {
         task.promise.set_value(cubin);
       } else {
@@ -184,11 +186,11 @@ class CompilePool final : public jit::Compiler {
     }
   }
 
-  CubinPointer produce(const Task& task, const char* role, std::unique_ptr<WorkerProcess>& process) {
+  CubinPointer produce(const Compile& task, const char* role, std::unique_ptr<WorkerProcess>& process) {
     CubinPointer cubin = cache_.find(task.key);  // Another server may have made it while it waited.
     if (!cubin) {
       try {
-        cubin = outlasting_kills([&] {
+        cubin = retry_if_killed([&] {
           if (!process || !process->alive())
             process = std::make_unique<WorkerProcess>(options_.program, std::vector<std::string>{role});
           return compile_in(*process, task);
@@ -206,14 +208,14 @@ class CompilePool final : public jit::Compiler {
     return cubin;
   }
 
-  CubinPointer compile_in(WorkerProcess& process, const Task& task) const {
+  CubinPointer compile_in(WorkerProcess& process, const Compile& task) const {
     wire::Request request;
     request.set_call(wire::Request::CALL_COMPILE);
     *request.mutable_source() = to_wire(task.source);
     request.set_artifacts(cache_.artifacts().folder());
-    const int patience = task.source.toolchain == jit::Toolchain::kOwn ? 1 : kPatienceWithUsersCode;
+    const int factor = task.source.toolchain == jit::Toolchain::kOwn ? 1 : kDeadlineFactorForUsersCode;
     const std::stop_callback interrupt(ending_.get_token(), [&process] { process.interrupt(); });
-    jit::Cubin cubin = from_wire(process.call(request, patience * options_.compile_deadline).cubin());
+    jit::Cubin cubin = from_wire(process.call(request, factor * options_.compile_deadline).cubin());
     if (cubin.key != task.key) {
       throw Error(Code::kFailedPrecondition, "the compiler has changed since the server started; restart the server");
     }
@@ -221,22 +223,22 @@ class CompilePool final : public jit::Compiler {
   }
 
   /// Drops what nobody wants any more, and ends idle processes. It sleeps while there is neither a task nor a process.
-  void tidy() {
+  void reap() {
     const std::stop_token ending = ending_.get_token();
     const auto has_work = [this] { return !tasks_.empty() || !ahead_.idle.empty() || !lookups_.idle.empty(); };
     while (!ending.stop_requested()) {
-      std::vector<IdleProcess> expired;  // Declared first, to be ended after the lock is released.
+      std::vector<IdleProcess> expired;  // It is declared first, so that they end after the lock is released.
       std::unique_lock lock(mutex_);
       changed_.wait(lock, ending, has_work);
-      changed_.wait_for(lock, ending, kTidyPeriod, [] { return false; });
+      changed_.wait_for(lock, ending, kReapPeriod, [] { return false; });
       for (auto next = tasks_.begin(); next != tasks_.end();) {
-        Task& task = (next++)->second;
+        Compile& task = (next++)->second;
         if (!task.started && task.abandoned()) drop(task);
       }
-      for (Lane* lane : {&ahead_, &lookups_}) {
-        while (!lane->idle.empty() && lane->idle.front().expiry < std::chrono::steady_clock::now()) {
-          expired.push_back(std::move(lane->idle.front()));
-          lane->idle.pop_front();
+      for (ProcessGroup* group : {&ahead_, &lookups_}) {
+        while (!group->idle.empty() && group->idle.front().expiry < std::chrono::steady_clock::now()) {
+          expired.push_back(std::move(group->idle.front()));
+          group->idle.pop_front();
         }
       }
     }
@@ -248,12 +250,12 @@ class CompilePool final : public jit::Compiler {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<std::string, Task> tasks_;  ///< Queued or running, by key.
+  std::map<std::string, Compile> tasks_;  ///< The queued and running compiles, by key.
   std::map<std::string, CubinPointer> recent_;
   std::deque<std::string> recent_order_;
-  Lane ahead_;
-  Lane lookups_;
-  std::thread janitor_;
+  ProcessGroup ahead_;
+  ProcessGroup lookups_;
+  std::thread reaper_;
 };
 
 }  // namespace

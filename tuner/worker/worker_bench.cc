@@ -12,7 +12,7 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// For starting the driver on a cold machine, loading the libraries and compiling the reference kernels.
+/// The time for starting the driver on a cold machine, loading the libraries and compiling the reference kernels.
 constexpr Seconds kSetUpLimit{180};
 constexpr Seconds kEnergyLimit{10};
 
@@ -38,7 +38,7 @@ class WorkerBench final : public Bench {
   Offer open(const v1::Problem& problem) override {
     problem_.reset();
     adopted_.reset();
-    const wire::Reply reply = outlasting_kills([&] { return open_in_worker(ensure_started(), problem); });
+    const wire::Reply reply = retry_if_killed([&] { return open_in_worker(ensure_started(), problem); });
     problem_ = problem;
     return {{reply.offered().begin(), reply.offered().end()}, reply.offer_closed()};
   }
@@ -75,8 +75,7 @@ class WorkerBench final : public Bench {
 
   v1::Conditions conditions() override {
     const wire::Request request = request_for(wire::Request::CALL_CONDITIONS);
-    return outlasting_kills([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); })
-        .conditions();
+    return retry_if_killed([&] { return call_without_candidate(ensure_started(), request, kSetUpLimit); }).conditions();
   }
 
  private:
@@ -96,7 +95,7 @@ class WorkerBench final : public Bench {
     return worker_.emplace(options_, gpu_.ordinal);
   }
 
-  /// Ends the process after an outcome that may have spoilt its context.
+  /// Ends the process after an outcome that may have corrupted its context.
   static wire::Reply call(Worker& worker, const wire::Request& request, Seconds limit) {
     try {
       wire::Reply reply = worker.process.call(request, limit);
@@ -151,7 +150,7 @@ class WorkerBench final : public Bench {
   wire::Reply run(wire::Request::Call kind, const Entrant& entrant, Seconds extra = {},
                   const std::function<void(Worker&, wire::Request&)>& add_details = {}) {
     if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
-    return outlasting_kills([&] {
+    return retry_if_killed([&] {
       Worker& worker = ensure_started();
       if (!worker.has_problem) {
         open_in_worker(worker, *problem_);
@@ -188,7 +187,7 @@ class WorkerBench final : public Bench {
 }  // namespace
 
 std::vector<Gpu> probe_gpus(const WorkerOptions& options) {
-  const wire::Reply reply = outlasting_kills([&] {
+  const wire::Reply reply = retry_if_killed([&] {
     return WorkerProcess(options.program, {"probe"}).call(request_for(wire::Request::CALL_LIST_GPUS), kSetUpLimit);
   });
   std::vector<Gpu> gpus;

@@ -11,19 +11,19 @@
 namespace warptune::tuner {
 
 struct WorkerOptions {
-  std::filesystem::path program;               ///< warptune-worker.
+  std::filesystem::path program;               ///< The path of warptune-worker.
   std::filesystem::path cache_dir;             ///< The cubin cache.
-  std::chrono::milliseconds deadline{10'000};  ///< For one check or sample. It grows with the problem.
+  std::chrono::milliseconds deadline{10'000};  ///< The time for one check or sample. It grows with the problem.
   std::chrono::milliseconds compile_deadline{120'000};
   std::chrono::milliseconds compiler_idle{30'000};  ///< A compile process with no work ends after this.
 };
 
-/// list_gpus(), in a process that ends at once.
+/// Calls list_gpus() in a process that ends at once.
 std::vector<Gpu> probe_gpus(const WorkerOptions& options);
 
 /// A bench in a worker process, which starts now and ends with this object. A crash or a missed deadline is thrown as
 /// a CandidateFailure, and the next call goes on in a new process. A process that is killed from outside costs no
-/// candidate: the call is made once more, and throws kUnavailable if that happens again.
+/// candidate: the call is repeated, and throws kUnavailable after five such attempts.
 std::unique_ptr<Bench> make_worker_bench(const WorkerOptions& options, const Gpu& gpu);
 
 }  // namespace warptune::tuner

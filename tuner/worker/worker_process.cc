@@ -112,8 +112,8 @@ void WorkerProcess::await_greeting() {
   fail(Code::kFailedPrecondition, "{} did not start ({}); run it by hand to see why", program_.string(), why);
 }
 
-std::optional<int> WorkerProcess::reap(std::chrono::seconds patience) {
-  const Deadline deadline = deadline_after(patience);
+std::optional<int> WorkerProcess::reap(std::chrono::seconds timeout) {
+  const Deadline deadline = deadline_after(timeout);
   int status = 0;
   while (pid_ != 0 && waitpid(pid_, &status, WNOHANG) == 0) {
     if (std::chrono::steady_clock::now() > deadline) return std::nullopt;

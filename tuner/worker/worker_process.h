@@ -19,7 +19,7 @@ class WorkerLost : public Error {
   enum class Cause {
     kCrashed,
     kLate,
-    kKilled,  ///< From outside, as when the host is short of memory.
+    kKilled,  ///< It was killed from outside, as when the host is short of memory.
   };
 
   WorkerLost(Cause cause, const std::string& message) : Error(Code::kUnavailable, message), cause_(cause) {}
@@ -32,7 +32,7 @@ class WorkerLost : public Error {
 
 /// Does `work`, which starts a worker if it finds none, and again if that was killed from outside: five times at most.
 template <class Work>
-auto outlasting_kills(const Work& work) {
+auto retry_if_killed(const Work& work) {
   constexpr int kAttempts = 5;
   for (int attempt = 1;; ++attempt) {
     try {
@@ -43,7 +43,7 @@ auto outlasting_kills(const Work& work) {
   }
 }
 
-/// One running warptune-worker, which ends with this object or this process. For one thread at a time.
+/// One running warptune-worker, which ends with this object or this process. It serves one thread at a time.
 class WorkerProcess {
  public:
   /// Returns without waiting for the program to come up. Throws kFailedPrecondition.
@@ -57,7 +57,7 @@ class WorkerProcess {
 
   [[nodiscard]] bool alive() const;
 
-  /// From any thread: makes the call in progress fail at once.
+  /// Makes the call in progress fail at once. Any thread may call it.
   void interrupt() const { channel_->hang_up(); }
 
   /// Kills the process, and waits until it has let go of the GPU.
@@ -66,12 +66,12 @@ class WorkerProcess {
  private:
   void await_greeting();
   /// The status of the process, if it ends in that time.
-  std::optional<int> reap(std::chrono::seconds patience);
+  std::optional<int> reap(std::chrono::seconds timeout);
   WorkerLost loss_after_hang_up();
 
   std::filesystem::path program_;
   std::optional<Channel> channel_;
-  pid_t pid_ = 0;  ///< 0 once it has been reaped.
+  pid_t pid_ = 0;  ///< It is 0 once the process has been reaped.
   bool greeted_ = false;
 };
 

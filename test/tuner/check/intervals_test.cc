@@ -46,10 +46,10 @@ namespace {
 constexpr std::array kValues = {-INFINITY, -7.5F, -2.0F, -1.0F, -0.5F,    -0.0F, 0.0F,
                                 0.5F,      1.0F,  2.0F,  3.0F,  INFINITY, NAN};
 
-bool allows(Real interval, float value) { return isnan(value) ? interval.may_be_nan : interval.holds(value); }
+bool allows(Reals interval, float value) { return isnan(value) ? interval.may_be_nan : interval.holds(value); }
 
 TEST(Intervals, HoldWhatAKernelMakesOfOneValue) {
-  const std::tuple<const char*, Real (*)(Real), float (*)(float)> functions[] = {
+  const std::tuple<const char*, Reals (*)(Reals), float (*)(float)> functions[] = {
       {"exp", op_exp, fn::exp},
       {"log", op_log, fn::log},
       {"sqrt", op_sqrt, fn::sqrt},
@@ -72,7 +72,7 @@ TEST(Intervals, HoldWhatAKernelMakesOfOneValue) {
 }
 
 TEST(Intervals, HoldWhatAKernelMakesOfTwo) {
-  const std::tuple<const char*, Real (*)(Real, Real), float (*)(float, float)> functions[] = {
+  const std::tuple<const char*, Reals (*)(Reals, Reals), float (*)(float, float)> functions[] = {
       {"+", op_add, fn::add},
       {"-", op_subtract, fn::sub},
       {"*", op_multiply, fn::mul},
@@ -92,7 +92,7 @@ TEST(Intervals, HoldWhatAKernelMakesOfTwo) {
 }
 
 TEST(Intervals, IntCutsTowardsZeroAndSaturates) {
-  const auto ends = [](Real x) { return std::pair(op_int(x).low, op_int(x).high); };
+  const auto ends = [](Reals x) { return std::pair(op_int(x).low, op_int(x).high); };
   EXPECT_EQ(ends({-2.9, 3.9, false}), std::pair(-2LL, 3LL));
   EXPECT_EQ(ends({2.5, INFINITY, true}), std::pair(0LL, std::numeric_limits<long long>::max()));
   EXPECT_EQ(ends(real(NAN)), std::pair(0LL, 0LL));
@@ -101,7 +101,7 @@ TEST(Intervals, IntCutsTowardsZeroAndSaturates) {
 TEST(Intervals, ARemainderFollowsPythonAndIsJudgedExactly) {
   EXPECT_EQ(fn::mod(1.0F, -INFINITY), -INFINITY);
   EXPECT_EQ(fn::mod(-1.0F, -INFINITY), -1);
-  const Real remainder = op_modulo(real(-7.5), real(2.0));
+  const Reals remainder = op_modulo(real(-7.5), real(2.0));
   EXPECT_EQ(std::tuple(remainder.low, remainder.high, remainder.may_be_nan), std::tuple(0.5, 0.5, false));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "core/expr/cuda.h"
 #include "core/expr/functions.h"
 #include "core/problem/problem.h"
 #include "test/compile_defects.h"
@@ -73,9 +74,9 @@ TEST_F(BenchSources, EveryKindOfLeafCompiles) {
 }
 
 TEST(BoundsOperands, ListsEachElementOnceInOrderOfFirstUse) {
+  const v1::Problem problem = parse_problem("gemm m=8 n=8 k=8 dtype=f16 epilogue='y[j,i] * bias[j] + y + bias[j]'");
   std::vector<std::string> elements;
-  for (const v1::Expr::Element& element :
-       bounds_operands(parse_problem("gemm m=8 n=8 k=8 dtype=f16 epilogue='y[j,i] * bias[j] + y + bias[j]'"))) {
+  for (const v1::Expr::Element& element : expr::elements_of(problem.epilogue())) {
     elements.push_back(fmt::format("{}[{}]", element.tensor(), fmt::join(element.coordinates(), ",")));
   }
   EXPECT_THAT(elements, testing::ElementsAre("y[j,i]", "bias[j]", "y[i,j]"));

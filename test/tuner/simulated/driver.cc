@@ -76,7 +76,7 @@ int launch(const Function* function, unsigned blocks, unsigned threads, Stream* 
   return enqueue(stream, [=]() mutable {
     // These two read clocks. Nothing else shares this GPU.
     if (function->name == "watch") *std::bit_cast<uint64_t*>(values[0][0]) = 0;
-    if (function->name == "watch" || function->name == "settle") return;
+    if (function->name == "watch" || function->name == "flush_and_hold") return;
     std::vector<void*> addresses(values.size());
     for (size_t n = 0; n < values.size(); ++n) addresses[n] = values[n].data();
     now_us += kLaunchUs + function->run(blocks, threads, addresses.data()) / 1e3;

@@ -30,15 +30,15 @@ struct FillArguments {
   Pattern pattern;
   Word seed;
   Index count;
-  int axes;  ///< The finest first.
+  int axes;  ///< The axis with the least stride comes first.
   Index extents[kMaxAxes];
   Index strides[kMaxAxes];
   Index table_rows;
-  int scale_log2;  ///< Of normal floats.
+  int scale_log2;  ///< Normal floats are scaled by this power of two.
 };
 
 struct ChecksumArguments {
-  const void* data;  ///< Both are multiples of 16 bytes.
+  const void* data;  ///< The address and the size are multiples of 16 bytes.
   Index bytes;
   Word* sum;
 };
@@ -52,11 +52,11 @@ struct CopyArguments {
   Index pieces;
 };
 
-struct SettleArguments {
-  const void* data;  ///< Read only to push everything else out of L2.
+struct FlushArguments {
+  const void* data;  ///< It is read only to push everything else out of L2.
   Index bytes;
   const volatile unsigned* gate;
-  unsigned ticket;
+  unsigned release;  ///< The stream goes on when the host writes this to `gate`.
 };
 
 struct WatchArguments {
@@ -64,34 +64,34 @@ struct WatchArguments {
   unsigned long long duration_ns;
 };
 
-struct Place {
+struct MatrixIndex {
   Index batch, row, column;
 };
 
-/// One of the indices that a batch, a row or a column stands for.
-struct Digit {
+/// One of the loops that a batch, row or column number is split into.
+struct StridedLoop {
   Index extent;
   int window;  ///< It steps through the window of this number, counted from 1, or with 0 through memory.
   Index step;
 };
 
-/// In place of a window: the digit steps along a table's row.
+/// As a loop's window, this says that the loop steps along a table's row.
 constexpr int kAlongRow = -1;
 
-/// With one, the offset is a place in `index`, which names a row of the data. A row that does not exist is zero.
-struct Table {
+/// For a gather or a scatter. The offset selects an entry of `index`, which names a row. A missing row is zero.
+struct RowTable {
   const int* index;
-  int words;  ///< Of one number.
+  int words;  ///< An entry takes this many 32-bit words. It is 0 if there is no table.
   Index rows, row_stride;
 };
 
-struct Run {
+struct LoopGroup {
   int count;
-  Digit digits[kMaxAxes];  ///< The finest first.
+  StridedLoop loops[kMaxAxes];  ///< The innermost comes first.
 };
 
 /// An axis along which the position is (start + steps) / divisor. Unless that is whole and inside, the element is zero.
-struct Window {
+struct WindowAxis {
   Index start, divisor, extent, stride;
 };
 
@@ -105,24 +105,24 @@ struct Matrices {
   const void* data;
   Type type;
   int window_count;
-  Run batch, row, column;
-  Window windows[3];
-  Table table;
+  LoopGroup batch, row, column;
+  WindowAxis windows[3];
+  RowTable table;
 
-  /// -1 for an element that is not in memory.
-  [[nodiscard]] constexpr Index offset_of(Place at) const {
+  /// Returns -1 for an element that is not in memory.
+  [[nodiscard]] constexpr Index offset_of(MatrixIndex at) const {
     Index offset = 0, in_row = 0, positions[3] = {};
-    const auto walk = [&](const Run& run, Index rest) {
+    const auto walk = [&](const LoopGroup& group, Index rest) {
 #ifdef __CUDA_ARCH__
 #pragma unroll 1  // Unrolled, it takes seconds to compile, and every first search waits for that.
 #endif
-      for (int n = 0; n < run.count; ++n) {
-        const Digit& digit = run.digits[n];
-        const Index above = n + 1 == run.count ? 0 : quotient(rest, digit.extent);
-        const Index moved = (rest - above * digit.extent) * digit.step;
-        if (digit.window == 0) offset += moved;
-        if (digit.window == kAlongRow) in_row += moved;
-        for (int w = 0; w < 3; ++w) positions[w] += digit.window == w + 1 ? moved : 0;
+      for (int n = 0; n < group.count; ++n) {
+        const StridedLoop& loop = group.loops[n];
+        const Index above = n + 1 == group.count ? 0 : quotient(rest, loop.extent);
+        const Index moved = (rest - above * loop.extent) * loop.step;
+        if (loop.window == 0) offset += moved;
+        if (loop.window == kAlongRow) in_row += moved;
+        for (int w = 0; w < 3; ++w) positions[w] += loop.window == w + 1 ? moved : 0;
         rest = above;
       }
     };
@@ -130,7 +130,7 @@ struct Matrices {
     walk(row, at.row);
     walk(column, at.column);
     for (int w = 0; w < 3 && w < window_count; ++w) {
-      const Window& window = windows[w];
+      const WindowAxis& window = windows[w];
       const Index steps = window.start + positions[w], position = window.divisor == 1 ? steps : steps / window.divisor;
       if (steps < 0 || position >= window.extent || position * window.divisor != steps) return -1;
       offset += position * window.stride;
@@ -145,10 +145,10 @@ struct Matrices {
 /// The output is checked in blocks of at most kBlock by kBlock elements.
 constexpr int kBlock = 64;
 
-/// The blocks that are checked. Their sums and their bounds lie block after block, each row-major.
+/// The blocks that are checked. Their accumulators and their bounds lie block after block, each row-major.
 struct Coverage {
-  const Place* corners;
-  Index rows, columns;  ///< Of the output.
+  const MatrixIndex* corners;
+  Index rows, columns;  ///< The output's extents.
   int block_rows, block_columns;
 };
 
@@ -156,13 +156,13 @@ struct ProductArguments {
   Coverage coverage;
   Matrices a, b;
   Index depth;
-  double* sums;
-  bool takes_magnitudes;  ///< Of b.
+  double* acc;
+  bool takes_magnitudes;  ///< Whether b's absolute values are used.
 };
 
 struct PoisonArguments {
   Matrices output;
-  Place extents;
+  MatrixIndex extents;
   int element_bytes;
 };
 
@@ -176,11 +176,11 @@ constexpr bool needs_wide_bounds(Type type) { return type == Type::kF64 || type 
 
 struct BoundsArguments {
   Coverage coverage;
-  const double* sums;
+  const double* acc;
   /// A sum may be off by error * (typical_size + |sum|).
   double error, typical_size;
-  const double* second_sums;  ///< `acc2`, if there is one.
-  const double* slack;        ///< If there is one, how far each sum may be off instead.
+  const double* acc2;   ///< It is null unless the problem is gated.
+  const double* slack;  ///< Unless it is null, it has how far each sum may be off instead.
   Matrices operands[8];
   Matrices coordinates[kMaxAxes];  ///< Their offsets are the coordinates.
   double scalars[8];
@@ -194,17 +194,17 @@ struct SpreadArguments {
   Coverage coverage;
   Matrices places;
   const void* bounds;
-  double error;  ///< Of the second sum, as a share of its terms' magnitudes.
+  double error;  ///< The second sum may be off by this share of its terms' magnitudes.
   double* middles;
   double* spreads;
 };
 
-struct Verdict {
+struct WrongElements {
   Word wrong;
   Word worst;  ///< The bits of the largest distance from the bounds, as a double.
-  // An element that is so far off.
+  // The rest describe one element that is that far off.
   Word describers;
-  Place place;
+  MatrixIndex place;
   double found, low, high;
 };
 
@@ -212,9 +212,9 @@ struct CompareArguments {
   Coverage coverage;
   Matrices output;
   const void* bounds;
-  Verdict* verdict;
+  WrongElements* wrong_elements;
   double rtol, atol;     ///< They widen the bounds.
-  bool describes_worst;  ///< For a second pass, when the first has found `worst`.
+  bool describes_worst;  ///< It is set in a second pass, when the first has found `worst`.
 };
 
 constexpr int kIndexBits = 44;
@@ -222,20 +222,20 @@ constexpr int kIndexBits = 44;
 /// How a custom kernel's tensor differs from what it should be.
 struct Mismatch {
   Word wrong;
-  Word unwritten;      ///< Of the wrong elements, those that are still poison.
+  Word unwritten;      ///< The wrong elements that are still poison.
   Word inverse_first;  ///< The complement of the first one's index.
   Word worst;          ///< How far the worst is off in the upper bits, and the complement of its index in the others.
   Word nans;
-  double total;        ///< Of all the differences.
-  Word changed_bytes;  ///< That it should have left alone.
+  double total;        ///< The sum of all the differences.
+  Word changed_bytes;  ///< The changed bytes among those that it should have left alone.
 };
 
 struct ToleranceArguments {
   const void* found;
   Type type;
   int element_bytes;
-  const void* expected;   ///< Of the same type, or f64 if there are spreads.
-  const double* spreads;  ///< As `spread` leaves them, or null.
+  const void* expected;   ///< It has the same type, or f64 if there are spreads.
+  const double* spreads;  ///< They come from the kernel `spread`, or are null.
   Index count;
   double rtol, atol;
   bool counts_nans;

@@ -64,7 +64,7 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
   }
 }
 
-/// Of a table, it poisons only the rows that its index names.
+/// If the output is a table, only the rows that its index names are poisoned.
 extern "C" __global__ void poison(const __grid_constant__ PoisonArguments args) {
   const auto [batches, rows, columns] = args.extents;
   for (Index item = first_item(); item < batches * rows * columns; item += item_stride()) {
@@ -100,7 +100,7 @@ extern "C" __global__ void copy(const CopyArguments args) {
 }
 
 /// Leaves L2 clean and cold, then holds the stream until the host has queued what is to be timed.
-extern "C" __global__ void settle(const SettleArguments args) {
+extern "C" __global__ void flush_and_hold(const FlushArguments args) {
 #pragma unroll 4
   for (Index item = first_item(); item < args.bytes / 16; item += item_stride()) {
     asm volatile("{ .reg .b64 a, b; ld.volatile.global.v2.b64 {a, b}, [%0]; }" ::"l"(
@@ -108,7 +108,7 @@ extern "C" __global__ void settle(const SettleArguments args) {
   }
   constexpr Index kLongestWaitClocks = 20'000'000;
   const Index start = clock64();
-  while (first_item() == 0 && *args.gate != args.ticket && clock64() - start < kLongestWaitClocks) {
+  while (first_item() == 0 && *args.gate != args.release && clock64() - start < kLongestWaitClocks) {
   }
 }
 

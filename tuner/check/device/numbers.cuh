@@ -22,7 +22,7 @@ inline SmallFloat small_float(Type type) {
 inline double decode(unsigned code, Type type) {
   const SmallFloat format = small_float(type);
   const unsigned sign = 1U << (format.bits - 1), magnitude = code & (sign - 1);
-  // As the low exponents of an f32, subnormals included, and then scaled by the difference of the biases.
+  // The bits are read as an f32 with a low exponent, subnormals included, and scaled by the difference of the biases.
   float value = __uint_as_float(magnitude << (23 - format.fraction_bits)) * __uint_as_float((254 - format.bias) << 23);
   if (value > static_cast<float>(format.largest)) {
     const bool is_infinite = type != Type::kE4m3 && magnitude % (1U << format.fraction_bits) == 0;
@@ -44,7 +44,7 @@ inline Index load_integer(const Matrices& matrices, Index offset) {
   return static_cast<const Index*>(matrices.data)[offset];
 }
 
-inline double load(const Matrices& matrices, Place at) {
+inline double load(const Matrices& matrices, MatrixIndex at) {
   const Index offset = matrices.offset_of(at);
   const Type type = matrices.type;
   if (offset < 0) return 0;
@@ -73,14 +73,14 @@ inline double round_to(Type type, double x) {
 /// Calls visit(place, slot) for this thread's elements of this block of the coverage.
 template <class Visit>
 void for_own_elements(const Coverage& coverage, Visit visit) {
-  const Place corner = coverage.corners[blockIdx.x];
+  const MatrixIndex corner = coverage.corners[blockIdx.x];
   const Index first_slot = Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
   const int shift = 32 - __clz(coverage.block_columns - 1), column = threadIdx.x % (1U << shift);
   const int rows = min(Index{kBlock}, coverage.rows - corner.row);
   if (corner.column + column >= coverage.columns) return;
 #pragma unroll 1
   for (int row = threadIdx.x >> shift; row < rows; row += kThreads >> shift) {
-    visit(Place{corner.batch, corner.row + row, corner.column + column},
+    visit(MatrixIndex{corner.batch, corner.row + row, corner.column + column},
           first_slot + row * coverage.block_columns + column);
   }
 }

@@ -6,44 +6,45 @@
 namespace warptune::reference {
 
 constexpr int kDepth = 16;
-using Panel = double[kDepth][kBlock + 1];
+using OperandTile = double[kDepth][kBlock + 1];
 
-/// panel[k][r] = matrices[batch, first.row + r, first.column + k], or zero outside `rows` by `depth`.
-inline void load_panel(Panel& panel, const Matrices& matrices, Place first, Index rows, Index depth, bool magnitudes) {
-  const bool along_k = matrices.column.digits[0].step == 1;
+/// tile[k][r] = matrices[batch, first.row + r, first.column + k], or zero outside `rows` by `depth`.
+inline void load_tile(OperandTile& tile, const Matrices& matrices, MatrixIndex first, Index rows, Index depth,
+                      bool magnitudes) {
+  const bool along_k = matrices.column.loops[0].step == 1;
 #pragma unroll 2
   for (int item = threadIdx.x; item < kDepth * kBlock; item += kThreads) {
     const int r = along_k ? item / kDepth : item % kBlock, k = along_k ? item % kDepth : item / kBlock;
-    const Place at{first.batch, first.row + r, first.column + k};
+    const MatrixIndex at{first.batch, first.row + r, first.column + k};
     const double value = at.row < rows && at.column < depth ? load(matrices, at) : 0;
-    panel[k][r] = magnitudes ? fabs(value) : value;
+    tile[k][r] = magnitudes ? fabs(value) : value;
   }
 }
 
 /// `b` is given transposed, so that K runs along the columns of both. A thread sums 4 by 4 elements, 16 apart.
 extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_constant__ ProductArguments args) {
-  __shared__ Panel a, b;
+  __shared__ OperandTile a, b;
   const Coverage& coverage = args.coverage;
-  const Place corner = coverage.corners[blockIdx.x];
+  const MatrixIndex corner = coverage.corners[blockIdx.x];
   const int first_row = threadIdx.x / 16, first_column = threadIdx.x % 16;
-  double sums[16] = {};
+  double acc[16] = {};
   for (Index first = 0; first < args.depth; first += kDepth) {
-    load_panel(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth, false);
-    load_panel(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth, args.takes_magnitudes);
+    load_tile(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth, false);
+    load_tile(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth, args.takes_magnitudes);
     __syncthreads();
 #pragma unroll 4
     for (int k = 0; k < kDepth; ++k) {
 #pragma unroll
-      for (int e = 0; e < 16; ++e) sums[e] += a[k][first_row + e / 4 * 16] * b[k][first_column + e % 4 * 16];
+      for (int e = 0; e < 16; ++e) acc[e] += a[k][first_row + e / 4 * 16] * b[k][first_column + e % 4 * 16];
     }
     __syncthreads();
   }
-  double* block = args.sums + Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
+  double* block = args.acc + Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
 #pragma unroll
   for (int e = 0; e < 16; ++e) {
     const int row = first_row + e / 4 * 16, column = first_column + e % 4 * 16;
     if (row < coverage.block_rows && column < coverage.block_columns) {
-      block[row * coverage.block_columns + column] = sums[e];
+      block[row * coverage.block_columns + column] = acc[e];
     }
   }
 }
@@ -56,7 +57,7 @@ inline Bounds<double> bounds_at(const void* all, Type type, Index slot) {
 
 /// A NaN among the middles makes a sum NaN for certain. One among the spreads lets it be anything.
 extern "C" __global__ void spread(const __grid_constant__ SpreadArguments args) {
-  for_own_elements(args.coverage, [&](Place at, Index slot) {
+  for_own_elements(args.coverage, [&](MatrixIndex at, Index slot) {
     const auto [low, high] = bounds_at(args.bounds, args.places.type, slot);
     const Index offset = args.places.offset_of(at);
     args.middles[offset] = low / 2 + high / 2;
@@ -65,7 +66,7 @@ extern "C" __global__ void spread(const __grid_constant__ SpreadArguments args) 
 }
 
 extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_constant__ CompareArguments args) {
-  for_own_elements(args.coverage, [&](Place at, Index slot) {
+  for_own_elements(args.coverage, [&](MatrixIndex at, Index slot) {
     const auto [low, high] = bounds_at(args.bounds, args.output.type, slot);
     if (args.output.table.words > 0 && args.output.offset_of(at) < 0) return;
     const double found = load(args.output, at);
@@ -73,19 +74,19 @@ extern "C" __global__ __launch_bounds__(kThreads, 5) void compare(const __grid_c
     if (fmax(low - found, found - high) <= args.atol + args.rtol * fmin(fabs(low), fabs(high)) &&
         isfinite(low + high + found))
       return;
-    Verdict& verdict = *args.verdict;
+    WrongElements& wrong_elements = *args.wrong_elements;
     const double distance = isnan(found + low) ? infinity() : fmax(low - found, found - high);
     const Word bits = __double_as_longlong(distance);
     if (!args.describes_worst) {
-      atomicAdd(&verdict.wrong, 1);
-      if (bits > verdict.worst) atomicMax(&verdict.worst, bits);
+      atomicAdd(&wrong_elements.wrong, 1);
+      if (bits > wrong_elements.worst) atomicMax(&wrong_elements.worst, bits);
       return;
     }
-    if (bits != verdict.worst || atomicAdd(&verdict.describers, 1) > 0) return;
-    verdict.place = at;
-    verdict.found = found;
-    verdict.low = low;
-    verdict.high = high;
+    if (bits != wrong_elements.worst || atomicAdd(&wrong_elements.describers, 1) > 0) return;
+    wrong_elements.place = at;
+    wrong_elements.found = found;
+    wrong_elements.low = low;
+    wrong_elements.high = high;
   });
 }
 

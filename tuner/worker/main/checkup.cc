@@ -20,7 +20,7 @@ namespace {
 constexpr int kOldestArchitecture = 80;
 constexpr int kOldestCuda = 12;
 
-/// At once, since the next library may crash.
+/// Prints at once, since the next library may crash.
 void say(const Finding& finding) {
   fmt::print("{}\n", finding.line());
   std::fflush(stdout);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/launch/driver.h"
 #include "kernels/jit/compiler.h"
@@ -27,6 +28,7 @@ class DeviceBuffer {
     return static_cast<T*>(memory_.get());
   }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
+  [[nodiscard]] std::span<char> span() const { return {data(), static_cast<size_t>(bytes_)}; }
 
  private:
   struct Free {
@@ -36,10 +38,10 @@ class DeviceBuffer {
   int64_t bytes_ = 0;
 };
 
-/// For the thread that made it. All work is queued on its one stream.
-class Workshop {
+/// Only the thread that made it may use it. All work is queued on its one stream.
+class GpuContext {
  public:
-  Workshop(int ordinal, jit::Compiler& compiler);
+  GpuContext(int ordinal, jit::Compiler& compiler);
 
   [[nodiscard]] const v1::Device& device() const { return device_; }
   [[nodiscard]] unsigned long long context_id() const { return context_.id(); }
@@ -59,17 +61,25 @@ class Workshop {
     start(load(source), entry, blocks, &arguments);
   }
 
-  /// Enough for a kernel whose threads stride over `items`.
+  /// The number of blocks for a kernel whose threads stride over `items`.
   [[nodiscard]] int64_t blocks_for(int64_t items) const;
 
-  /// Queues the addition to *sum of a hash of the memory, but for any last part of less than 16 bytes.
+  /// Queues a kernel that adds a hash of the memory to *sum. It leaves out a last part of less than 16 bytes.
   void add_checksum(std::span<const char> memory, unsigned long long* sum);
+  /// Waits for the stream, and returns the sum of those hashes of the regions.
+  unsigned long long checksum_of(const std::vector<std::span<const char>>& regions);
 
   void set_bytes(void* to, unsigned char value, int64_t bytes) const;
   void upload(void* to, const void* from, size_t bytes) const;
   void copy(void* to, const void* from, size_t bytes) const;
-  /// Waits for the stream.
+  /// This and fetch() wait for the stream.
   void download(void* to, const void* from, size_t bytes) const;
+  template <class T>
+  [[nodiscard]] T fetch(const T* on_device) const {
+    T value{};
+    download(&value, on_device, sizeof value);
+    return value;
+  }
 
  private:
   CUmodule load(const jit::Source& source);
@@ -81,6 +91,7 @@ class Workshop {
   DriverHandle<CUstream> stream_{nullptr, nullptr};
   std::map<std::string, DriverHandle<CUmodule>> modules_;
   CUmodule common_;
+  DeviceBuffer checksum_{sizeof(unsigned long long)};
 };
 
 }  // namespace warptune::tuner

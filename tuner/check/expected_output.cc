@@ -1,4 +1,4 @@
-#include "tuner/check/expectation.h"
+#include "tuner/check/expected_output.h"
 
 #include <fmt/ranges.h>
 
@@ -41,15 +41,15 @@ double default_rtol(v1::DataType type) {
 
 }  // namespace
 
-int64_t Expectation::bytes_for(const v1::Problem& problem, int tensor) {
+int64_t ExpectedOutput::bytes_for(const v1::Problem& problem, int tensor) {
   if (!problem.custom().definition().buffers(tensor).has_expression()) return span_bytes(problem.tensors(tensor));
   return Reference::bytes_for(spec::expression_problem(problem, tensor), 1, false) +
          16 * element_count(problem.tensors(tensor));
 }
 
-Expectation::Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
-                         const jit::Artifacts& artifacts, Strictness strictness, double least_atol)
-    : workshop_(workshop),
+ExpectedOutput::ExpectedOutput(GpuContext& gpu, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
+                               const jit::Artifacts& artifacts, Strictness strictness, double least_atol)
+    : gpu_(gpu),
       index_(tensor),
       tensor_(problem.tensors(tensor)),
       buffer_(problem.custom().definition().buffers(tensor)),
@@ -59,27 +59,27 @@ Expectation::Expectation(Workshop& workshop, const v1::Problem& problem, int ten
     evaluate(problem, inputs);
   } else {
     values_ = DeviceBuffer(span_bytes(tensor_));
-    if (buffer_.has_expected()) load_data(workshop, problem, tensor, buffer_.expected(), artifacts, values_.data());
+    if (buffer_.has_expected()) load_data(gpu, problem, tensor, buffer_.expected(), artifacts, values_.data());
   }
   if (!is_adopted()) choose_tolerance();
 }
 
-void Expectation::evaluate(const v1::Problem& problem, const CustomTensors& inputs) {
+void ExpectedOutput::evaluate(const v1::Problem& problem, const CustomTensors& inputs) {
   const v1::Problem elementwise = spec::expression_problem(problem, index_);
   std::vector<void*> operands;
   for (const v1::Tensor& operand : elementwise.tensors())
     operands.push_back(inputs.at(operands.empty() ? index_ : std::stoi(operand.name().substr(1))));
   std::tie(values_, spreads_) =
-      Reference(workshop_, elementwise, false).intervals_for(operands, reference::Pattern::kNormal);
+      Reference(gpu_, elementwise, false).intervals_for(operands, reference::Pattern::kNormal);
 }
 
-void Expectation::adopt(const char* elements) {
-  workshop_.copy(values_.data(), elements, values_.bytes());
+void ExpectedOutput::adopt(const char* elements) {
+  gpu_.copy(values_.data(), elements, values_.bytes());
   choose_tolerance();
 }
 
 // A sum that cancels is off by a share of its terms, not of itself. The typical element stands in for those.
-void Expectation::choose_tolerance() {
+void ExpectedOutput::choose_tolerance() {
   tolerance_ = {buffer_.has_rtol() ? buffer_.rtol() : default_rtol(tensor_.dtype()), buffer_.atol()};
   if (!is_strict_) {
     const double usual = std::max(tolerance_.rtol, default_rtol(tensor_.dtype()));
@@ -89,14 +89,14 @@ void Expectation::choose_tolerance() {
     tolerance_.atol = std::max({tolerance_.atol, least_atol_, 2 * tolerance_.rtol * typical_magnitude()});
 }
 
-double Expectation::typical_magnitude() const {
+double ExpectedOutput::typical_magnitude() const {
   constexpr int64_t kRuns = 61, kRunLength = 256;
   const int64_t count = element_count(tensor_), size = dtype_bytes(expected_type()),
                 length = std::min(count, kRunLength);
   std::vector<double> magnitudes;
   std::string run(length * size, '\0');
   for (int64_t n = 0; n < kRuns && count > 0; ++n) {
-    workshop_.download(run.data(), values_.data() + (count - length) * n / (kRuns - 1) * size, run.size());
+    gpu_.download(run.data(), values_.data() + (count - length) * n / (kRuns - 1) * size, run.size());
     for (size_t at = 0; at < run.size(); at += size) {
       if (const double value = spec::load_element(expected_type(), &run[at]); std::isnormal(value))
         magnitudes.push_back(std::abs(value));
@@ -109,23 +109,22 @@ double Expectation::typical_magnitude() const {
   return magnitudes[magnitudes.size() * (is_strict_ ? 1 : 3) / 4];
 }
 
-void Expectation::compare(const char* found, reference::Mismatch* mismatch) const {
+void ExpectedOutput::compare(const char* found, reference::Mismatch* mismatch) const {
   const int64_t count = element_count(tensor_);
-  workshop_.run(
-      "compare_within", workshop_.blocks_for(count),
-      reference::ToleranceArguments{found, static_cast<reference::Type>(tensor_.dtype()), dtype_bytes(tensor_.dtype()),
-                                    values_.data(), spreads_.data<double>(), count, tolerance_.rtol, tolerance_.atol,
-                                    is_adopted(), !is_strict_, mismatch});
+  gpu_.run("compare_within", gpu_.blocks_for(count),
+           reference::ToleranceArguments{found, static_cast<reference::Type>(tensor_.dtype()),
+                                         dtype_bytes(tensor_.dtype()), values_.data(), spreads_.data<double>(), count,
+                                         tolerance_.rtol, tolerance_.atol, is_adopted(), !is_strict_, mismatch});
 }
 
-double Expectation::element(const char* elements, v1::DataType type, int64_t index) const {
+double ExpectedOutput::element(const char* elements, v1::DataType type, int64_t index) const {
   std::array<char, 8> bytes{};
-  workshop_.download(bytes.data(), elements + index * dtype_bytes(type), dtype_bytes(type));
+  gpu_.download(bytes.data(), elements + index * dtype_bytes(type), dtype_bytes(type));
   const double value = spec::load_element(type, bytes.data());
   return std::isnan(value) ? NAN : value;
 }
 
-std::string Expectation::name_of(int64_t index) const {
+std::string ExpectedOutput::name_of(int64_t index) const {
   std::vector<int64_t> place(tensor_.shape_size());
   for (int axis = tensor_.shape_size() - 1; axis >= 0; index /= tensor_.shape(axis--))
     place[axis] = index % tensor_.shape(axis);
@@ -133,12 +132,12 @@ std::string Expectation::name_of(int64_t index) const {
 }
 
 // An integer's poison is -1, which may as well be a result.
-bool Expectation::is_left_unwritten(const reference::Mismatch& mismatch) const {
+bool ExpectedOutput::is_left_unwritten(const reference::Mismatch& mismatch) const {
   return mismatch.wrong > 0 && mismatch.unwritten == mismatch.wrong &&
          buffer_.access() == v1::Kernel::Buffer::ACCESS_OUT && !is_integer(tensor_.dtype());
 }
 
-std::string Expectation::fault_in(const char* found, const reference::Mismatch& mismatch) const {
+std::string ExpectedOutput::fault_in(const char* found, const reference::Mismatch& mismatch) const {
   const int64_t count = element_count(tensor_);
   if (!is_strict_ && static_cast<double>(mismatch.wrong) <= kGrossShare * static_cast<double>(count)) return "";
   if (mismatch.wrong == 0) {

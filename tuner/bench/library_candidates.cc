@@ -1,4 +1,4 @@
-#include "tuner/bench/library_offer.h"
+#include "tuner/bench/library_candidates.h"
 
 #include "core/launch/vendor/cublaslt_step.h"
 #include "core/launch/vendor/cudnn_choices.h"

@@ -1,4 +1,4 @@
-#include "tuner/bench/workshop.h"
+#include "tuner/bench/gpu_context.h"
 
 #include <algorithm>
 #include <bit>
@@ -21,7 +21,7 @@ void DeviceBuffer::Free::operator()(void* memory) const {
   WARPTUNE_DRIVER(cuMemFree)(std::bit_cast<CUdeviceptr>(memory));
 }
 
-Workshop::Workshop(int ordinal, jit::Compiler& compiler)
+GpuContext::GpuContext(int ordinal, jit::Compiler& compiler)
     : compiler_(compiler),
       device_(describe_gpu(ordinal).device),
       context_(ordinal),
@@ -31,45 +31,51 @@ Workshop::Workshop(int ordinal, jit::Compiler& compiler)
   stream_ = {stream, WARPTUNE_DRIVER(cuStreamDestroy)};
 }
 
-int64_t Workshop::free_bytes() {
+int64_t GpuContext::free_bytes() {
   size_t free = 0, total = 0;
   WARPTUNE_CUDA(cuMemGetInfo, &free, &total);
   return static_cast<int64_t>(free);
 }
 
-void Workshop::discard_counters() const {
+void GpuContext::discard_counters() const {
   WARPTUNE_CUDA(cuCtxSynchronize);
   launch::free_idle_workspaces(context_id());
 }
 
-int64_t Workshop::blocks_for(int64_t items) const {
+int64_t GpuContext::blocks_for(int64_t items) const {
   return std::min<int64_t>(items / reference::kThreads + 1, int64_t{8} * device_.sm_count());
 }
 
-void Workshop::add_checksum(std::span<const char> memory, unsigned long long* sum) {
+void GpuContext::add_checksum(std::span<const char> memory, unsigned long long* sum) {
   run("checksum", blocks_for(std::ssize(memory) / 64),
       reference::ChecksumArguments{memory.data(), std::ssize(memory) / 16 * 16, sum});
 }
 
-void Workshop::set_bytes(void* to, unsigned char value, int64_t bytes) const {
+unsigned long long GpuContext::checksum_of(const std::vector<std::span<const char>>& regions) {
+  set_bytes(checksum_.data(), 0, checksum_.bytes());
+  for (const std::span<const char> region : regions) add_checksum(region, checksum_.data<unsigned long long>());
+  return fetch(checksum_.data<unsigned long long>());
+}
+
+void GpuContext::set_bytes(void* to, unsigned char value, int64_t bytes) const {
   if (bytes > 0) WARPTUNE_CUDA(cuMemsetD8Async, std::bit_cast<CUdeviceptr>(to), value, bytes, stream());
 }
 
-void Workshop::upload(void* to, const void* from, size_t bytes) const {
+void GpuContext::upload(void* to, const void* from, size_t bytes) const {
   if (bytes > 0) WARPTUNE_CUDA(cuMemcpyHtoDAsync, std::bit_cast<CUdeviceptr>(to), from, bytes, stream());
 }
 
-void Workshop::copy(void* to, const void* from, size_t bytes) const {
+void GpuContext::copy(void* to, const void* from, size_t bytes) const {
   if (bytes > 0)
     WARPTUNE_CUDA(cuMemcpyDtoDAsync, std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, stream());
 }
 
-void Workshop::download(void* to, const void* from, size_t bytes) const {
+void GpuContext::download(void* to, const void* from, size_t bytes) const {
   WARPTUNE_CUDA(cuMemcpyDtoHAsync, to, std::bit_cast<CUdeviceptr>(from), bytes, stream());
   WARPTUNE_CUDA(cuStreamSynchronize, stream());
 }
 
-CUmodule Workshop::load(const jit::Source& source) {
+CUmodule GpuContext::load(const jit::Source& source) {
   const std::string key = jit::key_of(source);
   if (const auto found = modules_.find(key); found != modules_.end()) return found->second.get();
 
@@ -81,7 +87,7 @@ CUmodule Workshop::load(const jit::Source& source) {
   return module;
 }
 
-void Workshop::start(CUmodule module, const char* entry, int64_t blocks, void* arguments) const {
+void GpuContext::start(CUmodule module, const char* entry, int64_t blocks, void* arguments) const {
   if (blocks == 0) return;
   CUfunction function = nullptr;
   WARPTUNE_CUDA(cuModuleGetFunction, &function, module, entry);

@@ -13,15 +13,15 @@ namespace warptune::tuner {
 /// errors count there.
 enum class Strictness { kEveryElement, kGrossErrors };
 
-class Expectation {
+class ExpectedOutput {
  public:
   /// The most device memory that it takes, while it is made.
   static int64_t bytes_for(const v1::Problem& problem, int tensor);
 
-  /// From the output's expression on `inputs` or from its data, if it has either. `problem` must outlive it. A
-  /// default atol is at least `least_atol`.
-  Expectation(Workshop& workshop, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
-              const jit::Artifacts& artifacts, Strictness strictness, double least_atol);
+  /// Takes the values from the output's expression on `inputs` or from its data, if it has either. `problem` must
+  /// outlive it. A default atol is at least `least_atol`.
+  ExpectedOutput(GpuContext& gpu, const v1::Problem& problem, int tensor, const CustomTensors& inputs,
+                 const jit::Artifacts& artifacts, Strictness strictness, double least_atol);
 
   [[nodiscard]] int tensor() const { return index_; }
   [[nodiscard]] double atol() const { return tolerance_.atol; }
@@ -36,7 +36,7 @@ class Expectation {
   /// Whether all that is wrong is elements that were left unwritten, though the spec says that all are written.
   [[nodiscard]] bool is_left_unwritten(const reference::Mismatch& mismatch) const;
 
-  /// What a comparison's outcome means, in words. Empty if all is well.
+  /// Puts a comparison's outcome into words. The text is empty if all is well.
   [[nodiscard]] std::string fault_in(const char* found, const reference::Mismatch& mismatch) const;
 
  private:
@@ -49,7 +49,7 @@ class Expectation {
   [[nodiscard]] double element(const char* elements, v1::DataType type, int64_t index) const;
   [[nodiscard]] std::string name_of(int64_t index) const;
 
-  Workshop& workshop_;
+  GpuContext& gpu_;
   int index_;
   const v1::Tensor& tensor_;
   const v1::Kernel::Buffer& buffer_;

@@ -7,9 +7,9 @@
 
 namespace warptune::tuner {
 
-class AuditPace {
+class AuditBudget {
  public:
-  explicit AuditPace(const AuditRequest& request) : fair_(request.fair_time), longest_(request.longest_time) {}
+  explicit AuditBudget(const AuditRequest& request) : fair_(request.fair_time), longest_(request.longest_time) {}
 
   /// Whether to go on, in a part of the audit that should end when `share` of the whole is done.
   [[nodiscard]] bool wants_more(double share) const {
