@@ -81,7 +81,7 @@ Argument argument_of(const ArgumentLayout& layout) {
   Tensor tensor{.shape = Dims(std::span(layout.shape, layout.rank))};
   if (layout.strides != nullptr) tensor.strides = Dims(std::span(layout.strides, layout.rank));
   try {
-    tensor.dtype = static_cast<DataType>(parse_dtype(layout.dtype, v1::DataType_MAX));
+    tensor.dtype = static_cast<DataType>(parse_dtype(layout.dtype, NumberFormat::Use::kCustomKernels));
   } catch (const Error& error) {
     fail(error.code(), "tensor {}: {}", layout.name, error.what());
   }

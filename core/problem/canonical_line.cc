@@ -13,13 +13,13 @@ namespace warptune {
 namespace {
 
 void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
-  const int output_index = operation_of(problem).output_index;
+  // The line's `dtype` is that of the second tensor: the right operand, or an elementwise problem's first input.
   const v1::DataType dtype = problem.tensors(std::min(1, problem.tensors_size() - 1)).dtype();
   words.push_back(fmt::format("dtype={}", dtype_name(dtype)));
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const v1::Tensor& tensor = problem.tensors(index);
     if (tensor.name() == problem.inplace()) continue;
-    const bool required = index == output_index && must_state_output_dtype(problem, dtype);
+    const bool required = role_of(problem, index) == Role::kOutput && must_state_output_dtype(problem, dtype);
     if (required || tensor.dtype() != default_dtype(problem, index, dtype)) {
       words.push_back(fmt::format("{}.dtype={}", tensor.name(), dtype_name(tensor.dtype())));
     }
@@ -52,7 +52,7 @@ void write_epilogue(const v1::Problem& problem, std::vector<std::string>& words)
     words.push_back(fmt::format("activation=\"{}\"", format_epilogue(problem.activation(), problem)));
   if (problem.has_epilogue())
     words.push_back(
-        fmt::format("{}=\"{}\"", operation_of(problem).formula_key, format_epilogue(problem.epilogue(), problem)));
+        fmt::format("{}=\"{}\"", operation_of(problem).expression_key, format_epilogue(problem.epilogue(), problem)));
   std::vector<std::string> listed;
   for (const std::string& scalar : problem.scalars()) {
     if (!is_builtin_scalar(scalar)) listed.push_back(scalar);
@@ -66,8 +66,10 @@ void write_epilogue(const v1::Problem& problem, std::vector<std::string>& words)
 std::string canonical_line(const v1::Problem& problem) {
   const Operation& operation = operation_of(problem);
   std::vector<std::string> words = operation.size_words(problem);
-  // A shell would take the arrow for a redirection.
-  if (problem.has_contract()) words.front() = fmt::format("spec=\"{}\"", problem.contract().spec());
+  for (std::string& word : words) {
+    // A shell would take an arrow for a redirection.
+    if (word.find('>') != std::string::npos) word.insert(word.find('=') + 1, "\"").append("\"");
+  }
   words.emplace(words.begin(), operation.name);
   write_dtypes(problem, words);
   write_layouts(problem, words);

@@ -57,7 +57,7 @@ class LeafResolver {
   void resolve(v1::Expr& leaf) {
     if (leaf.has_name()) {
       const std::string name = leaf.name();
-      if (name == "acc" && !problem_.has_elementwise()) return;
+      if (name == "acc" && has_accumulator(problem_)) return;
       if (has_name(coordinates_, name)) return check_countable(name);
       if (name == "acc2" && form_of(problem_) == Form::kGemm)
         return count(elements_, name, kMaxEpilogueElements, "tensor elements");
@@ -104,9 +104,9 @@ class LeafResolver {
       if (name != operand.name()) continue;
       fail(Code::kInvalidArgument, "an expression cannot read the operand {}; write acc, or use another name", name);
     }
-    if (lower_case(name) == "acc" && problem_.has_elementwise())
-      fail(Code::kInvalidArgument, "an elementwise problem has no product acc; use another name");
-    if (problem_.has_contract() && problem_.contract().extents().count(name) > 0 && !has_name(coordinates_, name))
+    if (lower_case(name) == "acc" && !has_accumulator(problem_))
+      fail(Code::kInvalidArgument, "this {} problem has no product acc; use another name", operation_of(problem_).name);
+    if (has_name(operation_of(problem_).summed_coordinates(problem_), name))
       fail(Code::kInvalidArgument, "{} is summed over, so an epilogue cannot use it; give a tensor another name", name);
     if (lower_case(name) == "acc") fail(Code::kInvalidArgument, "acc is the product; write it bare and in lower case");
     if (lower_case(name) == "acc2") {
@@ -167,9 +167,7 @@ v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafR
     if (!text) return expr::parse("acc");
     fail(Code::kInvalidArgument, "an activation stands between two products; add hidden=, or write epilogue=");
   }
-  std::vector<int64_t> extents = extents_of(problem);
-  extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
-  v1::Expr activation = resolver.read(text.value_or("acc"), extents);
+  v1::Expr activation = resolver.read(text.value_or("acc"), intermediate_extents_of(problem));
   expr::for_each_leaf(activation, [&](const v1::Expr& leaf) {
     if (!leaf.has_element() || leaf.element().tensor() != problem.inplace()) return;
     fail(Code::kInvalidArgument, "inplace={0} overwrites {0}, so the activation cannot read it", problem.inplace());
@@ -185,7 +183,7 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
   LeafResolver resolver(problem, listed_scalars);
   v1::Expr activation = read_activation(fields, problem, resolver);
   v1::Expr epilogue =
-      resolver.read(fields.find(operation_of(problem).formula_key).value_or("acc"), extents_of(problem));
+      resolver.read(fields.find(operation_of(problem).expression_key).value_or("acc"), extents_of(problem));
 
   // The order comes from the tree and not from the text, where `x if c else y` names them in another.
   std::vector<std::string> tensors;
@@ -195,11 +193,7 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
   };
   expr::for_each_leaf(activation, note);
   expr::for_each_leaf(epilogue, note);
-  for (const std::string& name : tensors) {
-    v1::Tensor& tensor = *problem.add_tensors();
-    tensor.set_name(name);
-    for (const int64_t extent : resolver.shape(name)) tensor.add_shape(extent);
-  }
+  for (const std::string& name : tensors) add_operand(problem, name, resolver.shape(name));
   for (const std::string& name : listed_scalars) {
     if (has_name(problem.scalars(), name)) continue;
     fail(Code::kInvalidArgument, "no expression uses the scalar '{}'; remove it from scalars=", name);
@@ -207,9 +201,9 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
   if (has_name(coordinates_of(problem), problem.inplace()))
     fail(Code::kInvalidArgument, "{} is a coordinate here; give the tensor another name", problem.inplace());
   if (!problem.inplace().empty() && !has_name(tensors, problem.inplace())) {
-    fail(Code::kInvalidArgument, "inplace={} names no tensor of the {}; write, for example, {} inplace=c",
-         problem.inplace(), operation_of(problem).formula_key,
-         problem.has_elementwise() ? "expr=\"x + c\"" : "epilogue=\"acc + c\"");
+    fail(Code::kInvalidArgument,
+         "inplace={0} names no tensor of the {1}; write, for example, {1}=\"{2} + c\" inplace=c", problem.inplace(),
+         operation_of(problem).expression_key, has_accumulator(problem) ? "acc" : "x");
   }
   if (activation.name() != "acc") *problem.mutable_activation() = std::move(activation);
   if (epilogue.name() != "acc") *problem.mutable_epilogue() = std::move(epilogue);

@@ -11,7 +11,7 @@
 #include "core/expr/functions.h"
 #include "core/expr/interval.h"
 #include "core/expr/types.h"
-#include "core/problem/contract/contract.h"
+#include "core/problem/operation.h"
 #include "core/problem/problem.h"
 
 namespace warptune {
@@ -19,34 +19,6 @@ namespace {
 
 /// The largest product of two i8 values is -128 * -128.
 constexpr int64_t kMostI8Terms = std::numeric_limits<int32_t>::max() / (128 * 128);
-
-int64_t longest_sum_of(const v1::Conv& conv) {
-  int64_t taps = 1, output_pixels = conv.n();
-  for (int axis = 0; axis < conv.size_size(); ++axis) {
-    const int64_t reach = conv.dilation(axis) * (conv.filter(axis) - 1) + 1;
-    taps *= conv.filter(axis);
-    output_pixels *= (conv.size(axis) + 2 * conv.pad(axis) - reach) / conv.stride(axis) + 1;
-  }
-  if (conv.pass() == v1::Conv::PASS_WGRAD) return output_pixels;
-  const int64_t channels = conv.pass() == v1::Conv::PASS_DGRAD ? conv.k() : conv.c();
-  return std::max(channels / conv.groups() * taps, conv.hidden());
-}
-
-int64_t longest_sum_of(const v1::Contract& contract) {
-  const std::string output = letters_of(contract)[2];
-  int64_t terms = 1;
-  for (const char letter : distinct_letters(contract)) {
-    if (output.find(letter) == std::string::npos) terms *= extent_of(contract, letter);
-  }
-  return terms;
-}
-
-/// The most products that any one sum has.
-int64_t longest_sum_of(const v1::Problem& problem) {
-  if (problem.has_gemm()) return std::max(problem.gemm().k(), problem.gemm().hidden());
-  if (problem.has_conv()) return longest_sum_of(problem.conv());
-  return problem.has_contract() ? longest_sum_of(problem.contract()) : 0;
-}
 
 /// Whether it would be an integer if every power of two integers were.
 bool is_whole(const v1::Expr& node, const v1::Problem& problem) {
@@ -111,20 +83,22 @@ std::optional<expr::Interval> checked_range(const v1::Expr& node, const v1::Prob
 }  // namespace
 
 void check_exact(const v1::Problem& problem) {
-  if (problem.has_custom() || is_empty(problem)) return;
-  if (problem.tensors(0).dtype() == v1::DATA_TYPE_I8 && longest_sum_of(problem) > kMostI8Terms) {
+  if (is_empty(problem)) return;
+  const int64_t terms = operation_of(problem).longest_sum(problem);
+  if (terms > kMostI8Terms && operand_of(problem, Role::kLeft).dtype() == v1::DATA_TYPE_I8) {
     fail(Code::kInvalidArgument,
          "a sum of {} i8 products can overflow its 32-bit accumulator; cut it into parts of at most {} terms, and add "
          "those in i64",
-         longest_sum_of(problem), kMostI8Terms);
+         terms, kMostI8Terms);
   }
-  std::vector<int64_t> extents = extents_of(problem);
-  check_powers(problem.epilogue(), problem, expr::is_wide_integer(output_of(problem).dtype()));
-  checked_range(problem.epilogue(), problem, extents);
-  if (!problem.has_activation()) return;
-  extents.back() = problem.has_gemm() ? problem.gemm().hidden() : problem.conv().hidden();
-  check_powers(problem.activation(), problem, false);
-  checked_range(problem.activation(), problem, extents);
+  if (problem.has_epilogue()) {
+    check_powers(problem.epilogue(), problem, expr::is_wide_integer(output_of(problem).dtype()));
+    checked_range(problem.epilogue(), problem, extents_of(problem));
+  }
+  if (problem.has_activation()) {
+    check_powers(problem.activation(), problem, false);
+    checked_range(problem.activation(), problem, intermediate_extents_of(problem));
+  }
 }
 
 }  // namespace warptune

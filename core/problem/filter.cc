@@ -8,7 +8,7 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
-#include "core/problem/problem.h"
+#include "core/problem/operation.h"
 
 namespace warptune {
 namespace {
@@ -19,38 +19,22 @@ std::optional<int64_t> size_in(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() && size >= 0 ? std::optional(size) : std::nullopt;
 }
 
-std::vector<std::pair<std::string, int64_t>> named_sizes(const v1::Problem& problem) {
-  std::vector<std::pair<std::string, int64_t>> sizes;
-  if (const v1::Gemm& gemm = problem.gemm(); problem.has_gemm()) {
-    sizes = {{"m", gemm.m()}, {"n", gemm.n()}, {"k", gemm.k()}, {"batch", gemm.has_batch() ? gemm.batch() : 1}};
-    if (gemm.has_hidden()) sizes.emplace_back("hidden", gemm.hidden());
-  }
-  if (const v1::Conv& conv = problem.conv(); problem.has_conv()) {
-    sizes = {{"n", conv.n()}, {"c", conv.c()}, {"k", conv.k()}, {"groups", conv.groups()}};
-    if (conv.has_hidden()) sizes.emplace_back("hidden", conv.hidden());
-  }
-  if (problem.has_elementwise()) sizes.emplace_back("elements", element_count(output_of(problem)));
-  for (const auto& [letter, extent] : problem.contract().extents()) sizes.emplace_back(letter, extent);
-  for (const auto& [key, word] : problem.custom().sizes()) {
-    if (const std::optional<int64_t> size = size_in(word)) sizes.emplace_back(key, *size);
-  }
-  return sizes;
-}
-
 }  // namespace
 
 ProblemFacts facts_of(const v1::Problem& problem) {
-  ProblemFacts facts{.operation = problem.text().substr(0, problem.text().find(' ')), .sizes = named_sizes(problem)};
-  if (problem.has_custom()) return facts;
-  const int operands = problem.has_elementwise() ? problem.tensors_size() : 2;
-  for (int n = 0; n < operands; ++n) facts.dtypes.push_back(problem.tensors(n).dtype());
-  facts.dtypes.push_back(output_of(problem).dtype());
+  const Operation& operation = operation_of(problem);
+  ProblemFacts facts{.operation = std::string(operation.name), .sizes = operation.sizes(problem)};
+  for (int index = 0; index < problem.tensors_size() && has_operand(problem, Role::kOutput); ++index) {
+    const Role role = role_of(problem, index);
+    if (role == Role::kLeft || role == Role::kRight || role == Role::kOutput || !has_accumulator(problem))
+      facts.dtypes.push_back(problem.tensors(index).dtype());
+  }
   return facts;
 }
 
 ProblemFilter::ProblemFilter(std::string_view operation, std::string_view dtype, std::string_view sizes)
     : operation_(lower_case(operation)) {
-  const std::vector<std::string> operations{"gemm", "conv", "contract", "elementwise", "custom"};
+  const std::vector<std::string> operations = operation_names();
   if (!operation_.empty() && std::ranges::count(operations, operation_) == 0) {
     fail(Code::kInvalidArgument, "unknown operation '{}'; {}", operation, suggest(operation_, operations));
   }

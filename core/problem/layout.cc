@@ -12,6 +12,11 @@ namespace {
 /// Stops just past kMaxTensorBytes, so that results can be added and multiplied further.
 int64_t capped_product(int64_t x, int64_t y) { return y != 0 && x > kMaxTensorBytes / y ? kMaxTensorBytes + 1 : x * y; }
 
+int64_t capped_bytes(const v1::Tensor& tensor, int64_t elements) {
+  if (elements > kMaxTensorBytes) return kMaxTensorBytes + 1;
+  return std::min(format_of(tensor.dtype()).bytes_for(elements), kMaxTensorBytes + 1);
+}
+
 }  // namespace
 
 std::vector<int64_t> shape_of(const v1::Tensor& tensor) { return {tensor.shape().begin(), tensor.shape().end()}; }
@@ -51,7 +56,7 @@ int64_t span_bytes(const v1::Tensor& tensor) {
   for (int axis = 0; axis < tensor.shape_size(); ++axis) {
     span += capped_product(tensor.shape(axis) - 1, tensor.strides(axis));
   }
-  return capped_product(span, dtype_bytes(tensor.dtype()));
+  return capped_bytes(tensor, span);
 }
 
 int64_t distinct_element_count(const v1::Tensor& tensor) {
@@ -59,11 +64,11 @@ int64_t distinct_element_count(const v1::Tensor& tensor) {
   for (int axis = 0; axis < tensor.shape_size(); ++axis) {
     if (tensor.strides(axis) != 0) count = capped_product(count, tensor.shape(axis));
   }
-  return std::min(count, span_bytes(tensor) / dtype_bytes(tensor.dtype()));
+  return std::min(count, format_of(tensor.dtype()).elements_in(span_bytes(tensor)));
 }
 
 void check_addressable(const v1::Tensor& tensor) {
-  const int64_t dense_bytes = capped_product(element_count(tensor), dtype_bytes(tensor.dtype()));
+  const int64_t dense_bytes = capped_bytes(tensor, element_count(tensor));
   if (std::max(dense_bytes, span_bytes(tensor)) > kMaxTensorBytes) {
     fail(Code::kInvalidArgument, "{} is too large: {} elements of {} take more than 2^56 bytes; reduce its {}",
          tensor.name(), format_extents(shape_of(tensor)), dtype_name(tensor.dtype()),

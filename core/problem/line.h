@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/problem/dtype.h"
-#include "warptune/v1/problem.pb.h"
+#include "core/problem/problem.h"
 
 namespace warptune {
 
@@ -23,7 +23,7 @@ std::string canonical_line(const v1::Problem& problem);
 
 /// A sum of 8-bit products is never meant to be stored in 8 bits by default.
 inline bool must_state_output_dtype(const v1::Problem& problem, v1::DataType dtype) {
-  return dtype_bytes(dtype) == 1 && !problem.has_elementwise();
+  return format_of(dtype).bits <= 8 && has_accumulator(problem);
 }
 
 /// The type of a tensor that states none, given the line's `dtype`.

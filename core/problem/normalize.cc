@@ -3,7 +3,6 @@
 #include "core/base/spelling.h"
 #include "core/expr/expr.h"
 #include "core/expr/lexer.h"
-#include "core/problem/custom/custom.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
 #include "core/problem/objective.h"
@@ -40,7 +39,7 @@ v1::Problem read_typed_fields(const v1::Problem& typed) {
   words.emplace(words.begin(), operation.name);
   spell_tensors(typed, words);
   if (typed.has_activation()) words.push_back("activation=" + expr::format(typed.activation()));
-  if (typed.has_epilogue()) words.push_back(operation.formula_key + "=" + expr::format(typed.epilogue()));
+  if (typed.has_epilogue()) words.push_back(operation.expression_key + "=" + expr::format(typed.epilogue()));
   if (!typed.scalars().empty())
     words.push_back("scalars=" + join({typed.scalars().begin(), typed.scalars().end()}, ","));
   if (!typed.inplace().empty()) words.push_back("inplace=" + typed.inplace());
@@ -68,7 +67,11 @@ bool has_typed_fields(const v1::Problem& problem) {
 }  // namespace
 
 v1::Problem normalize(const v1::Problem& problem) {
-  if (problem.has_custom()) return normalize_custom(problem);
+  const bool has_operation = problem.operation_case() != v1::Problem::OPERATION_NOT_SET;
+  return has_operation ? operation_of(problem).normalize(problem) : Operation::normalize_keys(problem);
+}
+
+v1::Problem Operation::normalize_keys(const v1::Problem& problem) {
   const bool is_typed = has_typed_fields(problem);
   if (is_typed && !problem.text().empty() && problem.operation_case() == v1::Problem::OPERATION_NOT_SET) {
     fail(Code::kInvalidArgument, "the problem has a text and only some typed fields; state all of it in the text");

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
-#include "core/expr/expr.h"
-#include "core/problem/layout.h"
 #include "core/problem/line.h"
 #include "core/problem/operation.h"
 #include "core/problem/words.h"
@@ -13,16 +11,31 @@ namespace warptune {
 
 v1::Problem parse_problem(std::string_view line) { return read_words(split_words(line)); }
 
-Form form_of(const v1::Problem& problem) {
-  if (problem.has_custom()) return Form::kCustom;
-  if (problem.has_elementwise()) return Form::kElementwise;
-  if (problem.has_contract()) return Form::kContract;
-  if (problem.has_conv()) return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv;
-  if (problem.gemm().has_hidden()) return Form::kGemmChain;
-  return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;
+Form form_of(const v1::Problem& problem) { return operation_of(problem).form(problem); }
+
+std::optional<int> find_operand(const v1::Problem& problem, Role role) {
+  const std::vector<Operand>& operands = operation_of(problem).operands;
+  if (std::ranges::count(operands, role, &Operand::role) == 0) return std::nullopt;
+  for (int index = 0; const Operand& operand : operands) {
+    if (operand.is_present != nullptr && !operand.is_present(problem)) continue;
+    if (operand.role == role) return index;
+    ++index;
+  }
+  return std::nullopt;
 }
 
-const v1::Tensor& output_of(const v1::Problem& problem) { return problem.tensors(operation_of(problem).output_index); }
+const v1::Tensor& operand_of(const v1::Problem& problem, Role role) {
+  const std::optional<int> index = find_operand(problem, role);
+  if (!index) fail(Code::kInternal, "'{}' has no operand in role {}", problem.text(), static_cast<int>(role));
+  return problem.tensors(*index);
+}
+
+Role role_of(const v1::Problem& problem, int index) {
+  for (const Operand& operand : operation_of(problem).operands) {
+    if (find_operand(problem, operand.role) == index) return operand.role;
+  }
+  return Role::kExpressionInput;
+}
 
 int tensor_index(const v1::Problem& problem, std::string_view name) {
   for (int index = 0; index < problem.tensors_size(); ++index) {
@@ -37,13 +50,23 @@ std::vector<std::string> coordinates_of(const v1::Problem& problem) {
 
 std::vector<int64_t> extents_of(const v1::Problem& problem) { return operation_of(problem).extents(problem); }
 
+std::vector<int64_t> intermediate_extents_of(const v1::Problem& pair) {
+  std::vector<int64_t> extents = extents_of(pair);
+  if (is_chain(form_of(pair))) extents.back() = pair.has_gemm() ? pair.gemm().hidden() : pair.conv().hidden();
+  return extents;
+}
+
 bool is_empty(const v1::Problem& problem) {
-  return element_count(output_of(problem)) == 0 || std::ranges::count(extents_of(problem), 0) > 0;
+  return has_operand(problem, Role::kOutput) &&
+         (element_count(output_of(problem)) == 0 || std::ranges::count(extents_of(problem), 0) > 0);
 }
 
 std::optional<int> index_of_table(const v1::Problem& problem, std::string_view name) {
-  const bool is_table = (name == "x" && problem.conv().has_gather()) || (name == "y" && problem.conv().has_scatter());
-  return is_table ? std::optional(tensor_index(problem, fmt::format("{}_index", name))) : std::nullopt;
+  for (const auto& [table, role] : {std::pair(Role::kLeft, Role::kGatherIndex), {Role::kOutput, Role::kScatterIndex}}) {
+    const std::optional<int> index = find_operand(problem, role);
+    if (index && operand_of(problem, table).name() == name) return index;
+  }
+  return std::nullopt;
 }
 
 v1::Tensor as_addressed(const v1::Problem& problem, std::string_view name) {
@@ -56,28 +79,9 @@ v1::Tensor as_addressed(const v1::Problem& problem, std::string_view name) {
   return addressed;
 }
 
-double flops_of(const v1::Problem& problem) {
-  return problem.has_custom() ? problem.custom().flops() : operation_of(problem).flops(problem);
-}
+double flops_of(const v1::Problem& problem) { return operation_of(problem).flops(problem); }
 
-double traffic_bytes_of(const v1::Problem& problem) {
-  if (problem.custom().has_computes()) return traffic_bytes_of(problem.custom().computes());
-  if (problem.has_custom()) {
-    int64_t bytes = footprint_bytes_of(problem);
-    for (const v1::Kernel::Buffer& buffer : problem.custom().definition().buffers()) {
-      if (buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT)
-        bytes += span_bytes(problem.tensors(tensor_index(problem, buffer.name())));
-    }
-    return static_cast<double>(bytes);
-  }
-  if (is_empty(problem)) return 0;
-  int64_t bytes = 0;
-  for (const v1::Tensor& tensor : problem.tensors()) {
-    const int64_t addressed = element_count(as_addressed(problem, tensor.name()));
-    bytes += std::min(distinct_element_count(tensor), addressed) * dtype_bytes(tensor.dtype());
-  }
-  return static_cast<double>(bytes);
-}
+double traffic_bytes_of(const v1::Problem& problem) { return operation_of(problem).traffic_bytes(problem); }
 
 int64_t footprint_bytes_of(const v1::Problem& problem) {
   int64_t bytes = 0;

@@ -20,6 +20,7 @@ v1::Problem normalize(const v1::Problem& problem);
 
 // The rest take a problem that one of the above returned.
 
+/// Which kernel families compute a problem.
 enum class Form {
   kGemm,
   kConv,
@@ -28,7 +29,18 @@ enum class Form {
   kGated,  ///< A GEMM whose epilogue reads a second product, `acc2`.
   kElementwise,
   kContract,
-  kCustom,  ///< Of what follows, only its flops, traffic and footprint are known.
+  kCustom,  ///< It has no operands or coordinates: its tensors are its kernel's buffers.
+};
+
+/// What a tensor is to its problem.
+enum class Role {
+  kLeft,          ///< The left factor of the terms that are summed into `acc`.
+  kRight,         ///< Their right factor.
+  kSecondRight,   ///< The right factor of a pair's other product.
+  kGatherIndex,   ///< It names a row of the left operand for each pixel.
+  kScatterIndex,  ///< It names a row of the output for each pixel.
+  kOutput,
+  kExpressionInput,  ///< Only the epilogue or the activation reads it. A problem may have several.
 };
 
 /// The most axes of a tensor.
@@ -39,7 +51,18 @@ Form form_of(const v1::Problem& problem);
 inline bool is_chain(Form form) { return form == Form::kGemmChain || form == Form::kConvChain; }
 inline bool is_pair(Form form) { return is_chain(form) || form == Form::kGated; }
 
-const v1::Tensor& output_of(const v1::Problem& problem);
+/// The position in problem.tensors() of the operand that has this role, if there is one.
+std::optional<int> find_operand(const v1::Problem& problem, Role role);
+inline bool has_operand(const v1::Problem& problem, Role role) { return find_operand(problem, role).has_value(); }
+/// Of a role that the problem has.
+const v1::Tensor& operand_of(const v1::Problem& problem, Role role);
+inline const v1::Tensor& output_of(const v1::Problem& problem) { return operand_of(problem, Role::kOutput); }
+
+/// The role of problem.tensors(index).
+Role role_of(const v1::Problem& problem, int index);
+
+/// Whether it sums something, so that its epilogue has an `acc`.
+inline bool has_accumulator(const v1::Problem& problem) { return has_operand(problem, Role::kLeft); }
 
 /// The position in problem.tensors() of a tensor that exists.
 int tensor_index(const v1::Problem& problem, std::string_view name);
@@ -49,6 +72,9 @@ std::vector<std::string> coordinates_of(const v1::Problem& problem);
 
 /// The extent along each of those: the output's shape, unless it is scattered.
 std::vector<int64_t> extents_of(const v1::Problem& problem);
+
+/// The same for the intermediate of a pair, which a chain's activation is evaluated on.
+std::vector<int64_t> intermediate_extents_of(const v1::Problem& pair);
 
 /// Whether there is no element to write.
 bool is_empty(const v1::Problem& problem);

@@ -3,7 +3,6 @@
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
-#include "core/problem/custom/custom.h"
 #include "core/problem/epilogue.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
@@ -65,7 +64,7 @@ void read_attributes(const Fields& fields, v1::Tensor& tensor) {
   }
   const std::string key = tensor.name() + ".offset";
   if (const auto offset = fields.find(key)) {
-    tensor.set_offset(parse_count(*offset, key, kAnyCount) % (kAlignmentBytes / dtype_bytes(tensor.dtype())));
+    tensor.set_offset(parse_count(*offset, key, kAnyCount) % format_of(tensor.dtype()).elements_in(kAlignmentBytes));
   }
 }
 
@@ -77,7 +76,7 @@ void read_tensor(const Fields& fields, const std::vector<LayoutWord>& layouts, v
   tensor.set_dtype(dtype);
   tensor.mutable_strides()->Assign(strides.begin(), strides.end());
   read_attributes(fields, tensor);
-  if (has_word && !layout->yields && strides_of(tensor) != strides) {
+  if (has_word && !layout->is_default_only && strides_of(tensor) != strides) {
     fail(Code::kInvalidArgument, "{} means strides {}, which {}.strides contradicts; keep one of the two", layout->word,
          format_extents(layout->strides), tensor.name());
   }
@@ -126,10 +125,9 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
 }  // namespace
 
 v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype) {
-  if (index == index_of_table(problem, "x") || index == index_of_table(problem, "y")) return v1::DATA_TYPE_I32;
-  if (problem.has_elementwise()) return dtype;
-  const int last_operand = operation_of(problem).output_index + (is_pair(form_of(problem)) ? 1 : 0);
-  return index > last_operand && dtype_bytes(dtype) == 1 ? v1::DATA_TYPE_F32 : dtype;
+  const Role role = role_of(problem, index);
+  if (role == Role::kGatherIndex || role == Role::kScatterIndex) return v1::DATA_TYPE_I32;
+  return role == Role::kExpressionInput && must_state_output_dtype(problem, dtype) ? v1::DATA_TYPE_F32 : dtype;
 }
 
 std::string checked_label(std::string label) {
@@ -144,12 +142,15 @@ v1::Problem read_words(const std::vector<std::string>& words) {
   if (words.empty()) {
     fail(Code::kInvalidArgument, "the problem is empty; write one like: gemm m=16 n=4096 k=4096 dtype=bf16 b=col");
   }
-  if (lower_case(words[0]) == "custom") return read_custom(std::span(words).subspan(1));
   const Operation& operation = operation_named(words[0]);
+  return operation.parse(operation, std::span(words).subspan(1));
+}
+
+v1::Problem Operation::parse_keys(const Operation& operation, std::span<const std::string> words) {
   std::vector<std::string> keys = operation.keys;
   keys.insert(keys.end(),
-              {"dtype", operation.formula_key, "scalars", "inplace", "workspace", "objective", "name", "count"});
-  Fields fields({words.begin() + 1, words.end()}, keys);
+              {"dtype", operation.expression_key, "scalars", "inplace", "workspace", "objective", "name", "count"});
+  Fields fields(words, keys);
 
   v1::Problem problem;
   const std::vector<LayoutWord> layouts = operation.read(fields, problem);

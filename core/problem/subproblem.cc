@@ -33,6 +33,9 @@ class SubproblemBuilder {
     part_.places.push_back({index});
   }
   void take(int index) { take(index, whole_.tensors(index).name()); }
+  /// Takes the whole's operand of one role, to play `as` in the part.
+  void take(Role role, Role as) { take(find_operand(whole_, role).value(), operand_of(whole_, as).name()); }
+  void take(Role role) { take(role, role); }
 
   /// Narrows the tensor that was taken last.
   void narrow(int axis, int64_t first, int64_t count) {
@@ -51,9 +54,9 @@ class SubproblemBuilder {
     tensor.set_dtype(dtype);
     tensor.mutable_shape()->Assign(shape.begin(), shape.end());
     const int last = tensor.shape_size() - 1;
-    tensor.set_shape(last, rounded_up(shape.back(), kAlignmentBytes / dtype_bytes(dtype)));
+    tensor.set_shape(last, rounded_up(shape.back(), format_of(dtype).elements_in(kAlignmentBytes)));
     const std::vector<int64_t> padded = row_major_strides(tensor);
-    part_.intermediate_bytes = rounded_up(element_count(tensor) * dtype_bytes(dtype), kIntermediateAlignment);
+    part_.intermediate_bytes = rounded_up(format_of(dtype).bytes_for(element_count(tensor)), kIntermediateAlignment);
     tensor.set_shape(last, shape.back());
     for (const int64_t stride : canonical_strides(tensor, padded)) tensor.add_strides(stride);
     problem().set_workspace_bytes(whole_.workspace_bytes() - part_.intermediate_bytes);
@@ -79,11 +82,9 @@ class SubproblemBuilder {
 };
 
 void add_pair_intermediate(SubproblemBuilder& builder, const v1::Problem& pair, const std::string& name) {
-  std::vector<int64_t> shape = extents_of(pair);
-  if (is_chain(form_of(pair))) {
-    shape.back() = pair.has_gemm() ? pair.gemm().hidden() : pair.conv().hidden();
-    return builder.add_intermediate(name, pair.tensors(3).dtype(), shape);
-  }
+  const std::vector<int64_t> shape = intermediate_extents_of(pair);
+  if (is_chain(form_of(pair)))
+    return builder.add_intermediate(name, operand_of(pair, Role::kSecondRight).dtype(), shape);
   v1::Expr product;
   product.set_name("acc");
   builder.add_intermediate(name, expr::leaf_dtype(product, pair), shape);
@@ -128,8 +129,8 @@ Subproblem first_product_of(const v1::Problem& pair) {
     first.mutable_conv()->set_k(pair.conv().hidden());
     first.mutable_conv()->clear_hidden();
   }
-  builder.take(0);
-  builder.take(is_chain(form_of(pair)) ? 1 : 3, pair.tensors(1).name());
+  builder.take(Role::kLeft);
+  builder.take(is_chain(form_of(pair)) ? Role::kRight : Role::kSecondRight, Role::kRight);
   add_pair_intermediate(builder, pair, output_of(pair).name());
   return builder.finish();
 }
@@ -140,12 +141,12 @@ Subproblem second_product_of(const v1::Problem& pair) {
   if (is_chain(form_of(pair))) {
     second.clear_activation();
     keep_second_sizes(second, extents_of(pair));
-    add_pair_intermediate(builder, pair, pair.tensors(0).name());
-    builder.take(3, pair.tensors(1).name());
-    builder.take(2);
+    add_pair_intermediate(builder, pair, operand_of(pair, Role::kLeft).name());
+    builder.take(Role::kSecondRight, Role::kRight);
+    builder.take(Role::kOutput);
     return builder.finish();
   }
-  for (const int index : {0, 1, 2}) builder.take(index);
+  for (const Role role : {Role::kLeft, Role::kRight, Role::kOutput}) builder.take(role);
   add_pair_intermediate(builder, pair, "acc2");
   rewrite_leaves(*second.mutable_epilogue(), [&](v1::Expr& leaf) {
     if (leaf.name() != "acc2") return;
@@ -158,10 +159,10 @@ Subproblem second_product_of(const v1::Problem& pair) {
 Subproblem after_gathering(const v1::Problem& conv) {
   SubproblemBuilder builder(conv);
   builder.problem().mutable_conv()->clear_gather();
-  builder.add_intermediate("x", conv.tensors(0).dtype(), shape_of(as_addressed(conv, "x")));
-  builder.take(1);
-  builder.take(2);
-  if (const std::optional<int> index = index_of_table(conv, "y")) builder.take(*index);
+  builder.add_intermediate("x", operand_of(conv, Role::kLeft).dtype(), shape_of(as_addressed(conv, "x")));
+  builder.take(Role::kRight);
+  builder.take(Role::kOutput);
+  if (has_operand(conv, Role::kScatterIndex)) builder.take(Role::kScatterIndex);
   return builder.finish();
 }
 
@@ -173,9 +174,7 @@ Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t
   if (coordinate == "z") slice.mutable_gemm()->set_batch(count);
   if (coordinate == "i") slice.mutable_gemm()->set_m(count);
 
-  const v1::Conv& conv = problem.conv();
-  const int own_tensors = 3 + int{is_pair(form_of(problem))} + int{conv.has_gather()} + int{conv.has_scatter()};
-  for (int index = 0; index < own_tensors; ++index) {
+  for (int index = 0; role_of(problem, index) != Role::kExpressionInput; ++index) {
     builder.take(index);
     if (runs_along(problem, problem.tensors(index).name(), coordinate)) builder.narrow(axis, first, count);
   }

@@ -228,7 +228,7 @@ v1::Problem bind(const v1::Problem& problem) {
   v1::Problem sized = problem;
   sized.clear_text();
   complete_sizes(*sized.mutable_custom());
-  v1::Problem bound = normalize_custom(sized);
+  v1::Problem bound = normalize(sized);
   v1::Custom& custom = *bound.mutable_custom();
   const v1::Kernel& kernel = custom.definition();
   if (!v1::Kernel::Compiler_IsValid(kernel.compiler())) fail(Code::kInvalidArgument, "the compiler is unknown");

@@ -14,17 +14,17 @@ namespace {
 
 constexpr int64_t kDataPeriod = 1'048'573;
 
+/// A float that C++ has no type for.
 struct NarrowFloat {
   int bits, fraction_bits, bias;
   unsigned largest;  ///< The code of the largest finite value. The next is infinity, except in e4m3.
 };
 
 std::optional<NarrowFloat> narrow_float(v1::DataType type) {
-  if (type == v1::DATA_TYPE_F16) return NarrowFloat{16, 10, 15, 0x7BFF};
-  if (type == v1::DATA_TYPE_BF16) return NarrowFloat{16, 7, 127, 0x7F7F};
-  if (type == v1::DATA_TYPE_E4M3) return NarrowFloat{8, 3, 7, 0x7E};
-  if (type == v1::DATA_TYPE_E5M2) return NarrowFloat{8, 2, 15, 0x7B};
-  return std::nullopt;
+  const NumberFormat& format = format_of(type);
+  if (format.largest_code == 0) return std::nullopt;
+  const int exponent_bits = format.bits - 1 - format.fraction_bits;
+  return NarrowFloat{format.bits, format.fraction_bits, (1 << (exponent_bits - 1)) - 1, format.largest_code};
 }
 
 unsigned encode_narrow(const NarrowFloat& format, double value) {

@@ -32,7 +32,7 @@ v1::DataType dtype_of_descr(const std::string& descr) {
       {"i8", "i64"}, {"u1", "u8"},  {"u2", "u16"}, {"u4", "u32"}, {"u8", "u64"}, {"b1", "u8"}};
   const auto found = kNames.find(descr.substr(std::min<size_t>(1, descr.size())));
   if (found == kNames.end()) fail(Code::kInvalidArgument, "its type is {}; save it as floats or integers", descr);
-  return parse_dtype(found->second, v1::DataType_MAX);
+  return parse_dtype(found->second, NumberFormat::Use::kCustomKernels);
 }
 
 std::string row_major(const Array& column_major) {

@@ -30,9 +30,18 @@ double half_flops_per_clock(int architecture) {
   return architecture < 130 ? 2048 : 16384;
 }
 
+std::vector<const v1::Tensor*> factors_of(const v1::Problem& problem) {
+  std::vector<const v1::Tensor*> factors;
+  for (const Role role : {Role::kLeft, Role::kRight}) {
+    if (has_operand(problem, role)) factors.push_back(&operand_of(problem, role));
+  }
+  return factors;
+}
+
 double flops_per_clock(const v1::Problem& problem, int architecture) {
-  const int bytes = std::min(dtype_bytes(problem.tensors(0).dtype()), dtype_bytes(problem.tensors(1).dtype()));
-  if (bytes <= 2 || problem.tf32()) return half_flops_per_clock(architecture) * 2 / bytes;
+  int bits = 64;
+  for (const v1::Tensor* factor : factors_of(problem)) bits = std::min(bits, format_of(factor->dtype()).bits);
+  if (bits <= 16 || problem.tf32()) return half_flops_per_clock(architecture) * 16 / bits;
   // 128 lanes multiply and add, and Hopper's tensor cores match that in f64. Later ones can emulate both types.
   return architecture <= 90 ? 256 : half_flops_per_clock(architecture) / 4;
 }
@@ -97,8 +106,7 @@ bool has_selection(const v1::Problem& problem, const v1::Expr& node) {
 /// A table's rows count as none: its index may name the same one throughout.
 double distinct_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
   if (index_of_table(problem, tensor.name())) return 0;
-  return static_cast<double>(
-      std::min(distinct_element_count(tensor) * dtype_bytes(tensor.dtype()), span_bytes(tensor)));
+  return static_cast<double>(format_of(tensor.dtype()).bytes_for(distinct_element_count(tensor)));
 }
 
 /// What no launch can leave out.
@@ -112,14 +120,13 @@ NeededWork needed_work_of(const v1::Problem& problem, int architecture) {
   if (is_empty(problem)) return {};
   const v1::Tensor& output = output_of(problem);
   double flops = 0, bytes = distinct_bytes(problem, output);
-  if (!problem.has_elementwise() && (!problem.has_epilogue() || always_uses(problem, expr::is_sum))) {
+  if (has_accumulator(problem) && (!problem.has_epilogue() || always_uses(problem, expr::is_sum))) {
     const NeededShares shares = problem.has_conv() ? needed_shares_of(problem.conv()) : NeededShares();
     flops = shares.products * flops_of(problem);
-    bytes +=
-        shares.operands * (distinct_bytes(problem, problem.tensors(0)) + distinct_bytes(problem, problem.tensors(1)));
+    for (const v1::Tensor* factor : factors_of(problem)) bytes += shares.operands * distinct_bytes(problem, *factor);
   }
   // An expression's own inputs count only where nothing can spare their loads: a selection, a mask or a beta of 0.
-  if (problem.has_elementwise() && !has_selection(problem, problem.epilogue()) &&
+  if (!has_accumulator(problem) && !has_selection(problem, problem.epilogue()) &&
       !expr::uses_name(problem.epilogue(), "beta")) {
     for (const v1::Tensor& tensor : problem.tensors())
       bytes += &tensor == &output ? 0 : distinct_bytes(problem, tensor);
@@ -149,7 +156,7 @@ NeededWork needed_work_of_custom(const v1::Problem& problem, int architecture) {
 }  // namespace
 
 LeastTime least_time(const v1::Problem& problem, const v1::Device& device, double cached_bytes) {
-  if (!problem.has_custom() && is_empty(problem)) return {};
+  if (is_empty(problem)) return {};
   const NeededWork work =
       (problem.has_custom() ? needed_work_of_custom : needed_work_of)(problem, device.architecture());
   std::array<LeastTime, 3> bounds{LeastTime{kLeastLaunchUs, "the cost of a launch"}};

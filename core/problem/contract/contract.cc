@@ -101,8 +101,7 @@ std::vector<LayoutWord> read_contract(const Fields& fields, v1::Problem& problem
   read_extents(required_contract_key(fields, "extents"), contract);
   check_group_sizes(contract);
   for (const char* name = "abd"; const std::string& letters : letters_of(contract)) {
-    v1::Tensor& tensor = *problem.add_tensors();
-    tensor.set_name(std::string{*name++});
+    v1::Tensor& tensor = add_operand(problem, {name++, 1}, {});
     for (const char letter : letters) tensor.add_shape(extent_of(contract, letter));
   }
   return {};
@@ -131,6 +130,34 @@ double contract_flops(const v1::Problem& problem) {
   return flops;
 }
 
+std::vector<std::string> summed_letters(const v1::Problem& problem) {
+  const std::string output = letters_of(problem.contract())[2];
+  std::vector<std::string> summed;
+  for (const char letter : distinct_letters(problem.contract())) {
+    if (!has_letter(output, letter)) summed.push_back({letter});
+  }
+  return summed;
+}
+
+int64_t contract_longest_sum(const v1::Problem& problem) {
+  int64_t terms = 1;
+  for (const std::string& letter : summed_letters(problem)) terms *= problem.contract().extents().at(letter);
+  return terms;
+}
+
+/// In alphabetical order.
+NamedSizes contract_sizes(const v1::Problem& problem) {
+  NamedSizes sizes(problem.contract().extents().begin(), problem.contract().extents().end());
+  std::ranges::sort(sizes);
+  return sizes;
+}
+
+SizePoint contract_size_point(const v1::Problem& problem) {
+  SizePoint point{"contract " + problem.contract().spec()};
+  for (const auto& [letter, extent] : contract_sizes(problem)) point.position.push_back(log_size(extent));
+  return point;
+}
+
 }  // namespace
 
 std::array<std::string, 3> letters_of(const v1::Contract& contract) {
@@ -151,15 +178,19 @@ const Operation& contract_operation() {
   static const Operation kContract = {
       .name = "contract",
       .kind = v1::Problem::kContract,
+      .form = [](const v1::Problem&) { return Form::kContract; },
+      .operands = {{Role::kLeft}, {Role::kRight}, {Role::kOutput}},
       .keys = {"spec", "extents", "math"},
-      .output_index = 2,
       .read = read_contract,
       .size_words = contract_size_words,
-      .layout_words = [](const v1::Problem&) { return std::vector<LayoutWord>(); },
       .check_types = check_product_types,
       .coordinates = contract_coordinates,
-      .extents = [](const v1::Problem& problem) { return shape_of(output_of(problem)); },
+      .summed_coordinates = summed_letters,
+      .longest_sum = contract_longest_sum,
       .flops = contract_flops,
+      .sizes = contract_sizes,
+      .has_fixed_sizes = false,
+      .size_point = contract_size_point,
   };
   return kContract;
 }

@@ -114,13 +114,12 @@ void read_extensions(const Fields& fields, v1::Conv& conv) {
 
 void check_conv_types(const v1::Problem& problem) {
   check_product_types(problem);
-  for (const char* table : {"x", "y"}) {
-    const std::optional<int> position = index_of_table(problem, table);
-    if (!position) continue;
-    const v1::Tensor& index = problem.tensors(*position);
+  for (const Role role : {Role::kGatherIndex, Role::kScatterIndex}) {
+    if (!has_operand(problem, role)) continue;
+    const v1::Tensor& index = operand_of(problem, role);
     if (index.dtype() != v1::DATA_TYPE_I32 && index.dtype() != v1::DATA_TYPE_I64)
       fail(Code::kInvalidArgument, "{0} holds row numbers; make {0}.dtype i32 or i64", index.name());
-    if (table == output_of(problem).name()) check_no_overlap(index);
+    if (role == Role::kScatterIndex) check_no_overlap(index);
   }
 }
 
@@ -136,8 +135,8 @@ LayoutWord channels_second(const v1::Tensor& tensor) {
 }
 
 std::vector<LayoutWord> all_channels_second(const v1::Problem& problem) {
-  return {channels_second(problem.tensors(0)), channels_second(problem.tensors(1)),
-          channels_second(problem.tensors(2))};
+  return {channels_second(operand_of(problem, Role::kLeft)), channels_second(operand_of(problem, Role::kRight)),
+          channels_second(output_of(problem))};
 }
 
 /// Of x, w or y, where it is no table.
@@ -151,25 +150,19 @@ std::vector<int64_t> dense_shape(const v1::Conv& conv, char name) {
 
 void add_conv_tensors(v1::Problem& problem) {
   const v1::Conv& conv = problem.conv();
-  const auto add = [&](std::string name, const std::vector<int64_t>& shape) -> v1::Tensor& {
-    v1::Tensor& tensor = *problem.add_tensors();
-    tensor.set_name(std::move(name));
-    tensor.mutable_shape()->Assign(shape.begin(), shape.end());
-    return tensor;
-  };
   for (const char name : pass_of(conv).tensors) {
     std::vector<int64_t> shape = dense_shape(conv, name);
     if (name == 'x' && conv.has_gather()) shape = {conv.gather(), conv.c()};
     if (name == 'y' && conv.has_scatter()) shape = {conv.scatter(), conv.k()};
-    add({name}, shape);
+    add_operand(problem, {&name, 1}, shape);
   }
-  if (conv.has_gather()) add("x_index", dense_shape(conv, 'x')).mutable_shape()->RemoveLast();
-  if (conv.has_scatter()) add("y_index", dense_shape(conv, 'y')).mutable_shape()->RemoveLast();
+  if (conv.has_gather()) add_operand(problem, "x_index", dense_shape(conv, 'x')).mutable_shape()->RemoveLast();
+  if (conv.has_scatter()) add_operand(problem, "y_index", dense_shape(conv, 'y')).mutable_shape()->RemoveLast();
   if (conv.has_hidden()) {
     std::vector<int64_t> shape(conv.size_size() + 2, 1);
     shape.front() = conv.k();
     shape.back() = conv.hidden();
-    add("w2", shape);
+    add_operand(problem, "w2", shape);
   }
 }
 
@@ -255,23 +248,62 @@ double conv_flops(const v1::Problem& problem) {
   return 2 * pixels * (weights + static_cast<double>(conv.hidden() * conv.k()));
 }
 
+int64_t conv_longest_sum(const v1::Problem& problem) {
+  const v1::Conv& conv = problem.conv();
+  int64_t taps = 1, output_pixels = conv.n();
+  for (int axis = 0; axis < conv.size_size(); ++axis) {
+    taps *= conv.filter(axis);
+    output_pixels *= output_extent(conv, axis);
+  }
+  if (conv.pass() == v1::Conv::PASS_WGRAD) return output_pixels;
+  const int64_t channels = conv.pass() == v1::Conv::PASS_DGRAD ? conv.k() : conv.c();
+  return std::max(channels / conv.groups() * taps, conv.hidden());
+}
+
+NamedSizes conv_sizes(const v1::Problem& problem) {
+  const v1::Conv& conv = problem.conv();
+  NamedSizes sizes = {{"n", conv.n()}, {"c", conv.c()}, {"k", conv.k()}, {"groups", conv.groups()}};
+  if (conv.has_hidden()) sizes.emplace_back("hidden", conv.hidden());
+  return sizes;
+}
+
+SizePoint conv_size_point(const v1::Problem& problem) {
+  const v1::Conv& conv = problem.conv();
+  SizePoint point{fmt::format("conv {} {} {} {} {} {} {}", static_cast<int>(conv.pass()), format_axes(conv.filter()),
+                              format_axes(conv.stride()), format_axes(conv.dilation()),
+                              conv.groups() > 1 ? conv.c() / conv.groups() : 0, conv.has_gather(), conv.has_scatter()),
+                  {log_size(conv.n()), log_size(conv.c()), log_size(conv.k())}};
+  for (const int64_t size : conv.size()) point.position.push_back(log_size(size));
+  if (conv.has_hidden()) point.position.push_back(log_size(conv.hidden()));
+  return point;
+}
+
 }  // namespace
 
 const Operation& conv_operation() {
   static const Operation kConv = {
       .name = "conv",
       .kind = v1::Problem::kConv,
+      .form = [](const v1::Problem& problem) { return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv; },
+      .operands = {{Role::kLeft},
+                   {Role::kRight},
+                   {Role::kOutput},
+                   {Role::kGatherIndex, [](const v1::Problem& problem) { return problem.conv().has_gather(); }},
+                   {Role::kScatterIndex, [](const v1::Problem& problem) { return problem.conv().has_scatter(); }},
+                   {Role::kSecondRight, [](const v1::Problem& problem) { return problem.conv().has_hidden(); }}},
       .keys = {"n", "c", "k", "size", "filter", "stride", "pad", "dilation", "groups", "pass", "layout", "hidden",
                "gather", "scatter", "math", "activation"},
       .reserved_coordinates = {"n", "z", "p", "q", "k"},
-      .output_index = 2,
       .read = read_conv,
       .size_words = conv_size_words,
       .layout_words = conv_layout_words,
       .check_types = check_conv_types,
       .coordinates = conv_coordinates,
       .extents = conv_extents,
+      .longest_sum = conv_longest_sum,
       .flops = conv_flops,
+      .sizes = conv_sizes,
+      .size_point = conv_size_point,
   };
   return kConv;
 }

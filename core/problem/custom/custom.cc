@@ -12,7 +12,7 @@
 #include "core/problem/fields.h"
 #include "core/problem/line.h"
 #include "core/problem/objective.h"
-#include "core/problem/problem.h"
+#include "core/problem/operation.h"
 
 namespace warptune {
 namespace {
@@ -63,9 +63,8 @@ void write_custom_text(v1::Problem& problem) {
   problem.set_text(with_objective(text, objective_of(problem)));
 }
 
-}  // namespace
-
-v1::Problem read_custom(std::span<const std::string> words) {
+/// The problem has no tensors until it is bound to its definition.
+v1::Problem read_custom(const Operation& /*operation*/, std::span<const std::string> words) {
   v1::Problem problem;
   auto& sizes = *problem.mutable_custom()->mutable_sizes();
   for (const std::string& word : words) {
@@ -87,6 +86,7 @@ v1::Problem read_custom(std::span<const std::string> words) {
   return problem;
 }
 
+/// It keeps the definition and the revision, and drops what the server sets.
 v1::Problem normalize_custom(const v1::Problem& problem) {
   const v1::Custom& given = problem.custom();
   v1::Problem normal;
@@ -111,6 +111,45 @@ v1::Problem normalize_custom(const v1::Problem& problem) {
   if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
   if (problem.count() > 0) normal.set_count(problem.count());
   return normal;
+}
+
+/// A buffer that is both read and written crosses the bus twice.
+double custom_traffic_bytes(const v1::Problem& problem) {
+  if (problem.custom().has_computes()) return traffic_bytes_of(problem.custom().computes());
+  int64_t bytes = footprint_bytes_of(problem);
+  for (const v1::Kernel::Buffer& buffer : problem.custom().definition().buffers()) {
+    if (buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT)
+      bytes += span_bytes(problem.tensors(tensor_index(problem, buffer.name())));
+  }
+  return static_cast<double>(bytes);
+}
+
+NamedSizes custom_sizes(const v1::Problem& problem) {
+  NamedSizes sizes;
+  for (const auto& [key, word] : problem.custom().sizes()) {
+    int64_t size = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
+    if (error == std::errc() && end == word.data() + word.size() && size >= 0) sizes.emplace_back(key, size);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+const Operation& custom_operation() {
+  static const Operation kCustom = {
+      .name = "custom",
+      .kind = v1::Problem::kCustom,
+      .form = [](const v1::Problem&) { return Form::kCustom; },
+      .coordinates = [](const v1::Problem&) { return std::vector<std::string>(); },
+      .extents = [](const v1::Problem&) { return std::vector<int64_t>(); },
+      .flops = [](const v1::Problem& problem) { return problem.custom().flops(); },
+      .traffic_bytes = custom_traffic_bytes,
+      .sizes = custom_sizes,
+      .parse = read_custom,
+      .normalize = normalize_custom,
+  };
+  return kCustom;
 }
 
 std::vector<std::pair<std::string, std::string>> split_config(std::string_view config) {

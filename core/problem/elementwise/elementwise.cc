@@ -23,9 +23,7 @@ std::vector<LayoutWord> read_elementwise(const Fields& fields, v1::Problem& prob
     shape.Add(parse_count(extent, "an extent in shape (such as 64x128)", kMaxTensorBytes));
   if (shape.empty() || shape.size() > kMaxAxes)
     fail(Code::kInvalidArgument, "shape has {} axes; give it 1 to {}", shape.size(), kMaxAxes);
-  v1::Tensor& output = *problem.add_tensors();
-  output.set_name("out");
-  *output.mutable_shape() = shape;
+  add_operand(problem, "out", elementwise_shape(problem));
   return {};
 }
 
@@ -35,23 +33,30 @@ std::vector<std::string> elementwise_coordinates(const v1::Problem& problem) {
   return names;
 }
 
+SizePoint elementwise_size_point(const v1::Problem& problem) {
+  SizePoint point{"elementwise"};
+  for (const int64_t extent : problem.elementwise().shape()) point.position.push_back(log_size(extent));
+  return point;
+}
+
 }  // namespace
 
 const Operation& elementwise_operation() {
   static const Operation kElementwise = {
       .name = "elementwise",
       .kind = v1::Problem::kElementwise,
+      .form = [](const v1::Problem&) { return Form::kElementwise; },
+      .operands = {{Role::kOutput}},
       .keys = {"shape"},
-      .formula_key = "expr",
-      .output_index = 0,
+      .expression_key = "expr",
       .read = read_elementwise,
       .size_words =
           [](const v1::Problem& problem) { return std::vector{"shape=" + format_extents(elementwise_shape(problem))}; },
-      .layout_words = [](const v1::Problem&) { return std::vector<LayoutWord>(); },
-      .check_types = [](const v1::Problem&) {},
       .coordinates = elementwise_coordinates,
-      .extents = elementwise_shape,
       .flops = [](const v1::Problem& problem) { return static_cast<double>(element_count(output_of(problem))); },
+      .sizes = [](const v1::Problem& problem) { return NamedSizes{{"elements", element_count(output_of(problem))}}; },
+      .has_fixed_sizes = false,
+      .size_point = elementwise_size_point,
   };
   return kElementwise;
 }

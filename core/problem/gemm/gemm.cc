@@ -38,11 +38,8 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
 
   std::vector<LayoutWord> layouts;
   const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
-    v1::Tensor& matrix = *problem.add_tensors();
-    matrix.set_name(name);
-    if (gemm.has_batch()) matrix.add_shape(gemm.batch());
-    matrix.add_shape(rows);
-    matrix.add_shape(columns);
+    const v1::Tensor& matrix = add_operand(
+        problem, name, gemm.has_batch() ? std::vector{gemm.batch(), rows, columns} : std::vector{rows, columns});
     const std::optional<std::string> typed = fields.find(name);
     if (!typed) return;
     const std::string layout = lower_case(*typed);
@@ -89,22 +86,52 @@ double gemm_flops(const v1::Problem& problem) {
   return (form_of(problem) == Form::kGated ? 4 : 2) * static_cast<double>(rows) * static_cast<double>(weights);
 }
 
+Form gemm_form(const v1::Problem& problem) {
+  if (problem.gemm().has_hidden()) return Form::kGemmChain;
+  return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;
+}
+
+NamedSizes gemm_sizes(const v1::Problem& problem) {
+  const v1::Gemm& gemm = problem.gemm();
+  NamedSizes sizes = {
+      {"m", gemm.m()}, {"n", gemm.n()}, {"k", gemm.k()}, {"batch", gemm.has_batch() ? gemm.batch() : 1}};
+  if (gemm.has_hidden()) sizes.emplace_back("hidden", gemm.hidden());
+  return sizes;
+}
+
+SizePoint gemm_size_point(const v1::Problem& problem) {
+  constexpr int64_t kSmallTile = 32;   // Extents that lie within one tile are much alike.
+  constexpr float kSumWeight = 0.35F;  // The length of a sum does not change how many tiles there are.
+  const v1::Gemm& gemm = problem.gemm();
+  SizePoint point{"gemm",
+                  {log_size(gemm.m() + kSmallTile), log_size(gemm.n() + kSmallTile), kSumWeight * log_size(gemm.k())}};
+  if (gemm.has_batch()) point.position.push_back(log_size(gemm.batch()));
+  if (gemm.has_hidden()) point.position.push_back(log_size(gemm.hidden() + kSmallTile));
+  return point;
+}
+
 }  // namespace
 
 const Operation& gemm_operation() {
   static const Operation kGemm = {
       .name = "gemm",
       .kind = v1::Problem::kGemm,
+      .form = gemm_form,
+      .operands = {{Role::kLeft},
+                   {Role::kRight},
+                   {Role::kOutput},
+                   {Role::kSecondRight, [](const v1::Problem& problem) { return is_pair(gemm_form(problem)); }}},
       .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2", "math", "activation"},
       .reserved_coordinates = {"z", "i", "j"},
-      .output_index = 2,
       .read = read_gemm,
       .size_words = gemm_size_words,
       .layout_words = gemm_layout_words,
       .check_types = check_product_types,
       .coordinates = gemm_coordinates,
-      .extents = [](const v1::Problem& problem) { return shape_of(output_of(problem)); },
+      .longest_sum = [](const v1::Problem& problem) { return std::max(problem.gemm().k(), problem.gemm().hidden()); },
       .flops = gemm_flops,
+      .sizes = gemm_sizes,
+      .size_point = gemm_size_point,
   };
   return kGemm;
 }

@@ -45,7 +45,7 @@ std::pair<v1::DataType, int64_t> t1_type(const std::string& name) {
     if (name.starts_with(base) && lanes.is_integer() && lanes.integer() <= 16)
       return {parse_dtype(base), lanes.integer()};
   }
-  return {parse_dtype(name, v1::DataType_MAX), 1};
+  return {parse_dtype(name, NumberFormat::Use::kCustomKernels), 1};
 }
 
 class T1Reader {

@@ -255,7 +255,8 @@ class TomlReader {
     const std::string name = section.word("name");
     if (name.empty()) refuse_node(node, "the argument has no name; give it one");
     v1::Kernel::Argument argument;
-    if (section["type"] != nullptr) argument.set_dtype(parse_dtype(section.word("type"), v1::DataType_MAX));
+    if (section["type"] != nullptr)
+      argument.set_dtype(parse_dtype(section.word("type"), NumberFormat::Use::kCustomKernels));
 
     if (section["scratch"] != nullptr || section["value"] != nullptr) {
       section.refuse_any(of_tensors, name + " is no tensor");
