@@ -10,6 +10,7 @@
 #include "core/base/hash.h"
 #include "core/problem/exactness.h"
 #include "core/problem/problem.h"
+#include "kernels/catalog/unfused.h"
 #include "kernels/family/family.h"
 #include "kernels/ops/contract/families.h"
 #include "kernels/ops/conv/families.h"
@@ -18,7 +19,6 @@
 #include "kernels/ops/elementwise/families.h"
 #include "kernels/ops/gemm/families.h"
 #include "kernels/ops/pair/families.h"
-#include "kernels/ops/pair/unfused.h"
 #include "kernels/ops/vendor/cublaslt.h"
 #include "kernels/ops/vendor/cudnn.h"
 

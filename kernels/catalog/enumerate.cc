@@ -5,9 +5,9 @@
 #include "core/base/fail.h"
 #include "core/problem/exactness.h"
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/unfused.h"
 #include "kernels/family/family.h"
 #include "kernels/family/slices.h"
-#include "kernels/ops/pair/unfused.h"
 
 namespace warptune::kernels {
 namespace {

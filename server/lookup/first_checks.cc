@@ -6,7 +6,7 @@
 
 #include "core/base/fail.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/ops/pair/unfused.h"
+#include "kernels/catalog/unfused.h"
 #include "server/jobs/bench_proxy.h"
 #include "server/jobs/board.h"
 #include "server/store/trouble.h"

@@ -8,8 +8,8 @@
 
 #include "core/base/fail.h"
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/fallbacks.h"
 #include "kernels/family/space.h"
-#include "server/lookup/fallbacks.h"
 #include "server/results/custom_kernels.h"
 
 namespace warptune::server {
@@ -379,7 +379,8 @@ Lookup::Shortlist Lookup::shortlist(const Question& question, Ranking ranking) {
   return shortlists_.get(key, [&] {
     question.place->take();
     const std::vector<v1::Candidate> all =
-        (ranking == Ranking::kFastest ? kernels::candidates : lighter_candidates)(question.problem, question.device);
+        (ranking == Ranking::kFastest ? kernels::candidates : kernels::lighter_candidates)(question.problem,
+                                                                                           question.device);
     return std::vector(all.begin(), all.begin() + static_cast<ptrdiff_t>(std::min(all.size(), kShortlistLength)));
   });
 }

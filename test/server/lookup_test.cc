@@ -1,8 +1,8 @@
 #include <set>
 
+#include "kernels/catalog/fallbacks.h"
 #include "kernels/family/space.h"
 #include "kernels/ops/vendor/cudnn.h"
-#include "server/lookup/fallbacks.h"
 #include "test/library_candidate.h"
 #include "test/server/fixture.h"
 
@@ -271,7 +271,8 @@ TEST_F(LookupTest, AfterADefectComeFewKernelsAndFarLighterOnes) {
 TEST_F(LookupTest, EveryFamilyOffersLighterKernels) {
   const auto families_for = [&](const char* text) {
     std::set<std::string> families;
-    for (const v1::Candidate& each : lighter_candidates(parse_problem(text), h100)) families.insert(each.family());
+    for (const v1::Candidate& each : kernels::lighter_candidates(parse_problem(text), h100))
+      families.insert(each.family());
     return families;
   };
   EXPECT_THAT(families_for(kLarge), testing::IsSupersetOf({"hopper_gemm", "portable_gemm"}));
@@ -283,7 +284,7 @@ TEST_F(LookupTest, EveryFamilyOffersLighterKernels) {
 
 TEST_F(LookupTest, AReaderIsNotToldOfAKernelThatIsKnownToHaveADefect) {
   const jit::CubinCache cache(options.cubin_cache);
-  for (const v1::Candidate& candidate : {ranked[0], lighter_candidates(problem, h100).at(0)}) {
+  for (const v1::Candidate& candidate : {ranked[0], kernels::lighter_candidates(problem, h100).at(0)}) {
     cache.store({.key = cubin_of(candidate), .defect = "it spills"});
   }
   put(result_of(own_trial(0, 7)));

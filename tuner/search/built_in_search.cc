@@ -3,7 +3,7 @@
 #include <random>
 
 #include "kernels/catalog/catalog.h"
-#include "kernels/ops/pair/unfused.h"
+#include "kernels/catalog/unfused.h"
 #include "tuner/search/method.h"
 
 namespace warptune::tuner {

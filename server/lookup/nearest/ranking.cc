@@ -6,7 +6,7 @@
 #include <set>
 
 #include "kernels/catalog/catalog.h"
-#include "kernels/ops/pair/unfused.h"
+#include "kernels/catalog/unfused.h"
 #include "warptune/error.h"
 
 namespace warptune::server {

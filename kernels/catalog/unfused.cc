@@ -1,4 +1,4 @@
-#include "kernels/ops/pair/unfused.h"
+#include "kernels/catalog/unfused.h"
 
 #include "core/base/fail.h"
 #include "core/problem/words.h"

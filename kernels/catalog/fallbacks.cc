@@ -1,29 +1,29 @@
-#include "server/lookup/fallbacks.h"
+#include "kernels/catalog/fallbacks.h"
 
 #include <algorithm>
 #include <map>
 
+#include "kernels/catalog/unfused.h"
 #include "kernels/family/family.h"
-#include "kernels/ops/pair/unfused.h"
 
-namespace warptune::server {
+namespace warptune::kernels {
 namespace {
 
 using ByRegisters = std::map<int64_t, v1::Candidate>;
 
 /// The best-predicted candidate for each estimate of registers.
-ByRegisters best_by_registers(const kernels::Family& family, const kernels::Values& facts) {
-  kernels::Values pinned;
-  for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
+ByRegisters best_by_registers(const Family& family, const Values& facts) {
+  Values pinned;
+  for (const Space::Parameter& parameter : family.space.parameters()) {
     // A block that shares its SM has half the registers, which would undo what a smaller tile gains.
     if (parameter.name == "occupancy") pinned.emplace(parameter.name, 1);
   }
   ByRegisters best;
-  for (const auto reach : {kernels::Space::Reach::kPreferred, kernels::Space::Reach::kLegal}) {
-    family.space.walk(facts, pinned, reach, [&](const kernels::Point& point) {
+  for (const auto reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
+    family.space.walk(facts, pinned, reach, [&](const Point& point) {
       const auto [entry, is_new] = best.try_emplace(point["registers"]);
       if (is_new || family.predict_us(point) < entry->second.predicted_us()) {
-        entry->second = kernels::candidate_at(family, point);
+        entry->second = candidate_at(family, point);
       }
     });
     if (!best.empty()) break;
@@ -40,7 +40,7 @@ ByRegisters::const_iterator fastest_up_to(const ByRegisters& all, int64_t regist
 
 std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const v1::Device& device) {
   std::vector<v1::Candidate> lighter;
-  for (const kernels::Family& family : kernels::families()) {
+  for (const Family& family : families()) {
     if (family.form != form_of(problem)) continue;
     const ByRegisters all = best_by_registers(family, family.facts(problem, device));
     if (all.empty()) continue;
@@ -52,16 +52,16 @@ std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const 
       lighter.push_back(step->second);
     } while (step->first > least);
   }
-  if (const auto products = kernels::unfused::products_of(problem)) {
+  if (const auto products = unfused::products_of(problem)) {
     const std::vector<v1::Candidate> first = lighter_candidates(products->front(), device);
     const std::vector<v1::Candidate> second = lighter_candidates(products->back(), device);
     for (size_t n = 0; n < std::max(first.size(), second.size()); ++n) {
       const auto nth = [&](const auto& all) { return all.at(std::min(n, all.size() - 1)); };
-      lighter.push_back(kernels::unfused::join(problem, {nth(first), nth(second)}));
+      lighter.push_back(unfused::join(problem, {nth(first), nth(second)}));
     }
   }
   std::ranges::stable_sort(lighter, {}, &v1::Candidate::predicted_us);
   return lighter;
 }
 
-}  // namespace warptune::server
+}  // namespace warptune::kernels
