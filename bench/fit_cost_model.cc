@@ -98,7 +98,7 @@ using TimedSearch = std::vector<TimedPoint>;
 /// The trials that passed, and whose family uses this cost model. Configurations that are not legal are left out.
 TimedSearch timed_points(const tuner::RecordedSearch& search, const v1::Device& device) {
   TimedSearch points;
-  for (const auto& family : kernels::families()) {
+  for (const auto& family : kernels::own_families()) {
     const auto* const model = family.predict_us.target<double (*)(const kernels::Point&)>();
     if (model == nullptr || *model != kernels::predict_hopper_us || family.form != form_of(search.problem)) continue;
     const kernels::Values facts = family.facts(search.problem, device);

@@ -29,20 +29,20 @@ Settings settings_of(const std::string& config, std::vector<std::string>& keys) 
 ConfigTable::ConfigTable(std::vector<TextTable::Column> columns) : columns_(std::move(columns)) {}
 
 void ConfigTable::add(const v1::Candidate& candidate, std::vector<std::string> cells, std::string remark) {
-  auto family = std::ranges::find(families_, candidate.family(), &Family::name);
+  auto family = std::ranges::find(families_, candidate.family(), &FamilyRows::name);
   if (family == families_.end()) family = families_.insert(family, {.name = candidate.family()});
   family->rows.push_back({std::move(cells), candidate.config(), std::move(remark)});
 }
 
 std::string ConfigTable::text() const {
   std::vector<std::string> tables;
-  for (const Family& family : families_) tables.push_back(text_of(family));
+  for (const FamilyRows& family : families_) tables.push_back(text_of(family));
   return joined(tables, "\n");
 }
 
 void ConfigTable::print() const { print_text(text()); }
 
-std::string ConfigTable::text_of(const Family& family) const {
+std::string ConfigTable::text_of(const FamilyRows& family) const {
   std::vector<std::string> keys;
   std::vector<Settings> settings;
   for (const Row& row : family.rows) settings.push_back(settings_of(row.config, keys));

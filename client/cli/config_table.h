@@ -28,15 +28,15 @@ class ConfigTable {
     std::string config;
     std::string remark;
   };
-  struct Family {
+  struct FamilyRows {
     std::string name;
     std::vector<Row> rows;
   };
 
-  [[nodiscard]] std::string text_of(const Family& family) const;
+  [[nodiscard]] std::string text_of(const FamilyRows& family) const;
 
   std::vector<TextTable::Column> columns_;
-  std::vector<Family> families_;
+  std::vector<FamilyRows> families_;
 };
 
 }  // namespace warptune::cli

@@ -11,7 +11,7 @@
 #include "core/problem/exactness.h"
 #include "core/problem/problem.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "kernels/ops/contract/families.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/gather/gather.h"
@@ -25,9 +25,9 @@
 namespace warptune::kernels {
 namespace {
 
-const Family* find_family(std::string_view name) {
-  const auto found = std::ranges::find(families(), name, &Family::name);
-  return found == families().end() ? nullptr : &*found;
+const OwnFamily* find_family(std::string_view name) {
+  const auto found = std::ranges::find(own_families(), name, &OwnFamily::name);
+  return found == own_families().end() ? nullptr : &*found;
 }
 
 /// Takes "family=NAME" out of a configuration.
@@ -53,7 +53,7 @@ Plan signature_of(const v1::Problem& problem) {
 
 }  // namespace
 
-std::span<const Family> families() {
+std::span<const OwnFamily> own_families() {
   static const std::array kFamilies = {
       hopper_gemm_family(),
       hopper_gemm_tf32_family(),
@@ -79,9 +79,9 @@ std::span<const Family> families() {
   return kFamilies;
 }
 
-const Family& family_named(std::string_view name, const v1::Problem& problem) {
+const OwnFamily& own_family_named(std::string_view name, const v1::Problem& problem) {
   std::string known;
-  for (const Family& family : families()) {
+  for (const OwnFamily& family : own_families()) {
     if (family.form != form_of(problem)) continue;
     if (family.name == name) return family;
     known.append(known.empty() ? "" : ", ").append(family.name);
@@ -90,7 +90,7 @@ const Family& family_named(std::string_view name, const v1::Problem& problem) {
   fail(Code::kInvalidArgument, "unknown kernel family '{}'; use {}", name, known);
 }
 
-v1::Candidate candidate_at(const Family& family, const Point& point) {
+v1::Candidate candidate_at(const OwnFamily& family, const Point& point) {
   v1::Candidate candidate;
   candidate.set_family(std::string(family.name));
   candidate.set_config(point.config());
@@ -98,7 +98,7 @@ v1::Candidate candidate_at(const Family& family, const Point& point) {
   return candidate;
 }
 
-v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned) {
+v1::Candidate best_with(const OwnFamily& family, const Values& facts, const Values& pinned) {
   std::optional<v1::Candidate> best;
   std::string reason;
   for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
@@ -110,7 +110,7 @@ v1::Candidate best_with(const Family& family, const Values& facts, const Values&
   fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
 }
 
-bool visit_if_whole(const Family& family, const Values& facts, const Values& config,
+bool visit_if_whole(const OwnFamily& family, const Values& facts, const Values& config,
                     const std::function<void(const Point&)>& visit) {
   if (config.size() < family.space.parameters().size()) return false;
   bool is_legal = false;
@@ -134,10 +134,10 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
   if (family.empty()) family = named;
   if (unfused::is_family(family)) return unfused::complete(problem, device, family, text);
   if (!family.empty())
-    return best_with(family_named(family, problem), family_named(family, problem).facts(problem, device), pinned);
+    return best_with(own_family_named(family, problem), own_family_named(family, problem).facts(problem, device), pinned);
 
   std::string reasons;
-  for (const Family& each : families()) {
+  for (const OwnFamily& each : own_families()) {
     if (each.form != form_of(problem)) continue;
     try {
       return best_with(each, each.facts(problem, device), pinned);
@@ -164,7 +164,7 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
     unfused::build(problem, device, candidate, plan);
     return plan;
   }
-  const Family& family = family_named(candidate.family(), problem);
+  const OwnFamily& family = own_family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const auto build = [&](const Point& point) {
     if (!is_empty(problem)) family.build(problem, device, point, plan);
@@ -179,7 +179,7 @@ bool is_library(std::string_view family) { return family == cublaslt::kFamily ||
 std::string revision_of(const v1::Candidate& candidate) {
   if (is_library(candidate.family())) return std::to_string(candidate.library_version());
   if (unfused::is_family(candidate.family())) return unfused::revision_of(candidate.family());
-  const Family* family = find_family(candidate.family());
+  const OwnFamily* family = find_family(candidate.family());
   return family == nullptr ? "" : family->revision;
 }
 

@@ -6,7 +6,7 @@
 #include "core/problem/exactness.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "kernels/family/slices.h"
 
 namespace warptune::kernels {
@@ -21,21 +21,21 @@ constexpr double kFamilyPenalty = 0.02;
 
 using CompiledValues = std::vector<int64_t>;
 
-CompiledValues compiled_values(const Family& family, const Point& point) {
-  CompiledValues values = {&family - families().data()};
+CompiledValues compiled_values(const OwnFamily& family, const Point& point) {
+  CompiledValues values = {&family - own_families().data()};
   for (const std::string_view name : family.space.compiled()) values.push_back(point[name]);
   return values;
 }
 
 /// Throws if there is no point, unless there is another candidate.
 void walk_families(const v1::Problem& problem, const v1::Device& device, bool has_other,
-                   const std::function<void(const Family&, const Point&)>& visit) {
+                   const std::function<void(const OwnFamily&, const Point&)>& visit) {
   check_exact(problem);
   std::string reasons;
   for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
     bool found = false;
     reasons.clear();
-    for (const Family& family : families()) {
+    for (const OwnFamily& family : own_families()) {
       if (family.form != form_of(problem)) continue;
       const std::string reason = family.space.walk(family.facts(problem, device), {}, reach, [&](const Point& point) {
         found = true;
@@ -66,7 +66,7 @@ std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Devi
   std::vector<v1::Candidate> all;
   if (const std::optional<v1::Candidate> two = unfused::best(problem, device)) all.push_back(*two);
   walk_families(problem, device, !all.empty(),
-                [&](const Family& family, const Point& point) { all.push_back(candidate_at(family, point)); });
+                [&](const OwnFamily& family, const Point& point) { all.push_back(candidate_at(family, point)); });
   std::ranges::stable_sort(all, {}, &v1::Candidate::predicted_us);
   return all;
 }
@@ -76,10 +76,10 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
   std::map<CompiledValues, std::vector<v1::Candidate>> by_cubin;
   double best_us = 1e300;
   if (const std::optional<v1::Candidate> two = unfused::best(problem, device)) {
-    by_cubin[{std::ssize(families()), 0}] = {*two};
+    by_cubin[{std::ssize(own_families()), 0}] = {*two};
     best_us = two->predicted_us();
   }
-  walk_families(problem, device, !by_cubin.empty(), [&](const Family& family, const Point& point) {
+  walk_families(problem, device, !by_cubin.empty(), [&](const OwnFamily& family, const Point& point) {
     const double us = family.predict_us(point);
     best_us = std::min(best_us, us);
     if (us > kWorstSeed * best_us) return;
@@ -113,7 +113,7 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
 std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
                                       const v1::Candidate& candidate) {
   if (unfused::is_family(candidate.family())) return {};
-  const Family& family = family_named(candidate.family(), problem);
+  const OwnFamily& family = own_family_named(candidate.family(), problem);
   const Values facts = family.facts(problem, device);
   const Values config = parse_config(candidate.config());
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 
 namespace warptune::kernels {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 using ByRegisters = std::map<int64_t, v1::Candidate>;
 
 /// The best-predicted candidate for each estimate of registers.
-ByRegisters best_by_registers(const Family& family, const Values& facts) {
+ByRegisters best_by_registers(const OwnFamily& family, const Values& facts) {
   Values pinned;
   for (const Space::Parameter& parameter : family.space.parameters()) {
     // A block that shares its SM has half the registers, which would undo what a smaller tile gains.
@@ -40,7 +40,7 @@ ByRegisters::const_iterator fastest_up_to(const ByRegisters& all, int64_t regist
 
 std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const v1::Device& device) {
   std::vector<v1::Candidate> lighter;
-  for (const Family& family : families()) {
+  for (const OwnFamily& family : own_families()) {
     if (family.form != form_of(problem)) continue;
     const ByRegisters all = best_by_registers(family, family.facts(problem, device));
     if (all.empty()) continue;

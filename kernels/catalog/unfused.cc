@@ -79,7 +79,7 @@ void build(const v1::Problem& pair, const v1::Device& device, const v1::Candidat
     for (size_t n = 0; n < parts.size(); ++n) {
       reuse.rewind();
       const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
-      const Family& family = family_named(parts.at(n).family(), product.problem);
+      const OwnFamily& family = own_family_named(parts.at(n).family(), product.problem);
       build_within(plan, product, intermediate,
                    [&] { build_like(family, product.problem, device, parse_config(parts.at(n).config()), plan); });
     }

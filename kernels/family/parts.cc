@@ -7,7 +7,7 @@
 
 namespace warptune::kernels {
 
-void build_part(const Family& family, const Values& facts, Values config,
+void build_part(const OwnFamily& family, const Values& facts, Values config,
                 const std::function<void(const Point&)>& build) {
   if (visit_if_whole(family, facts, config, build)) return;
   // Later parameters depend on earlier ones, so they are the first to be given up.
@@ -19,7 +19,7 @@ void build_part(const Family& family, const Values& facts, Values config,
   family.space.walk(facts, parse_config(best_with(family, facts, config).config()), Space::Reach::kLegal, build);
 }
 
-void build_like(const Family& family, const v1::Problem& part, const v1::Device& device, const Values& config,
+void build_like(const OwnFamily& family, const v1::Problem& part, const v1::Device& device, const Values& config,
                 Plan& plan) {
   if (is_empty(part)) return;
   build_part(family, family.facts(part, device), config,

@@ -2,7 +2,7 @@
 // WARPTUNE_TEST_SEED and WARPTUNE_TEST_PROBLEMS choose other and more problems.
 #include "core/base/environment.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "test/gpu/gpu_test.h"
 #include "test/random_problems.h"
 
@@ -12,7 +12,7 @@ namespace {
 using test::Dice;
 
 /// Any legal configuration, however slow, with random steps along its knobs. Empty if the family has none.
-std::optional<v1::Candidate> random_candidate(Dice& dice, const kernels::Family& family, const v1::Problem& problem,
+std::optional<v1::Candidate> random_candidate(Dice& dice, const kernels::OwnFamily& family, const v1::Problem& problem,
                                               const v1::Device& device) {
   const kernels::Values facts = family.facts(problem, device);
   kernels::Values pinned;
@@ -44,7 +44,7 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   for (int left = setting("WARPTUNE_TEST_PROBLEMS", 60); left > 0; --left) {
     auto& [problem, candidates] = cases.emplace_back(GetParam()(dice), std::vector<v1::Candidate>());
     candidates = kernels::diverse_candidates(problem, device(), 1, 1);
-    for (const kernels::Family& family : kernels::families()) {
+    for (const kernels::OwnFamily& family : kernels::own_families()) {
       if (family.form != form_of(problem)) continue;
       for (int n = family.name.starts_with("portable") ? 1 : 2; n > 0; --n) {
         if (auto candidate = random_candidate(dice, family, problem, device())) candidates.push_back(*candidate);

@@ -1,7 +1,7 @@
 // The check of a family's first untuned answer on an architecture.
 #include <future>
 
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "test/server/custom_fixture.h"
 
 namespace warptune::server {
@@ -152,7 +152,7 @@ TEST_F(FirstCheckTest, EveryFamilyIsShippedAsPassingOnHopper) {
     candidate.set_family(std::string(family));
     return first_checks.may_be_due({{}, built_in(device), candidate});
   };
-  for (const kernels::Family& family : kernels::families()) {
+  for (const kernels::OwnFamily& family : kernels::own_families()) {
     EXPECT_FALSE(is_due(family.name, "h200")) << family.name;
     EXPECT_TRUE(is_due(family.name, "a100")) << family.name;
   }

@@ -7,7 +7,7 @@
 #include "core/base/fail.h"
 #include "core/problem/objective.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 
 namespace warptune::tuner {
 namespace {
@@ -35,7 +35,7 @@ v1::Candidate with_current_parameters(const v1::Candidate& recorded, const v1::P
                                       const v1::Device& device) {
   if (kernels::is_library(recorded.family())) return recorded;
   try {
-    const kernels::Family& family = kernels::family_named(recorded.family(), problem);
+    const kernels::OwnFamily& family = kernels::own_family_named(recorded.family(), problem);
     const kernels::Values values = kernels::parse_config(recorded.config());
     std::string config;
     for (const kernels::Space::Parameter& parameter : family.space.parameters()) {

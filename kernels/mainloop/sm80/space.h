@@ -1,7 +1,7 @@
 // The search space and the cost model of the portable main loop.
 #pragma once
 
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 
 namespace warptune::kernels {
 

@@ -115,14 +115,14 @@ void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& devi
   if (!copy) return;
   const v1::Candidate best = diverse_candidates(copy->problem, device, 1, 1).front();
   build_within(plan, *copy, scratch, [&] {
-    build_like(family_named(best.family(), copy->problem), copy->problem, device, parse_config(best.config()), plan);
+    build_like(own_family_named(best.family(), copy->problem), copy->problem, device, parse_config(best.config()), plan);
   });
 }
 
 }  // namespace
 
-Family with_transposing(std::string_view name, const Family& in_place, ReadsWell reads_well) {
-  Family family = in_place;
+OwnFamily with_transposing(std::string_view name, const OwnFamily& in_place, ReadsWell reads_well) {
+  OwnFamily family = in_place;
   family.name = name;
   family.space.facts({"copied_bytes"})
       .require_first("copied_bytes > 0", "no tensor needs a copy that fits in the workspace");

@@ -1,7 +1,7 @@
 // Host code for the families that cut each plane of the output into tiles, and have the filter's shape compiled in.
 #pragma once
 
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "kernels/ops/conv/window.h"
 
 namespace warptune::kernels {

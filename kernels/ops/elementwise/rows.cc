@@ -95,7 +95,7 @@ void build_rows_part(const v1::Problem& problem, const Walk& walk, const Point& 
 
 }  // namespace
 
-Family elementwise_family() {
+OwnFamily elementwise_family() {
   return {.name = "elementwise",
           .form = Form::kElementwise,
           .space = rows_space(),

@@ -116,7 +116,7 @@ void build_tiled_walk(const v1::Problem& problem, const Walk& walk, const Point&
 
 }  // namespace
 
-Family elementwise_tiled_family() {
+OwnFamily elementwise_tiled_family() {
   return {.name = "elementwise_tiled",
           .form = Form::kElementwise,
           .space = tiled_space(),

@@ -53,7 +53,7 @@ void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, con
   WorkspaceReuse reuse(plan);
   for (const Panel& panel : panels_of(problem)) {
     reuse.rewind();
-    build_part(family_named("hopper_gemm", problem), panel_facts(problem, device, panel), parse_config(point.config()),
+    build_part(own_family_named("hopper_gemm", problem), panel_facts(problem, device, panel), parse_config(point.config()),
                [&](const Point& own) {
                  Scratch scratch{&plan};
                  add_trimmed_step(problem, hopper_product(problem, panel, scratch), own, plan);
@@ -100,7 +100,7 @@ void build_transposing(const v1::Problem& problem, const v1::Device& /*device*/,
 
 }  // namespace
 
-Family hopper_gemm_family() {
+OwnFamily hopper_gemm_family() {
   return {.name = "hopper_gemm",
           .form = Form::kGemm,
           .space = hopper_space({}, {.trims_edges = "1"}),
@@ -110,8 +110,8 @@ Family hopper_gemm_family() {
           .build = build_hopper_gemm};
 }
 
-Family hopper_gemm_tf32_family() {
-  Family family = hopper_gemm_family();
+OwnFamily hopper_gemm_tf32_family() {
+  OwnFamily family = hopper_gemm_family();
   family.name = "hopper_gemm_tf32";
   family.revision = revision_of_code(family.revision + std::string(family.name));
   family.space = transposing_space();

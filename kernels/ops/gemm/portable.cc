@@ -36,7 +36,7 @@ void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*
 
 }  // namespace
 
-Family portable_gemm_family() {
+OwnFamily portable_gemm_family() {
   return {.name = "portable_gemm",
           .form = Form::kGemm,
           .space = portable_space(),

@@ -57,7 +57,7 @@ class LeadMaker {
   }
 
   std::optional<Lead> of_one_family(const v1::Candidate& candidate) {
-    const kernels::Family& family = kernels::family_named(candidate.family(), problem_);
+    const kernels::OwnFamily& family = kernels::own_family_named(candidate.family(), problem_);
     const auto [facts, is_new] = facts_.try_emplace(&family);
     if (is_new) facts->second = family.facts(problem_, device_);
     const kernels::Values config = kernels::parse_config(candidate.config());
@@ -91,7 +91,7 @@ class LeadMaker {
 
   const v1::Problem& problem_;
   const v1::Device& device_;
-  std::map<const kernels::Family*, kernels::Values> facts_;
+  std::map<const kernels::OwnFamily*, kernels::Values> facts_;
 };
 
 double median_of(std::vector<double> values) {
@@ -114,7 +114,7 @@ void take_number(std::string_view& text, Number& number) {
 
 }  // namespace
 
-uint64_t cubin_at(const kernels::Family& family, const kernels::Point& point) {
+uint64_t cubin_at(const kernels::OwnFamily& family, const kernels::Point& point) {
   constexpr uint64_t kPrime = 1099511628211;
   uint64_t hash = 1;
   for (const std::string_view name : family.space.compiled()) hash = (hash ^ point[name]) * kPrime;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 
 namespace warptune::server {
 
@@ -47,7 +47,7 @@ inline constexpr size_t kBriefLeads = 2;
 std::optional<Lesson> lesson_of(const v1::Problem& problem, const v1::Device& device, const v1::Result& result,
                                 std::span<const v1::Trial> trials);
 
-uint64_t cubin_at(const kernels::Family& family, const kernels::Point& point);
+uint64_t cubin_at(const kernels::OwnFamily& family, const kernels::Point& point);
 
 /// For the database. Reading stops after `most_leads`.
 std::string format_lesson(const Lesson& lesson);

@@ -90,7 +90,7 @@ class Ranking {
     std::set<std::pair<std::string, kernels::Values>> shapes;
     for (const Evidence& each : followed_) {
       if (shapes.size() == most) return;
-      const kernels::Family* family = family_of(*each.lead);
+      const kernels::OwnFamily* family = family_of(*each.lead);
       if (family == nullptr) continue;
       kernels::Values shape = kernels::parse_config(each.lead->compiled);
       shape.erase(std::string(family->space.compiled().back()));
@@ -142,9 +142,9 @@ class Ranking {
   }
 
   /// Null for two launches, and for a family that is gone.
-  [[nodiscard]] static const kernels::Family* family_of(const Lead& lead) {
-    const auto found = std::ranges::find(kernels::families(), lead.family, &kernels::Family::name);
-    return found == kernels::families().end() ? nullptr : &*found;
+  [[nodiscard]] static const kernels::OwnFamily* family_of(const Lead& lead) {
+    const auto found = std::ranges::find(kernels::own_families(), lead.family, &kernels::OwnFamily::name);
+    return found == kernels::own_families().end() ? nullptr : &*found;
   }
 
   void follow_two_launches(const Evidence& evidence) {
@@ -161,7 +161,7 @@ class Ranking {
   /// Returns whether any point fits.
   bool explore(const Evidence& evidence, unsigned freedom, Reach reach) {
     const Lead& lead = *evidence.lead;
-    const kernels::Family* family = family_of(lead);
+    const kernels::OwnFamily* family = family_of(lead);
     if (family == nullptr) return false;
     const auto [facts, is_new] = facts_.try_emplace(family);
     if (is_new) facts->second = family->facts(problem_, device_);
@@ -210,7 +210,7 @@ class Ranking {
   double optimism_ = 1;
   std::vector<Evidence> evidence_;  ///< The winners first.
   std::span<const Evidence> followed_;
-  std::map<const kernels::Family*, kernels::Values> facts_;
+  std::map<const kernels::OwnFamily*, kernels::Values> facts_;
   std::map<std::pair<std::string_view, uint64_t>, Suggestion> found_;
   double best_score_ = HUGE_VAL;
 };

@@ -9,7 +9,7 @@
 
 #include "core/problem/problem.h"
 #include "core/problem/problem_file.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "test/built_in_device.h"
 #include "test/library_candidate.h"
 #include "test/random_problems.h"
@@ -103,7 +103,7 @@ TEST_F(Catalog, DiverseCandidatesStartWithTheBestAndRespectBothCounts) {
 }
 
 TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
-  for (const Family& family : families()) {
+  for (const OwnFamily& family : own_families()) {
     if (family.space.parameters().size() == family.space.compiled().size()) continue;
     const std::string groups = family.name == "direct_conv" ? "1024" : "1";
     const bool is_conv = family.form == Form::kConv || family.form == Form::kConvChain;
@@ -278,18 +278,18 @@ TEST_F(Catalog, ARowOf2To31ElementsIsNotLoadedAsOneRun) {
 }
 
 TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {
-  for (const Family& family : families())
+  for (const OwnFamily& family : own_families())
     EXPECT_NO_THROW(std::ignore = family.space.slot_of("registers")) << family.name;
 }
 
 TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   std::set<std::string> revisions;
-  for (const Family& family : families()) {
+  for (const OwnFamily& family : own_families()) {
     v1::Candidate candidate;
     candidate.set_family(std::string(family.name));
     revisions.insert(revision_of(candidate));
   }
-  EXPECT_EQ(revisions.size(), families().size());
+  EXPECT_EQ(revisions.size(), own_families().size());
   EXPECT_FALSE(revisions.contains(""));
   EXPECT_EQ(revision_of(v1::Candidate()), "");
 }

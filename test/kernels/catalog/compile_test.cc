@@ -4,7 +4,7 @@
 #include "core/base/fail.h"
 #include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/family/family.h"
+#include "kernels/family/own_family.h"
 #include "test/built_in_device.h"
 #include "test/compile_defects.h"
 
@@ -15,7 +15,7 @@ std::string operation_of(std::string_view family) {
   for (const std::string operation : {"conv", "contract", "elementwise"}) {
     if (family.find(operation) != std::string_view::npos) return operation + " ";
   }
-  return std::ranges::find(families(), family, &Family::name)->form == Form::kConv ? "conv " : "gemm ";
+  return std::ranges::find(own_families(), family, &OwnFamily::name)->form == Form::kConv ? "conv " : "gemm ";
 }
 
 class Compiling : public testing::Test {
@@ -31,7 +31,7 @@ class Compiling : public testing::Test {
   void add_each_variant(std::string_view name, const std::string& keys) {
     constexpr size_t kFewValues = 3;
     const v1::Problem problem = parse_problem(operation_of(name) + keys);
-    const Family& family = family_named(name, problem);
+    const OwnFamily& family = own_family_named(name, problem);
     std::map<std::string_view, std::map<int64_t, v1::Candidate>> best;
     family.space.walk(family.facts(problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
       const double us = family.predict_us(point);

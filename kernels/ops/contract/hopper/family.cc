@@ -151,7 +151,7 @@ bool tma_reads_well(const v1::Problem& problem, size_t operand) {
          (depth.empty() || fills_tiles(depth[0].extent, count_of(depth)));
 }
 
-Family hopper_contract_family() {
+OwnFamily hopper_contract_family() {
   return {.name = "hopper_contract",
           .form = Form::kContract,
           .space = hopper_contract_space(),

@@ -108,7 +108,7 @@ bool copies_read_well(const v1::Problem& problem, size_t operand) {
   return ModeOperand(problem, ModeProduct(problem, false).groups, operand).access().vector * bytes == 16;
 }
 
-Family portable_contract_family() {
+OwnFamily portable_contract_family() {
   Space space;
   space.facts({"batches_fit", "a_run", "b_run", "k_run"})
       .require("batches_fit", "its batches have more than four modes that do not merge");

@@ -79,7 +79,7 @@ void build_direct_part(const v1::Problem& problem, const Correlation& part, cons
 
 }  // namespace
 
-Family direct_conv_family() {
+OwnFamily direct_conv_family() {
   return {.name = "direct_conv",
           .form = Form::kConv,
           .space = direct_space(),

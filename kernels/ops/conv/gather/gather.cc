@@ -45,7 +45,7 @@ extern "C" __global__ __launch_bounds__(kGatherThreads) void warptune_gather(con
   step.finish("warptune_gather", source_for(device.architecture(), code), plan);
 }
 
-Values gathering_facts(const Family& dense, const v1::Problem& problem, const v1::Device& device) {
+Values gathering_facts(const OwnFamily& dense, const v1::Problem& problem, const v1::Device& device) {
   const Slices slices(problem, after_gathering);
   const Subproblem part = after_gathering(slices.largest());
   Values facts = dense.facts(part.problem, device);
@@ -55,7 +55,7 @@ Values gathering_facts(const Family& dense, const v1::Problem& problem, const v1
   return facts;
 }
 
-void build_gathering(const Family& dense, const v1::Problem& problem, const v1::Device& device, const Point& point,
+void build_gathering(const OwnFamily& dense, const v1::Problem& problem, const v1::Device& device, const Point& point,
                      Plan& plan) {
   Slices(problem, after_gathering).build(plan, [&](const v1::Problem& slice, const v1::Address& copy) {
     add_gather_step(slice, device, copy, plan);
@@ -67,8 +67,8 @@ void build_gathering(const Family& dense, const v1::Problem& problem, const v1::
 
 }  // namespace
 
-Family with_gathering(const Family& dense) {
-  Family family = dense;
+OwnFamily with_gathering(const OwnFamily& dense) {
+  OwnFamily family = dense;
   family.revision = revision_of_code(dense.revision + gather_header());
   family.facts = [dense](const v1::Problem& problem, const v1::Device& device) {
     return problem.conv().has_gather() ? gathering_facts(dense, problem, device) : dense.facts(problem, device);

@@ -112,7 +112,7 @@ void build_grouped_part(const v1::Problem& problem, const Correlation& part, con
 
 }  // namespace
 
-Family grouped_conv_family() {
+OwnFamily grouped_conv_family() {
   return {.name = "grouped_conv",
           .form = Form::kConv,
           .space = grouped_space(),

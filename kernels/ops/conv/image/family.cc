@@ -91,7 +91,7 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
 
 }  // namespace
 
-Family image_conv_family() {
+OwnFamily image_conv_family() {
   return {.name = "image_conv",
           .form = Form::kConv,
           .space = image_space(),

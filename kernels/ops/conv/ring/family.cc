@@ -99,7 +99,7 @@ void build_pipelined_part(const v1::Problem& problem, const Correlation& part, c
 }
 
 template <const PipelinedKernel& kKernel>
-Family pipelined_family(Space&& space) {
+OwnFamily pipelined_family(Space&& space) {
   return {.name = kKernel.name,
           .form = Form::kConv,
           .space = std::move(space),
@@ -116,8 +116,8 @@ Family pipelined_family(Space&& space) {
 
 }  // namespace
 
-Family hopper_depthwise_family() { return pipelined_family<kPipelinedDepthwise>(hopper_depthwise_space()); }
-Family hopper_grouped_family() { return pipelined_family<kPipelinedGrouped>(hopper_grouped_space()); }
-Family hopper_image_family() { return pipelined_family<kPipelinedImage>(hopper_image_space()); }
+OwnFamily hopper_depthwise_family() { return pipelined_family<kPipelinedDepthwise>(hopper_depthwise_space()); }
+OwnFamily hopper_grouped_family() { return pipelined_family<kPipelinedGrouped>(hopper_grouped_space()); }
+OwnFamily hopper_image_family() { return pipelined_family<kPipelinedImage>(hopper_image_space()); }
 
 }  // namespace warptune::kernels

@@ -157,7 +157,7 @@ void build_strips(const v1::Problem& problem, const v1::Device& device, const Po
 
 }  // namespace
 
-Family hopper_strips_family() {
+OwnFamily hopper_strips_family() {
   return {.name = "hopper_strips",
           .form = Form::kConv,
           .space = hopper_strips_space(),

@@ -162,7 +162,7 @@ void build_conv_chain(const v1::Problem& chain, const v1::Device& device, const 
 
 }  // namespace
 
-Family hopper_gemm_chain_family() {
+OwnFamily hopper_gemm_chain_family() {
   return {.name = "hopper_gemm_chain",
           .form = Form::kGemmChain,
           .space = chain_space({}),
@@ -172,7 +172,7 @@ Family hopper_gemm_chain_family() {
           .build = build_gemm_chain};
 }
 
-Family hopper_conv_chain_family() {
+OwnFamily hopper_conv_chain_family() {
   return {.name = "hopper_conv_chain",
           .form = Form::kConvChain,
           .space = chain_space(window_space()),

@@ -58,7 +58,7 @@ void build_gated(const v1::Problem& problem, const v1::Device& /*device*/, const
 
 }  // namespace
 
-Family hopper_gated_family() {
+OwnFamily hopper_gated_family() {
   return {.name = "hopper_gated",
           .form = Form::kGated,
           .space = gated_space(),

@@ -14,7 +14,7 @@ namespace warptune::kernels {
 
 /// A family of kernels answers three questions without a GPU: which configurations fit, how long each is likely to
 /// take, and what its Launch is.
-struct Family {
+struct OwnFamily {
   std::string_view name;
   Form form;
   /// It defines `registers`, an estimate of what a thread needs.
@@ -29,18 +29,18 @@ struct Family {
 };
 
 /// The project's own families, the most specialized first.
-std::span<const Family> families();
+std::span<const OwnFamily> own_families();
 
 /// Throws kInvalidArgument unless there is such a family for the problem's form.
-const Family& family_named(std::string_view name, const v1::Problem& problem);
+const OwnFamily& own_family_named(std::string_view name, const v1::Problem& problem);
 
-v1::Candidate candidate_at(const Family& family, const Point& point);
+v1::Candidate candidate_at(const OwnFamily& family, const Point& point);
 
 /// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
-v1::Candidate best_with(const Family& family, const Values& facts, const Values& pinned);
+v1::Candidate best_with(const OwnFamily& family, const Values& facts, const Values& pinned);
 
 /// If `config` has every parameter and is legal, visits its point and returns true.
-bool visit_if_whole(const Family& family, const Values& facts, const Values& config,
+bool visit_if_whole(const OwnFamily& family, const Values& facts, const Values& config,
                     const std::function<void(const Point&)>& visit);
 
 }  // namespace warptune::kernels
