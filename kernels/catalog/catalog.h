@@ -1,4 +1,4 @@
-// All the kernel families behind one door: Problem -> candidates -> Launch. Thread-safe, and needs no GPU.
+// From a problem to its candidates and their launches, whichever family they belong to. Thread-safe, and needs no GPU.
 // A custom problem has no cost model, so only complete() and what follows it take one.
 #pragma once
 
@@ -29,7 +29,10 @@ std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Devi
 v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std::string_view family,
                        std::string_view config);
 
-/// For an own kernel or a library. Throws kInvalidArgument if the candidate does not fit the problem.
+/// The same for a stored candidate of any family. A library's is returned as it is.
+v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate);
+
+/// Throws kInvalidArgument if the candidate does not fit the problem.
 Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate);
 
 bool is_library(std::string_view family);

@@ -1,12 +1,12 @@
 // The part of catalog.h that lists candidates.
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "core/base/fail.h"
 #include "core/problem/exactness.h"
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/own_family.h"
 #include "kernels/family/slices.h"
 
 namespace warptune::kernels {
@@ -19,12 +19,13 @@ constexpr double kSamenessPenalty = 0.04;
 /// The same for each chosen one of its family.
 constexpr double kFamilyPenalty = 0.02;
 
-using CompiledValues = std::vector<int64_t>;
+/// The family's position in the registry, then the values that its cubin is compiled for.
+using CubinId = std::vector<int64_t>;
 
-CompiledValues compiled_values(const OwnFamily& family, const Point& point) {
-  CompiledValues values = {&family - own_families().data()};
-  for (const std::string_view name : family.space.compiled()) values.push_back(point[name]);
-  return values;
+CubinId cubin_of(const OwnFamily& family, const Point& point) {
+  CubinId id = point.compiled_values();
+  id.insert(id.begin(), &family - own_families().data());
+  return id;
 }
 
 /// Throws if there is no point, unless there is another candidate.
@@ -50,16 +51,6 @@ void walk_families(const v1::Problem& problem, const v1::Device& device, bool ha
   fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
 }
 
-/// The values to try in place of `current`: all the others if there are few, else the next on each side.
-std::vector<int64_t> steps_from(const Space::Parameter& parameter, int64_t current) {
-  const std::vector<int64_t>& values = parameter.values;
-  const auto below = std::ranges::lower_bound(values, current), above = std::ranges::upper_bound(values, current);
-  const bool few = values.size() <= 4;
-  std::vector<int64_t> steps(few || below == values.begin() ? values.begin() : below - 1, below);
-  steps.insert(steps.end(), above, few || above == values.end() ? values.end() : above + 1);
-  return steps;
-}
-
 }  // namespace
 
 std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device) {
@@ -73,7 +64,7 @@ std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Devi
 
 std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
                                               int variants) {
-  std::map<CompiledValues, std::vector<v1::Candidate>> by_cubin;
+  std::map<CubinId, std::vector<v1::Candidate>> by_cubin;
   double best_us = 1e300;
   if (const std::optional<v1::Candidate> two = unfused::best(problem, device)) {
     by_cubin[{std::ssize(own_families()), 0}] = {*two};
@@ -83,7 +74,7 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
     const double us = family.predict_us(point);
     best_us = std::min(best_us, us);
     if (us > kWorstSeed * best_us) return;
-    std::vector<v1::Candidate>& best = by_cubin[compiled_values(family, point)];
+    std::vector<v1::Candidate>& best = by_cubin[cubin_of(family, point)];
     const auto place = std::ranges::upper_bound(best, us, {}, &v1::Candidate::predicted_us);
     if (place - best.begin() >= variants) return;
     best.insert(place, candidate_at(family, point));
@@ -91,8 +82,8 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
   });
 
   const auto too_slow = [&](const v1::Candidate& each) { return each.predicted_us() > kWorstSeed * best_us; };
-  const auto kind_of = [](const CompiledValues& values) { return CompiledValues(values.begin(), values.end() - 1); };
-  std::map<CompiledValues, int> chosen_of_kind;
+  const auto kind_of = [](const CubinId& values) { return CubinId(values.begin(), values.end() - 1); };
+  std::map<CubinId, int> chosen_of_kind;
   std::map<int64_t, int> chosen_of_family;
   std::vector<v1::Candidate> chosen;
   std::erase_if(by_cubin, [&](const auto& cubin) { return too_slow(cubin.second.front()); });
@@ -108,41 +99,6 @@ std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const 
     by_cubin.erase(next);
   }
   return chosen;
-}
-
-std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
-                                      const v1::Candidate& candidate) {
-  if (unfused::is_family(candidate.family())) return {};
-  const OwnFamily& family = own_family_named(candidate.family(), problem);
-  const Values facts = family.facts(problem, device);
-  const Values config = parse_config(candidate.config());
-
-  // Knobs that are at their defaults follow the parameter that moves. The others stay where the search put them.
-  Values kept = config;
-  CompiledValues cubin;
-  for (const Space::Parameter& parameter : family.space.parameters()) {
-    if (!parameter.is_knob) continue;
-    Values others = config;
-    const auto own = others.extract(std::string(parameter.name));
-    family.space.walk(facts, others, Space::Reach::kLegal, [&](const Point& point) {
-      if (point[parameter.name] == own.mapped()) kept.erase(own.key());
-    });
-  }
-  family.space.walk(facts, config, Space::Reach::kLegal,
-                    [&](const Point& point) { cubin = compiled_values(family, point); });
-
-  std::vector<v1::Candidate> found;
-  for (const Space::Parameter& parameter : family.space.parameters()) {
-    const std::string name(parameter.name);
-    for (const int64_t value : steps_from(parameter, config.at(name))) {
-      Values pinned = kept;
-      pinned[name] = value;
-      family.space.walk(facts, pinned, Space::Reach::kPreferred, [&](const Point& point) {
-        if (compiled_values(family, point) == cubin) found.push_back(candidate_at(family, point));
-      });
-    }
-  }
-  return found;
 }
 
 }  // namespace warptune::kernels

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/own_family.h"
 
 namespace warptune::kernels {
 namespace {
@@ -44,7 +44,7 @@ std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const 
     if (family.form != form_of(problem)) continue;
     const ByRegisters all = best_by_registers(family, family.facts(problem, device));
     if (all.empty()) continue;
-    // What a kernel takes beyond the family's least is mostly sums, and each step halves that at least.
+    // What a kernel takes beyond the family's least is mostly accumulators, and each step halves that at least.
     const int64_t least = all.begin()->first;
     auto step = fastest_up_to(all, all.rbegin()->first);
     do {

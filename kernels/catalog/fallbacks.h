@@ -9,8 +9,8 @@
 namespace warptune::kernels {
 
 /// A dozen own kernels or so, best predicted first. A defect is nearly always a lack of registers, which the next best
-/// candidates share. So each family offers kernels with ever fewer sums a thread, down to its smallest, as its space's
-/// estimate of `registers` tells them apart.
+/// candidates share. So each family offers kernels with smaller and smaller tiles, by its space's
+/// estimate of `registers`.
 std::vector<v1::Candidate> lighter_candidates(const v1::Problem& problem, const v1::Device& device);
 
 }  // namespace warptune::kernels

@@ -1,8 +1,11 @@
 #include "kernels/catalog/unfused.h"
 
+#include <algorithm>
+
 #include "core/base/fail.h"
 #include "core/problem/words.h"
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/own_families.h"
 #include "kernels/family/device_code.h"
 #include "kernels/family/parts.h"
 #include "kernels/family/slices.h"
@@ -15,6 +18,50 @@ constexpr Both<std::string_view> kPrefixes = {"first.", "second."};
 void append_setting(v1::Candidate& candidate, std::string_view prefix, std::string_view setting) {
   candidate.mutable_config()->append(candidate.config().empty() ? "" : ",").append(prefix).append(setting);
 }
+
+class TwoLaunches final : public Family {
+ public:
+  [[nodiscard]] bool owns(const v1::Problem& /*problem*/, std::string_view family) const override {
+    return is_family(family);
+  }
+
+  [[nodiscard]] v1::Candidate complete(const v1::Problem& pair, const v1::Device& device,
+                                       const v1::Candidate& candidate) const override {
+    const std::optional<Both<v1::Problem>> products = products_of(pair);
+    if (!products) {
+      fail(Code::kInvalidArgument, "two launches need a pair of products, and a workspace for its intermediate");
+    }
+    Both<v1::Candidate> parts = split(candidate.family(), candidate.config());
+    for (size_t n = 0; n < parts.size(); ++n)
+      parts.at(n) = kernels::complete(products->at(n), device, parts.at(n).family(), parts.at(n).config());
+    return join(pair, parts);
+  }
+
+  [[nodiscard]] Plan plan(const v1::Problem& pair, const v1::Device& device,
+                          const v1::Candidate& candidate) const override {
+    const v1::Candidate whole = complete(pair, device, candidate);
+    const Both<v1::Candidate> parts = split(whole.family(), whole.config());
+    Plan plan = plan_with_signature(pair);
+    if (is_empty(pair)) return plan;
+    Slices(pair, first_product_of).build(plan, [&](const v1::Problem& slice, const v1::Address& intermediate) {
+      WorkspaceReuse reuse(plan);
+      for (size_t n = 0; n < parts.size(); ++n) {
+        reuse.rewind();
+        const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
+        const OwnFamily& family = own_family_named(parts.at(n).family(), product.problem);
+        build_within(plan, product, intermediate,
+                     [&] { build_like(family, product.problem, device, parse_config(parts.at(n).config()), plan); });
+      }
+      reuse.finish();
+    });
+    return plan;
+  }
+
+  [[nodiscard]] std::string revision(const v1::Problem& /*problem*/, const v1::Candidate& candidate) const override {
+    const Both<v1::Candidate> parts = split(candidate.family(), "");
+    return revision_of_code(revision_of(parts[0]) + revision_of(parts[1]));
+  }
+};
 
 }  // namespace
 
@@ -58,38 +105,14 @@ std::optional<v1::Candidate> best(const v1::Problem& problem, const v1::Device& 
   return join(problem, {best_of(products->front()), best_of(products->back())});
 }
 
-v1::Candidate complete(const v1::Problem& pair, const v1::Device& device, std::string_view family,
-                       std::string_view config) {
-  const std::optional<Both<v1::Problem>> products = products_of(pair);
-  if (!products) {
-    fail(Code::kInvalidArgument, "two launches need a pair of products, and a workspace for its intermediate");
-  }
-  Both<v1::Candidate> parts = split(family, config);
-  for (size_t n = 0; n < parts.size(); ++n)
-    parts.at(n) = kernels::complete(products->at(n), device, parts.at(n).family(), parts.at(n).config());
-  return join(pair, parts);
+bool suits(const v1::Problem& problem, std::string_view config) {
+  const auto names_a_launch = [](const auto& setting) { return setting.first.find('.') != std::string::npos; };
+  return is_pair(form_of(problem)) && std::ranges::all_of(parse_config(config), names_a_launch);
 }
 
-void build(const v1::Problem& pair, const v1::Device& device, const v1::Candidate& candidate, Plan& plan) {
-  const v1::Candidate whole = unfused::complete(pair, device, candidate.family(), candidate.config());
-  const Both<v1::Candidate> parts = split(whole.family(), whole.config());
-  if (is_empty(pair)) return;
-  Slices(pair, first_product_of).build(plan, [&](const v1::Problem& slice, const v1::Address& intermediate) {
-    WorkspaceReuse reuse(plan);
-    for (size_t n = 0; n < parts.size(); ++n) {
-      reuse.rewind();
-      const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
-      const OwnFamily& family = own_family_named(parts.at(n).family(), product.problem);
-      build_within(plan, product, intermediate,
-                   [&] { build_like(family, product.problem, device, parse_config(parts.at(n).config()), plan); });
-    }
-    reuse.finish();
-  });
-}
-
-std::string revision_of(std::string_view family) {
-  const Both<v1::Candidate> parts = split(family, "");
-  return revision_of_code(kernels::revision_of(parts[0]) + kernels::revision_of(parts[1]));
+const Family& family() {
+  static const TwoLaunches kFamily;
+  return kFamily;
 }
 
 }  // namespace warptune::kernels::unfused

@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include "kernels/family/plan.h"
+#include "kernels/family/family.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::kernels::unfused {
@@ -26,10 +26,9 @@ Both<v1::Candidate> split(std::string_view family, std::string_view config);
 /// The best-predicted kernel of each product.
 std::optional<v1::Candidate> best(const v1::Problem& problem, const v1::Device& device);
 
-// As in catalog.h.
-v1::Candidate complete(const v1::Problem& pair, const v1::Device& device, std::string_view family,
-                       std::string_view config);
-void build(const v1::Problem& pair, const v1::Device& device, const v1::Candidate& candidate, Plan& plan);
-std::string revision_of(std::string_view family);
+/// Whether the problem is a pair, and every key of `config` names one of the two launches.
+bool suits(const v1::Problem& problem, std::string_view config);
+
+const Family& family();
 
 }  // namespace warptune::kernels::unfused

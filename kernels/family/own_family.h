@@ -1,7 +1,7 @@
+// A family of warptune's own kernels, declared by its search space, its cost model and its steps.
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,12 +12,12 @@
 
 namespace warptune::kernels {
 
-/// A family of kernels answers three questions without a GPU: which configurations fit, how long each is likely to
+/// It answers three questions without a GPU: which configurations fit, how long each is likely to
 /// take, and what its Launch is.
 struct OwnFamily {
   std::string_view name;
   Form form;
-  /// It defines `registers`, an estimate of what a thread needs.
+  /// It must define `registers`, an estimate of what a thread needs.
   Space space;
   /// The hash of its device code.
   std::string revision;
@@ -28,11 +28,12 @@ struct OwnFamily {
   std::function<void(const v1::Problem&, const v1::Device&, const Point&, Plan&)> build;
 };
 
-/// The project's own families, the most specialized first.
-std::span<const OwnFamily> own_families();
-
-/// Throws kInvalidArgument unless there is such a family for the problem's form.
-const OwnFamily& own_family_named(std::string_view name, const v1::Problem& problem);
+/// The family that `kMake` describes, made once. A family's steps use it to reach their own or another family.
+template <OwnFamily (*kMake)()>
+const OwnFamily& family_made_by() {
+  static const OwnFamily kMade = kMake();
+  return kMade;
+}
 
 v1::Candidate candidate_at(const OwnFamily& family, const Point& point);
 
@@ -42,5 +43,8 @@ v1::Candidate best_with(const OwnFamily& family, const Values& facts, const Valu
 /// If `config` has every parameter and is legal, visits its point and returns true.
 bool visit_if_whole(const OwnFamily& family, const Values& facts, const Values& config,
                     const std::function<void(const Point&)>& visit);
+
+/// The candidates that differ from `config` by a step in one parameter, and need no other cubin.
+std::vector<v1::Candidate> neighbours_of(const OwnFamily& family, const Values& facts, const Values& config);
 
 }  // namespace warptune::kernels

@@ -50,6 +50,12 @@ std::string Point::config() const {
   return text;
 }
 
+std::vector<int64_t> Point::compiled_values() const {
+  std::vector<int64_t> values;
+  for (const std::string_view name : space_.compiled()) values.push_back((*this)[name]);
+  return values;
+}
+
 size_t Space::slot_of(const HashedName& name) const {
   const std::optional<size_t> slot = slots_.find(name);
   if (!slot) fail(Code::kInternal, "the search space has no value named {}", name.text);

@@ -37,6 +37,8 @@ class Point {
 
   /// The parameters, in the order of their declaration.
   [[nodiscard]] std::string config() const;
+  /// The values that are compiled in. Points for which they are equal share a cubin.
+  [[nodiscard]] std::vector<int64_t> compiled_values() const;
 
  private:
   const Space& space_;

@@ -29,12 +29,12 @@ double resident_bytes() {
 }  // namespace
 
 struct Metrics::Series {
-  using Counters = prometheus::OwnFamily<prometheus::Counter>;
+  using Counters = prometheus::Family<prometheus::Counter>;
 
   Counters& counters(const char* name, const char* help) {
     return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
   }
-  prometheus::OwnFamily<prometheus::Gauge>& gauges(const char* name, const char* help) {
+  prometheus::Family<prometheus::Gauge>& gauges(const char* name, const char* help) {
     return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
   }
   prometheus::Gauge& gauge(const char* name, const char* help) { return gauges(name, help).Add({}); }
@@ -42,7 +42,7 @@ struct Metrics::Series {
   prometheus::Registry registry;
   Counters& calls = counters("warptune_rpcs_total", "RPCs that have ended.");
   const prometheus::Histogram::BucketBoundaries bounds{1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10};
-  prometheus::OwnFamily<prometheus::Histogram>& call_seconds =
+  prometheus::Family<prometheus::Histogram>& call_seconds =
       prometheus::BuildHistogram().Name("warptune_rpc_seconds").Help("How long RPCs took.").Register(registry);
   Counters& lookups = counters("warptune_lookups_total", "Lookups that were answered.");
   std::array<prometheus::Counter*, 3> by_source{&lookups.Add({{"source", "exact"}}),
@@ -55,7 +55,7 @@ struct Metrics::Series {
   prometheus::Gauge& jobs = gauge("warptune_jobs", "Jobs that are queued or running.");
   prometheus::Gauge& running = gauge("warptune_running_searches", "Searches under way.");
   prometheus::Gauge& memory = gauge("process_resident_memory_bytes", "The server's memory, without its workers'.");
-  prometheus::OwnFamily<prometheus::Gauge>& snapshot_time =
+  prometheus::Family<prometheus::Gauge>& snapshot_time =
       gauges("warptune_snapshot_timestamp_seconds", "When the snapshot that is served was written.");
 };
 

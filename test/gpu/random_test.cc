@@ -1,8 +1,8 @@
 // Random problems over random configurations.
 // WARPTUNE_TEST_SEED and WARPTUNE_TEST_PROBLEMS choose other and more problems.
 #include "core/base/environment.h"
+#include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
-#include "kernels/family/own_family.h"
 #include "test/gpu/gpu_test.h"
 #include "test/random_problems.h"
 

@@ -1,7 +1,7 @@
 // The check of a family's first untuned answer on an architecture.
 #include <future>
 
-#include "kernels/family/own_family.h"
+#include "kernels/catalog/own_families.h"
 #include "test/server/custom_fixture.h"
 
 namespace warptune::server {

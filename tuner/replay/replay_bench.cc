@@ -7,7 +7,7 @@
 #include "core/base/fail.h"
 #include "core/problem/objective.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/family/own_family.h"
+#include "kernels/catalog/own_families.h"
 
 namespace warptune::tuner {
 namespace {

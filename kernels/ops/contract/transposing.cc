@@ -6,7 +6,6 @@
 #include "core/problem/contract/contract.h"
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
-#include "kernels/catalog/catalog.h"
 #include "kernels/family/device_code.h"
 #include "kernels/family/parts.h"
 #include "kernels/family/slices.h"
@@ -113,10 +112,18 @@ class Transposed {
 void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& device, const v1::Address& scratch,
                    Plan& plan) {
   if (!copy) return;
-  const v1::Candidate best = diverse_candidates(copy->problem, device, 1, 1).front();
-  build_within(plan, *copy, scratch, [&] {
-    build_like(own_family_named(best.family(), copy->problem), copy->problem, device, parse_config(best.config()), plan);
-  });
+  const OwnFamily* fastest = nullptr;
+  v1::Candidate best;
+  for (const OwnFamily* family : {&family_made_by<elementwise_family>(), &family_made_by<elementwise_tiled_family>()}) {
+    family->space.walk(family->facts(copy->problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
+      if (fastest != nullptr && family->predict_us(point) >= best.predicted_us()) return;
+      fastest = family;
+      best = candidate_at(*family, point);
+    });
+  }
+  if (fastest == nullptr) fastest = &family_made_by<elementwise_family>();
+  build_within(plan, *copy, scratch,
+               [&] { build_like(*fastest, copy->problem, device, parse_config(best.config()), plan); });
 }
 
 }  // namespace

@@ -73,8 +73,8 @@ void build_tiled_parts(const TiledFamily& family, const v1::Problem& problem, co
       build_portable_part(problem, device, part, {}, plan);
       continue;
     }
-    build_part(family_named(family.name, problem), family.part_facts(problem, device, part),
-               parse_config(point.config()), [&](const Point& own) { family.build_part(problem, part, own, plan); });
+    build_part(family.whole, family.part_facts(problem, device, part), parse_config(point.config()),
+               [&](const Point& own) { family.build_part(problem, part, own, plan); });
   }
 }
 

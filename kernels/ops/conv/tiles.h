@@ -42,7 +42,7 @@ void bind_tiles(KernelStepBase& step, Arguments& arguments, const Correlation& p
 }
 
 struct TiledFamily {
-  std::string_view name;
+  const OwnFamily& whole;
   Values (*part_facts)(const v1::Problem&, const v1::Device&, const Correlation&);
   void (*build_part)(const v1::Problem&, const Correlation&, const Point&, Plan&);
 };

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/spec/formula.h"
-#include "kernels/family/plan.h"
+#include "kernels/family/family.h"
 #include "warptune/v1/results.pb.h"
 
 namespace warptune::kernels::custom {
@@ -52,6 +52,9 @@ class ConfigSpace {
   std::vector<spec::HostFormula> constraints_;
   mutable spec::Names names_;
 };
+
+/// It owns every candidate of a custom problem.
+const Family& family();
 
 jit::Toolchain toolchain_of(const v1::Kernel& kernel);
 

@@ -218,7 +218,34 @@ class Planner {
   Plan plan_;
 };
 
+class CustomKernels final : public Family {
+ public:
+  [[nodiscard]] bool owns(const v1::Problem& problem, std::string_view /*family*/) const override {
+    return problem.has_custom();
+  }
+
+  [[nodiscard]] v1::Candidate complete(const v1::Problem& problem, const v1::Device& device,
+                                       const v1::Candidate& candidate) const override {
+    const ConfigSpace space(problem, device);
+    return space.candidate(space.complete(candidate.config()));
+  }
+
+  [[nodiscard]] Plan plan(const v1::Problem& problem, const v1::Device& device,
+                          const v1::Candidate& candidate) const override {
+    return make_plan(problem, device, candidate);
+  }
+
+  [[nodiscard]] std::string revision(const v1::Problem& problem, const v1::Candidate& /*candidate*/) const override {
+    return problem.custom().revision();
+  }
+};
+
 }  // namespace
+
+const Family& family() {
+  static const CustomKernels kKernels;
+  return kKernels;
+}
 
 jit::Toolchain toolchain_of(const v1::Kernel& kernel) {
   if (kernel.compiler() == v1::Kernel::COMPILER_TRITON) return jit::Toolchain::kGiven;

@@ -53,7 +53,7 @@ void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, con
   WorkspaceReuse reuse(plan);
   for (const Panel& panel : panels_of(problem)) {
     reuse.rewind();
-    build_part(own_family_named("hopper_gemm", problem), panel_facts(problem, device, panel), parse_config(point.config()),
+    build_part(family_made_by<hopper_gemm_family>(), panel_facts(problem, device, panel), parse_config(point.config()),
                [&](const Point& own) {
                  Scratch scratch{&plan};
                  add_trimmed_step(problem, hopper_product(problem, panel, scratch), own, plan);

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
 #include "warptune/error.h"
 

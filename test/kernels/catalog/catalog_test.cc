@@ -9,7 +9,7 @@
 
 #include "core/problem/problem.h"
 #include "core/problem/problem_file.h"
-#include "kernels/family/own_family.h"
+#include "kernels/catalog/own_families.h"
 #include "test/built_in_device.h"
 #include "test/library_candidate.h"
 #include "test/random_problems.h"

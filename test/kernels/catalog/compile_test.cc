@@ -4,7 +4,7 @@
 #include "core/base/fail.h"
 #include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
-#include "kernels/family/own_family.h"
+#include "kernels/catalog/own_families.h"
 #include "test/built_in_device.h"
 #include "test/compile_defects.h"
 

@@ -89,7 +89,8 @@ OwnFamily direct_conv_family() {
           .predict_us = predict_direct_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({"direct_conv", direct_part_facts, build_direct_part}, problem, device, point, plan);
+                build_tiled_parts({family_made_by<direct_conv_family>(), direct_part_facts, build_direct_part}, problem,
+                                  device, point, plan);
               }};
 }
 

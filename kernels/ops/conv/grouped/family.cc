@@ -122,8 +122,8 @@ OwnFamily grouped_conv_family() {
           .predict_us = predict_grouped_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({"grouped_conv", grouped_part_facts, build_grouped_part}, problem, device, point,
-                                  plan);
+                build_tiled_parts({family_made_by<grouped_conv_family>(), grouped_part_facts, build_grouped_part},
+                                  problem, device, point, plan);
               }};
 }
 

@@ -49,7 +49,7 @@ void build_hopper_conv(const v1::Problem& problem, const v1::Device& device, con
       build_portable_part(problem, device, part, {}, plan);
       continue;
     }
-    build_part(own_family_named("hopper_conv", problem), hopper_part_facts(problem, device, lowering, part, scratch.bytes),
+    build_part(family_made_by<hopper_conv_family>(), hopper_part_facts(problem, device, lowering, part, scratch.bytes),
                parse_config(point.config()),
                [&](const Point& own) { build_hopper_part(problem, lowering, part, own, plan); });
   }

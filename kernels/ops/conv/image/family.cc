@@ -101,7 +101,8 @@ OwnFamily image_conv_family() {
           .predict_us = predict_image_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({"image_conv", tile_facts, build_image_part}, problem, device, point, plan);
+                build_tiled_parts({family_made_by<image_conv_family>(), tile_facts, build_image_part}, problem, device,
+                                  point, plan);
               }};
 }
 

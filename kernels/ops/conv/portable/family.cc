@@ -67,7 +67,7 @@ void build_portable_conv(const v1::Problem& problem, const v1::Device& device, c
 
 void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
                          const Values& config, Plan& plan) {
-  build_part(own_family_named("portable_conv", problem), portable_part_facts(problem, device, part), config,
+  build_part(family_made_by<portable_conv_family>(), portable_part_facts(problem, device, part), config,
              [&](const Point& point) {
                auto [left, right] = window_operands(part);
                if (point.is("swap")) std::swap(left, right);
