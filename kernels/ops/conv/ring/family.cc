@@ -98,27 +98,27 @@ void build_pipelined_part(const v1::Problem& problem, const Correlation& part, c
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
-template <const RingKernel& kKernel, Space (*kSpace)()>
-OwnFamily ring_family() {
+template <const PipelinedKernel& kKernel, Space (*kSpace)()>
+OwnFamily pipelined_family() {
   return {.name = kKernel.name,
           .form = Form::kConv,
           .space = kSpace(),
-          .revision = revision_of_code(formula_library() + ring_header<kKernel>()),
+          .revision = revision_of_code(formula_library() + pipelined_header<kKernel>()),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return pipelined_part_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_pipelined_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
                 build_tiled_parts(
-                    {family_made_by<ring_family<kKernel, kSpace>>(), ring_part_facts, build_ring_part<kKernel>},
+                    {family_made_by<pipelined_family<kKernel, kSpace>>(), pipelined_part_facts, build_pipelined_part<kKernel>},
                     problem, device, point, plan);
               }};
 }
 
 }  // namespace
 
-OwnFamily hopper_depthwise_family() { return ring_family<kDepthwiseRing, hopper_depthwise_space>(); }
-OwnFamily hopper_grouped_family() { return ring_family<kGroupedRing, hopper_grouped_space>(); }
-OwnFamily hopper_image_family() { return ring_family<kImageRing, hopper_image_space>(); }
+OwnFamily hopper_depthwise_family() { return pipelined_family<kPipelinedDepthwise, hopper_depthwise_space>(); }
+OwnFamily hopper_grouped_family() { return pipelined_family<kPipelinedGrouped, hopper_grouped_space>(); }
+OwnFamily hopper_image_family() { return pipelined_family<kPipelinedImage, hopper_image_space>(); }
 
 }  // namespace warptune::kernels
