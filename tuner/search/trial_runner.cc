@@ -297,7 +297,7 @@ TrialList TrialRunner::time_afresh(const TrialList& finalists) {
 void TrialRunner::favour_incumbents(TrialList& order) {
   for (TrialState* incumbent : with_incumbents({})) {
     const auto holder = std::ranges::find(order, incumbent);
-    const auto challenger = std::ranges::find(order, incumbent->is_library(), &TrialState::is_library);
+    const auto challenger = std::ranges::find(order, incumbent->role, &TrialState::role);
     if (holder != order.end() && !is_clear_gain(cost_of(**challenger), cost_of(*incumbent)))
       std::rotate(challenger, holder, holder + 1);
   }
