@@ -109,40 +109,43 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
   // The kernels that fetch everything by patch have no registers to spare for masks.
   const auto maskable =
       fetching == Fetching::kByPatch ? std::vector<std::string>() : ordered_coordinates(product.indexing);
-  return fmt::format(R"(struct {} {{
-  using Real = {};
-  using Output = {};
-  using Operands = OperandList<{}>;
-  static constexpr Along kOutputRows = {}, kOutputColumns = {};
-  static constexpr bool kOutputNestsBatches = {};
+  return fmt::format(
+      R"(struct {name} {{
+  using Output = {output};
+  using Operands = OperandList<{operands}>;
+  static constexpr Along kOutputRows = {rows}, kOutputColumns = {columns};
+  static constexpr bool kOutputNestsBatches = {nests};
+{members}
+}};)",
+      fmt::arg("name", name), fmt::arg("output", dtype_name(product.output.dtype)), fmt::arg("operands", operands),
+      fmt::arg("rows", product.output.row_steps ? along_rows(product.output) : "Along::kStrided"),
+      fmt::arg("columns", along_columns(product.output)), fmt::arg("nests", product.output.batch_steps.has_value()),
+      fmt::arg("members", formula_members(problem, coordinate_methods(problem, product.indexing), maskable)));
+}
+
+std::string formula_members(const v1::Problem& problem, std::string_view coordinate_methods,
+                            std::span<const std::string> ordered_coordinates) {
+  static_assert(gpu::kSumsUsed == 1U << expr::kSumsBit);
+  return fmt::format(
+      R"(  using Real = {real};
 
   template <class Context>
-  struct Named : Context {{{} }};
+  struct Named : Context {{{coordinates} }};
 
   template <class Context>
   static auto value(const Context& context) {{
     [[maybe_unused]] const Named<Context> at{{context}};
-    return {};
+    return {value};
   }}
 
-{}
-}};)",
-                     name, expr::computes_in_f64(problem) ? "f64" : "f32", dtype_name(product.output.dtype), operands,
-                     product.output.row_steps ? along_rows(product.output) : "Along::kStrided",
-                     along_columns(product.output), product.output.batch_steps.has_value(),
-                     coordinate_methods(problem, product.indexing),
-                     problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()",
-                     inputs_used_source(problem, maskable));
-}
-
-std::string inputs_used_source(const v1::Problem& problem, std::span<const std::string> coordinates) {
-  static_assert(gpu::kSumsUsed == 1U << expr::kSumsBit);
-  return fmt::format(R"(  template <class Context>
+  template <class Context>
   static u32 inputs_used(const Context& first_context, const Context& last_context) {{
     [[maybe_unused]] const Named<Context> at{{first_context}}, last{{last_context}};
-    return {};
+    return {used};
   }})",
-                     expr::inputs_used_to_cuda(problem, coordinates));
+      fmt::arg("real", expr::computes_in_f64(problem) ? "f64" : "f32"), fmt::arg("coordinates", coordinate_methods),
+      fmt::arg("value", problem.has_epilogue() ? expr::to_cuda(problem.epilogue(), problem) : "at.acc()"),
+      fmt::arg("used", expr::inputs_used_to_cuda(problem, ordered_coordinates)));
 }
 
 bool masks_sums(const v1::Problem& problem, const Product& product) {
@@ -150,43 +153,23 @@ bool masks_sums(const v1::Problem& problem, const Product& product) {
          expr::condition_of_use(problem.epilogue(), ordered_coordinates(product.indexing), expr::is_sum);
 }
 
-const std::string& formula_library() {
-  static const std::string kText = pasted_header("kernels/ptx/math.cuh");
-  return kText;
+std::string revision_of_headers(std::initializer_list<std::string_view> paths) {
+  std::string code = pasted_header(kMathHeader);
+  for (const std::string_view path : paths) code += pasted_header(path);
+  return revision_of_code(code);
 }
 
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
                  int architecture, Plan& plan) {
-  const bool has_formula = problem.has_epilogue() || !text.other_formula.empty();
-  const std::string generated =
-      fmt::format(R"(
-#line 1 "generated"
-namespace warptune::gpu {{
-
-{other}
-
-struct Config {{{config}
-}};
-
-{formula}
-
-extern "C" __global__ __launch_bounds__({threads}, {blocks}) void warptune_{function}(
-    const __grid_constant__ {arguments} args) {{
-  {function}<Config, Formula>(args);
-}}
-
-}}
-)",
-                  fmt::arg("other", text.other_formula), fmt::arg("config", text.config),
-                  fmt::arg("formula", formula_source("Formula", problem, product, text.fetching)),
-                  fmt::arg("threads", text.threads), fmt::arg("blocks", text.blocks_per_sm),
-                  fmt::arg("function", text.function), fmt::arg("arguments", text.arguments_type));
-  // The headers are long, so they are copied only once.
-  const std::string_view library = has_formula ? std::string_view(formula_library()) : "";
-  jit::Source source = source_for(architecture, "");
-  source.text.reserve(source.text.size() + library.size() + text.header.size() + generated.size());
-  source.text.append(library).append(text.header).append(generated);
-  step.finish(fmt::format("warptune_{}", text.function), std::move(source), plan);
+  const bool calls_math = problem.has_epilogue() || !text.other_formula.empty();
+  const KernelEntry entry{.headers = calls_math ? std::vector{kMathHeader, text.header} : std::vector{text.header},
+                          .declarations = text.other_formula + "\n\nstruct Config {" + text.config + "\n};\n\n" +
+                                          formula_source("Formula", problem, product, text.fetching),
+                          .function = text.function,
+                          .template_arguments = "Config, Formula",
+                          .arguments_type = text.arguments_type,
+                          .launch_bounds = fmt::format("{}, {}", text.threads, text.blocks_per_sm)};
+  add_kernel_step(step, entry, architecture, plan);
 }
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,

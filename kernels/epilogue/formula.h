@@ -9,7 +9,10 @@
 namespace warptune::kernels {
 
 /// The functions that formulas call.
-const std::string& formula_library();
+constexpr std::string_view kMathHeader = "kernels/ptx/math.cuh";
+
+/// A family's revision: the hash of the headers at `paths`, and of the functions that formulas call.
+std::string revision_of_headers(std::initializer_list<std::string_view> paths);
 
 /// How an epilogue's operands arrive. What cannot come in the chosen way comes in the one before.
 enum class Fetching {
@@ -18,10 +21,9 @@ enum class Fetching {
   kStaged,   ///< Matrices come through shared memory.
 };
 
-/// A whole kernel: `header`, then `config` as the body of `struct Config`, the formula, and an entry that calls
-/// `function<Config, Formula>`. The entry's name is "warptune_" and the function's.
+/// A kernel that calls `function<Config, Formula>(args)`, where `config` is the body of `struct Config`.
 struct KernelText {
-  std::string_view header;
+  std::string_view header;  ///< The path of the header that defines the function.
   std::string_view function;
   std::string_view arguments_type;
   std::string config;
@@ -35,8 +37,11 @@ struct KernelText {
 std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product,
                            Fetching fetching);
 
-/// A Formula's `inputs_used(first, last)`, for boxes in which each of `coordinates` lies between those two elements'.
-std::string inputs_used_source(const v1::Problem& problem, std::span<const std::string> coordinates);
+/// The members that every generated formula has: `Real`, `value(context)` and `inputs_used(first, last)`.
+/// `coordinate_methods` gives the context a method for each coordinate that the formula names. `inputs_used` may assume
+/// that each of `ordered_coordinates` lies between its values at `first` and `last`.
+std::string formula_members(const v1::Problem& problem, std::string_view coordinate_methods,
+                            std::span<const std::string> ordered_coordinates);
 
 /// Whether there may be tiles in which the formula ignores the sums.
 bool masks_sums(const v1::Problem& problem, const Product& product);

@@ -1,6 +1,8 @@
 #include "kernels/family/device_code.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <set>
 
 #include "core/base/fail.h"
@@ -36,7 +38,13 @@ void paste(std::string_view path, std::span<const EmbeddedFile> files, std::set<
 
 }  // namespace
 
-std::string pasted_header(std::string_view path) { return pasted_header(path, device_headers()); }
+const std::string& pasted_header(std::string_view path) {
+  static std::mutex mutex;
+  static std::map<std::string, std::string, std::less<>> texts;
+  const std::lock_guard lock(mutex);
+  const auto known = texts.find(path);
+  return (known != texts.end() ? known : texts.emplace(path, pasted_header(path, device_headers())).first)->second;
+}
 
 std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> files) {
   std::set<std::string_view> pasted;
@@ -51,5 +59,32 @@ jit::Source source_for(int architecture, std::string_view code) {
 }
 
 std::string revision_of_code(std::string_view code) { return sha256(code).substr(0, 16); }
+
+void add_kernel_step(KernelStepBase& step, const KernelEntry& entry, int architecture, Plan& plan) {
+  const std::string generated =
+      fmt::format(R"(
+#line 1 "generated"
+namespace warptune::gpu {{
+
+{declarations}
+
+extern "C" __global__ __launch_bounds__({bounds}) void warptune_{function}(const __grid_constant__ {type} args) {{
+  {function}<{parameters}>(args);
+}}
+
+}}
+)",
+                  fmt::arg("declarations", entry.declarations), fmt::arg("bounds", entry.launch_bounds),
+                  fmt::arg("function", entry.function), fmt::arg("type", entry.arguments_type),
+                  fmt::arg("parameters", entry.template_arguments));
+  // The headers are long, so they are copied only once.
+  jit::Source source = source_for(architecture, "");
+  size_t size = source.text.size() + generated.size();
+  for (const std::string_view path : entry.headers) size += pasted_header(path).size();
+  source.text.reserve(size);
+  for (const std::string_view path : entry.headers) source.text += pasted_header(path);
+  source.text += generated;
+  step.finish(fmt::format("warptune_{}", entry.function), std::move(source), plan);
+}
 
 }  // namespace warptune::kernels

@@ -18,11 +18,6 @@ int64_t distinct_batches(const Matrix& matrix) { return matrix.batch_stride == 0
 
 }  // namespace
 
-const std::string& repack_header() {
-  static const std::string kText = pasted_header("kernels/mainloop/repack/kernel.cuh");
-  return kText;
-}
-
 v1::Address Scratch::reserve(double size) {
   const int64_t rounded = round_up(static_cast<int64_t>(std::min(size, 1e18)), kWorkspaceAlignment);
   bytes += rounded;
@@ -53,16 +48,13 @@ Matrix repack(const Matrix& matrix, Scratch& scratch) {
   step.step().set_dependent_launch(true);
 
   const bool transposes = matrix.row_stride != 0 && matrix.row_stride < matrix.column_stride;
-  const std::string code = fmt::format(R"({}
-#line 1 "generated"
-namespace warptune::gpu {{
-extern "C" __global__ __launch_bounds__(kRepackThreads) void warptune_repack(const RepackArguments args) {{
-  repack<u{}, {}>(args);
-}}
-}}
-)",
-                                       repack_header(), 8 * matrix.element_bytes(), transposes);
-  step.finish("warptune_repack", source_for(90, code), *scratch.plan);
+  add_kernel_step(step,
+                  {.headers = {kRepackHeader},
+                   .function = "repack",
+                   .template_arguments = fmt::format("u{}, {}", 8 * matrix.element_bytes(), transposes),
+                   .arguments_type = "RepackArguments",
+                   .launch_bounds = "kRepackThreads"},
+                  90, *scratch.plan);
   return copy;
 }
 

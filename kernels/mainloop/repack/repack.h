@@ -14,7 +14,7 @@ struct Scratch {
   v1::Address reserve(double size);
 };
 
-const std::string& repack_header();
+constexpr std::string_view kRepackHeader = "kernels/mainloop/repack/kernel.cuh";
 
 /// Adds the step, and returns the copy.
 Matrix repack(const Matrix& matrix, Scratch& scratch);

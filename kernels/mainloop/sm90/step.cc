@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/division.h"
 #include "kernels/mainloop/repack/repack.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
@@ -81,7 +80,6 @@ int64_t tile_warps(const Point& point) { return point.is("pingpong") ? 4 : 4 * p
 
 void add_settling_step(const v1::Problem& problem, const Product& product, const gpu::ScheduleArguments& schedule,
                        const v1::Address& partial_sums, const Point& point, Plan& plan) {
-  static const std::string kHeader = pasted_header("kernels/mainloop/reduction.cuh");
   KernelStep<gpu::SettleArguments> step;
   std::memcpy(&step.arguments.schedule, &schedule, sizeof schedule);  // With its zeroed padding.
   step.bind(step.arguments.schedule.partial_sums, partial_sums);
@@ -94,7 +92,8 @@ void add_settling_step(const v1::Problem& problem, const Product& product, const
   using Sum = {};
   static constexpr int kTileM = {}, kTileN = {}, kTileWarps = {};)",
                   point.is("is_integer") ? "i32" : "f32", point["tile_m"], point["tile_n"], tile_warps(point));
-  finish_step(step, problem, product, {kHeader, "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
+  finish_step(step, problem, product,
+              {"kernels/mainloop/reduction.cuh", "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/ops/elementwise/families.h"
 #include "kernels/ops/elementwise/walk.h"
 
@@ -13,11 +12,7 @@ namespace {
 constexpr int64_t kMostRowThreads = 512;
 constexpr int64_t kThreadsPerSm = 2048;
 constexpr int64_t kSectorBytes = 32;
-
-const std::string& rows_header() {
-  static const std::string kText = pasted_header("kernels/ops/elementwise/rows.cuh");
-  return kText;
-}
+constexpr std::string_view kRowsHeader = "kernels/ops/elementwise/rows.cuh";
 
 Space rows_space() {
   Space space;
@@ -65,7 +60,7 @@ void build_rows_part(const v1::Problem& problem, const Walk& walk, const Point& 
   const bool has_one_phase = walk.rows_start_at(0, phase, peel);
   const int64_t longest_head = has_one_phase ? phase : peel - 1;
 
-  WalkText text{rows_header(), "elementwise", {}, {}, kMostRowThreads};
+  WalkText text{kRowsHeader, "elementwise", {}, {}, kMostRowThreads};
   text.config = fmt::format(R"(
   static constexpr int kUnroll = {}, kPeelsTo = {};
   static constexpr bool kRagged = {}, kStoresVectors = {};)",
@@ -99,7 +94,7 @@ OwnFamily elementwise_family() {
   return {.name = "elementwise",
           .form = Form::kElementwise,
           .space = rows_space(),
-          .revision = revision_of_code(formula_library() + rows_header()),
+          .revision = revision_of_headers({kRowsHeader}),
           .facts = rows_facts,
           .predict_us = predict_rows_us,
           .build = [](const v1::Problem& problem, const v1::Device&, const Point& point, Plan& plan) {

@@ -4,17 +4,13 @@
 
 #include "core/problem/dtype.h"
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/ops/elementwise/families.h"
 #include "kernels/ops/elementwise/walk.h"
 
 namespace warptune::kernels {
 namespace {
 
-const std::string& tiled_header() {
-  static const std::string kText = pasted_header("kernels/ops/elementwise/tiles.cuh");
-  return kText;
-}
+constexpr std::string_view kTiledHeader = "kernels/ops/elementwise/tiles.cuh";
 
 /// The second mode is the finest of the first operand that is transposed.
 Walk transposing_walk(const v1::Problem& problem) {
@@ -82,7 +78,7 @@ double predict_tiled_us(const Point& p) {
 void build_tiled_walk(const v1::Problem& problem, const Walk& walk, const Point& point, Plan& plan) {
   const int64_t vector = point["vector"], length = walk.modes[0].extent, height = walk.modes[1].extent;
   const auto has_aligned_rows = [&](size_t n) { return walk.rows_start_at(n, 0, walk.alignment(n, vector)); };
-  WalkText text{tiled_header(), "elementwise_tiled", {}, {}, point["threads"]};
+  WalkText text{kTiledHeader, "elementwise_tiled", {}, {}, point["threads"]};
   text.config = fmt::format(R"(
   static constexpr int kTileX = {}, kTileY = {}, kThreads = {};
   static constexpr bool kRagged = {}, kStoresVectors = {};)",
@@ -120,7 +116,7 @@ OwnFamily elementwise_tiled_family() {
   return {.name = "elementwise_tiled",
           .form = Form::kElementwise,
           .space = tiled_space(),
-          .revision = revision_of_code(formula_library() + tiled_header()),
+          .revision = revision_of_headers({kTiledHeader}),
           .facts = tiled_facts,
           .predict_us = predict_tiled_us,
           .build = [](const v1::Problem& problem, const v1::Device&, const Point& point, Plan& plan) {

@@ -7,7 +7,6 @@
 
 #include "core/expr/cuda.h"
 #include "core/expr/expr.h"
-#include "core/expr/types.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
 #include "kernels/epilogue/formula.h"
@@ -155,53 +154,28 @@ void finish_walk_step(KernelStep<gpu::ElementwiseArguments>& step, const v1::Pro
   for (int n = 0; n < problem.scalars_size(); ++n) step.bind_scalar(arguments.scalars[n], n);
   step.step().set_dependent_launch(point["architecture"] >= 90);
 
-  const std::string code = fmt::format(
-      R"({library}{header}
-#line 1 "generated"
-namespace warptune::gpu {{
-
-struct Config {{
+  const std::string declarations = fmt::format(
+      R"(struct Config {{
   static constexpr int kModes = {modes}, kVector = {vector};
   static constexpr bool kStreamsStores = {streams};{config}
 }};
 
 struct Formula {{
-  using Real = {real};
   using Output = {output};
   using Inputs = InputList<{inputs}>;
-
-  template <class Context>
-  struct Named : Context {{{coordinates} }};
-
-  template <class Context>
-  static auto value(const Context& context) {{
-    [[maybe_unused]] const Named<Context> at{{context}};
-    return {value};
-  }}
-
-{inputs_used}
-}};
-
-extern "C" __global__ __launch_bounds__({threads}{least_blocks}) void warptune_{function}(
-    const __grid_constant__ ElementwiseArguments args) {{
-  {function}<Config, Formula>(args);
-}}
-
-}}
-)",
-      fmt::arg("library", formula_library()), fmt::arg("header", text.header), fmt::arg("modes", walk.modes.size()),
-      // Left to itself, ptxas spills a long formula's registers to fit more blocks on an SM.
-      fmt::arg("least_blocks", point["formula_instructions"] > 64 ? ", 1" : ""), fmt::arg("vector", point["vector"]),
+{members}
+}};)",
+      fmt::arg("modes", walk.modes.size()), fmt::arg("vector", point["vector"]),
       fmt::arg("streams", point["hints"] == 2), fmt::arg("config", text.config),
-      fmt::arg("real", expr::computes_in_f64(problem) ? "f64" : "f32"),
       fmt::arg("output", dtype_name(walk.tensors[0].dtype)),
       fmt::arg("inputs", fmt::format("{}", fmt::join(text.inputs, ", "))),
-      fmt::arg("coordinates", counted_coordinates(problem, walk)),
-      fmt::arg("inputs_used", inputs_used_source(problem, coordinates_of(problem))),
-      fmt::arg("value", expr::to_cuda(problem.epilogue(), problem)), fmt::arg("threads", text.most_threads),
-      fmt::arg("function", text.function));
-  step.finish(fmt::format("warptune_{}", text.function), source_for(static_cast<int>(point["architecture"]), code),
-              plan);
+      fmt::arg("members", formula_members(problem, counted_coordinates(problem, walk), coordinates_of(problem))));
+  // Left to itself, ptxas spills a long formula's registers to fit more blocks on an SM.
+  const std::string bounds = std::to_string(text.most_threads) + (point["formula_instructions"] > 64 ? ", 1" : "");
+  add_kernel_step(
+      step,
+      {{kMathHeader, text.header}, declarations, text.function, "Config, Formula", "ElementwiseArguments", bounds},
+      static_cast<int>(point["architecture"]), plan);
 }
 
 }  // namespace warptune::kernels

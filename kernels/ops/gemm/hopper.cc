@@ -10,10 +10,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& hopper_header() {
-  static const std::string kText = pasted_header("kernels/mainloop/sm90/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kHopperHeader = "kernels/mainloop/sm90/kernel.cuh";
 
 HopperProduct hopper_product(const v1::Problem& problem, const Panel& panel, Scratch& scratch) {
   const Product product(problem, panel);
@@ -45,7 +42,7 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
     if (operand.k_major && last_rows > 0)
       step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map, operand.map(last_rows));
   }
-  finish_hopper_step(step, step.arguments.product, problem, work, {hopper_header(), "hopper_gemm", "TrimmedArguments"},
+  finish_hopper_step(step, step.arguments.product, problem, work, {kHopperHeader, "hopper_gemm", "TrimmedArguments"},
                      point, plan);
 }
 
@@ -104,7 +101,7 @@ OwnFamily hopper_gemm_family() {
   return {.name = "hopper_gemm",
           .form = Form::kGemm,
           .space = hopper_space({}, {.trims_edges = "1"}),
-          .revision = revision_of_code(formula_library() + hopper_header() + repack_header()),
+          .revision = revision_of_headers({kHopperHeader, kRepackHeader}),
           .facts = hopper_gemm_facts,
           .predict_us = predict_hopper_us,
           .build = build_hopper_gemm};

@@ -1,4 +1,3 @@
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/gemm/families.h"
@@ -6,10 +5,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& portable_header() {
-  static const std::string kText = pasted_header("kernels/mainloop/sm80/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kPortableHeader = "kernels/mainloop/sm80/kernel.cuh";
 
 CopyAccess copy_access(const Matrix& operand) {
   // ldmatrix cannot transpose bytes.
@@ -29,7 +25,7 @@ void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*
   KernelStep<gpu::PortableArguments<gpu::View>> step;
   bind_view(step, step.arguments.left, product.left);
   bind_view(step, step.arguments.right, product.right);
-  const KernelText text{portable_header(), "portable_gemm", "PortableArguments<View>",
+  const KernelText text{kPortableHeader, "portable_gemm", "PortableArguments<View>",
                         portable_config(product, point, kLoader, kLoader)};
   finish_portable_step(step, problem, product, text, point, plan);
 }
@@ -40,7 +36,7 @@ OwnFamily portable_gemm_family() {
   return {.name = "portable_gemm",
           .form = Form::kGemm,
           .space = portable_space(),
-          .revision = revision_of_code(formula_library() + portable_header()),
+          .revision = revision_of_headers({kPortableHeader}),
           .facts = portable_gemm_facts,
           .predict_us = predict_portable_us,
           .build = build_portable_gemm};

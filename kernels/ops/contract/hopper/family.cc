@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm90/step.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/contract/families.h"
@@ -13,10 +12,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& hopper_contract_header() {
-  static const std::string kText = pasted_header("kernels/ops/contract/hopper/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kHopperContractHeader = "kernels/ops/contract/hopper/kernel.cuh";
 
 /// The finest mode of K, as both operands see it, and the others.
 std::pair<Mode, Modes> run_and_rest(const Groups& groups) {
@@ -134,7 +130,7 @@ void build_hopper_contract(const v1::Problem& problem, const v1::Device& /*devic
   std::string config = (point.is("swap") ? mapped.b : mapped.a).bind("Left", step.arguments.outer[0]);
   config += (point.is("swap") ? mapped.a : mapped.b).bind("Right", step.arguments.outer[1]);
   finish_hopper_step(step, step.arguments.hopper, problem, mapped.work(),
-                     {hopper_contract_header(), "hopper_contract", "HopperContractArguments", config}, point, plan);
+                     {kHopperContractHeader, "hopper_contract", "HopperContractArguments", config}, point, plan);
 }
 
 }  // namespace
@@ -155,7 +151,7 @@ OwnFamily hopper_contract_family() {
   return {.name = "hopper_contract",
           .form = Form::kContract,
           .space = hopper_contract_space(),
-          .revision = revision_of_code(formula_library() + hopper_contract_header()),
+          .revision = revision_of_headers({kHopperContractHeader}),
           .facts = hopper_contract_facts,
           .predict_us = predict_hopper_us,
           .build = build_hopper_contract};

@@ -4,7 +4,6 @@
 
 #include <numeric>
 
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/contract/families.h"
 #include "kernels/ops/contract/portable/arguments.h"
@@ -12,10 +11,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& portable_contract_header() {
-  static const std::string kText = pasted_header("kernels/ops/contract/portable/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kPortableContractHeader = "kernels/ops/contract/portable/kernel.cuh";
 
 int64_t finest_stride(const Modes& seen) { return seen.empty() ? 0 : seen[0].strides[0]; }
 
@@ -95,7 +91,7 @@ void build_portable_contract(const v1::Problem& problem, const v1::Device& /*dev
   KernelStep<gpu::PortableArguments<gpu::ModeView>> step;
   left.bind(step, step.arguments.left);
   right.bind(step, step.arguments.right);
-  const KernelText text{portable_contract_header(), "portable_contract", "PortableArguments<ModeView>",
+  const KernelText text{kPortableContractHeader, "portable_contract", "PortableArguments<ModeView>",
                         portable_config(product, point, left.loader(point["tile_m"], point["tile_k"]),
                                         right.loader(point["tile_n"], point["tile_k"]))};
   finish_portable_step(step, problem, product, text, point, plan);
@@ -117,7 +113,7 @@ OwnFamily portable_contract_family() {
           .space = portable_space(std::move(space),
                                   "24 * (where(swap, b_run, a_run) % tile_m + where(swap, a_run, b_run) % tile_n + "
                                   "k_run * element_bytes % 128 > 0)"),
-          .revision = revision_of_code(formula_library() + portable_contract_header()),
+          .revision = revision_of_headers({kPortableContractHeader}),
           .facts = portable_contract_facts,
           .predict_us = predict_portable_us,
           .build = build_portable_contract};

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/direct/arguments.h"
 #include "kernels/ops/conv/direct/space.h"
@@ -12,11 +11,8 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& direct_header(bool sums_pixels) {
-  static const std::string kCorrelate = pasted_header("kernels/ops/conv/direct/correlate.cuh");
-  static const std::string kGradient = pasted_header("kernels/ops/conv/direct/gradient.cuh");
-  return sums_pixels ? kGradient : kCorrelate;
-}
+constexpr std::string_view kDirectHeader = "kernels/ops/conv/direct/correlate.cuh";
+constexpr std::string_view kDirectGradientHeader = "kernels/ops/conv/direct/gradient.cuh";
 
 Values direct_part_facts(const v1::Problem& problem, const v1::Device& device, const Correlation& part) {
   const bool depthwise = part.inputs == 1 && part.outputs == 1;
@@ -68,8 +64,12 @@ void build_direct_part(const v1::Problem& problem, const Correlation& part, cons
       step.step().set_shared_bytes(point.u32("shared_bytes"));
     }
     step.set_geometry(blocks, threads);
-    const KernelText text{direct_header(part.is_weight_gradient()), function, "DirectArguments",
-                          direct_config(part, product, point),      threads,  blocks_per_sm};
+    const KernelText text{part.is_weight_gradient() ? kDirectGradientHeader : kDirectHeader,
+                          function,
+                          "DirectArguments",
+                          direct_config(part, product, point),
+                          threads,
+                          blocks_per_sm};
     finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
   };
   add_step("direct_conv", point["worker_blocks"] * point["vector_blocks"], gpu::kDirectThreads, point["blocks"]);
@@ -83,7 +83,7 @@ OwnFamily direct_conv_family() {
   return {.name = "direct_conv",
           .form = Form::kConv,
           .space = direct_space(),
-          .revision = revision_of_code(formula_library() + direct_header(false) + direct_header(true)),
+          .revision = revision_of_headers({kDirectHeader, kDirectGradientHeader}),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return direct_part_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_direct_us,

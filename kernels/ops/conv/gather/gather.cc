@@ -12,10 +12,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& gather_header() {
-  static const std::string kText = pasted_header("kernels/ops/conv/gather/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kGatherHeader = "kernels/ops/conv/gather/kernel.cuh";
 
 void add_gather_step(const v1::Problem& problem, const v1::Device& device, const v1::Address& to, Plan& plan) {
   const Window window = plain_window(correlations_of(problem).front().input, problem.conv().c());
@@ -33,16 +30,13 @@ void add_gather_step(const v1::Problem& problem, const v1::Device& device, const
   step.set_geometry(ceil_div(pixel_step * (channels / vector), gpu::kGatherThreads), gpu::kGatherThreads);
   step.step().set_dependent_launch(device.architecture() >= 90);
 
-  const std::string code = fmt::format(R"({}
-#line 1 "generated"
-namespace warptune::gpu {{
-extern "C" __global__ __launch_bounds__(kGatherThreads) void warptune_gather(const __grid_constant__ GatherArguments args) {{
-  gather<u{}, {}>(args);
-}}
-}}
-)",
-                                       gather_header(), 8 * bytes, vector);
-  step.finish("warptune_gather", source_for(device.architecture(), code), plan);
+  add_kernel_step(step,
+                  {.headers = {kGatherHeader},
+                   .function = "gather",
+                   .template_arguments = fmt::format("u{}, {}", 8 * bytes, vector),
+                   .arguments_type = "GatherArguments",
+                   .launch_bounds = "kGatherThreads"},
+                  device.architecture(), plan);
 }
 
 Values gathering_facts(const OwnFamily& dense, const v1::Problem& problem, const v1::Device& device) {
@@ -69,7 +63,7 @@ void build_gathering(const OwnFamily& dense, const v1::Problem& problem, const v
 
 OwnFamily with_gathering(const OwnFamily& dense) {
   OwnFamily family = dense;
-  family.revision = revision_of_code(dense.revision + gather_header());
+  family.revision = revision_of_code(dense.revision + pasted_header(kGatherHeader));
   family.facts = [dense](const v1::Problem& problem, const v1::Device& device) {
     return problem.conv().has_gather() ? gathering_facts(dense, problem, device) : dense.facts(problem, device);
   };

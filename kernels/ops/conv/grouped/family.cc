@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/grouped/arguments.h"
 #include "kernels/ops/conv/tiles.h"
@@ -12,11 +11,8 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& grouped_header(bool sums_pixels) {
-  static const std::string kCorrelate = pasted_header("kernels/ops/conv/grouped/kernel.cuh");
-  static const std::string kGradient = pasted_header("kernels/ops/conv/grouped/gradient.cuh");
-  return sums_pixels ? kGradient : kCorrelate;
-}
+constexpr std::string_view kGroupedHeader = "kernels/ops/conv/grouped/kernel.cuh";
+constexpr std::string_view kGroupedGradientHeader = "kernels/ops/conv/grouped/gradient.cuh";
 
 Space grouped_space() {
   Space space;
@@ -101,7 +97,12 @@ void build_grouped_part(const v1::Problem& problem, const Correlation& part, con
 
     const std::string config =
         tile_config(part, point) + fmt::format("\n  static constexpr int kGroupChannels = {};", part.inputs);
-    const KernelText text{grouped_header(sums_pixels), function, "GroupedArguments", config, threads, blocks_per_sm};
+    const KernelText text{sums_pixels ? kGroupedGradientHeader : kGroupedHeader,
+                          function,
+                          "GroupedArguments",
+                          config,
+                          threads,
+                          blocks_per_sm};
     finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
   };
   add_step(sums_pixels ? "grouped_gradient" : "grouped_conv", point["workers"] * point["slabs"], gpu::kGroupedThreads,
@@ -116,7 +117,7 @@ OwnFamily grouped_conv_family() {
   return {.name = "grouped_conv",
           .form = Form::kConv,
           .space = grouped_space(),
-          .revision = revision_of_code(formula_library() + grouped_header(false) + grouped_header(true)),
+          .revision = revision_of_headers({kGroupedHeader, kGroupedGradientHeader}),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return grouped_part_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_grouped_us,

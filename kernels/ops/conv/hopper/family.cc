@@ -1,6 +1,5 @@
 #include "kernels/mainloop/sm90/space.h"
 
-#include "kernels/family/device_code.h"
 #include "kernels/family/parts.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/hopper/step.h"
@@ -9,10 +8,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& hopper_conv_header() {
-  static const std::string kText = pasted_header("kernels/ops/conv/hopper/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kHopperConvHeader = "kernels/ops/conv/hopper/kernel.cuh";
 
 Space hopper_conv_space() {
   Space space = hopper_space(window_space(), {.walks_windows = "taps > 1"});
@@ -36,7 +32,7 @@ void build_hopper_part(const v1::Problem& problem, const HopperLowering& lowerin
   KernelStep<gpu::HopperConvArguments> step;
   const std::string config = bind_windows(step.arguments.im2col, as_loaded, point);
   finish_hopper_step(step, step.arguments.hopper, problem, work,
-                     {hopper_conv_header(), "hopper_conv", "HopperConvArguments", config}, point, plan);
+                     {kHopperConvHeader, "hopper_conv", "HopperConvArguments", config}, point, plan);
 }
 
 void build_hopper_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
@@ -62,7 +58,7 @@ OwnFamily hopper_conv_family() {
   return {.name = "hopper_conv",
           .form = Form::kConv,
           .space = hopper_conv_space(),
-          .revision = revision_of_code(formula_library() + hopper_conv_header() + repack_header() + unfold_header()),
+          .revision = revision_of_headers({kHopperConvHeader, kRepackHeader, kUnfoldHeader}),
           .facts = hopper_conv_facts,
           .predict_us = predict_hopper_us,
           .build = build_hopper_conv};

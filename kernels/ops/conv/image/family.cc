@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/image/arguments.h"
 #include "kernels/ops/conv/tiles.h"
@@ -12,11 +11,8 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& image_header(bool wgmma) {
-  static const std::string kPortable = pasted_header("kernels/ops/conv/image/kernel.cuh");
-  static const std::string kHopper = pasted_header("kernels/ops/conv/image/hopper.cuh");
-  return wgmma ? kHopper : kPortable;
-}
+constexpr std::string_view kImageHeader = "kernels/ops/conv/image/kernel.cuh";
+constexpr std::string_view kImageWgmmaHeader = "kernels/ops/conv/image/hopper.cuh";
 
 Space image_space() {
   Space space;
@@ -84,8 +80,12 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
                                              part.inputs, point["warps_across"], stores_vectors(product.output, 8));
   if (point.is("wgmma"))
     config += "\n" + wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
-  const KernelText text{
-      image_header(point.is("wgmma")), "image_conv", "ImageArguments", config, gpu::kImageThreads, point["blocks"]};
+  const KernelText text{point.is("wgmma") ? kImageWgmmaHeader : kImageHeader,
+                        "image_conv",
+                        "ImageArguments",
+                        config,
+                        gpu::kImageThreads,
+                        point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
@@ -95,7 +95,7 @@ OwnFamily image_conv_family() {
   return {.name = "image_conv",
           .form = Form::kConv,
           .space = image_space(),
-          .revision = revision_of_code(formula_library() + image_header(false) + image_header(true)),
+          .revision = revision_of_headers({kImageHeader, kImageWgmmaHeader}),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return tile_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_image_us,

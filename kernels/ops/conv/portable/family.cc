@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "kernels/family/device_code.h"
 #include "kernels/family/parts.h"
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
@@ -11,11 +10,7 @@ namespace warptune::kernels {
 namespace {
 
 constexpr std::string_view kWindowLoaderRegisters = "48";
-
-const std::string& portable_conv_header() {
-  static const std::string kText = pasted_header("kernels/ops/conv/portable/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kPortableConvHeader = "kernels/ops/conv/portable/kernel.cuh";
 
 struct WindowOperand {
   Window window;
@@ -75,7 +70,7 @@ void build_portable_part(const v1::Problem& problem, const v1::Device& device, c
                KernelStep<gpu::PortableArguments<gpu::WindowView>> step;
                bind_window(step, step.arguments.left, left.window);
                bind_window(step, step.arguments.right, right.window);
-               const KernelText text{portable_conv_header(), "portable_conv", "PortableArguments<WindowView>",
+               const KernelText text{kPortableConvHeader, "portable_conv", "PortableArguments<WindowView>",
                                      portable_config(product, point, left.loader(), right.loader())};
                finish_portable_step(step, problem, product, text, point, plan);
              });
@@ -85,7 +80,7 @@ OwnFamily portable_conv_family() {
   return {.name = "portable_conv",
           .form = Form::kConv,
           .space = portable_space({}, kWindowLoaderRegisters),
-          .revision = revision_of_code(formula_library() + portable_conv_header()),
+          .revision = revision_of_headers({kPortableConvHeader}),
           .facts = portable_conv_facts,
           .predict_us = predict_portable_us,
           .build = build_portable_conv};

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/ring/arguments.h"
@@ -24,12 +23,6 @@ struct PipelinedKernel {
 constexpr PipelinedKernel kPipelinedDepthwise{"hopper_depthwise", "kernels/ops/conv/ring/depthwise.cuh", 2};
 constexpr PipelinedKernel kPipelinedGrouped{"hopper_grouped", "kernels/ops/conv/ring/grouped.cuh", 4};
 constexpr PipelinedKernel kPipelinedImage{"hopper_image", "kernels/ops/conv/ring/image.cuh", 8, true};
-
-template <const PipelinedKernel& kKernel>
-const std::string& pipelined_header() {
-  static const std::string kText = pasted_header(kKernel.path);
-  return kText;
-}
 
 /// Describes each dense row of the input as the channels of a single pixel, which lets TMA load it unchanged.
 Images as_dense_rows(Images input) {
@@ -94,7 +87,7 @@ void build_pipelined_part(const v1::Problem& problem, const Correlation& part, c
   if (kKernel.has_dense_rows)
     config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
   const KernelText text{
-      pipelined_header<kKernel>(), kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
+      kKernel.path, kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
@@ -103,7 +96,7 @@ OwnFamily pipelined_family() {
   return {.name = kKernel.name,
           .form = Form::kConv,
           .space = kSpace(),
-          .revision = revision_of_code(formula_library() + pipelined_header<kKernel>()),
+          .revision = revision_of_headers({kKernel.path}),
           .facts = [](const v1::Problem& problem,
                       const v1::Device& device) { return pipelined_part_facts(problem, device, widest_part(problem)); },
           .predict_us = predict_pipelined_us,

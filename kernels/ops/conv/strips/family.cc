@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/family/device_code.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/hopper/lowering.h"
@@ -16,10 +15,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& strips_header() {
-  static const std::string kText = pasted_header("kernels/ops/conv/strips/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kStripsHeader = "kernels/ops/conv/strips/kernel.cuh";
 
 gpu::u32 wrapped(int64_t value) { return static_cast<gpu::u32>(value); }
 
@@ -151,7 +147,7 @@ void build_strips(const v1::Problem& problem, const v1::Device& device, const Po
 {})",
       point["tile_p"], filter.k_major,
       wgmma_function({static_cast<int>(gpu::kStripColumns * point["tile_p"]), type, type, filter.k_major, true}));
-  finish_step(step, problem, product, {strips_header(), "hopper_strips", "StripArguments", config, gpu::kStripThreads},
+  finish_step(step, problem, product, {kStripsHeader, "hopper_strips", "StripArguments", config, gpu::kStripThreads},
               90, plan);
 }
 
@@ -161,7 +157,7 @@ OwnFamily hopper_strips_family() {
   return {.name = "hopper_strips",
           .form = Form::kConv,
           .space = hopper_strips_space(),
-          .revision = revision_of_code(formula_library() + strips_header() + repack_header() + unfold_header()),
+          .revision = revision_of_headers({kStripsHeader, kRepackHeader, kUnfoldHeader}),
           .facts = strips_facts,
           .predict_us = predict_strips_us,
           .build = build_strips};

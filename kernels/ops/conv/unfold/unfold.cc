@@ -28,11 +28,6 @@ int padded_axes(const Window& window) {
 
 }  // namespace
 
-const std::string& unfold_header() {
-  static const std::string kText = pasted_header("kernels/ops/conv/unfold/kernel.cuh");
-  return kText;
-}
-
 Matrix unfold(const Window& window, Scratch& scratch) {
   Matrix copy{.dtype = window.first.dtype,
               .rows = count_of(window.outer),
@@ -54,16 +49,13 @@ Matrix unfold(const Window& window, Scratch& scratch) {
   step.set_geometry(ceil_div(row_step * vectors, gpu::kUnfoldThreads), gpu::kUnfoldThreads);
   step.step().set_dependent_launch(true);
 
-  const std::string code = fmt::format(R"({}
-#line 1 "generated"
-namespace warptune::gpu {{
-extern "C" __global__ __launch_bounds__(kUnfoldThreads) void warptune_unfold(const __grid_constant__ UnfoldArguments args) {{
-  unfold<u{}, {}>(args);
-}}
-}}
-)",
-                                       unfold_header(), 8 * copy.element_bytes(), padded_axes(window));
-  step.finish("warptune_unfold", source_for(90, code), *scratch.plan);
+  add_kernel_step(step,
+                  {.headers = {kUnfoldHeader},
+                   .function = "unfold",
+                   .template_arguments = fmt::format("u{}, {}", 8 * copy.element_bytes(), padded_axes(window)),
+                   .arguments_type = "UnfoldArguments",
+                   .launch_bounds = "kUnfoldThreads"},
+                  90, *scratch.plan);
   return copy;
 }
 

@@ -9,7 +9,7 @@ namespace warptune::kernels {
 /// Larger copies would overflow the kernel's indices.
 constexpr int64_t kMostUnfoldedBytes = int64_t{1} << 34;
 
-const std::string& unfold_header();
+constexpr std::string_view kUnfoldHeader = "kernels/ops/conv/unfold/kernel.cuh";
 
 /// Adds the step, and returns the copy: a row for each outer index, padded with zeros to 16 bytes.
 Matrix unfold(const Window& window, Scratch& scratch);

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "kernels/family/device_code.h"
 #include "kernels/family/slices.h"
 #include "kernels/ops/conv/hopper/step.h"
 #include "kernels/ops/conv/unfold/unfold.h"
@@ -13,10 +12,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& chain_header() {
-  static const std::string kText = pasted_header("kernels/ops/pair/chain/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kChainHeader = "kernels/ops/pair/chain/kernel.cuh";
 
 /// The first product's tile is the Hopper main loop's, with all the hidden columns.
 Space chain_space(Space space) {
@@ -115,7 +111,7 @@ void finish_chain_step(KernelStep<gpu::ChainArguments>& step, const ChainTail& t
   static constexpr bool kThirdKMajor = {};{})",
                   point["chunk_n"], tail.weights.k_major,
                   wgmma_function({static_cast<int>(point["chunk_n"]), type, type, true, tail.weights.k_major, true}));
-  KernelText text{chain_header(), function, "ChainArguments", std::move(config)};
+  KernelText text{kChainHeader, function, "ChainArguments", std::move(config)};
   text.other_formula = formula_source("Activation", tail.first.problem, tail.activation, Fetching::kHeld);
   finish_hopper_step(step, hopper, tail.second.problem, {tail.product, first.a, first.b}, text, point, plan);
 }
@@ -166,7 +162,7 @@ OwnFamily hopper_gemm_chain_family() {
   return {.name = "hopper_gemm_chain",
           .form = Form::kGemmChain,
           .space = chain_space({}),
-          .revision = revision_of_code(formula_library() + chain_header() + repack_header()),
+          .revision = revision_of_headers({kChainHeader, kRepackHeader}),
           .facts = gemm_chain_facts,
           .predict_us = predict_hopper_us,
           .build = build_gemm_chain};
@@ -176,7 +172,7 @@ OwnFamily hopper_conv_chain_family() {
   return {.name = "hopper_conv_chain",
           .form = Form::kConvChain,
           .space = chain_space(window_space()),
-          .revision = revision_of_code(formula_library() + chain_header() + repack_header() + unfold_header()),
+          .revision = revision_of_headers({kChainHeader, kRepackHeader, kUnfoldHeader}),
           .facts = conv_chain_facts,
           .predict_us = predict_hopper_us,
           .build = build_conv_chain};

@@ -1,6 +1,5 @@
 #include "kernels/mainloop/sm90/space.h"
 
-#include "kernels/family/device_code.h"
 #include "kernels/family/slices.h"
 #include "kernels/mainloop/sm90/step.h"
 #include "kernels/ops/pair/families.h"
@@ -8,10 +7,7 @@
 namespace warptune::kernels {
 namespace {
 
-const std::string& gated_header() {
-  static const std::string kText = pasted_header("kernels/ops/pair/gated/kernel.cuh");
-  return kText;
-}
+constexpr std::string_view kGatedHeader = "kernels/ops/pair/gated/kernel.cuh";
 
 struct GatedProduct {
   GatedProduct(const v1::Problem& problem, Scratch& scratch) : first{Product(problem)} {
@@ -52,7 +48,7 @@ void build_gated(const v1::Problem& problem, const v1::Device& /*device*/, const
   arguments.pipeline.loaded_bytes =
       bind_operand(step, arguments.third_map, arguments.third, work.b2, side_of(point, swap), point);
   arguments.third.offset = point.u32("left_bytes") + (swap ? 0 : point.u32("right_bytes"));
-  finish_hopper_step(step, arguments, problem, work.first, {gated_header(), "hopper_gated", "HopperArguments"}, point,
+  finish_hopper_step(step, arguments, problem, work.first, {kGatedHeader, "hopper_gated", "HopperArguments"}, point,
                      plan);
 }
 
@@ -62,7 +58,7 @@ OwnFamily hopper_gated_family() {
   return {.name = "hopper_gated",
           .form = Form::kGated,
           .space = gated_space(),
-          .revision = revision_of_code(formula_library() + gated_header() + repack_header()),
+          .revision = revision_of_headers({kGatedHeader, kRepackHeader}),
           .facts = gated_facts,
           .predict_us = predict_hopper_us,
           .build = build_gated};
