@@ -1,4 +1,4 @@
-// What the host passes to every GEMM kernel. Shared by host and device code.
+// What the host passes to every kernel's epilogue. Shared by host and device code.
 //
 // A kernel computes left[rows, k] times right[columns, k]. That is a times b, or with `swap` b times a, transposed.
 #pragma once
@@ -15,45 +15,23 @@ struct View {
   i64 column_stride;
 };
 
-/// How tiles are dealt to clusters. A tile here is a whole cluster's, and a cluster may be one block.
-struct ScheduleArguments {
-  u32 cluster_shift;       ///< log2 of the blocks in a cluster.
-  u32 cluster_rows_shift;  ///< log2 of those that lie one below the other.
-  u32 first_tile;          ///< Those before it belong to earlier launches.
-  u32 whole_tiles;         ///< The first tiles, each computed by one cluster.
-  Divisor steps;           ///< Along K, in a tile.
+/// Where a piece of the output starts, in elements.
+struct Corner {
+  u32 batch, row, column;
 
-  // Tiles are walked in bands, across each band first.
-  Divisor batch_tiles;
-  Divisor band_tiles;
-  Divisor band_width;
-  Divisor last_band_width;
-  u32 last_band;
-  u32 band_length;
-  u32 bands_of_columns;
-
-  // The steps of the remaining tiles are dealt evenly to the first clusters.
-  Divisor sharers;
-  Divisor shared_steps;
-  u32 staggered;  ///< A share does not end where a tile does.
-  void* partial_sums;
-  u32* arrivals;
-
-  // In a dynamic schedule, a cluster draws its tiles from a counter once it has had so many.
-  u32 fixed_turns;
-  u32* draws;
+  [[nodiscard]] constexpr Corner moved(u32 rows, u32 columns) const { return {batch, row + rows, column + columns}; }
 };
 
 constexpr int kMaxEpilogueOperands = 8;
 constexpr int kMaxScalars = 8;
 
-/// Among the bits of a formula's inputs, whose lowest are its operands'.
-constexpr u32 kSumsUsed = 1U << 31;
+/// In the mask of the inputs that a formula uses, this bit stands for the accumulators, and bit t for operand t.
+constexpr u32 kAccumulatorsUsed = 1U << 31;
 
 constexpr int kMaxCoordinates = kMaxModes;
 
-/// A tensor over the output's batches, rows and columns. Where these run over several of its axes, they have a step for
-/// each.
+/// A tensor over the output's batches, rows and columns. If one of those runs over several of the tensor's axes, it has
+/// a step for each axis.
 struct NestedView {
   View flat;
   i64 row_steps[kDigits];
@@ -66,7 +44,7 @@ struct CoordinateArguments {
   u32 origin, step, batch_step;
 };
 
-/// A tensor whose rows are reached through another, of row numbers.
+/// A tensor whose rows are looked up in an index tensor of row numbers.
 struct RowTable {
   const void* index;
   u32 is_wide;  ///< The numbers are i64, not i32.
@@ -85,14 +63,7 @@ struct EpilogueArguments {
   Nest batch_nest;
   u32 first_digit_limit;  ///< Nested columns whose first digit reaches this are padding.
   CoordinateArguments coordinates[kMaxCoordinates];
-  RowTable table;  ///< Of a scattered output, whose row steps then lead through the index.
-};
-
-constexpr u32 kSettleThreads = 128;
-
-struct SettleArguments {
-  ScheduleArguments schedule;
-  EpilogueArguments epilogue;
+  RowTable table;  ///< Used if the output is scattered. Its row steps then address the table's index.
 };
 
 }  // namespace warptune::gpu

@@ -66,7 +66,7 @@ std::string coordinate_methods(const v1::Problem& problem, const Indexing& index
   return methods;
 }
 
-/// The coordinates that never fall from one row or column to the next.
+/// The coordinates that never decrease from one row or column to the next.
 std::vector<std::string> ordered_coordinates(const Indexing& indexing) {
   std::vector<std::string> names;
   for (const Coordinate& each : indexing.coordinates) {
@@ -125,7 +125,7 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
 
 std::string formula_members(const v1::Problem& problem, std::string_view coordinate_methods,
                             std::span<const std::string> ordered_coordinates) {
-  static_assert(gpu::kSumsUsed == 1U << expr::kSumsBit);
+  static_assert(gpu::kAccumulatorsUsed == 1U << expr::kSumsBit);
   return fmt::format(
       R"(  using Real = {real};
 
@@ -164,9 +164,9 @@ void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product
   const bool calls_math = problem.has_epilogue() || !text.other_formula.empty();
   const KernelEntry entry{.headers = calls_math ? std::vector{kMathHeader, text.header} : std::vector{text.header},
                           .declarations = text.other_formula + "\n\nstruct Config {" + text.config + "\n};\n\n" +
-                                          formula_source("Formula", problem, product, text.fetching),
+                                          formula_source("EpilogueOp", problem, product, text.fetching),
                           .function = text.function,
-                          .template_arguments = "Config, Formula",
+                          .template_arguments = "Config, EpilogueOp",
                           .arguments_type = text.arguments_type,
                           .launch_bounds = fmt::format("{}, {}", text.threads, text.blocks_per_sm)};
   add_kernel_step(step, entry, architecture, plan);
@@ -204,8 +204,8 @@ EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups, Fetching fe
       registers += 4;
       staged_bytes += (groups + 1) * 8 * 16 * 2 * operand.element_bytes();
     } else if (fetching != Fetching::kByPatch && can_be_held(operand)) {
-      registers += 4 * (is_per_row ? per_element : per_group);  // For a large tile.
-    } else {                                                    // Two patches, and a pointer.
+      registers += 4 * (is_per_row ? per_element : per_group);  // This assumes a large tile.
+    } else {                                                    // It holds two patches and a pointer.
       registers += 2 * (is_per_row ? per_element : groups * per_group) * (varies_by_row(operand) ? 2 : 1) + 2;
     }
   }

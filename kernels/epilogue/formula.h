@@ -14,14 +14,14 @@ constexpr std::string_view kMathHeader = "kernels/ptx/math.cuh";
 /// A family's revision: the hash of the headers at `paths`, and of the functions that formulas call.
 std::string revision_of_headers(std::initializer_list<std::string_view> paths);
 
-/// How an epilogue's operands arrive. What cannot come in the chosen way comes in the one before.
+/// How an epilogue's operands are fetched. An operand that does not suit the chosen way falls back on the one before.
 enum class Fetching {
-  kByPatch,  ///< Into registers, just before their use.
-  kHeld,     ///< Vectors are loaded before the sums.
+  kByPatch,  ///< Operands are loaded into registers just before their use.
+  kHeld,     ///< Vectors are loaded before the tile is multiplied.
   kStaged,   ///< Matrices come through shared memory.
 };
 
-/// A kernel that calls `function<Config, Formula>(args)`, where `config` is the body of `struct Config`.
+/// A kernel that calls `function<Config, EpilogueOp>(args)`, where `config` is the body of `struct Config`.
 struct KernelText {
   std::string_view header;  ///< The path of the header that defines the function.
   std::string_view function;
@@ -30,10 +30,10 @@ struct KernelText {
   int64_t threads = 0;
   int64_t blocks_per_sm = 1;
   Fetching fetching = Fetching::kByPatch;
-  std::string other_formula;  ///< It stands before the Config.
+  std::string other_formula;  ///< A second EpilogueOp, which is declared before the Config.
 };
 
-/// `struct NAME`, the Formula of a problem's epilogue.
+/// The source of `struct NAME`, the EpilogueOp of a problem's epilogue.
 std::string formula_source(std::string_view name, const v1::Problem& problem, const Product& product,
                            Fetching fetching);
 
@@ -43,7 +43,7 @@ std::string formula_source(std::string_view name, const v1::Problem& problem, co
 std::string formula_members(const v1::Problem& problem, std::string_view coordinate_methods,
                             std::span<const std::string> ordered_coordinates);
 
-/// Whether there may be tiles in which the formula ignores the sums.
+/// Whether there may be tiles in which the formula ignores the accumulators.
 bool masks_sums(const v1::Problem& problem, const Product& product);
 
 /// Appends a step of that kernel to the plan.
@@ -53,12 +53,12 @@ void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);
 
-/// What the epilogue's operands take, for patches of `groups` groups of 8 columns.
+/// The resources that the epilogue's operands need, for patches of `groups` groups of 8 columns.
 struct EpilogueNeeds {
   EpilogueNeeds(const Product& product, int64_t groups, Fetching fetching);
 
-  int64_t registers = 0;     ///< About, beside the sums.
-  int64_t staged_bytes = 0;  ///< Of shared memory, for each warp.
+  int64_t registers = 0;     ///< An estimate for one thread, not counting the accumulators.
+  int64_t staged_bytes = 0;  ///< The shared memory that one warp needs.
 };
 
 /// About how many instructions the formula takes for one element.

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "kernels/epilogue/table.cuh"
-#include "kernels/mainloop/schedule.cuh"
 #include "kernels/ptx/elements.cuh"
 #include "kernels/ptx/grid.cuh"
 #include "kernels/ptx/memory.cuh"
@@ -23,7 +22,7 @@ T* element_at(const View& view, u32 batch, u32 row, i64 column_offset) {
 /// How a tensor's elements follow each other along the rows or the columns.
 enum class Along { kConstant, kStrided, kAlignedPairs, kNested, kScattered };
 
-/// A row of a tensor from one column on.
+/// The part of a tensor's row that starts at a given column.
 template <class T, Along kRows, Along kColumns, bool kNestsBatches>
 class RowTail {
  public:
@@ -66,14 +65,14 @@ struct WarpShape {
   static constexpr int kBlocks = kBlockCount, kBlockRows = kRowsApart, kColumns = kColumnCount;
 };
 
-/// The moments at which an operand can be fetched, in their order. Each kind of operand uses some of them.
+/// The points at which an operand can be fetched, earliest first. Each kind of operand overrides some of them.
 template <class T, Along kRows, Along kColumns, bool kNestsBatches>
 struct OperandBase {
   using Tail = RowTail<const T, kRows, kColumns, kNestsBatches>;
   static constexpr bool kIsSameInEveryRow = kRows == Along::kConstant;
   static constexpr bool kIsMatrix = !kIsSameInEveryRow && kColumns == Along::kAlignedPairs;
 
-  /// Asks L2 for 16 rows, long before they are loaded. A bulk prefetch would take its lanes one at a time.
+  /// Asks L2 for 16 rows, long before they are loaded. A bulk prefetch would serialize the lanes.
   static void prefetch(const EpilogueArguments& args, const NestedView& view, Corner corner, u32 columns) {
     if constexpr (kIsMatrix) {
       constexpr u32 kRun = 64 / sizeof(T);
@@ -86,27 +85,27 @@ struct OperandBase {
     }
   }
 
-  /// What a lane keeps while the sums are computed.
+  /// What a lane keeps while the tile is multiplied.
   template <class Shape>
   struct Held {
     Held(const EpilogueArguments&, const NestedView&, Corner) {}
   };
 
-  /// Two patches ahead, into a slot in shared memory.
+  /// stage() copies a patch into a slot in shared memory, two patches before its use.
   template <int kGroups>
   static constexpr u32 kSlotBytes = 0;
   template <int kGroups>
   static void stage(const EpilogueArguments&, const NestedView&, Corner, int, u32) {}
 
   struct FragmentBase {
-    /// One patch ahead.
+    /// Loads a patch into registers, one patch before its use.
     void load(const EpilogueArguments&, const NestedView&, Corner, int, u32) {}
     /// The whole warp calls this before each group of a block's columns.
     template <class Kept>
     void enter(const Kept&, int, int) {}
   };
 
-  /// One element that exists, outside any patch.
+  /// Loads a single element, which must exist, for kernels that do not work in patches.
   static auto single(const EpilogueArguments& args, const NestedView& view, Corner place) {
     return widen(*Tail(args, view, place).at(0));
   }
@@ -150,7 +149,7 @@ struct Operand : OperandBase<T, kRows, kColumns, kNestsBatches> {
   };
 };
 
-// Vectors are small enough to be loaded before the sums, which hides their whole latency.
+// Vectors are small enough to be loaded before the tile is multiplied, which hides their whole latency.
 
 /// A tensor with one value for each row, or one for all.
 template <class T, Along kRows, bool kNestsBatches>
@@ -263,7 +262,7 @@ struct StagedOperand : OperandBase<T, Along::kStrided, Along::kAlignedPairs, fal
   };
 };
 
-/// A patch, and as bits the operands that its formula may use.
+/// A patch, and the mask of the operands that the formula may use in it.
 struct MaskedPatch {
   Corner corner;
   u32 used;

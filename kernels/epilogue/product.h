@@ -19,10 +19,10 @@ using PerDigit = std::array<int64_t, gpu::kDigits>;
 int64_t count_of(const PerDigit& extents);
 gpu::Nest nest_of(const PerDigit& extents);
 
-/// The steps of an index that has one `stride`.
+/// The steps of the digits of an index that is evenly spaced at `stride`.
 PerDigit dense_strides(const PerDigit& extents, int64_t stride);
 
-/// The one stride that such an index has, if it has one.
+/// The stride of an index with these steps, if it is evenly spaced.
 std::optional<int64_t> flat_stride(const PerDigit& extents, const PerDigit& steps);
 
 /// The host's side of a gpu::RowTable.
@@ -31,7 +31,7 @@ struct RowTable {
   int64_t index_bytes = 0;
   int64_t rows = 0, row_stride = 0;
 
-  /// Moves along the index.
+  /// Skips this many entries of the index.
   void advance(int64_t elements) { index.set_byte_offset(index.byte_offset() + elements * index_bytes); }
 };
 
@@ -47,12 +47,12 @@ struct Matrix {
   int64_t offset = 0;
   int64_t batch = 1, rows = 1, columns = 1;
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
-  /// For an index that has no one stride. Its stride above is then a common divisor of these.
+  /// These are set for an index that is not evenly spaced. Its stride above is then a common divisor of its steps.
   std::optional<PerDigit> row_steps, column_steps, batch_steps;
-  std::optional<RowTable> table;  ///< With one, `row_steps` lead through its index.
+  std::optional<RowTable> table;  ///< If it is set, `row_steps` address the table's index.
 
   [[nodiscard]] int64_t element_bytes() const;
-  /// Moves its first element.
+  /// Moves the start of the matrix forward.
   void advance(int64_t elements);
   [[nodiscard]] Matrix transposed() const;
   [[nodiscard]] bool has_contiguous_rows() const { return !column_steps && (column_stride == 1 || columns == 1); }
@@ -77,11 +77,11 @@ struct Coordinate {
 /// What a product's batches, rows and columns run over.
 struct Indexing {
   int64_t batch = 1;
-  PerDigit batches = {1, 1, 1, 1};  ///< Only for coordinates with a `batch_digit`.
+  PerDigit batches = {1, 1, 1, 1};  ///< Only coordinates with a `batch_digit` use it.
   PerDigit rows = {1, 1, 1, 1};
   PerDigit columns = {1, 1, 1, 1};
   std::vector<Coordinate> coordinates;
-  int64_t column_padding = 0;  ///< So many values of the columns' first digit stand for nothing.
+  int64_t column_padding = 0;  ///< The last so many values of the columns' first digit are padding.
   bool is_plain = false;       ///< Each coordinate is the batch, the row or the column itself.
 };
 
@@ -98,13 +98,13 @@ Panel whole_of(const v1::Gemm& gemm);
 
 /// output[rows, columns] = formula(left[rows, k] times right[columns, k], operands[rows, columns]...).
 struct Product {
-  /// Of a GEMM problem, or of a part of it.
+  /// The product of a GEMM problem, or of one panel of it.
   explicit Product(const v1::Problem& problem) : Product(problem, whole_of(problem.gemm())) {}
   Product(const v1::Problem& problem, const Panel& panel);
-  /// The operands get their types and extents only. Whoever loads them knows the rest.
+  /// The operands get their types and extents only. Their loader supplies the strides.
   Product(const v1::Problem& problem, Indexing indexing, int left_tensor, int right_tensor, int64_t depth);
 
-  /// With `swap`, the transposed product.
+  /// The transposed product if `swap` is set, and otherwise a copy.
   [[nodiscard]] Product oriented(bool swap) const;
 
   Indexing indexing;
@@ -116,10 +116,10 @@ struct Product {
 
 void bind_view(KernelStepBase& step, gpu::View& view, const Matrix& matrix);
 
-/// The facts that all families of products share. K is `taps` runs of `k`, each padded to whole steps. The problem is
-/// `work_percent` of this product, where it takes several.
+/// The facts that all families of products share. K is `taps` runs of `k`, each padded to whole steps. If a problem
+/// takes several products, `work_percent` is its size relative to this one.
 void declare_product_facts(Space& space);
-/// Those, then `swap`, `rows` and `columns`.
+/// Declares those facts, and then `swap`, `rows` and `columns`.
 void declare_product(Space& space);
 Values product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device);
 

@@ -61,22 +61,22 @@ jit::Source source_for(int architecture, std::string_view code) {
 std::string revision_of_code(std::string_view code) { return sha256(code).substr(0, 16); }
 
 void add_kernel_step(KernelStepBase& step, const KernelEntry& entry, int architecture, Plan& plan) {
-  const std::string generated =
-      fmt::format(R"(
+  const std::string generated = fmt::format(
+      R"(
 #line 1 "generated"
 namespace warptune::gpu {{
 
 {declarations}
 
-extern "C" __global__ __launch_bounds__({bounds}) void warptune_{function}(const __grid_constant__ {type} args) {{
+extern "C" __global__ __launch_bounds__({bounds}) void warptune_{function}(const {qualifier}{type} args) {{
   {function}<{parameters}>(args);
 }}
 
 }}
 )",
-                  fmt::arg("declarations", entry.declarations), fmt::arg("bounds", entry.launch_bounds),
-                  fmt::arg("function", entry.function), fmt::arg("type", entry.arguments_type),
-                  fmt::arg("parameters", entry.template_arguments));
+      fmt::arg("declarations", entry.declarations), fmt::arg("bounds", entry.launch_bounds),
+      fmt::arg("function", entry.function), fmt::arg("qualifier", entry.is_grid_constant ? "__grid_constant__ " : ""),
+      fmt::arg("type", entry.arguments_type), fmt::arg("parameters", entry.template_arguments));
   // The headers are long, so they are copied only once.
   jit::Source source = source_for(architecture, "");
   size_t size = source.text.size() + generated.size();

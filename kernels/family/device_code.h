@@ -32,6 +32,7 @@ struct KernelEntry {
   std::string template_arguments;
   std::string_view arguments_type;
   std::string launch_bounds;
+  bool is_grid_constant = true;  ///< The arguments are declared `__grid_constant__`.
 };
 
 /// Appends `step` to the plan as a launch of that kernel.

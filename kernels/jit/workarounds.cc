@@ -14,9 +14,9 @@ struct Workaround {
 
 // The test `catalog_with_cuda_12` fails if one of these no longer finds its place.
 constexpr std::array kWorkarounds{
-    // gemm/hopper/accumulator.cuh: ptxas serializes a loop of wgmmas whose sums start undefined.
-    Workaround{{12, 9}, "Sum sums[kAllBlocks * kPerBlock]", " = {}"},
-    // device/pack.cuh: __builtin_bit_cast does not instantiate the class that it casts to.
+    // mainloop/sm90/accumulator.cuh: ptxas serializes a loop of wgmmas whose accumulators start undefined.
+    Workaround{{12, 9}, "Acc values[kAllBlocks * kPerBlock]", " = {}"},
+    // ptx/pack.cuh: __builtin_bit_cast does not instantiate the class that it casts to.
     Workaround{{12, 9}, "void set(int e, T value) {", " static_assert(sizeof(Wide) > 0);"},
 };
 

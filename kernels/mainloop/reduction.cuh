@@ -1,56 +1,59 @@
-// Adds up the partial sums of a tile that several clusters share.
+// The split-K reduction, which adds up the partial sums of a tile that several clusters computed.
 //
-// Each warp settles its own fragment with its twins. Whichever arrives last adds the others' sums, so nobody waits and
-// a shared GPU cannot deadlock. The order is always that of K, so the bits do not depend on who that was.
+// Each warp reduces its own fragment with its peers, the warps that hold the same fragment in the other clusters. The
+// last to arrive adds the others' partial sums, so no warp waits and a shared GPU cannot deadlock. It adds them in the
+// order of K, so the bits do not depend on which warp was last.
 //
-// That one warp is slow to read many shares. Then all only write theirs, and a second kernel adds them up on every SM.
+// One warp is slow to read many partial sums. With `settle`, the warps only write theirs, and a second kernel adds
+// them.
 #pragma once
 
 #include "kernels/epilogue/epilogue.cuh"
+#include "kernels/mainloop/scheduler.cuh"
 #include "kernels/ptx/grid.cuh"
 #include "kernels/ptx/memory.cuh"
 
 namespace warptune::gpu {
 
-template <class Sum, int kCount, int kWarps>
-class Reduction {
+template <class Acc, int kCount, int kWarps>
+class SplitKReduction {
  public:
   /// `warp` is among the kWarps that hold a block's tile.
-  Reduction(const ScheduleArguments& args, const ClusterPlace& place, u32 shared_tile, u32 warp)
+  SplitKReduction(const SchedulerArguments& args, const ClusterPlace& place, u32 split_tile, u32 warp)
       : args_(args),
         place_(place),
-        twin_(place_.rank * kWarps + warp),
-        tile_begin_(shared_tile * args.steps.value),
+        fragment_(place_.rank * kWarps + warp),
+        tile_begin_(split_tile * args.steps.value),
         first_(share_owner(args, tile_begin_)),
         last_(share_owner(args, tile_begin_ + args.steps.value - 1)),
-        arrivals_(args.arrivals + shared_tile * place_.size * kWarps + twin_) {}
+        arrivals_(args.arrivals + split_tile * place_.size * kWarps + fragment_) {}
 
-  /// True in the one warp whose `sums` are now the whole sums.
-  bool complete(Sum (&sums)[kCount]) const {
+  /// Returns true in the last warp to arrive, whose `acc` then holds the totals.
+  bool complete(Acc (&acc)[kCount]) const {
     if (!others_are_done()) {
-      publish(sums);
+      publish(acc);
       if (!arrive_last()) return false;
     }
     // The first addition commutes, so either of the first two can start from its registers.
     const bool from_registers = place_.cluster - first_ < 2;
     if (!from_registers) {
 #pragma unroll
-      for (Sum& sum : sums) sum = static_cast<Sum>(-0.0);
+      for (Acc& value : acc) value = static_cast<Acc>(-0.0);
     }
 #pragma unroll 1
     for (u32 cluster = first_; cluster <= last_; ++cluster) {
-      if (!from_registers || cluster != place_.cluster) add(sums, partial_sums_of(cluster));
+      if (!from_registers || cluster != place_.cluster) add(acc, partial_sums_of(cluster));
     }
     return true;
   }
 
-  void publish(const Sum (&sums)[kCount]) const {
+  void publish(const Acc (&acc)[kCount]) const {
     Piece* to = partial_sums_of(place_.cluster);
 #pragma unroll
     for (int p = 0; p < kPieces; ++p) {
       Piece piece;
 #pragma unroll
-      for (int e = 0; e < Piece::kCount; ++e) piece.values[e] = sums[p * Piece::kCount + e];
+      for (int e = 0; e < Piece::kCount; ++e) piece.values[e] = acc[p * Piece::kCount + e];
       piece.store(to + 32 * p);
     }
   }
@@ -58,8 +61,8 @@ class Reduction {
   /// A tile that lies within one share has been stored by its cluster.
   bool has_partial_sums() const { return first_ != last_; }
 
-  /// One piece of the whole sums, once every share is written.
-  Chunk<Sum> total(u32 piece) const {
+  /// One piece of the totals. Every cluster must have written its partial sums.
+  Chunk<Acc> total(u32 piece) const {
     constexpr int kAtOnce = 16;
     const u32 between_shares = place_.size * kWarps * kPieces * 32;
     const Piece* from = partial_sums_of(first_ + 1) + 32 * piece;
@@ -81,17 +84,17 @@ class Reduction {
   }
 
  private:
-  using Piece = Chunk<Sum>;
+  using Piece = Chunk<Acc>;
   static constexpr int kPieces = kCount / Piece::kCount;
 
   /// A cluster leaves at most two partial sums: of the tile where its share starts, and of the next.
   Piece* partial_sums_of(u32 cluster) const {
     const u32 slot = cluster + (share_begin(args_, cluster) < tile_begin_ ? args_.sharers.value : 0);
-    return static_cast<Piece*>(args_.partial_sums) + (slot * place_.size * kWarps + twin_) * kPieces * 32 +
+    return static_cast<Piece*>(args_.partial_sums) + (slot * place_.size * kWarps + fragment_) * kPieces * 32 +
            lane_index();
   }
 
-  /// In staggered shares a tile's first steps are computed last, and then need not be written at all.
+  /// With stream-K, a tile's first steps are computed last, so their partial sums often need not be written at all.
   bool others_are_done() const {
     if (!args_.staggered || place_.cluster != first_) return false;
     const bool done = __all_sync(~0U, load_acquire(arrivals_) == last_ - first_);
@@ -106,56 +109,58 @@ class Reduction {
     return __any_sync(~0U, last);
   }
 
-  static void add(Sum (&sums)[kCount], const Piece* from) {
+  static void add(Acc (&acc)[kCount], const Piece* from) {
 #pragma unroll
     for (int p = 0; p < kPieces; ++p) {
       const Piece piece = Piece::load(from + 32 * p);
 #pragma unroll
-      for (int e = 0; e < Piece::kCount; ++e) sums[p * Piece::kCount + e] += piece.values[e];
+      for (int e = 0; e < Piece::kCount; ++e) acc[p * Piece::kCount + e] += piece.values[e];
     }
   }
 
-  const ScheduleArguments& args_;
+  const SchedulerArguments& args_;
   ClusterPlace place_;
-  u32 twin_;
+  u32 fragment_;
   u32 tile_begin_;
   u32 first_, last_;
   u32* arrivals_;
 };
 
-/// True if `sums` are, or have now become, the whole sums of the work's tile.
-template <class C, int kWarps, class Sum, int kCount>
-bool complete_sums(const ScheduleArguments& args, const Work& work, u32 warp, Sum (&sums)[kCount]) {
-  if constexpr (C::kSharesTiles) {
+/// Returns true if `acc` holds the totals of the warp's part of the tile, which the warp must then store.
+template <auto C, int kWarps, class Acc, int kCount>
+bool reduce_split_k(const SchedulerArguments& args, const WorkTile& work, u32 warp, Acc (&acc)[kCount]) {
+  if constexpr (C.splits_tiles) {
     if (work.steps == args.steps.value) return true;
-    const Reduction<Sum, kCount, kWarps> reduction(args, ClusterPlace(args), work.shared_tile, warp);
-    if constexpr (requires { requires C::kSettles; }) {
-      reduction.publish(sums);
+    const SplitKReduction<Acc, kCount, kWarps> reduction(args, ClusterPlace(args), work.split_tile, warp);
+    if constexpr (requires { requires C.settle; }) {
+      reduction.publish(acc);
       return false;
     } else {
-      return reduction.complete(sums);
+      return reduction.complete(acc);
     }
   }
   return true;
 }
 
-/// The second kernel, for 32-bit sums in wgmma's layout. A warp takes one piece: 16 rows by 8 columns.
-template <class C, class Formula>
+/// The reduction kernel, for 32-bit accumulators in wgmma's layout. A warp takes one piece: 16 rows by 8 columns.
+template <class C, class EpilogueOp>
 void settle(const SettleArguments& args) {
   constexpr u32 kAcross = C::kTileN / 8, kBlocks = C::kTileM / 16 / C::kTileWarps, kPieces = kBlocks * kAcross;
   const u32 item = blockIdx.x * (kSettleThreads / 32) + warp_index();
   const u32 piece = item % kPieces, warp = item / kPieces % C::kTileWarps, block = item / kPieces / C::kTileWarps;
-  const ClusterPlace place(args.schedule, block);
-  const Reduction<typename C::Sum, 4 * kPieces, C::kTileWarps> reduction(args.schedule, place, place.cluster, warp);
-  const Corner corner = corner_of_tile<C>(args.schedule, args.schedule.whole_tiles + place.cluster, block)
-                            .moved((warp / 4 * kBlocks + piece / kAcross) * 64 + warp % 4 * 16, piece % kAcross * 8);
+  const ClusterPlace place(args.scheduler, block);
+  const SplitKReduction<typename C::Acc, 4 * kPieces, C::kTileWarps> reduction(args.scheduler, place, place.cluster,
+                                                                               warp);
+  const Corner corner =
+      corner_of_tile<C::kTileM, C::kTileN>(args.scheduler, args.scheduler.whole_tiles + place.cluster, block)
+          .moved((warp / 4 * kBlocks + piece / kAcross) * 64 + warp % 4 * 16, piece % kAcross * 8);
   let_next_kernel_start();
   wait_for_previous_kernel();
   if (!reduction.has_partial_sums() || corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns)
     return;
 
-  DirectWriter<Formula> writer;
-  const Epilogue<Formula, DirectWriter<Formula>, 1, 16, 8> epilogue(args.epilogue, corner);
+  DirectWriter<EpilogueOp> writer;
+  const Epilogue<EpilogueOp, DirectWriter<EpilogueOp>, 1, 16, 8> epilogue(args.epilogue, corner);
   epilogue.store(reduction.total(piece).values, writer);
 }
 

@@ -25,6 +25,16 @@ constexpr bool kSame = false;
 template <class A>
 constexpr bool kSame<A, A> = true;
 
+/// std::conditional, which NVRTC lacks.
+template <bool kFirst, class A, class B>
+struct Conditional {
+  using Type = B;
+};
+template <class A, class B>
+struct Conditional<true, A, B> {
+  using Type = A;
+};
+
 template <class T>
 constexpr bool kIsInteger = kSame<T, i8> || kSame<T, i32> || kSame<T, i64>;
 

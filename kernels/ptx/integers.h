@@ -30,7 +30,7 @@ struct Divisor {
 constexpr int kDigits = 4;
 constexpr int kMaxModes = 8;
 
-/// An index that runs over several axes, taken apart. The finest axis comes first.
+/// An index that runs over several axes, split into a digit for each. The finest axis comes first.
 struct Digits {
   u32 of[kDigits];
 

@@ -19,16 +19,16 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
 
-  /// Arrives at this barrier's twin in a block of the cluster. It publishes no data.
+  /// Arrives at the barrier with the same address in a block of the cluster. It publishes no data.
   void arrive_in(u32 rank) const {
     asm volatile(
-        "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::
-            "r"(address),
+        "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [remote]; "
+        "}" ::"r"(address),
         "r"(rank)
         : "memory");
   }
 
-  /// Returns once the phase of this parity is over. On a fresh barrier, parity 1 is.
+  /// Returns once the phase of this parity is over. On a new barrier, waiting for parity 1 returns at once.
   void wait(u32 parity) const {
     asm volatile(
         "{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over bra again; }" ::"r"(

@@ -105,8 +105,8 @@ inline u32 count_arrival(u32* counter, u32 last) {
   return old;
 }
 
-/// Gives each of `count` calls another number below it, and leaves the counter at zero. It orders nothing.
-inline u32 draw_number(u32* counter, u32 count) {
+/// Gives each of `count` calls a different number below `count`, and leaves the counter at zero. It orders no memory.
+inline u32 take_number(u32* counter, u32 count) {
   u32 old;
   asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(old) : "l"(counter), "r"(count - 1) : "memory");
   return old;
@@ -114,11 +114,11 @@ inline u32 draw_number(u32* counter, u32 count) {
 
 #if WARPTUNE_ARCHITECTURE >= 90
 
-/// Writes a word of shared memory in a block of the cluster, for threads that poll it there. It publishes no other.
+/// Writes a word of shared memory in a block of the cluster, for threads that poll it there. It orders no other write.
 inline void post_word(u32 address, u32 rank, u32 value) {
   asm volatile(
-      "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; st.relaxed.cluster.shared::cluster.u32 [twin], %2; }" ::
-          "r"(address),
+      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1; st.relaxed.cluster.shared::cluster.u32 [remote], "
+      "%2; }" ::"r"(address),
       "r"(rank), "r"(value)
       : "memory");
 }

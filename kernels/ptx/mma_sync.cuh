@@ -11,8 +11,8 @@ namespace warptune::gpu {
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 /// 32 bytes of K. With T = f32, the registers hold tf32.
-template <class T, class Sum>
-void mma(Sum* d, const u32 (&a)[4], u32 b0, u32 b1) {
+template <class T, class Acc>
+void mma(Acc* d, const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (kSame<T, f16>) WARPTUNE_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
   if constexpr (kSame<T, bf16>) WARPTUNE_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   if constexpr (kSame<T, f32>) WARPTUNE_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");

@@ -21,7 +21,7 @@ class Pack {
     }
   }
 
-  /// Once for each element.
+  /// Call it at most once for each element.
   void set(int e, T value) {
     if constexpr (sizeof(T) == 1) words_[e / 4] |= u32{__builtin_bit_cast(u8, value)} << e % 4 * 8;
     if constexpr (sizeof(T) == 2) words_[e / 2] |= u32{__builtin_bit_cast(u16, value)} << e % 2 * 16;

@@ -33,7 +33,7 @@ class MatrixDescriptor {
   /// `slab_bytes` matters only where M or N is contiguous.
   MatrixDescriptor(u32 address, u32 slab_bytes) : low_((address & 0x3FFFF) >> 4 | (slab_bytes >> 4) << 16) {}
 
-  /// The descriptor of what lies `bytes` further on.
+  /// The descriptor of the matrix that starts `bytes` further on.
   u64 at(u32 bytes, u32 between_eight_rows = 1024) const {
     return kSwizzle128 | u64{between_eight_rows >> 4} << 32 | (low_ + (bytes >> 4));
   }

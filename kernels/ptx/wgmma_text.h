@@ -15,8 +15,8 @@ struct WgmmaShape {
   bool left_in_registers = false;
 };
 
-/// The device function `static void wgmma(Sum* d, u64 left, u64 right, bool accumulate)` for 64 rows and 32 bytes of K.
-/// In registers, `left` is a `const u32*` to four of them.
+/// The source of `static void wgmma(f32* d, u64 left, u64 right, bool accumulate)`, for 64 rows and 32 bytes of K.
+/// For integers, `d` is an `i32*`. If the left operand is in registers, `left` is a `const u32*` to four of them.
 std::string wgmma_function(const WgmmaShape& shape);
 
 }  // namespace warptune::kernels

@@ -21,8 +21,8 @@ class BenchTest : public GpuTest {
   /// Runs a statement in one thread, when the kernel's work is done.
   static Edit afterwards(const std::string& statement) {
     return replacing(
-        "<Config, Formula>(args);",
-        "<Config, Formula>(args); __syncthreads(); if (blockIdx.x + threadIdx.x == 0) {" + statement + "}");
+        "<Config, EpilogueOp>(args);",
+        "<Config, EpilogueOp>(args); __syncthreads(); if (blockIdx.x + threadIdx.x == 0) {" + statement + "}");
   }
 
   static constexpr const char* kConfig = "family=portable_gemm,swap=0,split=1,stream=0";

@@ -1,4 +1,4 @@
-// Copies a batch of matrices with any strides into aligned rows, a tile a block.
+// Copies a batch of matrices with any strides into aligned rows. Each block copies one tile.
 #pragma once
 
 #include "kernels/mainloop/repack/arguments.h"

@@ -53,7 +53,8 @@ Matrix repack(const Matrix& matrix, Scratch& scratch) {
                    .function = "repack",
                    .template_arguments = fmt::format("u{}, {}", 8 * matrix.element_bytes(), transposes),
                    .arguments_type = "RepackArguments",
-                   .launch_bounds = "kRepackThreads"},
+                   .launch_bounds = "kRepackThreads",
+                   .is_grid_constant = false},
                   90, *scratch.plan);
   return copy;
 }

@@ -10,7 +10,7 @@ struct Scratch {
   Plan* plan = nullptr;
   int64_t bytes = 0;
 
-  /// `size` may be beyond any workspace.
+  /// `size` is a double because it may be far larger than any workspace.
   v1::Address reserve(double size);
 };
 

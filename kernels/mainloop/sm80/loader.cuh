@@ -23,7 +23,7 @@ struct PaddedTile {
   static u32 offset_of(u32 row, u32 k) { return (kKMajor ? row : k) * kPitch + (kKMajor ? k : row) * sizeof(T); }
   PaddedTile from(u32 row, u32 k) const { return {base + offset_of(row, k)}; }
 
-  // These take constants. What differs between lanes goes into from().
+  // Pass constants to these two, so that they become immediate offsets. Pass what differs between lanes to from().
   u32 address(u32 row, u32 k) const { return base + offset_of(row, k); }
   template <class V = T>
   V at(u32 row, u32 k) const {
@@ -42,7 +42,7 @@ struct Pieces {
   static_assert(kThreads % kThreadsPerLine == 0);
   static_assert(kVector == 1 || kBytes >= 4, "cp.async moves 4, 8 or 16 bytes");
 
-  // Of this thread's first piece.
+  // The position of this thread's first piece.
   static u32 own_line() { return threadIdx.x / kThreadsPerLine; }
   static u32 own_place() { return threadIdx.x % kThreadsPerLine * kVector; }
   static u32 own_row() { return Tile::kIsKMajor ? own_line() : own_place(); }

@@ -1,9 +1,9 @@
-// One warp's operands for a thin slice of K, and the instructions that add their product to its sums.
+// One warp's operands for a thin slice of K, and the instructions that add their product to its accumulators.
 //
-// The sums are kBlocks blocks of 16 rows by kGroups groups of 8 columns, four a lane in each.
+// The accumulators are kBlocks blocks of 16 rows by kGroups groups of 8 columns. A lane has four of each.
 #pragma once
 
-#include "kernels/mainloop/sm80/arguments.h"
+#include "kernels/mainloop/sm80/config.h"
 #include "kernels/mainloop/sm80/loader.cuh"
 #include "kernels/ptx/grid.cuh"
 #include "kernels/ptx/mma_sync.cuh"
@@ -27,23 +27,24 @@ class Slice<Multiplier::kTensorCores, Left, Right, kBlocks, kGroups> {
     for (int pair = 0; pair < kGroups / 2; ++pair) load_fragment<1>(b_[pair], right, 16 * pair, k);
   }
 
-  template <class Sum>
-  void add_to(Sum* sums) const {
+  template <class Acc>
+  void add_to(Acc* acc) const {
 #pragma unroll
     for (int n = 0; n < kBlocks * kGroups; ++n) {
       const u32(&a)[4] = a_[n / kGroups];
       const u32* b = b_[n % kGroups / 2] + n % 2 * 2;
       if constexpr (sizeof(T) == 1 && !kIsInteger<T>) {
-        // As f16, in two halves. Both operands permute K alike, which leaves the product alone.
+        // 8-bit floats are multiplied as f16, in two halves. Both operands permute K alike, which leaves the product
+        // alone.
         using U = typename Right::Element;
 #pragma unroll
         for (int h = 0; h < 2; ++h) {
           const u32 wide[4] = {as_f16<T>(a[2 * h], 0), as_f16<T>(a[2 * h + 1], 0), as_f16<T>(a[2 * h], 1),
                                as_f16<T>(a[2 * h + 1], 1)};
-          mma<f16>(sums + 4 * n, wide, as_f16<U>(b[h], 0), as_f16<U>(b[h], 1));
+          mma<f16>(acc + 4 * n, wide, as_f16<U>(b[h], 0), as_f16<U>(b[h], 1));
         }
       } else {
-        mma<T>(sums + 4 * n, a, b[0], b[1]);
+        mma<T>(acc + 4 * n, a, b[0], b[1]);
       }
     }
   }
@@ -94,12 +95,12 @@ class Slice<Multiplier::kF64Cores, Left, Right, kBlocks, kGroups> {
     for (int n = 0; n < 2 * kGroups; ++n) b_[n / 2][n % 2] = right.at(n / 2 * 8, k + n % 2 * 4);
   }
 
-  void add_to(f64* sums) const {
+  void add_to(f64* acc) const {
 #pragma unroll
     for (int n = 0; n < kBlocks * kGroups; ++n) {
       const auto& a = a_[n / kGroups];
       const auto& b = b_[n % kGroups];
-      mma_f64(sums + 4 * n, {a[0], a[1], a[2], a[3]}, {b[0], b[1]});
+      mma_f64(acc + 4 * n, {a[0], a[1], a[2], a[3]}, {b[0], b[1]});
     }
   }
 
@@ -122,11 +123,11 @@ class Slice<Multiplier::kFma, Left, Right, kBlocks, kGroups> {
     for (int c = 0; c < 2 * kGroups; ++c) b_[c] = load_quad(right, c / 2 * 8 + c % 2, k);
   }
 
-  void add_to(f32* sums) const {
+  void add_to(f32* acc) const {
 #pragma unroll
     for (int n = 0; n < 4 * kBlocks * kGroups; ++n) {
       const float4 a = a_[n / 4 / kGroups * 2 + n / 2 % 2], b = b_[n / 4 % kGroups * 2 + n % 2];
-      sums[n] = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sums[n]))));
+      acc[n] = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, acc[n]))));
     }
   }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/scheduler.h"
 #include "kernels/mainloop/sm80/space.h"
 
 namespace warptune::kernels {
@@ -82,7 +82,7 @@ Space portable_space(Space space, std::string_view loader_registers) {
       .let("cluster_m", "1")
       .let("cluster_n", "1")
       .let("other_scratch_bytes", "0");
-  declare_division(space, "not dynamic or (waves > 3 and steps <= 32)");
+  declare_scheduler(space, "not dynamic or (waves > 3 and steps <= 32)");
   // Over many long tiles the blocks drift apart along K, and no longer find each other's operands in L2. A new launch
   // after every `lap` waves lines them up again.
   space

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "core/problem/dtype.h"
+#include "kernels/mainloop/config_source.h"
+#include "kernels/mainloop/sm80/config.h"
 
 namespace warptune::kernels {
 
@@ -29,31 +31,44 @@ Values portable_facts(const v1::Problem& problem, const Product& product, const 
 
 std::string portable_config(const Product& product, const Point& point, std::string_view left_loader,
                             std::string_view right_loader) {
-  const char* sum = point.is("is_integer") ? "i32" : point["sum_bytes"] == 8 ? "f64" : "f32";
+  const auto number = [&](const HashedName& name) { return static_cast<int>(point[name]); };
+  const gpu::PortableConfig config{.multiplier = static_cast<gpu::Multiplier>(point["multiplier"]),
+                                   .tile_m = number("tile_m"),
+                                   .tile_n = number("tile_n"),
+                                   .tile_k = number("tile_k"),
+                                   .warps_m = number("warps_m"),
+                                   .warps_n = number("warps_n"),
+                                   .stages = number("stages"),
+                                   .splits_tiles = point.is("shares"),
+                                   .left_k_major = point.is("left_k_major"),
+                                   .right_k_major = point.is("right_k_major"),
+                                   .left_vector = number("left_vector"),
+                                   .right_vector = number("right_vector"),
+                                   .left_padding = number("left_padding"),
+                                   .right_padding = number("right_padding")};
+  const std::string fields = WARPTUNE_CONFIG_SOURCE(PortableConfig, config, multiplier, tile_m, tile_n, tile_k, warps_m,
+                                                    warps_n, stages, splits_tiles, left_k_major, right_k_major,
+                                                    left_vector, right_vector, left_padding, right_padding);
+  const char* acc = point.is("is_integer") ? "i32" : point["sum_bytes"] == 8 ? "f64" : "f32";
   return fmt::format(R"(
-  using Left = {};
-  using Right = {};
-  using Sum = {};
-  static constexpr auto kMultiplier = Multiplier({});
-  static constexpr int kTileM = {}, kTileN = {}, kTileK = {}, kWarpsM = {}, kWarpsN = {}, kStages = {};
-  static constexpr int kLeftVector = {}, kRightVector = {}, kLeftPadding = {}, kRightPadding = {};
-  static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kSharesTiles = {};
-  template <class Tile, int kVector, int kThreads> using LeftLoader = {};
-  template <class Tile, int kVector, int kThreads> using RightLoader = {};)",
-                     dtype_name(product.left.dtype), dtype_name(product.right.dtype), sum, point["multiplier"],
-                     point["tile_m"], point["tile_n"], point["tile_k"], point["warps_m"], point["warps_n"],
-                     point["stages"], point["left_vector"], point["right_vector"], point["left_padding"],
-                     point["right_padding"], point.is("left_k_major"), point.is("right_k_major"), point.is("shares"),
-                     left_loader, right_loader);
+  static constexpr auto kPortable = {fields};
+  using Left = {left};
+  using Right = {right};
+  using Acc = {acc};
+  template <class Tile, int kVector, int kThreads> using LeftLoader = {left_loader};
+  template <class Tile, int kVector, int kThreads> using RightLoader = {right_loader};)",
+                     fmt::arg("fields", fields), fmt::arg("left", dtype_name(product.left.dtype)),
+                     fmt::arg("right", dtype_name(product.right.dtype)), fmt::arg("acc", acc),
+                     fmt::arg("left_loader", left_loader), fmt::arg("right_loader", right_loader));
 }
 
-void cut_into_laps(gpu::ScheduleArguments schedule, size_t offset, const Point& point, Plan& plan) {
+void cut_into_laps(gpu::SchedulerArguments scheduler, size_t offset, const Point& point, Plan& plan) {
   const std::unique_ptr<v1::Step> whole(plan.launch.mutable_steps()->ReleaseLast());
-  const gpu::u32 tiles = schedule.whole_tiles, lap_tiles = point.u32("lap") * point.u32("clusters");
-  for (; schedule.first_tile < tiles; schedule.first_tile += lap_tiles) {
-    schedule.whole_tiles = std::min(tiles, schedule.first_tile + lap_tiles);
+  const gpu::u32 tiles = scheduler.whole_tiles, lap_tiles = point.u32("lap") * point.u32("clusters");
+  for (; scheduler.first_tile < tiles; scheduler.first_tile += lap_tiles) {
+    scheduler.whole_tiles = std::min(tiles, scheduler.first_tile + lap_tiles);
     v1::Step& step = *plan.launch.add_steps() = *whole;
-    std::memcpy(step.mutable_kernel()->mutable_arguments()->data() + offset, &schedule, sizeof schedule);
+    std::memcpy(step.mutable_kernel()->mutable_arguments()->data() + offset, &scheduler, sizeof scheduler);
     plan.sources.push_back(plan.sources.back());
   }
   plan.sources.pop_back();

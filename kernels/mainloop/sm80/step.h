@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/scheduler.h"
 #include "kernels/mainloop/sm80/arguments.h"
 
 namespace warptune::kernels {
@@ -24,22 +24,23 @@ Values portable_facts(const v1::Problem& problem, const Product& product, const 
 std::string portable_config(const Product& product, const Point& point, std::string_view left_loader,
                             std::string_view right_loader);
 
-/// Replaces the plan's last step, which has `schedule` at `offset` in its arguments, by one for each lap.
-void cut_into_laps(gpu::ScheduleArguments schedule, size_t offset, const Point& point, Plan& plan);
+/// Replaces the plan's last step, which has `scheduler` at `offset` in its arguments, by one for each lap.
+void cut_into_laps(gpu::SchedulerArguments scheduler, size_t offset, const Point& point, Plan& plan);
 
 /// Fills in all arguments but the operands, and appends the step. `text` has the kernel's names and its Config.
 template <class OperandView>
 void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step, const v1::Problem& problem,
                           const Product& product, KernelText text, const Point& point, Plan& plan) {
   step.arguments.depth = point.u32("k");
-  bind_schedule(step, step.arguments.schedule, point, point["threads"], point["threads"] / 32, plan);
-  if (point.is("dynamic")) step.set_geometry(point["tiles"], point["threads"]);  // The GPU deals the blocks.
+  bind_scheduler(step, step.arguments.scheduler, point, point["threads"], point["threads"] / 32, plan);
+  if (point.is("dynamic"))
+    step.set_geometry(point["tiles"], point["threads"]);  // The GPU's own block scheduler assigns the tiles.
   bind_epilogue(step, step.arguments.epilogue, problem, product);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
   text.threads = point["threads"];
   text.blocks_per_sm = point["blocks"];
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
-  if (point.is("lap")) cut_into_laps(step.arguments.schedule, step.offset_of(&step.arguments.schedule), point, plan);
+  if (point.is("lap")) cut_into_laps(step.arguments.scheduler, step.offset_of(&step.arguments.scheduler), point, plan);
 }
 
 }  // namespace warptune::kernels

@@ -1,4 +1,4 @@
-// A warpgroup's sums, and the wgmmas that add a stage to them.
+// A warpgroup's accumulators, and the wgmmas that add a stage's product to them.
 #pragma once
 
 #include "kernels/mainloop/sm90/pipeline.cuh"
@@ -6,27 +6,34 @@
 
 namespace warptune::gpu {
 
-template <class C>
-class Accumulator {
+/// A consumer warpgroup constructs an accumulator for each tile, from (arguments, its first row in the tile).
+/// `multiply` reads and releases the pipeline's next `steps` stages, and calls `issued(step)` once a step's last wgmma
+/// is under way. The product is then in the array `values`, in wgmma's layout: one block of 64 rows after the other.
+template <class A>
+concept TileAccumulator = requires(A accumulator, Pipeline pipeline, u32 steps, void (*issued)(u32)) {
+  accumulator.multiply(pipeline, steps, issued);
+  accumulator.values[0];
+};
+
+/// The accumulator for two operands of one size. `Mma::wgmma` is the instruction, as wgmma_function() writes it.
+template <HopperConfig C, class Mma>
+class WgmmaAccumulator {
  public:
-  using Sum = typename C::Sum;
-  static constexpr int kRows = C::kPingPong ? C::kTileM : C::kTileM / C::kConsumers;
-  static constexpr int kBlocks = kRows / 64;
-  static constexpr int kPerBlock = C::kTileN / 2;
+  using Acc = typename Conditional<C.is_integer, i32, f32>::Type;
+  static constexpr int kBlocks = C.consumer_rows() / 64;
+  static constexpr int kPerBlock = C.tile_n / 2;
+  /// The blocks of a gated pair's second product follow those of the first.
+  static constexpr int kAllBlocks = C.products * kBlocks;
 
-  /// A gated pair has a second product, in which the third operand takes the weights' place.
-  static constexpr int kAllBlocks = C::kProducts * kBlocks;
+  Acc values[kAllBlocks * kPerBlock];
 
-  Sum sums[kAllBlocks * kPerBlock];
+  WgmmaAccumulator(const HopperArguments& args, u32 first_row) : args_(args), first_row_(first_row) {}
 
-  Accumulator(const HopperArguments& args, u32 first_row) : args_(args), first_row_(first_row) {}
-
-  /// Sums the pipeline's next `steps` stages. `issued(step)` is called as each is under way.
   template <class Issued>
   void multiply(Pipeline& pipeline, u32 steps, Issued issued) {
-    if constexpr (C::kPromotes) {
+    if constexpr (C.promotes) {
       multiply_promoting(pipeline, steps, issued);
-    } else if constexpr (!C::kLeftKMajor && C::kElementBytes == 4) {
+    } else if constexpr (!C.left_k_major && C.element_bytes == 4) {
       multiply_transposing(pipeline, steps, issued);
     } else {
       Stage previous;
@@ -40,26 +47,26 @@ class Accumulator {
         previous = stage;
       }
       wgmma_wait<0>();
-      pin(sums);
+      pin(values);
       pipeline.release(previous);
     }
   }
 
  private:
-  void issue(Sum* to, const Stage& stage, int block, int slice, bool accumulate) const {
+  void issue(Acc* to, const Stage& stage, int block, int slice, bool accumulate) const {
     const bool is_second = block >= kBlocks;
-    const LeftTile<C> left(is_second && C::kThirdIsLeft ? args_.third : args_.left, stage.address, first_row_);
-    const RightTile<C> right(is_second && !C::kThirdIsLeft ? args_.third : args_.right, stage.address, 0);
-    C::wgmma(to, left.slice(block % kBlocks, slice), right.slice(0, slice), accumulate);
+    const LeftTile<C> left(is_second && C.third_is_left ? args_.third : args_.left, stage.address, first_row_);
+    const RightTile<C> right(is_second && !C.third_is_left ? args_.third : args_.right, stage.address, 0);
+    Mma::wgmma(to, left.slice(block % kBlocks, slice), right.slice(0, slice), accumulate);
   }
 
   void start(const Stage& stage, bool accumulate) {
     wgmma_fence();
 #pragma unroll
-    for (int slice = 0; slice < LeftTile<C>::kSlices - C::kEmptySlices; ++slice) {
+    for (int slice = 0; slice < LeftTile<C>::kSlices - C.empty_slices; ++slice) {
 #pragma unroll
       for (int block = 0; block < kAllBlocks; ++block) {
-        issue(sums + block * kPerBlock, stage, block, slice, accumulate || slice > 0);
+        issue(values + block * kPerBlock, stage, block, slice, accumulate || slice > 0);
       }
     }
     wgmma_commit();
@@ -70,26 +77,26 @@ class Accumulator {
   void multiply_promoting(Pipeline& pipeline, u32 steps, Issued issued) {
     constexpr int kRuns = LeftTile<C>::kSlabs * kAllBlocks;
 #pragma unroll
-    for (Sum& sum : sums) sum = 0;
+    for (Acc& value : values) value = 0;
 #pragma unroll 1
     for (u32 step = 0; step < steps; ++step) {
       const Stage stage = pipeline.wait_full();
 #pragma unroll
       for (int run = 0; run < kRuns; ++run) {
         const int block = run % kAllBlocks, first = run / kAllBlocks * 4;
-        Sum narrow_sums[kPerBlock];
+        Acc partial[kPerBlock];
         wgmma_fence();
 #pragma unroll
         for (int slice = first; slice < first + 4; ++slice) {
-          issue(narrow_sums, stage, block, slice, slice > first);
+          issue(partial, stage, block, slice, slice > first);
         }
         wgmma_commit();
         if (run == kRuns - 1) issued(step);
         wgmma_wait<0>();
-        pin(narrow_sums);
+        pin(partial);
         if (run == kRuns - 1) pipeline.release(stage);
 #pragma unroll
-        for (int i = 0; i < kPerBlock; ++i) sums[block * kPerBlock + i] += narrow_sums[i];
+        for (int i = 0; i < kPerBlock; ++i) values[block * kPerBlock + i] += partial[i];
       }
     }
   }
@@ -105,21 +112,21 @@ class Accumulator {
       u32 left[kSlices * kBlocks][4];
 #pragma unroll
       for (int n = 0; n < kSlices * kBlocks; ++n)
-        load_transposed<C::kTileK>(left[n], stage.address + n % kBlocks * 2 * C::kTileK * kSlabRowBytes, own_row,
-                                   n / kBlocks);
+        load_transposed<C.tile_k>(left[n], stage.address + n % kBlocks * 2 * C.tile_k * kSlabRowBytes, own_row,
+                                  n / kBlocks);
 #pragma unroll
       for (auto& terms : left) pin(terms);
       const RightTile<C> right(args_.right, stage.address, 0);
       wgmma_fence();
 #pragma unroll
       for (int n = 0; n < kSlices * kBlocks; ++n)
-        C::wgmma(sums + n % kBlocks * kPerBlock, left[n], right.slice(0, n / kBlocks), step > 0 || n >= kBlocks);
+        Mma::wgmma(values + n % kBlocks * kPerBlock, left[n], right.slice(0, n / kBlocks), step > 0 || n >= kBlocks);
       wgmma_commit();
       issued(step);
       wgmma_wait<0>();
       pipeline.release(stage);
     }
-    pin(sums);
+    pin(values);
   }
 
   const HopperArguments& args_;

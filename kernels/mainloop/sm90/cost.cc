@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/scheduler.h"
 #include "kernels/mainloop/sm90/space.h"
 
 namespace warptune::kernels {

@@ -1,16 +1,24 @@
 // The operand loader for matrices: TMA boxes, multicast to the blocks of a cluster that need the same tile.
 #pragma once
 
-#include "kernels/mainloop/schedule.cuh"
+#include "kernels/mainloop/scheduler.cuh"
 #include "kernels/mainloop/sm90/pipeline.cuh"
 #include "kernels/mainloop/sm90/shared_tile.cuh"
 #include "kernels/ptx/tma.cuh"
 
 namespace warptune::gpu {
 
+/// The producer constructs a loader from (arguments, ClusterPlace).
+template <class L>
+concept StageLoader = requires(const L loader, Stage stage, WorkTile work, u32 step) {
+  loader.prefetch(work);           // Asks L2 for the start of the first tile. The previous kernel may still be running.
+  loader.load(stage, work, step);  // Starts the copies of one K step, which signal `stage.full`.
+  // They must write PipelineArguments::loaded_bytes, unless the loader has a method `bytes(work)` that says otherwise.
+};
+
 /// This block's part in filling an operand's tile for all its peers.
 struct TileShare {
-  /// It is number `share` among peers whose ranks start at `first_peer`.
+  /// The block is number `share` among its peers, whose ranks start at `first_peer`.
   TileShare(const TensorMap& map, const TmaOperandArguments& args, u32 share, u32 first_peer)
       : map(map), args(args), first_row(share * args.share_rows), peers(args.peers << first_peer) {
     prefetch_map(map);
@@ -35,7 +43,7 @@ struct TileShare {
 
   const TensorMap& map;
   const TmaOperandArguments& args;
-  u32 first_row;  ///< Of a slab.
+  u32 first_row;  ///< Where the share starts in each slab.
   u16 peers;
 };
 
@@ -58,7 +66,7 @@ class TmaOperand {
          step);
   }
 
-  /// What that saves all the peers together.
+  /// The bytes that load_trimmed() leaves out, summed over all the peers.
   u32 trimmed_bytes(u32 size, u32 row) const {
     const int rows = share_.args.slab_rows, missing = row + rows - size;
     return Tile::kIsKMajor ? min(max(missing, 0), rows) * Tile::kSlabs * kSlabRowBytes : 0;
@@ -98,13 +106,12 @@ class TmaOperand {
   TileShare share_;
 };
 
-/// Visits those of the work's first steps that fall to this block to ask L2 for, so that memory is busy while the
-/// kernel before ends.
-template <class C, bool kLeft, class Visit>
-void for_steps_to_prefetch(const HopperArguments& args, const Work& work, Visit visit) {
-  const u32 rows_shift = args.schedule.cluster_rows_shift, columns_shift = args.schedule.cluster_shift - rows_shift;
-  const u32 reader =
-      kLeft ? work.corner.column / C::kTileN >> columns_shift : work.corner.row / C::kTileM >> rows_shift;
+/// Visits the K steps of an operand that this block prefetches into L2, which keeps memory busy while the previous
+/// kernel ends. The clusters that read the same tile divide its first steps among themselves.
+template <HopperConfig C, bool kLeft, class Visit>
+void for_steps_to_prefetch(const HopperArguments& args, const WorkTile& work, Visit visit) {
+  const u32 rows_shift = args.scheduler.cluster_rows_shift, columns_shift = args.scheduler.cluster_shift - rows_shift;
+  const u32 reader = kLeft ? work.corner.column / C.tile_n >> columns_shift : work.corner.row / C.tile_m >> rows_shift;
   const Divisor& readers = kLeft ? args.left.readers : args.right.readers;
 #pragma unroll 1
   for (u32 step = readers.remainder(reader); step < min(work.steps, args.prefetch_steps); step += readers.value) {
@@ -112,18 +119,18 @@ void for_steps_to_prefetch(const HopperArguments& args, const Work& work, Visit 
   }
 }
 
-template <class C>
+template <HopperConfig C>
 class MatrixLoader {
  public:
   MatrixLoader(const HopperArguments& args, const ClusterPlace& place)
       : args_(args), left_(TileShare::left(args, place)), right_(TileShare::right(args, place)) {}
 
-  void load(const Stage& stage, const Work& work, u32 step) const {
+  void load(const Stage& stage, const WorkTile& work, u32 step) const {
     left_.load(stage, work.corner.batch, work.corner.row, work.first_step + step);
     right_.load(stage, work.corner.batch, work.corner.column, work.first_step + step);
   }
 
-  void prefetch(const Work& work) const {
+  void prefetch(const WorkTile& work) const {
     const Corner at = work.corner;
     for_steps_to_prefetch<C, true>(args_, work, [&](u32 step) { left_.prefetch(at.batch, at.row, step); });
     for_steps_to_prefetch<C, false>(args_, work, [&](u32 step) { right_.prefetch(at.batch, at.column, step); });
@@ -135,22 +142,22 @@ class MatrixLoader {
   TmaOperand<RightTile<C>> right_;
 };
 
-/// TMA is slow to fill rows that do not exist, and only sums that are never stored depend on them.
-template <class C>
+/// TMA is slow to fill rows that do not exist, and only accumulators that are never stored depend on them.
+template <HopperConfig C>
 class TrimmingLoader : public MatrixLoader<C> {
  public:
-  static_assert(C::kEmptySlices == 0, "it counts whole rows");
+  static_assert(C.empty_slices == 0, "it counts whole rows");
 
   TrimmingLoader(const TrimmedArguments& args, const ClusterPlace& place)
-      : MatrixLoader<C>(args.product, place), edges_(args) {}
+      : MatrixLoader<C>(args, place), edges_(args) {}
 
-  u32 bytes(const Work& work) const {
+  u32 bytes(const WorkTile& work) const {
     const HopperArguments& args = this->args_;
     return args.pipeline.loaded_bytes - this->left_.trimmed_bytes(args.epilogue.rows, work.corner.row) -
            this->right_.trimmed_bytes(args.epilogue.columns, work.corner.column);
   }
 
-  void load(const Stage& stage, const Work& work, u32 step) const {
+  void load(const Stage& stage, const WorkTile& work, u32 step) const {
     const HopperArguments& args = this->args_;
     const auto [batch, row, column] = work.corner;
     this->left_.load_trimmed(edges_.left_edge_map, args.epilogue.rows, stage, batch, row, work.first_step + step);

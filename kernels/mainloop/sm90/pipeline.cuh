@@ -1,4 +1,4 @@
-// The ring of stages between a producer and its consumers.
+// The pipeline: a circular buffer of stages in shared memory, which a producer fills and consumers read.
 #pragma once
 
 #include "kernels/mainloop/sm90/arguments.h"
@@ -14,12 +14,12 @@ struct Stage {
   Mbarrier empty;
 };
 
-/// Each thread keeps its own position in the ring, which runs on from tile to tile.
+/// Each thread keeps its own position in the pipeline, which carries over from one tile to the next.
 class Pipeline {
  public:
   /// The whole block calls this. A stage is free once `reader_warps` in every block of the cluster have released it.
   Pipeline(const PipelineArguments& args, u32 cluster_size, u32 reader_warps)
-      : args_(args), cluster_size_(cluster_size), barriers_(shared_base() + args.barrier_offset) {
+      : args_(args), cluster_size_(cluster_size), barriers_(shared_base() + args.control_offset) {
     if (threadIdx.x < args.stages) {
       stage(threadIdx.x).full.init(1);
       stage(threadIdx.x).empty.init(reader_warps * cluster_size);
@@ -30,7 +30,7 @@ class Pipeline {
     if (cluster_size > 1) sync_cluster_relaxed();
   }
 
-  /// The producer's next stage, which now expects its bytes.
+  /// Waits until the producer's next stage is free, and tells its barrier how many bytes will arrive.
   Stage wait_empty() { return wait_empty(args_.loaded_bytes); }
   Stage wait_empty(u32 bytes) {
     const Stage next = stage(index_);
@@ -66,7 +66,7 @@ class Pipeline {
     parity_ ^= laps & 1;
   }
 
-  /// Goes back to the first stage, for a consumer of a ring that is filled only once.
+  /// Goes back to the first stage, for a consumer of a pipeline that is filled only once.
   void rewind() { index_ = parity_ = 0; }
 
   /// For two warpgroups that take turns: `group` waits until the other has passed it the turn `count` + 1 times.
@@ -79,10 +79,10 @@ class Pipeline {
  private:
   Stage stage(u32 index) const {
     const u32 full = barriers_ + index * Mbarrier::kBytes;
-    return {shared_base() + index * args_.stage_bytes, {full}, {full + kMaxStages * Mbarrier::kBytes}};
+    return {shared_base() + index * args_.stage_bytes, {full}, {full + kFirstEmptyBarrier * Mbarrier::kBytes}};
   }
 
-  Mbarrier turn(u32 group) const { return {barriers_ + (2 * kMaxStages + group) * Mbarrier::kBytes}; }
+  Mbarrier turn(u32 group) const { return {barriers_ + (kFirstTurnBarrier + group) * Mbarrier::kBytes}; }
 
   void advance() {
     if (++index_ == args_.stages) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/mainloop/sm90/arguments.h"
+#include "kernels/mainloop/sm90/config.h"
 #include "kernels/ptx/grid.cuh"
 #include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/wgmma.cuh"
@@ -18,7 +19,7 @@ struct SharedTile {
   /// One wgmma takes 32 bytes of K.
   static constexpr int kSlices = kDepth * kElementBytes / 32;
 
-  /// The tile from `first_row`, a multiple of 64, on.
+  /// The part of the tile that starts at `first_row`, which is a multiple of 64.
   SharedTile(const TmaOperandArguments& args, u32 stage, u32 first_row)
       : descriptor_(stage + args.offset + first_row / 64 * kBlockBytes, kKMajor ? 16 : kBlockBytes),
         slab_bytes_(args.slab_bytes) {}
@@ -30,7 +31,7 @@ struct SharedTile {
   }
 
  private:
-  /// From one block of 64 rows to the next.
+  /// The distance from one block of 64 rows to the next.
   static constexpr u32 kBlockBytes = (kKMajor ? 64 : kDepth) * kSlabRowBytes;
   MatrixDescriptor descriptor_;
   u32 slab_bytes_;
@@ -54,9 +55,9 @@ void load_transposed(u32 (&terms)[4], u32 tile, u32 first_row, int slice) {
   }
 }
 
-template <class C>
-using LeftTile = SharedTile<C::kElementBytes, C::kTileM, C::kTileK, C::kLeftKMajor>;
-template <class C>
-using RightTile = SharedTile<C::kElementBytes, C::kTileN, C::kTileK, C::kRightKMajor>;
+template <HopperConfig C>
+using LeftTile = SharedTile<C.element_bytes, C.tile_m, C.tile_k, C.left_k_major>;
+template <HopperConfig C>
+using RightTile = SharedTile<C.element_bytes, C.tile_n, C.tile_k, C.right_k_major>;
 
 }  // namespace warptune::gpu

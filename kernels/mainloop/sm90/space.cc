@@ -1,12 +1,14 @@
 // The parameters of the Hopper GEMM, and the limits that registers and shared memory put on them.
 #include "kernels/mainloop/sm90/space.h"
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/scheduler.h"
+#include "kernels/mainloop/sm90/config.h"
+#include "kernels/mainloop/sm90/shared_memory.h"
 
 namespace warptune::kernels {
 namespace {
 
 /// Tiles take uneven times under a mask, and where a step's bytes take at least 0.7 of the time of its products, which
-/// take a clock for every 32 sums of each slab.
+/// take a clock for every 32 accumulators of each slab.
 constexpr std::string_view kDynamicIfUneven =
     "not dynamic or (masks_sums and waves > 1) or (waves > 3 and"
     " min(traffic_bytes // (tiles * cluster) // steps, 1048576) * 32 * sm_count * clock_mhz >"
@@ -16,6 +18,17 @@ std::vector<int64_t> every_eighth_width() {
   std::vector<int64_t> widths;
   for (int64_t width = 8; width <= 256; width += 8) widths.push_back(width);
   return widths;
+}
+
+/// Gives the device code's constants names in the space.
+void declare_constants(Space& space) {
+  const auto number = [](auto value) { return std::to_string(static_cast<int>(value)); };
+  space.let("direct_path", number(gpu::StorePath::kDirect))
+      .let("tma_path", number(gpu::StorePath::kTma))
+      .let("slab_row_bytes", number(gpu::kSlabRowBytes))
+      .let("staging_buffer_bytes", number(gpu::kStagingBufferBytes))
+      .let("control_bytes", number(gpu::kControlBytes))
+      .let("max_stages", number(gpu::kMaxStages));
 }
 
 void declare_operands(Space& space) {
@@ -36,7 +49,7 @@ void declare_operands(Space& space) {
           "transposes or where(swap, m <= 128 or (m < 512 and m % 64 > 0) or 32 < n <= 64 or d_by_column, n <= 128 or "
           "not d_by_column)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
-      .let("by_tma", "store_path >= 3")
+      .let("by_tma", "store_path >= tma_path")
       .let("promotes", "element_bytes == 1 and not is_integer")
       .let("sum_bytes", "4 * products")
 
@@ -62,7 +75,8 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .let("store_n", variant.store_n)
       .let("stored_columns", variant.stored_columns)
       .let("further_clocks", variant.further_clocks)
-      .require("store_path != 3 or store_n * output_bytes % 16 == 0", "a tile's rows of output must fill 16 bytes")
+      .require("store_path != tma_path or store_n * output_bytes % 16 == 0",
+               "a tile's rows of output must fill 16 bytes")
       .prefer("tile_n < columns + 16 and (right_k_major or tile_n % 64 == 0 or tile_n >= columns)")
       .prefer("tile_n % 16 == 0 or tile_n == 8 or ceil_div(columns, tile_n) < ceil_div(columns, tile_n - 8)")
       .let("block_tiles", "ceil_div(rows, tile_m) * ceil_div(columns, tile_n)")
@@ -74,22 +88,22 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .choose("blocks", {1, 2})
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("held_columns", variant.held_columns)
-      .let("sums", "group_rows // 64 * held_columns // 2")
-      .let("registers", "sums + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
+      .let("accumulators", "group_rows // 64 * held_columns // 2")
+      .let("registers", "accumulators + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
       .let("register_limit",
            "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
-      .prefer("sums <= 16 or sums * formula_instructions <= 6144")
+      .prefer("accumulators <= 16 or accumulators * formula_instructions <= 6144")
       .require("consumers < 3 or tile_n <= 200 - 8 * transposes",
                "one wgmma must fit the registers that a block starts with")
       .require("registers <= register_limit", "the tile does not fit in the registers")
 
       .choose("tile_k", {32, 64, 128, 256, 512})
-      .let("slabs", "tile_k * element_bytes // 128")
+      .let("slabs", "tile_k * element_bytes // slab_row_bytes")
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
       .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
       // Where each tap's channels leave part of a step empty, wgmma passes over it in slices of 32 bytes.
       .let("empty_slices", "(taps > 1 and not promotes) * max(0, tile_k - k) * element_bytes // 32")
-      .require("not transposes or sums + 38 + group_rows * tile_k // 128 <= register_limit",
+      .require("not transposes or accumulators + 38 + group_rows * tile_k // 128 <= register_limit",
                "the transposed operand does not fit in the registers")
 
       .choose("cluster_m", {1, 2, 4})
@@ -100,31 +114,34 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .prefer("(cluster_n == 1 or rows >= 64) and (cluster_m == 1 or tile_n >= 64)");
 }
 
-/// Shared memory holds the stages, then each warp's staging buffers of 2 KiB and its slots, then 512 bytes of barriers.
-void declare_shared_memory(Space& space, const HopperVariant& variant) {
+/// The sizes of the regions that shared_memory.h describes, and the room that is left for stages and staging buffers.
+void declare_shared_sizes(Space& space, const HopperVariant& variant) {
   space
       // TMA is slow to fill rows that do not exist, so they are not loaded. wgmma then multiplies whatever lies there.
       .let("left_rows", "where(left_k_major and cluster_n == 1, min(rows, tile_m), tile_m)")
       .let("right_rows", "where(right_k_major and cluster_m == 1, min(columns, tile_n), tile_n)")
-      .let("left_slab", "128 * where(left_k_major, round_up(left_rows, 8), tile_k)")
-      .let("right_slab", "128 * where(right_k_major, tile_n, tile_k)")
-      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m * element_bytes // 128)")
+      .let("left_slab", "slab_row_bytes * where(left_k_major, round_up(left_rows, 8), tile_k)")
+      .let("right_slab", "slab_row_bytes * where(right_k_major, tile_n, tile_k)")
+      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m * element_bytes // slab_row_bytes)")
       .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
       // A second product's weights follow the first's.
       .let("all_left_bytes", "left_bytes * where(swap, products, 1)")
       .let("all_right_bytes", "right_bytes * where(swap, 1, products)")
       .let("least_stage_bytes", variant.least_stage_bytes)
       .let("stage_bytes", "max(all_left_bytes + all_right_bytes, least_stage_bytes)")
-      .let("overrun", "left_k_major * max(0, 128 * tile_m - left_slab - right_bytes)")
+      // wgmma reads all tile_m rows even if fewer are loaded. The padding keeps that within shared memory.
+      .let("padding_bytes", "left_k_major * max(0, slab_row_bytes * tile_m - left_slab - right_bytes)")
       .let("slot_bytes", "4 * consumers * staged_bytes")
-      .let("room", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block) - 512 - overrun - slot_bytes")
-      .let("buffer_bytes", "where(store_path == 0, 0, 8192 * consumers)")
+      // The driver takes 1 KiB of an SM for each block.
+      .let("block_bytes", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block)")
+      .let("room", "block_bytes - slot_bytes - padding_bytes - control_bytes")
+      .let("buffer_bytes", "where(store_path == direct_path, 0, 4 * consumers * staging_buffer_bytes)")
       .let("deepest", "(room - buffer_bytes) // stage_bytes")
       .prefer("deepest >= 3");
 }
 
-/// A second kernel adds up the partial sums of the tiles that are cut.
-void declare_settling(Space& space) {
+/// A second kernel adds up the partial sums of the tiles that are split along K.
+void declare_reduction_kernel(Space& space) {
   space.choose("settle", {0, 1})
       .require("not settle or (shares and products == 1)", "settle needs one product whose tiles are cut")
       .prefer("where(settle, sharers >= 3 * tail, split <= 32 or products > 1)");
@@ -140,10 +157,14 @@ void declare_knobs(Space& space) {
             " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 6), 2, 1)))")
       .require("buffers != 3", "buffers must be 1, 2 or 4")
       .prefer("buffers == 1 or by_tma")
-      .knob("stages", {2, 3, 4, 6, 8, 12, 16}, "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, 16)")
-      .require("stages * stage_bytes + buffers * buffer_bytes <= room", "the stages do not fit in shared memory")
+      .knob("stages", {2, 3, 4, 6, 8, 12, gpu::kMaxStages},
+            "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, max_stages)")
+      .let("staging_offset", "stages * stage_bytes")
+      .let("slots_offset", "staging_offset + buffers * buffer_bytes")
+      .let("control_offset", "slots_offset + slot_bytes + padding_bytes")
+      .let("shared_bytes", "control_offset + control_bytes")
+      .require("shared_bytes <= block_bytes", "the stages do not fit in shared memory")
       .prefer("stages >= 3")
-      .let("shared_bytes", "stages * stage_bytes + buffers * buffer_bytes + slot_bytes + 512 + overrun")
 
       .let("leaves_half", "2 * clusters * cluster <= sm_count")
       .let("is_large", "min(rows, columns) >= 256")
@@ -162,15 +183,16 @@ void declare_knobs(Space& space) {
 }  // namespace
 
 Space hopper_space(Space space, const HopperVariant& variant) {
+  declare_constants(space);
   declare_product(space);
   space.let("products", variant.products)
       .let("walks_windows", variant.walks_windows)
       .let("trims_edges", variant.trims_edges);
   declare_operands(space);
   declare_tile(space, variant);
-  declare_shared_memory(space, variant);
-  declare_division(space, kDynamicIfUneven);
-  declare_settling(space);
+  declare_shared_sizes(space, variant);
+  declare_scheduler(space, kDynamicIfUneven);
+  declare_reduction_kernel(space);
   declare_knobs(space);
   space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "settle", "dynamic",
                   "tile_k", "tile_n"});

@@ -7,12 +7,12 @@ namespace warptune::kernels {
 
 /// Where the kernels of two products differ, as expressions of the space.
 struct HopperVariant {
-  std::string_view products = "1";                      ///< That are summed side by side.
-  std::string_view held_columns = "products * tile_n";  ///< The most that a consumer has in registers, as f32.
-  std::string_view store_n = "tile_n";                  ///< The columns that are stored at a time,
-  std::string_view stored_columns = "tile_n";           ///< and in all for one tile.
+  std::string_view products = "1";                      ///< The products that are accumulated side by side.
+  std::string_view held_columns = "products * tile_n";  ///< The most f32 columns in a consumer's registers.
+  std::string_view store_n = "tile_n";                  ///< The columns that are stored at a time.
+  std::string_view stored_columns = "tile_n";           ///< The columns that are stored for one tile.
   std::string_view least_stage_bytes = "0";
-  std::string_view further_clocks = "0";  ///< Of the tensor cores, for each tile.
+  std::string_view further_clocks = "0";  ///< Further clocks of the tensor cores for each tile.
   std::string_view walks_windows = "0";   ///< TMA's im2col mode, which is slower, loads one operand.
   std::string_view trims_edges = "0";     ///< No row past the end of an operand is loaded.
 };

@@ -4,8 +4,9 @@
 
 #include <cstring>
 
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/config_source.h"
 #include "kernels/mainloop/repack/repack.h"
+#include "kernels/mainloop/scheduler.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ptx/wgmma_text.h"
 
@@ -16,43 +17,46 @@ int64_t patch_groups(const Matrix& output) {
   return store_path_of(output) == gpu::StorePath::kDirect ? 4 : gpu::kSlabRowBytes / 8 / output.element_bytes();
 }
 
-/// The producer is one warp, or a whole warpgroup where it must hand its registers to the consumers.
-struct Roles {
-  explicit Roles(const Point& point) : threads(128 * point["consumers"] + 32) {
-    if (point["occupancy"] == 2 || point["consumers"] == 1) return;
-    threads += 96;
-    consumer_registers = point["consumers"] == 3 ? 160 : point["registers"] > 224 ? 240 : 232;
-    producer_registers = (point["consumers"] == 3 ? 512 : 504) - point["consumers"] * consumer_registers;
-  }
+gpu::HopperConfig hopper_config(const Point& point) {
+  const auto number = [&](const HashedName& name) { return static_cast<int>(point[name]); };
+  const int consumers = number("consumers");
+  const bool moves_registers = point["occupancy"] == 1 && consumers > 1;
+  const int consumer_registers = consumers == 3 ? 160 : point["registers"] > 224 ? 240 : 232;
+  return {.element_bytes = number("element_bytes"),
+          .is_integer = point.is("is_integer"),
+          .promotes = point.is("promotes"),
+          .left_k_major = point.is("left_k_major"),
+          .right_k_major = point.is("right_k_major"),
+          .tile_m = number("tile_m"),
+          .tile_n = number("tile_n"),
+          .tile_k = number("tile_k"),
+          .empty_slices = number("empty_slices"),
+          .products = number("products"),
+          .third_is_left = point["products"] > 1 && point.is("swap"),
+          .consumers = consumers,
+          .pingpong = point.is("pingpong"),
+          .producer_registers = moves_registers ? (consumers == 3 ? 512 : 504) - consumers * consumer_registers : 0,
+          .consumer_registers = moves_registers ? consumer_registers : 0,
+          .dynamic = point.is("dynamic"),
+          .splits_tiles = point.is("shares"),
+          .settle = point.is("settle"),
+          .store_path = static_cast<gpu::StorePath>(point["store_path"])};
+}
 
-  int64_t threads;
-  int64_t producer_registers = 0;
-  int64_t consumer_registers = 0;
-};
-
-std::string hopper_config(const Product& product, const Point& point, const Roles& roles) {
-  return fmt::format(R"(
-  using Sum = {};
-  static constexpr int kElementBytes = {}, kTileM = {}, kTileN = {}, kTileK = {};
-  static constexpr int kConsumers = {}, kProducerRegisters = {}, kConsumerRegisters = {};
-  static constexpr bool kLeftKMajor = {}, kRightKMajor = {}, kPingPong = {}, kPromotes = {}, kSharesTiles = {};
-  static constexpr int kProducts = {}, kEmptySlices = {};
-  static constexpr bool kThirdIsLeft = {}, kSettles = {}, kIsDynamic = {};
-  static constexpr auto kStorePath = StorePath({});
-{})",
-                     point.is("is_integer") ? "i32" : "f32", point["element_bytes"], point["tile_m"], point["tile_n"],
-                     point["tile_k"], point["consumers"], roles.producer_registers, roles.consumer_registers,
-                     point.is("left_k_major"), point.is("right_k_major"), point.is("pingpong"), point.is("promotes"),
-                     point.is("shares"), point["products"], point["empty_slices"],
-                     point["products"] > 1 && point.is("swap"), point.is("settle"), point.is("dynamic"),
-                     point["store_path"],
-                     wgmma_function({static_cast<int>(point["tile_n"]), product.left.dtype, product.right.dtype,
-                                     point.is("left_k_major"), point.is("right_k_major"), point.is("transposes")}));
+/// The members of the generated Config that every kernel of this main loop has.
+std::string hopper_config_source(const gpu::HopperConfig& config, const Product& product, const Point& point) {
+  const std::string fields =
+      WARPTUNE_CONFIG_SOURCE(HopperConfig, config, element_bytes, is_integer, promotes, left_k_major, right_k_major,
+                             tile_m, tile_n, tile_k, empty_slices, products, third_is_left, consumers, pingpong,
+                             producer_registers, consumer_registers, dynamic, splits_tiles, settle, store_path);
+  return "\n  static constexpr auto kHopper = " + fields + ";" +
+         wgmma_function({config.tile_n, product.left.dtype, product.right.dtype, config.left_k_major,
+                         config.right_k_major, point.is("transposes")});
 }
 
 void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
                    const Point& point) {
-  const Side left = side_of(point, true), right = side_of(point, false);
+  const StageOperand left = stage_operand(point, true), right = stage_operand(point, false);
   const bool swap = point.is("swap");
   arguments.pipeline.loaded_bytes +=
       bind_operand(step, arguments.left_map, arguments.left, swap ? work.b : work.a, left, point);
@@ -76,29 +80,28 @@ void bind_output_maps(KernelStepBase& step, gpu::HopperArguments& arguments, con
   if (const int64_t tail = tile_columns % patch_columns; tail > 0) step.bind(arguments.output_tail_map, map_for(tail));
 }
 
-int64_t tile_warps(const Point& point) { return point.is("pingpong") ? 4 : 4 * point["consumers"]; }
-
-void add_settling_step(const v1::Problem& problem, const Product& product, const gpu::ScheduleArguments& schedule,
-                       const v1::Address& partial_sums, const Point& point, Plan& plan) {
+void add_reduction_step(const v1::Problem& problem, const Product& product, const gpu::SchedulerArguments& scheduler,
+                        const v1::Address& partial_sums, int tile_warps, const Point& point, Plan& plan) {
   KernelStep<gpu::SettleArguments> step;
-  std::memcpy(&step.arguments.schedule, &schedule, sizeof schedule);  // With its zeroed padding.
-  step.bind(step.arguments.schedule.partial_sums, partial_sums);
+  std::memcpy(&step.arguments.scheduler, &scheduler, sizeof scheduler);  // With its zeroed padding.
+  step.bind(step.arguments.scheduler.partial_sums, partial_sums);
   bind_epilogue(step, step.arguments.epilogue, problem, product);
   const int64_t elements = point["tail"] * point["cluster"] * point["tile_m"] * point["tile_n"];
   step.set_geometry(elements / 4 / gpu::kSettleThreads, gpu::kSettleThreads);
   step.step().set_dependent_launch(true);
   const std::string config =
       fmt::format(R"(
-  using Sum = {};
-  static constexpr int kTileM = {}, kTileN = {}, kTileWarps = {};)",
-                  point.is("is_integer") ? "i32" : "f32", point["tile_m"], point["tile_n"], tile_warps(point));
+  using Acc = {acc};
+  static constexpr int kTileM = {m}, kTileN = {n}, kTileWarps = {warps};)",
+                  fmt::arg("acc", point.is("is_integer") ? "i32" : "f32"), fmt::arg("m", point["tile_m"]),
+                  fmt::arg("n", point["tile_n"]), fmt::arg("warps", tile_warps));
   finish_step(step, problem, product,
               {"kernels/mainloop/reduction.cuh", "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
 }
 
 }  // namespace
 
-Side side_of(const Point& point, bool left) {
+StageOperand stage_operand(const Point& point, bool left) {
   const auto own = [&](std::string_view name) { return point[fmt::format("{}_{}", left ? "left" : "right", name)]; };
   const int64_t left_total = point.is("swap") ? point["b_total_bytes"] : point["a_total_bytes"];
   const int64_t right_total = point.is("swap") ? point["a_total_bytes"] : point["b_total_bytes"];
@@ -117,7 +120,7 @@ Side side_of(const Point& point, bool left) {
 }
 
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
-                      const HopperOperand& operand, const Side& side, const Point& point) {
+                      const HopperOperand& operand, const StageOperand& side, const Point& point) {
   v1::TensorMap boxes = operand.map(side.slab_rows / side.peers);
   // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
   boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
@@ -163,16 +166,20 @@ HopperOperand matrix_operand(const Matrix& operand, Scratch& scratch) {
   return {access.k_major, matrix.batch_stride != 0, [matrix](int64_t rows) { return operand_map_of(matrix, rows); }};
 }
 
+HopperProduct matrix_product(const Product& product, Scratch& scratch) {
+  return {product, matrix_operand(product.left, scratch), matrix_operand(product.right, scratch)};
+}
+
 void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, const v1::Problem& problem,
                         const HopperProduct& work, KernelText text, const Point& point, Plan& plan) {
   const Product product = work.product.oriented(point.is("swap"));
-  const Roles roles(point);
+  const gpu::HopperConfig config = hopper_config(point);
   bind_operands(step, arguments, work, point);
   const v1::Address partial_sums =
-      bind_schedule(step, arguments.schedule, point, roles.threads, tile_warps(point), plan);
+      bind_scheduler(step, arguments.scheduler, point, config.threads(), config.tile_warps(), plan);
   if (point.is("dynamic")) {
-    arguments.schedule.fixed_turns = static_cast<gpu::u32>(ceil_div(point["stages"], point["steps"]));
-    step.bind(arguments.schedule.draws, reserve_counters(plan, 4));
+    arguments.scheduler.static_tiles = static_cast<gpu::u32>(ceil_div(point["stages"], point["steps"]));
+    step.bind(arguments.scheduler.tile_counter, reserve_counters(plan, 4));
   }
   bind_epilogue(step, arguments.epilogue, problem, product);
   if (store_path_of(product.output) >= gpu::StorePath::kTma)
@@ -180,20 +187,21 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
 
   arguments.pipeline.stages = point.u32("stages");
   arguments.pipeline.stage_bytes = point.u32("stage_bytes");
-  arguments.pipeline.barrier_offset = point.u32("shared_bytes") - gpu::kBarrierBytes;
-  arguments.staging.offset = point.u32("stages") * point.u32("stage_bytes");
-  arguments.staging.slots_offset = arguments.staging.offset + point.u32("buffers") * point.u32("buffer_bytes");
-  arguments.staging.buffers = point.u32("buffers");
+  arguments.pipeline.control_offset = point.u32("control_offset");
+  arguments.staging = {.offset = point.u32("staging_offset"),
+                       .buffers = point.u32("buffers"),
+                       .slots_offset = point.u32("slots_offset")};
   const int64_t last_run = point.is("shares") ? point["tail"] * point["steps"] / point["sharers"] : point["steps"];
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  text.config.insert(0, hopper_config(product, point, roles));
-  text.threads = roles.threads;
+  text.config.insert(0, hopper_config_source(config, product, point));
+  text.threads = config.threads();
   text.blocks_per_sm = point["occupancy"];
   text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;
   finish_step(step, problem, product, text, 90, plan);
-  if (point.is("settle")) add_settling_step(problem, product, arguments.schedule, partial_sums, point, plan);
+  if (point.is("settle"))
+    add_reduction_step(problem, product, arguments.scheduler, partial_sums, config.tile_warps(), point, plan);
 }
 
 }  // namespace warptune::kernels

@@ -12,36 +12,39 @@ namespace warptune::kernels {
 struct HopperOperand {
   bool k_major = true;
   bool batched = false;
-  /// The map for loads of so many rows of 128 bytes.
+  /// Makes the tensor map for loads of `rows` rows of 128 bytes.
   std::function<v1::TensorMap(int64_t rows)> map;
 };
 
 /// An operand of rows by K, which is repacked if TMA cannot read it.
 HopperOperand matrix_operand(const Matrix& operand, Scratch& scratch);
 
-/// Before any swap.
+/// A product and its operands, before any swap.
 struct HopperProduct {
   Product product;
   HopperOperand a, b;
 };
 
+/// A product whose operands are both loaded by matrix_operand().
+HopperProduct matrix_product(const Product& product, Scratch& scratch);
+
 /// One operand's tile in a stage, and who else needs it.
-struct Side {
-  int64_t slab_rows;  ///< That are loaded.
+struct StageOperand {
+  int64_t slab_rows;  ///< The rows of a slab that are loaded.
   int64_t slab_bytes;
   int64_t tile_bytes;
-  int64_t peers;      ///< Blocks that need the same tile.
-  int64_t peer_step;  ///< Between their ranks.
-  int64_t readers;    ///< Clusters of the first wave that need it.
+  int64_t peers;      ///< The cluster's blocks that need the same tile.
+  int64_t peer_step;  ///< The difference between their ranks.
+  int64_t readers;    ///< The clusters of the first wave that need it.
   bool is_larger;
-  int64_t row_bytes = gpu::kSlabRowBytes;  ///< That are loaded. In the stage a row is always whole.
+  int64_t row_bytes = gpu::kSlabRowBytes;  ///< The bytes of a row that are loaded. In the stage a row is always whole.
 };
 
-Side side_of(const Point& point, bool left);
+StageOperand stage_operand(const Point& point, bool left);
 
-/// Returns the bytes that a stage of it gets.
+/// Fills in an operand's map and arguments. Returns the bytes of it that TMA writes into a stage.
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
-                      const HopperOperand& operand, const Side& side, const Point& point);
+                      const HopperOperand& operand, const StageOperand& side, const Point& point);
 
 /// The facts of hopper_space(). `scratch_bytes` is what the operands' copies take.
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,

@@ -3,14 +3,15 @@
 
 #include "kernels/epilogue/epilogue.cuh"
 #include "kernels/mainloop/sm90/arguments.h"
+#include "kernels/mainloop/sm90/config.h"
 #include "kernels/ptx/tma.cuh"
 
 namespace warptune::gpu {
 
-template <class Formula, StorePath kPath>
+template <class EpilogueOp, StorePath kPath>
 class StagedWriter {
  public:
-  using Output = typename Formula::Output;
+  using Output = typename EpilogueOp::Output;
   static constexpr int kGroupBytes = 8 * sizeof(Output);
   static constexpr int kGroups = kSlabRowBytes / kGroupBytes;
 
@@ -108,7 +109,7 @@ class StagedWriter {
 #pragma unroll
     for (u32 first = 0; first < 16; first += 4) {
       const u32 row = first + lane_index() / 8;
-      const OutputRow<Formula> to(args, args.output, patch.moved(row, byte / sizeof(Output)));
+      const OutputRow<EpilogueOp> to(args, args.output, patch.moved(row, byte / sizeof(Output)));
       if (byte < groups * kGroupBytes && to.has(0))
         *reinterpret_cast<uint4*>(to.at(0)) = shared_at<uint4>(buffer + offset_of(row, byte, groups));
     }
@@ -119,12 +120,12 @@ class StagedWriter {
   u32 written_ = 0;
 };
 
-template <class Formula, StorePath kPath>
+template <class EpilogueOp, StorePath kPath>
 auto make_writer(const HopperArguments& args, u32 warp) {
   if constexpr (kPath == StorePath::kDirect) {
-    return DirectWriter<Formula>();
+    return DirectWriter<EpilogueOp>();
   } else {
-    return StagedWriter<Formula, kPath>(args, warp);
+    return StagedWriter<EpilogueOp, kPath>(args, warp);
   }
 }
 

@@ -59,7 +59,6 @@ bool stores_vectors(const Matrix& output, int64_t channels) {
 std::string tile_config(const Correlation& part, const Point& point) {
   return fmt::format(R"(
   using Element = {};
-  using Sum = f32;
   static constexpr int kTileP = {}, kTileQ = {};
   static constexpr int kTapsP = {}, kTapsQ = {}, kStrideP = {}, kStrideQ = {}, kDilationP = {}, kDilationQ = {};)",
                      dtype_name(part.input.first.dtype), point["tile_p"], point["tile_q"], point["taps_p"],

@@ -15,8 +15,8 @@ struct ElementwiseArguments {
   /// An item is a run of neighbours along the first mode, or a tile of the first two. These are its digits' extents.
   Divisor extents[kMaxModes];
   u32 items;
-  u32 length, height;  ///< Of the first two modes.
-  u32 early_blocks;    ///< They ask L2 for their first items while the kernel before is still running.
+  u32 length, height;  ///< The extents of the first two modes.
+  u32 early_blocks;    ///< This many blocks prefetch their first items while the previous kernel runs.
   u32 origins[kMaxModes];
   SteppedView output;
   SteppedView operands[kMaxEpilogueOperands];

@@ -4,10 +4,10 @@
 
 namespace warptune::kernels {
 
-/// Any strides, straight from and to registers.
+/// Takes any strides, and works straight from and to registers.
 OwnFamily elementwise_family();
 
-/// With the transposed operands through shared memory.
+/// Passes the transposed operands through shared memory.
 OwnFamily elementwise_tiled_family();
 
 }  // namespace warptune::kernels

@@ -24,7 +24,7 @@ Space rows_space() {
       .prefer(
           "unroll * vector * widest_bytes <= 64 and (unroll * vector * formula_instructions <= 2048 or unroll == 1)")
       .knob("threads", {64, 128, 256, kMostRowThreads}, "where(elements < 512 * sm_count * vector * unroll, 128, 256)")
-      // The grid has so many blocks for each that the GPU holds at once. With 0, a block takes one turn and ends.
+      // The grid is at most `waves` times the blocks that fit on the GPU at once. 0 sets no limit.
       .knob("waves", {0, 1, 2, 4}, "0")
       // The first blocks ask L2 for their operands while the kernel before is still running.
       .knob("prefetch", {0, 1}, "architecture >= 90")

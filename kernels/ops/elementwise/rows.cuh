@@ -14,10 +14,10 @@ Run<C> run_of_item(const ElementwiseArguments& args, u32 item) {
   return run;
 }
 
-template <class C, class Formula>
+template <class C, class ElementwiseOp>
 void elementwise(const ElementwiseArguments& args) {
-  using Inputs = typename Formula::Inputs;
-  const auto run_of = [&](u32 item) { return run_of_item<C, typename Formula::Output>(args, item); };
+  using Inputs = typename ElementwiseOp::Inputs;
+  const auto run_of = [&](u32 item) { return run_of_item<C, typename ElementwiseOp::Output>(args, item); };
   const u32 own = blockIdx.x * blockDim.x * C::kUnroll + threadIdx.x;
   if (blockIdx.x < args.early_blocks) {
 #pragma unroll 1
@@ -26,7 +26,7 @@ void elementwise(const ElementwiseArguments& args) {
       Inputs inputs;
       inputs.each(
           args.operands, [&](auto& input, const SteppedView& view) { input.prefetch(view, run); },
-          inputs_used<C, Formula>(args, run, inputs));
+          inputs_used<C, ElementwiseOp>(args, run, inputs));
     }
   }
   wait_for_previous_kernel();
@@ -41,12 +41,12 @@ void elementwise(const ElementwiseArguments& args) {
       runs[n] = run_of(first + n * blockDim.x);
       inputs[n].each(
           args.operands, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); },
-          inputs_used<C, Formula>(args, runs[n], inputs[n]));
+          inputs_used<C, ElementwiseOp>(args, runs[n], inputs[n]));
     }
 #pragma unroll
     for (int n = 0; n < C::kUnroll; ++n) {
       if (first + n * blockDim.x >= args.items) runs[n].length = 0;
-      store_run<C, Formula>(args, runs[n], inputs[n]);
+      store_run<C, ElementwiseOp>(args, runs[n], inputs[n]);
     }
   }
 }

@@ -4,14 +4,15 @@
 #include "kernels/ops/elementwise/arguments.h"
 #include "kernels/ptx/elements.cuh"
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/pack.cuh"
 
 namespace warptune::gpu {
 
 template <class C>
 struct Run {
-  i32 at[C::kModes];  ///< Of its first element, which may lie before the row's.
-  u32 length;         ///< Of its row. 0 if there is no such row.
+  i32 at[C::kModes];  ///< The position of its first element, which may lie before the start of the row.
+  u32 length;         ///< The length of its row, or 0 if there is no such row.
 
   /// The run whose positions are an item's digits.
   static Run of_digits(const ElementwiseArguments& args, u32 item) {
@@ -45,7 +46,7 @@ struct PlainInput {
   static void prefetch(const SteppedView&, const Run<C>&) {}
 };
 
-/// Contiguous along the first mode, and aligned where runs start.
+/// An operand that is contiguous along the first mode, and aligned where runs start.
 template <class C, class T, bool kStreams>
 struct VectorInput : PlainInput {
   Pack<T, C::kVector> values;
@@ -59,11 +60,11 @@ struct VectorInput : PlainInput {
   T at(int e) const { return values[e]; }
 
   static void prefetch(const SteppedView& view, const Run<C>& run) {
-    if (run.is_whole()) asm volatile("prefetch.global.L2 [%0];" ::"l"(run.template row_in<T>(view) + run.at[0]));
+    if (run.is_whole()) prefetch_line(run.template row_in<T>(view) + run.at[0]);
   }
 };
 
-/// Element by element, at any alignment.
+/// An operand that is loaded element by element, at any alignment.
 template <class C, class T, bool kContiguous>
 struct StridedInput : PlainInput {
   T values[C::kVector];
@@ -77,7 +78,7 @@ struct StridedInput : PlainInput {
   T at(int e) const { return values[e]; }
 };
 
-/// Broadcast along the first mode.
+/// An operand that is broadcast along the first mode.
 template <class C, class T>
 struct ConstantInput : PlainInput {
   T value;
@@ -117,14 +118,14 @@ struct InputList<First, Rest...> {
 };
 
 /// What a formula can ask about one element.
-template <class C, class Formula>
+template <class C, class ElementwiseOp>
 struct RunContext {
   const ElementwiseArguments& args;
   const Run<C>& run;
-  const typename Formula::Inputs& inputs;
+  const typename ElementwiseOp::Inputs& inputs;
   int element;
 
-  auto scalar(int index) const { return static_cast<typename Formula::Real>(args.scalars[index]); }
+  auto scalar(int index) const { return static_cast<typename ElementwiseOp::Real>(args.scalars[index]); }
   int coordinate(int mode) const { return args.origins[mode] + run.at[mode] + (mode == 0 ? element : 0); }
   template <int kIndex>
   auto operand() const {
@@ -132,20 +133,20 @@ struct RunContext {
   }
 };
 
-/// As bits, the operands that the formula may use in a run.
-template <class C, class Formula>
-u32 inputs_used(const ElementwiseArguments& args, const Run<C>& run, const typename Formula::Inputs& inputs) {
+/// The mask of the operands that the formula may use in a run.
+template <class C, class ElementwiseOp>
+u32 inputs_used(const ElementwiseArguments& args, const Run<C>& run, const typename ElementwiseOp::Inputs& inputs) {
   const int first = C::kRagged ? max(0, -run.at[0]) : 0;
   const int last = C::kRagged ? min(C::kVector, static_cast<int>(args.length) - run.at[0]) - 1 : C::kVector - 1;
-  using Context = RunContext<C, Formula>;
-  return Formula::inputs_used(Context{args, run, inputs, first}, Context{args, run, inputs, last});
+  using Context = RunContext<C, ElementwiseOp>;
+  return ElementwiseOp::inputs_used(Context{args, run, inputs, first}, Context{args, run, inputs, last});
 }
 
-template <class C, class Formula>
-void store_run(const ElementwiseArguments& args, const Run<C>& run, const typename Formula::Inputs& inputs) {
-  using Output = typename Formula::Output;
+template <class C, class ElementwiseOp>
+void store_run(const ElementwiseArguments& args, const Run<C>& run, const typename ElementwiseOp::Inputs& inputs) {
+  using Output = typename ElementwiseOp::Output;
   constexpr int kPairs = (C::kVector + 1) / 2;
-  const auto value = [&](int e) { return Formula::value(RunContext<C, Formula>{args, run, inputs, e}); };
+  const auto value = [&](int e) { return ElementwiseOp::value(RunContext<C, ElementwiseOp>{args, run, inputs, e}); };
   Pack<Pair<Output>, kPairs> pairs;
 #pragma unroll
   for (int p = 0; p < kPairs; ++p) pairs.set(p, narrow<Output>(value(2 * p), value(min(2 * p + 1, C::kVector - 1))));

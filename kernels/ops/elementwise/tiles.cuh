@@ -2,12 +2,11 @@
 #pragma once
 
 #include "kernels/ops/elementwise/run.cuh"
-#include "kernels/ptx/memory.cuh"
 
 namespace warptune::gpu {
 
-/// Finest along the second mode. Its tile lies at kOffset in that order, with the 16-byte pieces of each line permuted
-/// so that neighbouring runs read different banks.
+/// An operand whose smallest stride is along the second mode. Its tile lies at kOffset in that order, with the 16-byte
+/// pieces of each line permuted so that neighbouring runs read different banks.
 template <class C, class T, int kOffset, bool kAligned>
 struct TransposedInput : PlainInput {
   static constexpr int kPiece = 16 / sizeof(T), kPieces = C::kTileY / kPiece, kLineBytes = C::kTileY * sizeof(T);
@@ -42,14 +41,14 @@ struct TransposedInput : PlainInput {
   T at(int e) const { return shared_at<T>(first, e * kLineBytes); }
 };
 
-template <class C, class Formula>
+template <class C, class ElementwiseOp>
 void elementwise_tiled(const ElementwiseArguments& args) {
   constexpr int kAcross = C::kTileX / C::kVector, kRuns = kAcross * C::kTileY / C::kThreads;
   Run<C> corner = Run<C>::of_digits(args, blockIdx.x);
   corner.at[0] *= C::kTileX;
   corner.at[1] *= C::kTileY;
   Run<C> runs[kRuns];
-  typename Formula::Inputs inputs[kRuns];
+  typename ElementwiseOp::Inputs inputs[kRuns];
   wait_for_previous_kernel();
   let_next_kernel_start();
 
@@ -67,7 +66,7 @@ void elementwise_tiled(const ElementwiseArguments& args) {
   wait_for_copies<0>();
   __syncthreads();
 #pragma unroll
-  for (int n = 0; n < kRuns; ++n) store_run<C, Formula>(args, runs[n], inputs[n]);
+  for (int n = 0; n < kRuns; ++n) store_run<C, ElementwiseOp>(args, runs[n], inputs[n]);
 }
 
 }  // namespace warptune::gpu

@@ -160,7 +160,7 @@ void finish_walk_step(KernelStep<gpu::ElementwiseArguments>& step, const v1::Pro
   static constexpr bool kStreamsStores = {streams};{config}
 }};
 
-struct Formula {{
+struct ElementwiseOp {{
   using Output = {output};
   using Inputs = InputList<{inputs}>;
 {members}
@@ -170,12 +170,11 @@ struct Formula {{
       fmt::arg("output", dtype_name(walk.tensors[0].dtype)),
       fmt::arg("inputs", fmt::format("{}", fmt::join(text.inputs, ", "))),
       fmt::arg("members", formula_members(problem, counted_coordinates(problem, walk), coordinates_of(problem))));
+  KernelEntry entry{
+      {kMathHeader, text.header}, declarations, text.function, "Config, ElementwiseOp", "ElementwiseArguments"};
   // Left to itself, ptxas spills a long formula's registers to fit more blocks on an SM.
-  const std::string bounds = std::to_string(text.most_threads) + (point["formula_instructions"] > 64 ? ", 1" : "");
-  add_kernel_step(
-      step,
-      {{kMathHeader, text.header}, declarations, text.function, "Config, Formula", "ElementwiseArguments", bounds},
-      static_cast<int>(point["architecture"]), plan);
+  entry.launch_bounds = std::to_string(text.most_threads) + (point["formula_instructions"] > 64 ? ", 1" : "");
+  add_kernel_step(step, entry, static_cast<int>(point["architecture"]), plan);
 }
 
 }  // namespace warptune::kernels

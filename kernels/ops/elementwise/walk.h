@@ -9,7 +9,7 @@
 namespace warptune::kernels {
 
 struct Walk {
-  /// In the output's order, with at least one mode.
+  /// The modes are in the output's order, and there is at least one.
   explicit Walk(const v1::Problem& problem);
 
   /// Parts whose elements can be counted in 30 bits.
@@ -22,7 +22,7 @@ struct Walk {
   [[nodiscard]] bool rows_start_at(size_t tensor, int64_t phase, int64_t elements) const;
 
   Modes modes;
-  std::vector<int64_t> origins;  ///< Of each mode.
+  std::vector<int64_t> origins;  ///< Each mode's first coordinate.
   std::vector<Matrix> tensors;   ///< The output, then the expression's elements. Only their places and types count.
 };
 

@@ -12,14 +12,9 @@ namespace {
 
 constexpr std::string_view kHopperHeader = "kernels/mainloop/sm90/kernel.cuh";
 
-HopperProduct hopper_product(const v1::Problem& problem, const Panel& panel, Scratch& scratch) {
-  const Product product(problem, panel);
-  return {product, matrix_operand(product.left, scratch), matrix_operand(product.right, scratch)};
-}
-
 Values panel_facts(const v1::Problem& problem, const v1::Device& device, const Panel& panel) {
   Scratch scratch;
-  const HopperProduct work = hopper_product(problem, panel, scratch);
+  const HopperProduct work = matrix_product(Product(problem, panel), scratch);
   Values facts = hopper_facts(problem, work, device, scratch.bytes);
   const int64_t elements = panel.batches.count * panel.rows.count * panel.columns.count;
   if (const int64_t all = element_count(output_of(problem)); elements < all) {
@@ -37,13 +32,13 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
   KernelStep<gpu::TrimmedArguments> step;
   for (const bool left : {true, false}) {
     const HopperOperand& operand = left == point.is("swap") ? work.b : work.a;
-    const Side side = side_of(point, left);
+    const StageOperand side = stage_operand(point, left);
     const int64_t last_rows = point[left ? "rows" : "columns"] % (side.slab_rows / side.peers);
     if (operand.k_major && last_rows > 0)
       step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map, operand.map(last_rows));
   }
-  finish_hopper_step(step, step.arguments.product, problem, work, {kHopperHeader, "hopper_gemm", "TrimmedArguments"},
-                     point, plan);
+  finish_hopper_step(step, step.arguments, problem, work, {kHopperHeader, "hopper_gemm", "TrimmedArguments"}, point,
+                     plan);
 }
 
 void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
@@ -53,13 +48,13 @@ void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, con
     build_part(family_made_by<hopper_gemm_family>(), panel_facts(problem, device, panel), parse_config(point.config()),
                [&](const Point& own) {
                  Scratch scratch{&plan};
-                 add_trimmed_step(problem, hopper_product(problem, panel, scratch), own, plan);
+                 add_trimmed_step(problem, matrix_product(Product(problem, panel), scratch), own, plan);
                });
   }
   reuse.finish();
 }
 
-/// One operand of f32 is loaded as it lies, though K is not its contiguous axis: b if it is such, else a.
+/// Loads one f32 operand in place although K is not its contiguous axis. If both are such operands, it is b.
 HopperProduct transposing_product(const v1::Problem& problem, Scratch& scratch) {
   const Product product(problem);
   const auto needs_it = [](const Matrix& operand) {

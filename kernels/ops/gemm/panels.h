@@ -1,4 +1,4 @@
-// Operands that TMA cannot read are copied into the workspace. Where they are too large for it, that goes in panels.
+// Operands that TMA cannot read are copied into the workspace. If they do not fit, the product is computed in panels.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace warptune::kernels {
 
-/// The largest first. It is the whole problem if that fits, or if no panels of a useful size do.
+/// The panels, largest first. The whole problem is one panel if it fits, or if no panels of a useful size do.
 std::vector<Panel> panels_of(const v1::Problem& problem);
 
 }  // namespace warptune::kernels

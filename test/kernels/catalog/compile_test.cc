@@ -206,6 +206,36 @@ TEST_P(CompilingFor, Portable) {
 INSTANTIATE_TEST_SUITE_P(Architectures, CompilingFor, testing::Values(80, 86, 89, 90, 100, 120),
                          testing::PrintToStringParamName());
 
+class CompilingWithParts : public Compiling {
+ protected:
+  /// A Hopper GEMM whose main loop gets the `Scheduler` and the `Accumulator` that `declarations` define.
+  void add_with(const std::string& declarations) {
+    add_best("hopper_gemm", kSquare + "dtype=bf16 b=col");
+    std::string& text = sources.begin()->second.text;
+    constexpr std::string_view kCall = "hopper_gemm<Config, EpilogueOp>";
+    text.replace(text.rfind(kCall), kCall.size(),
+                 "run_hopper<Config, EpilogueOp, TrimmingLoader<Config::kHopper>, Scheduler, Accumulator>");
+    text.insert(text.rfind("extern \"C\""), declarations);
+  }
+};
+
+TEST_F(CompilingWithParts, TheSchedulerAndTheAccumulatorCanBeReplaced) {
+  add_with(R"(
+      struct Scheduler : DenseScheduler<Config::kHopper> {
+        static constexpr bool kMayBeIdle = true;
+        Scheduler(const TrimmedArguments& args, Role role) : DenseScheduler<Config::kHopper>(args, role) {}
+      };
+      struct Accumulator : WgmmaAccumulator<Config::kHopper, Config> {
+        Accumulator(const TrimmedArguments& args, u32 row) : WgmmaAccumulator(args, row) {}
+      };)");
+  expect_no_defect();
+}
+
+TEST_F(CompilingWithParts, ASchedulerThatBreaksTheContractIsRefused) {
+  add_with("struct Scheduler {}; using Accumulator = WgmmaAccumulator<Config::kHopper, Config>;");
+  EXPECT_THAT(test::defects_of(sources), testing::ElementsAre(testing::HasSubstr("run_hopper")));
+}
+
 TEST_F(Compiling, AKernelThatIsStarvedOfRegistersIsCaught) {
   add_best("portable_gemm", kSquare + "dtype=bf16 b=col");
   std::string& text = sources.begin()->second.text;

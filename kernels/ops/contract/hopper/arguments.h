@@ -13,10 +13,9 @@ struct OuterAxis {
   Divisor extent;
 };
 
-struct HopperContractArguments {
-  HopperArguments hopper;
+struct HopperContractArguments : HopperArguments {
   Divisor run_steps;               ///< K is runs of its finest modes, each padded to whole steps.
-  OuterAxis outer[2][kOuterAxes];  ///< Of the left operand and of the right.
+  OuterAxis outer[2][kOuterAxes];  ///< The left operand's axes, then the right's.
 };
 
 }  // namespace warptune::gpu

@@ -129,7 +129,7 @@ void build_hopper_contract(const v1::Problem& problem, const v1::Device& /*devic
   step.arguments.run_steps = gpu::Divisor::of(static_cast<gpu::u32>(ceil_div(point["k"], point["tile_k"])));
   std::string config = (point.is("swap") ? mapped.b : mapped.a).bind("Left", step.arguments.outer[0]);
   config += (point.is("swap") ? mapped.a : mapped.b).bind("Right", step.arguments.outer[1]);
-  finish_hopper_step(step, step.arguments.hopper, problem, mapped.work(),
+  finish_hopper_step(step, step.arguments, problem, mapped.work(),
                      {kHopperContractHeader, "hopper_contract", "HopperContractArguments", config}, point, plan);
 }
 

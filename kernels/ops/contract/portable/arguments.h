@@ -22,7 +22,7 @@ struct ModeIndex {
   }
 };
 
-/// As a View, it has the finest mode of each index.
+/// The strides of the base View are those of the finest mode of each index.
 struct ModeView : View {
   ModeIndex batches, rows, depth;
 };

@@ -6,7 +6,8 @@
 
 namespace warptune::gpu {
 
-/// For tiles that lie within the finest mode of the rows and of K. Each is a matrix, and only its corner moves.
+/// The loader for tiles that lie within the finest mode of the rows and of K. Each is a matrix, and only its corner
+/// moves.
 template <class Tile, int kVector, int kThreads, int kBatchModes, int kRowModes, int kDepthModes>
 class CornerLoader : CopyLoader<Tile, kVector, kThreads> {
   using Matrix = CopyLoader<Tile, kVector, kThreads>;
@@ -32,7 +33,7 @@ class CornerLoader : CopyLoader<Tile, kVector, kThreads> {
   u32 k_;
 };
 
-/// For any tile: each piece finds its own place.
+/// The loader for any tile. It computes each piece's address separately.
 template <class Tile, int kVector, int kThreads, int kBatchModes, int kRowModes, int kDepthModes>
 class ModeLoader {
   using P = Pieces<Tile, kVector, kThreads>;
@@ -65,9 +66,9 @@ class ModeLoader {
   u32 k_, depth_;
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void portable_contract(const PortableArguments<ModeView>& args) {
-  portable_gemm<C, Formula>(args);
+  portable_gemm<C, EpilogueOp>(args);
 }
 
 }  // namespace warptune::gpu

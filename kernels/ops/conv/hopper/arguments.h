@@ -7,7 +7,7 @@ namespace warptune::gpu {
 
 struct Im2colArguments {
   Nest pixels;
-  Nest terms;  ///< Blocks of channels, then taps.
+  Nest terms;  ///< Splits a K step into its block of channels and its taps.
   u32 last_term;
   i32 lower[3];
   u32 stride[3];
@@ -21,8 +21,7 @@ struct Im2colArguments {
   u32 group_steps;
 };
 
-struct HopperConvArguments {
-  HopperArguments hopper;
+struct HopperConvArguments : HopperArguments {
   Im2colArguments im2col;
 };
 

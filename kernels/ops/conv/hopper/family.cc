@@ -31,7 +31,7 @@ void build_hopper_part(const v1::Problem& problem, const HopperLowering& lowerin
   const auto [work, as_loaded] = lowering.lower(part, scratch);
   KernelStep<gpu::HopperConvArguments> step;
   const std::string config = bind_windows(step.arguments.im2col, as_loaded, point);
-  finish_hopper_step(step, step.arguments.hopper, problem, work,
+  finish_hopper_step(step, step.arguments, problem, work,
                      {kHopperConvHeader, "hopper_conv", "HopperConvArguments", config}, point, plan);
 }
 

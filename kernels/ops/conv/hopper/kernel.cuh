@@ -25,46 +25,46 @@ void load_windows(const TileShare& share, const Im2colArguments& args, const Sta
   }
 }
 
-/// Pixels by outputs. A step is one tap of one block of channels.
-template <class C>
+/// The product is pixels by output channels. A step is one tap of one block of channels.
+template <HopperConfig C, int kRank, bool kSwapped>
 class CorrelationLoader {
  public:
   CorrelationLoader(const HopperConvArguments& args, const ClusterPlace& place)
       : args_(args),
-        windows_(C::kSwapped ? TileShare::right(args.hopper, place) : TileShare::left(args.hopper, place)),
-        filter_(C::kSwapped ? TileShare::left(args.hopper, place) : TileShare::right(args.hopper, place)) {}
+        windows_(kSwapped ? TileShare::right(args, place) : TileShare::left(args, place)),
+        filter_(kSwapped ? TileShare::left(args, place) : TileShare::right(args, place)) {}
 
-  void load(const Stage& stage, const Work& work, u32 step) const {
+  void load(const Stage& stage, const WorkTile& work, u32 step) const {
     const Digits term = args_.im2col.terms.split(work.first_step + step);
-    const u32 channel = work.corner.batch * args_.im2col.group_channels + term.of[0] * C::kTileK;
+    const u32 channel = work.corner.batch * args_.im2col.group_channels + term.of[0] * C.tile_k;
 #pragma unroll
     for (int slab = 0; slab < Windows::kSlabs; ++slab) {
-      load_windows<C::kRank>(windows_, args_.im2col, stage, slab, C::kSwapped ? work.corner.column : work.corner.row,
-                             channel + slab * Windows::kSlabWidth, term);
+      load_windows<kRank>(windows_, args_.im2col, stage, slab, kSwapped ? work.corner.column : work.corner.row,
+                          channel + slab * Windows::kSlabWidth, term);
     }
     const Corner at = filter_corner(work, term);
     filter_.load(stage, at.batch, at.row, at.column);
   }
 
-  void prefetch(const Work& work) const {
-    for_steps_to_prefetch<C, C::kSwapped>(args_.hopper, work, [&](u32 step) {
+  void prefetch(const WorkTile& work) const {
+    for_steps_to_prefetch<C, kSwapped>(args_, work, [&](u32 step) {
       const Corner at = filter_corner(work, args_.im2col.terms.split(step));
       filter_.prefetch(at.batch, at.row, at.column);
     });
   }
 
  private:
-  using Windows = SharedTile<C::kElementBytes, 64, C::kTileK, true>;
-  using Filter = SharedTile<C::kElementBytes, C::kSwapped ? C::kTileM : C::kTileN, C::kTileK,
-                            C::kSwapped ? C::kLeftKMajor : C::kRightKMajor>;
+  using Windows = SharedTile<C.element_bytes, 64, C.tile_k, true>;
+  using Filter = SharedTile<C.element_bytes, kSwapped ? C.tile_m : C.tile_n, C.tile_k,
+                            kSwapped ? C.left_k_major : C.right_k_major>;
 
-  /// The tap, the first output and the step.
-  Corner filter_corner(const Work& work, const Digits& term) const {
+  /// Returns the tap as the batch, the first output channel as the row, and the K step as the column.
+  Corner filter_corner(const WorkTile& work, const Digits& term) const {
     const Im2colArguments& args = args_.im2col;
     u32 tap = args.first_tap;
 #pragma unroll
-    for (int axis = 0; axis < C::kRank; ++axis) tap += term.of[axis + 1] * args.tap_steps[axis];
-    const u32 group = work.corner.batch, output = C::kSwapped ? work.corner.row : work.corner.column;
+    for (int axis = 0; axis < kRank; ++axis) tap += term.of[axis + 1] * args.tap_steps[axis];
+    const u32 group = work.corner.batch, output = kSwapped ? work.corner.row : work.corner.column;
     return {tap, group * args.group_rows + output, group * args.group_steps + term.of[0]};
   }
 
@@ -73,14 +73,15 @@ class CorrelationLoader {
   TmaOperand<Filter> filter_;
 };
 
-/// Outputs by channels and taps. A step is a run of pixels, and each slab has a tap of its own.
-template <class C>
+/// The product is output channels by input channels and taps. A step is a run of pixels, and each slab has a tap of its
+/// own.
+template <HopperConfig C, int kRank>
 class WeightGradientLoader {
  public:
   WeightGradientLoader(const HopperConvArguments& args, const ClusterPlace& place)
-      : args_(args), gradient_(TileShare::left(args.hopper, place)), windows_(TileShare::right(args.hopper, place)) {}
+      : args_(args), gradient_(TileShare::left(args, place)), windows_(TileShare::right(args, place)) {}
 
-  void load(const Stage& stage, const Work& work, u32 step) const {
+  void load(const Stage& stage, const WorkTile& work, u32 step) const {
     constexpr u32 kWidth = RightTile<C>::kSlabWidth;
     const Im2colArguments& args = args_.im2col;
     step += work.first_step;
@@ -90,13 +91,13 @@ class WeightGradientLoader {
 #pragma unroll
     for (int slab = 0; slab < RightTile<C>::kSlabs; ++slab) {
       const Digits term = args.terms.split(min(first_term + slab, args.last_term));
-      load_windows<C::kRank>(windows_, args, stage, slab, step * C::kTileK,
-                             work.corner.batch * args.group_channels + term.of[0] * kWidth, term);
+      load_windows<kRank>(windows_, args, stage, slab, step * C.tile_k,
+                          work.corner.batch * args.group_channels + term.of[0] * kWidth, term);
     }
   }
 
-  void prefetch(const Work& work) const {
-    for_steps_to_prefetch<C, true>(args_.hopper, work,
+  void prefetch(const WorkTile& work) const {
+    for_steps_to_prefetch<C, true>(args_, work,
                                    [&](u32 step) { gradient_.prefetch(work.corner.batch, work.corner.row, step); });
   }
 
@@ -106,9 +107,9 @@ class WeightGradientLoader {
   TileShare windows_;
 };
 
-template <class C, class Formula>
+template <class Config, class EpilogueOp>
 void hopper_conv(const HopperConvArguments& args) {
-  run_hopper<C, Formula, typename C::Loader>(args.hopper, args);
+  run_hopper<Config, EpilogueOp, typename Config::Loader>(args);
 }
 
 }  // namespace warptune::gpu

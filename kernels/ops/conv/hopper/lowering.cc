@@ -29,7 +29,7 @@ bool is_within_im2col(const Correlation& part) {
   return true;
 }
 
-/// Of one image's pixels, if they have one.
+/// The stride between an image's pixels, if they are evenly spaced.
 std::optional<int64_t> pixel_stride(const Images& images) {
   return flat_stride({images.extents[0], images.extents[1], images.extents[2], 1}, images.strides);
 }

@@ -17,7 +17,7 @@ class HopperLowering {
 
   struct Lowered {
     HopperProduct work;
-    Correlation as_loaded;  ///< Its windows, over the tensor that is loaded.
+    Correlation as_loaded;  ///< The windows over the tensor that TMA loads, which may be a copy.
   };
 
   /// Adds the copy that one part needs, if any.

@@ -55,12 +55,9 @@ Values hopper_part_facts(const v1::Problem& problem, const v1::Device& device, c
 
 std::string bind_windows(gpu::Im2colArguments& arguments, const Correlation& as_loaded, const Point& point) {
   arguments = im2col_arguments(as_loaded, point["tile_k"]);
-  return fmt::format(R"(
-  using Loader = {}<Config>;
-  static constexpr int kRank = {};
-  static constexpr bool kSwapped = {};)",
-                     as_loaded.is_weight_gradient() ? "WeightGradientLoader" : "CorrelationLoader", as_loaded.rank,
-                     point.is("swap"));
+  if (as_loaded.is_weight_gradient())
+    return fmt::format("\n  using Loader = WeightGradientLoader<kHopper, {}>;", as_loaded.rank);
+  return fmt::format("\n  using Loader = CorrelationLoader<kHopper, {}, {}>;", as_loaded.rank, point.is("swap"));
 }
 
 }  // namespace warptune::kernels

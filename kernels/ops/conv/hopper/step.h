@@ -6,10 +6,10 @@
 
 namespace warptune::kernels {
 
-/// What comes before hopper_space().
+/// The facts and requirements of a convolution, to which hopper_space() adds its own.
 Space window_space();
 
-/// The facts of both. `shared_bytes` is the scratch that the lowering took for all parts.
+/// The facts of window_space() and hopper_space(). `shared_bytes` is the scratch that the lowering took for all parts.
 Values hopper_part_facts(const v1::Problem& problem, const v1::Device& device, const HopperLowering& lowering,
                          const Correlation& part, int64_t shared_bytes);
 

@@ -48,9 +48,9 @@ class WindowLoader {
   u32 k_, depth_;
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void portable_conv(const PortableArguments<WindowView>& args) {
-  portable_gemm<C, Formula>(args);
+  portable_gemm<C, EpilogueOp>(args);
 }
 
 }  // namespace warptune::gpu

@@ -71,7 +71,7 @@ class TilePipeline {
       }
       if (tile >= args_.tile_count) break;
       const u32 claim = C::kIsDynamic && threadIdx.x == 0
-                            ? draw_number(args_.tile_counters + first_output_ / C::kSlab, args_.tile_count)
+                            ? take_number(args_.tile_counters + first_output_ / C::kSlab, args_.tile_count)
                             : 0;
       const Digits corner = tile_corner<C>(args_.tiles, tile);
       const u32 first_pixel = output_pixel_index(args_, corner);

@@ -15,7 +15,7 @@ constexpr u32 kMostStripPhases = 8;
 
 /// The output's pixels from `origin` on, at every `step`. Axes are width, height and depth.
 struct StripPhase {
-  TensorMap output_map;  ///< Of these pixels alone.
+  TensorMap output_map;  ///< A map of these pixels alone.
   u32 origin[3];
   u32 pixels[3];
   u32 lower[3];  ///< It wraps if negative.
@@ -30,22 +30,22 @@ struct StripArguments {
   u64 l2_policy;
   u32 phase_count;
   u32 step[3];
-  u32 size[3];  ///< Of the output's images.
+  u32 size[3];  ///< The size of an output image.
   u32 dilation[3];
   u32 depth_stride;
   u32 tap_steps[3];
-  u32 input_blocks;  ///< Of kStripInputs channels.
-  u32 row_bytes;     ///< Of a strip with its border.
+  u32 input_blocks;  ///< The input channels, in blocks of kStripInputs.
+  u32 row_bytes;     ///< The bytes in a row of a strip with its border.
 
-  PipelineArguments pixel_ring;
-  PipelineArguments weight_ring;
+  PipelineArguments pixel_pipeline;
+  PipelineArguments weight_pipeline;
   u32 weights_offset;
-  u32 weights_stay;  ///< Their ring holds them all, so they are loaded once.
+  u32 weights_stay;  ///< All the weights fit in their pipeline, so they are loaded once.
 
   Nest strips;
   u32 strip_count;
-  Divisor slabs;  ///< Blocks that differ in their outputs.
-  u32 workers;    ///< Blocks that have the same.
+  Divisor slabs;  ///< The output channels, in slabs of kStripOutputs.
+  u32 workers;    ///< The blocks that work on each slab.
   EpilogueArguments epilogue;
 };
 

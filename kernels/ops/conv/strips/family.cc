@@ -31,7 +31,7 @@ Images output_images(const v1::Problem& problem, const Correlation& phase) {
   return images;
 }
 
-/// One that has the most pixels and taps of any phase along each axis.
+/// A correlation that has the most pixels and taps of any phase along each axis.
 Correlation hull_of(const std::vector<Correlation>& phases) {
   Correlation hull = phases.front();
   for (const Correlation& phase : phases) {
@@ -45,7 +45,7 @@ Correlation hull_of(const std::vector<Correlation>& phases) {
   return hull;
 }
 
-/// One whose pixels are those of all the phases, in the output's order.
+/// A correlation whose pixels are those of all the phases, in the output's order.
 Correlation union_of(const std::vector<Correlation>& phases) {
   Correlation whole = phases.front();
   for (size_t digit = 0; digit < whole.axes.size(); ++digit) {
@@ -100,12 +100,12 @@ void bind_phase(KernelStepBase& step, gpu::StripArguments& arguments, const v1::
   }
 }
 
-void bind_rings(KernelStepBase& step, gpu::StripArguments& arguments, const Point& point) {
-  const gpu::u32 barriers = point.u32("shared_bytes") - 2 * gpu::kBarrierBytes;
-  arguments.pixel_ring = {point.u32("stages"), point.u32("stage_bytes"), point.u32("strip_bytes"), barriers};
-  arguments.weight_ring = {point.u32("weight_stages"), gpu::kStripWeightBytes, gpu::kStripWeightBytes,
-                           barriers + gpu::kBarrierBytes};
-  arguments.weights_offset = point.u32("stages") * point.u32("stage_bytes");
+void bind_pipelines(KernelStepBase& step, gpu::StripArguments& arguments, const Point& point) {
+  const gpu::u32 control = point.u32("control_offset");
+  arguments.pixel_pipeline = {point.u32("stages"), point.u32("stage_bytes"), point.u32("strip_bytes"), control};
+  arguments.weight_pipeline = {point.u32("weight_stages"), gpu::kStripWeightBytes, gpu::kStripWeightBytes,
+                               control + gpu::kControlBytes};
+  arguments.weights_offset = point.u32("weights_offset");
   arguments.weights_stay = point.u32("weights_stay");
   arguments.input_blocks = point.u32("input_blocks");
   arguments.row_bytes = point.u32("input_width") * gpu::kSlabRowBytes;
@@ -128,7 +128,7 @@ void build_strips(const v1::Problem& problem, const v1::Device& device, const Po
   std::ranges::transform(whole.axes, arguments.size, [](const WindowAxis& axis) { return wrapped(axis.pixels); });
   arguments.depth_stride = wrapped(hull.axes[2].stride);
   arguments.l2_policy = kEvictNormal;
-  bind_rings(step, arguments, point);
+  bind_pipelines(step, arguments, point);
   bind_epilogue(step, arguments.epilogue, problem, product);
   arguments.strips = nest_of(
       {ceil_div(point["width"], point["tile_q"]), ceil_div(point["height"], point["tile_p"]), hull.axes[2].pixels});
@@ -141,7 +141,6 @@ void build_strips(const v1::Problem& problem, const v1::Device& device, const Po
   const v1::DataType type = hull.input.first.dtype;
   const std::string config = fmt::format(
       R"(
-  using Sum = f32;
   static constexpr int kTileP = {};
   static constexpr bool kFilterKMajor = {};
 {})",

@@ -65,7 +65,7 @@ class StripWalk {
 };
 
 template <class C>
-void load_strips(const StripArguments& args, Pipeline& ring) {
+void load_strips(const StripArguments& args, Pipeline& pipeline) {
   const StripWalk<C> walk(args);
   const auto box = [&](const StripPhase& phase, const Digits& corner, u32 t, u32 input) {
     const u32 depth = phase.lower[2] + corner.of[2] * args.depth_stride + t * args.dilation[2];
@@ -80,7 +80,7 @@ void load_strips(const StripArguments& args, Pipeline& ring) {
   bool is_first = true;
   walk.for_each_strip(false, [&](const StripPhase& phase, const Digits& corner) {
     walk.for_each_load(phase, [&](u32 t, u32 input) {
-      const Stage stage = ring.wait_empty();
+      const Stage stage = pipeline.wait_empty();
       load_box(stage.address, args.input_map, box(phase, corner, t, input), stage.full, args.l2_policy);
       if (is_first) stage.full.wait(0);  // The later strips would hold up the first weights.
       is_first = false;
@@ -89,7 +89,7 @@ void load_strips(const StripArguments& args, Pipeline& ring) {
 }
 
 template <class C>
-void load_strip_weights(const StripArguments& args, Pipeline& ring) {
+void load_strip_weights(const StripArguments& args, Pipeline& pipeline) {
   const StripWalk<C> walk(args);
   prefetch_map(args.filter_map);
   wait_for_previous_kernel();
@@ -99,7 +99,7 @@ void load_strip_weights(const StripArguments& args, Pipeline& ring) {
         const u32 tap = phase.first_tap + s * args.tap_steps[0] + r * args.tap_steps[1] + t * args.tap_steps[2];
         const BoxCorner at =
             C::kFilterKMajor ? BoxCorner{input, walk.first_output(), tap} : BoxCorner{walk.first_output(), input, tap};
-        const Stage stage = ring.wait_empty();
+        const Stage stage = pipeline.wait_empty();
         load_box(stage.address + args.weights_offset, args.filter_map, at, stage.full, args.l2_policy);
       });
     });
@@ -107,7 +107,7 @@ void load_strip_weights(const StripArguments& args, Pipeline& ring) {
 }
 
 /// A lane holds two outputs that lie 8 apart, for two neighbouring pixels of each of the strip's rows.
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 class StripWarp {
  public:
   StripWarp(const StripArguments& args, u32 warp)
@@ -119,27 +119,27 @@ class StripWarp {
 
   /// Returns the last load's stage, which it has not released. It calls `issued` once every product is under way.
   template <class Issued>
-  Stage multiply(const StripPhase& phase, Pipeline& pixel_ring, Pipeline& weight_ring, Issued issued) {
+  Stage multiply(const StripPhase& phase, Pipeline& pixel_pipeline, Pipeline& weight_pipeline, Issued issued) {
     Stage pixels, last_pixels, last_weights;
     bool has_begun = false;
     walk_.for_each_load(phase, [&](u32, u32) {
       last_pixels = pixels;
-      pixels = pixel_ring.wait_full();
+      pixels = pixel_pipeline.wait_full();
       walk_.for_each_tap(phase, [&](u32 r, u32 s) {
-        const Stage weights = weight_ring.wait_full();
+        const Stage weights = weight_pipeline.wait_full();
         const u32 shift = r * args_.dilation[1] * args_.row_bytes + s * args_.dilation[0] * kSlabRowBytes;
         start(weights.address + args_.weights_offset, pixels.address + shift, has_begun);
         wgmma_wait<1>();  // This tap runs on, and the one before is done with its stages.
-        if (has_begun) weight_ring.release(last_weights);
-        if (has_begun && r + s == 0) pixel_ring.release(last_pixels);
+        if (has_begun) weight_pipeline.release(last_weights);
+        if (has_begun && r + s == 0) pixel_pipeline.release(last_pixels);
         last_weights = weights;
         has_begun = true;
       });
     });
     issued();
     wgmma_wait<0>();
-    pin(sums_);
-    weight_ring.release(last_weights);
+    pin(acc_);
+    weight_pipeline.release(last_weights);
     return pixels;
   }
 
@@ -152,9 +152,9 @@ class StripWarp {
       const auto value = [&](int e) {
         const Corner place = {0, row_of(phase, corner, n / 2, lane_index() % 4 * 2 + e),
                               min(own_output_ + n % 2 * 8, args_.epilogue.columns - 1)};
-        return epilogues_[n % 2].value(place, 0, sums_[2 * n + e]);
+        return epilogues_[n % 2].value(place, 0, acc_[2 * n + e]);
       };
-      pairs[n] = narrow<typename Formula::Output>(value(0), value(1)).bits;
+      pairs[n] = narrow<typename EpilogueOp::Output>(value(0), value(1)).bits;
     }
 
     sync_warpgroup(warp_ / 4);  // The others have read the pixels that lie there.
@@ -181,13 +181,13 @@ class StripWarp {
     wgmma_fence();
 #pragma unroll
     for (int slice = 0; slice < kStripInputs / 16; ++slice) {
-      C::wgmma(sums_, left.at(slice * (C::kFilterKMajor ? 32 : 16 * kSlabRowBytes)),
+      C::wgmma(acc_, left.at(slice * (C::kFilterKMajor ? 32 : 16 * kSlabRowBytes)),
                right.at(32 * slice, args_.row_bytes), accumulate || slice > 0);
     }
     wgmma_commit();
   }
 
-  /// In the output as a matrix of pixels. One that does not exist gets the phase's last.
+  /// A pixel's row in the output as a matrix. A pixel that does not exist gets the row of the phase's last.
   u32 row_of(const StripPhase& phase, const Digits& corner, u32 p, u32 q) const {
     const auto along = [&](int axis, u32 more) {
       return phase.origin[axis] + min(corner.of[axis] + more, phase.pixels[axis] - 1) * args_.step[axis];
@@ -199,41 +199,42 @@ class StripWarp {
   StripWalk<C> walk_;
   u32 warp_;
   u32 own_output_;
-  ChannelEpilogue<Formula, 1> epilogues_[2];
-  f32 sums_[4 * C::kTileP] = {};  ///< Left undefined, they make CUDA 12 serialize the products.
+  ChannelEpilogue<EpilogueOp, 1> epilogues_[2];
+  f32 acc_[4 * C::kTileP] = {};  ///< Left undefined, they make CUDA 12 serialize the products.
 };
 
-template <class C, class Formula>
-void multiply_strips(const StripArguments& args, Pipeline& pixel_ring, Pipeline& weight_ring, u32 warp) {
+template <class C, class EpilogueOp>
+void multiply_strips(const StripArguments& args, Pipeline& pixel_pipeline, Pipeline& weight_pipeline, u32 warp) {
   wait_for_previous_kernel();
-  StripWarp<C, Formula> own(args, warp);
+  StripWarp<C, EpilogueOp> own(args, warp);
   const u32 group = warp / 4;
   u32 turn = 0;
   StripWalk<C>(args).for_each_strip(false, [&](const StripPhase& phase, const Digits& corner) {
-    if (args.weights_stay && &phase == args.phases) weight_ring.rewind();
+    if (args.weights_stay && &phase == args.phases) weight_pipeline.rewind();
     if (turn % 2 == group) {
-      if (turn > 0) pixel_ring.wait_for_turn(group, (turn - 1) / 2);
-      const Stage last = own.multiply(phase, pixel_ring, weight_ring, [&] { pixel_ring.pass_turn_to(group ^ 1); });
+      if (turn > 0) pixel_pipeline.wait_for_turn(group, (turn - 1) / 2);
+      const Stage last =
+          own.multiply(phase, pixel_pipeline, weight_pipeline, [&] { pixel_pipeline.pass_turn_to(group ^ 1); });
       own.store(phase, corner, last.address);
-      pixel_ring.release(last);
+      pixel_pipeline.release(last);
     } else {
       const u32 loads = phase.taps[2] * args.input_blocks;
-      pixel_ring.skip(loads);
-      weight_ring.skip(loads * phase.taps[1] * phase.taps[0]);
+      pixel_pipeline.skip(loads);
+      weight_pipeline.skip(loads * phase.taps[1] * phase.taps[0]);
     }
     ++turn;
   });
 }
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void hopper_strips(const StripArguments& args) {
-  Pipeline pixel_ring(args.pixel_ring, 1, 4), weight_ring(args.weight_ring, 1, 4);
+  Pipeline pixel_pipeline(args.pixel_pipeline, 1, 4), weight_pipeline(args.weight_pipeline, 1, 4);
   const u32 warp = warp_index();
   if (warp < 8) {
-    multiply_strips<C, Formula>(args, pixel_ring, weight_ring, warp);
+    multiply_strips<C, EpilogueOp>(args, pixel_pipeline, weight_pipeline, warp);
   } else if (elect_one()) {
-    if (warp == 8) load_strips<C>(args, pixel_ring);
-    if (warp == 9) load_strip_weights<C>(args, weight_ring);
+    if (warp == 8) load_strips<C>(args, pixel_pipeline);
+    if (warp == 9) load_strip_weights<C>(args, weight_pipeline);
   }
 }
 

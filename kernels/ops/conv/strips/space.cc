@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/conv/strips/arguments.h"
 #include "kernels/ops/conv/tiles.h"
 
 namespace warptune::kernels {
@@ -33,12 +34,18 @@ Space hopper_strips_space() {
       .let("input_blocks", "ceil_div(inputs, 64)")
       .let("weight_loads", "all_taps * input_blocks")
 
-      // Shared memory holds the strips, then the weights, then 512 bytes of barriers for each.
+      // Shared memory holds the stages of strips, the stages of weights, and a control block for each of the two
+      // pipelines.
+      .let("weight_bytes", std::to_string(gpu::kStripWeightBytes))
+      .let("control_bytes", std::to_string(2 * gpu::kControlBytes))
+      .let("max_stages", std::to_string(gpu::kMaxStages))
       .choose("stages", {2, 3, 4, 5, 6})
-      .let("weight_stages", "min((shared_per_block - 1024 - stages * stage_bytes) // 8192, 16)")
-      .require("stages * stage_bytes + 2 * 8192 + 1024 <= shared_per_block", "the stages do not fit in shared memory")
+      .let("weights_offset", "stages * stage_bytes")
+      .let("weight_stages", "min((shared_per_block - weights_offset - control_bytes) // weight_bytes, max_stages)")
+      .require("weight_stages >= 2", "the stages do not fit in shared memory")
       .prefer("stages > 2 and weight_stages >= min(4, weight_loads)")
-      .let("shared_bytes", "stages * stage_bytes + 8192 * weight_stages + 1024")
+      .let("control_offset", "weights_offset + weight_stages * weight_bytes")
+      .let("shared_bytes", "control_offset + control_bytes")
       .let("weights_stay", "weight_loads <= weight_stages")
       .let("slabs", "ceil_div(outputs, 64)")
       .let("tiles", "planes * ceil_div(height, tile_p) * ceil_div(width, tile_q)")
@@ -52,7 +59,7 @@ double predict_strips_us(const Point& p) {
   const double pixels = 8 * p.real("tile_p"), bytes_per_us = 900 * p.real("gb_per_s");
   const double multiplying = p.real("weight_loads") * std::hypot(2 * pixels, 170);
   const double loaded = p.real("all_depth_taps") * p.real("input_blocks") * p.real("strip_bytes") +
-                        (p.is("weights_stay") ? 0 : 8192 * p.real("weight_loads"));
+                        (p.is("weights_stay") ? 0 : p.real("weight_bytes") * p.real("weight_loads"));
   const double store = 900 + pixels * (4 + p.real("formula_instructions") + 24 * p.real("loaded_operands"));
   const double waiting = p.is("weights_stay") ? 0 : p.real("weight_loads") * 2100 / (p.real("weight_stages") - 1);
   const double strip = std::max({multiplying, loaded / 45, waiting, (multiplying + p.real("phases") * store) / 2}) +

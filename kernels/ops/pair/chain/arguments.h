@@ -8,7 +8,7 @@ namespace warptune::gpu {
 struct ChainArguments {
   HopperConvArguments first;  ///< Its epilogue is that of the second product. A GEMM leaves the windows unused.
   EpilogueArguments activation;
-  u32 chunk_bytes;  ///< Of the second weights, in one stage.
+  u32 chunk_bytes;  ///< The bytes of the second weights in one stage.
 };
 
 }  // namespace warptune::gpu

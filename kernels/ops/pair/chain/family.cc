@@ -41,7 +41,7 @@ Space chain_space(Space space) {
   return space;
 }
 
-/// What follows the first product's sums, with addresses in the chain's own tensors.
+/// What follows the first product's multiplication, with addresses in the chain's own tensors.
 struct ChainTail {
   ChainTail(const v1::Problem& chain, Scratch& scratch)
       : first(first_product_of(chain)),
@@ -49,7 +49,7 @@ struct ChainTail {
         activation(placed_product(first)),
         product(placed_product(second)),
         weights(matrix_operand(product.right, scratch)) {
-    // The intermediate is in no memory.
+    // The intermediate stays in registers, so it takes no workspace.
     first.problem.set_workspace_bytes(chain.workspace_bytes());
   }
 
@@ -92,14 +92,14 @@ Values chain_facts(Values facts, const v1::Problem& chain, const ChainTail& tail
 /// `config` is the first product's part of the Config.
 void finish_chain_step(KernelStep<gpu::ChainArguments>& step, const ChainTail& tail, const HopperProduct& first,
                        std::string_view function, std::string config, const Point& point, Plan& plan) {
-  gpu::HopperArguments& hopper = step.arguments.first.hopper;
-  const Side chunk{.slab_rows = point["chunk_slab_rows"],
-                   .slab_bytes = point["chunk_slab_rows"] * gpu::kSlabRowBytes,
-                   .tile_bytes = point["chunk_bytes"],
-                   .peers = point["cluster_m"],
-                   .peer_step = 1,
-                   .readers = 1,
-                   .is_larger = false};
+  gpu::HopperArguments& hopper = step.arguments.first;
+  const StageOperand chunk{.slab_rows = point["chunk_slab_rows"],
+                           .slab_bytes = point["chunk_slab_rows"] * gpu::kSlabRowBytes,
+                           .tile_bytes = point["chunk_bytes"],
+                           .peers = point["cluster_m"],
+                           .peer_step = 1,
+                           .readers = 1,
+                           .is_larger = false};
   step.arguments.chunk_bytes = bind_operand(step, hopper.third_map, hopper.third, tail.weights, chunk, point);
   bind_epilogue(step, step.arguments.activation, tail.first.problem, tail.activation);
 
@@ -118,15 +118,10 @@ void finish_chain_step(KernelStep<gpu::ChainArguments>& step, const ChainTail& t
 
 // The first product's operands have the same positions in the chain as in its own problem.
 
-HopperProduct first_gemm(const ChainTail& tail, Scratch& scratch) {
-  const Product product(tail.first.problem);
-  return {product, matrix_operand(product.left, scratch), matrix_operand(product.right, scratch)};
-}
-
 Values gemm_chain_facts(const v1::Problem& chain, const v1::Device& device) {
   Scratch scratch;
   const ChainTail tail(chain, scratch);
-  const HopperProduct first = first_gemm(tail, scratch);
+  const HopperProduct first = matrix_product(Product(tail.first.problem), scratch);
   return chain_facts(hopper_facts(tail.first.problem, first, device, scratch.bytes), chain, tail, device);
 }
 
@@ -134,7 +129,8 @@ void build_gemm_chain(const v1::Problem& chain, const v1::Device& /*device*/, co
   Scratch scratch{&plan};
   const ChainTail tail(chain, scratch);
   KernelStep<gpu::ChainArguments> step;
-  finish_chain_step(step, tail, first_gemm(tail, scratch), "hopper_gemm_chain", "", point, plan);
+  finish_chain_step(step, tail, matrix_product(Product(tail.first.problem), scratch), "hopper_gemm_chain", "", point,
+                    plan);
 }
 
 Values conv_chain_facts(const v1::Problem& chain, const v1::Device& device) {

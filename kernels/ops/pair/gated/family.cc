@@ -10,12 +10,10 @@ namespace {
 constexpr std::string_view kGatedHeader = "kernels/ops/pair/gated/kernel.cuh";
 
 struct GatedProduct {
-  GatedProduct(const v1::Problem& problem, Scratch& scratch) : first{Product(problem)} {
+  GatedProduct(const v1::Problem& problem, Scratch& scratch) : first(matrix_product(Product(problem), scratch)) {
     const Subproblem other = first_product_of(problem);
     Matrix weights = Product(other.problem).right;
     relocate(weights.base, other);
-    first.a = matrix_operand(first.product.left, scratch);
-    first.b = matrix_operand(first.product.right, scratch);
     b2 = matrix_operand(weights, scratch);
   }
 
@@ -46,7 +44,7 @@ void build_gated(const v1::Problem& problem, const v1::Device& /*device*/, const
   gpu::HopperArguments& arguments = step.arguments;
   const bool swap = point.is("swap");
   arguments.pipeline.loaded_bytes =
-      bind_operand(step, arguments.third_map, arguments.third, work.b2, side_of(point, swap), point);
+      bind_operand(step, arguments.third_map, arguments.third, work.b2, stage_operand(point, swap), point);
   arguments.third.offset = point.u32("left_bytes") + (swap ? 0 : point.u32("right_bytes"));
   finish_hopper_step(step, arguments, problem, work.first, {kGatedHeader, "hopper_gated", "HopperArguments"}, point,
                      plan);

@@ -1,11 +1,11 @@
-#include "kernels/mainloop/division.h"
+#include "kernels/mainloop/scheduler.h"
 
 #include <bit>
 #include <cmath>
 
 namespace warptune::kernels {
 
-void declare_division(Space& space, std::string_view suits_dynamic) {
+void declare_scheduler(Space& space, std::string_view suits_dynamic) {
   space.let("cluster", "cluster_m * cluster_n")
       .let("row_tiles", "ceil_div(rows, tile_m * cluster_m)")
       .let("column_tiles", "ceil_div(columns, tile_n * cluster_n)")
@@ -54,17 +54,17 @@ void declare_division(Space& space, std::string_view suits_dynamic) {
       .prefer("band == square_band or (waves > 1 and band < 2 * across and square_band < max(band, across))");
 }
 
-v1::Address bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& arguments, const Point& point, int64_t threads,
-                          int64_t tile_warps, Plan& plan) {
+v1::Address bind_scheduler(KernelStepBase& step, gpu::SchedulerArguments& arguments, const Point& point,
+                           int64_t threads, int64_t tile_warps, Plan& plan) {
   using gpu::Divisor;
   const gpu::u32 across = point.u32("across");
   const gpu::u32 along = point.u32(point.is("order") ? "row_tiles" : "column_tiles");
   const gpu::u32 band = std::min(point.u32("band"), across);
-  const gpu::u32 shared_tiles = point.is("shares") ? point.u32("tail") : 0;
+  const gpu::u32 split_tiles = point.is("shares") ? point.u32("tail") : 0;
 
   arguments.cluster_shift = std::countr_zero(point.u32("cluster"));
   arguments.cluster_rows_shift = std::countr_zero(point.u32("cluster_m"));
-  arguments.whole_tiles = point.u32("tiles") - shared_tiles;
+  arguments.whole_tiles = point.u32("tiles") - split_tiles;
   arguments.steps = Divisor::of(point.u32("steps"));
   arguments.batch_tiles = Divisor::of(across * along);
   arguments.band_tiles = Divisor::of(band * along);
@@ -74,18 +74,18 @@ v1::Address bind_schedule(KernelStepBase& step, gpu::ScheduleArguments& argument
   arguments.band_length = along;
   arguments.bands_of_columns = point.u32("order");
   v1::Address partial_sums;
-  if (shared_tiles > 0) {
+  if (split_tiles > 0) {
     arguments.sharers = Divisor::of(point.u32("sharers"));
-    arguments.shared_steps = Divisor::of(shared_tiles * point.u32("steps"));
+    arguments.split_steps = Divisor::of(split_tiles * point.u32("steps"));
     arguments.staggered = point.u32("stream");
     partial_sums = reserve_scratch(plan, point["partial_bytes"]);
     step.bind(arguments.partial_sums, partial_sums);
-    step.bind(arguments.arrivals, reserve_counters(plan, shared_tiles * point["cluster"] * tile_warps * 4));
+    step.bind(arguments.arrivals, reserve_counters(plan, split_tiles * point["cluster"] * tile_warps * 4));
   }
 
   step.set_geometry(point["clusters"] * point["cluster"], threads);
   step.step().set_cluster(point.u32("cluster"));
-  step.step().set_shrink_to_resident(shared_tiles == 0 && point["cluster"] > 1);
+  step.step().set_shrink_to_resident(split_tiles == 0 && point["cluster"] > 1);
   step.step().set_dependent_launch(point["architecture"] >= 90);
   return partial_sums;
 }
@@ -97,7 +97,7 @@ BlockLoad::BlockLoad(const Point& point) : tiles(point.real("waves")) {
 
   const double parts = point.real("sharers") / point.real("tail");
   steps += std::ceil(tile_steps / parts) - tile_steps;
-  // The last to arrive has written its own sums, then reads the others', and its own again if there are many.
+  // The last to arrive has written its own partial sums, then reads the others', and its own again if there are many.
   const double reads = parts <= 2 ? 1 + point.real("stream") / 2 : std::ceil(parts) + point.real("stream") - 0.5;
   partial_bytes = (1 + reads) * std::min(point.real("tile_m"), 16 * std::ceil(point.real("rows") / 16)) *
                   point.real("tile_n") * point.real("sum_bytes");
