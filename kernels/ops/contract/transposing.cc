@@ -112,18 +112,14 @@ class Transposed {
 void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& device, const v1::Address& scratch,
                    Plan& plan) {
   if (!copy) return;
-  const OwnFamily* fastest = nullptr;
-  v1::Candidate best;
-  for (const OwnFamily* family : {&family_made_by<elementwise_family>(), &family_made_by<elementwise_tiled_family>()}) {
-    family->space.walk(family->facts(copy->problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
-      if (fastest != nullptr && family->predict_us(point) >= best.predicted_us()) return;
-      fastest = family;
-      best = candidate_at(*family, point);
-    });
-  }
-  if (fastest == nullptr) fastest = &family_made_by<elementwise_family>();
-  build_within(plan, *copy, scratch,
-               [&] { build_like(*fastest, copy->problem, device, parse_config(best.config()), plan); });
+  // The tiled family fits only a copy that transposes.
+  const OwnFamily &rows = family_made_by<elementwise_family>(), &tiled = family_made_by<elementwise_tiled_family>();
+  v1::Candidate best = best_with(rows, rows.facts(copy->problem, device), {});
+  tiled.space.walk(tiled.facts(copy->problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
+    if (tiled.predict_us(point) < best.predicted_us()) best = candidate_at(tiled, point);
+  });
+  const OwnFamily& family = best.family() == rows.name ? rows : tiled;
+  build_within(plan, *copy, scratch, [&] { build_like(family, copy->problem, device, parse_config(best.config()), plan); });
 }
 
 }  // namespace
