@@ -18,6 +18,7 @@
 #include "client/cli/programs.h"
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
+#include "core/problem/operation.h"
 
 namespace warptune::cli {
 namespace {
@@ -98,7 +99,7 @@ void add_problems(CLI::App& command, Options& options) {
 
 void add_filters(CLI::App& command, Options& options) {
   const auto filter = [](CLI::Option* option, const char* type) { return option->type_name(type)->group("Filters"); };
-  filter(command.add_option("--op", options.operation, "gemm, conv, contract, elementwise or custom"), "NAME");
+  filter(command.add_option("--op", options.operation, operation_choices()), "NAME");
   filter(command.add_option("--type", options.type, "The type of an operand or of the output"), "TYPE");
   filter(command.add_option("--size", options.sizes, "Ranges of sizes: m=1..128,k=4096.."), "KEY=RANGE,...")
       ->allow_extra_args(false);

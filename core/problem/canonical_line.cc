@@ -19,7 +19,7 @@ void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const v1::Tensor& tensor = problem.tensors(index);
     if (tensor.name() == problem.inplace()) continue;
-    const bool required = role_of(problem, index) == Role::kOutput && must_state_output_dtype(problem, dtype);
+    const bool required = role_of(problem, index) == OperandRole::kOutput && must_state_output_dtype(problem, dtype);
     if (required || tensor.dtype() != default_dtype(problem, index, dtype)) {
       words.push_back(fmt::format("{}.dtype={}", tensor.name(), dtype_name(tensor.dtype())));
     }

@@ -10,7 +10,7 @@
 #include "core/expr/expr.h"
 #include "core/expr/functions.h"
 #include "core/expr/interval.h"
-#include "core/expr/types.h"
+#include "core/problem/expression_types.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
 
@@ -85,7 +85,7 @@ std::optional<expr::Interval> checked_range(const v1::Expr& node, const v1::Prob
 void check_exact(const v1::Problem& problem) {
   if (is_empty(problem)) return;
   const int64_t terms = operation_of(problem).longest_sum(problem);
-  if (terms > kMostI8Terms && operand_of(problem, Role::kLeft).dtype() == v1::DATA_TYPE_I8) {
+  if (terms > kMostI8Terms && operand_of(problem, OperandRole::kLeft).dtype() == v1::DATA_TYPE_I8) {
     fail(Code::kInvalidArgument,
          "a sum of {} i8 products can overflow its 32-bit accumulator; cut it into parts of at most {} terms, and add "
          "those in i64",

@@ -24,9 +24,10 @@ std::optional<int64_t> size_in(std::string_view text) {
 ProblemFacts facts_of(const v1::Problem& problem) {
   const Operation& operation = operation_of(problem);
   ProblemFacts facts{.operation = std::string(operation.name), .sizes = operation.sizes(problem)};
-  for (int index = 0; index < problem.tensors_size() && has_operand(problem, Role::kOutput); ++index) {
-    const Role role = role_of(problem, index);
-    if (role == Role::kLeft || role == Role::kRight || role == Role::kOutput || !has_accumulator(problem))
+  for (int index = 0; index < problem.tensors_size() && has_operand(problem, OperandRole::kOutput); ++index) {
+    const OperandRole role = role_of(problem, index);
+    if (role == OperandRole::kLeft || role == OperandRole::kRight || role == OperandRole::kOutput ||
+        !has_accumulator(problem))
       facts.dtypes.push_back(problem.tensors(index).dtype());
   }
   return facts;

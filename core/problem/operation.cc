@@ -80,7 +80,7 @@ double Operation::distinct_bytes_of(const v1::Problem& problem) {
 }
 
 void check_product_types(const v1::Problem& problem) {
-  const v1::Tensor &a = operand_of(problem, Role::kLeft), &b = operand_of(problem, Role::kRight);
+  const v1::Tensor &a = operand_of(problem, OperandRole::kLeft), &b = operand_of(problem, OperandRole::kRight);
   const auto is_fp8 = [](v1::DataType type) { return format_of(type).bits == 8 && !is_integer(type); };
   if (a.dtype() != b.dtype() && !(is_fp8(a.dtype()) && is_fp8(b.dtype()))) {
     fail(Code::kInvalidArgument, "{} is {} and {} is {}; give them one type (only fp8 types may mix)", a.name(),
@@ -90,8 +90,8 @@ void check_product_types(const v1::Problem& problem) {
     fail(Code::kInvalidArgument, "a {} cannot multiply {}; make {} and {} one of {}", operation_of(problem).name,
          dtype_name(a.dtype()), a.name(), b.name(), join(dtype_names(NumberFormat::Use::kMultiplied), ", "));
   }
-  if (has_operand(problem, Role::kSecondRight)) {
-    const v1::Tensor& second = operand_of(problem, Role::kSecondRight);
+  if (has_operand(problem, OperandRole::kSecondRight)) {
+    const v1::Tensor& second = operand_of(problem, OperandRole::kSecondRight);
     if (second.dtype() != b.dtype()) {
       fail(Code::kInvalidArgument, "{} is {} and {} is {}; give them one type", b.name(), dtype_name(b.dtype()),
            second.name(), dtype_name(second.dtype()));

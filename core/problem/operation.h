@@ -22,7 +22,7 @@ struct LayoutWord {
 
 /// A tensor that the operation itself reads or writes.
 struct Operand {
-  Role role;
+  OperandRole role;
   /// Null if every problem has it.
   bool (*is_present)(const v1::Problem& problem) = nullptr;
 };

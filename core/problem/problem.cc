@@ -13,7 +13,7 @@ v1::Problem parse_problem(std::string_view line) { return read_words(split_words
 
 Form form_of(const v1::Problem& problem) { return operation_of(problem).form(problem); }
 
-std::optional<int> find_operand(const v1::Problem& problem, Role role) {
+std::optional<int> find_operand(const v1::Problem& problem, OperandRole role) {
   const std::vector<Operand>& operands = operation_of(problem).operands;
   if (std::ranges::count(operands, role, &Operand::role) == 0) return std::nullopt;
   for (int index = 0; const Operand& operand : operands) {
@@ -24,17 +24,17 @@ std::optional<int> find_operand(const v1::Problem& problem, Role role) {
   return std::nullopt;
 }
 
-const v1::Tensor& operand_of(const v1::Problem& problem, Role role) {
+const v1::Tensor& operand_of(const v1::Problem& problem, OperandRole role) {
   const std::optional<int> index = find_operand(problem, role);
   if (!index) fail(Code::kInternal, "'{}' has no operand in role {}", problem.text(), static_cast<int>(role));
   return problem.tensors(*index);
 }
 
-Role role_of(const v1::Problem& problem, int index) {
+OperandRole role_of(const v1::Problem& problem, int index) {
   for (const Operand& operand : operation_of(problem).operands) {
     if (find_operand(problem, operand.role) == index) return operand.role;
   }
-  return Role::kExpressionInput;
+  return OperandRole::kExpressionInput;
 }
 
 int tensor_index(const v1::Problem& problem, std::string_view name) {
@@ -57,12 +57,13 @@ std::vector<int64_t> intermediate_extents_of(const v1::Problem& pair) {
 }
 
 bool is_empty(const v1::Problem& problem) {
-  return has_operand(problem, Role::kOutput) &&
+  return has_operand(problem, OperandRole::kOutput) &&
          (element_count(output_of(problem)) == 0 || std::ranges::count(extents_of(problem), 0) > 0);
 }
 
 std::optional<int> index_of_table(const v1::Problem& problem, std::string_view name) {
-  for (const auto& [table, role] : {std::pair(Role::kLeft, Role::kGatherIndex), {Role::kOutput, Role::kScatterIndex}}) {
+  for (const auto& [table, role] :
+       {std::pair(OperandRole::kLeft, OperandRole::kGatherIndex), {OperandRole::kOutput, OperandRole::kScatterIndex}}) {
     const std::optional<int> index = find_operand(problem, role);
     if (index && operand_of(problem, table).name() == name) return index;
   }

@@ -33,7 +33,7 @@ enum class Form {
 };
 
 /// What a tensor is to its problem.
-enum class Role {
+enum class OperandRole {
   kLeft,          ///< The left factor of the terms that are summed into `acc`.
   kRight,         ///< Their right factor.
   kSecondRight,   ///< The right factor of a pair's other product.
@@ -52,17 +52,19 @@ inline bool is_chain(Form form) { return form == Form::kGemmChain || form == For
 inline bool is_pair(Form form) { return is_chain(form) || form == Form::kGated; }
 
 /// The position in problem.tensors() of the operand that has this role, if there is one.
-std::optional<int> find_operand(const v1::Problem& problem, Role role);
-inline bool has_operand(const v1::Problem& problem, Role role) { return find_operand(problem, role).has_value(); }
+std::optional<int> find_operand(const v1::Problem& problem, OperandRole role);
+inline bool has_operand(const v1::Problem& problem, OperandRole role) {
+  return find_operand(problem, role).has_value();
+}
 /// Of a role that the problem has.
-const v1::Tensor& operand_of(const v1::Problem& problem, Role role);
-inline const v1::Tensor& output_of(const v1::Problem& problem) { return operand_of(problem, Role::kOutput); }
+const v1::Tensor& operand_of(const v1::Problem& problem, OperandRole role);
+inline const v1::Tensor& output_of(const v1::Problem& problem) { return operand_of(problem, OperandRole::kOutput); }
 
 /// The role of problem.tensors(index).
-Role role_of(const v1::Problem& problem, int index);
+OperandRole role_of(const v1::Problem& problem, int index);
 
 /// Whether it sums something, so that its epilogue has an `acc`.
-inline bool has_accumulator(const v1::Problem& problem) { return has_operand(problem, Role::kLeft); }
+inline bool has_accumulator(const v1::Problem& problem) { return has_operand(problem, OperandRole::kLeft); }
 
 /// The position in problem.tensors() of a tensor that exists.
 int tensor_index(const v1::Problem& problem, std::string_view name);

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/expr/expr.h"
-#include "core/expr/types.h"
+#include "core/problem/expression_types.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
 #include "core/problem/problem.h"
@@ -34,8 +34,10 @@ class SubproblemBuilder {
   }
   void take(int index) { take(index, whole_.tensors(index).name()); }
   /// Takes the whole's operand of one role, to play `as` in the part.
-  void take(Role role, Role as) { take(find_operand(whole_, role).value(), operand_of(whole_, as).name()); }
-  void take(Role role) { take(role, role); }
+  void take(OperandRole role, OperandRole as) {
+    take(find_operand(whole_, role).value(), operand_of(whole_, as).name());
+  }
+  void take(OperandRole role) { take(role, role); }
 
   /// Narrows the tensor that was taken last.
   void narrow(int axis, int64_t first, int64_t count) {
@@ -84,7 +86,7 @@ class SubproblemBuilder {
 void add_pair_intermediate(SubproblemBuilder& builder, const v1::Problem& pair, const std::string& name) {
   const std::vector<int64_t> shape = intermediate_extents_of(pair);
   if (is_chain(form_of(pair)))
-    return builder.add_intermediate(name, operand_of(pair, Role::kSecondRight).dtype(), shape);
+    return builder.add_intermediate(name, operand_of(pair, OperandRole::kSecondRight).dtype(), shape);
   v1::Expr product;
   product.set_name("acc");
   builder.add_intermediate(name, expr::leaf_dtype(product, pair), shape);
@@ -129,8 +131,8 @@ Subproblem first_product_of(const v1::Problem& pair) {
     first.mutable_conv()->set_k(pair.conv().hidden());
     first.mutable_conv()->clear_hidden();
   }
-  builder.take(Role::kLeft);
-  builder.take(is_chain(form_of(pair)) ? Role::kRight : Role::kSecondRight, Role::kRight);
+  builder.take(OperandRole::kLeft);
+  builder.take(is_chain(form_of(pair)) ? OperandRole::kRight : OperandRole::kSecondRight, OperandRole::kRight);
   add_pair_intermediate(builder, pair, output_of(pair).name());
   return builder.finish();
 }
@@ -141,12 +143,12 @@ Subproblem second_product_of(const v1::Problem& pair) {
   if (is_chain(form_of(pair))) {
     second.clear_activation();
     keep_second_sizes(second, extents_of(pair));
-    add_pair_intermediate(builder, pair, operand_of(pair, Role::kLeft).name());
-    builder.take(Role::kSecondRight, Role::kRight);
-    builder.take(Role::kOutput);
+    add_pair_intermediate(builder, pair, operand_of(pair, OperandRole::kLeft).name());
+    builder.take(OperandRole::kSecondRight, OperandRole::kRight);
+    builder.take(OperandRole::kOutput);
     return builder.finish();
   }
-  for (const Role role : {Role::kLeft, Role::kRight, Role::kOutput}) builder.take(role);
+  for (const OperandRole role : {OperandRole::kLeft, OperandRole::kRight, OperandRole::kOutput}) builder.take(role);
   add_pair_intermediate(builder, pair, "acc2");
   rewrite_leaves(*second.mutable_epilogue(), [&](v1::Expr& leaf) {
     if (leaf.name() != "acc2") return;
@@ -159,10 +161,10 @@ Subproblem second_product_of(const v1::Problem& pair) {
 Subproblem after_gathering(const v1::Problem& conv) {
   SubproblemBuilder builder(conv);
   builder.problem().mutable_conv()->clear_gather();
-  builder.add_intermediate("x", operand_of(conv, Role::kLeft).dtype(), shape_of(as_addressed(conv, "x")));
-  builder.take(Role::kRight);
-  builder.take(Role::kOutput);
-  if (has_operand(conv, Role::kScatterIndex)) builder.take(Role::kScatterIndex);
+  builder.add_intermediate("x", operand_of(conv, OperandRole::kLeft).dtype(), shape_of(as_addressed(conv, "x")));
+  builder.take(OperandRole::kRight);
+  builder.take(OperandRole::kOutput);
+  if (has_operand(conv, OperandRole::kScatterIndex)) builder.take(OperandRole::kScatterIndex);
   return builder.finish();
 }
 
@@ -174,7 +176,7 @@ Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t
   if (coordinate == "z") slice.mutable_gemm()->set_batch(count);
   if (coordinate == "i") slice.mutable_gemm()->set_m(count);
 
-  for (int index = 0; role_of(problem, index) != Role::kExpressionInput; ++index) {
+  for (int index = 0; role_of(problem, index) != OperandRole::kExpressionInput; ++index) {
     builder.take(index);
     if (runs_along(problem, problem.tensors(index).name(), coordinate)) builder.narrow(axis, first, count);
   }

@@ -32,7 +32,7 @@ double half_flops_per_clock(int architecture) {
 
 std::vector<const v1::Tensor*> factors_of(const v1::Problem& problem) {
   std::vector<const v1::Tensor*> factors;
-  for (const Role role : {Role::kLeft, Role::kRight}) {
+  for (const OperandRole role : {OperandRole::kLeft, OperandRole::kRight}) {
     if (has_operand(problem, role)) factors.push_back(&operand_of(problem, role));
   }
   return factors;

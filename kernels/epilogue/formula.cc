@@ -4,12 +4,12 @@
 
 #include <fmt/core.h>
 
-#include "core/expr/cuda.h"
 #include "core/expr/expr.h"
 #include "core/expr/functions.h"
 #include "core/expr/masks.h"
-#include "core/expr/types.h"
 #include "core/problem/dtype.h"
+#include "core/problem/expression_cuda.h"
+#include "core/problem/expression_types.h"
 #include "kernels/family/device_code.h"
 
 namespace warptune::kernels {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/base/spelling.h"
-#include "core/expr/cuda.h"
 #include "core/expr/expr.h"
 #include "core/problem/contract/contract.h"
+#include "core/problem/expression_cuda.h"
 #include "core/problem/problem.h"
 
 namespace warptune::kernels {

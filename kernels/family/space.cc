@@ -108,6 +108,12 @@ Space& Space::prefer(std::string_view condition) {
   return *this;
 }
 
+Space& Space::size_specific(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names)
+    std::ranges::find(parameters_, name, &Parameter::name)->is_size_specific = true;
+  return *this;
+}
+
 Space& Space::compiled(std::initializer_list<std::string_view> names) {
   compiled_ = names;
   return *this;

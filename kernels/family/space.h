@@ -53,6 +53,7 @@ class Space {
     std::vector<int64_t> values;  ///< Ascending.
     bool is_knob = false;
     size_t slot = 0;
+    bool is_size_specific = false;
   };
 
   /// Numbers that describe the problem and the device.
@@ -69,6 +70,8 @@ class Space {
   Space& require_first(std::string_view condition, std::string_view reason);
   /// Without it the kernel is legal, but not worth a search's time.
   Space& prefer(std::string_view condition);
+  /// Marks parameters that divide the tiles among the SMs. A tuned value of theirs is not carried to another size.
+  Space& size_specific(std::initializer_list<std::string_view> names);
   /// The values that are compiled in. Kernels that differ only in the last are much alike.
   Space& compiled(std::initializer_list<std::string_view> names);
 

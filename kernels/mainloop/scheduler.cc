@@ -51,7 +51,8 @@ void declare_scheduler(Space& space, std::string_view suits_dynamic) {
       .let("across", "where(order, column_tiles, row_tiles)")
       .let("square_band", "clamp(2048 // where(order, tile_n * cluster_n, tile_m * cluster_m), 1, min(across, 64))")
       .knob("band", {1, 2, 4, 8, 16, 32, 64}, "square_band")
-      .prefer("band == square_band or (waves > 1 and band < 2 * across and square_band < max(band, across))");
+      .prefer("band == square_band or (waves > 1 and band < 2 * across and square_band < max(band, across))")
+      .size_specific({"stream", "split", "balance", "order", "band"});
 }
 
 v1::Address bind_scheduler(KernelStepBase& step, gpu::SchedulerArguments& arguments, const Point& point,

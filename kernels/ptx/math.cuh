@@ -1,4 +1,5 @@
-// The functions of the expression language, for the code that core/expr/cuda.h writes. Needs sm_80 or later.
+// The functions of the expression language, for the code that core/problem/expression_cuda.h writes. Needs sm_80 or
+// later.
 //
 // They run once for each output element, between a kernel's wgmma. Nothing here may become a call or use the stack,
 // which would serialize those. That rules out `/` on floats and on 64-bit integers, and the library's sqrt, sin, cos

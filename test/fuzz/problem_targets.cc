@@ -4,10 +4,10 @@
 #include <array>
 
 #include "core/base/encoding.h"
-#include "core/expr/cuda.h"
 #include "core/expr/expr.h"
 #include "core/expr/integer_program.h"
 #include "core/problem/custom/custom.h"
+#include "core/problem/expression_cuda.h"
 #include "core/problem/filter.h"
 #include "core/problem/problem.h"
 #include "core/problem/problem_file.h"

@@ -25,7 +25,7 @@ class BuiltInProblem final : public OpenProblem {
     const int64_t count = affordable_sets();
     memory_ = DeviceBuffer(count * set_bytes_);
     for (int64_t n = 0; n < count; ++n) sets_.emplace_back(problem_, memory_.data() + n * set_bytes_);
-    if (problem_.has_elementwise()) {
+    if (!has_accumulator(problem_)) {
       for (TensorSet& set : sets_) set.fill(gpu, kTimedData);
       copy_us_ = timer.copy_us(problem_, memory_.span());
     }

@@ -145,7 +145,8 @@ void TensorSet::restore_output(GpuContext& gpu) const {
 int TensorSet::scale_of(int index) const {
   const v1::DataType type = problem_.tensors(index).dtype();
   if (factor_count_ == 0) return scale_within(type, data_.scale_log2);
-  const int of_first = factor_count_ == 1 ? 0 : scale_within(problem_.tensors(0).dtype(), data_.scale_log2);
+  const int of_first =
+      factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), data_.scale_log2);
   if (index < factor_count_) return index == 0 ? of_first : -of_first;
   if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, data_.scale_log2 / 2);
   return form_of(problem_) == Form::kGated ? -of_first : 0;

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "core/expr/cuda.h"
 #include "core/problem/dtype.h"
+#include "core/problem/expression_cuda.h"
 #include "core/problem/problem.h"
 #include "tuner/check/sources.h"
 
@@ -93,7 +93,8 @@ std::vector<void*> tensors_of(const Subproblem& product, std::span<void* const> 
 
 /// What a chain's intermediate takes as f64.
 int64_t widened_bytes(const Subproblem& second) {
-  return second.intermediate_bytes / dtype_bytes(second.problem.tensors(0).dtype()) * int64_t{sizeof(double)};
+  return second.intermediate_bytes / dtype_bytes(operand_of(second.problem, OperandRole::kLeft).dtype()) *
+         int64_t{sizeof(double)};
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <map>
 
-#include "core/expr/cuda.h"
 #include "core/expr/functions.h"
-#include "core/expr/types.h"
 #include "core/problem/dtype.h"
+#include "core/problem/expression_cuda.h"
+#include "core/problem/expression_types.h"
 #include "core/problem/problem.h"
 #include "kernels/family/device_code.h"
 

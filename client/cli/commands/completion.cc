@@ -9,6 +9,7 @@
 #include "core/base/gpu_models.h"
 #include "core/base/paths.h"
 #include "core/base/process.h"
+#include "core/problem/operation.h"
 
 namespace warptune::cli {
 namespace {
@@ -121,7 +122,9 @@ std::vector<Completion> values_of(const Completion& argument) {
   if (argument.word == "--device" || argument.word == "--replay") {
     for (const GpuModel& model : kGpuModels) words.emplace_back(model.alias);
   } else if (argument.word == "PROBLEM") {
-    words = {"gemm", "conv", "contract", "elementwise", std::string(kFilesCompletion)};
+    words = operation_names();
+    std::erase(words, "custom");  // A custom problem is given by its spec's file.
+    words.emplace_back(kFilesCompletion);
   } else if (const size_t brace = argument.value.find('{'); brace != std::string::npos) {
     words = CLI::detail::split(argument.value.substr(brace + 1, argument.value.find('}') - brace - 1), ',');
   } else if (argument.value.find('|') != std::string::npos) {

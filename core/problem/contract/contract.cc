@@ -179,7 +179,7 @@ const Operation& contract_operation() {
       .name = "contract",
       .kind = v1::Problem::kContract,
       .form = [](const v1::Problem&) { return Form::kContract; },
-      .operands = {{Role::kLeft}, {Role::kRight}, {Role::kOutput}},
+      .operands = {{OperandRole::kLeft}, {OperandRole::kRight}, {OperandRole::kOutput}},
       .keys = {"spec", "extents", "math"},
       .read = read_contract,
       .size_words = contract_size_words,

@@ -114,12 +114,12 @@ void read_extensions(const Fields& fields, v1::Conv& conv) {
 
 void check_conv_types(const v1::Problem& problem) {
   check_product_types(problem);
-  for (const Role role : {Role::kGatherIndex, Role::kScatterIndex}) {
+  for (const OperandRole role : {OperandRole::kGatherIndex, OperandRole::kScatterIndex}) {
     if (!has_operand(problem, role)) continue;
     const v1::Tensor& index = operand_of(problem, role);
     if (index.dtype() != v1::DATA_TYPE_I32 && index.dtype() != v1::DATA_TYPE_I64)
       fail(Code::kInvalidArgument, "{0} holds row numbers; make {0}.dtype i32 or i64", index.name());
-    if (role == Role::kScatterIndex) check_no_overlap(index);
+    if (role == OperandRole::kScatterIndex) check_no_overlap(index);
   }
 }
 
@@ -135,8 +135,8 @@ LayoutWord channels_second(const v1::Tensor& tensor) {
 }
 
 std::vector<LayoutWord> all_channels_second(const v1::Problem& problem) {
-  return {channels_second(operand_of(problem, Role::kLeft)), channels_second(operand_of(problem, Role::kRight)),
-          channels_second(output_of(problem))};
+  return {channels_second(operand_of(problem, OperandRole::kLeft)),
+          channels_second(operand_of(problem, OperandRole::kRight)), channels_second(output_of(problem))};
 }
 
 /// Of x, w or y, where it is no table.
@@ -285,12 +285,13 @@ const Operation& conv_operation() {
       .name = "conv",
       .kind = v1::Problem::kConv,
       .form = [](const v1::Problem& problem) { return problem.conv().has_hidden() ? Form::kConvChain : Form::kConv; },
-      .operands = {{Role::kLeft},
-                   {Role::kRight},
-                   {Role::kOutput},
-                   {Role::kGatherIndex, [](const v1::Problem& problem) { return problem.conv().has_gather(); }},
-                   {Role::kScatterIndex, [](const v1::Problem& problem) { return problem.conv().has_scatter(); }},
-                   {Role::kSecondRight, [](const v1::Problem& problem) { return problem.conv().has_hidden(); }}},
+      .operands = {{OperandRole::kLeft},
+                   {OperandRole::kRight},
+                   {OperandRole::kOutput},
+                   {OperandRole::kGatherIndex, [](const v1::Problem& problem) { return problem.conv().has_gather(); }},
+                   {OperandRole::kScatterIndex,
+                    [](const v1::Problem& problem) { return problem.conv().has_scatter(); }},
+                   {OperandRole::kSecondRight, [](const v1::Problem& problem) { return problem.conv().has_hidden(); }}},
       .keys = {"n", "c", "k", "size", "filter", "stride", "pad", "dilation", "groups", "pass", "layout", "hidden",
                "gather", "scatter", "math", "activation"},
       .reserved_coordinates = {"n", "z", "p", "q", "k"},

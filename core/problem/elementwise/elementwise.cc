@@ -46,7 +46,7 @@ const Operation& elementwise_operation() {
       .name = "elementwise",
       .kind = v1::Problem::kElementwise,
       .form = [](const v1::Problem&) { return Form::kElementwise; },
-      .operands = {{Role::kOutput}},
+      .operands = {{OperandRole::kOutput}},
       .keys = {"shape"},
       .expression_key = "expr",
       .read = read_elementwise,

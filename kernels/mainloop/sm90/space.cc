@@ -143,6 +143,7 @@ void declare_shared_sizes(Space& space, const HopperVariant& variant) {
 /// A second kernel adds up the partial sums of the tiles that are split along K.
 void declare_reduction_kernel(Space& space) {
   space.choose("settle", {0, 1})
+      .size_specific({"settle"})
       .require("not settle or (shares and products == 1)", "settle needs one product whose tiles are cut")
       .prefer("where(settle, sharers >= 3 * tail, split <= 32 or products > 1)");
 }

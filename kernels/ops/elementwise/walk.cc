@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/expr/cuda.h"
 #include "core/expr/expr.h"
 #include "core/problem/dtype.h"
+#include "core/problem/expression_cuda.h"
 #include "core/problem/problem.h"
 #include "kernels/epilogue/formula.h"
 #include "kernels/family/device_code.h"

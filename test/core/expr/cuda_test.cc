@@ -1,4 +1,4 @@
-#include "core/expr/cuda.h"
+#include "core/problem/expression_cuda.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "core/expr/functions.h"
-#include "core/expr/types.h"
+#include "core/problem/expression_types.h"
 #include "core/problem/problem.h"
 #include "kernels/jit/compiler.h"
 

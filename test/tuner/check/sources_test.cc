@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "core/expr/cuda.h"
 #include "core/expr/functions.h"
+#include "core/problem/expression_cuda.h"
 #include "core/problem/problem.h"
 #include "test/compile_defects.h"
 

@@ -57,8 +57,8 @@ struct ChainTail {
     const v1::Problem& problem = part.problem;
     Product product = problem.has_gemm() ? Product(problem) : product_of(problem, correlations_of(problem).front());
     if (problem.has_conv()) {
-      product.right.row_stride = problem.tensors(1).strides(0);
-      product.right.column_stride = *problem.tensors(1).strides().rbegin();
+      product.right.row_stride = operand_of(problem, OperandRole::kRight).strides(0);
+      product.right.column_stride = *operand_of(problem, OperandRole::kRight).strides().rbegin();
     }
     relocate(product.right.base, part);
     if (part.places[2].tensor) relocate(product.output.base, part);

@@ -1,4 +1,4 @@
-#include "core/expr/cuda.h"
+#include "core/problem/expression_cuda.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 #include "core/expr/functions.h"
 #include "core/expr/interval.h"
 #include "core/expr/masks.h"
-#include "core/expr/types.h"
+#include "core/problem/expression_types.h"
 
 namespace warptune::expr {
 namespace {

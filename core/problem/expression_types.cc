@@ -1,9 +1,11 @@
-#include "core/expr/types.h"
+#include "core/problem/expression_types.h"
 
 #include <algorithm>
 
 #include "core/base/fail.h"
 #include "core/expr/functions.h"
+#include "core/problem/dtype.h"
+#include "core/problem/problem.h"
 
 namespace warptune::expr {
 namespace {
@@ -25,7 +27,7 @@ v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
     fail(Code::kInternal, "the epilogue reads '{}', which is not a tensor of the problem", leaf.element().tensor());
   }
   if (leaf.name() == "acc" || leaf.name() == "acc2") {
-    const v1::DataType operand = problem.tensors(0).dtype();
+    const v1::DataType operand = operand_of(problem, OperandRole::kLeft).dtype();
     if (operand == v1::DATA_TYPE_I8) return v1::DATA_TYPE_I32;
     return operand == v1::DATA_TYPE_F64 ? operand : v1::DATA_TYPE_F32;
   }
@@ -33,10 +35,7 @@ v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
 }
 
 bool is_integer(const v1::Expr& expr, const v1::Problem& problem) {
-  if (!expr.has_call()) {
-    const v1::DataType type = leaf_dtype(expr, problem);
-    return type == v1::DATA_TYPE_I8 || type == v1::DATA_TYPE_I32 || type == v1::DATA_TYPE_I64;
-  }
+  if (!expr.has_call()) return warptune::is_integer(leaf_dtype(expr, problem));
   const Function& function = function_of(expr.call());
   const auto& arguments = expr.call().arguments();
   if (function.precedence <= Precedence::kComparison || function.op == Op::kInt) return true;
@@ -53,8 +52,8 @@ bool is_scalar(const v1::Expr& expr, const v1::Problem& problem) {
 bool computes_in_f64(const v1::Problem& problem) {
   const auto& tensors = problem.tensors();
   if (std::ranges::find(tensors, v1::DATA_TYPE_F64, &v1::Tensor::dtype) != tensors.end()) return true;
-  const v1::Tensor& output = tensors[problem.has_elementwise() ? 0 : 2];
-  return is_wide_integer(output.dtype()) && problem.has_epilogue() && has_float(problem.epilogue(), problem);
+  return is_wide_integer(output_of(problem).dtype()) && problem.has_epilogue() &&
+         has_float(problem.epilogue(), problem);
 }
 
 }  // namespace warptune::expr
