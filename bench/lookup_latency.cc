@@ -161,15 +161,13 @@ int run(int argc, char** argv) {
   // A name of its own keeps the made-up times away from every real device's.
   v1::Device device = *std::ranges::find(kernels::built_in_devices(), "h200-sxm", &v1::Device::name);
   device.set_name("made-up");
-  for (Store kept(options.database); kept.renew_ready_answers(device);) {  // Another build may have filled it.
-  }
   const auto compiler = std::make_shared<InstantCompiler>();
   const auto shared = std::make_shared<Service>(
       options, Host{.probe_gpus = [&] { return std::vector<tuner::Gpu>{{.device = device}}; },
                     .make_bench = [&](const tuner::Gpu&) { return std::make_unique<ModelBench>(device); },
                     .compiler = compiler});
-
   Service& service = *shared;
+  service.precomputer().refresh();  // Another build may have filled the database.
 
   RandomProducts random;
   std::vector<RandomProducts::Product> products(tuned);

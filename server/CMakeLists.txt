@@ -2,14 +2,16 @@ warptune_messages(health api/health.proto)
 
 warptune_library(nearest SOURCES lookup/nearest/*.cc USES warptune_catalog)
 
-warptune_library(store SOURCES store/*.cc USES warptune_nearest warptune_replay SQLite::SQLite3 spdlog::spdlog)
+warptune_library(store SOURCES store/*.cc USES warptune_problem SQLite::SQLite3 spdlog::spdlog)
 target_link_libraries(warptune_store PRIVATE ZLIB::ZLIB)
 
 warptune_library(server
   SOURCES base/*.cc devices/*.cc results/*.cc results/importing/*.cc lookup/*.cc jobs/*.cc api/*.cc api/access/*.cc
           main/ownership.cc main/replica.cc main/serve.cc
-  USES warptune_store warptune_search warptune_worker warptune_service warptune_health ${GRPC_REFLECTION})
+  USES warptune_store warptune_nearest warptune_replay warptune_search warptune_worker warptune_service warptune_health ${GRPC_REFLECTION})
 target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS)
+# lookup/stamp.cc tells builds apart by it.
+target_link_options(warptune_server INTERFACE LINKER:--build-id=sha1)
 target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 
 warptune_library(web SOURCES web/*.cc USES warptune_server)

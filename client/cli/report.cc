@@ -195,7 +195,7 @@ void report_error(const v1::ProblemError& error, bool json, bool only_problem) {
 
 std::string device_label(const std::string& device, bool assumed) {
   const std::string name = printable(device);
-  if (client::is_replayed(device)) return name + " (replayed from a recording, not measured here)";
+  if (is_replayed(device)) return name + " (replayed from a recording, not measured here)";
   return assumed ? name + " (assumed, as the server has no GPU; choose with --device)" : name;
 }
 

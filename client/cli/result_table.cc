@@ -45,11 +45,10 @@ void put_trial(const v1::Trial& trial, const std::string& prefix, Record& record
 }
 
 Record record_of(const v1::Result& result) {
-  const bool library_wins = client::winner_of(result) == &result.library();
   const int64_t ms = result.measured_unix_ms();
   Record record{{"problem", result.problem()}, {"name", result.name()}, {"device", result.device()}};
-  put_trial(library_wins ? result.library() : result.own(), "", record);
-  put_trial(library_wins ? result.own() : result.library(), "other_", record);
+  put_trial(winner_of(result), "", record);
+  put_trial(loser_of(result), "other_", record);
   record["compiler"] = result.compiler();
   record["driver"] = result.driver();
   record["measured_at"] =

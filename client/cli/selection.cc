@@ -54,7 +54,7 @@ Selection::Selection(const Options& options)
 
 void Selection::narrow(Repeated<v1::Result>& results) const {
   const auto is_unwanted = [&](const v1::Result& result) {
-    const bool is_due = result.stale() || client::is_disturbed(result);
+    const bool is_due = result.stale() || is_disturbed(result);
     if (is_due ? only_current_ : only_stale_) return true;
     if (filter_.allows_all()) return false;
     const std::optional<v1::Problem> problem = problem_of(result);

@@ -67,7 +67,7 @@ Json field_of(const Message& message, const FieldDescriptor* field) {
 }
 
 void add_winner(const v1::Result& result, Json& object) {
-  const v1::Trial* winner = winner_of(result);
+  const v1::Trial* winner = winner_of(result).has_timing() ? &winner_of(result) : nullptr;
   const std::optional<double> ratio = ratio_of(result);
   object["family"] = winner != nullptr ? Json(winner->candidate().family()) : Json();
   object["config"] = winner != nullptr ? Json(winner->candidate().config()) : Json();

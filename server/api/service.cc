@@ -13,7 +13,6 @@
 #include "kernels/ops/custom/custom.h"
 #include "server/api/show.h"
 #include "server/base/ticker.h"
-#include "server/lookup/renewal.h"
 #include "server/results/importing/importing.h"
 
 namespace warptune::server {
@@ -89,32 +88,30 @@ Service::Service(Options options, Host host)
                       return queue_.run_urgently(gpus, std::move(work));
                     })),
       lookup_(store_, devices_, results_, compiler_, cubins_, first_checks_),
-      board_(store_),
-      queue_({store_, results_, board_, compiler_, custom_.files(), devices_.archive(), *host_.metrics}, host_,
-             options_),
-      leftovers_(store_, board_, queue_, std::bind_front(&Service::task_for, this)),
-      misses_(store_, board_, queue_,
-              options_.tune_misses ? Misses::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
+      precomputer_(store_.precomputed, devices_, lookup_),
+      tracker_(store_),
+      queue_({store_, results_, precomputer_, tracker_, compiler_, custom_.files(), devices_.archive(), *host_.metrics},
+             host_, options_),
+      unfinished_(store_, tracker_, queue_, std::bind_front(&Service::task_for, this)),
+      misses_(store_, tracker_, queue_,
+              options_.tune_misses ? MissTracker::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
               options_.miss_interval),
-      renewal_(renew_in_background(store_, devices_)),
-      upkeep_(every(std::chrono::milliseconds(500), "keeping the database up", [this] { keep_up(); })) {
+      upkeep_(every(std::chrono::milliseconds(500), "dropping the files of ended jobs", [this] {
+        const std::unique_lock lock(removal_mutex_, std::try_to_lock);
+        if (lock && store_.jobs.poll_ended()) store_.kernels.drop_transient_files();
+      })) {
   try {
-    store_.adopt_files([&](const std::string& key) { return custom_.files().cache().find(key); });
+    store_.kernels.adopt_files([&](const std::string& key) { return custom_.files().cache().find(key); });
   } catch (const Error& error) {
     spdlog::warn("some files of custom kernels are still only in the cache: {}", error.what());
   }
   if (options_.read_only) {
     queue_.close();
   } else if (options_.embedded) {
-    store_.keep_file_whole();  // People copy it as soon as their command has ended.
+    store_.database.checkpoint_every_write();  // People copy it as soon as their command has ended.
   } else {
-    leftovers_.resume_all();
+    unfinished_.resume_all();
   }
-}
-
-void Service::keep_up() {
-  store_.mend_derived_rows(std::stop_token());
-  if (const std::unique_lock lock(removal_mutex_, std::try_to_lock); lock) store_.drop_transient_files();
 }
 
 Task Service::task_for(const v1::SubmitJobRequest& request) {
@@ -128,9 +125,9 @@ void Service::require_writable() const {
 
 v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   require_writable();
-  if (const int64_t earlier = store_.job_of(receipt_of(request))) {
-    leftovers_.resume(earlier);
-    return board_.get(earlier);
+  if (const int64_t earlier = store_.jobs.id_of(idempotency_key_of(request))) {
+    unfinished_.resume(earlier);
+    return tracker_.get(earlier);
   }
   queue_.check_room(request.problems_size());
   const std::shared_lock lock(removal_mutex_);
@@ -141,27 +138,27 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
 
 void Service::watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
                         const std::function<bool()>& wanted) {
-  if (!options_.read_only) leftovers_.resume(request.id());
-  board_.watch(request.id(), send, wanted);
+  if (!options_.read_only) unfinished_.resume(request.id());
+  tracker_.watch(request.id(), send, wanted);
 }
 
 v1::Job Service::get_job(const v1::GetJobRequest& request) {
-  v1::Job job = board_.get(request.id());
+  v1::Job job = tracker_.get(request.id());
   for (v1::Result& result : *job.mutable_results()) result.set_stale(results_.is_stale(result));
   return job;
 }
 
 v1::ListJobsResponse Service::list_jobs(const v1::ListJobsRequest& request) {
   v1::ListJobsResponse response;
-  put_page(board_.list(cursor_of(request), limit_of(request)), *response.mutable_jobs(), response);
+  put_page(tracker_.list(cursor_of(request), limit_of(request)), *response.mutable_jobs(), response);
   return response;
 }
 
 v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
   require_writable();
-  leftovers_.cancel(request.id());
+  unfinished_.cancel(request.id());
   queue_.cancel(request.id());
-  return board_.get(request.id());
+  return tracker_.get(request.id());
 }
 
 void Service::close(std::chrono::milliseconds drain) {
@@ -178,23 +175,23 @@ v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wante
 v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wanted& wanted) {
   const Target target = devices_.resolve(request.device(), request.replay());
   const v1::Capabilities* capabilities = request.has_capabilities() ? &request.capabilities() : nullptr;
-  const auto ready = [&](const std::string& line) {
+  const auto cached = [&](const std::string& line) {
     std::optional<v1::LookupResponse> response =
-        lookup_.ready(line, target.device, !request.no_libraries(), capabilities);
+        lookup_.cached(line, target.device, !request.no_libraries(), capabilities);
     if (response) response->set_device_assumed(target.assumed);
     return response;
   };
   // A line that is a stored key needs no parsing.
   const std::string& line = request.problem().text();
   const bool is_bare = has_only_text(request.problem());
-  if (auto response = is_bare ? ready(line) : std::nullopt) return std::move(*response);
+  if (auto response = is_bare ? cached(line) : std::nullopt) return std::move(*response);
   const v1::Problem problem = custom_.stored(normalize(request.problem()));
-  if (auto response = is_bare && problem.text() == line ? std::nullopt : ready(problem.text()))
+  if (auto response = is_bare && problem.text() == line ? std::nullopt : cached(problem.text()))
     return std::move(*response);
 
   check_exact(problem);
   check_fits_memory(problem, target.device);
-  const int64_t known_search = store_.version();
+  const int64_t known_search = store_.searches.newest_id();
   try {
     v1::LookupResponse response = lookup_.answer({.problem = problem,
                                                   .device = target.device,
@@ -218,8 +215,8 @@ v1::ListCandidatesResponse Service::list_candidates(const v1::ListCandidatesRequ
   const Target target = devices_.resolve(request.device(), request.replay());
   check_exact(problem);
   check_fits_memory(problem, target.device);
-  Turns::Place place(lookup_.turns(), {});
-  place.take();
+  FairSemaphore::Permit permit(lookup_.ranking_semaphore(), {});
+  permit.acquire();
   v1::ListCandidatesResponse response;
   response.set_problem(problem.text());
   response.set_device(target.device.name());
@@ -271,7 +268,7 @@ v1::PutArtifactResponse Service::put_artifact(std::string_view bytes) {
 v1::ArtifactKeys Service::find_missing_artifacts(const v1::ArtifactKeys& request) {
   v1::ArtifactKeys missing;
   for (const std::string& key : request.keys()) {
-    if (!store_.has_file(key) && !custom_.files().cache().find(key)) missing.add_keys(key);
+    if (!store_.kernels.has_file(key) && !custom_.files().cache().find(key)) missing.add_keys(key);
   }
   return missing;
 }
@@ -296,7 +293,9 @@ v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& requ
 
 v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest& request) {
   require_writable();
-  return server::import_results(request, devices_, results_, store_);
+  v1::ImportResultsResponse response = server::import_results(request, devices_, results_, store_);
+  precomputer_.catch_up();
+  return response;
 }
 
 std::vector<std::string> Service::stored_lines_of(const v1::Problem& problem) const {
@@ -304,7 +303,7 @@ std::vector<std::string> Service::stored_lines_of(const v1::Problem& problem) co
     const v1::Problem normal = normalize(problem);
     return {problem.text(), normal.custom().has_definition() ? spec::bind(normal).text() : normal.text()};
   } catch (const Error&) {
-    if (!store_.has_searches_of(problem.text())) throw;
+    if (!store_.searches.exist_for(problem.text())) throw;
     return {problem.text()};  // Another release stored it.
   }
 }
@@ -319,9 +318,9 @@ v1::Removed Service::forget_problems(const v1::ForgetProblemsRequest& request) {
   const bool any_device = request.device().empty() && request.replay().empty();
   const std::string device = any_device ? "" : devices_.resolve(request.device(), request.replay()).device.name();
   const std::lock_guard lock(removal_mutex_);
-  if (request.dry_run()) return store_.forget(lines, device, /*dry_run=*/true);
+  if (request.dry_run()) return store_.remover.forget(lines, device, /*dry_run=*/true);
   misses_.forget(lines, device);
-  const v1::Removed removed = store_.forget(lines, device, /*dry_run=*/false);
+  const v1::Removed removed = store_.remover.forget(lines, device, /*dry_run=*/false);
   spdlog::info("forgot {} search(es) of {} problem(s)", removed.results(), request.problems_size());
   return removed;
 }
@@ -333,15 +332,15 @@ v1::Removed Service::prune_history(const v1::PruneHistoryRequest& request) {
   const int64_t now = unix_ms_now();
   const auto kept_ms = static_cast<int64_t>(std::min(1e3 * request.keep_seconds(), static_cast<double>(now + 1)));
   const std::lock_guard lock(removal_mutex_);
-  const v1::Removed removed = store_.prune(now - kept_ms, request.dry_run());
+  const v1::Removed removed = store_.remover.prune(now - kept_ms, request.dry_run());
   if (!request.dry_run()) spdlog::info("pruned {} search(es) and {} job(s)", removed.results(), removed.jobs());
   return removed;
 }
 
 v1::ListTrialsResponse Service::list_trials(const v1::ListTrialsRequest& request) {
   v1::ListTrialsResponse response;
-  put_page(store_.trials(request.result_id(), cursor_of(request), limit_of(request)), *response.mutable_trials(),
-           response);
+  put_page(store_.searches.trials(request.result_id(), cursor_of(request), limit_of(request)),
+           *response.mutable_trials(), response);
   return response;
 }
 

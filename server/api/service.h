@@ -11,10 +11,10 @@
 #include "server/base/host.h"
 #include "server/base/options.h"
 #include "server/devices/devices.h"
-#include "server/jobs/board.h"
-#include "server/jobs/leftovers.h"
-#include "server/jobs/misses.h"
+#include "server/jobs/miss_tracker.h"
 #include "server/jobs/queue.h"
+#include "server/jobs/tracker.h"
+#include "server/jobs/unfinished.h"
 #include "server/lookup/lookup.h"
 #include "server/results/results.h"
 #include "server/store/store.h"
@@ -53,11 +53,12 @@ class Service {
   v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);
   v1::ListDevicesResponse list_devices(const v1::ListDevicesRequest& request);
 
-  /// For the dashboard, which reads more than the RPCs give.
+  /// The dashboard and the benchmarks need more than the RPCs give.
   [[nodiscard]] const Store& store() const { return store_; }
   [[nodiscard]] const Results& results() const { return results_; }
   [[nodiscard]] const CustomKernels& custom_kernels() const { return custom_; }
   Devices& devices() { return devices_; }
+  Precomputer& precomputer() { return precomputer_; }
   [[nodiscard]] Metrics& metrics() const { return *host_.metrics; }
 
   /// Whether any job is queued or running.
@@ -72,7 +73,6 @@ class Service {
   [[nodiscard]] std::vector<std::string> stored_lines_of(const v1::Problem& problem) const;
   v1::LookupResponse answer(const v1::LookupRequest& request, const Wanted& wanted);
   Task task_for(const v1::SubmitJobRequest& request);
-  void keep_up();
   /// Throws kFailedPrecondition on a replica.
   void require_writable() const;
 
@@ -87,14 +87,14 @@ class Service {
   CompilesWithFiles compiler_;
   FirstChecks first_checks_;
   Lookup lookup_;
-  Board board_;
+  Precomputer precomputer_;
+  JobTracker tracker_;
   Queue queue_;
-  Leftovers leftovers_;
-  Misses misses_;
+  UnfinishedJobs unfinished_;
+  MissTracker misses_;
   /// Between a kernel's admission and its job's, nothing names it. Submissions share this lock, and removals own it.
   std::shared_mutex removal_mutex_;
   std::atomic<bool> closed_ = false;
-  std::jthread renewal_;
   std::jthread upkeep_;
 };
 

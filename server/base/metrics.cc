@@ -10,7 +10,7 @@
 #include <array>
 #include <fstream>
 
-#include "server/store/store.h"
+#include "core/problem/result.h"
 
 namespace warptune::server {
 namespace {

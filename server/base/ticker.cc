@@ -7,6 +7,11 @@
 
 namespace warptune::server {
 
+int64_t unix_ms_now() {
+  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::milliseconds>(since_epoch).count();
+}
+
 std::jthread every(std::chrono::milliseconds interval, std::string what, std::function<void()> work) {
   return std::jthread([interval, what = std::move(what), work = std::move(work)](const std::stop_token& stop) {
     std::mutex sleeping;

@@ -10,7 +10,6 @@
 
 #include "server/base/options.h"
 #include "server/devices/inventory.h"
-#include "server/lookup/recent.h"
 #include "server/store/store.h"
 #include "tuner/replay/archive.h"
 
@@ -22,13 +21,8 @@ struct Target {
   std::shared_ptr<const tuner::Recording> recording;  ///< Set when a recording stands in for the GPU.
 };
 
-bool is_replayed(std::string_view device);
-
 /// Throws kResourceExhausted if the problem is larger than the device's memory.
 void check_fits_memory(const v1::Problem& problem, const v1::Device& device);
-
-/// "a, b, c"
-std::string comma_separated(const std::vector<std::string>& names);
 
 /// Thread-safe. Its arguments must outlive it.
 class Devices {
@@ -57,7 +51,7 @@ class Devices {
  private:
   [[nodiscard]] std::optional<Target> replayed(std::string_view device, std::string_view replay) const;
   Target named(std::string_view name);
-  Target unnamed();
+  Target default_target();
   [[nodiscard]] std::map<std::string, v1::Device> all() const;
 
   Store& store_;
@@ -66,7 +60,6 @@ class Devices {
   tuner::Archive archive_;
   std::string default_device_;
   std::string default_replay_;
-  mutable Recent<std::optional<v1::Device>> seen_{256};  // What the store said, by its version and the name.
 };
 
 }  // namespace warptune::server

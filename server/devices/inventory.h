@@ -10,6 +10,12 @@
 
 namespace warptune::server {
 
+/// What a probe for GPUs found.
+struct GpuList {
+  std::vector<tuner::Gpu> gpus;
+  std::string no_gpu_reason;
+};
+
 /// The GPUs that this server may use. A probe starts a process and the driver, so its answer is kept in the database
 /// for as long as the host's key holds. Thread-safe.
 class Inventory {
@@ -18,16 +24,16 @@ class Inventory {
   Inventory(const Host& host, Store& store, std::vector<int> allowed);
 
   /// The last answer, even from before a restart. Null if there is none. Never probes, and never waits for a probe.
-  [[nodiscard]] std::shared_ptr<const Census> known() const;
+  [[nodiscard]] std::shared_ptr<const GpuList> known() const;
 
   /// The last answer. Probes only if there is none.
-  std::shared_ptr<const Census> any();
+  std::shared_ptr<const GpuList> any();
 
   /// An answer from this run of the server.
-  std::shared_ptr<const Census> fresh();
+  std::shared_ptr<const GpuList> fresh();
 
  private:
-  void publish(Census census);
+  void publish(const StoredProbe& probe);
 
   const Host& host_;
   Store& store_;
@@ -36,8 +42,8 @@ class Inventory {
   std::mutex probe_mutex_;
   bool probed_ = false;
 
-  mutable std::mutex census_mutex_;
-  std::shared_ptr<const Census> census_;
+  mutable std::mutex list_mutex_;
+  std::shared_ptr<const GpuList> list_;
 };
 
 }  // namespace warptune::server

@@ -15,11 +15,11 @@ void CompileAhead::reach(size_t rank) {
 }
 
 void CompileAhead::run(const Task& task, jit::Compiler& compiler, const std::stop_token& stop) {
-  constexpr size_t kLead = 32;
+  constexpr size_t kMostAhead = 32;
   for (size_t next = 0; next < order_.size() && !stop.stop_requested(); ++next) {
     {
       std::unique_lock lock(mutex_);
-      if (!moved_.wait(lock, stop, [&] { return next < reached_ + kLead; })) return;
+      if (!moved_.wait(lock, stop, [&] { return next < reached_ + kMostAhead; })) return;
       if (next < reached_) continue;
     }
     try {

@@ -15,16 +15,16 @@ constexpr size_t kHintsFromLastRevision = 5;
 constexpr double kClearlyFaster = 1.02;
 constexpr size_t kHintsFromOtherSizes = 3;
 
-/// For a custom kernel, of the result's revision alone.
+/// The trials that led to a result. For a custom kernel, only those of the result's revision count.
 std::vector<v1::Trial> trials_behind(const v1::Result& result, const Store& store, const v1::Result& oldest = {}) {
-  std::vector<v1::Trial> trials = store.trials_like(result, oldest);
+  std::vector<v1::Trial> trials = store.searches.trials_like(result, oldest);
   std::erase_if(trials, [&](const v1::Trial& trial) {
     return trial.candidate().family() == kernels::custom::kFamily && trial.revision() != result.own().revision();
   });
   return trials;
 }
 
-/// The winner first, then by time.
+/// The result's timed candidates: the winner first, and the others by time.
 std::vector<v1::Candidate> best_behind(const v1::Result& result, const Store& store) {
   std::vector<v1::Trial> trials = trials_behind(result, store);
   std::erase_if(trials, [](const v1::Trial& trial) { return !trial.has_timing(); });
@@ -46,9 +46,9 @@ bool builds_on_earlier(const v1::Problem& problem, const tuner::SearchOptions& o
 /// since puts all of them in doubt.
 std::vector<v1::Trial> trusted_trials(const v1::Problem& problem, const v1::Result& earlier, const Store& store) {
   if (!problem.has_custom()) return trials_behind(earlier, store);
-  if (store.later_failure(earlier, earlier.own())) return {};
+  if (store.checks.later_failure(earlier, earlier.own())) return {};
   std::optional<v1::Result> oldest;
-  for (v1::Result& result : store.history(earlier.problem(), earlier.device())) {
+  for (v1::Result& result : store.searches.history(earlier.problem(), earlier.device())) {
     if (result.own().revision() != earlier.own().revision()) continue;
     if (result.own().audited_launches() == 0) break;
     oldest = std::move(result);
@@ -90,18 +90,18 @@ std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::De
   }
   if (!hints.empty()) return hints;
 
-  const std::vector<v1::Result> history = store.history(problem.text(), device.name());
+  const std::vector<v1::Result> history = store.searches.history(problem.text(), device.name());
   if (!history.empty()) take(best_behind(history.front(), store), kHintsFromLastRevision);
   std::vector<v1::Candidate> winners;
   for (const v1::Result& result :
-       by_closeness(problem, store.results_of_kernel(problem.custom().kernel(), device.name())))
+       by_closeness(problem, store.searches.of_kernel(problem.custom().kernel(), device.name())))
     winners.push_back(result.own().candidate());
   take(winners, kHintsFromOtherSizes);
   return hints;
 }
 
 std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::Device& device, const Store& store) {
-  for (v1::Result& result : store.history(problem.text(), device.name())) {
+  for (v1::Result& result : store.searches.history(problem.text(), device.name())) {
     if (!problem.has_custom() || result.own().revision() == problem.custom().revision()) return std::move(result);
   }
   return std::nullopt;
@@ -135,10 +135,10 @@ void add_interrupted(const v1::Problem& problem, const v1::Device& device, const
   if (options.only) return;
   std::map<std::string, v1::Trial> latest;
   std::chrono::duration<double> spent{0};
-  for (const v1::Result& search : store.interrupted_searches(job_id, problem.text())) {
+  for (const v1::Result& search : store.jobs.interrupted_searches(job_id, problem.text())) {
     if (search.driver() != device.driver() || search.compiler() != tuner::compiler_for(problem)) continue;
     spent += std::chrono::duration<double>(search.search_seconds());
-    for (v1::Trial& trial : store.trials(search.id(), 0, std::numeric_limits<int>::max()).items) {
+    for (v1::Trial& trial : store.searches.trials(search.id(), 0, std::numeric_limits<int>::max()).items) {
       latest[tuner::identity_of(trial.candidate())] = trial;
     }
   }

@@ -9,8 +9,8 @@
 
 namespace warptune::server {
 
-/// Those that fit, of: this revision's best configuration; else the best of the last revision, then the winners of the
-/// closest other sizes.
+/// Configurations to try first: this revision's best, else the best of the last revision and the winners of the closest
+/// other sizes. Those that do not fit are left out.
 std::vector<v1::Candidate> custom_hints(const v1::Problem& problem, const v1::Device& device, const Store& store);
 
 /// The latest result that this server measured for the problem, and for a custom one its revision.

@@ -4,7 +4,6 @@
 
 #include "kernels/ops/custom/custom.h"
 #include "server/base/ticker.h"
-#include "server/jobs/board.h"
 
 namespace warptune::server {
 
@@ -25,7 +24,7 @@ void Journal::add(const tuner::SearchProgress& progress) {
   if (is_rival(progress.latest)) return;
   progress_ = progress;
   has_news_ = true;
-  // A recount may still reinstate one that differs from the others, so that is no verdict yet.
+  // A recount may still reinstate one that differs from the others, so this failure is not final.
   const bool is_provisional =
       so_far_.reference() == "majority" && progress.latest.failure().kind() == v1::Failure::KIND_WRONG;
   if (!is_provisional) unstored_.push_back(progress.latest);
@@ -52,7 +51,7 @@ void Journal::flush() {
   const v1::Result so_far = so_far_;
   const tuner::SearchProgress progress = progress_;
   lock.unlock();
-  if (!trials.empty()) store_.add_pending_trials(step_, so_far, trials);
+  if (!trials.empty()) store_.jobs.add_pending_trials(step_, so_far, trials);
   report_(progress);
   lock.lock();
   unstored_.erase(unstored_.begin(), unstored_.begin() + std::ssize(trials));

@@ -22,10 +22,10 @@ class Journal {
 
   void add(const tuner::SearchProgress& progress);
 
-  /// For one that was added as passing. It is stored at once if the database can be written.
+  /// Records that a trial which had passed has failed. It is stored at once if the database can be written.
   void add_failure(const v1::Trial& trial);
 
-  /// For a search that will have no outcome to store them with. Does not throw.
+  /// Stores the remaining trials of a search that ends without an outcome. Does not throw.
   void close_and_flush();
 
  private:

@@ -1,4 +1,4 @@
-// So that a budget goes where the time goes.
+// Divides a job's total budget by how much time each problem takes in the workload.
 #pragma once
 
 #include <chrono>

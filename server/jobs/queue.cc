@@ -66,8 +66,8 @@ bool has_given_way(const v1::Job& job) {
   return job.state() == v1::Job::STATE_CANCELLED && job.status().code() == static_cast<int>(Code::kUnavailable);
 }
 
-Queue::Queue(Workshop workshop, const Host& host, const Options& options)
-    : workshop_(workshop), host_(host), options_(options) {}
+Queue::Queue(JobContext context, const Host& host, const Options& options)
+    : context_(context), host_(host), options_(options) {}
 
 Queue::~Queue() { close(); }
 
@@ -87,7 +87,7 @@ void Queue::check_room_while_locked(int64_t problems) const {
 
 v1::Job Queue::submit(Task task) {
   Lock lock(mutex_);
-  if (const int64_t earlier = workshop_.store.job_of(task.receipt)) return workshop_.board.get(earlier);
+  if (const int64_t earlier = context_.store.jobs.id_of(task.idempotency_key)) return context_.tracker.get(earlier);
   check_room_while_locked(std::ssize(task.problems));
   v1::Job job = open(std::move(task));
   // A job for a miss starts only in an empty queue.
@@ -105,14 +105,14 @@ std::optional<v1::Job> Queue::submit_if_idle(Task task) {
 }
 
 void Queue::resume(int64_t id, Task task) {
-  const std::vector<int64_t> settled = workshop_.store.settled_positions(id);
-  const bool has_errors = !workshop_.store.job_errors(id).empty();
-  workshop_.board.reopen(id);
-  const std::chrono::duration<double> spent(task.total_budget ? workshop_.store.seconds_spent(id) : 0);
-  spdlog::info("job {} resumes, with {} of {} problem(s) finished", id, settled.size(), task.problems.size());
+  const std::vector<int64_t> finished = context_.store.jobs.finished_positions(id);
+  const bool has_errors = !context_.store.jobs.errors(id).empty();
+  context_.tracker.reopen(id);
+  const std::chrono::duration<double> spent(task.total_budget ? context_.store.jobs.seconds_spent(id) : 0);
+  spdlog::info("job {} resumes, with {} of {} problem(s) finished", id, finished.size(), task.problems.size());
   Lock lock(mutex_);
   if (closed_) throw shutting_down();
-  enter(id, std::move(task), settled);
+  enter(id, std::move(task), finished);
   entries_.at(id).spent = spent;
   entries_.at(id).has_errors = has_errors;
   end_if_over(id, lock);
@@ -120,24 +120,24 @@ void Queue::resume(int64_t id, Task task) {
 
 v1::Job Queue::open(Task task) {
   // So that its results can still be looked up when the recording is gone.
-  if (task.target.recording) workshop_.store.put_device(task.target.device);
+  if (task.target.recording) context_.store.devices.put(task.target.device);
   v1::Job job;
   job.set_kind(task.kind);
   job.set_device(task.target.device.name());
   job.set_problem_count(static_cast<int32_t>(task.problems.size()));
   job.set_for_miss(task.for_miss);
   job.set_priority(task.priority);
-  job.set_client(task.receipt.client);
-  job = workshop_.board.open(std::move(job), task.request, task.receipt);
+  job.set_client(task.idempotency_key.client);
+  job = context_.tracker.open(std::move(job), task.request, task.idempotency_key);
   spdlog::info("job {}: {} problem(s) on {}", job.id(), job.problem_count(), job.device());
   enter(job.id(), std::move(task), {});
   return job;
 }
 
-void Queue::enter(int64_t id, Task task, const std::vector<int64_t>& settled) {
+void Queue::enter(int64_t id, Task task, const std::vector<int64_t>& finished) {
   v1::SubmitJobRequest().Swap(&task.request);  // It is stored, and may be large.
   Entry& entry = entries_[id] = {.id = id, .task = std::move(task)};
-  const std::set<size_t> passed_over(settled.begin(), settled.end());
+  const std::set<size_t> passed_over(finished.begin(), finished.end());
   for (size_t position = 0; position < entry.task.problems.size(); ++position) {
     if (!passed_over.contains(position)) entry.order.push_back(position);
   }
@@ -153,7 +153,7 @@ void Queue::enter(int64_t id, Task task, const std::vector<int64_t>& settled) {
 void Queue::put_on_schedule(Entry& entry) {
   std::vector<std::string> keys;
   for (const size_t position : entry.order) keys.push_back(search_key(entry.task, position));
-  schedule_.add(entry.id, entry.task.receipt.client, entry.task.priority, std::move(keys));
+  scheduler_.add(entry.id, entry.task.idempotency_key.client, entry.task.priority, std::move(keys));
 }
 
 void Queue::prepare(const std::vector<tuner::Gpu>& gpus) {
@@ -175,12 +175,12 @@ std::shared_future<void> Queue::run_urgently(const std::vector<tuner::Gpu>& gpus
 }
 
 void Queue::cancel(int64_t id) {
-  constexpr std::chrono::seconds kPatience{5};
+  constexpr std::chrono::seconds kLongestWait{5};
   Lock lock(mutex_);
   if (!entries_.contains(id)) return;
   halt(entries_.at(id), cancellation(), /*has_failed=*/false);
   end_if_over(id, lock);
-  changed_.wait_for(lock, kPatience, [&] { return !entries_.contains(id); });
+  changed_.wait_for(lock, kLongestWait, [&] { return !entries_.contains(id); });
 }
 
 bool Queue::busy() const {
@@ -198,7 +198,7 @@ void Queue::close(std::chrono::milliseconds drain) {
   std::map<int, std::thread> runners = std::exchange(runners_, {});
   lock.unlock();
   for (auto& [ordinal, runner] : runners) runner.join();
-  workshop_.board.close();
+  context_.tracker.close();
 }
 
 void Queue::halt(Entry& entry, const Error& why, bool has_failed) {
@@ -207,17 +207,17 @@ void Queue::halt(Entry& entry, const Error& why, bool has_failed) {
   entry.has_failed = has_failed;
   entry.awaits_weighing = false;
   entry.stop.request_stop();
-  schedule_.withdraw(entry.id);
+  scheduler_.withdraw(entry.id);
 }
 
 void Queue::end_if_over(int64_t id, Lock& lock) {
   const auto found = entries_.find(id);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
-  if (entry.at_work > 0 || entry.awaits_weighing || schedule_.has_waiting(id) || (entry.is_cut_off && !entry.halt))
+  if (entry.at_work > 0 || entry.awaits_weighing || scheduler_.has_waiting(id) || (entry.is_cut_off && !entry.halt))
     return;
   record_end(entry);
-  schedule_.remove(id);
+  scheduler_.remove(id);
   problems_held_ -= std::ssize(entry.task.problems);
   auto ended = entries_.extract(found);
   show_load();
@@ -229,19 +229,19 @@ void Queue::end_if_over(int64_t id, Lock& lock) {
 
 void Queue::record_end(const Entry& entry) {
   const std::optional<Error> error = entry.halt || !entry.has_errors ? entry.halt : failure_of([&] {
-    throw_first(workshop_.store.job_errors(entry.id), entry.task.problems.size());
+    throw_first(context_.store.jobs.errors(entry.id), entry.task.problems.size());
   });
   if (!error) {
     spdlog::info("job {} is done", entry.id);
-    return workshop_.board.end(entry.id, v1::Job::STATE_DONE);
+    return context_.tracker.end(entry.id, v1::Job::STATE_DONE);
   }
   const bool is_cancelled = entry.halt && !entry.has_failed;
   spdlog::log(is_cancelled ? spdlog::level::info : spdlog::level::warn, "job {} {}: {}", entry.id,
               is_cancelled ? "has stopped" : "failed", error->what());
-  workshop_.board.end(entry.id, is_cancelled ? v1::Job::STATE_CANCELLED : v1::Job::STATE_FAILED, status_of(*error));
+  context_.tracker.end(entry.id, is_cancelled ? v1::Job::STATE_CANCELLED : v1::Job::STATE_FAILED, status_of(*error));
 }
 
-void Queue::show_load() { workshop_.metrics.set_load(std::ssize(entries_), searches_under_way_); }
+void Queue::show_load() { context_.metrics.set_load(std::ssize(entries_), searches_under_way_); }
 
 void Queue::start_runner(int key, const std::function<void()>& body) {
   if (!runners_.contains(key)) runners_.emplace(key, std::thread(body));
@@ -278,15 +278,16 @@ void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
   Lock lock(mutex_);
   while (!closed_) {
     if (gpu && do_urgent_work(*gpu, bench, lock)) continue;
-    std::optional<Schedule::Turn> turn;
+    std::optional<JobScheduler::Step> next;
     bool is_urgent = false;
     const bool woken = changed_.wait_for(lock, options_.worker_linger, [&] {
       is_urgent = gpu && urgent_work_for(*gpu) != urgent_.end();
-      if (!closed_ && !is_urgent) turn = schedule_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
-      return closed_ || is_urgent || turn || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
+      if (!closed_ && !is_urgent)
+        next = scheduler_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
+      return closed_ || is_urgent || next || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
     });
-    if (turn) {
-      run_step(*turn, gpu, bench, lock);
+    if (next) {
+      run_step(*next, gpu, bench, lock);
     } else if (!closed_ && !is_urgent) {
       lock.unlock();
       if (!woken) bench.reset();
@@ -296,19 +297,19 @@ void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
   }
 }
 
-void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
-                     Lock& lock) {
-  Entry& entry = entries_.at(turn.job);
+void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu,
+                     std::unique_ptr<tuner::Bench>& bench, Lock& lock) {
+  Entry& entry = entries_.at(next.job);
   const Task& task = entry.task;
   const auto budget =
-      task.total_budget ? share_of(*task.total_budget, entry.spent, entry.weights, turn.rank) : task.options.budget;
+      task.total_budget ? share_of(*task.total_budget, entry.spent, entry.weights, next.rank) : task.options.budget;
   const auto is_given_up = [&] {
     const std::lock_guard guard(mutex_);
     return entry.halt.has_value();
   };
   if (!entry.ahead && gpu && task.kind == v1::JOB_KIND_TUNE)
-    entry.ahead = std::make_unique<CompileAhead>(task, entry.order, workshop_.compiler);
-  if (entry.ahead) entry.ahead->reach(turn.rank);
+    entry.ahead = std::make_unique<CompileAhead>(task, entry.order, context_.compiler);
+  if (entry.ahead) entry.ahead->reach(next.rank);
   entry.spent += budget;
   ++entry.at_work;
   ++searches_under_way_;
@@ -319,7 +320,7 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
   StepRun::Ending ending;
   const std::optional<Error> failure = failure_of([&] {
     if (gpu && !bench) bench = host_.make_bench(*gpu);
-    const JobStep step = step_at(entry.id, task, entry.order[turn.rank]);
+    const JobStep step = step_at(entry.id, task, entry.order[next.rank]);
     std::optional<YieldingBench> yielding;
     if (gpu) {
       yielding.emplace(*bench, [&] {
@@ -327,24 +328,24 @@ void Queue::run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, 
         return do_urgent_work(*gpu, bench, guard);
       });
     }
-    ending = StepRun(workshop_, {task, step, budget, entry.stop.get_token(), is_given_up})
+    ending = StepRun(context_, {task, step, budget, entry.stop.get_token(), is_given_up})
                  .run(yielding ? &*yielding : nullptr);
   });
   if (failure) bench.reset();
-  if (ending.is_settled) workshop_.board.update(entry.id, count_finished);
+  if (ending.is_finished) context_.tracker.update(entry.id, count_finished);
 
   lock.lock();
   entry.spent += std::chrono::steady_clock::now() - start - budget;
   if (failure) halt(entry, *failure, /*has_failed=*/true);
-  entry.is_cut_off |= !ending.is_settled;
-  entry.has_errors |= ending.is_settled && ending.result_id == 0;
-  if (ending.result_id != 0) share(turn, ending.result_id, lock);
-  schedule_.finish(turn);
+  entry.is_cut_off |= !ending.is_finished;
+  entry.has_errors |= ending.is_finished && ending.result_id == 0;
+  if (ending.result_id != 0) share(next, ending.result_id, lock);
+  scheduler_.finish(next);
   --entry.at_work;
   --searches_under_way_;
   show_load();
   changed_.notify_all();
-  end_if_over(turn.job, lock);
+  end_if_over(next.job, lock);
 }
 
 std::list<Queue::UrgentWork>::iterator Queue::urgent_work_for(const tuner::Gpu& gpu) {
@@ -369,19 +370,19 @@ bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>&
   }
 }
 
-void Queue::share(Schedule::Turn turn, int64_t result_id, Lock& lock) {
+void Queue::share(JobScheduler::Step next, int64_t result_id, Lock& lock) {
   std::vector<JobStep> steps;
-  const std::vector<Schedule::Turn> equals = schedule_.take_equal(turn);
-  for (const Schedule::Turn& equal : equals) {
+  const std::vector<JobScheduler::Step> equals = scheduler_.take_equal(next);
+  for (const JobScheduler::Step& equal : equals) {
     const Entry& entry = entries_.at(equal.job);
     steps.push_back(step_at(entry.id, entry.task, entry.order[equal.rank]));
   }
   if (steps.empty()) return;
-  if (failure_of([&] { workshop_.store.share_result(result_id, steps); })) {
-    for (const Schedule::Turn& equal : equals) schedule_.put_back(equal);  // Its own search can wait for the disk.
+  if (failure_of([&] { context_.store.jobs.share_result(result_id, steps); })) {
+    for (const JobScheduler::Step& equal : equals) scheduler_.put_back(equal);  // Its own search can wait for the disk.
     return;
   }
-  for (const JobStep& step : steps) workshop_.board.update(step.job_id, count_finished);
+  for (const JobStep& step : steps) context_.tracker.update(step.job_id, count_finished);
   for (const JobStep& step : steps) end_if_over(step.job_id, lock);
 }
 

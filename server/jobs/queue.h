@@ -16,24 +16,24 @@
 
 #include "server/base/host.h"
 #include "server/jobs/compile_ahead.h"
-#include "server/jobs/schedule.h"
+#include "server/jobs/scheduler.h"
 #include "server/jobs/step_run.h"
 
 namespace warptune::server {
 
-/// Why jobs are stopped.
+/// These are the reasons for which a job is stopped.
 Error given_way();
 Error cancellation();
 
 /// Whether the job was stopped for the sake of another.
 bool has_given_way(const v1::Job& job);
 
-/// Each GPU has a runner, which searches one problem at a time, of whichever job the Schedule says. One more runner
+/// Each GPU has a runner, which searches one problem at a time, of whichever job the JobScheduler says. One more runner
 /// takes the jobs that need no GPU, and another puts problems in order of weight. Thread-safe.
 class Queue {
  public:
   /// `host` and `options` must outlive this object.
-  Queue(Workshop workshop, const Host& host, const Options& options);
+  Queue(JobContext context, const Host& host, const Options& options);
   ~Queue();
 
   /// The job is on disk when this returns, and any job for a miss is stopping. A repeated request gets its first job.
@@ -46,7 +46,7 @@ class Queue {
   /// Does nothing if there is another job, or after close().
   std::optional<v1::Job> submit_if_idle(Task task);
 
-  /// Goes on with a job that an earlier server left unfinished, and that the board shows. Throws if it cannot yet.
+  /// Goes on with a job that an earlier server left unfinished, and that the tracker has. Throws if it cannot yet.
   void resume(int64_t id, Task task);
 
   /// Starts the worker of one of these GPUs, which then ends as after a job.
@@ -70,13 +70,13 @@ class Queue {
     int64_t id = 0;
     Task task;
     std::vector<size_t> order;  ///< The positions of the problems that had no outcome when it came, as they are taken.
-    std::vector<double> weights;  ///< In that order.
+    std::vector<double> weights;  ///< They are in the same order.
     bool awaits_weighing = false;
     int at_work = 0;                         ///< How many runners are using it.
-    std::chrono::duration<double> spent{0};  ///< With the whole budgets of the searches under way.
+    std::chrono::duration<double> spent{0};  ///< It includes the whole budgets of the searches under way.
     std::optional<Error> halt;               ///< Why it ends early.
-    bool has_failed = false;                 ///< Rather than being cancelled.
-    bool has_errors = false;                 ///< Some of its problems have one.
+    bool has_failed = false;                 ///< Whether `halt` is a failure rather than a cancellation.
+    bool has_errors = false;                 ///< Whether any of its problems has an error.
     bool is_cut_off = false;                 ///< The server stops, and a search of it did not end.
     std::stop_source stop;
     std::unique_ptr<CompileAhead> ahead;
@@ -90,7 +90,7 @@ class Queue {
 
   void check_room_while_locked(int64_t problems) const;
   v1::Job open(Task task);
-  void enter(int64_t id, Task task, const std::vector<int64_t>& settled);
+  void enter(int64_t id, Task task, const std::vector<int64_t>& finished);
   void put_on_schedule(Entry& entry);
   void halt(Entry& entry, const Error& why, bool has_failed);
   /// It lets go of the lock for a while.
@@ -101,22 +101,22 @@ class Queue {
   void start_runner(int key, const std::function<void()>& body);
   void weigh_jobs();
   void run_steps(const std::optional<tuner::Gpu>& gpu);
-  void run_step(Schedule::Turn turn, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
+  void run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
                 Lock& lock);
   std::list<UrgentWork>::iterator urgent_work_for(const tuner::Gpu& gpu);
   /// Does all that there is for this GPU, and returns whether there was any. It lets go of the lock for a while.
   bool do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock);
   /// Gives a result to the other problems that wait for the same search.
-  void share(Schedule::Turn turn, int64_t result_id, Lock& lock);
+  void share(JobScheduler::Step next, int64_t result_id, Lock& lock);
 
-  const Workshop workshop_;
+  const JobContext context_;
   const Host& host_;
   const Options& options_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int64_t, Entry> entries_;
-  Schedule schedule_;
+  JobScheduler scheduler_;
   int64_t problems_held_ = 0;
   int searches_under_way_ = 0;
   std::set<int> to_prepare_;  // GPU ordinals.

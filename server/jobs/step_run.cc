@@ -10,13 +10,12 @@
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
+#include "server/base/ticker.h"
 #include "server/base/waiting.h"
 #include "server/jobs/hints.h"
 #include "server/jobs/journal.h"
 #include "server/jobs/watched_bench.h"
-#include "server/store/trouble.h"
 #include "tuner/replay/replay_bench.h"
-#include "tuner/search/statistics.h"
 
 namespace warptune::server {
 namespace {
@@ -42,36 +41,10 @@ std::string commonest_reason(const std::vector<v1::Trial>& trials, bool own_only
   return commonest == counts.end() ? "there was no candidate to try" : commonest->first.second;
 }
 
-/// The search itself keeps the stored own kernel and library configuration, unless they clearly lose. This is about
-/// which of the two is served, and about times that cannot be trusted.
-bool unseats(const v1::Result& result, const v1::Result& held) {
-  if (is_disturbed(result) && !is_disturbed(held)) return false;
-  const v1::Trial& winner = winner_of(result);
-  const v1::Trial& other = &winner == &result.own() ? result.library() : result.own();
-  const auto is_same = [](const v1::Trial& a, const v1::Trial& b) {
-    return tuner::identity_of(a.candidate()) == tuner::identity_of(b.candidate());
-  };
-  const bool have_only_swapped =
-      is_same(other, winner_of(held)) && is_same(result.own(), held.own()) && !winner.has_joules();
-  return !have_only_swapped || is_disturbed(held) || tuner::is_clear_gain(winner.timing(), other.timing());
-}
-
-/// Whether a stored result can no longer be relied on, however fast it is.
-bool is_discredited(const v1::Result& held, const std::vector<v1::Trial>& new_trials, const Store& store) {
-  if (!held.reference().empty() && held.own().audited_launches() == 0) return true;
-  const auto has_failed = [&](const v1::Trial& best) {
-    const auto is_its_failure = [&](const v1::Trial& trial) {
-      return trial.has_failure() && tuner::identity_of(trial.candidate()) == tuner::identity_of(best.candidate());
-    };
-    return best.has_timing() && (std::ranges::any_of(new_trials, is_its_failure) || store.later_failure(held, best));
-  };
-  return has_failed(held.own()) || has_failed(held.library());
-}
-
 }  // namespace
 
-StepRun::StepRun(const Workshop& workshop, Assignment assignment)
-    : workshop_(workshop), assignment_(std::move(assignment)) {}
+StepRun::StepRun(const JobContext& context, Assignment assignment)
+    : context_(context), assignment_(std::move(assignment)) {}
 
 StepRun::Ending StepRun::run(tuner::Bench* gpu) {
   show({});
@@ -87,30 +60,30 @@ StepRun::Ending StepRun::run(tuner::Bench* gpu) {
     if (!concerns_one_problem(error)) throw;
     add_error(error);
   }
-  return {.is_settled = true};
+  return {.is_finished = true};
 }
 
-void StepRun::patiently(const std::function<void()>& work) const {
+void StepRun::retry_while_storage_fails(const std::function<void()>& work) const {
   constexpr std::chrono::milliseconds kPause{250};
   const auto show_obstacle = [&](const char* text) {
-    workshop_.board.update(step_.job_id, [&](v1::Job& job) { job.mutable_progress()->set_obstacle(text); });
+    context_.tracker.update(step_.job_id, [&](v1::Job& job) { job.mutable_progress()->set_obstacle(text); });
   };
   for (bool has_waited = false;; std::this_thread::sleep_for(kPause)) {
     try {
       work();
       if (has_waited) show_obstacle("");
       return;
-    } catch (const StorageTrouble& trouble) {
+    } catch (const sql::TransientError& error) {
       if (stop_.stop_requested()) throw;
       if (std::exchange(has_waited, true)) continue;
-      spdlog::error("job {} waits: {}", step_.job_id, trouble.what());
-      show_obstacle(trouble.what());
+      spdlog::error("job {} waits: {}", step_.job_id, error.what());
+      show_obstacle(error.what());
     }
   }
 }
 
 void StepRun::show(const tuner::SearchProgress& progress) const {
-  workshop_.board.update(step_.job_id, [&](v1::Job& job) {
+  context_.tracker.update(step_.job_id, [&](v1::Job& job) {
     job.set_state(v1::Job::STATE_RUNNING);
     v1::Progress& shown = *job.mutable_progress() = {};
     shown.set_problem(problem_.text());
@@ -128,18 +101,18 @@ tuner::SearchOptions StepRun::search_options() const {
   options.budget = assignment_.budget;
   if (task_.kind == v1::JOB_KIND_BENCH) options.only = task_.benched[step_.position];
   if (!task_.against.empty()) options.against = task_.against[step_.position];
-  add_hints(problem_, task_.target.device, workshop_.store, workshop_.results, task_.fresh, options);
+  add_hints(problem_, task_.target.device, context_.store, context_.results, task_.fresh, options);
   return options;
 }
 
 StepRun::Ending StepRun::search_with_files(tuner::Bench& bench) {
   constexpr int kMostStarts = 3;
-  workshop_.files.restore(problem_);
+  context_.files.restore(problem_);
   for (int starts = 1;; ++starts) {
     try {
       return search(bench);
     } catch (const Error& error) {
-      if (error.code() != Code::kFailedPrecondition || starts == kMostStarts || !workshop_.files.restore(problem_))
+      if (error.code() != Code::kFailedPrecondition || starts == kMostStarts || !context_.files.restore(problem_))
         throw;
       spdlog::warn("job {}: {}: begins again, with the files that the cache had lost", step_.job_id, problem_.text());
     }
@@ -149,32 +122,32 @@ StepRun::Ending StepRun::search_with_files(tuner::Bench& bench) {
 StepRun::Ending StepRun::search(tuner::Bench& bench) {
   tuner::SearchOptions options;
   Ending ending;
-  patiently([&] {
+  retry_while_storage_fails([&] {
     options = search_options();
-    if (std::optional<v1::Result> standing = standing_result(problem_, task_.target.device, workshop_.store, options)) {
+    if (std::optional<v1::Result> standing = standing_result(problem_, task_.target.device, context_.store, options)) {
       standing->set_job_id(step_.job_id);
-      ending = {true, workshop_.store.add_search(*standing, {}, Outcome::kTuned, step_)};
+      ending = {true, store(*standing, {}, Outcome::kTuned)};
     } else {
-      add_interrupted(problem_, task_.target.device, workshop_.store, step_.job_id, options);
+      add_interrupted(problem_, task_.target.device, context_.store, step_.job_id, options);
     }
   });
-  if (ending.is_settled) return ending;
+  if (ending.is_finished) return ending;
   tuner::SearchOutcome outcome = search_with_journal(std::move(options), bench);
   outcome.result.set_device(task_.target.device.name());
   outcome.result.set_job_id(step_.job_id);
   outcome.result.set_measured_unix_ms(unix_ms_now());
-  workshop_.metrics.count_search(outcome.result);
+  context_.metrics.count_search(outcome.result);
   if (stop_.stop_requested()) {
     keep_best_so_far(std::move(outcome));
   } else {
-    patiently([&] { ending = {true, keep(outcome)}; });
+    retry_while_storage_fails([&] { ending = {true, keep(outcome)}; });
   }
   return ending;
 }
 
 tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, tuner::Bench& bench) {
   if (task_.kind == v1::JOB_KIND_BENCH) {  // Its trials must not pass for those of a search.
-    return tuner::search(problem_, options, bench, workshop_.compiler);
+    return tuner::search(problem_, options, bench, context_.compiler);
   }
   v1::Result heading;
   heading.set_problem(problem_.text());
@@ -186,7 +159,7 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
   heading.set_objective(objective_of(problem_));
   heading.set_cut_short(true);
   if (problem_.has_custom()) heading.set_reference(spec::reference_kind_of(problem_.custom().definition()));
-  Journal journal(workshop_.store, step_, heading, [this](const tuner::SearchProgress& progress) { show(progress); });
+  Journal journal(context_.store, step_, heading, [this](const tuner::SearchProgress& progress) { show(progress); });
   const auto note_crash = [this](const v1::Trial& trial) {
     if (trial.failure().kind() == v1::Failure::KIND_CRASH && !stop_.stop_requested())
       crashed_before_stop_.insert(tuner::identity_of(trial.candidate()));
@@ -200,7 +173,7 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
     journal.add_failure(trial);
   });
   try {
-    tuner::SearchOutcome outcome = tuner::search(problem_, options, watched, workshop_.compiler);
+    tuner::SearchOutcome outcome = tuner::search(problem_, options, watched, context_.compiler);
     watched.mark_finalists(outcome.trials);
     return outcome;
   } catch (...) {
@@ -209,9 +182,23 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
   }
 }
 
+bool StepRun::replaces_all(const std::vector<v1::Result>& incumbents, Challenger::Origin origin,
+                           const tuner::SearchOutcome& outcome) const {
+  return std::ranges::all_of(incumbents, [&](const v1::Result& incumbent) {
+    return reason_to_keep(incumbent, {origin, outcome.result, outcome.trials}, context_.store, context_.results)
+        .empty();
+  });
+}
+
+int64_t StepRun::store(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome) {
+  const int64_t id = context_.store.searches.add(result, trials, outcome, step_);
+  if (outcome == Outcome::kTuned) context_.precomputer.catch_up();
+  return id;
+}
+
 void StepRun::keep_best_so_far(tuner::SearchOutcome outcome) {
   // The signal that stops a server may reach its worker too, and that must not be held against a candidate. Nor must
-  // the lack of a majority among the few that had their turn.
+  // the lack of a majority among the few that ran.
   const bool is_given_up = assignment_.is_given_up();
   std::erase_if(outcome.trials, [&](const v1::Trial& trial) {
     if (trial.failure().kind() == v1::Failure::KIND_CRASH)
@@ -220,41 +207,26 @@ void StepRun::keep_best_so_far(tuner::SearchOutcome outcome) {
   });
   v1::Result& result = outcome.result;
   result.set_cut_short(true);
-  const auto holds_its_place = [&](const v1::Result& other) {
-    const bool is_comparable = other.device() == result.device() &&
-                               (!problem_.has_custom() || other.own().revision() == result.own().revision());
-    const v1::Trial &challenger = winner_of(result), &holder = winner_of(other);
-    return is_comparable && !is_discredited(other, outcome.trials, workshop_.store) &&
-           !(challenger.has_joules() && holder.has_joules()
-                 ? is_better(challenger, holder)
-                 : tuner::is_clear_gain(challenger.timing(), holder.timing()));
-  };
   // A miss stays one until it has had a whole search.
   const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && is_given_up && result.has_own() &&
-                       std::ranges::none_of(workshop_.results.of(problem_.text()), holds_its_place);
-  workshop_.store.add_search(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort, step_);
+                       replaces_all(context_.results.of(problem_.text()), Challenger::Origin::kStoppedSearch, outcome);
+  store(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort);
 }
 
 int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
   const v1::Result& result = outcome.result;
   const bool benched = task_.kind == v1::JOB_KIND_BENCH;
   if (result.has_own() || (result.has_library() && !benched)) {
-    const auto holds_its_place = [&](const v1::Result& held) {
-      if (held.device() != result.device() || held.own().revision() != result.own().revision() || held.cut_short() ||
-          problem_.has_custom() || workshop_.results.is_stale(held) ||
-          is_discredited(held, outcome.trials, workshop_.store))
-        return false;
-      return task_.fresh ? is_disturbed(result) && !is_disturbed(held) : !unseats(result, held);
-    };
-    const bool gains = benched || std::ranges::none_of(workshop_.store.results_of(problem_.text()), holds_its_place);
+    const auto origin = task_.fresh ? Challenger::Origin::kFreshSearch : Challenger::Origin::kSearch;
+    const bool gains = benched || replaces_all(context_.store.searches.current_of(problem_.text()), origin, outcome);
     const v1::Trial& winner = winner_of(result);
     spdlog::info("job {}: {}: {} takes {:.2f} us; tried {}, failed {}, in {:.1f} s{}", step_.job_id, problem_.text(),
                  winner.candidate().family(), winner.timing().median_us(), result.tried(), result.failed(),
                  result.search_seconds(), gains ? "" : "; the stored winner stays");
     const Outcome tuned = gains ? Outcome::kTuned : Outcome::kNoGain;
-    return workshop_.store.add_search(result, outcome.trials, benched ? Outcome::kBenched : tuned, step_);
+    return store(result, outcome.trials, benched ? Outcome::kBenched : tuned);
   }
-  const int64_t stored = workshop_.store.add_search(result, outcome.trials, Outcome::kFailed, step_);
+  const int64_t stored = store(result, outcome.trials, Outcome::kFailed);
   if (!outcome.common_failure.empty()) {
     add_error(Error(Code::kFailedPrecondition, outcome.common_failure));
     return 0;
@@ -274,7 +246,7 @@ void StepRun::compile_and_refuse() {
           : fmt::format("there is no {} to run on ({})", device, task_.why_no_gpu);
   std::vector<v1::Trial> compiled;
   if (task_.kind == v1::JOB_KIND_TUNE) {
-    CompilesWhileWanted compiler(workshop_.compiler, [this] { return !stop_.stop_requested(); });
+    CompilesWhileWanted compiler(context_.compiler, [this] { return !stop_.stop_requested(); });
     compiled = tuner::compile_only(problem_, task_.target.device, compiler, kCompiledWithoutGpu);
   }
   if (problem_.has_custom() && !compiled.empty() && std::ranges::all_of(compiled, &v1::Trial::has_failure))
@@ -291,11 +263,11 @@ std::string StepRun::replay_hint() const {
     return fmt::format("{} it on a GPU, or replay the nearest: '{}'", verb, nearest->problem.text());
   }
   std::string elsewhere = fmt::format("{} on a host that has one", verb);
-  const std::vector<std::string> names = workshop_.archive.names();
+  const std::vector<std::string> names = context_.archive.names();
   if (names.empty()) return elsewhere;
   const auto own = std::ranges::find(names, task_.target.device.name());
   const std::string& name = own == names.end() ? names.front() : *own;
-  const tuner::RecordedSearch* nearest = tuner::nearest_search(*workshop_.archive.find(name), problem_);
+  const tuner::RecordedSearch* nearest = tuner::nearest_search(*context_.archive.find(name), problem_);
   if (nearest == nullptr) return elsewhere;
   if (nearest->problem.text() == problem_.text()) return fmt::format("this problem is recorded: use --replay {}", name);
   return fmt::format("{}, or use --replay {} with the nearest recorded problem: '{}'", elsewhere, name,
@@ -309,7 +281,7 @@ void StepRun::add_error(const Error& error, const std::vector<v1::Trial>& compil
   entry.set_name(problem_.name());
   *entry.mutable_status() = status_of(error);
   entry.mutable_compiled()->Add(compiled.begin(), compiled.end());
-  patiently([&] { workshop_.store.add_job_error(step_, entry); });
+  retry_while_storage_fails([&] { context_.store.jobs.add_error(step_, entry); });
 }
 
 }  // namespace warptune::server

@@ -9,22 +9,26 @@
 #include <string>
 
 #include "server/base/metrics.h"
-#include "server/jobs/board.h"
 #include "server/jobs/task.h"
+#include "server/jobs/tracker.h"
+#include "server/lookup/precomputer.h"
+#include "server/results/replacement.h"
 
 namespace warptune::server {
 
 /// What every job works with.
-struct Workshop {
+struct JobContext {
   Store& store;
   const Results& results;
-  Board& board;
+  Precomputer& precomputer;
+  JobTracker& tracker;
   jit::Compiler& compiler;
   const CustomFiles& files;
   const tuner::Archive& archive;
   Metrics& metrics;
 };
 
+/// One step of a job, with its budget.
 struct Assignment {
   const Task& task;
   JobStep step;
@@ -34,16 +38,16 @@ struct Assignment {
   std::function<bool()> is_given_up;
 };
 
-/// Searches the problem, stores what comes of it, and shows the progress on the board.
+/// Searches the problem, stores what comes of it, and reports the progress to the tracker.
 class StepRun {
  public:
   struct Ending {
-    bool is_settled = false;  ///< It has a result or an error, and was not stopped first.
-    int64_t result_id = 0;    ///< Of a whole search.
+    bool is_finished = false;  ///< It has a result or an error, and was not stopped first.
+    int64_t result_id = 0;     ///< It is set if a whole search gave a result.
   };
 
   /// The references must outlive this object.
-  StepRun(const Workshop& workshop, Assignment assignment);
+  StepRun(const JobContext& context, Assignment assignment);
 
   /// `gpu` is null for a task that has no GPUs.
   /// Throws if the job cannot go on: the device is lost, or the database is damaged.
@@ -51,7 +55,7 @@ class StepRun {
 
  private:
   /// Does `work` again and again while the database is full or locked, unless the job is stopped.
-  void patiently(const std::function<void()>& work) const;
+  void retry_while_storage_fails(const std::function<void()>& work) const;
 
   /// Begins again if the cache has lost a file of a custom kernel on the way.
   Ending search_with_files(tuner::Bench& bench);
@@ -60,23 +64,27 @@ class StepRun {
   tuner::SearchOutcome search_with_journal(tuner::SearchOptions options, tuner::Bench& bench);
   void show(const tuner::SearchProgress& progress) const;
 
+  [[nodiscard]] bool replaces_all(const std::vector<v1::Result>& incumbents, Challenger::Origin origin,
+                                  const tuner::SearchOutcome& outcome) const;
+  /// Stores this step's search, and returns its id.
+  int64_t store(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome);
   void keep_best_so_far(tuner::SearchOutcome outcome);
   /// Returns the result's id, or 0 if there is none.
   int64_t keep(const tuner::SearchOutcome& outcome);
 
-  /// For a problem that can be neither run nor replayed.
+  /// Reports a problem that can be neither run nor replayed, after compiling a few candidates.
   void compile_and_refuse();
   [[nodiscard]] std::string replay_hint() const;
 
   void add_error(const Error& error, const std::vector<v1::Trial>& compiled = {});
 
-  const Workshop& workshop_;
+  const JobContext& context_;
   const Assignment assignment_;
   const Task& task_ = assignment_.task;
   const JobStep& step_ = assignment_.step;
   const std::stop_token& stop_ = assignment_.stop;
   const v1::Problem& problem_ = task_.problems[step_.position];
-  std::set<std::string> crashed_before_stop_;  ///< Identities.
+  std::set<std::string> crashed_before_stop_;  ///< It holds tuner::identity_of each.
 };
 
 }  // namespace warptune::server

@@ -70,7 +70,7 @@ std::pair<v1::Problem, v1::Candidate> earlier_winner(const v1::Problem& problem,
                                                      const CustomKernels& custom) {
   if (!problem.has_custom())
     fail(Code::kInvalidArgument, "only a custom kernel has earlier revisions; leave --against out");
-  for (const v1::Result& result : store.history(problem.text(), device)) {
+  for (const v1::Result& result : store.searches.history(problem.text(), device)) {
     const std::string& revision = result.own().revision();
     if (against == "last" ? revision == problem.custom().revision() : !revision.starts_with(against)) continue;
     v1::Problem earlier = parse_problem(problem.text());
@@ -90,9 +90,9 @@ void assign_gpus(Task& task, Inventory& inventory) {
     if (!task.target.recording) task.why_no_gpu = "its recording is not at hand";
     return;
   }
-  const std::shared_ptr<const Census> census = inventory.any();
+  const std::shared_ptr<const GpuList> gpu_list = inventory.any();
   std::vector<std::string> others;
-  for (const tuner::Gpu& gpu : census->gpus) {
+  for (const tuner::Gpu& gpu : gpu_list->gpus) {
     if (gpu.device.name() == wanted) {
       task.gpus.push_back(gpu);
     } else if (std::ranges::count(others, gpu.device.name()) == 0) {
@@ -100,7 +100,8 @@ void assign_gpus(Task& task, Inventory& inventory) {
     }
   }
   if (task.gpus.empty()) {
-    task.why_no_gpu = others.empty() ? census->no_gpu_reason : "the server has only " + comma_separated(others);
+    task.why_no_gpu =
+        others.empty() ? gpu_list->no_gpu_reason : fmt::format("the server has only {}", fmt::join(others, ", "));
   }
 }
 
@@ -117,7 +118,7 @@ v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device
   return kernels::complete(problem, device, served.family(), served.config());
 }
 
-Receipt receipt_of(const v1::SubmitJobRequest& request) {
+IdempotencyKey idempotency_key_of(const v1::SubmitJobRequest& request) {
   return {checked_tag(request.client(), "client"), checked_tag(request.request_id(), "request id"),
           request.request_id().empty() ? "" : hash_of(request)};
 }
@@ -156,7 +157,7 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
                         .seed = request.seed()},
             .fresh = request.fresh(),
             .priority = request.priority(),
-            .receipt = receipt_of(request)};
+            .idempotency_key = idempotency_key_of(request)};
   if (request.total_budget_seconds() != 0) {
     if (request.budget_seconds() != 0 || task.kind != v1::JOB_KIND_TUNE)
       fail(Code::kInvalidArgument,

@@ -18,13 +18,13 @@ struct Task {
   v1::SubmitJobRequest request;  ///< What makes this task again, on the same device.
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   std::vector<v1::Problem> problems;
-  std::vector<v1::Candidate> benched;                          ///< To bench: the own kernel for each problem.
-  std::vector<std::pair<v1::Problem, v1::Candidate>> against;  ///< And an earlier revision's winner, if asked for.
-  tuner::SearchOptions options;                                ///< Those that are the same for every problem.
+  std::vector<v1::Candidate> benched;                          ///< For a bench, the own kernel of each problem.
+  std::vector<std::pair<v1::Problem, v1::Candidate>> against;  ///< For --against, an earlier revision's winner.
+  tuner::SearchOptions options;                                ///< The options that all its problems share.
   bool fresh = false;
   std::optional<std::chrono::duration<double>> total_budget;
   int priority = 0;
-  Receipt receipt;
+  IdempotencyKey idempotency_key;
   bool for_miss = false;
   Target target;
   std::vector<tuner::Gpu> gpus;  ///< Those that can run it. None if it is replayed, or if the device is not here.
@@ -32,7 +32,7 @@ struct Task {
 };
 
 /// Throws kInvalidArgument.
-Receipt receipt_of(const v1::SubmitJobRequest& request);
+IdempotencyKey idempotency_key_of(const v1::SubmitJobRequest& request);
 
 /// Throws kInvalidArgument, kNotFound for an unknown device or recording, and kResourceExhausted for a problem that is
 /// larger than the device's memory.

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/jobs/bench_proxy.h"
+#include "server/base/bench_proxy.h"
 
 namespace warptune::server {
 

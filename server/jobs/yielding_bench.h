@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "server/jobs/bench_proxy.h"
+#include "server/base/bench_proxy.h"
 
 namespace warptune::server {
 

@@ -7,9 +7,8 @@
 #include "core/base/fail.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/unfused.h"
-#include "server/jobs/bench_proxy.h"
-#include "server/jobs/board.h"
-#include "server/store/trouble.h"
+#include "server/base/bench_proxy.h"
+#include "server/base/ticker.h"
 #include "tuner/search/search.h"
 
 namespace warptune::server {
@@ -22,10 +21,10 @@ std::string family_key(int architecture, const v1::Candidate& candidate) {
   return fmt::format("{} {} {}", architecture, candidate.family(), kernels::revision_of(candidate));
 }
 
-/// Those of the very model, or failing that those of its architecture.
-std::vector<tuner::Gpu> gpus_like(const v1::Device& device, const Census& census) {
+/// The GPUs of the device's model, or failing that those of its architecture.
+std::vector<tuner::Gpu> gpus_like(const v1::Device& device, const GpuList& gpu_list) {
   std::vector<tuner::Gpu> same, related;
-  for (const tuner::Gpu& gpu : census.gpus) {
+  for (const tuner::Gpu& gpu : gpu_list.gpus) {
     if (gpu.device.architecture() == device.architecture())
       (gpu.device.name() == device.name() ? same : related).push_back(gpu);
   }
@@ -48,42 +47,43 @@ FirstChecks::FirstChecks(Store& store, Devices& devices, const Results& results,
                          RunOnGpu run_on_gpu)
     : store_(store), devices_(devices), results_(results), compiler_(compiler), run_on_gpu_(std::move(run_on_gpu)) {}
 
-FirstChecks::Verdict FirstChecks::recall(const Guess& guess) {
-  if (is_replayed(guess.device.name())) return {};
-  const int architecture = guess.device.architecture();
-  Verdict verdict;
-  for (const auto& [device, trial] : store_.first_checks(guess.problem.text(), guess.candidate)) {
+FirstChecks::Status FirstChecks::status_of(const Untuned& untuned) {
+  if (is_replayed(untuned.device.name())) return {};
+  const int architecture = untuned.device.architecture();
+  Status status;
+  for (const auto& [device, trial] :
+       store_.checks.first_checks(untuned.problem.text(), untuned.candidate, kernels::revision_of(untuned.candidate))) {
     const std::optional<v1::Device> described = devices_.describe(device);
     if (!described || described->architecture() != architecture) continue;
     if (trial.has_failure())
       return {.obstacle = fmt::format("it failed its check on {}: {}", device, trial.failure().reason())};
-    if (device == guess.device.name()) verdict.passed_digest = trial.launch_digest();
+    if (device == untuned.device.name()) status.passed_digest = trial.launch_digest();
   }
   std::unique_lock lock(mutex_);
-  const auto failures = failures_.find(family_key(architecture, guess.candidate));
+  const auto failures = failures_.find(family_key(architecture, untuned.candidate));
   const bool is_hopeless = failures != failures_.end() && failures->second >= kMostFailedChecks;
   lock.unlock();
-  if (is_hopeless && !has_passed(architecture, guess.candidate)) {
-    verdict.obstacle = fmt::format("{} kernels of {} failed their check and none passed, so tune the problem",
-                                   kMostFailedChecks, guess.candidate.family());
+  if (is_hopeless && !has_passed(architecture, untuned.candidate)) {
+    status.obstacle = fmt::format("{} kernels of {} failed their check and none passed, so tune the problem",
+                                  kMostFailedChecks, untuned.candidate.family());
   }
-  return verdict;
+  return status;
 }
 
-bool FirstChecks::may_be_due(const Guess& guess) {
-  if (!run_on_gpu_ || is_replayed(guess.device.name())) return false;
-  const std::shared_ptr<const Census> census = devices_.inventory().known();
-  if (census && gpus_like(guess.device, *census).empty()) return false;
-  return !has_passed(guess.device.architecture(), guess.candidate);
+bool FirstChecks::may_be_due(const Untuned& untuned) {
+  if (!run_on_gpu_ || is_replayed(untuned.device.name())) return false;
+  const std::shared_ptr<const GpuList> gpu_list = devices_.inventory().known();
+  if (gpu_list && gpus_like(untuned.device, *gpu_list).empty()) return false;
+  return !has_passed(untuned.device.architecture(), untuned.candidate);
 }
 
-FirstChecks::Verdict FirstChecks::settle(const Guess& guess, const Wanted& wanted) {
-  const int architecture = guess.device.architecture();
-  const std::vector<tuner::Gpu> gpus = gpus_like(guess.device, *devices_.inventory().any());
+FirstChecks::Status FirstChecks::run_or_join(const Untuned& untuned, const Wanted& wanted) {
+  const int architecture = untuned.device.architecture();
+  const std::vector<tuner::Gpu> gpus = gpus_like(untuned.device, *devices_.inventory().any());
   while (true) {
-    const bool is_due = !gpus.empty() && !has_passed(architecture, guess.candidate);
-    if (Verdict verdict = recall(guess); !is_due || !verdict.obstacle.empty()) return verdict;
-    const auto [done, is_own] = join_or_start(guess, gpus);
+    const bool is_due = !gpus.empty() && !has_passed(architecture, untuned.candidate);
+    if (Status status = status_of(untuned); !is_due || !status.obstacle.empty()) return status;
+    const auto [done, is_own] = join_or_start(untuned, gpus);
     while (done.wait_for(kLongestPollInterval) == std::future_status::timeout) {
       if (wanted && !wanted()) fail(Code::kCancelled, "the call was cancelled while its kernel was being checked");
     }
@@ -94,7 +94,7 @@ FirstChecks::Verdict FirstChecks::settle(const Guess& guess, const Wanted& wante
       if (lacks_room && !is_own) continue;  // This problem may be smaller.
       fail(lacks_room ? Code::kResourceExhausted : Code::kUnavailable,
            "no kernel of {} has been checked on sm_{} yet, and the GPU cannot check this one now: {}; {}",
-           guess.candidate.family(), architecture, error.what(),
+           untuned.candidate.family(), architecture, error.what(),
            lacks_room ? "make room, or first tune a smaller problem of this kind" : "try again");
     }
   }
@@ -138,42 +138,42 @@ bool FirstChecks::is_shipped_as_passing(int architecture, const v1::Candidate& c
 }
 
 bool FirstChecks::is_stored_as_passing(int architecture, const v1::Candidate& candidate) const {
-  return std::ranges::any_of(store_.devices(), [&](const v1::Device& device) {
+  return std::ranges::any_of(store_.devices.all(), [&](const v1::Device& device) {
     return device.architecture() == architecture && !is_replayed(device.name()) &&
-           store_.has_passing_trial(device.name(), candidate.family(), kernels::revision_of(candidate));
+           store_.checks.has_passing_trial(device.name(), candidate.family(), kernels::revision_of(candidate));
   });
 }
 
-std::pair<std::shared_future<void>, bool> FirstChecks::join_or_start(const Guess& guess,
+std::pair<std::shared_future<void>, bool> FirstChecks::join_or_start(const Untuned& untuned,
                                                                      const std::vector<tuner::Gpu>& gpus) {
   const std::lock_guard lock(mutex_);
-  std::shared_future<void>& latest = latest_checks_[family_key(guess.device.architecture(), guess.candidate)];
+  std::shared_future<void>& latest = latest_checks_[family_key(untuned.device.architecture(), untuned.candidate)];
   if (latest.valid() && latest.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return {latest, false};
   // The work goes on if the call is cancelled, so it has copies.
-  latest = run_on_gpu_(gpus, [this, problem = guess.problem, device = guess.device, candidate = guess.candidate](
+  latest = run_on_gpu_(gpus, [this, problem = untuned.problem, device = untuned.device, candidate = untuned.candidate](
                                  tuner::Bench& gpu) { check({problem, device, candidate}, gpu); });
   return {latest, true};
 }
 
-void FirstChecks::check(const Guess& guess, tuner::Bench& gpu) {
+void FirstChecks::check(const Untuned& untuned, tuner::Bench& gpu) {
   // The check before this one may have ended just as this one was asked for.
-  if (has_passed(guess.device.architecture(), guess.candidate) || !recall(guess).obstacle.empty()) return;
-  DescribedBench bench(gpu, gpu.device().name() == guess.device.name() ? guess.device : gpu.device());
-  const tuner::SearchOptions options{.races_libraries = false, .only = guess.candidate, .calming_time = {}};
-  tuner::SearchOutcome outcome = tuner::search(guess.problem, options, bench, compiler_);
+  if (has_passed(untuned.device.architecture(), untuned.candidate) || !status_of(untuned).obstacle.empty()) return;
+  DescribedBench bench(gpu, gpu.device().name() == untuned.device.name() ? untuned.device : gpu.device());
+  const tuner::SearchOptions options{.races_libraries = false, .only = untuned.candidate, .calming_time = {}};
+  tuner::SearchOutcome outcome = tuner::search(untuned.problem, options, bench, compiler_);
   v1::Result& result = outcome.result;
   result.set_driver(gpu.device().driver());
   result.set_measured_unix_ms(unix_ms_now());
   spdlog::log(result.has_own() ? spdlog::level::info : spdlog::level::warn, "the first check of {} on {}, with {}: {}",
-              guess.candidate.family(), result.device(), result.problem(),
+              untuned.candidate.family(), result.device(), result.problem(),
               result.has_own() ? "it passed" : outcome.trials.at(0).failure().reason());
   try {
-    store_.add_search(result, outcome.trials, Outcome::kBenched);
-  } catch (const StorageTrouble& trouble) {
+    store_.searches.add(result, outcome.trials, Outcome::kBenched);
+  } catch (const sql::TransientError& error) {
     if (!result.has_own()) throw;
-    spdlog::warn("that pass is not stored, so the next server checks again: {}", trouble.what());
+    spdlog::warn("that pass is not stored, so the next server checks again: {}", error.what());
   }
-  const std::string key = family_key(guess.device.architecture(), guess.candidate);
+  const std::string key = family_key(untuned.device.architecture(), untuned.candidate);
   const std::lock_guard lock(mutex_);
   if (result.has_own()) {
     passed_.insert(key);

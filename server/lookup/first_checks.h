@@ -24,14 +24,14 @@ class FirstChecks {
       std::function<std::shared_future<void>(const std::vector<tuner::Gpu>&, std::function<void(tuner::Bench&)>)>;
 
   /// An untuned answer that is about to be served.
-  struct Guess {
+  struct Untuned {
     const v1::Problem& problem;
     const v1::Device& device;
     const v1::Candidate& candidate;
   };
 
-  struct Verdict {
-    std::string passed_digest;  ///< Of the launch that passed on this problem and device, if one did.
+  struct Status {
+    std::string passed_digest;  ///< Identifies the launch that passed on this problem and device, if one did.
     std::string obstacle;       ///< Why it must not be served.
   };
 
@@ -39,22 +39,22 @@ class FirstChecks {
   FirstChecks(Store& store, Devices& devices, const Results& results, jit::Compiler& compiler, RunOnGpu run_on_gpu);
 
   /// What earlier checks have shown. It touches no GPU.
-  Verdict recall(const Guess& guess);
+  Status status_of(const Untuned& untuned);
 
   /// False if the family has passed, or if the server is known to have no GPU of the architecture. It never probes.
-  bool may_be_due(const Guess& guess);
+  bool may_be_due(const Untuned& untuned);
 
-  /// Waits until the family has passed or this guess has failed. It probes for GPUs if that has not been done since
+  /// Waits until the family has passed or this candidate has failed. It probes for GPUs if that has not been done since
   /// the host booted. Throws kResourceExhausted or kUnavailable if the GPU cannot check now, and kCancelled.
-  Verdict settle(const Guess& guess, const Wanted& wanted);
+  Status run_or_join(const Untuned& untuned, const Wanted& wanted);
 
  private:
   bool has_passed(int architecture, const v1::Candidate& candidate);
   [[nodiscard]] bool is_shipped_as_passing(int architecture, const v1::Candidate& candidate) const;
   [[nodiscard]] bool is_stored_as_passing(int architecture, const v1::Candidate& candidate) const;
   /// Returns the family's check that is under way, and whether this call started it.
-  std::pair<std::shared_future<void>, bool> join_or_start(const Guess& guess, const std::vector<tuner::Gpu>& gpus);
-  void check(const Guess& guess, tuner::Bench& gpu);
+  std::pair<std::shared_future<void>, bool> join_or_start(const Untuned& untuned, const std::vector<tuner::Gpu>& gpus);
+  void check(const Untuned& untuned, tuner::Bench& gpu);
 
   Store& store_;
   Devices& devices_;
@@ -62,7 +62,7 @@ class FirstChecks {
   jit::Compiler& compiler_;
   const RunOnGpu run_on_gpu_;
 
-  // Each is by architecture, family and revision.
+  // The keys of these are the architecture, the family and its revision.
   std::mutex mutex_;
   std::set<std::string> passed_;
   std::map<std::string, int> failures_;

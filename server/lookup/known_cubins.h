@@ -5,7 +5,7 @@
 #include <string>
 
 #include "kernels/jit/cubin_cache.h"
-#include "server/lookup/recent.h"
+#include "server/base/recent.h"
 
 namespace warptune::server {
 

@@ -11,12 +11,12 @@ namespace warptune::server {
 namespace {
 
 constexpr size_t kNeighboursOnEachSide = 2;
-/// A factor of 20 in one size.
+/// This distance is a factor of 20 in one size.
 constexpr float kFarthestNeighbour = 3;
-constexpr float kShellsPerUnit = 32;
+constexpr float kBucketsPerUnit = 32;
 
-int shell_of(const std::vector<float>& position) {
-  return static_cast<int>(std::accumulate(position.begin(), position.end(), 0.0F) * kShellsPerUnit);
+int bucket_of(const std::vector<float>& position) {
+  return static_cast<int>(std::accumulate(position.begin(), position.end(), 0.0F) * kBucketsPerUnit);
 }
 
 }  // namespace
@@ -25,28 +25,28 @@ Neighbourhood::Neighbourhood(const Store& store, const Devices& devices, const R
     : store_(store), devices_(devices), results_(results) {}
 
 // Of problems that differ only in strides or workspace, the latest stands for all.
-void Neighbourhood::add(Shells& shells, const std::vector<float>& position, Member member) {
-  Shell& shell = shells[shell_of(position)];
-  const float* other = shell.positions.data();
-  for (size_t n = 0; n < shell.members.size(); ++n, other += position.size()) {
+void Neighbourhood::add(Buckets& buckets, const std::vector<float>& position, Member member) {
+  Bucket& bucket = buckets[bucket_of(position)];
+  const float* other = bucket.positions.data();
+  for (size_t n = 0; n < bucket.members.size(); ++n, other += position.size()) {
     if (!std::equal(position.begin(), position.end(), other)) continue;
-    shell.members[n] = std::move(member);
+    if (member.result_id >= bucket.members[n].result_id) bucket.members[n] = std::move(member);
     return;
   }
-  shell.positions.insert(shell.positions.end(), position.begin(), position.end());
-  shell.members.push_back(std::move(member));
+  bucket.positions.insert(bucket.positions.end(), position.begin(), position.end());
+  bucket.members.push_back(std::move(member));
 }
 
-std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(Shells& shells,
+std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(Buckets& buckets,
                                                                              const std::vector<float>& position) {
-  const int home = shell_of(position);
+  const int home = bucket_of(position);
   std::array<std::multimap<float, Member*>, 2> sides;
   std::array<float, 2> reach = {kFarthestNeighbour, kFarthestNeighbour};
-  const auto scan = [&](Shell& shell) {
+  const auto scan = [&](Bucket& bucket) {
     const size_t axes = position.size();
-    const float *own = position.data(), *other = shell.positions.data();
+    const float *own = position.data(), *other = bucket.positions.data();
     const float farthest = std::max(reach[0], reach[1]);
-    for (Member& member : shell.members) {
+    for (Member& member : bucket.members) {
       float distance = 0, growth = 0;
       for (size_t axis = 0; axis < axes && distance < farthest; ++axis) {
         distance += std::abs(other[axis] - own[axis]);
@@ -60,10 +60,10 @@ std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(She
       if (sides[side].size() == kNeighboursOnEachSide) reach[side] = sides[side].rbegin()->first;
     }
   };
-  const auto gap_to = [&](int shell) { return static_cast<float>(std::abs(shell - home) - 1) / kShellsPerUnit; };
-  const auto first_above = shells.lower_bound(home);
-  for (auto up = first_above; up != shells.end() && gap_to(up->first) < reach[1]; ++up) scan(up->second);
-  for (auto down = std::reverse_iterator(first_above); down != shells.rend() && gap_to(down->first) < reach[0]; ++down)
+  const auto gap_to = [&](int bucket) { return static_cast<float>(std::abs(bucket - home) - 1) / kBucketsPerUnit; };
+  const auto first_above = buckets.lower_bound(home);
+  for (auto up = first_above; up != buckets.end() && gap_to(up->first) < reach[1]; ++up) scan(up->second);
+  for (auto down = std::reverse_iterator(first_above); down != buckets.rend() && gap_to(down->first) < reach[0]; ++down)
     scan(down->second);
   sides[0].merge(sides[1]);
   return {sides[0].begin(), sides[0].end()};
@@ -71,7 +71,7 @@ std::vector<std::pair<float, Neighbourhood::Member*>> Neighbourhood::closest(She
 
 Neighbourhood::Kind& Neighbourhood::current(const std::string& kind) {
   // A removed member may have stood for others, so the index starts afresh.
-  if (const int64_t removals = store_.removals(); std::exchange(known_removals_, removals) != removals) {
+  if (const int64_t removals = store_.remover.version(); std::exchange(known_removals_, removals) != removals) {
     kinds_.clear();
     for (const v1::Result& result : results_.shipped()) {
       if (!result.has_own()) continue;
@@ -81,40 +81,39 @@ Neighbourhood::Kind& Neighbourhood::current(const std::string& kind) {
     }
   }
   Kind& known = kinds_[kind];
-  const int64_t version = store_.version();
+  const int64_t version = store_.precomputed.version();
   if (known.store_version == version) return known;
-  for (Store::Placed& placed : store_.placed_since(kind, known.last_result_id)) {
-    add(known.by_device[placed.device], placed.position,
-        {std::move(placed.problem), placed.result_id, std::move(placed.brief)});
-    known.last_result_id = placed.result_id;
+  for (SummaryEntry& entry : store_.precomputed.summaries_since(kind, known.cursor)) {
+    add(known.by_device[entry.device], entry.position,
+        {std::move(entry.problem), entry.result_id, std::move(entry.brief)});
   }
   known.store_version = version;
   return known;
 }
 
-std::vector<Neighbour> Neighbourhood::among(Shells& shells, const std::string& device, const v1::Problem& problem,
+std::vector<Neighbour> Neighbourhood::among(Buckets& buckets, const std::string& device, const v1::Problem& problem,
                                             const Place& place) {
-  std::vector<std::pair<float, Member*>> members = closest(shells, place.position);
-  // Its own result could not be served, or it would not be here.
+  std::vector<std::pair<float, Member*>> members = closest(buckets, place.position);
+  // The problem's own result is left out: if it could be served, the lookup would have been exact.
   std::erase_if(members, [&](const auto& each) { return each.second->problem == problem.text(); });
   std::vector<Neighbour> found;
   for (const auto& [distance, member] : members)
     found.push_back({member->problem, device, member->result_id, distance});
   std::array<int64_t, 2 * kNeighboursOnEachSide> ids{};
   std::ranges::transform(found, ids.begin(), &Neighbour::result_id);
-  const auto whole = is_surrounded(found) ? std::map<int64_t, std::string>() : store_.lessons(ids);
+  const auto whole = is_surrounded(found) ? std::map<int64_t, std::string>() : store_.precomputed.summaries(ids);
   for (size_t n = 0; n < found.size(); ++n) {
     Member& member = *members[n].second;
     if (member.shipped != nullptr && member.brief.empty()) {
       const std::optional<v1::Device> described = devices_.describe(device);
-      const auto lesson =
-          described ? lesson_of(parse_problem(member.problem), *described, *member.shipped, {}) : std::nullopt;
-      member.brief = format_lesson(lesson.value_or(Lesson()));
+      const auto summary =
+          described ? summarize(parse_problem(member.problem), *described, *member.shipped, {}) : std::nullopt;
+      member.brief = format_summary(summary.value_or(SearchSummary()));
     }
     const auto stored = whole.find(member.result_id);
-    found[n].lesson = parse_lesson(stored == whole.end() ? member.brief : stored->second, SIZE_MAX);
+    found[n].summary = parse_summary(stored == whole.end() ? member.brief : stored->second, SIZE_MAX);
   }
-  std::erase_if(found, [](const Neighbour& each) { return each.lesson.leads.empty(); });
+  std::erase_if(found, [](const Neighbour& each) { return each.summary.kernels.empty(); });
   return found;
 }
 
@@ -130,10 +129,10 @@ std::vector<Neighbour> Neighbourhood::around(const v1::Problem& problem, const v
   if (const auto own = by_device.find(device.name()); own != by_device.end())
     best = among(own->second, own->first, problem, place);
   if (!best.empty() || is_replayed(device.name())) return best;
-  for (auto& [name, shells] : by_device) {
+  for (auto& [name, buckets] : by_device) {
     const std::optional<v1::Device> lender = is_replayed(name) ? std::nullopt : devices_.describe(name);
     if (!lender || lender->architecture() != device.architecture()) continue;
-    std::vector<Neighbour> lent = among(shells, name, problem, place);
+    std::vector<Neighbour> lent = among(buckets, name, problem, place);
     if (best.empty() || (!lent.empty() && lent.front().distance < best.front().distance)) best = std::move(lent);
   }
   return best;

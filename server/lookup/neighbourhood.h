@@ -30,28 +30,28 @@ class Neighbourhood {
   struct Member {
     std::string problem;
     int64_t result_id = 0;
-    std::string brief;  ///< A shipped result's is its whole lesson, and is worked out at its first use.
+    std::string brief;  ///< A shipped result's is its whole summary, and is worked out at its first use.
     const v1::Result* shipped = nullptr;
   };
 
   /// The members whose positions have about the same sum. Two sums differ by no more than the distance.
-  struct Shell {
+  struct Bucket {
     std::vector<float> positions;  ///< Each member's in turn.
     std::vector<Member> members;
   };
-  using Shells = std::map<int, Shell>;
+  using Buckets = std::map<int, Bucket>;
 
   struct Kind {
-    std::map<std::string, Shells> by_device;
+    std::map<std::string, Buckets> by_device;
     int64_t store_version = -1;
-    int64_t last_result_id = 0;
+    int64_t cursor = 0;
   };
 
-  static void add(Shells& shells, const std::vector<float>& position, Member member);
-  static std::vector<std::pair<float, Member*>> closest(Shells& shells, const std::vector<float>& position);
+  static void add(Buckets& buckets, const std::vector<float>& position, Member member);
+  static std::vector<std::pair<float, Member*>> closest(Buckets& buckets, const std::vector<float>& position);
 
   Kind& current(const std::string& kind);
-  std::vector<Neighbour> among(Shells& shells, const std::string& device, const v1::Problem& problem,
+  std::vector<Neighbour> among(Buckets& buckets, const std::string& device, const v1::Problem& problem,
                                const Place& place);
 
   const Store& store_;

@@ -39,12 +39,12 @@ void run_db_dump(const std::filesystem::path& database, int64_t after, const std
   OutputFile output(file);
   // A copy is checked for damage and brought to today's format. For only the newest results it would cost too much.
   const bool in_place = after > 0 && !has_older_format(database);
-  const std::unique_ptr<UnnamedDatabase> copy = in_place ? nullptr : working_copy_of(database);
-  const Store store(in_place ? database : copy->path(), in_place ? Store::Access::kReadOnly : Store::Access::kOwner);
+  const std::unique_ptr<TemporaryDatabase> copy = in_place ? nullptr : working_copy_of(database);
+  const Store store(in_place ? database : copy->path(), in_place ? Store::Access::kRead : Store::Access::kWrite);
 
   v1::ImportResultsRequest batch;
   const auto send = [&] {
-    for (const v1::Device& device : store.devices()) *batch.add_devices() = device;
+    for (const v1::Device& device : store.devices.all()) *batch.add_devices() = device;
     std::ostringstream delimited;
     google::protobuf::util::SerializeDelimitedToOstream(batch, &delimited);
     output.write(delimited.view());
@@ -53,10 +53,10 @@ void run_db_dump(const std::filesystem::path& database, int64_t after, const std
   size_t bytes = 0;
   int64_t cursor = after;
   do {
-    Page<v1::Result> page = store.results("", "", cursor, kPageSize);
+    Page<v1::Result> page = store.searches.current("", "", cursor, kPageSize);
     for (v1::Result& result : page.items) {
       v1::ImportResultsRequest::Trials& trials = *batch.add_trials();
-      for (v1::Trial& trial : store.trials(result.id(), 0, std::numeric_limits<int>::max()).items) {
+      for (v1::Trial& trial : store.searches.trials(result.id(), 0, std::numeric_limits<int>::max()).items) {
         trial.clear_launch_digest();
         if (trial.has_timing()) trial.mutable_timing()->clear_samples_us();
         *trials.add_trials() = std::move(trial);

@@ -202,8 +202,8 @@ Ownership::~Ownership() {
 bool Ownership::acquire(const std::function<bool()>& interrupted) {
   using namespace std::chrono_literals;
   // An embedded server outwaits a slow start or exit. One that a person started only bridges a restart.
-  const auto patience = embedded_ && lock_.is_this_users() ? 30s : 3s;
-  auto give_up = std::chrono::steady_clock::now() + patience;
+  const auto timeout = embedded_ && lock_.is_this_users() ? 30s : 3s;
+  auto give_up = std::chrono::steady_clock::now() + timeout;
   for (bool announced = false; !interrupted(); std::this_thread::sleep_for(20ms)) {
     if (try_to_own()) return true;
     const Owner owner(lock_.text());
@@ -212,7 +212,7 @@ bool Ownership::acquire(const std::function<bool()>& interrupted) {
     if (embedded_ && answers) return false;
     if (!embedded_ && owner.kind == "embedded") {
       succession_.try_lock(LOCK_EX);
-      give_up = std::chrono::steady_clock::now() + patience;
+      give_up = std::chrono::steady_clock::now() + timeout;
       if (!announced) spdlog::info("waiting for the embedded server (pid {}) to end its jobs and give way", pid);
       announced = true;
     } else if ((answers && !pid.empty()) || std::chrono::steady_clock::now() > give_up) {

@@ -6,16 +6,15 @@
 #include "core/base/fail.h"
 #include "core/base/files.h"
 #include "server/base/ticker.h"
-#include "server/store/database.h"
 #include "server/store/snapshot.h"
 
 namespace warptune::server {
 namespace {
 
-bool has_held_results(const Service& service) { return last_search_id(*service.store().database().reader()) > 0; }
+bool has_held_results(const Service& service) { return last_search_id(*service.store().database.reader()) > 0; }
 
 struct ServedCopy {
-  std::unique_ptr<UnnamedDatabase> database;
+  std::unique_ptr<TemporaryDatabase> database;
   std::optional<Service> service;
 };
 

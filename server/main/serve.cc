@@ -1,11 +1,7 @@
 #include "server/main/serve.h"
 
-#include <arpa/inet.h>
 #include <spdlog/spdlog.h>
 
-#include <array>
-#include <bit>
-#include <fstream>
 #include <thread>
 
 #include "core/base/files.h"
@@ -15,8 +11,6 @@
 #include "server/base/ticker.h"
 #include "server/main/ownership.h"
 #include "server/main/replica.h"
-#include "server/store/database.h"
-#include "server/store/format.h"
 #include "server/store/snapshot.h"
 
 namespace warptune::server {
@@ -26,7 +20,7 @@ constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::milliseconds kEmbeddedLinger{3'000};
 constexpr std::chrono::milliseconds kEmbeddedFirstCallWait{10'000};
 
-/// The first time soon enough for an embedded server, and then once a minute.
+/// Trims the cache after 2 s, which an embedded server lives to see, and then once a minute.
 std::jthread keep_cache_small(const Options& options) {
   constexpr int kTicksBetweenTrims = 30;
   return every(std::chrono::seconds(2), "trimming the cache", [&options, tick = int64_t{0}]() mutable {
@@ -43,11 +37,11 @@ void restrict_cache(const std::filesystem::path& folder) {
     std::filesystem::permissions(folder, perms::owner_all, ignored);
 }
 
-/// The ways into a service.
-class Doors {
+/// The gRPC server and the dashboard, if there is one.
+class Listeners {
  public:
-  Doors(const Options& options, const Gate& gate, const CurrentService& service, Activity& activity,
-        const std::filesystem::path& socket, const OpenFront& open_front)
+  Listeners(const Options& options, const Gate& gate, const CurrentService& service, Activity& activity,
+            const std::filesystem::path& socket, const OpenFront& open_front)
       : front_(open_front ? open_front(service, gate) : nullptr),
         rpc_(service, gate, activity, socket, options.embedded ? "" : options.listen) {
     spdlog::info("database {}", options.database.string());
@@ -85,41 +79,34 @@ void rescue(Database& database, const std::filesystem::path& file) {
 
 /// What a stand-in serves: an empty database for one that does not exist, or a copy of one of an older format, which
 /// may then be upgraded. Null if the database can be served as it is.
-std::unique_ptr<UnnamedDatabase> substitute_for(const std::filesystem::path& file) {
+std::unique_ptr<TemporaryDatabase> substitute_for(const std::filesystem::path& file) {
   std::error_code error;
   if (!std::filesystem::exists(file, error) && !error)
-    return std::make_unique<UnnamedDatabase>(make_unnamed_file(), file.native());
-  // By the header's user_version and application_id. SQLite would leave logs beside a file that is then refused.
-  constexpr int kVersionAt = 60, kApplicationAt = 68;
-  std::array<char, 100> header{};
-  std::ifstream(file, std::ios::binary).read(header.data(), header.size());
-  const auto words = std::bit_cast<std::array<uint32_t, 25>>(header);
-  const uint32_t version = ntohl(words[kVersionAt / 4]);
-  const bool is_older = std::string_view(&header[kApplicationAt], 4) == "WRPT" && version < kFormat;
-  return is_older ? working_copy_of(file) : nullptr;
+    return std::make_unique<TemporaryDatabase>(make_unnamed_file(), file.native());
+  return peek_header(file).is_older ? working_copy_of(file) : nullptr;
 }
 
 void serve_replica(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
                    const OpenFront& open_front) {
   const Replica replica(options, std::move(host));
   Activity activity;
-  Doors doors(options, gate, [&] { return replica.current(); }, activity, {}, open_front);
+  Listeners listeners(options, gate, [&] { return replica.current(); }, activity, {}, open_front);
   while (!interrupted()) std::this_thread::sleep_for(kPollInterval);
-  doors.report_draining();
+  listeners.report_draining();
   replica.current()->close();
 }
 
 void serve_as_owner(const Options& options, Host host, const Gate& gate, const std::function<bool()>& interrupted,
                     const OpenFront& open_front) {
   const std::filesystem::path stand_in = stand_in_path(options.database);
-  const std::unique_ptr<UnnamedDatabase> substitute = options.stand_in ? substitute_for(options.database) : nullptr;
+  const std::unique_ptr<TemporaryDatabase> substitute = options.stand_in ? substitute_for(options.database) : nullptr;
   Ownership ownership(substitute ? stand_in : options.database, options.embedded);
   if (!ownership.acquire(interrupted)) return;
   Options served = options;
   if (substitute) served.database = substitute->path();
   auto service = std::make_shared<Service>(served, std::move(host));
   if (!substitute) ownership.confirm();
-  Database& database = service->store().database();
+  Database& database = service->store().database;
 
   Activity activity;
   const auto busy = [&] { return service->busy(); };
@@ -128,7 +115,7 @@ void serve_as_owner(const Options& options, Host host, const Gate& gate, const s
     if (options.embedded && !database.loss().empty() && activity.close_if_idle({}, {}, busy)) ownership.withdraw();
     return service;
   };
-  Doors doors(options, gate, service_for_call, activity, ownership.socket(), open_front);
+  Listeners listeners(options, gate, service_for_call, activity, ownership.socket(), open_front);
 
   bool is_lost = false;
   const auto embedded_is_done = [&] {
@@ -140,7 +127,7 @@ void serve_as_owner(const Options& options, Host host, const Gate& gate, const s
   for (; !interrupted(); std::this_thread::sleep_for(kPollInterval)) {
     if (!is_lost && (!database.loss().empty() || !ownership.keep())) {
       is_lost = true;
-      doors.report_unhealthy("database lost");
+      listeners.report_unhealthy("database lost");
       database.stop_writing(fmt::format("the lock of {} went to another process", options.database.string()));
       spdlog::error("{}, so nothing more can be stored; restart the server", database.loss());
       if (!options.embedded) rescue(database, options.database);
@@ -150,7 +137,7 @@ void serve_as_owner(const Options& options, Host host, const Gate& gate, const s
 
   // A client of an embedded server starts the next one, which waits for this one to leave.
   if (options.embedded) ownership.withdraw();
-  doors.report_draining();
+  listeners.report_draining();
   service->close(options.embedded ? std::chrono::milliseconds() : options.drain);
   ownership.withdraw();
 }

@@ -4,21 +4,10 @@
 #include <memory>
 
 #include "server/api/access/gate.h"
+#include "server/api/front.h"
 #include "server/api/service.h"
 
 namespace warptune::server {
-
-/// A further way into the service, open for as long as it lives.
-class Front {
- public:
-  virtual ~Front() = default;
-
-  /// Logs where it is. This is called once nothing else can stop the server from starting.
-  virtual void announce() const = 0;
-
-  /// From now on it tells health probes that the server is not to be used, and in a word or two why.
-  virtual void report_unhealthy(const char* state) = 0;
-};
 
 using OpenFront = std::function<std::unique_ptr<Front>(const CurrentService&, const Gate&)>;
 

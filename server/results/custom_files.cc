@@ -6,7 +6,7 @@ namespace warptune::server {
 
 std::optional<std::string> CustomFiles::find(const std::string& key) const {
   std::optional<std::string> bytes = cache_.find(key);
-  return bytes ? std::move(bytes) : store_.file(key);
+  return bytes ? std::move(bytes) : store_.kernels.file(key);
 }
 
 std::string CustomFiles::get(const std::string& key) const {
@@ -16,7 +16,7 @@ std::string CustomFiles::get(const std::string& key) const {
 
 bool CustomFiles::restore(const std::string& key) const {
   if (cache_.find(key)) return false;
-  const std::optional<std::string> bytes = store_.file(key);
+  const std::optional<std::string> bytes = store_.kernels.file(key);
   if (bytes) cache_.put(*bytes);
   return bytes.has_value();
 }

@@ -18,7 +18,7 @@ class CustomFiles {
 
   [[nodiscard]] const jit::Artifacts& cache() const { return cache_; }
 
-  [[nodiscard]] bool has(const std::string& key) const { return cache_.has(key) || store_.has_file(key); }
+  [[nodiscard]] bool has(const std::string& key) const { return cache_.has(key) || store_.kernels.has_file(key); }
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
   /// Throws kFailedPrecondition instead.
   [[nodiscard]] std::string get(const std::string& key) const;

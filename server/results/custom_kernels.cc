@@ -13,7 +13,7 @@
 namespace warptune::server {
 namespace {
 
-/// In doublings. Two words that differ count as many.
+/// The distance is in doublings of sizes. Two values that differ and are not sizes count as many doublings.
 double size_distance(const v1::Custom& a, const v1::Custom& b) {
   constexpr double kUnlike = 16;
   double distance = 0;
@@ -52,7 +52,7 @@ v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
   if (!problem.has_custom()) return problem;
   v1::Problem known = problem.custom().has_definition() ? spec::bind(problem) : problem;
   const std::string& revision = known.custom().revision();
-  std::optional<v1::Kernel> definition = store_.kernel(known, revision);
+  std::optional<v1::Kernel> definition = store_.kernels.find(known, revision);
   if (!definition) {
     fail(Code::kNotFound, "{} has not been tuned{}; run `warptune tune` on its spec", known.text(),
          revision.empty() ? "" : " at revision " + revision);
@@ -82,7 +82,7 @@ v1::Problem CustomKernels::given(const v1::Problem& problem) const {
 void CustomKernels::admit(const v1::Problem& problem, bool is_tuned) {
   if (!problem.has_custom()) return;
   const std::set<std::string> needed = spec::artifacts_of(problem.custom().definition());
-  store_.put_kernel(problem, is_tuned, [&](const std::string& key) {
+  store_.kernels.put(problem, is_tuned, [&](const std::string& key) {
     return needed.contains(key) ? std::optional(files_.cache().get(key)) : files_.cache().find(key);
   });
 }

@@ -14,11 +14,11 @@ class CustomKernels {
   /// `store` must outlive it.
   CustomKernels(Store& store, jit::Artifacts artifacts) : store_(store), files_(store, std::move(artifacts)) {}
 
-  /// Bound to the stored definition of the revision that it names, or that its own definition has, or else of the last
-  /// that was sent to be tuned. So it never leads to code that was not admitted. Throws kNotFound.
+  /// Binds it to the stored definition of the revision that it names, or that its own definition has, or else of the
+  /// last that was sent to be tuned. So it never leads to code that was not admitted. Throws kNotFound.
   [[nodiscard]] v1::Problem stored(const v1::Problem& problem) const;
 
-  /// Bound to its own definition, else as above. Throws kFailedPrecondition if a file that it names has not been sent.
+  /// Binds it to its own definition, if any. Throws kFailedPrecondition if a file that it names has not been sent.
   [[nodiscard]] v1::Problem given(const v1::Problem& problem) const;
 
   /// Keeps the definition of a bound problem, with its files.

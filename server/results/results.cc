@@ -10,9 +10,7 @@
 #include "warptune/error.h"
 
 namespace warptune::server {
-namespace {
 
-/// Empty on a host that has no compiler, where results can still be read.
 const std::string& compiler_if_installed() {
   static const std::string version = []() -> std::string {
     try {
@@ -24,9 +22,13 @@ const std::string& compiler_if_installed() {
   return version;
 }
 
-bool differs_from_known(std::string_view then, std::string_view now) { return !now.empty() && then != now; }
-
-}  // namespace
+bool is_stale_code(const v1::Result& result, const v1::Trial& trial, std::string_view revision) {
+  const std::string& family = trial.candidate().family();
+  if (kernels::is_library(family)) return false;
+  const bool used_nvrtc = family != kernels::custom::kFamily || result.compiler().starts_with("nvrtc");
+  return trial.revision() != revision ||
+         (used_nvrtc && !compiler_if_installed().empty() && result.compiler() != compiler_if_installed());
+}
 
 Results::Results(const Store& store, const Devices& devices, const std::vector<tuner::Recording>& shipped)
     : store_(store), devices_(devices) {
@@ -37,7 +39,7 @@ Results::Results(const Store& store, const Devices& devices, const std::vector<t
 }
 
 std::vector<v1::Result> Results::of(const std::string& problem) const {
-  std::vector<v1::Result> results = store_.results_of(problem);
+  std::vector<v1::Result> results = store_.searches.current_of(problem);
   const auto shipped = std::ranges::equal_range(shipped_, problem, {}, &v1::Result::problem);
   results.insert(results.end(), shipped.begin(), shipped.end());
   return results;
@@ -46,11 +48,12 @@ std::vector<v1::Result> Results::of(const std::string& problem) const {
 // A negative cursor lies among the shipped results: -1 is the first.
 Page<v1::Result> Results::list(std::string_view problem, std::string_view device, int64_t cursor, int limit) const {
   Page<v1::Result> page;
-  if (cursor >= 0) page = store_.results(problem, device, cursor, limit);
+  if (cursor >= 0) page = store_.searches.current(problem, device, cursor, limit);
   for (int64_t i = cursor < 0 ? -(cursor + 1) : 0; page.next == 0 && i < std::ssize(shipped_); ++i) {
     const v1::Result& result = shipped_[i];
     if ((!problem.empty() && problem != result.problem()) || (!device.empty() && device != result.device())) continue;
-    if (std::ranges::count(store_.results_of(result.problem()), result.device(), &v1::Result::device) > 0) continue;
+    if (std::ranges::count(store_.searches.current_of(result.problem()), result.device(), &v1::Result::device) > 0)
+      continue;
     if (std::ssize(page.items) == limit) {
       page.next = -(i + 1);
     } else {
@@ -63,25 +66,19 @@ Page<v1::Result> Results::list(std::string_view problem, std::string_view device
 
 bool Results::is_stale(const v1::Result& result) const {
   const v1::Trial& trial = result.has_own() ? result.own() : result.library();
-  return is_stale(result, trial, latest_revision(result, trial));
+  return is_stale_code(result, trial, latest_revision(result, trial)) ||
+         is_stale_driver(result.device(), result.driver());
 }
 
 std::string Results::latest_revision(const v1::Result& result, const v1::Trial& trial) const {
   if (trial.candidate().family() != kernels::custom::kFamily) return kernels::revision_of(trial.candidate());
-  const std::optional<v1::Kernel> latest = store_.kernel(parse_problem(result.problem()), "");
+  const std::optional<v1::Kernel> latest = store_.kernels.find(parse_problem(result.problem()), "");
   return latest ? spec::revision_of(*latest) : "";
 }
 
-bool Results::is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const {
-  return is_stale({result.device(), result.driver(), result.compiler(), trial.candidate().family(), trial.revision()},
-                  revision);
-}
-
-bool Results::is_stale(const Origin& origin, std::string_view revision) const {
-  if (differs_from_known(origin.driver, devices_.driver_of(origin.device))) return true;
-  if (kernels::is_library(origin.family)) return false;
-  const bool used_nvrtc = origin.family != kernels::custom::kFamily || origin.compiler.starts_with("nvrtc");
-  return origin.revision != revision || (used_nvrtc && differs_from_known(origin.compiler, compiler_if_installed()));
+bool Results::is_stale_driver(std::string_view device, std::string_view driver) const {
+  const std::string installed = devices_.driver_of(device);
+  return !installed.empty() && driver != installed;
 }
 
 }  // namespace warptune::server

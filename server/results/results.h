@@ -9,13 +9,19 @@
 
 namespace warptune::server {
 
+/// The compiler's version. Empty on a host that has no compiler, where results can still be read.
+const std::string& compiler_if_installed();
+
+/// Whether a trial of `result` was measured with another `revision` or another compiler than today's.
+bool is_stale_code(const v1::Result& result, const v1::Trial& trial, std::string_view revision);
+
 /// The current results: those that this server measured, and behind them the shipped ones. Thread-safe.
 class Results {
  public:
   /// `store` and `devices` must outlive it.
   Results(const Store& store, const Devices& devices, const std::vector<tuner::Recording>& shipped);
 
-  /// Of a canonical line on every device, the stored ones first.
+  /// The results of a canonical line on every device, the stored ones first.
   [[nodiscard]] std::vector<v1::Result> of(const std::string& problem) const;
 
   [[nodiscard]] const std::vector<v1::Result>& shipped() const { return shipped_; }
@@ -24,16 +30,11 @@ class Results {
   [[nodiscard]] Page<v1::Result> list(std::string_view problem, std::string_view device, int64_t cursor,
                                       int limit) const;
 
-  /// Whether a trial of `result` was measured with another `revision`, or another compiler or driver than today's.
-  [[nodiscard]] bool is_stale(const v1::Result& result, const v1::Trial& trial, std::string_view revision) const;
-  /// The same for its own kernel, against the latest revision.
+  /// Whether the own kernel was measured with another revision, compiler or driver than today's.
   [[nodiscard]] bool is_stale(const v1::Result& result) const;
 
-  /// What a trial was measured on and with.
-  struct Origin {
-    std::string_view device, driver, compiler, family, revision;
-  };
-  [[nodiscard]] bool is_stale(const Origin& origin, std::string_view revision) const;
+  /// Whether the device is here, and has another driver than this one.
+  [[nodiscard]] bool is_stale_driver(std::string_view device, std::string_view driver) const;
 
  private:
   [[nodiscard]] std::string latest_revision(const v1::Result& result, const v1::Trial& trial) const;

@@ -24,17 +24,18 @@ std::filesystem::path write_text_file(const std::filesystem::path& path, const s
 std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& database, std::string_view device,
                                                  const std::filesystem::path& folder) {
   constexpr int kAll = std::numeric_limits<int>::max();
-  const Store store(database, Store::Access::kReadOnly);
-  const std::string name = device.empty() ? store.last_tuned_device() : kernels::canonical_device_name(device);
-  const std::optional<v1::Device> description = store.device(name);
+  const Store store(database, Store::Access::kRead);
+  const std::string name = device.empty() ? store.devices.last_tuned() : kernels::canonical_device_name(device);
+  const std::optional<v1::Device> description = store.devices.find(name);
 
   tuner::Recording recording;
   if (description && !is_replayed(name)) {
     recording.device = *description;
-    for (const v1::Result& result : store.results("", name, 0, kAll).items) {
+    for (const v1::Result& result : store.searches.current("", name, 0, kAll).items) {
       if (result.problem().starts_with("custom ") || result.objective() == v1::OBJECTIVE_ENERGY) continue;
-      if (store.later_failure(result, result.own()) || store.later_failure(result, result.library())) continue;
-      recording.searches.push_back({.result = result, .trials = store.trials(result.id(), 0, kAll).items});
+      if (store.checks.later_failure(result, result.own()) || store.checks.later_failure(result, result.library()))
+        continue;
+      recording.searches.push_back({.result = result, .trials = store.searches.trials(result.id(), 0, kAll).items});
     }
   }
   if (recording.searches.empty()) {

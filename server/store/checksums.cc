@@ -15,7 +15,7 @@ namespace {
 
 using ColumnType = sql::Rows::Type;
 
-/// A connection knows a statement by its address, so these last.
+/// A connection knows a statement by its address, so these strings must never be freed.
 struct TableStatements {
   std::string select_all;
   std::string select_one;
@@ -25,9 +25,9 @@ struct TableStatements {
 const std::map<std::string_view, TableStatements>& checksummed_tables() {
   static const auto kTables = [] {
     std::map<std::string_view, TableStatements> tables;
-    for (const std::string_view table :
-         {"attempts", "devices", "file_pieces", "files", "identity", "job_requests", "job_steps", "jobs", "kernels",
-          "lessons", "misses", "pending_trials", "probe", "probed_gpus", "ready_answers", "rejections", "searches"}) {
+    for (const std::string_view table : {"attempts", "cached_answers", "devices", "file_pieces", "files", "identity",
+                                         "job_requests", "job_steps", "jobs", "kernels", "misses", "pending_trials",
+                                         "probe", "probed_gpus", "rejections", "searches", "summaries"}) {
       tables[table] = {fmt::format("SELECT rowid, * FROM {}", table),
                        fmt::format("SELECT * FROM {} WHERE rowid = ?", table),
                        fmt::format("UPDATE {} SET checksum = ? WHERE rowid = ?", table)};
@@ -97,7 +97,7 @@ void verify_checksums(sql::Connection& db) {
   for (const auto& [table, statements] : checksummed_tables()) {
     for (sql::Rows rows = db.query(statements.select_all.c_str()); rows.next();) {
       if (is_intact(rows, 1)) continue;
-      const bool is_derived = table == "ready_answers" || table == "lessons" || table == "misses";
+      const bool is_derived = table == "cached_answers" || table == "summaries" || table == "misses";
       db.refuse_as_damaged(fmt::format("row {} of {} fails its checksum{}", rows.integer(0), table,
                                        is_derived ? ", and a server mends that one when it starts" : ""));
     }

@@ -23,7 +23,7 @@ class Checksum {
 /// The checksum of the columns from `first` on, without the last one.
 int64_t checksum_of(const sql::Rows& row, int first);
 
-/// For a row that has all of a table's columns from `first` on, as in "SELECT id, message, * FROM searches".
+/// Checks a row that has all of a table's columns from `first` on, as in "SELECT id, message, * FROM searches".
 bool is_intact(const sql::Rows& row, int first = 0);
 
 /// The same, but it refuses the database as damaged.
@@ -32,7 +32,7 @@ void require_intact(const sql::Rows& row, int first = 0);
 /// Sets the checksum of a row that has just been written.
 void seal_row(sql::Connection& db, std::string_view table, int64_t rowid);
 
-/// Sets every checksum. For a migration.
+/// Sets every checksum, after an upgrade of the format.
 void seal_all_rows(sql::Connection& db);
 
 /// Throws kFailedPrecondition if a row fails its checksum. A file of format 2 has none, and passes.

@@ -6,14 +6,14 @@
 
 #include "core/base/fail.h"
 #include "server/store/format.h"
-#include "server/store/unnamed.h"
+#include "server/store/temporary.h"
 
 namespace warptune::server {
 namespace {
 
 constexpr int64_t kApplicationId = 0x57525054;  // "WRPT"
 
-/// Reading all of a larger one would hold up the first lookup. Its damage shows when it is met.
+/// Scanning a larger file would delay the first lookup, so its damage is found when it is read.
 constexpr uintmax_t kLargestCheckedAtStart = 32 << 20;
 
 [[noreturn]] void refuse_as_lost(const std::string& cause) {
@@ -22,7 +22,7 @@ constexpr uintmax_t kLargestCheckedAtStart = 32 << 20;
 }
 
 std::filesystem::path prepared(std::filesystem::path file, sql::Connection::Access access) {
-  if (access == sql::Connection::Access::kWrite && unnamed_vfs_for(file) == nullptr) prepare_database_file(file);
+  if (access == sql::Connection::Access::kWrite && temporary_vfs_for(file) == nullptr) prepare_database_file(file);
   return file;
 }
 
@@ -45,7 +45,7 @@ int64_t format_of(sql::Connection& db) {
 Database::Database(std::filesystem::path file, sql::Connection::Access access)
     : file_(prepared(std::move(file), access)), writer_(file_, access, &is_damaged_) {
   const bool writable = access == sql::Connection::Access::kWrite;
-  const bool is_named = unnamed_vfs_for(file_) == nullptr;
+  const bool is_named = temporary_vfs_for(file_) == nullptr;
   const bool is_remote = is_named && is_on_network_disk(file_);
   writer_.checkpoint_on_close(false);  // A file that is refused stays as it is.
   // In this mode SQLite reads a log that the file has brought along without shared memory.

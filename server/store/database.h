@@ -29,6 +29,8 @@ class Database {
 
   /// Runs `body` as one transaction, which is on disk when this returns. It throws after any damage or loss.
   void write(const std::function<void(sql::Connection&)>& body);
+
+  /// From now on, moves each write from the log into the file itself at once, as far as readers allow.
   void checkpoint_every_write();
 
   /// Gives the file's unused pages back to the disk. The first call on a file rewrites it whole.

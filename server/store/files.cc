@@ -1,7 +1,6 @@
 #include "server/store/files.h"
 
-#include "core/base/hash.h"
-#include "server/store/checksums.h"
+#include "server/store/kernels.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {
@@ -10,7 +9,7 @@ namespace {
 /// A blob may have 1 GB at most, and SQLite copies it several times.
 constexpr size_t kPieceBytes = 1 << 20;
 
-/// Less than this is left for the next writes to use.
+/// Less free space than this is left in the file for the next writes to use.
 constexpr int64_t kWorthShrinkingBytes = 16 << 20;
 
 void delete_file(sql::Connection& db, std::string_view key) {
@@ -18,7 +17,7 @@ void delete_file(sql::Connection& db, std::string_view key) {
   db.run("DELETE FROM files WHERE key = ?", key);
 }
 
-/// Those of the unfinished jobs, whose kernels may also be stored ones.
+/// The files that unfinished jobs need, including those of the stored kernels that they name.
 std::set<std::string> files_in_jobs(sql::Connection& db) {
   KernelsInJobs in_jobs = kernels_in_jobs(db);
   for (const std::string& name : in_jobs.names) {
@@ -118,44 +117,14 @@ void delete_unneeded_files(sql::Connection& db) {
   }
 }
 
-bool Store::has_file(std::string_view key) const { return server::has_file(*database_->reader(), key); }
-
-std::optional<std::string> Store::file(std::string_view key) const {
-  const auto db = database_->reader();
-  sql::Rows file = db->query("SELECT * FROM files WHERE key = ? AND bytes NOTNULL", key);
-  if (!file.next()) return std::nullopt;
-  require_intact(file);
-  std::string bytes;
-  bytes.reserve(file.integer(1));
-  for (sql::Rows pieces = db->query("SELECT data FROM file_pieces WHERE key = ? ORDER BY position", key);
-       pieces.next();) {
-    bytes += pieces.bytes(0);
-  }
-  if (sha256(bytes) != key) db->refuse_as_damaged("a custom kernel's file does not match its hash");
-  return bytes;
-}
-
-void Store::adopt_files(const ReadFile& read) {
-  std::map<std::string, FileUse> awaited;
-  {
-    const auto db = database_->reader();
-    for (sql::Rows rows = db->query("SELECT key, is_transient FROM files WHERE bytes ISNULL"); rows.next();)
-      awaited[rows.text(0)] = rows.integer(1) != 0 ? FileUse::kJob : FileUse::kKernel;
-  }
-  for (const auto& file : awaited) {
-    if (const std::optional<std::string> bytes = read(file.first))
-      database_->write([&](sql::Connection& db) { insert_file(db, file.first, *bytes, file.second); });
-  }
-}
-
-void Store::drop_transient_files() {
-  if (!a_job_has_ended_.exchange(false) || transient_files_of_ended_jobs(*database_->reader()).empty()) return;
+void KernelStore::drop_transient_files() {
+  if (transient_files_of_ended_jobs(*database_.reader()).empty()) return;
   int64_t free_bytes = 0;
-  database_->write([&](sql::Connection& db) {
+  database_.write([&](sql::Connection& db) {
     for (const std::string& key : transient_files_of_ended_jobs(db)) delete_file(db, key);
     free_bytes = db.integer("PRAGMA freelist_count") * db.integer("PRAGMA page_size");
   });
-  if (free_bytes >= kWorthShrinkingBytes) database_->shrink();
+  if (free_bytes >= kWorthShrinkingBytes) database_.shrink();
 }
 
 }  // namespace warptune::server

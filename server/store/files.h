@@ -17,12 +17,12 @@ enum class FileUse {
   kKernel,  ///< As long as the definition is stored.
 };
 
-/// By key.
+/// The kernel's files, by key.
 std::map<std::string, FileUse> files_of(const v1::Kernel& kernel);
 
 bool has_file(sql::Connection& db, std::string_view key);
 void insert_file(sql::Connection& db, std::string_view key, std::string_view bytes, FileUse use);
-/// A file that was kept for a job is now kept for a kernel.
+/// Makes a file that was stored for a job last as long as a kernel needs it.
 void keep_file_for_kernel(sql::Connection& db, std::string_view key);
 
 /// The custom kernels that the jobs which have not ended run, and the files of the definitions that they came with.
@@ -32,7 +32,7 @@ struct KernelsInJobs {
 };
 KernelsInJobs kernels_in_jobs(sql::Connection& db);
 
-/// Lists the files that are needed and not stored, for Store::adopt_files.
+/// Lists the files that are needed and not stored, for KernelStore::adopt_files.
 void await_missing_files(sql::Connection& db);
 
 /// Removes those that neither a stored definition nor an unfinished job needs.

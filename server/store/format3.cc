@@ -1,11 +1,11 @@
 #include "server/store/format3.h"
 
+#include <set>
+
 #include "core/base/hash.h"
 #include "core/problem/objective.h"
 #include "server/store/checksums.h"
 #include "server/store/files.h"
-#include "server/store/lessons.h"
-#include "server/store/ready_answers.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {
@@ -18,12 +18,27 @@ CREATE TABLE identity (id TEXT NOT NULL, checksum INTEGER NOT NULL);
 INSERT INTO identity VALUES (lower(hex(randomblob(16))), 0);
 
 ALTER TABLE searches ADD imported_by TEXT;
-ALTER TABLE ready_answers ADD imported INTEGER NOT NULL DEFAULT 0;
 
--- `brief_checksum` covers the columns of the index, which is read without the table.
-ALTER TABLE lessons ADD brief_checksum INTEGER NOT NULL DEFAULT 0;
-DROP INDEX lessons_by_kind;
-CREATE INDEX lessons_by_kind ON lessons (kind, search_id, device, problem, position, brief, brief_checksum);
+-- The exact answers of each current result, as LookupResponses. They and the result's summary are computed again when
+-- their stamp is not the server's. A new result's stamp is empty. `id` is a hash of the problem and the device.
+DROP TABLE ready_answers;
+CREATE TABLE cached_answers (
+  id INTEGER PRIMARY KEY, search_id INTEGER NOT NULL, problem TEXT NOT NULL, device TEXT NOT NULL,
+  stamp TEXT NOT NULL, driver TEXT NOT NULL, first_answer BLOB, second_answer BLOB, checksum INTEGER NOT NULL
+);
+CREATE INDEX answers_by_stamp ON cached_answers (device, stamp, search_id);
+CREATE INDEX new_answers ON cached_answers (search_id) WHERE stamp = '';
+
+-- What each current result says about other sizes. `entry_checksum` covers the columns of the index, which is read
+-- without the table.
+CREATE TABLE summaries (
+  id INTEGER PRIMARY KEY AUTOINCREMENT, search_id INTEGER NOT NULL UNIQUE,
+  kind TEXT NOT NULL, device TEXT NOT NULL, problem TEXT NOT NULL, position TEXT NOT NULL,
+  brief TEXT NOT NULL, summary TEXT NOT NULL, entry_checksum INTEGER NOT NULL, checksum INTEGER NOT NULL
+);
+INSERT INTO summaries SELECT NULL, *, 0, 0 FROM lessons ORDER BY search_id;
+DROP TABLE lessons;
+CREATE INDEX summaries_by_kind ON summaries (kind, id, search_id, device, problem, position, brief, entry_checksum);
 
 -- Configurations that failed a check, with the last search of each problem in which they did. They outlive the search.
 DROP TABLE rejections;
@@ -51,12 +66,10 @@ ALTER TABLE job_requests ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE job_steps ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE kernels ADD checksum INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE lessons ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE misses ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE pending_trials ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE probe ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE probed_gpus ADD checksum INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE ready_answers ADD checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE searches ADD checksum INTEGER NOT NULL DEFAULT 0;
 
 DROP VIEW best;
@@ -85,7 +98,7 @@ void inherit_identity(sql::Connection& db) {
 }
 
 /// Returns the results that are current again, now that those for the least energy have left their keys.
-std::vector<int64_t> relabel_searches(sql::Connection& db) {
+std::set<int64_t> relabel_searches(sql::Connection& db) {
   std::vector<std::pair<std::string, std::string>> vacated;
   for (sql::Rows rows = db.query("SELECT id, message, is_current FROM searches ORDER BY id"); rows.next();) {
     const int64_t id = rows.integer(0);
@@ -98,7 +111,7 @@ std::vector<int64_t> relabel_searches(sql::Connection& db) {
     if (result.objective() != v1::OBJECTIVE_ENERGY) continue;
     if (is_current) vacated.emplace_back(result.problem(), result.device());
     result.set_problem(with_objective(result.problem(), v1::OBJECTIVE_ENERGY));
-    db.run("DELETE FROM lessons WHERE search_id = ?", id);
+    db.run("DELETE FROM summaries WHERE search_id = ?", id);
     db.run(
         "UPDATE searches SET is_current = 0 WHERE problem = ?1 AND device = ?2 AND is_current AND"
         " (SELECT outcome FROM searches WHERE id = ?3) = 'tuned'",
@@ -106,12 +119,12 @@ std::vector<int64_t> relabel_searches(sql::Connection& db) {
     db.run("UPDATE searches SET problem = ?, message = ?, is_current = outcome = 'tuned' WHERE id = ?",
            result.problem(), result, id);
   }
-  std::vector<int64_t> restored;
+  std::set<int64_t> restored;
   for (const auto& [problem, device] : vacated) {
     const int64_t id = db.integer("SELECT max(id) FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned'",
                                   problem, device);
     db.run("UPDATE searches SET is_current = 1 WHERE id = ?", id);
-    if (id != 0) restored.push_back(id);
+    restored.insert(id);
   }
   return restored;
 }
@@ -130,15 +143,14 @@ void refill_rejections(sql::Connection& db) {
 void upgrade_to_format_3(sql::Connection& db) {
   db.execute(kFormat3);
   inherit_identity(db);
-  const std::vector<int64_t> restored = relabel_searches(db);
+  const std::set<int64_t> restored = relabel_searches(db);
   refill_rejections(db);
-  db.run("DELETE FROM ready_answers");
-  for (sql::Rows rows = db.query("SELECT message FROM searches WHERE is_current"); rows.next();)
-    put_ready_rows(db, rows.message<v1::Result>(0), {});  // With no stamp, the server plans them again.
-  for (sql::Rows rows = db.query("SELECT search_id FROM lessons NOT INDEXED"); rows.next();)
-    seal_brief(db, rows.integer(0));
+  // A restored result has no summary, so the server treats it as new. The others can wait for the background.
+  for (sql::Rows rows = db.query("SELECT id, message FROM searches WHERE is_current"); rows.next();)
+    put_answers(db, rows.integer(0), rows.message<v1::Result>(1), restored.contains(rows.integer(0)) ? "" : "format 2");
+  for (sql::Rows rows = db.query("SELECT id FROM summaries NOT INDEXED"); rows.next();)
+    seal_summary_entry(db, rows.integer(0));
   seal_all_rows(db);
-  for (const int64_t id : restored) derive_again(db, id);
   await_missing_files(db);
 }
 

@@ -1,5 +1,8 @@
-// The tables of jobs, their steps and their pending trials.
+#include "server/store/jobs.h"
+
 #include <limits>
+#include <map>
+#include <tuple>
 
 #include "core/base/fail.h"
 #include "server/store/rows.h"
@@ -8,18 +11,18 @@ namespace warptune::server {
 namespace {
 
 void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
-  std::map<int64_t, Store::Search> by_position;
-  std::map<std::pair<int64_t, std::string>, size_t> places;
+  std::map<int64_t, StoredSearch> by_position;
+  std::map<std::tuple<int64_t, std::string, std::string>, size_t> places;
   for (sql::Rows rows =
            db.query("SELECT position, result, trial, * FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
        rows.next();) {
     require_intact(rows, 3);
-    Store::Search& search = by_position[rows.integer(0)];
+    StoredSearch& search = by_position[rows.integer(0)];
     search.result = rows.message<v1::Result>(1);
     auto trial = rows.message<v1::Trial>(2);
     // One that passed at first may have failed since.
-    const auto [place, is_new] =
-        places.try_emplace({rows.integer(0), tuner::identity_of(trial.candidate())}, search.trials.size());
+    const auto [place, is_new] = places.try_emplace(
+        {rows.integer(0), trial.candidate().family(), trial.candidate().config()}, search.trials.size());
     (is_new ? search.trials.emplace_back() : search.trials[place->second]) = std::move(trial);
   }
   for (const auto& [position, search] : by_position)
@@ -38,46 +41,46 @@ void drop_pending_trials(sql::Connection& db, const JobStep& step) {
   db.run("DELETE FROM pending_trials WHERE job_id = ? AND position = ?", step.job_id, step.position);
 }
 
-int64_t Store::add_job(const v1::Job& job, const v1::SubmitJobRequest& request, const Receipt& receipt) {
+int64_t JobStore::add(const v1::Job& job, const v1::SubmitJobRequest& request, const IdempotencyKey& key) {
   int64_t id = 0;
-  database_->write([&](sql::Connection& db) {
-    id = insert_row(db, "jobs", "INSERT INTO jobs VALUES (NULL, 0, ?, ?, ?, ?, 0)", job, receipt.client,
-                    receipt.request_id, receipt.request_hash);
+  database_.write([&](sql::Connection& db) {
+    id = insert_row(db, "jobs", "INSERT INTO jobs VALUES (NULL, 0, ?, ?, ?, ?, 0)", job, key.client, key.request_id,
+                    key.request_hash);
     insert_row(db, "job_requests", "INSERT INTO job_requests VALUES (?, ?, 0)", id, request);
   });
   return id;
 }
 
-int64_t Store::job_of(const Receipt& receipt) const {
-  if (receipt.request_id.empty()) return 0;
-  const auto db = database_->reader();
+int64_t JobStore::id_of(const IdempotencyKey& key) const {
+  if (key.request_id.empty()) return 0;
+  const auto db = database_.reader();
   sql::Rows row =
       db->query("SELECT id, request_hash, * FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
-                receipt.client, receipt.request_id);
+                key.client, key.request_id);
   if (!row.next()) return 0;
   require_intact(row, 2);
-  if (row.text(1) == receipt.request_hash) return row.integer(0);
+  if (row.text(1) == key.request_hash) return row.integer(0);
   fail(Code::kAlreadyExists, "the request id '{}' belongs to job {}, which asked for something else; give a new one",
-       receipt.request_id, row.integer(0));
+       key.request_id, row.integer(0));
 }
 
-std::optional<v1::SubmitJobRequest> Store::request_of(int64_t job_id) const {
-  const auto db = database_->reader();
+std::optional<v1::SubmitJobRequest> JobStore::request_of(int64_t job_id) const {
+  const auto db = database_.reader();
   return read_one<v1::SubmitJobRequest>(
       db->query("SELECT job_id, message, * FROM job_requests WHERE job_id = ?", job_id));
 }
 
-void Store::put_job(const v1::Job& job, bool has_ended) {
-  database_->write([&](sql::Connection& db) {
+void JobStore::put(const v1::Job& job, bool has_ended) {
+  database_.write([&](sql::Connection& db) {
     update_row(db, "jobs", job.id(), "UPDATE jobs SET ended = ?2, message = ?3 WHERE id = ?1", has_ended, job);
     if (has_ended) db.run("DELETE FROM job_requests WHERE job_id = ?", job.id());
     salvage_pending_trials(db, job.id());
   });
-  if (has_ended) a_job_has_ended_ = true;
+  if (has_ended) one_has_ended_ = true;
 }
 
-void Store::add_pending_trials(const JobStep& step, const v1::Result& so_far, std::span<const v1::Trial> trials) {
-  database_->write([&](sql::Connection& db) {
+void JobStore::add_pending_trials(const JobStep& step, const v1::Result& so_far, std::span<const v1::Trial> trials) {
+  database_.write([&](sql::Connection& db) {
     for (const v1::Trial& trial : trials) {
       insert_row(db, "pending_trials", "INSERT INTO pending_trials VALUES (NULL, ?, ?, ?, ?, 0)", step.job_id,
                  step.position, so_far, trial);
@@ -85,30 +88,29 @@ void Store::add_pending_trials(const JobStep& step, const v1::Result& so_far, st
   });
 }
 
-std::vector<v1::Result> Store::interrupted_searches(int64_t job_id, std::string_view problem) const {
-  const auto db = database_->reader();
+std::vector<v1::Result> JobStore::interrupted_searches(int64_t job_id, std::string_view problem) const {
+  const auto db = database_.reader();
   return read_all<v1::Result>(
-      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem = ? AND job_id = ? "
-                "AND outcome = "
-                "'cut short' ORDER BY id",
+      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem"
+                " WHERE problem = ? AND job_id = ? AND outcome = 'cut short' ORDER BY id",
                 problem, job_id));
 }
 
-void Store::share_result(int64_t result_id, std::span<const JobStep> steps) {
-  database_->write([&](sql::Connection& db) {
+void JobStore::share_result(int64_t result_id, std::span<const JobStep> steps) {
+  database_.write([&](sql::Connection& db) {
     for (const JobStep& step : steps) insert_step(db, step, result_id);
   });
 }
 
-void Store::add_job_error(const JobStep& step, const v1::ProblemError& error) {
-  database_->write([&](sql::Connection& db) {
+void JobStore::add_error(const JobStep& step, const v1::ProblemError& error) {
+  database_.write([&](sql::Connection& db) {
     insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?, 0)", step.job_id, step.position,
                step.name, error);
   });
 }
 
-std::vector<int64_t> Store::settled_positions(int64_t job_id) const {
-  const auto db = database_->reader();
+std::vector<int64_t> JobStore::finished_positions(int64_t job_id) const {
+  const auto db = database_.reader();
   std::vector<int64_t> positions;
   for (sql::Rows rows = db->query("SELECT position, * FROM job_steps WHERE job_id = ?", job_id); rows.next();) {
     require_intact(rows, 1);
@@ -117,28 +119,28 @@ std::vector<int64_t> Store::settled_positions(int64_t job_id) const {
   return positions;
 }
 
-std::vector<v1::ProblemError> Store::job_errors(int64_t job_id) const {
-  const auto db = database_->reader();
+std::vector<v1::ProblemError> JobStore::errors(int64_t job_id) const {
+  const auto db = database_.reader();
   return read_all<v1::ProblemError>(db->query(
       "SELECT position, error, * FROM job_steps WHERE job_id = ? AND error NOTNULL ORDER BY position", job_id));
 }
 
-double Store::seconds_spent(int64_t job_id) const {
-  const auto db = database_->reader();
+double JobStore::seconds_spent(int64_t job_id) const {
+  const auto db = database_.reader();
   double seconds = 0;
   for (sql::Rows rows = db->query("SELECT id, message, * FROM searches WHERE job_id = ?", job_id); rows.next();)
     seconds += row_message<v1::Result>(rows).search_seconds();
   return seconds;
 }
 
-std::optional<v1::Job> Store::job(int64_t id) const {
-  const auto db = database_->reader();
+std::optional<v1::Job> JobStore::find(int64_t id) const {
+  const auto db = database_.reader();
   return read_one<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id = ?", id));
 }
 
-void Store::load_outcomes(v1::Job& job) const {
-  for (v1::ProblemError& error : job_errors(job.id())) *job.add_errors() = std::move(error);
-  const auto db = database_->reader();
+void JobStore::load_outcomes(v1::Job& job) const {
+  for (v1::ProblemError& error : errors(job.id())) *job.add_errors() = std::move(error);
+  const auto db = database_.reader();
   for (sql::Rows steps =
            db->query("SELECT search_id, name, * FROM job_steps WHERE job_id = ? ORDER BY position", job.id());
        steps.next();) {
@@ -149,14 +151,14 @@ void Store::load_outcomes(v1::Job& job) const {
   }
 }
 
-Page<v1::Job> Store::jobs(int64_t cursor, int limit) const {
-  const auto db = database_->reader();
+Page<v1::Job> JobStore::list(int64_t cursor, int limit) const {
+  const auto db = database_.reader();
   const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
   return read_page<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
 }
 
-std::vector<v1::Job> Store::unfinished_jobs() const {
-  const auto db = database_->reader();
+std::vector<v1::Job> JobStore::unfinished() const {
+  const auto db = database_.reader();
   return read_all<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE NOT ended ORDER BY id"));
 }
 

@@ -1,13 +1,14 @@
-// The table `misses`.
+#include "server/store/misses.h"
+
 #include <algorithm>
 
 #include "server/store/rows.h"
 
 namespace warptune::server {
 
-void Store::add_misses(std::span<const Miss> misses) {
+void MissStore::add(std::span<const Miss> misses) {
   constexpr int64_t kMostKept = 100'000;
-  database_->write([&](sql::Connection& db) {
+  database_.write([&](sql::Connection& db) {
     for (const Miss& miss : misses) {
       if (current_search(db, miss.problem, miss.device) > miss.known_search) continue;
       int64_t count = miss.count, last_unix_ms = miss.last_unix_ms;
@@ -25,8 +26,8 @@ void Store::add_misses(std::span<const Miss> misses) {
   });
 }
 
-std::vector<Miss> Store::misses(int limit) const {
-  const auto db = database_->reader();
+std::vector<Miss> MissStore::most_frequent(int limit) const {
+  const auto db = database_.reader();
   sql::Rows rows = db->query("SELECT * FROM misses ORDER BY count DESC, last_unix_ms DESC LIMIT ?", limit);
   std::vector<Miss> all;
   while (rows.next()) {

@@ -1,13 +1,11 @@
-// Forgetting problems and pruning the history. The table `rejections` is left alone: a kernel that gave a wrong answer
-// must not be served again because its search is gone.
+#include "server/store/removal.h"
+
 #include <spdlog/spdlog.h>
 
 #include "core/base/fail.h"
 #include "core/problem/objective.h"
 #include "server/store/files.h"
-#include "server/store/ready_answers.h"
 #include "server/store/rows.h"
-#include "server/store/trouble.h"
 
 namespace warptune::server {
 namespace {
@@ -33,7 +31,7 @@ int64_t unfinished_job_with(sql::Connection& db, int64_t search_id) {
 void delete_search(sql::Connection& db, int64_t id, v1::Removed& removed) {
   db.run("DELETE FROM attempts WHERE search_id = ?", id);
   removed.set_trials(removed.trials() + db.integer("SELECT changes()"));
-  db.run("DELETE FROM lessons WHERE search_id = ?", id);
+  delete_precomputed(db, id);
   db.run("DELETE FROM searches WHERE id = ?", id);
   removed.set_results(removed.results() + 1);
 }
@@ -78,8 +76,6 @@ void forget_problem(sql::Connection& db, const std::string& problem, std::string
            "job {0} has not ended, and has a result of '{1}'; wait for it, or run `warptune jobs {0} --cancel`", job,
            problem);
     }
-    if (sql::Rows row = db.query("SELECT device FROM searches WHERE id = ?", id); row.next())
-      delete_ready_rows(db, problem, row.text(0));
     delete_search(db, id, removed);
   }
   db.run("DELETE FROM misses WHERE problem = ? AND ? IN ('', device)", problem, device);
@@ -112,7 +108,7 @@ void prune_searches(sql::Connection& db, int64_t until_unix_ms, v1::Removed& rem
 
 }  // namespace
 
-v1::Removed Store::forget(const std::set<std::string>& problems, std::string_view device, bool dry_run) {
+v1::Removed Remover::forget(const std::set<std::string>& problems, std::string_view device, bool dry_run) {
   return remove(dry_run, [&](sql::Connection& db, v1::Removed& removed) {
     std::set<std::string> kernels;
     for (const std::string& problem : problems) {
@@ -125,7 +121,7 @@ v1::Removed Store::forget(const std::set<std::string>& problems, std::string_vie
   });
 }
 
-v1::Removed Store::prune(int64_t until_unix_ms, bool dry_run) {
+v1::Removed Remover::prune(int64_t until_unix_ms, bool dry_run) {
   return remove(dry_run, [&](sql::Connection& db, v1::Removed& removed) {
     prune_jobs(db, until_unix_ms, removed);
     prune_searches(db, until_unix_ms, removed);
@@ -135,11 +131,11 @@ v1::Removed Store::prune(int64_t until_unix_ms, bool dry_run) {
   });
 }
 
-v1::Removed Store::remove(bool dry_run, const std::function<void(sql::Connection&, v1::Removed&)>& body) {
+v1::Removed Remover::remove(bool dry_run, const std::function<void(sql::Connection&, v1::Removed&)>& body) {
   v1::Removed removed;
   int64_t bytes_before = 0;
   bool has_free_pages = false;
-  database_->write([&](sql::Connection& db) {
+  database_.write([&](sql::Connection& db) {
     bytes_before = size_in_bytes(db);
     db.run("SAVEPOINT removal");
     body(db, removed);
@@ -148,13 +144,13 @@ v1::Removed Store::remove(bool dry_run, const std::function<void(sql::Connection
     has_free_pages = db.integer("PRAGMA freelist_count") > 0;
   });
   if (dry_run) return removed;
-  ++removals_;
+  ++version_;
   try {
-    if (has_free_pages) database_->shrink();
-  } catch (const StorageTrouble& trouble) {
-    spdlog::warn("the database keeps its size, and will use the room again: {}", trouble.what());
+    if (has_free_pages) database_.shrink();
+  } catch (const sql::TransientError& error) {
+    spdlog::warn("the database keeps its size, and will use the room again: {}", error.what());
   }
-  removed.set_bytes(std::max<int64_t>(bytes_before - size_in_bytes(*database_->reader()), 0));
+  removed.set_bytes(std::max<int64_t>(bytes_before - size_in_bytes(*database_.reader()), 0));
   return removed;
 }
 

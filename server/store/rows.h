@@ -1,13 +1,13 @@
-// What the files of Store share.
+// What the classes of the store share: reading rows, and the statements that one runs in another's transaction.
 #pragma once
 
 #include "server/store/checksums.h"
-#include "server/store/database.h"
-#include "server/store/store.h"
+#include "server/store/searches.h"
+#include "warptune/v1/tuner.pb.h"
 
 namespace warptune::server {
 
-/// From a row of (id, message, *). Throws if it is damaged.
+/// Reads the message from a row of (id, message, *). Throws if the row is damaged.
 template <class Message>
 Message row_message(const sql::Rows& row) {
   require_intact(row, 2);
@@ -41,22 +41,27 @@ std::optional<Message> read_one(sql::Rows rows) {
   return rows.next() ? std::optional(row_message<Message>(rows)) : std::nullopt;
 }
 
-/// With its trials. Returns its id. It is not for a result that becomes current.
+/// Inserts a search that does not become current, with its trials. Returns its id.
 int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
                       Outcome outcome);
 
-/// For a trial that gave a wrong answer, crashed or hung.
+/// Records that a trial gave a wrong answer, crashed or hung.
 void insert_rejection(sql::Connection& db, int64_t search_id, std::string_view problem, std::string_view device,
                       const v1::Trial& trial);
+
+bool is_rejected(sql::Connection& db, std::string_view device, std::string_view family, std::string_view config,
+                 std::string_view revision);
 
 /// The id of the problem's current result, or 0.
 int64_t current_search(sql::Connection& db, std::string_view problem, std::string_view device);
 
-/// The stored description, else the built-in one.
-std::optional<v1::Device> described_device(sql::Connection& db, std::string_view name);
+/// Replaces the cached answers of a current result. An empty stamp marks it for PrecomputedStore::fill_new.
+void put_answers(sql::Connection& db, int64_t search_id, const v1::Result& result, std::string_view stamp,
+                 std::span<const v1::LookupResponse> answers = {});
+void delete_precomputed(sql::Connection& db, int64_t search_id);
 
-/// Replaces the lesson and the ready answers of a current result, if there is one of that id.
-void derive_again(sql::Connection& db, int64_t result_id);
+/// Sets the checksum of the columns that PrecomputedStore::summaries_since reads from the index alone.
+void seal_summary_entry(sql::Connection& db, int64_t id);
 
 void insert_step(sql::Connection& db, const JobStep& step, int64_t search_id);
 void drop_pending_trials(sql::Connection& db, const JobStep& step);

@@ -1,10 +1,12 @@
 #include "server/store/snapshot.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include <array>
+#include <bit>
 #include <fstream>
 
 #include "core/base/draft.h"
@@ -44,7 +46,7 @@ void verify_whole(sql::Connection& db, sql::Connection::Depth depth) {
 }
 
 /// Fills `target` with a checked copy that needs no log beside it.
-void copy_checked(sql::Connection& source, const UnnamedDatabase& target) {
+void copy_checked(sql::Connection& source, const TemporaryDatabase& target) {
   sql::Connection copy(target.path(), sql::Connection::Access::kWrite);
   copy.execute("PRAGMA journal_mode = OFF");
   source.copy_to(copy);
@@ -89,14 +91,6 @@ void require_continuation(sql::Connection& source, sql::Connection& held) {
        source.file());
 }
 
-/// SQLite's header says that it is warptune's and not in WAL mode. Nothing else is read, so the rest may be damaged.
-bool has_snapshot_header(const std::filesystem::path& file) {
-  constexpr size_t kJournalByte = 18, kApplicationBytes = 68;
-  std::array<char, 100> header{};
-  std::ifstream(file, std::ios::binary).read(header.data(), header.size());
-  return header[kJournalByte] == 1 && std::string_view(&header[kApplicationBytes], 4) == "WRPT";
-}
-
 /// Throws unless `file` is absent, empty or an earlier snapshot of `source`. No server can open it while the returned
 /// lock is held.
 Descriptor claim_snapshot_place(const std::filesystem::path& file, sql::Connection& source) {
@@ -114,7 +108,7 @@ Descriptor claim_snapshot_place(const std::filesystem::path& file, sql::Connecti
     require_continuation(source, held);
   } catch (const Error& error) {
     // A damaged snapshot cannot say whose it is. It is worth more than an empty one only.
-    if (!is_damaged || lock || !has_snapshot_header(file) || last_search_id(source) == 0) {
+    if (!is_damaged || lock || !peek_header(file).is_snapshot || last_search_id(source) == 0) {
       const std::string_view cause = error.what();  // Its own remedy is about --db.
       fail(Code::kInvalidArgument, "will not replace {}: {}; name another file, or remove it first", file.string(),
            cause.substr(0, cause.rfind("; ")));
@@ -124,6 +118,15 @@ Descriptor claim_snapshot_place(const std::filesystem::path& file, sql::Connecti
 }
 
 }  // namespace
+
+FileHeader peek_header(const std::filesystem::path& file) {
+  constexpr size_t kJournalAt = 18, kVersionAt = 60, kApplicationAt = 68;
+  std::array<char, 100> header{};
+  std::ifstream(file, std::ios::binary).read(header.data(), header.size());
+  if (std::string_view(&header[kApplicationAt], 4) != "WRPT") return {};
+  return {.is_older = ntohl(std::bit_cast<std::array<uint32_t, 25>>(header)[kVersionAt / 4]) < kFormat,
+          .is_snapshot = header[kJournalAt] == 1};
+}
 
 Contents check_database(const std::filesystem::path& file) {
   sql::Connection db(existing_database(file), kToRead);
@@ -145,10 +148,10 @@ int64_t last_search_id(sql::Connection& db) {
   return db.integer("SELECT seq FROM sqlite_sequence WHERE name = 'searches'");
 }
 
-std::unique_ptr<UnnamedDatabase> working_copy_of(const std::filesystem::path& file) {
+std::unique_ptr<TemporaryDatabase> working_copy_of(const std::filesystem::path& file) {
   sql::Connection source(existing_database(file), kToRead);
   format_of_filled(source);
-  auto copy = std::make_unique<UnnamedDatabase>(make_unnamed_file(), std::filesystem::absolute(file).native());
+  auto copy = std::make_unique<TemporaryDatabase>(make_unnamed_file(), std::filesystem::absolute(file).native());
   copy_checked(source, *copy);
   return copy;
 }
@@ -177,7 +180,7 @@ void write_snapshot(sql::Connection& source, const std::filesystem::path& snapsh
     model.st_mode = S_IRUSR | S_IWUSR;
   }
   fchmod(draft.file().get(), private_unless_chosen(model.st_mode));
-  copy_checked(source, UnnamedDatabase(Descriptor(fcntl(draft.file().get(), F_DUPFD_CLOEXEC, 0)), file.native()));
+  copy_checked(source, TemporaryDatabase(Descriptor(fcntl(draft.file().get(), F_DUPFD_CLOEXEC, 0)), file.native()));
   for (const char* suffix : {"-wal", "-shm", "-journal"}) std::filesystem::remove(file.string() + suffix, ignored);
   draft.commit();
 }

@@ -5,8 +5,7 @@
 #include <cerrno>
 
 #include "core/base/fail.h"
-#include "server/store/trouble.h"
-#include "server/store/unnamed.h"
+#include "server/store/temporary.h"
 
 namespace warptune::server::sql {
 
@@ -34,7 +33,8 @@ Rows::Type Rows::type(int column) const { return static_cast<Type>(sqlite3_colum
 int Rows::columns() const { return sqlite3_column_count(statement_); }
 
 void Rows::parse(int column, google::protobuf::MessageLite& value) const {
-  if (!value.ParseFromString(text(column))) connection_.check(SQLITE_CORRUPT);
+  const std::string_view blob = bytes(column);
+  if (!value.ParseFromArray(blob.data(), static_cast<int>(blob.size()))) connection_.check(SQLITE_CORRUPT);
 }
 
 void Rows::bind(std::nullopt_t) { connection_.check(sqlite3_bind_null(statement_, ++bound_)); }
@@ -56,7 +56,7 @@ Connection::Connection(const std::filesystem::path& file, Access access, std::at
   constexpr int kBusyTimeoutMs = 10'000;
   const int mode = access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(file.c_str(), &handle, mode | SQLITE_OPEN_NOMUTEX, unnamed_vfs_for(file));
+  const int status = sqlite3_open_v2(file.c_str(), &handle, mode | SQLITE_OPEN_NOMUTEX, temporary_vfs_for(file));
   handle_.reset(handle);
   check(status);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
@@ -121,7 +121,7 @@ void Connection::check(int status) const {
   // SQLite keeps the cause of a failed read or write only at times, and it is still in errno.
   const int cause = status != SQLITE_IOERR ? 0 : errno;
   if (status == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT || cause == EFBIG)
-    throw StorageTrouble(Code::kResourceExhausted,
+    throw TransientError(Code::kResourceExhausted,
                          fmt::format("the disk or quota that holds the database {} is full; free some space", file_));
   switch (status) {
     case SQLITE_NOTADB:
@@ -133,7 +133,7 @@ void Connection::check(int status) const {
       fail(Code::kFailedPrecondition, "cannot use the database {}: {}; check the path, its permissions and free space",
            file_, sqlite3_errstr(status));
     case SQLITE_BUSY:
-      throw StorageTrouble(Code::kFailedPrecondition,
+      throw TransientError(Code::kFailedPrecondition,
                            fmt::format("another program keeps the database {} locked; close it", file_));
     case SQLITE_IOERR:
       fail(Code::kInternal, "cannot read or write the database {}; check that its disk works and has free space",

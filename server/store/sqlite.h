@@ -12,6 +12,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "warptune/error.h"
+
 struct sqlite3;
 struct sqlite3_file;
 struct sqlite3_stmt;
@@ -19,6 +21,12 @@ struct sqlite3_stmt;
 namespace warptune::server::sql {
 
 class Connection;
+
+/// The disk is full or the file is locked. Nothing was written, and the same call may succeed later.
+class TransientError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A statement under way. It must not outlive its connection.
 class Rows {
@@ -38,7 +46,7 @@ class Rows {
   [[nodiscard]] int64_t integer(int column) const;
   [[nodiscard]] double real(int column) const;
   [[nodiscard]] std::string text(int column) const;
-  /// Of a text or a blob. It is valid until the next row.
+  /// The bytes of a text or a blob, which are valid until the next row.
   [[nodiscard]] std::string_view bytes(int column) const;
 
   enum class Type { kInteger = 1, kReal, kText, kBlob, kNull };  // SQLite's own codes.
@@ -73,7 +81,7 @@ class Rows {
   int bound_ = 0;
 };
 
-/// For one thread at a time.
+/// Only one thread at a time may use it.
 class Connection {
  public:
   enum class Access { kRead, kWrite };
@@ -89,7 +97,7 @@ class Connection {
   /// Runs any number of statements.
   void execute(const std::string& script);
 
-  /// `statement` is a literal, and `values` fill its question marks. A message is stored as a blob.
+  /// `statement` is a literal, and `values` fill its query marks. A message is stored as a blob.
   template <class... Values>
   Rows query(const char* statement, const Values&... values) {
     return Rows(*this, prepared(statement), values...);

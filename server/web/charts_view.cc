@@ -89,12 +89,12 @@ Json speed_against(const Listing& listing, const std::string& axis, const std::s
 }  // namespace
 
 Json charts_view(const Site& site, const Query& query) {
-  const std::shared_ptr<const Entries> entries = site.ledger.current();
+  const std::shared_ptr<const Entries> entries = site.index.current();
   const std::vector<std::string> devices = devices_with_results(*entries);
   if (devices.empty()) return {{"devices", devices}};
   const std::string device = query.text("device").empty() ? devices.front() : query.text("device");
   if (std::ranges::count(devices, device) == 0) {
-    fail(Code::kNotFound, "{} has no results; those that have are {}", device, comma_separated(devices));
+    fail(Code::kNotFound, "{} has no results; those that have are {}", device, fmt::join(devices, ", "));
   }
   Listing listing;
   std::set<std::string_view> axes;
@@ -102,7 +102,7 @@ Json charts_view(const Site& site, const Query& query) {
     if (entry->result.device() != device) continue;
     listing.push_back(entry.get());
     if (entry->facts.operation == "contract" || entry->facts.operation == "elementwise")
-      continue;  // Theirs are no keys.
+      continue;  // Their sizes are not keys of the line.
     for (const auto& [key, size] : entry->facts.sizes) axes.insert(key);
   }
   std::string axis = query.text("axis");

@@ -3,12 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "core/base/addresses.h"
 #include "core/base/fail.h"
+#include "server/base/fair_semaphore.h"
 #include "server/web/guard.h"
 #include "server/web/http_server.h"
 #include "server/web/routes.h"
@@ -17,6 +17,7 @@ namespace warptune::server::web {
 namespace {
 
 constexpr size_t kLargestBodyBytes = 1 << 20;
+constexpr size_t kRequestsAtOnce = 8;
 
 /// The library would compress a plain body with Brotli's slowest setting, which takes far longer than sending it.
 void send_reply(Reply reply, httplib::Response& response) {
@@ -31,42 +32,12 @@ void send_reply(Reply reply, httplib::Response& response) {
   });
 }
 
-/// Lets a few requests work at once, and a bounded number wait for their turn. Thread-safe.
-class Turns {
- public:
-  /// Throws kUnavailable if too many wait already.
-  Reply take(const std::function<Reply()>& work) {
-    std::unique_lock lock(mutex_);
-    if (waiting_ == kMostWaiting) fail(Code::kUnavailable, "the dashboard is busy; try again");
-    ++waiting_;
-    freed_.wait(lock, [&] { return working_ < kMostWorking; });
-    --waiting_;
-    ++working_;
-    lock.unlock();
-    const std::unique_ptr<Turns, void (*)(Turns*)> turn(this, [](Turns* turns) { turns->give_back(); });
-    return work();
-  }
-
- private:
-  static constexpr size_t kMostWorking = 8, kMostWaiting = HttpServer::kMostConnections / 2;
-
-  void give_back() {
-    const std::lock_guard lock(mutex_);
-    --working_;
-    freed_.notify_one();
-  }
-
-  std::mutex mutex_;
-  std::condition_variable freed_;
-  size_t working_ = 0, waiting_ = 0;
-};
-
 /// A service, and what is kept in memory of its results.
 struct Shown {
   explicit Shown(std::shared_ptr<Service> from) : service(std::move(from)) {}
 
   std::shared_ptr<Service> service;
-  Ledger ledger{*service};
+  ResultIndex index{*service};
 };
 
 }  // namespace
@@ -164,10 +135,10 @@ class Dashboard::Running {
       guard_.check(request);
       const Peer peer{.ip = http.remote_addr, .port = http.remote_port, .server_port = http.local_port};
       const Caller caller = gate_.identify(http.get_header_value("Authorization"), peer);
-      return turns_.take([&] {
-        const std::shared_ptr<Shown> now = shown();
-        return route({*now->service, now->ledger, gate_, caller}, request);
-      });
+      FairSemaphore::Permit permit(semaphore_, {});
+      permit.acquire();
+      const std::shared_ptr<Shown> now = shown();
+      return route({*now->service, now->index, gate_, caller}, request);
     } catch (const Error& error) {
       return error_reply(error);
     } catch (const std::exception& error) {
@@ -181,7 +152,7 @@ class Dashboard::Running {
   std::mutex mutex_;
   std::shared_ptr<Shown> shown_;
   Guard guard_;
-  Turns turns_;
+  FairSemaphore semaphore_{kRequestsAtOnce, HttpServer::kMostConnections / 2};
   std::string address_;
   std::string taken_address_;  // The default one, if another program has it.
   std::atomic<const char*> unhealthy_state_ = nullptr;

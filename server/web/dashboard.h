@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "server/main/serve.h"
+#include "server/api/access/gate.h"
+#include "server/api/front.h"
+#include "server/api/service.h"
 
 namespace warptune::server::web {
 

@@ -42,7 +42,7 @@ void Guard::check(const Request& request) const {
   if (!is_own_origin || request.fetch_site == "cross-site" || request.fetch_site == "same-site") {
     fail(Code::kPermissionDenied, "another site's page may not use this server");
   }
-  // A page can send this type elsewhere only after asking for leave, which is never given.
+  // A page can send this type elsewhere only after a CORS preflight, which is never granted.
   if (request.is_post && !request.content_type.starts_with("application/json")) {
     fail(Code::kPermissionDenied, "send the request with Content-Type: application/json");
   }

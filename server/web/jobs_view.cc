@@ -73,7 +73,7 @@ Json jobs_view(const Site& site, const Query& query) {
   for (const v1::Job& job : listing.jobs()) rows.push_back(visible_job_row(site, job));
   // A long queue would push the running job off the first page.
   Json live = Json::array();
-  const std::vector<v1::Job> unfinished = site.service.store().unfinished_jobs();
+  const std::vector<v1::Job> unfinished = site.service.store().jobs.unfinished();
   for (size_t i = 0; i < std::min<size_t>(unfinished.size(), kJobsAPage); ++i) {
     request.set_page_size(1);
     request.set_page_token(std::to_string(unfinished[i].id() + 1));

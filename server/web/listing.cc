@@ -29,7 +29,7 @@ bool has_word(const std::string& text, const std::string& word) {
   return false;
 }
 
-/// With numbers by their value, so m=2 comes before m=16.
+/// Compares numbers by their value, so m=2 comes before m=16.
 int compare_naturally(const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()); }
 
 template <auto Figure>

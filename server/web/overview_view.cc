@@ -46,7 +46,7 @@ Json devices_view(const Site& site, const Query& /*query*/) {
 
 Json overview_view(const Site& site, const Query& query) {
   Json view = devices_view(site, query);
-  const std::shared_ptr<const Entries> entries = site.ledger.current();
+  const std::shared_ptr<const Entries> entries = site.index.current();
   std::map<std::string_view, int> counts;
   for (const auto& entry : *entries) ++counts[entry->result.device()];
   for (Json& device : view["devices"]) device["results"] = counts[device["name"].get_ref<const std::string&>()];
@@ -64,7 +64,7 @@ Json overview_view(const Site& site, const Query& query) {
   for (size_t i = 0; i < std::min(kShownOfEachKind, listing.size()); ++i)
     view["losers"].push_back(result_row(*listing[i]));
   view["misses"] = Json::array();
-  for (const Miss& miss : site.service.store().misses(kMissesShown))
+  for (const Miss& miss : site.service.store().misses.most_frequent(kMissesShown))
     view["misses"].push_back({{"problem", miss.problem}, {"device", miss.device}, {"count", miss.count}});
   return view;
 }

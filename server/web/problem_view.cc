@@ -30,7 +30,7 @@ v1::Device device_named(Service& service, const std::string& name) {
 Subject subject_of(Service& service, const Query& query) {
   Subject subject{.problem = parse_problem(query.text("problem")),
                   .device = device_named(service, query.text("device"))};
-  subject.history = service.store().history(subject.problem.text(), subject.device.name());
+  subject.history = service.store().searches.history(subject.problem.text(), subject.device.name());
   for (v1::Result& result : service.results().of(subject.problem.text())) {
     if (result.shipped() && result.device() == subject.device.name()) subject.history.push_back(std::move(result));
   }
@@ -73,7 +73,7 @@ std::vector<v1::Trial> trials_of(const Site& site, const Subject& subject) {
   if (!subject.result) return {};
   if (subject.result->shipped()) return recorded_trials(site.service, subject, *subject.result);
   std::vector<v1::Trial> trials =
-      site.service.store().trials(subject.result->id(), 0, std::numeric_limits<int>::max()).items;
+      site.service.store().searches.trials(subject.result->id(), 0, std::numeric_limits<int>::max()).items;
   for (v1::Trial& trial : trials) hide_source_from(site.caller, trial);
   return trials;
 }

@@ -17,7 +17,7 @@ Json sorted_rows(Listing& listing, const Query& query, size_t first, size_t last
 }  // namespace
 
 Json results_view(const Site& site, const Query& query) {
-  const std::shared_ptr<const Entries> entries = site.ledger.current();
+  const std::shared_ptr<const Entries> entries = site.index.current();
   Listing listing = filtered(*entries, query);
   const int64_t pages = std::max<int64_t>((std::ssize(listing) + kRowsAPage - 1) / kRowsAPage, 1);
   const int64_t page = std::min(query.count("page", 1), pages);
@@ -38,7 +38,7 @@ Json all_result_rows(const Site& site, const Query& query) {
     for (const v1::Result& result : job.results()) rows.push_back(result_row(Entry(result)));
     return rows;
   }
-  const std::shared_ptr<const Entries> entries = site.ledger.current();
+  const std::shared_ptr<const Entries> entries = site.index.current();
   Listing listing = filtered(*entries, query);
   return sorted_rows(listing, query, 0, listing.size());
 }

@@ -4,6 +4,7 @@
 
 #include <absl/time/time.h>
 #include "core/base/spelling.h"
+#include "server/results/reference.h"
 
 namespace warptune::server::web {
 namespace {

@@ -7,8 +7,8 @@
 #include "core/base/fail.h"
 #include "server/api/access/gate.h"
 #include "server/api/access/guests.h"
-#include "server/web/ledger.h"
 #include "server/web/request.h"
+#include "server/web/result_index.h"
 
 namespace warptune::server::web {
 
@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 struct Site {
   Service& service;
-  Ledger& ledger;
+  ResultIndex& index;
   const Gate& gate;
   Caller caller;
 };

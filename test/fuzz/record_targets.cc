@@ -1,10 +1,10 @@
-// What programs write: recordings, lessons, compilers' output, and a browser's addresses.
+// What programs write: recordings, summaries, compilers' output, and a browser's addresses.
 #include <google/protobuf/stubs/logging.h>
 
 #include "core/base/encoding.h"
 #include "kernels/jit/compile_log.h"
 #include "kernels/jit/cubin_facts.h"
-#include "server/lookup/nearest/lesson.h"
+#include "server/lookup/nearest/summary.h"
 #include "server/web/query.h"
 #include "test/fuzz/targets.h"
 #include "tuner/replay/recording.h"
@@ -18,12 +18,12 @@ void fuzz_recording(std::string_view bytes) {
   promise("it names a device", [&] { return !recording.device.name().empty(); });
 }
 
-void fuzz_lesson(std::string_view bytes) {
-  constexpr size_t kMostLeads = 5;
-  const server::Lesson lesson = server::parse_lesson(bytes, kMostLeads);
+void fuzz_summary(std::string_view bytes) {
+  constexpr size_t kMostKernels = 5;
+  const server::SearchSummary summary = server::parse_summary(bytes, kMostKernels);
   promise("it reads back", [&] {
-    return lesson.leads.size() <= kMostLeads &&
-           server::parse_lesson(server::format_lesson(lesson), SIZE_MAX).leads.size() == lesson.leads.size();
+    return summary.kernels.size() <= kMostKernels &&
+           server::parse_summary(server::format_summary(summary), SIZE_MAX).kernels.size() == summary.kernels.size();
   });
 }
 
@@ -56,7 +56,7 @@ void fuzz_query(std::string_view bytes) {
 
 Targets record_targets() {
   return {{"recording", fuzz_recording},
-          {"lesson", fuzz_lesson},
+          {"summary", fuzz_summary},
           {"compile_log", fuzz_compile_log},
           {"cubin", fuzz_cubin},
           {"query", fuzz_query}};

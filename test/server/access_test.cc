@@ -116,7 +116,7 @@ TEST_F(AccessTest, AJobBearsItsTokensNameWhateverItClaims) {
 
 TEST_F(AccessTest, AMessageOverTheLimitIsRefused) {
   start();
-  EXPECT_EQ(status_of_call("Lookup", kHeaders.at(Role::kRead), question_of(kSmall, std::string(64 << 20, 'x'))),
+  EXPECT_EQ(status_of_call("Lookup", kHeaders.at(Role::kRead), lookup_of(kSmall, std::string(64 << 20, 'x'))),
             grpc::RESOURCE_EXHAUSTED);
 }
 

@@ -26,7 +26,7 @@ class AuditTest : public CustomTest {
   void store_unaudited(v1::Result result, const std::vector<v1::Trial>& trials) {
     stop();
     result.mutable_own()->clear_audited_launches();
-    Store(options.database).add_search(result, trials, Outcome::kTuned);
+    Store(options.database).searches.add(result, trials, Outcome::kTuned);
   }
 
   /// Loses the GPU in an audit, and resumes the job from the trials that were on disk, as after a kill.
@@ -44,7 +44,7 @@ class AuditTest : public CustomTest {
     job.clear_status();
     sql::Connection db(options.database, sql::Connection::Access::kWrite);
     insert_row(db, "job_requests", "INSERT INTO job_requests VALUES (?, ?, 0)", job.id(), request);
-    Store(options.database).put_job(job, /*has_ended=*/false);
+    Store(options.database).jobs.put(job, /*has_ended=*/false);
     return wait(job.id());
   }
 };
@@ -111,11 +111,11 @@ TEST_F(AuditTest, AnotherSizesWinnerDoesNotHideAFailure) {
 TEST_F(AuditTest, ABuiltInWinnerThatHangsLaterIsNeitherServedNorLent) {
   constexpr const char* kNear = "gemm m=16 n=256 k=512 dtype=bf16 b=col";
   const std::string winner = tuned(job_of({kSmall})).own().candidate().config();
-  ASSERT_EQ(service().lookup(question_of(kNear)).neighbour().problem(), kSmall);
+  ASSERT_EQ(service().lookup(lookup_of(kNear)).neighbour().problem(), kSmall);
   machine.check = failing(winner, v1::Failure::KIND_TIMEOUT);
   run(as_bench(job_of({kSmall})));
-  EXPECT_NE(service().lookup(question_of(kSmall)).config(), winner);
-  EXPECT_FALSE(service().lookup(question_of(kNear)).has_neighbour());
+  EXPECT_NE(service().lookup(lookup_of(kSmall)).config(), winner);
+  EXPECT_FALSE(service().lookup(lookup_of(kNear)).has_neighbour());
 }
 
 TEST_F(AuditTest, EvenADisturbedSearchReplacesAWinnerThatItFailed) {
@@ -127,7 +127,7 @@ TEST_F(AuditTest, EvenADisturbedSearchReplacesAWinnerThatItFailed) {
     machine.is_shared = true;
     machine.check = failing((is_library ? held.library() : held.own()).candidate().config());
     const int64_t id = tuned(job_of({problem})).id();
-    EXPECT_EQ(service().store().results_of(problem).at(0).id(), id);
+    EXPECT_EQ(service().store().searches.current_of(problem).at(0).id(), id);
   }
 }
 
@@ -159,7 +159,7 @@ TEST_F(AuditTest, ThoseOutvotedBeforeACrashAreNotHeldToIt) {
     EXPECT_EQ(trial.has_failure(), trial.candidate().config() == "P0=1") << trial.candidate().config();
   v1::Candidate reinstated = job.results(0).own().candidate();
   reinstated.set_config("P0=2");
-  EXPECT_FALSE(service().store().failed_check(job.device(), reinstated, job.results(0).own().revision()));
+  EXPECT_FALSE(service().store().checks.has_failed(job.device(), reinstated, job.results(0).own().revision()));
 }
 
 TEST_F(AuditTest, AFreshSearchOwesNothingToTheStoredWinner) {

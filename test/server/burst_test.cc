@@ -21,7 +21,7 @@ TEST_F(BurstTest, GuessesWaitForATurnAndAnExactAnswerDoesNot) {
   std::atomic<unsigned> at_work = 0;
   std::vector<std::future<v1::LookupResponse>> burst(cores);
   const auto to_launch = [](const char* problem) {
-    v1::LookupRequest request = question_of(problem);
+    v1::LookupRequest request = lookup_of(problem);
     request.mutable_capabilities()->set_launcher_level(100);
     return request;
   };
@@ -35,7 +35,7 @@ TEST_F(BurstTest, GuessesWaitForATurnAndAnExactAnswerDoesNot) {
   EXPECT_TRUE(eventually([&] { return at_work == cores; }));
 
   EXPECT_EQ(service().lookup(to_launch(kSmall)).source(), v1::LookupResponse::SOURCE_EXACT);
-  EXPECT_THAT([&] { service().lookup(question_of(kLarge), [] { return false; }); },
+  EXPECT_THAT([&] { service().lookup(lookup_of(kLarge), [] { return false; }); },
               throws_error(Code::kCancelled, "waited for its turn"));
   burst.push_back(std::async(std::launch::async, [&] { return service().lookup(to_launch(kLarge)); }));
   go.set_value();
@@ -46,13 +46,13 @@ TEST_F(BurstTest, AGuessThatWaitsForTheCompilerHoldsNoTurn) {
   machine.compiler_hangs = true;
   service();
   std::atomic<bool> is_wanted = true;
-  v1::LookupRequest request = question_of(kLarge, "h100");
+  v1::LookupRequest request = lookup_of(kLarge, "h100");
   request.mutable_capabilities()->set_launcher_level(100);
   std::vector<std::future<v1::LookupResponse>> burst(std::thread::hardware_concurrency() + 1);
   for (auto& each : burst)
     each = std::async(std::launch::async, [&] { return service().lookup(request, [&] { return is_wanted.load(); }); });
   EXPECT_TRUE(eventually([&] { return machine.compiles >= std::ssize(burst); }));
-  EXPECT_EQ(service().lookup(question_of(kSmall, "h100")).source(), v1::LookupResponse::SOURCE_DEFAULT);
+  EXPECT_EQ(service().lookup(lookup_of(kSmall, "h100")).source(), v1::LookupResponse::SOURCE_DEFAULT);
   is_wanted = false;
 }
 

@@ -59,7 +59,7 @@ TEST_F(CustomFilesTest, ADamagedCopyInTheCacheIsReplacedOrAskedFor) {
   keys.add_keys(sha256("source"));
   keys.add_keys(service().put_artifact("sent").key());
   for (const std::string& key : keys.keys()) std::ofstream(cached().folder() / key) << "flipped";
-  v1::LookupRequest request = question_of("custom kernel=k n=1000");
+  v1::LookupRequest request = lookup_of("custom kernel=k n=1000");
   request.mutable_capabilities()->set_launcher_level(2);
   service().lookup(request);
   EXPECT_EQ(cached().find(sha256("source")), "source");
@@ -76,7 +76,7 @@ TEST_F(CustomFilesTest, TritonsTensorsLastAsLongAsTheirJobAndItsCubinsStay) {
   require_in_checks(sha256(tensor));
   EXPECT_EQ(wait(id).state(), v1::Job::STATE_DONE);
 
-  EXPECT_TRUE(eventually([&] { return !service().store().has_file(sha256(tensor)); }));
+  EXPECT_TRUE(eventually([&] { return !service().store().kernels.has_file(sha256(tensor)); }));
   stop();
   EXPECT_LT(std::filesystem::file_size(options.database), 1 << 20);
   std::filesystem::remove_all(options.cubin_cache);

@@ -13,12 +13,12 @@ TEST_F(CustomTest, AHugeSourceIsRefusedBeforeAJobExists) {
 
 TEST_F(CustomTest, ALookupNeverServesAnotherRevision) {
   const v1::Result old = tuned(kernel_job("old"));
-  EXPECT_EQ(service().lookup(question_of("custom kernel=k n=1000")).revision(), old.own().revision());
+  EXPECT_EQ(service().lookup(lookup_of("custom kernel=k n=1000")).revision(), old.own().revision());
   EXPECT_THAT([&] { answer_for(kernel_job("new")); }, throws_error(Code::kNotFound, "not been tuned at revision"));
 
   machine.is_defective = [](auto&) { return true; };
   EXPECT_EQ(run(kernel_job("new")).state(), v1::Job::STATE_FAILED);
-  EXPECT_THAT([&] { service().lookup(question_of("custom kernel=k n=1000")); },
+  EXPECT_THAT([&] { service().lookup(lookup_of("custom kernel=k n=1000")); },
               throws_error(Code::kNotFound, "has no result"));
   EXPECT_TRUE(service().list_results({}).results(0).stale());
   EXPECT_EQ(answer_for(kernel_job("old")).revision(), old.own().revision());
@@ -29,7 +29,7 @@ TEST_F(CustomTest, OtherSizesBorrowUncheckedAndTheSourcesOutliveTheCache) {
   const std::string key = service().put_artifact("source").key();
   stop();
   std::filesystem::remove_all(options.cubin_cache);
-  const v1::LookupResponse answer = service().lookup(question_of("custom kernel=k n=3"));
+  const v1::LookupResponse answer = service().lookup(lookup_of("custom kernel=k n=3"));
   EXPECT_EQ(answer.source(), v1::LookupResponse::SOURCE_NEAREST);
   EXPECT_EQ(answer.config(), result.own().candidate().config());
   EXPECT_FALSE(answer.checked());
@@ -105,8 +105,7 @@ TEST_F(CustomTest, StoppingKeepsTheBestSoFar) {
   EXPECT_EQ(job.state(), v1::Job::STATE_CANCELLED);
   ASSERT_EQ(job.results_size(), 1);
   EXPECT_TRUE(job.results(0).cut_short());
-  EXPECT_EQ(service().lookup(question_of("custom kernel=k n=1000")).config(),
-            job.results(0).own().candidate().config());
+  EXPECT_EQ(service().lookup(lookup_of("custom kernel=k n=1000")).config(), job.results(0).own().candidate().config());
 }
 
 TEST_F(CustomTest, EnergyChoosesAnotherWinner) {
@@ -129,7 +128,7 @@ TEST_F(CustomTest, ABenchComparesRevisionsAndChangesNoAnswer) {
   EXPECT_EQ(result.against().earlier().revision(), old.own().revision());
   EXPECT_DOUBLE_EQ(result.against().speedup(),
                    result.against().earlier().timing().median_us() / result.own().timing().median_us());
-  EXPECT_EQ(service().lookup(question_of("custom kernel=k n=1000")).revision(), old.own().revision());
+  EXPECT_EQ(service().lookup(lookup_of("custom kernel=k n=1000")).revision(), old.own().revision());
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ class DamageTest : public CustomTest {
   }
 
   std::string launch_of(const char* problem) {
-    v1::LookupRequest request = question_of(problem);
+    v1::LookupRequest request = lookup_of(problem);
     request.mutable_capabilities()->set_launcher_level(100);
     return service().lookup(request).DebugString();
   }
@@ -45,28 +45,28 @@ class DamageTest : public CustomTest {
   v1::Result result;
 };
 
-TEST_F(DamageTest, AReadyAnswerIsPlannedAgainUnderARunningServer) {
+TEST_F(DamageTest, ACachedAnswerIsPlannedAgainUnderARunningServer) {
   const std::string right = launch_of(kSmall);
   sql::Connection db(options.database, sql::Connection::Access::kWrite);
-  v1::Launch launch = [&] {
-    sql::Rows row = db.query("SELECT launch FROM ready_answers");
-    return row.next() ? row.message<v1::Launch>(0) : v1::Launch();
+  v1::LookupResponse answer = [&] {
+    sql::Rows row = db.query("SELECT first_answer FROM cached_answers");
+    return row.next() ? row.message<v1::LookupResponse>(0) : v1::LookupResponse();
   }();
-  launch.mutable_steps(0)->mutable_kernel()->mutable_grid()->set_x(0);
-  db.run("UPDATE ready_answers SET launch = ?", launch);
+  answer.mutable_launch()->mutable_steps(0)->mutable_kernel()->mutable_grid()->set_x(0);
+  db.run("UPDATE cached_answers SET first_answer = ?", answer);
   EXPECT_EQ(launch_of(kSmall), right);
   EXPECT_TRUE(eventually([&] { return is_sound(); }));
-  EXPECT_TRUE(service().store().ready_answer(kSmall, machine.gpus[0].device, 0, true));
+  EXPECT_TRUE(is_cached(kSmall, machine.gpus[0].device));
 }
 
 TEST_F(DamageTest, DerivedRowsAreMendedWhenAServerStarts) {
   const char* nearby = "gemm m=17 n=256 k=256 dtype=bf16 b=col";
   const std::string right = launch_of(kSmall), right_nearby = launch_of(nearby);
-  damage("UPDATE ready_answers SET time_us = 1; UPDATE lessons SET brief = '9' || brief, lesson = '9' || lesson");
+  damage("UPDATE cached_answers SET driver = '1'; UPDATE summaries SET brief = '9' || brief, summary = '9' || summary");
   EXPECT_FALSE(is_sound());
   EXPECT_THAT([&] { write_snapshot(options.database, folder / "copy.db"); },
               throws_error(Code::kFailedPrecondition, "results.db is damaged"));
-  EXPECT_TRUE(Store(options.database).lessons({result.id()}).empty());
+  EXPECT_TRUE(Store(options.database).precomputed.summaries({result.id()}).empty());
   EXPECT_EQ(launch_of(kSmall), right);
   EXPECT_TRUE(eventually([&] { return is_sound(); }));
   EXPECT_EQ(launch_of(nearby), right_nearby);

@@ -7,7 +7,7 @@ namespace {
 class EnergyTest : public CustomTest {
  protected:
   static std::string for_energy(const std::string& line) { return line + " objective=energy"; }
-  v1::LookupResponse ask(const std::string& line) { return service().lookup(question_of(line.c_str())); }
+  v1::LookupResponse ask(const std::string& line) { return service().lookup(lookup_of(line.c_str())); }
 };
 
 TEST(Objective, EverySpellingGivesOneKey) {

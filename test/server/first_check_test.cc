@@ -15,7 +15,7 @@ class FirstCheckTest : public ServerFixture {
   }
 
   v1::LookupResponse launch_of(const char* problem, const std::string& device = "a100") {
-    return service().lookup(launch_question_of(problem, device));
+    return service().lookup(launch_lookup_of(problem, device));
   }
 
   std::atomic<int> checks = 0;
@@ -105,8 +105,7 @@ TEST_F(FirstCheckTest, ConcurrentLookupsShareOneAndCanGiveUp) {
   ASSERT_TRUE(eventually([&] { return checks > 0; }));
   EXPECT_THAT(
       [&] {
-        service().lookup(launch_question_of(kSmall, "a100"),
-                         [polls = std::make_shared<int>()] { return ++*polls < 4; });
+        service().lookup(launch_lookup_of(kSmall, "a100"), [polls = std::make_shared<int>()] { return ++*polls < 4; });
       },
       throws_error(Code::kCancelled, "being checked"));
   held = false;
@@ -121,8 +120,8 @@ TEST_F(FirstCheckTest, AnotherModelOfTheArchitectureStandsIn) {
 }
 
 TEST_F(FirstCheckTest, ReadersReplicasAndOtherArchitecturesUseNoGpu) {
-  service().lookup(question_of(kSmall, "a100"));
-  v1::LookupRequest only_exact = launch_question_of(kSmall, "a100");
+  service().lookup(lookup_of(kSmall, "a100"));
+  v1::LookupRequest only_exact = launch_lookup_of(kSmall, "a100");
   only_exact.set_launch_only_if_exact(true);
   service().lookup(only_exact);
   stop();
@@ -170,7 +169,7 @@ TEST_F(CustomTest, AFirstCheckInterruptsAnEndlessSearchWhichGoesOnUnharmed) {
   endless.set_budget_seconds(1e5);
   const int64_t id = service().submit_job(endless).id();
   ASSERT_TRUE(eventually([&] { return checks > 3; }));
-  EXPECT_TRUE(service().lookup(launch_question_of(kSmall, "h100")).checked());
+  EXPECT_TRUE(service().lookup(launch_lookup_of(kSmall, "h100")).checked());
   ASSERT_TRUE(eventually([&, then = checks.load()] { return checks > then + 3; }));
   service().cancel_job(with_id<v1::CancelJobRequest>(id));
   EXPECT_EQ(wait(id).results().at(0).failed(), 0);

@@ -14,6 +14,7 @@
 #include "core/problem/problem.h"
 #include "kernels/catalog/catalog.h"
 #include "server/api/service.h"
+#include "server/lookup/stamp.h"
 #include "test/built_in_device.h"
 #include "test/scratch_folder.h"
 #include "test/throws_error.h"
@@ -177,6 +178,10 @@ class ServerFixture : public testing::Test {
     service();
     return [this] { return service_; };
   }
+  /// Whether the store has an exact answer for the problem that this build planned for this description of the device.
+  bool is_cached(const char* problem, const v1::Device& device) {
+    return !service().store().precomputed.answers(problem, device.name(), stamp_for(device)).answers.empty();
+  }
   void stop() { service_.reset(); }
 
   static v1::SubmitJobRequest job_of(std::initializer_list<const char*> problems) {
@@ -185,15 +190,15 @@ class ServerFixture : public testing::Test {
     return request;
   }
 
-  static v1::LookupRequest question_of(const char* problem, const std::string& device = "") {
+  static v1::LookupRequest lookup_of(const char* problem, const std::string& device = "") {
     v1::LookupRequest request;
     request.mutable_problem()->set_text(problem);
     request.set_device(device);
     return request;
   }
 
-  static v1::LookupRequest launch_question_of(const char* problem, const std::string& device) {
-    v1::LookupRequest request = question_of(problem, device);
+  static v1::LookupRequest launch_lookup_of(const char* problem, const std::string& device) {
+    v1::LookupRequest request = lookup_of(problem, device);
     request.mutable_capabilities()->set_launcher_level(1000);
     return request;
   }

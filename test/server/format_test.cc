@@ -30,10 +30,21 @@ class FormatTest : public CustomTest {
     return column;
   }
 
-  v1::LookupResponse ask(const std::string& line) { return service().lookup(question_of(line.c_str())); }
+  /// A failure bars one revision of a family, and the kernels have changed since the file was made.
+  void move_the_failure_to_todays_revision() {
+    sql::Connection db(options.database, sql::Connection::Access::kWrite);
+    sql::Rows row = db.query("SELECT id, message FROM attempts WHERE search_id = 7 AND failure NOTNULL");
+    ASSERT_TRUE(row.next());
+    auto trial = row.message<v1::Trial>(1);
+    trial.set_revision(kernels::revision_of(trial.candidate()));
+    db.run("UPDATE attempts SET revision = ?, message = ? WHERE id = ?", trial.revision(), trial, row.integer(0));
+  }
+
+  v1::LookupResponse ask(const std::string& line) { return service().lookup(lookup_of(line.c_str())); }
 };
 
 TEST_F(FormatTest, NothingIsLostAndEnergyResultsGetTheirOwnKey) {
+  move_the_failure_to_todays_revision();
   const char* trials = "SELECT printf('%d %s %s %s', result_id, config, time_us, failure) FROM trials ORDER BY 1";
   const std::vector<std::string> before = select(trials);
   const std::vector<std::string> winners = select("SELECT config FROM searches WHERE id <= 2 ORDER BY id");
@@ -51,8 +62,7 @@ TEST_F(FormatTest, NothingIsLostAndEnergyResultsGetTheirOwnKey) {
   EXPECT_TRUE(ask(kLarge).imported());
   EXPECT_NE(ask(kOther).source(), v1::LookupResponse::SOURCE_EXACT);
   EXPECT_EQ(ask("custom kernel=t n=1000").config(), "B=1");
-  EXPECT_TRUE(
-      eventually([&] { return service().store().ready_answer(kSmall, machine.gpus[0].device, 0, true).has_value(); }));
+  EXPECT_TRUE(eventually([&] { return is_cached(kSmall, machine.gpus[0].device); }));
 }
 
 TEST_F(FormatTest, TheFilesInTheCacheMoveIntoTheDatabase) {
@@ -64,8 +74,8 @@ TEST_F(FormatTest, TheFilesInTheCacheMoveIntoTheDatabase) {
   stop();
   std::filesystem::remove_all(options.cubin_cache);
   for (const char* file : {"source", "data", "more data", "cubin"})
-    EXPECT_EQ(service().store().file(sha256(file)), file);
-  EXPECT_FALSE(service().store().has_file(sha256("tensor")));
+    EXPECT_EQ(service().store().kernels.file(sha256(file)), file);
+  EXPECT_FALSE(service().store().kernels.has_file(sha256("tensor")));
   EXPECT_EQ(wait(7).results().at(0).problem(), "custom kernel=k n=7 objective=energy");
   EXPECT_EQ(check_database(options.database).unfinished_jobs, 0);
 }

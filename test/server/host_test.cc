@@ -7,7 +7,7 @@
 #include "server/api/access/guests.h"
 #include "server/store/database.h"
 #include "server/store/disk.h"
-#include "server/store/unnamed.h"
+#include "server/store/temporary.h"
 #include "test/server/fixture.h"
 
 namespace warptune::server {
@@ -95,9 +95,9 @@ TEST(Disk, OnlyAKnownLocalOneGetsAWal) {
   EXPECT_TRUE(is_on_network_disk("/proc/results.db"));
 }
 
-TEST(UnnamedDatabase, ReadersSeeWholeTransactionsBesideAWriter) {
+TEST(TemporaryDatabase, ReadersSeeWholeTransactionsBesideAWriter) {
   constexpr int kWrites = 600;  // Enough for the log to be checkpointed and restarted.
-  const UnnamedDatabase file(make_unnamed_file(), "test");
+  const TemporaryDatabase file(make_unnamed_file(), "test");
   Database database(file.path(), sql::Connection::Access::kWrite);
   database.write([](sql::Connection& db) { db.execute("CREATE TABLE pairs (n INTEGER, padding BLOB)"); });
   const std::jthread writer([&] {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "kernels/catalog/least_time.h"
+#include "server/base/ticker.h"
 #include "server/results/importing/checks.h"
 #include "test/library_candidate.h"
 #include "test/server/fixture.h"
@@ -40,7 +41,7 @@ class ImportingTest : public ServerFixture {
     return other;
   }
 
-  v1::LookupResponse ask() { return service().lookup(question_of(kSmall, "h100")); }
+  v1::LookupResponse ask() { return service().lookup(lookup_of(kSmall, "h100")); }
 
   v1::Result result;
 };
@@ -143,8 +144,8 @@ TEST_F(ImportingTest, AnImportIsLabelledWhereverItIsServed) {
   send(result);
   EXPECT_EQ(service().list_results({}).results().at(0).imported_by(), "ada@lab");
   EXPECT_TRUE(ask().imported());
-  EXPECT_TRUE(service().lookup(question_of(kSmall, "h200")).imported());
-  const v1::LookupResponse nearby = service().lookup(question_of("gemm m=17 n=256 k=256 dtype=bf16 b=col", "h100"));
+  EXPECT_TRUE(service().lookup(lookup_of(kSmall, "h200")).imported());
+  const v1::LookupResponse nearby = service().lookup(lookup_of("gemm m=17 n=256 k=256 dtype=bf16 b=col", "h100"));
   EXPECT_EQ(nearby.source(), v1::LookupResponse::SOURCE_NEAREST);
   EXPECT_TRUE(nearby.imported());
 }
@@ -188,11 +189,11 @@ TEST_F(ImportingTest, OnlyAPossibleDeviceWithAValidResultIsLearnt) {
   EXPECT_THAT(reason_with("new", [](v1::Device& device) { device.set_sm_count(100'000); }), HasSubstr("sm_count"));
   EXPECT_THAT(reason_with("new", [](v1::Device& device) { device.set_memory_gb_per_s(NAN); }), HasSubstr("gb_per_s"));
   EXPECT_THAT(reason_with("new", [](v1::Device& device) { device.set_product("\x1B]0;"); }), HasSubstr("control"));
-  EXPECT_TRUE(service().store().devices().empty());
+  EXPECT_TRUE(service().store().devices.all().empty());
   EXPECT_EQ(reason_with("h100-sxm", [](v1::Device& device) { device.set_sm_count(1); }), "");
-  EXPECT_EQ(service().store().device("h100-sxm")->sm_count(), 132);
+  EXPECT_EQ(service().store().devices.find("h100-sxm")->sm_count(), 132);
   EXPECT_EQ(reason_with("new", [](v1::Device&) {}), "");
-  EXPECT_EQ(service().store().devices().size(), 2);
+  EXPECT_EQ(service().store().devices.all().size(), 2);
 }
 
 TEST(ImportChecks, NoShippedResultOrTrialIsRefused) {

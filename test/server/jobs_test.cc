@@ -42,7 +42,7 @@ TEST_F(JobsTest, ATunedProblemIsStoredAndServedAfterARestart) {
 
   stop();
   EXPECT_EQ(get(job.id()).DebugString(), job.DebugString());
-  const v1::LookupResponse answer = service().lookup(question_of(kLarge));
+  const v1::LookupResponse answer = service().lookup(lookup_of(kLarge));
   EXPECT_EQ(answer.config(), result.own().candidate().config());
   EXPECT_EQ(answer.time_us(), result.own().timing().median_us());
   EXPECT_TRUE(answer.checked());
@@ -136,7 +136,7 @@ TEST_F(JobsTest, CancellingKeepsWhatIsFinishedAndReplacesNothingWithHalfASearch)
   EXPECT_EQ(get(running).progress().problem(), parse_problem(kLarge).text());
   EXPECT_EQ(service().list_jobs({}).jobs(0).state(), v1::Job::STATE_QUEUED);
   EXPECT_EQ(service().list_jobs({}).jobs(1).finished_count(), 1);
-  EXPECT_EQ(service().lookup(question_of(kSmall)).source(), v1::LookupResponse::SOURCE_EXACT);
+  EXPECT_EQ(service().lookup(lookup_of(kSmall)).source(), v1::LookupResponse::SOURCE_EXACT);
 
   EXPECT_EQ(service().cancel_job(with_id<v1::CancelJobRequest>(queued)).state(), v1::Job::STATE_CANCELLED);
   service().cancel_job(with_id<v1::CancelJobRequest>(running));
@@ -289,7 +289,7 @@ TEST_F(JobsTest, DrainingLetsTheSearchUnderWayEndAndStartsNoOther) {
     }
     return false;
   }));
-  EXPECT_EQ(service().lookup(question_of(kSmall)).source(), v1::LookupResponse::SOURCE_DEFAULT);
+  EXPECT_EQ(service().lookup(lookup_of(kSmall)).source(), v1::LookupResponse::SOURCE_DEFAULT);
   held = false;
   closing.join();
   EXPECT_EQ(get(id).results_size(), 1);

@@ -35,7 +35,7 @@ class LookupTest : public ServerFixture {
 
   void put(const v1::Result& result) {
     stop();
-    Store(options.database).add_search(result, {}, Outcome::kTuned);
+    Store(options.database).searches.add(result, {}, Outcome::kTuned);
   }
 
   void put_failed_check(v1::Trial trial, const std::string& device = "h100-sxm",
@@ -45,7 +45,7 @@ class LookupTest : public ServerFixture {
     elsewhere.set_problem(on);
     elsewhere.set_device(device);
     trial.mutable_failure()->set_kind(v1::Failure::KIND_WRONG);
-    Store(options.database).add_search(elsewhere, std::vector{trial}, Outcome::kFailed);
+    Store(options.database).searches.add(elsewhere, std::vector{trial}, Outcome::kFailed);
   }
 
   void ship(const v1::Result& result) {
@@ -54,10 +54,10 @@ class LookupTest : public ServerFixture {
     machine.shipped = {{"data/any.winners", winners}};
   }
 
-  Answer ask(const std::string& device = "h100") { return service().lookup(question_of(kLarge, device)); }
+  Answer ask(const std::string& device = "h100") { return service().lookup(lookup_of(kLarge, device)); }
 
-  static v1::LookupRequest question_to_launch() {
-    v1::LookupRequest request = question_of(kLarge, "h100");
+  static v1::LookupRequest lookup_to_launch() {
+    v1::LookupRequest request = lookup_of(kLarge, "h100");
     request.mutable_capabilities()->set_launcher_level(1000);
     return request;
   }
@@ -85,7 +85,7 @@ TEST_F(LookupTest, AnUntunedProblemGetsTheCostModelsChoiceAndNoTime) {
 TEST_F(LookupTest, AStoredWinnerIsExactAndItsCubinsCanBeFetched) {
   put(result_of(own_trial(3, 7)));
   EXPECT_TRUE(ask().checked());
-  const Answer answer = service().lookup(question_to_launch());
+  const Answer answer = service().lookup(lookup_to_launch());
   EXPECT_EQ(answer.source(), Answer::SOURCE_EXACT);
   EXPECT_EQ(answer.config(), ranked[3].config());
   EXPECT_EQ(answer.time_us(), 7);
@@ -98,20 +98,43 @@ TEST_F(LookupTest, AStoredWinnerIsExactAndItsCubinsCanBeFetched) {
 
 TEST_F(LookupTest, AnAnswerThatWasPlannedAheadIsTheSameAndIsRenewed) {
   put(result_of(own_trial(3, 7)));
-  const Answer compiled = service().lookup(question_to_launch());
-  EXPECT_EQ(service().lookup(question_to_launch()).DebugString(), compiled.DebugString());
+  const Answer compiled = service().lookup(lookup_to_launch());
+  EXPECT_EQ(service().lookup(lookup_to_launch()).DebugString(), compiled.DebugString());
   EXPECT_EQ(machine.compiles, 1);
 
   stop();
   v1::Device smaller = h100;
   smaller.set_sm_count(8);
-  Store(options.database).put_device(smaller);
-  const Store reader(options.database, Store::Access::kReadOnly);
-  EXPECT_TRUE(reader.ready_answer(kLarge, h100, 0, true));
-  EXPECT_FALSE(reader.ready_answer(kLarge, smaller, 0, true));
-  service();
-  ASSERT_TRUE(eventually([&] { return reader.ready_answer(kLarge, smaller, 0, true).has_value(); }));
+  Store(options.database).devices.put(smaller);
+  const Store reader(options.database, Store::Access::kRead);
+  EXPECT_EQ(reader.precomputed.answers(kLarge, h100.name(), stamp_for(h100)).answers.size(), 1);
+  EXPECT_TRUE(reader.precomputed.answers(kLarge, h100.name(), stamp_for(smaller)).answers.empty());
+  ASSERT_TRUE(eventually([&] { return is_cached(kLarge, smaller); }));
   EXPECT_FALSE(ask().checked());
+}
+
+TEST_F(LookupTest, EveryClientGetsTheSameAnswerWithoutTheCache) {
+  machine.add_gpu("h100", "999.0");
+  std::vector<v1::LookupRequest> requests{lookup_of(kLarge), lookup_to_launch(), lookup_to_launch()};
+  (*requests[2].mutable_capabilities()->mutable_library_versions())["cublaslt"] = test::kLibraryVersion;
+  for (int n = 0; n < 3; ++n) requests.emplace_back(v1::LookupRequest(requests[n])).set_no_libraries(true);
+  const auto answers = [&] {
+    std::vector<std::string> texts;
+    for (const v1::LookupRequest& request : requests) texts.push_back(service().lookup(request).DebugString());
+    return texts;
+  };
+  answers();  // This probes the GPU, whose description is part of the stamp.
+  for (const double library_us : {6, 8}) {
+    v1::Result result = result_of(own_trial(3, 7));
+    *result.mutable_library()->mutable_candidate() = test::library_candidate(1);
+    result.mutable_library()->mutable_timing()->set_median_us(library_us);
+    put(result);
+    answers();  // This compiles the cubin, without which a cached answer is not served.
+    ASSERT_TRUE(is_cached(kLarge, machine.gpus[0].device));
+    const std::vector<std::string> cached = answers();
+    sql::Connection(options.database, Store::Access::kWrite).execute("DELETE FROM cached_answers");
+    EXPECT_EQ(answers(), cached);
+  }
 }
 
 TEST_F(LookupTest, OtherSourceCompilerOrDriverMakesAResultStale) {
@@ -141,7 +164,7 @@ TEST_F(LookupTest, ALibraryIsServedOnlyToThoseWhoWantItAndHaveIt) {
   put(result);
   EXPECT_EQ(ask().time_us(), 6);
 
-  v1::LookupRequest request = question_to_launch();
+  v1::LookupRequest request = lookup_to_launch();
   EXPECT_EQ(service().lookup(request).time_us(), 7);
   auto& versions = *request.mutable_capabilities()->mutable_library_versions();
   versions["cublaslt"] = test::kLibraryVersion + 1;
@@ -192,14 +215,14 @@ TEST_F(LookupTest, ADeviceBorrowsFromItsArchitectureOnly) {
   stop();
   v1::Device older = h100;
   older.set_architecture(80);
-  Store(options.database).put_device(older);
+  Store(options.database).devices.put(older);
   EXPECT_EQ(ask("h200").source(), Answer::SOURCE_DEFAULT);
 }
 
 TEST_F(LookupTest, ReplayedResultsAreNotLent) {
   v1::Device replayed = h100;
   replayed.set_name("replay:h100-sxm");
-  Store(options.database).put_device(replayed);
+  Store(options.database).devices.put(replayed);
   put(result_of(own_trial(3, 7), replayed.name()));
   EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
   EXPECT_EQ(ask("replay:h100").source(), Answer::SOURCE_EXACT);
@@ -224,7 +247,7 @@ TEST_F(LookupTest, ALaunchThatPassedOnThisProblemIsServedUntilItFailsOnIt) {
   put(result_of(own_trial(3, 7)));
   put_failed_check(own_trial(3, 0));
   EXPECT_EQ(ask().time_us(), 7);
-  EXPECT_EQ(service().lookup(question_to_launch()).time_us(), 7);
+  EXPECT_EQ(service().lookup(lookup_to_launch()).time_us(), 7);
   put_failed_check(own_trial(3, 0), "h100-sxm", problem.text());
   EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
 }
@@ -250,7 +273,7 @@ TEST_F(LookupTest, AfterADefectComeFewKernelsAndFarLighterOnes) {
                                                        : 4 * values.at("consumers");
     return values.at("tile_m") * values.at("tile_n") / (32 * warps);
   };
-  v1::LookupRequest request = question_to_launch();
+  v1::LookupRequest request = lookup_to_launch();
   request.mutable_problem()->set_text("gemm m=4096 n=4096 k=4096 dtype=bf16 b=col");
   v1::LookupRequest reading = request;
   reading.clear_capabilities();
@@ -291,7 +314,7 @@ TEST_F(LookupTest, AReaderIsNotToldOfAKernelThatIsKnownToHaveADefect) {
   const Answer read = ask();
   EXPECT_EQ(machine.compiles, 0);
   EXPECT_EQ(read.source(), Answer::SOURCE_DEFAULT);
-  EXPECT_EQ(read.config(), service().lookup(question_to_launch()).config());
+  EXPECT_EQ(read.config(), service().lookup(lookup_to_launch()).config());
 }
 
 TEST_F(LookupTest, AConvolutionsShippedWinnerMayBeCudnn) {
@@ -311,7 +334,7 @@ TEST_F(LookupTest, AConvolutionsShippedWinnerMayBeCudnn) {
   fill(*result.mutable_library(), kernels::cudnn::candidate_of(call, 0, 91000), 6);
   ship(result);
 
-  v1::LookupRequest request = question_to_launch();
+  v1::LookupRequest request = lookup_to_launch();
   *request.mutable_problem() = conv;
   const Answer own = service().lookup(request);
   EXPECT_EQ(own.time_us(), 7);
@@ -332,7 +355,7 @@ TEST_F(LookupTest, AWinnerThatNoLongerFitsFallsThrough) {
 TEST_F(LookupTest, ServesOnlyWhatCompilesAndWhatTheClientCanRun) {
   const std::string defective = kernels::make_plan(problem, h100, ranked[0]).launch.steps(0).kernel().cubin();
   machine.is_defective = [=](const std::string& key) { return key == defective; };
-  v1::LookupRequest request = question_to_launch();
+  v1::LookupRequest request = lookup_to_launch();
   EXPECT_NE(service().lookup(request).launch().steps().at(0).kernel().cubin(), defective);
   request.mutable_capabilities()->set_launcher_level(0);
   EXPECT_THAT([&] { service().lookup(request); }, throws_error(Code::kFailedPrecondition, "upgrade the client"));
@@ -358,7 +381,7 @@ TEST_F(LookupTest, WithoutAGpuTheDefaultIsTheDeviceTunedLastElseTheShippedOne) {
   ship(result_of(own_trial(2, 9), built_in("h200").name()));
   EXPECT_EQ(ask("").device(), built_in("h200").name());
   stop();
-  Store(options.database).put_device(h100);
+  Store(options.database).devices.put(h100);
   put(result_of(own_trial(3, 7)));
   EXPECT_EQ(ask("").device(), "h100-sxm");
 

@@ -15,18 +15,18 @@ class MissesTest : public ServerFixture {
   }
 
   v1::LookupResponse ask_to_launch(const char* problem, const std::string& device = "") {
-    v1::LookupRequest request = question_of(problem, device);
+    v1::LookupRequest request = lookup_of(problem, device);
     request.mutable_capabilities()->set_launcher_level(1000);
     return service().lookup(request);
   }
 
   bool is_tuned(const char* problem) {
-    return service().lookup(question_of(problem)).source() == v1::LookupResponse::SOURCE_EXACT;
+    return service().lookup(lookup_of(problem)).source() == v1::LookupResponse::SOURCE_EXACT;
   }
 
   std::vector<Miss> stored_misses() {
     stop();
-    return Store(options.database).misses(10);
+    return Store(options.database).misses.most_frequent(10);
   }
 
   std::atomic<bool> held = false;
@@ -35,7 +35,7 @@ class MissesTest : public ServerFixture {
 TEST_F(MissesTest, AreCountedAcrossRestartsUntilTheProblemIsTuned) {
   ask_to_launch(kSmall);
   ask_to_launch(kLarge);
-  service().lookup(question_of(kSmall));
+  service().lookup(lookup_of(kSmall));
   stop();
   ask_to_launch(kLarge);
   EXPECT_TRUE(service().list_jobs({}).jobs().empty());

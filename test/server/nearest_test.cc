@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "server/lookup/nearest/lesson.h"
 #include "server/lookup/nearest/place.h"
+#include "server/lookup/nearest/summary.h"
 #include "test/server/fixture.h"
 #include "tuner/replay/archive.h"
 
@@ -29,11 +29,11 @@ class NearestTest : public ServerFixture {
 
   void put(const tuner::RecordedSearch& search) {
     stop();
-    Store(options.database).add_search(search.result, search.trials, Outcome::kTuned);
+    Store(options.database).searches.add(search.result, search.trials, Outcome::kTuned);
   }
 
   v1::LookupResponse ask(const std::string& text, const std::string& device = "h100") {
-    return service().lookup(question_of(text.c_str(), device));
+    return service().lookup(lookup_of(text.c_str(), device));
   }
 
   [[nodiscard]] std::string cubin_of(const std::string& text, const std::string& family,
@@ -57,12 +57,12 @@ TEST(Place, OnlySizesMayDifferWithinAKind) {
     EXPECT_NE(kind(std::string("m=64 n=256 ") + other), usual) << other;
 }
 
-TEST_F(NearestTest, ALessonSurvivesItsText) {
+TEST_F(NearestTest, ASummarySurvivesItsText) {
   const tuner::RecordedSearch search = searched(layer(128));
-  const Lesson lesson = lesson_of(search.problem, h100, search.result, search.trials).value();
-  EXPECT_GT(lesson.leads.size(), 3);
-  EXPECT_EQ(format_lesson(parse_lesson(format_lesson(lesson), SIZE_MAX)), format_lesson(lesson));
-  EXPECT_EQ(parse_lesson(format_lesson(lesson), 3).leads.size(), 3);
+  const SearchSummary summary = summarize(search.problem, h100, search.result, search.trials).value();
+  EXPECT_GT(summary.kernels.size(), 3);
+  EXPECT_EQ(format_summary(parse_summary(format_summary(summary), SIZE_MAX)), format_summary(summary));
+  EXPECT_EQ(parse_summary(format_summary(summary), 3).kernels.size(), 3);
 }
 
 TEST_F(NearestTest, ACloseSizeCompilesNothing) {
@@ -72,7 +72,7 @@ TEST_F(NearestTest, ACloseSizeCompilesNothing) {
   const std::string cubin = cubin_of(layer(512), winner.family(), winner.config());
   jit::CubinCache(options.cubin_cache).store({.key = cubin, .image = "image"});
 
-  v1::LookupRequest request = question_of(layer(509).c_str(), "h100");
+  v1::LookupRequest request = lookup_of(layer(509).c_str(), "h100");
   request.mutable_capabilities()->set_launcher_level(1000);
   const v1::LookupResponse answer = service().lookup(request);
   EXPECT_EQ(answer.source(), v1::LookupResponse::SOURCE_NEAREST);
@@ -126,7 +126,7 @@ TEST_F(NearestTest, AKernelThatFailedACheckIsNotLent) {
   failed.trials[0].mutable_candidate()->set_config(first.config());
   failed.trials[0].mutable_failure()->set_kind(v1::Failure::KIND_WRONG);
   stop();
-  Store(options.database).add_search(failed.result, failed.trials, Outcome::kFailed);
+  Store(options.database).searches.add(failed.result, failed.trials, Outcome::kFailed);
   EXPECT_NE(ask(layer(15)).config(), first.config());
 }
 
@@ -167,7 +167,7 @@ TEST_F(NearestTest, RealSearchesPredictOneThatIsLeftOut) {
     stop();
     options.database = folder / (left_out.result.name() + ".db");
     for (Store store(options.database); const tuner::RecordedSearch& other : searches) {
-      if (&other != &left_out) store.add_search(other.result, other.trials, Outcome::kTuned);
+      if (&other != &left_out) store.searches.add(other.result, other.trials, Outcome::kTuned);
     }
     const v1::LookupResponse answer = ask(left_out.problem.text(), "h200");
     const std::string without_knobs = answer.config().substr(0, answer.config().find(",balance="));

@@ -30,7 +30,7 @@ class RemovalTest : public CustomTest {
   }
 
   v1::LookupResponse::Source source_of(const char* problem, const std::string& device = "") {
-    return service().lookup(question_of(problem, device)).source();
+    return service().lookup(lookup_of(problem, device)).source();
   }
 };
 
@@ -61,7 +61,7 @@ TEST_F(RemovalTest, ALineThatNoLongerParsesCanBeForgotten) {
   v1::Result result;
   result.set_problem("fft n=8");
   result.set_device("h100-sxm");
-  Store(options.database).add_search(result, {}, Outcome::kTuned);
+  Store(options.database).searches.add(result, {}, Outcome::kTuned);
   EXPECT_EQ(forget("fft n=8").results(), 1);
   EXPECT_THAT([&] { forget("fft n=8"); }, throws_error(Code::kInvalidArgument, "fft"));
 }
@@ -73,7 +73,7 @@ TEST_F(RemovalTest, AKernelGoesWithItsLastResultAndTheFileShrinks) {
   request.mutable_problems(0)->set_text("custom kernel=k n=5");
   tuned(request);
   EXPECT_EQ(forget("custom kernel=k n=5").kernels(), 0);
-  EXPECT_TRUE(service().store().has_file(sha256(data)));
+  EXPECT_TRUE(service().store().kernels.has_file(sha256(data)));
   const v1::Removed removed = forget("custom kernel=k n=1000");
   EXPECT_EQ(removed.kernels(), 1);
   EXPECT_GT(removed.bytes(), 2 << 20);
@@ -94,10 +94,10 @@ TEST_F(RemovalTest, PruningKeepsCurrentResultsWithAllThatTheyBuiltOn) {
   EXPECT_EQ(removed.results(), 2);
   EXPECT_EQ(removed.jobs(), 5);
   EXPECT_EQ(removed.kernels(), 1);
-  EXPECT_FALSE(service().store().has_file(sha256("old")));
+  EXPECT_FALSE(service().store().kernels.has_file(sha256("old")));
   EXPECT_EQ(trials_of(widened).size(), 8);
-  EXPECT_TRUE(service().lookup(question_of("custom kernel=k n=1000")).has_time_us());
-  EXPECT_TRUE(service().lookup(question_of(kSmall)).checked());
+  EXPECT_TRUE(service().lookup(lookup_of("custom kernel=k n=1000")).has_time_us());
+  EXPECT_TRUE(service().lookup(lookup_of(kSmall)).checked());
   EXPECT_THAT([&] { prune(-1); }, throws_error(Code::kInvalidArgument));
 }
 
@@ -111,7 +111,7 @@ TEST_F(RemovalTest, PruningServesNoOlderRevisionAndNoWinnerThatFailedSince) {
   run(bench);
   EXPECT_EQ(prune().results(), 2);
   EXPECT_THAT([&] { source_of("custom kernel=k n=1000"); }, throws_error(Code::kNotFound, "has no result"));
-  EXPECT_NE(service().lookup(question_of(kSmall)).config(), winner.own().candidate().config());
+  EXPECT_NE(service().lookup(lookup_of(kSmall)).config(), winner.own().candidate().config());
 }
 
 TEST_F(RemovalTest, ARunningJobKeepsItsResultsAndItsKernel) {
@@ -129,7 +129,7 @@ TEST_F(RemovalTest, ARunningJobKeepsItsResultsAndItsKernel) {
   EXPECT_EQ(forget("custom kernel=k n=1000").kernels() + prune().kernels(), 0);
   may_go_on = true;
   EXPECT_EQ(wait(id).results_size(), 2);
-  EXPECT_TRUE(service().store().has_file(sha256("data")));
+  EXPECT_TRUE(service().store().kernels.has_file(sha256("data")));
   EXPECT_EQ(source_of("custom kernel=k n=1000"), v1::LookupResponse::SOURCE_EXACT);
 }
 

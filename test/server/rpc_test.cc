@@ -79,8 +79,8 @@ class RpcTest : public ServerFixture {
 
 TEST_F(RpcTest, AJobItsWinnerAndItsCubinOutliveTheServer) {
   v1::Job job;
-  v1::LookupRequest question = question_of(kSmall);
-  question.mutable_capabilities()->set_launcher_level(1000);
+  v1::LookupRequest query = lookup_of(kSmall);
+  query.mutable_capabilities()->set_launcher_level(1000);
   v1::LookupResponse answer;
   {
     const ServerThread server(options, host());
@@ -90,7 +90,7 @@ TEST_F(RpcTest, AJobItsWinnerAndItsCubinOutliveTheServer) {
     job = updates.back();
     updates.pop_back();
     for (const v1::Job& update : updates) EXPECT_TRUE(update.results().empty());
-    ASSERT_TRUE(call(&Stub::Lookup, question, &answer).ok());
+    ASSERT_TRUE(call(&Stub::Lookup, query, &answer).ok());
     EXPECT_EQ(answer.config(), job.results().at(0).own().candidate().config());
   }
   EXPECT_FALSE(std::filesystem::exists(socket_path(options.database)));
@@ -114,7 +114,7 @@ TEST_F(RpcTest, ErrorsArriveAsStatusCodesOnAPortThatIsNotShared) {
   const Gate gate;
   const RpcServer server(current_service(), gate, activity, folder / "socket", "127.0.0.1:0");
   address = server.address();
-  EXPECT_EQ(call(&Stub::Lookup, question_of("gemm m=1")).error_code(), grpc::INVALID_ARGUMENT);
+  EXPECT_EQ(call(&Stub::Lookup, lookup_of("gemm m=1")).error_code(), grpc::INVALID_ARGUMENT);
   EXPECT_EQ(call(&Stub::GetJob, with_id<v1::GetJobRequest>(7)).error_code(), grpc::NOT_FOUND);
   EXPECT_EQ(call(&Stub::CancelJob, with_id<v1::CancelJobRequest>(7)).error_code(), grpc::NOT_FOUND);
   EXPECT_EQ(call(&Stub::SubmitJob, job_of({"gemm m=400000 n=400000 k=64 dtype=bf16"})).error_code(),
@@ -123,7 +123,7 @@ TEST_F(RpcTest, ErrorsArriveAsStatusCodesOnAPortThatIsNotShared) {
   bad_page.set_page_token("second");
   EXPECT_EQ(call(&Stub::ListJobs, bad_page).error_code(), grpc::INVALID_ARGUMENT);
 
-  const grpc::Status long_message = call(&Stub::Lookup, question_of(kSmall, std::string(100'000, 'x')));
+  const grpc::Status long_message = call(&Stub::Lookup, lookup_of(kSmall, std::string(100'000, 'x')));
   EXPECT_EQ(long_message.error_code(), grpc::NOT_FOUND);
   EXPECT_THAT(long_message.error_message(), HasSubstr("h100-sxm"));
 
@@ -231,12 +231,12 @@ TEST_F(RpcTest, ALookupEndsWithItsCall) {
   machine.compiler_hangs = true;
   const ServerThread server(options, host());
   ASSERT_TRUE(answers());
-  v1::LookupRequest question = question_of(kSmall);
-  question.mutable_capabilities()->set_launcher_level(1000);
+  v1::LookupRequest query = lookup_of(kSmall);
+  query.mutable_capabilities()->set_launcher_level(1000);
   grpc::ClientContext context;
   v1::LookupResponse answer;
   auto status =
-      std::async(std::launch::async, [&] { return Stub(channel_to(address)).Lookup(&context, question, &answer); });
+      std::async(std::launch::async, [&] { return Stub(channel_to(address)).Lookup(&context, query, &answer); });
   EXPECT_TRUE(eventually([&] { return machine.compiles > 0; }));
   EXPECT_FALSE(machine.hung_compiles_are_abandoned());
   context.TryCancel();
@@ -247,13 +247,13 @@ TEST_F(RpcTest, ALookupEndsWithItsCall) {
 TEST_F(RpcTest, TheServerStopsWhileALookupAndAJobWaitForTheCompiler) {
   machine.gpus.clear();
   machine.compiler_hangs = true;
-  v1::LookupRequest question = question_of(kSmall);
-  question.mutable_capabilities()->set_launcher_level(1000);
+  v1::LookupRequest query = lookup_of(kSmall);
+  query.mutable_capabilities()->set_launcher_level(1000);
   std::future<grpc::Status> status;
   {
     const ServerThread server(options, host());
     ASSERT_TRUE(answers());
-    status = std::async(std::launch::async, [&] { return call(&Stub::Lookup, question); });
+    status = std::async(std::launch::async, [&] { return call(&Stub::Lookup, query); });
     ASSERT_TRUE(eventually([&] { return machine.compiles == 1; }));
     ASSERT_TRUE(call(&Stub::SubmitJob, job_of({kLarge})).ok());
     ASSERT_TRUE(eventually([&] { return machine.compiles > 1; }));
@@ -261,7 +261,7 @@ TEST_F(RpcTest, TheServerStopsWhileALookupAndAJobWaitForTheCompiler) {
   const grpc::Status ended = status.get();
   EXPECT_EQ(ended.error_code(), grpc::UNAVAILABLE);
   EXPECT_THAT(ended.error_message(), HasSubstr("shutting down"));
-  EXPECT_EQ(Store(options.database).unfinished_jobs().size(), 1);
+  EXPECT_EQ(Store(options.database).jobs.unfinished().size(), 1);
 }
 
 TEST_F(RpcTest, ALockFileThatWasTakenAwayGivesNoSecondOwner) {

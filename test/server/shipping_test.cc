@@ -29,7 +29,7 @@ class ShippingTest : public ServerFixture {
 };
 
 TEST_F(ShippingTest, TheWinnerIsServed) {
-  const v1::LookupResponse answer = service().lookup(question_of(kSmall));
+  const v1::LookupResponse answer = service().lookup(lookup_of(kSmall));
   EXPECT_EQ(answer.config(), tuned.own().candidate().config());
   EXPECT_NEAR(answer.time_us(), tuned.own().timing().median_us(), 1e-3);
   EXPECT_TRUE(answer.shipped() && answer.checked() && answer.device_assumed());
@@ -42,8 +42,8 @@ TEST_F(ShippingTest, AReplayFindsTheSameWinnerAndIsFiledApart) {
   const v1::Result replayed = run(request).results().at(0);
   EXPECT_EQ(replayed.device(), "replay:h100-sxm");
   EXPECT_NEAR(replayed.own().timing().median_us(), tuned.own().timing().median_us(), 1e-3);
-  EXPECT_TRUE(service().lookup(question_of(kSmall)).shipped());
-  EXPECT_FALSE(service().lookup(question_of(kSmall, "replay:h100-sxm")).shipped());
+  EXPECT_TRUE(service().lookup(lookup_of(kSmall)).shipped());
+  EXPECT_FALSE(service().lookup(lookup_of(kSmall, "replay:h100-sxm")).shipped());
   EXPECT_THAT([&] { write_shipped(options.database, "replay:h100-sxm", folder / "again"); },
               throws_error(Code::kFailedPrecondition, "a real GPU"));
 
@@ -67,7 +67,7 @@ TEST_F(ShippingTest, OnlyTheServersOwnOptionMayBeAPath) {
   options.replay = folder / "data/h100-sxm.recording";
   v1::SubmitJobRequest request = job_of({kSmall});
   EXPECT_EQ(run(request).results().at(0).device(), "replay:h100-sxm");
-  EXPECT_EQ(service().lookup(question_of(kSmall, "h200")).device(), built_in("h200").name());
+  EXPECT_EQ(service().lookup(lookup_of(kSmall, "h200")).device(), built_in("h200").name());
   request.set_replay(options.replay);
   EXPECT_THAT([&] { service().submit_job(request); }, throws_error(Code::kNotFound));
 }

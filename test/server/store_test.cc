@@ -34,7 +34,7 @@ class StoreTest : public testing::Test {
     result.set_flops(8e6);
     *result.mutable_own() = timed_trial("own", own_us);
     *result.mutable_library() = timed_trial("library", library_us);
-    return store.add_search(result, std::vector{result.own(), failed_trial("bad", v1::Failure::KIND_WRONG)}, outcome);
+    return store.searches.add(result, std::vector{result.own(), failed_trial("bad", v1::Failure::KIND_WRONG)}, outcome);
   }
 
   /// The first column of each row, as another program reads it.
@@ -66,12 +66,12 @@ TEST_F(StoreTest, OnlyATunedSearchReplacesAResultAndAllSurviveReopening) {
     for (const Outcome other : {Outcome::kBenched, Outcome::kFailed, Outcome::kCutShort}) add(store, "p", 1, 1, other);
   }
   const Store store(file);
-  const std::vector<v1::Result> current = store.results_of("p");
+  const std::vector<v1::Result> current = store.searches.current_of("p");
   ASSERT_EQ(current.size(), 1);
   EXPECT_EQ(current[0].id(), second);
   EXPECT_EQ(current[0].own().timing().median_us(), 7);
-  EXPECT_EQ(store.trials(first, 0, 10).items.at(0).timing().median_us(), 5);
-  EXPECT_THAT([&] { (void)store.trials(99, 0, 10); }, throws_error(Code::kNotFound));
+  EXPECT_EQ(store.searches.trials(first, 0, 10).items.at(0).timing().median_us(), 5);
+  EXPECT_THAT([&] { (void)store.searches.trials(99, 0, 10); }, throws_error(Code::kNotFound));
 }
 
 TEST_F(StoreTest, TheViewsCanBeReadBesideTheOwner) {
@@ -92,13 +92,13 @@ TEST_F(StoreTest, TheViewsCanBeReadBesideTheOwner) {
 TEST_F(StoreTest, PagesCoverEveryResultOnce) {
   Store store(file);
   for (const char* problem : {"a", "b", "c", "d"}) add(store, problem, 1, 1);
-  const Page<v1::Result> first = store.results("", "", 0, 2);
-  const Page<v1::Result> second = store.results("", "", first.next, 2);
+  const Page<v1::Result> first = store.searches.current("", "", 0, 2);
+  const Page<v1::Result> second = store.searches.current("", "", first.next, 2);
   EXPECT_EQ(first.items.at(1).problem(), "b");
   EXPECT_EQ(second.items.at(0).problem(), "c");
   EXPECT_EQ(second.next, 0);
-  EXPECT_EQ(store.results("c", "gpu", 0, 9).items.size(), 1);
-  EXPECT_TRUE(store.results("", "other", 0, 9).items.empty());
+  EXPECT_EQ(store.searches.current("c", "gpu", 0, 9).items.size(), 1);
+  EXPECT_TRUE(store.searches.current("", "other", 0, 9).items.empty());
 }
 
 TEST_F(StoreTest, AFailedCheckHoldsForOneDeviceAndRevision) {
@@ -107,11 +107,11 @@ TEST_F(StoreTest, AFailedCheckHoldsForOneDeviceAndRevision) {
   result.set_device("gpu");
   const std::vector trials{failed_trial("crash", v1::Failure::KIND_CRASH),
                            failed_trial("refused", v1::Failure::KIND_LAUNCH)};
-  store.add_search(result, trials, Outcome::kFailed);
-  EXPECT_TRUE(store.failed_check("gpu", trials[0].candidate(), "r1"));
-  EXPECT_FALSE(store.failed_check("gpu", trials[0].candidate(), "r2"));
-  EXPECT_FALSE(store.failed_check("other", trials[0].candidate(), "r1"));
-  EXPECT_FALSE(store.failed_check("gpu", trials[1].candidate(), "r1"));
+  store.searches.add(result, trials, Outcome::kFailed);
+  EXPECT_TRUE(store.checks.has_failed("gpu", trials[0].candidate(), "r1"));
+  EXPECT_FALSE(store.checks.has_failed("gpu", trials[0].candidate(), "r2"));
+  EXPECT_FALSE(store.checks.has_failed("other", trials[0].candidate(), "r1"));
+  EXPECT_FALSE(store.checks.has_failed("gpu", trials[1].candidate(), "r1"));
 }
 
 TEST_F(StoreTest, AReadDoesNotWaitForAWriteAndAFailedWriteLeavesNothing) {
@@ -156,25 +156,25 @@ TEST_F(StoreTest, WritesNothingOnceAReaderHasMetDamage) {
   }
   sql::Connection(file, sql::Connection::Access::kWrite).execute("UPDATE searches SET message = x'ff'");
   Store store(file);
-  EXPECT_THAT([&] { (void)store.results_of("p"); }, throws_error(Code::kFailedPrecondition, "is damaged"));
+  EXPECT_THAT([&] { (void)store.searches.current_of("p"); }, throws_error(Code::kFailedPrecondition, "is damaged"));
   EXPECT_THAT([&] { add(store, "q", 1, 1); }, throws_error(Code::kFailedPrecondition, "is damaged"));
 }
 
 TEST_F(StoreTest, PendingTrialsBecomeASearchUnlessTheirOwnEnds) {
   Store store(file);
   v1::Job job;
-  job.set_id(store.add_job(job, {}, {}));
+  job.set_id(store.jobs.add(job, {}, {}));
   v1::Result so_far;
   so_far.set_job_id(job.id());
   for (const auto& [position, name] : {std::pair(0, "a"), {1, "a"}, {1, "b"}, {1, "a"}}) {
     so_far.set_problem(std::to_string(position));
-    store.add_pending_trials({job.id(), position}, so_far, std::vector{timed_trial(name, 1)});
+    store.jobs.add_pending_trials({job.id(), position}, so_far, std::vector{timed_trial(name, 1)});
   }
-  store.add_search({}, {}, Outcome::kBenched, JobStep{job.id(), 0});
-  store.put_job(job, false);
+  store.searches.add({}, {}, Outcome::kBenched, JobStep{job.id(), 0});
+  store.jobs.put(job, false);
   EXPECT_THAT(select("SELECT problem || ' ' || outcome FROM trials"),
               testing::ElementsAre("1 cut short", "1 cut short"));
-  EXPECT_THAT(store.settled_positions(job.id()), testing::ElementsAre(0));
+  EXPECT_THAT(store.jobs.finished_positions(job.id()), testing::ElementsAre(0));
 }
 
 TEST_F(StoreTest, RefusesANewerFormat) {

@@ -6,6 +6,7 @@
 
 #include "core/base/fail.h"
 #include "core/problem/objective.h"
+#include "core/problem/result.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/own_families.h"
 

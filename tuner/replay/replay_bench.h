@@ -9,9 +9,6 @@
 
 namespace warptune::tuner {
 
-/// Replayed results are filed under this and the recorded device's name.
-inline constexpr std::string_view kReplayPrefix = "replay:";
-
 /// The recorded device, under its replay name.
 v1::Device replay_device(const Recording& recording);
 

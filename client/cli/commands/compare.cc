@@ -126,8 +126,8 @@ std::vector<Match> match_up(const ResultSet& a, const ResultSet& b, bool by_devi
   std::map<std::pair<std::string, std::string>, size_t> positions;
   for (const auto& [side, figure] : {std::pair(&a, &Match::a), std::pair(&b, &Match::b)}) {
     for (const v1::Result& result : side->results) {
-      const v1::Trial* trial = own_only ? &result.own() : client::winner_of(result);
-      if (trial == nullptr || !(trial->timing().median_us() > 0)) continue;
+      const v1::Trial* trial = own_only ? &result.own() : &winner_of(result);
+      if (!(trial->timing().median_us() > 0)) continue;
       const auto [at, is_new] =
           positions.try_emplace({result.problem(), by_device ? result.device() : ""}, matches.size());
       if (is_new) matches.emplace_back();
@@ -149,10 +149,10 @@ std::vector<Match> match_up(const ResultSet& a, const ResultSet& b, bool by_devi
 
 std::string caveat(std::string_view side, const Figure& figure) {
   if (figure.trial == nullptr) return "";
-  const char* label = client::is_disturbed(*figure.result) ? "disturbed"
-                      : figure.result->stale()             ? "stale"
-                      : figure.result->shipped()           ? "shipped"
-                                                           : nullptr;
+  const char* label = is_disturbed(*figure.result) ? "disturbed"
+                      : figure.result->stale()     ? "stale"
+                      : figure.result->shipped()   ? "shipped"
+                                                   : nullptr;
   const std::string labels =
       joined({label == nullptr ? "" : label, figure.result->imported_by().empty() ? "" : "imported"}, " and ");
   return labels.empty() ? "" : fmt::format("{} is {}", side, labels);
@@ -173,7 +173,7 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
           {"shipped", figure.result->shipped()},
           {"imported_by", figure.result->imported_by()},
           {"stale", figure.result->stale()},
-          {"disturbed", client::is_disturbed(*figure.result)}};
+          {"disturbed", is_disturbed(*figure.result)}};
 }
 
 void print_match_as_json(const Match& match) {

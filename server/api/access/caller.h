@@ -13,10 +13,10 @@ enum class Role { kRead, kTune, kCustom };
 /// Who makes one call. For one thread.
 class Caller {
  public:
-  /// One that came by the private socket.
+  /// A caller that came by the private socket.
   static Caller owner();
   static Caller with_token(std::string name, Role role);
-  /// One of a server that asks for no tokens. `trusts_other_hosts` is that server's --insecure.
+  /// A caller of a server that asks for no tokens. `trusts_other_hosts` is that server's --insecure.
   static Caller without_token(Peer peer, bool trusts_other_hosts);
 
   [[nodiscard]] Role role() const { return role_; }

@@ -58,7 +58,7 @@ void hide_source_from(const Caller& caller, const Store& store, v1::Job& job) {
   // A listing leaves a job's errors out, but its status repeats the first.
   const bool has_custom_error =
       job.errors().empty()
-          ? job.state() == v1::Job::STATE_FAILED && std::ranges::any_of(store.job_errors(job.id()), is_custom_error)
+          ? job.state() == v1::Job::STATE_FAILED && std::ranges::any_of(store.jobs.errors(job.id()), is_custom_error)
           : std::ranges::any_of(job.errors(), is_custom_error);
   if (!has_custom_error || !caller.is_guest() || caller.is(job.client())) return;
   if (job.state() == v1::Job::STATE_FAILED) job.mutable_status()->set_message(kHiddenFailure);

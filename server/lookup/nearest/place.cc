@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/problem/dtype.h"
-#include "server/lookup/nearest/short_hash.h"
+#include "server/base/short_hash.h"
 
 namespace warptune::server {
 namespace {

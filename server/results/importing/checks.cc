@@ -8,8 +8,8 @@
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/least_time.h"
 #include "kernels/family/space.h"
+#include "server/base/ticker.h"
 #include "server/devices/devices.h"
-#include "server/jobs/board.h"
 #include "server/results/importing/library_limits.h"
 
 namespace warptune::server {
@@ -199,14 +199,14 @@ void check_device(const v1::Device& device) {
   require("memory_bytes", device.memory_bytes(), 0x1p28, 0x1p42);
 }
 
-Store::Search checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
-                             const v1::Device& device) {
+StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
+                            const v1::Device& device) {
   const v1::Problem problem = problem_of_import(given);
   check_fits_memory(problem, device);
   if (!given.has_own() && !given.has_library()) fail(Code::kInvalidArgument, "it has no configuration");
   const TrialChecker checker(problem, device);
 
-  Store::Search search;
+  StoredSearch search;
   v1::Result& result = search.result;
   result.set_problem(problem.text());
   result.set_name(problem.name());

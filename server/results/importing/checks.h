@@ -15,7 +15,7 @@ std::string checked_note(const std::string& text, std::string_view what, size_t 
 void check_device(const v1::Device& device);
 
 /// The result as it is to be stored, with the trials of its search if it came with them.
-Store::Search checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
-                             const v1::Device& device);
+StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
+                            const v1::Device& device);
 
 }  // namespace warptune::server

@@ -7,7 +7,7 @@
 #include "core/base/fail.h"
 #include "kernels/catalog/devices.h"
 #include "server/results/importing/checks.h"
-#include "tuner/search/statistics.h"
+#include "server/results/replacement.h"
 
 namespace warptune::server {
 namespace {
@@ -39,36 +39,22 @@ bool is_same_trial(const v1::Trial& a, const v1::Trial& b) {
          std::abs(a.timing().median_us() - b.timing().median_us()) <= kRounding * a.timing().median_us();
 }
 
-/// This server saw its winner pass the check, and has no reason to measure it again.
-bool is_trusted(const v1::Result& held, const Results& results) {
-  return held.imported_by().empty() && !held.cut_short() && !is_disturbed(held) && !results.is_stale(held);
-}
-
-Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::Result>& held, bool replace,
-                             const Results& results) {
+Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::Result>& incumbent, bool replace,
+                             const Store& store, const Results& results) {
   Imported::Entry entry;
-  entry.set_verdict(held ? Imported::VERDICT_REPLACED : Imported::VERDICT_ADDED);
-  if (!held) return entry;
-  if (is_same_trial(result.own(), held->own()) && is_same_trial(result.library(), held->library())) {
+  entry.set_verdict(incumbent ? Imported::VERDICT_REPLACED : Imported::VERDICT_ADDED);
+  if (!incumbent) return entry;
+  if (is_same_trial(result.own(), incumbent->own()) && is_same_trial(result.library(), incumbent->library())) {
     entry.set_verdict(Imported::VERDICT_UNCHANGED);
     return entry;
   }
-  const bool is_newer = held->measured_unix_ms() > result.measured_unix_ms();
-  const bool is_faster = is_better(winner_of(*held), winner_of(result));
-  const v1::Trial &challenger = winner_of(result), &holder = winner_of(*held);
-  const bool is_same_world = result.driver() == held->driver() && result.compiler() == held->compiler() &&
-                             result.own().revision() == held->own().revision();
-  const bool is_noise =
-      is_same_world && !challenger.has_joules() && !tuner::is_clear_gain(challenger.timing(), holder.timing());
-  if (replace || !(is_newer || is_faster || is_noise || is_trusted(*held, results))) return entry;
+  const std::string_view reason =
+      replace ? ""
+              : reason_to_keep(*incumbent, {.origin = Challenger::Origin::kImport, .result = result}, store, results);
+  if (reason.empty()) return entry;
   entry.set_verdict(Imported::VERDICT_PASSED_OVER);
-  entry.set_reason(fmt::format("the server's result is {}: {:.4g} us against this one's {:.4g} us",
-                               is_newer && is_faster ? "newer and better"
-                               : is_newer            ? "newer"
-                               : is_faster           ? "better"
-                               : is_noise            ? "as good, within the noise"
-                                                     : "one that it has checked itself",
-                               winner_of(*held).timing().median_us(), winner_of(result).timing().median_us()));
+  entry.set_reason(fmt::format("the server's result is {}: {:.4g} us against this one's {:.4g} us", reason,
+                               winner_of(*incumbent).timing().median_us(), winner_of(result).timing().median_us()));
   return entry;
 }
 
@@ -96,7 +82,7 @@ v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request
   const std::string client =
       request.client().empty() ? "unknown" : checked_note(request.client(), "client", kLongestClient);
   Imported response;
-  std::vector<Store::Search> valid;
+  std::vector<StoredSearch> valid;
   std::vector<Imported::Entry*> entries;
   std::map<std::string, v1::Device> named;
   for (int n = 0; n < request.results_size(); ++n) {
@@ -118,11 +104,11 @@ v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request
     }
   }
   for (const auto& [name, device] : named) {
-    const auto is_its = [&its = device.name()](const Store::Search& each) { return each.result.device() == its; };
-    if (std::ranges::any_of(valid, is_its) && !store.device(device.name())) store.put_device(device);
+    const auto is_its = [&its = device.name()](const StoredSearch& each) { return each.result.device() == its; };
+    if (std::ranges::any_of(valid, is_its) && !store.devices.find(device.name())) store.devices.put(device);
   }
-  store.add_imported(valid, [&](size_t index, const std::optional<v1::Result>& held) {
-    *entries[index] = judge_import(valid[index].result, held, request.replace(), results);
+  store.searches.add_imported(valid, [&](size_t index, const std::optional<v1::Result>& incumbent) {
+    *entries[index] = judge_import(valid[index].result, incumbent, request.replace(), store, results);
     return is_taken(*entries[index]);
   });
   for (size_t n = 0; n < valid.size(); ++n) log_import(client, valid[n].result, *entries[n]);

@@ -6,7 +6,7 @@
 
 namespace warptune::server {
 
-/// ImportResults. A result that is not valid is refused by itself, and the others are stored in one transaction.
+/// Serves ImportResults. A result that is not valid is refused by itself, and the others are stored in one transaction.
 v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request, Devices& devices,
                                          const Results& results, Store& store);
 

@@ -3,7 +3,7 @@ import { failure, fill, h } from "./dom.js";
 
 /** `pause(data)` gives the milliseconds until the next look, or null for none. The first load's error is thrown. */
 export async function live(load, render, pause) {
-  const trouble = h("div", { hidden: true });
+  const errorBox = h("div", { hidden: true });
   const body = h("div", { class: "stack" });
   let shown = "";
   const show = (data) => {
@@ -22,14 +22,14 @@ export async function live(load, render, pause) {
     if (document.hidden) return document.addEventListener("visibilitychange", look, { once: true });
     try {
       show(await load());
-      trouble.hidden = true;
+      errorBox.hidden = true;
     } catch (error) {
-      fill(trouble, failure(error)).hidden = false;
+      fill(errorBox, failure(error)).hidden = false;
       setTimeout(look, 3000);
     }
   };
   show(await load());
-  return h("div", { class: "stack" }, trouble, body);
+  return h("div", { class: "stack" }, errorBox, body);
 }
 
 const identity = (element) => element.href ?? element.getAttribute("aria-label");

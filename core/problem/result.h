@@ -1,0 +1,36 @@
+// What the client and the server both read from a Result.
+#pragma once
+
+#include <string_view>
+
+#include "warptune/v1/results.pb.h"
+
+namespace warptune {
+
+/// Replayed results are stored under this prefix and the recorded device's name.
+inline constexpr std::string_view kReplayPrefix = "replay:";
+
+inline bool is_replayed(std::string_view device) { return device.starts_with(kReplayPrefix); }
+
+/// Compares two timed trials by energy if both have measured it, and otherwise by time.
+inline bool is_better(const v1::Trial& a, const v1::Trial& b) {
+  return a.has_joules() && b.has_joules() ? a.joules() < b.joules() : a.timing().median_us() < b.timing().median_us();
+}
+
+/// The better of the own kernel and the library. The own kernel wins a tie, and is returned if neither has a time.
+inline const v1::Trial& winner_of(const v1::Result& result) {
+  const v1::Trial &own = result.own(), &library = result.library();
+  return library.has_timing() && (!own.has_timing() || is_better(library, own)) ? library : own;
+}
+
+/// The one of the own kernel and the library that did not win.
+inline const v1::Trial& loser_of(const v1::Result& result) {
+  return &winner_of(result) == &result.own() ? result.library() : result.own();
+}
+
+/// Whether the GPU was shared or throttled during the final timing.
+inline bool is_disturbed(const v1::Result& result) {
+  return result.conditions().shared() || result.conditions().throttled();
+}
+
+}  // namespace warptune

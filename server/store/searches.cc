@@ -1,0 +1,216 @@
+#include "server/store/searches.h"
+
+#include "core/base/fail.h"
+#include "server/store/rows.h"
+
+namespace warptune::server {
+namespace {
+
+std::string_view outcome_word(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kTuned:
+      return "tuned";
+    case Outcome::kBenched:
+      return "benched";
+    case Outcome::kNoGain:
+      return "no gain";
+    case Outcome::kFailed:
+      return "failed";
+    case Outcome::kCutShort:
+      break;
+  }
+  return "cut short";
+}
+
+template <class Value>
+std::optional<Value> null_unless(bool present, Value value) {
+  return present ? std::optional(std::move(value)) : std::nullopt;
+}
+
+std::optional<double> median_or_null(const v1::Trial& trial) {
+  return null_unless(trial.has_timing(), trial.timing().median_us());
+}
+
+int64_t insert_result(sql::Connection& db, const v1::Result& result, Outcome outcome) {
+  const v1::Trial& winner = winner_of(result);
+  const bool timed = winner.has_timing();
+  return insert_row(
+      db, "searches",
+      "INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?,?,?, 0)",  //
+      result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                                     //
+      result.problem(), result.name(), result.device(),                                                       //
+      winner.candidate().family(), winner.candidate().config(), winner.revision(),                            //
+      median_or_null(winner), null_unless(timed, winner.timing().low_us()),
+      null_unless(timed, winner.timing().high_us()), result.tie(),  //
+      result.own().candidate().family(), result.own().candidate().config(), median_or_null(result.own()),
+      median_or_null(result.library()),                                 //
+      result.flops(), result.bytes(), result.tried(), result.failed(),  //
+      result.compiler(), result.driver(), result.measured_unix_ms(), result, is_disturbed(result),
+      null_unless(!result.imported_by().empty(), result.imported_by()));
+}
+
+void insert_trial(sql::Connection& db, int64_t search_id, const v1::Result& result, const v1::Trial& trial) {
+  const v1::Candidate& candidate = trial.candidate();
+  const v1::Failure::Kind kind = trial.failure().kind();
+  const bool timed = trial.has_timing();
+  insert_row(db, "attempts",
+             "INSERT INTO attempts VALUES (NULL, ?, ?,?,?, ?,?,?,?,?, ?,?, lower(replace(?, 'KIND_', '')),?, ?, 0)",  //
+             search_id, candidate.family(), candidate.config(), trial.revision(),                                     //
+             median_or_null(trial), null_unless(timed, trial.timing().low_us()),
+             null_unless(timed, trial.timing().high_us()),
+             null_unless(candidate.has_predicted_us(), candidate.predicted_us()), trial.finalist(),  //
+             trial.resources().registers(), trial.resources().shared_bytes(),                        //
+             null_unless(trial.has_failure(), v1::Failure::Kind_Name(kind)),
+             null_unless(trial.has_failure(), trial.failure().reason()), trial);
+  if (kind == v1::Failure::KIND_WRONG || kind == v1::Failure::KIND_CRASH || kind == v1::Failure::KIND_TIMEOUT) {
+    insert_rejection(db, search_id, result.problem(), result.device(), trial);
+  }
+}
+
+int64_t insert_current(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials) {
+  const int64_t previous = current_search(db, result.problem(), result.device());
+  delete_precomputed(db, previous);
+  update_row(db, "searches", previous, "UPDATE searches SET is_current = 0 WHERE id = ?");
+  db.run("DELETE FROM misses WHERE problem = ? AND device = ?", result.problem(), result.device());
+  const int64_t id = insert_search(db, result, trials, Outcome::kTuned);
+  put_answers(db, id, result, "");
+  return id;
+}
+
+}  // namespace
+
+int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
+                      Outcome outcome) {
+  const int64_t id = insert_result(db, result, outcome);
+  for (const v1::Trial& trial : trials) insert_trial(db, id, result, trial);
+  return id;
+}
+
+int64_t current_search(sql::Connection& db, std::string_view problem, std::string_view device) {
+  return db.integer("SELECT id FROM searches WHERE problem = ? AND device = ? AND is_current", problem, device);
+}
+
+SearchStore::SearchStore(Database& database)
+    : database_(database), newest_id_(database.reader()->integer("SELECT max(id) FROM searches")) {}
+
+int64_t SearchStore::add(const v1::Result& result, std::span<const v1::Trial> trials, Outcome outcome,
+                         const std::optional<JobStep>& step) {
+  int64_t id = 0;
+  database_.write([&](sql::Connection& db) {
+    id = outcome == Outcome::kTuned ? insert_current(db, result, trials) : insert_search(db, result, trials, outcome);
+    if (outcome == Outcome::kTuned) {
+      update_row(db, "devices", db.integer("SELECT rowid FROM devices WHERE name = ?", result.device()),
+                 "UPDATE devices SET last_tuned = ?2 WHERE rowid = ?1", id);
+    }
+    if (step) drop_pending_trials(db, *step);
+    if (step && outcome != Outcome::kFailed && outcome != Outcome::kCutShort) insert_step(db, *step, id);
+  });
+  if (outcome == Outcome::kTuned) note_current(id);
+  return id;
+}
+
+void SearchStore::add_imported(std::span<const StoredSearch> searches,
+                               const std::function<bool(size_t, const std::optional<v1::Result>&)>& accept) {
+  int64_t id = 0;
+  database_.write([&](sql::Connection& db) {
+    for (size_t n = 0; n < searches.size(); ++n) {
+      const auto& [result, trials] = searches[n];
+      const auto current = read_one<v1::Result>(
+          db.query("SELECT id, message, * FROM searches WHERE problem = ? AND device = ? AND is_current",
+                   result.problem(), result.device()));
+      if (accept(n, current)) id = insert_current(db, result, trials);
+    }
+  });
+  note_current(id);
+}
+
+void SearchStore::note_current(int64_t result_id) {
+  for (int64_t known = newest_id_; known < result_id && !newest_id_.compare_exchange_weak(known, result_id);) {
+  }
+}
+
+std::vector<v1::Result> SearchStore::current_of(std::string_view problem) const {
+  const auto db = database_.reader();
+  return read_all<v1::Result>(
+      db->query("SELECT id, message, * FROM searches WHERE problem = ? AND is_current", problem));
+}
+
+Page<v1::Result> SearchStore::current(std::string_view problem, std::string_view device, int64_t cursor,
+                                      int limit) const {
+  const auto db = database_.reader();
+  return read_page<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id > ? AND is_current"
+                                         " AND ? IN ('', problem) AND ? IN ('', device) ORDER BY id",
+                                         cursor, problem, device),
+                               limit);
+}
+
+Page<v1::Trial> SearchStore::trials(int64_t result_id, int64_t cursor, int limit) const {
+  const auto db = database_.reader();
+  if (db->integer("SELECT 1 FROM searches WHERE id = ?", result_id) == 0) {
+    fail(Code::kNotFound, "there is no stored result {}; `warptune results --json` gives their ids", result_id);
+  }
+  if (db->integer("SELECT problem LIKE 'custom %' AND outcome = 'tuned' FROM searches WHERE id = ?", result_id) != 0) {
+    return read_page<v1::Trial>(
+        db->query("SELECT max(a.id) AS latest, a.message, a.* FROM searches AS own"
+                  " CROSS JOIN searches AS s ON (s.problem, s.device, s.compiler, s.driver) = (own.problem, "
+                  "own.device, own.compiler, own.driver)"
+                  " CROSS JOIN attempts AS a ON a.search_id = s.id AND a.revision = own.revision"
+                  " WHERE own.id = ? AND s.id <= own.id AND s.outcome != 'benched' GROUP BY a.config HAVING latest > ? "
+                  "ORDER BY latest",
+                  result_id, cursor),
+        limit);
+  }
+  return read_page<v1::Trial>(
+      db->query("SELECT id, message, * FROM attempts WHERE search_id = ? AND id > ? ORDER BY id", result_id, cursor),
+      limit);
+}
+
+bool SearchStore::exist_for(std::string_view problem) const {
+  return database_.reader()->integer("SELECT 1 FROM searches WHERE problem = ?", problem) != 0;
+}
+
+bool SearchStore::is_imported(int64_t result_id) const {
+  const auto db = database_.reader();
+  sql::Rows row = db->query("SELECT imported_by NOTNULL, * FROM searches WHERE id = ?", result_id);
+  if (!row.next()) return false;
+  require_intact(row, 1);
+  return row.integer(0) != 0;
+}
+
+std::vector<v1::Result> SearchStore::history(std::string_view problem, std::string_view device) const {
+  const auto db = database_.reader();
+  return read_all<v1::Result>(db->query(
+      "SELECT id, message, * FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned' ORDER BY id DESC",
+      problem, device));
+}
+
+std::vector<v1::Result> SearchStore::of_kernel(std::string_view name, std::string_view device) const {
+  const auto db = database_.reader();
+  // A blank comes after the name, and only '!' comes next in the alphabet.
+  const std::string start = fmt::format("custom kernel={}", name);
+  return read_all<v1::Result>(
+      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
+                " AND device = ? AND outcome = 'tuned' ORDER BY id DESC LIMIT 1000",
+                start, start + '!', device));
+}
+
+std::vector<v1::Trial> SearchStore::trials_like(const v1::Result& like, const v1::Result& oldest) const {
+  const auto db = database_.reader();
+  return read_all<v1::Trial>(
+      db->query("SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
+                " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
+                " AND (s.id >= ? OR s.job_id = ?) AND NOT (? AND s.outcome = 'cut short' AND a.failure ISNULL)"
+                " GROUP BY a.family, a.config, a.revision",
+                like.problem(), like.device(), like.compiler(), like.driver(), oldest.id(), oldest.job_id(),
+                like.reference() == "majority"));
+}
+
+std::map<std::string, int64_t> SearchStore::current_count_by_device() const {
+  const auto db = database_.reader();
+  std::map<std::string, int64_t> counts;
+  sql::Rows rows = db->query("SELECT device, count(*) FROM searches WHERE is_current GROUP BY device");
+  while (rows.next()) counts[rows.text(0)] = rows.integer(1);
+  return counts;
+}
+
+}  // namespace warptune::server
