@@ -124,9 +124,6 @@ class Epilogue {
     }
   }
 
-  /// Whether the warp's part of the tile lies wholly past the edge of the output.
-  bool is_outside() const { return corner_.row >= args_.rows || corner_.column >= args_.columns; }
-
   /// Starts to copy the first two patches' staged operands. Call it before the tile is multiplied.
   void begin() const {
     await<0>();  // The tile before may have been finished by another block, and its operands left unread.

@@ -72,7 +72,8 @@ class WgmmaAccumulator {
     wgmma_commit();
   }
 
-  /// The tensor cores keep only about 14 bits of a sum of 8-bit floats, so every 128 of K it moves to real f32.
+  /// The tensor cores keep only about 14 bits of a sum of 8-bit floats, so it is added to f32 accumulators after every
+  /// 128 terms.
   template <class Issued>
   void multiply_promoting(Pipeline& pipeline, u32 steps, Issued issued) {
     constexpr int kRuns = LeftTile<C>::kSlabs * kAllBlocks;

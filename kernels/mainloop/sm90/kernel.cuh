@@ -50,8 +50,8 @@ void consume(const Arguments& args, Pipeline& pipeline, u32 warp) {
       continue;
     }
     const u32 warp_row = group_row + warp % 4 * 16;
-    const TileEpilogue epilogue(args.epilogue, work.corner.moved(warp_row, 0),
-                                shared_base() + args.staging.slots_offset, warp);
+    const Corner corner = work.corner.moved(warp_row, 0);
+    const TileEpilogue epilogue(args.epilogue, corner, shared_base() + args.staging.slots_offset, warp);
     epilogue.begin();
     epilogue.prefetch_in_time(Scheduler(scheduler), turn, work.steps, warp_row);
 
@@ -61,7 +61,7 @@ void consume(const Arguments& args, Pipeline& pipeline, u32 warp) {
       if (C.pingpong && step == work.steps - 1) pipeline.pass_turn_to(group ^ 1);
     });
 
-    if (epilogue.is_outside()) continue;
+    if (corner.row >= args.epilogue.rows || corner.column >= args.epilogue.columns) continue;
     if (reduce_split_k<C, kTileWarps>(args.scheduler, work, warp % kTileWarps, accumulator.values)) {
       epilogue.store(accumulator.values, writer);
     }
