@@ -48,11 +48,11 @@ class ModelBench final : public tuner::Bench {
   explicit ModelBench(v1::Device device) : device_(std::move(device)) {}
 
   [[nodiscard]] const v1::Device& device() const override { return device_; }
-  tuner::Offer open(const v1::Problem&) override { return {}; }
-  void check(const tuner::Entrant&) override {}
-  double sample(const tuner::Entrant& entrant) override {
+  tuner::BenchCandidates open(const v1::Problem&) override { return {}; }
+  void check(const tuner::Runnable&) override {}
+  double sample(const tuner::Runnable& runnable) override {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return entrant.candidate.predicted_us();
+    return runnable.candidate.predicted_us();
   }
   v1::Conditions conditions() override { return {}; }
 

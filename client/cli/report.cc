@@ -25,8 +25,7 @@ enum class Subject { kWinner, kOwn };
 using Results = std::vector<const v1::Result*>;
 
 const v1::Trial& trial_of(const v1::Result& result, Subject subject) {
-  const v1::Trial* trial = subject == Subject::kOwn ? &result.own() : client::winner_of(result);
-  return trial != nullptr ? *trial : v1::Trial::default_instance();
+  return subject == Subject::kOwn ? result.own() : winner_of(result);
 }
 
 std::string reason_of(const v1::Failure& failure) {

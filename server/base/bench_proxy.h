@@ -12,26 +12,26 @@ class BenchProxy : public tuner::Bench {
   explicit BenchProxy(tuner::Bench& inner) : inner_(inner) {}
 
   [[nodiscard]] const v1::Device& device() const override { return inner_.device(); }
-  tuner::Offer open(const v1::Problem& problem) override { return inner_.open(problem); }
-  void check(const tuner::Entrant& entrant) override { ready_for(entrant).check(entrant); }
-  double sample(const tuner::Entrant& entrant) override { return ready_for(entrant).sample(entrant); }
-  double joules(const tuner::Entrant& entrant) override { return ready_for(entrant).joules(entrant); }
-  void adopt(const tuner::Entrant& entrant) override { ready_for(entrant).adopt(entrant); }
-  tuner::Vote vote(const tuner::Entrant& entrant) override { return ready_for(entrant).vote(entrant); }
-  int audit(const tuner::Entrant& entrant, const tuner::AuditRequest& request) override {
-    return ready_for(entrant).audit(entrant, request);
+  tuner::BenchCandidates open(const v1::Problem& problem) override { return inner_.open(problem); }
+  void check(const tuner::Runnable& runnable) override { ready_for(runnable).check(runnable); }
+  double sample(const tuner::Runnable& runnable) override { return ready_for(runnable).sample(runnable); }
+  double joules(const tuner::Runnable& runnable) override { return ready_for(runnable).joules(runnable); }
+  void adopt(const tuner::Runnable& runnable) override { ready_for(runnable).adopt(runnable); }
+  tuner::Vote vote(const tuner::Runnable& runnable) override { return ready_for(runnable).vote(runnable); }
+  int audit(const tuner::Runnable& runnable, const tuner::AuditRequest& request) override {
+    return ready_for(runnable).audit(runnable, request);
   }
   v1::Conditions conditions() override { return inner_.conditions(); }
 
  protected:
   /// Comes before each call that runs a candidate.
-  virtual void before_running(const tuner::Entrant& /*entrant*/) {}
+  virtual void before_running(const tuner::Runnable& /*runnable*/) {}
 
   tuner::Bench& inner() { return inner_; }
 
  private:
-  tuner::Bench& ready_for(const tuner::Entrant& entrant) {
-    before_running(entrant);
+  tuner::Bench& ready_for(const tuner::Runnable& runnable) {
+    before_running(runnable);
     return inner_;
   }
 

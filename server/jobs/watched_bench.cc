@@ -13,33 +13,33 @@ WatchedBench::WatchedBench(tuner::Bench& inner, const v1::Problem& problem, std:
   }
 }
 
-tuner::Offer WatchedBench::open(const v1::Problem& problem) {
+tuner::BenchCandidates WatchedBench::open(const v1::Problem& problem) {
   is_open_ = problem.text() == problem_.text();
   return BenchProxy::open(problem);
 }
 
-void WatchedBench::before_running(const tuner::Entrant& entrant) {
-  const auto found = failed_finalists_.find(tuner::identity_of(entrant.candidate));
+void WatchedBench::before_running(const tuner::Runnable& runnable) {
+  const auto found = failed_finalists_.find(tuner::identity_of(runnable.candidate));
   if (is_open_ && found != failed_finalists_.end())
     throw tuner::CandidateFailure(found->second.failure().kind(), found->second.failure().reason());
 }
 
-double WatchedBench::sample(const tuner::Entrant& entrant) {
-  if (!is_open_) return BenchProxy::sample(entrant);
-  const bool is_first = timed_.insert(tuner::identity_of(entrant.candidate)).second;
+double WatchedBench::sample(const tuner::Runnable& runnable) {
+  if (!is_open_) return BenchProxy::sample(runnable);
+  const bool is_first = timed_.insert(tuner::identity_of(runnable.candidate)).second;
   try {
-    return BenchProxy::sample(entrant);
+    return BenchProxy::sample(runnable);
   } catch (const tuner::CandidateFailure& failure) {
-    if (!is_first) report_(failed_trial(entrant, failure));
+    if (!is_first) report_(failed_trial(runnable, failure));
     throw;
   }
 }
 
-int WatchedBench::audit(const tuner::Entrant& entrant, const tuner::AuditRequest& request) {
+int WatchedBench::audit(const tuner::Runnable& runnable, const tuner::AuditRequest& request) {
   try {
-    return BenchProxy::audit(entrant, request);
+    return BenchProxy::audit(runnable, request);
   } catch (const tuner::CandidateFailure& failure) {
-    v1::Trial& trial = failed_finalists_[tuner::identity_of(entrant.candidate)] = failed_trial(entrant, failure);
+    v1::Trial& trial = failed_finalists_[tuner::identity_of(runnable.candidate)] = failed_trial(runnable, failure);
     trial.set_finalist(true);
     report_(trial);
     throw;
@@ -52,11 +52,11 @@ void WatchedBench::mark_finalists(std::vector<v1::Trial>& trials) const {
   }
 }
 
-v1::Trial WatchedBench::failed_trial(const tuner::Entrant& entrant, const tuner::CandidateFailure& failure) const {
+v1::Trial WatchedBench::failed_trial(const tuner::Runnable& runnable, const tuner::CandidateFailure& failure) const {
   v1::Trial trial;
-  *trial.mutable_candidate() = entrant.candidate;
-  trial.set_revision(kernels::revision_of(problem_, entrant.candidate));
-  trial.set_launch_digest(kernels::digest_of(entrant.launch));
+  *trial.mutable_candidate() = runnable.candidate;
+  trial.set_revision(kernels::revision_of(problem_, runnable.candidate));
+  trial.set_launch_digest(kernels::digest_of(runnable.launch));
   trial.mutable_failure()->set_kind(failure.kind());
   trial.mutable_failure()->set_reason(failure.what());
   return trial;

@@ -4,25 +4,25 @@
 
 namespace warptune::server {
 
-tuner::Offer YieldingBench::open(const v1::Problem& problem) {
+tuner::BenchCandidates YieldingBench::open(const v1::Problem& problem) {
   yield_();
   problem_ = problem;
   adopted_.reset();
   return inner().open(problem);
 }
 
-void YieldingBench::adopt(const tuner::Entrant& entrant) {
+void YieldingBench::adopt(const tuner::Runnable& runnable) {
   adopted_.reset();
-  BenchProxy::adopt(entrant);
-  adopted_ = entrant;
+  BenchProxy::adopt(runnable);
+  adopted_ = runnable;
 }
 
-void YieldingBench::before_running(const tuner::Entrant& /*entrant*/) {
+void YieldingBench::before_running(const tuner::Runnable& /*runnable*/) {
   if (!yield_()) return;
   inner().open(problem_);
   try {
     if (adopted_) inner().adopt(*adopted_);
-  } catch (const tuner::CandidateFailure& failure) {  // The entrant at hand is not to blame.
+  } catch (const tuner::CandidateFailure& failure) {  // The runnable at hand is not to blame.
     fail(Code::kFailedPrecondition, "the kernel that gave the expected outputs failed when it ran again: {}",
          failure.what());
   }

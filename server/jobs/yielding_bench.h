@@ -14,15 +14,15 @@ class YieldingBench final : public BenchProxy {
   /// `yield` returns whether it has used `inner`.
   YieldingBench(tuner::Bench& inner, std::function<bool()> yield) : BenchProxy(inner), yield_(std::move(yield)) {}
 
-  tuner::Offer open(const v1::Problem& problem) override;
-  void adopt(const tuner::Entrant& entrant) override;
+  tuner::BenchCandidates open(const v1::Problem& problem) override;
+  void adopt(const tuner::Runnable& runnable) override;
 
  private:
-  void before_running(const tuner::Entrant& entrant) override;
+  void before_running(const tuner::Runnable& runnable) override;
 
   const std::function<bool()> yield_;
   v1::Problem problem_;
-  std::optional<tuner::Entrant> adopted_;
+  std::optional<tuner::Runnable> adopted_;
 };
 
 }  // namespace warptune::server

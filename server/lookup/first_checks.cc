@@ -159,7 +159,7 @@ void FirstChecks::check(const Untuned& untuned, tuner::Bench& gpu) {
   // The check before this one may have ended just as this one was asked for.
   if (has_passed(untuned.device.architecture(), untuned.candidate) || !status_of(untuned).obstacle.empty()) return;
   DescribedBench bench(gpu, gpu.device().name() == untuned.device.name() ? untuned.device : gpu.device());
-  const tuner::SearchOptions options{.races_libraries = false, .only = untuned.candidate, .calming_time = {}};
+  const tuner::SearchOptions options{.races_libraries = false, .only = untuned.candidate, .retry_delay = {}};
   tuner::SearchOutcome outcome = tuner::search(untuned.problem, options, bench, compiler_);
   v1::Result& result = outcome.result;
   result.set_driver(gpu.device().driver());

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/problem/operation.h"
 #include "server/web/listing.h"
 #include "server/web/rows.h"
 
@@ -101,8 +102,7 @@ Json charts_view(const Site& site, const Query& query) {
   for (const auto& entry : *entries) {
     if (entry->result.device() != device) continue;
     listing.push_back(entry.get());
-    if (entry->facts.operation == "contract" || entry->facts.operation == "elementwise")
-      continue;  // Their sizes are not keys of the line.
+    if (entry->facts.operation.empty() || !operation_named(entry->facts.operation).has_fixed_sizes) continue;
     for (const auto& [key, size] : entry->facts.sizes) axes.insert(key);
   }
   std::string axis = query.text("axis");
@@ -112,6 +112,7 @@ Json charts_view(const Site& site, const Query& query) {
           {"description", message_as_json(site.service.devices().describe(device).value_or(v1::Device()))},
           {"roofline", roofline_of(listing)},
           {"stale", std::ranges::count_if(listing, [](const Entry* entry) { return entry->result.stale(); })},
+          {"operations", operation_names()},
           {"axes", axes},
           {"speed", speed_against(listing, axis, query.text("series"))}};
 }

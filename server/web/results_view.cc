@@ -1,4 +1,6 @@
 // The table of results, a page at a time or whole.
+#include "core/problem/dtype.h"
+#include "core/problem/operation.h"
 #include "server/web/listing.h"
 #include "server/web/rows.h"
 
@@ -26,6 +28,8 @@ Json results_view(const Site& site, const Query& query) {
           {"total", entries->size()},
           {"page", page},
           {"pages", pages},
+          {"operations", operation_names()},
+          {"dtypes", dtype_names(NumberFormat::Use::kStored)},
           {"devices", devices_with_results(*entries)}};
 }
 

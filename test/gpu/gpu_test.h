@@ -69,8 +69,8 @@ class GpuTest : public testing::Test {
     for (const jit::Source& source : plan.sources) compiler().request(source, jit::Urgency::kAhead, {});
   }
 
-  static Entrant entrant_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
-    Entrant entrant{candidate, std::move(plan.launch)};
+  static Runnable runnable_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
+    Runnable runnable{candidate, std::move(plan.launch)};
     bool is_edited = false;
     for (int step = 0; jit::Source & source : plan.sources) {
       const std::string before = source.text + source.architecture;
@@ -78,32 +78,32 @@ class GpuTest : public testing::Test {
       is_edited |= source.text + source.architecture != before;
       const auto cubin = compiler().request(source, jit::Urgency::kNeeded, {}).get();
       EXPECT_FALSE(cubin->image.empty()) << cubin->log;
-      entrant.cubins[cubin->key] = cubin;
-      entrant.launch.mutable_steps(step++)->mutable_kernel()->set_cubin(cubin->key);
+      runnable.cubins[cubin->key] = cubin;
+      runnable.launch.mutable_steps(step++)->mutable_kernel()->set_cubin(cubin->key);
     }
     EXPECT_EQ(is_edited, static_cast<bool>(edit)) << "the edit found nothing to change";
-    return entrant;
+    return runnable;
   }
 
   /// The best-predicted kernel that has `config`.
-  static Entrant entrant_for(const v1::Problem& problem, const std::string& config, const Edit& edit = {}) {
+  static Runnable runnable_for(const v1::Problem& problem, const std::string& config, const Edit& edit = {}) {
     v1::Candidate candidate = kernels::complete(problem, device(), "", config);
     kernels::Plan plan = kernels::make_plan(problem, device(), candidate);
     static int edits = 0;
     if (edit) candidate.set_config(candidate.config() + ",edit=" + std::to_string(++edits));
-    return entrant_from(candidate, std::move(plan), edit);
+    return runnable_from(candidate, std::move(plan), edit);
   }
 
-  /// Why the entrant fails the open problem's check. Empty if it passes.
-  static std::string fault_of(const Entrant& entrant) {
-    return failure_of([&] { bench().check(entrant); });
+  /// Why the runnable fails the open problem's check. Empty if it passes.
+  static std::string fault_of(const Runnable& runnable) {
+    return failure_of([&] { bench().check(runnable); });
   }
 
   /// Likewise for its timing and its audit.
-  static std::string audit_fault_of(const Entrant& entrant, std::chrono::duration<double> time) {
+  static std::string audit_fault_of(const Runnable& runnable, std::chrono::duration<double> time) {
     return failure_of([&] {
-      bench().sample(entrant);
-      bench().audit(entrant, {.longest_time = time});
+      bench().sample(runnable);
+      bench().audit(runnable, {.longest_time = time});
     });
   }
 

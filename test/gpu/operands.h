@@ -8,8 +8,8 @@
 
 namespace warptune::tuner {
 
-inline launch::Launcher launcher_for(const Entrant& entrant) {
-  return {entrant.launch, [&](const std::string& key) { return entrant.cubins.at(key)->image; }};
+inline launch::Launcher launcher_for(const Runnable& runnable) {
+  return {runnable.launch, [&](const std::string& key) { return runnable.cubins.at(key)->image; }};
 }
 
 inline DriverHandle<CUstream> make_stream() {

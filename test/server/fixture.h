@@ -115,31 +115,31 @@ class FakeBench final : public tuner::Bench {
   ~FakeBench() override { --machine_.benches_alive; }
 
   [[nodiscard]] const v1::Device& device() const override { return device_; }
-  tuner::Offer open(const v1::Problem& problem) override {
+  tuner::BenchCandidates open(const v1::Problem& problem) override {
     machine_.open(problem);
     problem_ = problem;
     adopted_.reset();
     return {.candidates = machine_.libraries};
   }
-  void check(const tuner::Entrant& entrant) override { machine_.check(problem_, entrant.candidate); }
-  double sample(const tuner::Entrant& entrant) override {
-    return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(entrant.candidate)) % 1000) / 100;
+  void check(const tuner::Runnable& runnable) override { machine_.check(problem_, runnable.candidate); }
+  double sample(const tuner::Runnable& runnable) override {
+    return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(runnable.candidate)) % 1000) / 100;
   }
-  void adopt(const tuner::Entrant& entrant) override {
-    machine_.adopted.push_back(entrant.candidate.config());
-    adopted_ = machine_.output(entrant.candidate);
+  void adopt(const tuner::Runnable& runnable) override {
+    machine_.adopted.push_back(runnable.candidate.config());
+    adopted_ = machine_.output(runnable.candidate);
   }
-  tuner::Vote vote(const tuner::Entrant& entrant) override {
-    check(entrant);
-    return {.dissent = adopted_ == machine_.output(entrant.candidate) ? "" : "y[0] differs"};
+  tuner::Vote vote(const tuner::Runnable& runnable) override {
+    check(runnable);
+    return {.dissent = adopted_ == machine_.output(runnable.candidate) ? "" : "y[0] differs"};
   }
-  int audit(const tuner::Entrant& entrant, const tuner::AuditRequest& /*request*/) override {
-    machine_.audit(problem_, entrant.candidate);
+  int audit(const tuner::Runnable& runnable, const tuner::AuditRequest& /*request*/) override {
+    machine_.audit(problem_, runnable.candidate);
     return kAuditedLaunches;
   }
 
   /// The slower, the thriftier.
-  double joules(const tuner::Entrant& entrant) override { return 1 / sample(entrant); }
+  double joules(const tuner::Runnable& runnable) override { return 1 / sample(runnable); }
 
   v1::Conditions conditions() override {
     v1::Conditions conditions;

@@ -40,7 +40,7 @@ inline Findings search_spec(const std::string& source, const std::string& keys, 
   SearchOptions options = more;
   options.budget = std::chrono::minutes(5);
   options.strategy = Strategy::kExhaustive;
-  options.audit_patience = std::chrono::minutes(1);
+  options.longest_audit = std::chrono::minutes(1);
   const v1::Problem problem = spec::problems_of(spec, "").at(0);
   if (problem.custom().has_computes())
     options.rival = kernels::complete(problem.custom().computes(), UnsoundTest::bench().device(), "", "");

@@ -58,7 +58,7 @@ class ReplayBench final : public Bench {
 
   [[nodiscard]] const v1::Device& device() const override { return device_; }
 
-  Offer open(const v1::Problem& problem) override {
+  BenchCandidates open(const v1::Problem& problem) override {
     trials_.clear();
     const RecordedSearch* search = find_search(*recording_, problem);
     if (search == nullptr) {
@@ -66,7 +66,7 @@ class ReplayBench final : public Bench {
            problem.text());
     }
     conditions_ = search->result.conditions();
-    Offer offer{.closed = true};
+    BenchCandidates offer{.closed = true};
     for (const v1::Trial& trial : search->trials) {
       const v1::Candidate candidate = with_current_parameters(trial.candidate(), problem, device_);
       if (trials_.try_emplace(identity_of(candidate), ReplayedTrial{&trial}).second)
@@ -75,10 +75,10 @@ class ReplayBench final : public Bench {
     return offer;
   }
 
-  void check(const Entrant& entrant) override { passing_trial(entrant); }
+  void check(const Runnable& runnable) override { passing_trial(runnable); }
 
-  double sample(const Entrant& entrant) override {
-    ReplayedTrial& replayed = passing_trial(entrant);
+  double sample(const Runnable& runnable) override {
+    ReplayedTrial& replayed = passing_trial(runnable);
     const auto& samples = replayed.trial->timing().samples_us();
     return samples[replayed.played++ % samples.size()];
   }
@@ -91,11 +91,11 @@ class ReplayBench final : public Bench {
     int played = 0;
   };
 
-  ReplayedTrial& passing_trial(const Entrant& entrant) {
-    const auto found = trials_.find(identity_of(entrant.candidate));
+  ReplayedTrial& passing_trial(const Runnable& runnable) {
+    const auto found = trials_.find(identity_of(runnable.candidate));
     if (found == trials_.end()) {
       fail(Code::kFailedPrecondition, "the recording of {} holds no time for {}; only a GPU can measure it",
-           recording_->device.name(), identity_of(entrant.candidate));
+           recording_->device.name(), identity_of(runnable.candidate));
     }
     const v1::Trial& trial = *found->second.trial;
     if (trial.has_failure()) throw CandidateFailure(trial.failure().kind(), trial.failure().reason());

@@ -26,7 +26,7 @@ class CostModelProposer final : public Proposer {
  public:
   explicit CostModelProposer(TrialRunner& runner) : runner_(runner) {}
 
-  TrialList explore(const Offer& offer) override {
+  TrialList explore(const BenchCandidates& offer) override {
     std::vector<v1::Candidate> first = still_fitting(offer.candidates);
     std::erase_if(first, [&](const v1::Candidate& each) {
       return kernels::is_library(each.family()) ? !options_.races_libraries : options_.only.has_value();
@@ -110,7 +110,7 @@ class CostModelProposer final : public Proposer {
 
   TrialState* climb(TrialState* here) {
     for (int step = 0; step < kLongestClimb && !runner_.is_out_of_time(); ++step) {
-      TrialList trials = runner_.screen(kernels::neighbours(problem_, device_, here->entrant.candidate));
+      TrialList trials = runner_.screen(kernels::neighbours(problem_, device_, here->runnable.candidate));
       trials.insert(trials.begin(), here);
       trials = runner_.race(trials, 5, 4);
       if (trials.empty()) break;

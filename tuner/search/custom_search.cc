@@ -77,7 +77,7 @@ class OptimizerProposer final : public Proposer {
       rival_ = runner.best_own_kernel(problem_.custom().computes(), std::min(options_.budget / 3, kLongestRivalSearch));
   }
 
-  TrialList explore(const Offer& /*offer*/) override {
+  TrialList explore(const BenchCandidates& /*offer*/) override {
     // The earlier revision goes first, because its outputs are what the author means to keep.
     if (earlier_ != nullptr) runner_.try_out(*earlier_);
     // A compile that is under way when the budget ends is not thrown away: it may have taken a minute.
@@ -94,7 +94,7 @@ class OptimizerProposer final : public Proposer {
   }
 
   /// The best built-in kernel, the library's best, and the earlier revision.
-  TrialList baselines(const Offer& offer) override {
+  TrialList baselines(const BenchCandidates& offer) override {
     std::vector<v1::Candidate> candidates = offer.candidates;
     if (rival_) candidates.push_back(*rival_);
     if (ranked(tried_).empty()) candidates.clear();
@@ -152,12 +152,12 @@ class ReferenceKernel final : public Oracle {
     kernel_.collect_cubins();
     if (kernel_.record.has_failure())
       fail(Code::kInvalidArgument, "the reference kernel does not compile: {}", kernel_.record.failure().reason());
-    if (!kernel_.attempt([&] { bench_.adopt(kernel_.entrant); }))
+    if (!kernel_.attempt([&] { bench_.adopt(kernel_.runnable); }))
       fail(Code::kInvalidArgument, "the reference kernel failed: {}", kernel_.record.failure().reason());
   }
 
-  [[nodiscard]] std::vector<const Entrant*> judges_of(const TrialState& /*trial*/) const override {
-    return {&kernel_.entrant};
+  [[nodiscard]] std::vector<const Runnable*> judges_of(const TrialState& /*trial*/) const override {
+    return {&kernel_.runnable};
   }
 
  private:

@@ -16,10 +16,10 @@ class Proposer {
 
   /// Tries the hints, then other candidates while the budget lasts. Returns the own kernels that go first into the
   /// closing race. The fastest of the rest take the places that are left.
-  virtual TrialList explore(const Offer& offer) = 0;
+  virtual TrialList explore(const BenchCandidates& offer) = 0;
 
   /// Returns the trials that the final times beside the winner, though they cannot win.
-  virtual TrialList baselines(const Offer& /*offer*/) { return {}; }
+  virtual TrialList baselines(const BenchCandidates& /*offer*/) { return {}; }
 };
 
 struct SearchMethod {

@@ -89,7 +89,7 @@ const SearchMethod& method_for(const v1::Problem& problem) {
 SearchOutcome search(const v1::Problem& problem, const SearchOptions& options, Bench& bench, jit::Compiler& compiler) {
   TrialRunner runner(problem, options, bench, compiler);
   const std::unique_ptr<Proposer> proposer = method_for(problem).make_proposer(runner);
-  const Offer offer = bench.open(problem);
+  const BenchCandidates offer = bench.open(problem);
   const std::unique_ptr<Oracle> oracle = method_for(problem).make_oracle(runner);
   runner.judge_by(*oracle);
 

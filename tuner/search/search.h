@@ -33,7 +33,7 @@ struct SearchOptions {
   bool races_libraries = true;
   bool audits = true;  ///< It is false for a search whose winner only becomes a candidate of another search.
   /// How long an audit may take to verify enough launches, where its share of the search's time is too short for that.
-  std::chrono::duration<double> audit_patience{1};
+  std::chrono::duration<double> longest_audit{1};
   /// These are tried first, if they fit. Earlier winners are an example.
   std::vector<v1::Candidate> hints;
   /// The stored winners. Where they are tried, they reach the final, and lose it only by more than the noise.
@@ -50,7 +50,7 @@ struct SearchOptions {
   std::optional<std::pair<v1::Problem, v1::Candidate>> against;
 
   /// How long to wait before a disturbed final is run again. It doubles each time.
-  std::chrono::milliseconds calming_time{250};
+  std::chrono::milliseconds retry_delay{250};
   /// Acts as the end of the budget, except that it does not wait for a candidate to pass.
   std::stop_token stop;
   std::function<void(const SearchProgress&)> on_progress;

@@ -66,13 +66,13 @@ class Responder {
         open(request.problem(), reply);
         break;
       case wire::Request::CALL_CHECK:
-        bench().check(entrant_of(request));
+        bench().check(runnable_of(request));
         break;
       case wire::Request::CALL_SAMPLE:
-        reply.set_figure(bench().sample(entrant_of(request)));
+        reply.set_figure(bench().sample(runnable_of(request)));
         break;
       case wire::Request::CALL_ADOPT:
-        bench().adopt(entrant_of(request));
+        bench().adopt(runnable_of(request));
         break;
       case wire::Request::CALL_VOTE:
         vote(request, reply);
@@ -81,7 +81,7 @@ class Responder {
         reply.set_figure(audit(request));
         break;
       case wire::Request::CALL_JOULES:
-        reply.set_figure(bench().joules(entrant_of(request)));
+        reply.set_figure(bench().joules(runnable_of(request)));
         break;
       case wire::Request::CALL_CONDITIONS:
         *reply.mutable_conditions() = bench().conditions();
@@ -101,37 +101,37 @@ class Responder {
   }
 
   void open(const v1::Problem& problem, wire::Reply& reply) {
-    const Offer offer = bench().open(problem);
-    entrants_.clear();
+    const BenchCandidates offer = bench().open(problem);
+    runnables_.clear();
     reply.mutable_offered()->Add(offer.candidates.begin(), offer.candidates.end());
     reply.set_offer_closed(offer.closed);
   }
 
   void vote(const wire::Request& request, wire::Reply& reply) {
-    const Vote vote = bench().vote(entrant_of(request));
+    const Vote vote = bench().vote(runnable_of(request));
     reply.set_figure(static_cast<double>(vote.nans));
     reply.set_dissent(vote.dissent);
   }
 
   int audit(const wire::Request& request) {
-    const Entrant& entrant = entrant_of(request);
+    const Runnable& runnable = runnable_of(request);
     AuditRequest audit{std::chrono::duration<double>(request.fair_seconds()),
                        std::chrono::duration<double>(request.longest_seconds())};
-    for (const wire::Request& judge : request.judges()) audit.judges.push_back(&entrant_of(judge));
-    return bench().audit(entrant, audit);
+    for (const wire::Request& judge : request.judges()) audit.judges.push_back(&runnable_of(judge));
+    return bench().audit(runnable, audit);
   }
 
-  const Entrant& entrant_of(const wire::Request& request) {
+  const Runnable& runnable_of(const wire::Request& request) {
     for (const wire::Cubin& cubin : request.new_cubins()) {
       cubins_[cubin.key()] = std::make_shared<const jit::Cubin>(from_wire(cubin));
     }
     const std::string identity = identity_of(request.candidate());
     if (request.has_launch()) {
-      Entrant entrant{request.candidate(), request.launch()};
-      for (const std::string& key : request.cubin_keys()) entrant.cubins[key] = cubins_.at(key);
-      entrants_[identity] = std::move(entrant);
+      Runnable runnable{request.candidate(), request.launch()};
+      for (const std::string& key : request.cubin_keys()) runnable.cubins[key] = cubins_.at(key);
+      runnables_[identity] = std::move(runnable);
     }
-    return entrants_.at(identity);
+    return runnables_.at(identity);
   }
 
   Bench& bench() {
@@ -142,7 +142,7 @@ class Responder {
   const WorkerServices& services_;
   const std::vector<std::string> arguments_;
   std::unique_ptr<Bench> bench_;
-  std::map<std::string, Entrant> entrants_;
+  std::map<std::string, Runnable> runnables_;
   std::map<std::string, std::shared_ptr<const jit::Cubin>> cubins_;
 };
 

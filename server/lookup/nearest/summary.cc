@@ -22,10 +22,14 @@ constexpr size_t kBestPredicted = 6;
 /// This is assumed of a result that came without its trials.
 constexpr double kUsualOptimism = 1.06;
 
-/// These parameters distribute the tiles over the SMs, so their values suit one size only.
-bool divides_work(std::string_view parameter) {
-  constexpr std::array<std::string_view, 6> kNames = {"stream", "split", "settle", "balance", "order", "band"};
-  return std::ranges::count(kNames, parameter.substr(parameter.find('.') + 1)) > 0;
+/// Whether the value of a key of two launches, such as `first.split`, suits one size only.
+bool is_size_specific(const v1::Candidate& two_launches, std::string_view key) {
+  const auto parts = kernels::unfused::split(two_launches.family(), "");
+  const kernels::OwnFamily* family = kernels::find_own_family(parts.at(key.starts_with("first.") ? 0 : 1).family());
+  return family != nullptr &&
+         std::ranges::any_of(family->space.parameters(), [&](const kernels::Space::Parameter& parameter) {
+           return parameter.is_size_specific && parameter.name == key.substr(key.find('.') + 1);
+         });
 }
 
 void add_setting(std::string& config, std::string_view name, int64_t value) {
@@ -52,7 +56,7 @@ class KernelDescriber {
     TimedKernel kernel{.family = candidate.family()};
     kernel.error = kernels::complete(problem_, device_, candidate.family(), candidate.config()).predicted_us();
     for (const auto& [name, value] : kernels::parse_config(candidate.config())) {
-      if (!divides_work(name)) add_setting(kernel.compiled, name, value);
+      if (!is_size_specific(candidate, name)) add_setting(kernel.compiled, name, value);
     }
     return kernel;
   }
@@ -70,8 +74,8 @@ class KernelDescriber {
       kernel = {.family = candidate.family(), .cubin = cubin_at(family, point), .error = family.predict_us(point)};
       for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
         const int64_t value = point[parameter.name];
-        if (divides_work(parameter.name) || !parameter.is_knob) judged.emplace(parameter.name, value);
-        if (divides_work(parameter.name)) continue;
+        if (parameter.is_size_specific || !parameter.is_knob) judged.emplace(parameter.name, value);
+        if (parameter.is_size_specific) continue;
         if (std::ranges::count(family.space.compiled(), parameter.name) > 0) {
           add_setting(kernel->compiled, parameter.name, value);
         } else if (!parameter.is_knob) {

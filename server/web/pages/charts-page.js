@@ -39,7 +39,7 @@ export async function chartsPage(query) {
       speed.series.length > 0 && field("Problems", select({ name: "series" }, speed.series, speed.series[0])),
       h("button", { class: "primary" }, "Show")),
     card("Roofline", null,
-      total ? roofline(points, view.description) : empty("No result on this device states its operations."),
+      total ? roofline(points, view.description, view.operations) : empty("No result on this device states its operations."),
       note("Each point is a winner, and opens its problem. Bytes count each tensor once. The roofs are dense peaks at the GPU's highest clock.",
         points.length < total && ` Of ${counted(total, "result")}, ${whole(points.length)} are drawn: the rest would lie under them.`)),
     card(`Speed against ${speed.axis}`, null,

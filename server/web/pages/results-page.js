@@ -7,7 +7,7 @@ import { resultTable } from "./result-table.js";
 const ANY = ["", "any"];
 const KINDS = [["", "all"], ["losing", "losing to the library"], ["stale", "stale or disturbed"], ["current", "up to date"], ["stored", "not shipped"], "shipped", "imported"];
 
-function filterForm(query, devices) {
+function filterForm(query, { operations = [], dtypes = [], devices = [] }) {
   const choice = (name, options) => {
     const isKnown = !query[name] || options.flat().includes(query[name]);
     return select({ name }, isKnown ? options : [...options, query[name]], query[name]);
@@ -19,8 +19,8 @@ function filterForm(query, devices) {
   return h("form", { class: "card filters", role: "search", submit },
     field("Search", h("input", { name: "q", type: "search", value: query.q, placeholder: "Words of a problem, name or winner" })),
     field("Sizes", h("input", { name: "size", value: query.size, placeholder: "m=1..128 k=4096..", autocapitalize: "off" })),
-    field("Operation", choice("op", [ANY, "gemm", "conv", "contract", "elementwise", "custom"])),
-    field("Type", choice("dtype", [ANY, "f16", "bf16", "f32", "f64", "e4m3", "e5m2", "i8", "i32", "i64"])),
+    field("Operation", choice("op", [ANY, ...operations])),
+    field("Type", choice("dtype", [ANY, ...dtypes])),
     field("Device", choice("device", [ANY, ...devices])),
     field("Show", choice("only", KINDS)),
     h("button", { class: "primary" }, "Filter"));
@@ -37,7 +37,7 @@ export async function resultsPage(query) {
   try {
     view = await get("results", query);
   } catch (error) {
-    return [heading("h1", "Results"), filterForm(query, []), failure(error)];
+    return [heading("h1", "Results"), filterForm(query, {}), failure(error)];
   }
   const title = view.matching === view.total ? counted(view.total, "result") : `${whole(view.matching)} of ${counted(view.total, "result")}`;
   const nothing = view.total
@@ -46,7 +46,7 @@ export async function resultsPage(query) {
   const sortAddress = (sort) => address("/results", { ...query, sort, page: "" });
   return [
     heading("h1", title, download(address("/results.csv", { ...query, page: "" }))),
-    filterForm(query, view.devices),
+    filterForm(query, view),
     h("section", { class: "card" }, view.rows.length ? resultTable(view.rows, query.sort || "-measured_at", sortAddress) : nothing),
     view.pages > 1 && pager(query, view),
   ];

@@ -9,7 +9,7 @@ const PEAKS = {
   90: { "8-bit": 8192, "16-bit": 4096, "tf32": 2048, "f32": 256 },
 };
 
-export function roofline(points, device) {
+export function roofline(points, device, operations) {
   const slope = (device.memory_gb_per_s ?? 0) / 1000;
   const peaks = Object.entries(PEAKS[device.architecture] ?? {}).map(([name, rate]) => [name, (rate * device.sm_count * device.sm_clock_mhz) / 1e6]);
   const ridge = peaks.length && slope ? peaks[0][1] / slope : 0;
@@ -30,8 +30,10 @@ export function roofline(points, device) {
   });
   return chart("Roofline", (colours) => {
     const roof = (label, data, more) => series(label, colours.muted, data, { showLine: true, pointRadius: 0, pointHitRadius: 0, pointStyle: "line", borderWidth: 1, order: 1, ...more });
-    const kinds = { gemm: [colours.own, "circle"], conv: [colours.good, "triangle"], contract: [colours.other, "rectRot"], elementwise: [colours.library, "rect"], custom: [colours.bad, "circle"] };
-    const dots = Object.entries(kinds).map(([operation, [colour, pointStyle]]) => series(operation, colour,
+    const tints = [colours.own, colours.good, colours.other, colours.library, colours.bad];
+    const shapes = ["circle", "triangle", "rectRot", "rect"];
+    const kinds = operations.map((operation, n) => [operation, tints[n % tints.length], shapes[n % shapes.length]]);
+    const dots = kinds.map(([operation, colour, pointStyle]) => series(operation, colour,
       points.filter((point) => point.operation === operation).map((point) => ({
         x: point.intensity, y: point.tflops, tip: [point.problem, `${figure(point.tflops)} TFLOP/s${point.stale ? ", stale" : ""}`], href: problemAddress({ ...point, device: device.name }),
       })), { pointStyle, pointRadius: 4, borderWidth: 1, backgroundColor: `${colour}99` }));

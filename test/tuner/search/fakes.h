@@ -36,17 +36,17 @@ struct ScriptedCompiler final : jit::Compiler {
 struct ScriptedBench final : Bench {
   [[nodiscard]] const v1::Device& device() const override { return model; }
 
-  Offer open(const v1::Problem&) override { return offer; }
+  BenchCandidates open(const v1::Problem&) override { return offer; }
 
-  void check(const Entrant& entrant) override {
-    ++checks[identity_of(entrant.candidate)];
-    on_check(entrant.candidate);
+  void check(const Runnable& runnable) override {
+    ++checks[identity_of(runnable.candidate)];
+    on_check(runnable.candidate);
   }
 
-  double sample(const Entrant& entrant) override {
-    const std::string identity = identity_of(entrant.candidate);
+  double sample(const Runnable& runnable) override {
+    const std::string identity = identity_of(runnable.candidate);
     order.push_back(identity);
-    return time_of(entrant.candidate, samples[identity]++);
+    return time_of(runnable.candidate, samples[identity]++);
   }
 
   v1::Conditions conditions() override {
@@ -57,7 +57,7 @@ struct ScriptedBench final : Bench {
   }
 
   v1::Device model = test::built_in("h100");
-  Offer offer;
+  BenchCandidates offer;
   int shared_readings = 0;  ///< So many times the GPU is found to be shared.
   std::function<void(const v1::Candidate&)> on_check = [](auto&) {};
   /// `earlier` counts the samples that the candidate has had.

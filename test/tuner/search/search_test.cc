@@ -93,7 +93,7 @@ TEST_F(Searching, AStoredWinnerLosesOnlyByMoreThanTheNoise) {
 }
 
 TEST_F(Searching, AFinalOnASharedGpuIsRunAgainOrMarked) {
-  options.calming_time = {};
+  options.retry_delay = {};
   set_time(own[0], [&](int) { return bench.shared_readings > 0 ? 10.5 : 10; });
   bench.shared_readings = 2;
   EXPECT_FALSE(run().conditions().shared());

@@ -44,22 +44,22 @@ class ScriptedBench final : public Bench {
  public:
   [[nodiscard]] const v1::Device& device() const override { return device_; }
 
-  Offer open(const v1::Problem& problem) override {
+  BenchCandidates open(const v1::Problem& problem) override {
     obey_file("on-open");
     obey(problem.name());
     rows_ = static_cast<double>(problem.gemm().m());
-    Offer offer{.closed = true};
+    BenchCandidates offer{.closed = true};
     offer.candidates.emplace_back().set_family("library");
     return offer;
   }
 
-  void check(const Entrant& entrant) override { obey(entrant.candidate.config()); }
+  void check(const Runnable& runnable) override { obey(runnable.candidate.config()); }
 
   /// A sum that shows which problem, launch and cubins arrived.
-  double sample(const Entrant& entrant) override {
-    obey(entrant.candidate.config());
-    double sum = rows_ + static_cast<double>(entrant.launch.scratch_bytes());
-    for (const auto& [key, cubin] : entrant.cubins) sum += static_cast<double>(cubin->image.size());
+  double sample(const Runnable& runnable) override {
+    obey(runnable.candidate.config());
+    double sum = rows_ + static_cast<double>(runnable.launch.scratch_bytes());
+    for (const auto& [key, cubin] : runnable.cubins) sum += static_cast<double>(cubin->image.size());
     return sum;
   }
 
