@@ -49,10 +49,10 @@ class ModelBench final : public tuner::Bench {
 
   [[nodiscard]] const v1::Device& device() const override { return device_; }
   tuner::BenchCandidates open(const v1::Problem&) override { return {}; }
-  void check(const tuner::Runnable&) override {}
-  double sample(const tuner::Runnable& runnable) override {
+  void check(const tuner::CompiledCandidate&) override {}
+  double sample(const tuner::CompiledCandidate& compiled) override {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return runnable.candidate.predicted_us();
+    return compiled.candidate.predicted_us();
   }
   v1::Conditions conditions() override { return {}; }
 

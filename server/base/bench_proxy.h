@@ -13,25 +13,25 @@ class BenchProxy : public tuner::Bench {
 
   [[nodiscard]] const v1::Device& device() const override { return inner_.device(); }
   tuner::BenchCandidates open(const v1::Problem& problem) override { return inner_.open(problem); }
-  void check(const tuner::Runnable& runnable) override { ready_for(runnable).check(runnable); }
-  double sample(const tuner::Runnable& runnable) override { return ready_for(runnable).sample(runnable); }
-  double joules(const tuner::Runnable& runnable) override { return ready_for(runnable).joules(runnable); }
-  void adopt(const tuner::Runnable& runnable) override { ready_for(runnable).adopt(runnable); }
-  tuner::Vote vote(const tuner::Runnable& runnable) override { return ready_for(runnable).vote(runnable); }
-  int audit(const tuner::Runnable& runnable, const tuner::AuditRequest& request) override {
-    return ready_for(runnable).audit(runnable, request);
+  void check(const tuner::CompiledCandidate& compiled) override { ready_for(compiled).check(compiled); }
+  double sample(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).sample(compiled); }
+  double joules(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).joules(compiled); }
+  void adopt(const tuner::CompiledCandidate& compiled) override { ready_for(compiled).adopt(compiled); }
+  tuner::Vote vote(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).vote(compiled); }
+  int audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& request) override {
+    return ready_for(compiled).audit(compiled, request);
   }
   v1::Conditions conditions() override { return inner_.conditions(); }
 
  protected:
   /// Comes before each call that runs a candidate.
-  virtual void before_running(const tuner::Runnable& /*runnable*/) {}
+  virtual void before_running(const tuner::CompiledCandidate& /*compiled*/) {}
 
   tuner::Bench& inner() { return inner_; }
 
  private:
-  tuner::Bench& ready_for(const tuner::Runnable& runnable) {
-    before_running(runnable);
+  tuner::Bench& ready_for(const tuner::CompiledCandidate& compiled) {
+    before_running(compiled);
     return inner_;
   }
 

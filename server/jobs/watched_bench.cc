@@ -18,28 +18,28 @@ tuner::BenchCandidates WatchedBench::open(const v1::Problem& problem) {
   return BenchProxy::open(problem);
 }
 
-void WatchedBench::before_running(const tuner::Runnable& runnable) {
-  const auto found = failed_finalists_.find(tuner::identity_of(runnable.candidate));
+void WatchedBench::before_running(const tuner::CompiledCandidate& compiled) {
+  const auto found = failed_finalists_.find(tuner::identity_of(compiled.candidate));
   if (is_open_ && found != failed_finalists_.end())
     throw tuner::CandidateFailure(found->second.failure().kind(), found->second.failure().reason());
 }
 
-double WatchedBench::sample(const tuner::Runnable& runnable) {
-  if (!is_open_) return BenchProxy::sample(runnable);
-  const bool is_first = timed_.insert(tuner::identity_of(runnable.candidate)).second;
+double WatchedBench::sample(const tuner::CompiledCandidate& compiled) {
+  if (!is_open_) return BenchProxy::sample(compiled);
+  const bool is_first = timed_.insert(tuner::identity_of(compiled.candidate)).second;
   try {
-    return BenchProxy::sample(runnable);
+    return BenchProxy::sample(compiled);
   } catch (const tuner::CandidateFailure& failure) {
-    if (!is_first) report_(failed_trial(runnable, failure));
+    if (!is_first) report_(failed_trial(compiled, failure));
     throw;
   }
 }
 
-int WatchedBench::audit(const tuner::Runnable& runnable, const tuner::AuditRequest& request) {
+int WatchedBench::audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& request) {
   try {
-    return BenchProxy::audit(runnable, request);
+    return BenchProxy::audit(compiled, request);
   } catch (const tuner::CandidateFailure& failure) {
-    v1::Trial& trial = failed_finalists_[tuner::identity_of(runnable.candidate)] = failed_trial(runnable, failure);
+    v1::Trial& trial = failed_finalists_[tuner::identity_of(compiled.candidate)] = failed_trial(compiled, failure);
     trial.set_finalist(true);
     report_(trial);
     throw;
@@ -52,11 +52,12 @@ void WatchedBench::mark_finalists(std::vector<v1::Trial>& trials) const {
   }
 }
 
-v1::Trial WatchedBench::failed_trial(const tuner::Runnable& runnable, const tuner::CandidateFailure& failure) const {
+v1::Trial WatchedBench::failed_trial(const tuner::CompiledCandidate& compiled,
+                                     const tuner::CandidateFailure& failure) const {
   v1::Trial trial;
-  *trial.mutable_candidate() = runnable.candidate;
-  trial.set_revision(kernels::revision_of(problem_, runnable.candidate));
-  trial.set_launch_digest(kernels::digest_of(runnable.launch));
+  *trial.mutable_candidate() = compiled.candidate;
+  trial.set_revision(kernels::revision_of(problem_, compiled.candidate));
+  trial.set_launch_digest(kernels::digest_of(compiled.launch));
   trial.mutable_failure()->set_kind(failure.kind());
   trial.mutable_failure()->set_reason(failure.what());
   return trial;

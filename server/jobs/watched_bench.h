@@ -22,15 +22,16 @@ class WatchedBench final : public BenchProxy {
   WatchedBench(tuner::Bench& inner, const v1::Problem& problem, std::span<const v1::Trial> earlier, Report report);
 
   tuner::BenchCandidates open(const v1::Problem& problem) override;
-  double sample(const tuner::Runnable& runnable) override;
-  int audit(const tuner::Runnable& runnable, const tuner::AuditRequest& request) override;
+  double sample(const tuner::CompiledCandidate& compiled) override;
+  int audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& request) override;
 
   /// Marks those that failed an audit, here or earlier, as finalists. That tells them from the ones that were outvoted.
   void mark_finalists(std::vector<v1::Trial>& trials) const;
 
  private:
-  void before_running(const tuner::Runnable& runnable) override;
-  [[nodiscard]] v1::Trial failed_trial(const tuner::Runnable& runnable, const tuner::CandidateFailure& failure) const;
+  void before_running(const tuner::CompiledCandidate& compiled) override;
+  [[nodiscard]] v1::Trial failed_trial(const tuner::CompiledCandidate& compiled,
+                                       const tuner::CandidateFailure& failure) const;
 
   const v1::Problem& problem_;
   const Report report_;

@@ -15,14 +15,14 @@ class YieldingBench final : public BenchProxy {
   YieldingBench(tuner::Bench& inner, std::function<bool()> yield) : BenchProxy(inner), yield_(std::move(yield)) {}
 
   tuner::BenchCandidates open(const v1::Problem& problem) override;
-  void adopt(const tuner::Runnable& runnable) override;
+  void adopt(const tuner::CompiledCandidate& compiled) override;
 
  private:
-  void before_running(const tuner::Runnable& runnable) override;
+  void before_running(const tuner::CompiledCandidate& compiled) override;
 
   const std::function<bool()> yield_;
   v1::Problem problem_;
-  std::optional<tuner::Runnable> adopted_;
+  std::optional<tuner::CompiledCandidate> adopted_;
 };
 
 }  // namespace warptune::server

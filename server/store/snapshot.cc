@@ -124,8 +124,8 @@ FileHeader peek_header(const std::filesystem::path& file) {
   std::array<char, 100> header{};
   std::ifstream(file, std::ios::binary).read(header.data(), header.size());
   if (std::string_view(&header[kApplicationAt], 4) != "WRPT") return {};
-  return {.is_older = ntohl(std::bit_cast<std::array<uint32_t, 25>>(header)[kVersionAt / 4]) < kFormat,
-          .is_snapshot = header[kJournalAt] == 1};
+  const uint32_t big_endian_version = std::bit_cast<std::array<uint32_t, 25>>(header)[kVersionAt / 4];
+  return {.is_older = ntohl(big_endian_version) < kFormat, .is_snapshot = header[kJournalAt] == 1};
 }
 
 Contents check_database(const std::filesystem::path& file) {

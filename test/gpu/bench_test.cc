@@ -13,8 +13,8 @@ class BenchTest : public GpuTest {
   static std::string fault_with(const char* line, const Edit& edit) {
     const v1::Problem problem = parse_problem(line);
     bench().open(problem);
-    std::string fault = fault_of(runnable_for(problem, kConfig, edit));
-    EXPECT_EQ(fault_of(runnable_for(problem, kConfig)), "");
+    std::string fault = fault_of(compiled_for(problem, kConfig, edit));
+    EXPECT_EQ(fault_of(compiled_for(problem, kConfig)), "");
     return fault;
   }
 
@@ -57,7 +57,7 @@ TEST_F(BenchTest, CatchesSumsOf8BitFloatsThatAreNotPromoted) {
   if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
   const v1::Problem problem = parse_problem("gemm m=256 n=256 k=8192 dtype=e4m3 d.dtype=f32 b=col");
   bench().open(problem);
-  EXPECT_THAT(fault_of(runnable_for(problem, "family=hopper_gemm,split=1,stream=0",
+  EXPECT_THAT(fault_of(compiled_for(problem, "family=hopper_gemm,split=1,stream=0",
                                     replacing("kPromotes = true", "kPromotes = false"))),
               HasSubstr("KIND_WRONG"));
 }
@@ -86,10 +86,10 @@ TEST_F(BenchTest, TheAuditCatchesAnElementThatIsWrongOnceInAHundredLaunches) {
   const Edit rarely = afterwards(
       "static unsigned launches = 0; if (++launches % 100 == 0) static_cast<u16*>(args.epilogue.output.flat.data)[3] "
       "^= 0x4000;");
-  const Runnable flawed = runnable_for(problem, kConfig, rarely);
+  const CompiledCandidate flawed = compiled_for(problem, kConfig, rarely);
   EXPECT_EQ(fault_of(flawed), "");
   EXPECT_THAT(audit_fault_of(flawed, std::chrono::seconds(1)), HasSubstr("The worst, d[0,3]"));
-  EXPECT_GE(bench().audit(runnable_for(problem, kConfig), {}), 460);
+  EXPECT_GE(bench().audit(compiled_for(problem, kConfig), {}), 460);
 }
 
 TEST_F(BenchTest, ATrapCostsThatCandidateOnly) {
@@ -104,10 +104,10 @@ TEST_F(BenchTest, AHangCostsThatCandidateOnly) {
   impatient->open(problem);
   // It ends by itself after about three seconds.
   const Edit hang = afterwards("for (const i64 start = clock64(); clock64() - start < 5'000'000'000;) {}");
-  EXPECT_THAT([&] { impatient->check(runnable_for(problem, kConfig, hang)); },
+  EXPECT_THAT([&] { impatient->check(compiled_for(problem, kConfig, hang)); },
               testing::Throws<CandidateFailure>(testing::Property(&CandidateFailure::kind, v1::Failure::KIND_TIMEOUT)));
-  impatient->check(runnable_for(problem, kConfig));
-  EXPECT_GT(impatient->sample(runnable_for(problem, kConfig)), 1);
+  impatient->check(compiled_for(problem, kConfig));
+  EXPECT_GT(impatient->sample(compiled_for(problem, kConfig)), 1);
 }
 
 TEST_F(BenchTest, TimesAKernelOfKnownLength) {
@@ -116,7 +116,7 @@ TEST_F(BenchTest, TimesAKernelOfKnownLength) {
   const Edit wait = afterwards(R"(
       const auto now = [] { u64 ns; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(ns)); return ns; };
       for (const u64 start = now(); now() - start < 200'000;) {})");
-  EXPECT_NEAR(bench().sample(runnable_for(problem, kConfig, wait)), 203, 4);
+  EXPECT_NEAR(bench().sample(compiled_for(problem, kConfig, wait)), 203, 4);
 }
 
 TEST_F(BenchTest, RefusesAProblemLargerThanTheGpuAndGoesOn) {

@@ -95,9 +95,9 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
     const auto [each, in_graph] = GetParam();
     const v1::Problem problem = parse_problem(each.problem);
     GpuContext gpu(0, compiler());
-    const launch::Launcher launcher = launcher_for(runnable_for(problem, each.config, edit));
+    const launch::Launcher launcher = launcher_for(compiled_for(problem, each.config, edit));
     const Operands source(gpu, problem, 1);
-    const std::string wanted = source.result_of(launcher_for(runnable_for(problem, each.config)));
+    const std::string wanted = source.result_of(launcher_for(compiled_for(problem, each.config)));
 
     const DeviceBuffer scratch(launcher.launch().scratch_bytes());
     std::vector<std::string> broken;

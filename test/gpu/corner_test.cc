@@ -27,7 +27,7 @@ class CornerTest : public GpuTest {
       const BenchCandidates offer = bench().open(problem);
       if (every_family && !offer.candidates.empty()) candidates.push_back(offer.candidates.front());
       for (const v1::Candidate& candidate : candidates) {
-        EXPECT_EQ(fault_of(runnable_from(candidate, kernels::make_plan(problem, device(), candidate))), "")
+        EXPECT_EQ(fault_of(compiled_from(candidate, kernels::make_plan(problem, device(), candidate))), "")
             << problem.text() << "\n"
             << identity_of(candidate);
       }
@@ -45,7 +45,7 @@ TEST_F(CornerTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {
   if (!is_hopper()) return;
   const v1::Problem problem = parse_problem("gemm batch=5 m=384 n=384 k=128 dtype=bf16 b=col");
   bench().open(problem);
-  EXPECT_EQ(fault_of(runnable_for(problem, "family=hopper_gemm,tile_m=128,tile_n=128,cluster_m=2,cluster_n=2")), "");
+  EXPECT_EQ(fault_of(compiled_for(problem, "family=hopper_gemm,tile_m=128,tile_n=128,cluster_m=2,cluster_n=2")), "");
 }
 
 TEST_F(CornerTest, OffsetsPast2To31) {
@@ -62,10 +62,10 @@ TEST_F(CornerTest, UnalignedOperandsLargerThanTheWorkspaceGoInPanels) {
   for (const char* line : {"gemm m=901 n=777 k=515 dtype=bf16 workspace=700000 epilogue=acc+i-j+c",
                            "gemm batch=7 m=130 n=70 k=333 dtype=f16 workspace=400000 epilogue=acc+z"}) {
     const v1::Problem problem = parse_problem(line);
-    const Runnable runnable = runnable_for(problem, "family=hopper_gemm");
-    EXPECT_GT(runnable.launch.steps_size(), 3);
+    const CompiledCandidate compiled = compiled_for(problem, "family=hopper_gemm");
+    EXPECT_GT(compiled.launch.steps_size(), 3);
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable), "") << line;
+    EXPECT_EQ(fault_of(compiled), "") << line;
   }
 }
 
@@ -85,7 +85,7 @@ TEST_F(CornerTest, MasksThatRuleOutWholeTiles) {
     for (const char* config : {"swap=0,staged=1,pingpong=1,cluster_m=2,cluster_n=2,dynamic=1",
                                "swap=0,staged=1,pingpong=0,cluster_n=4,split=1,stream=0",
                                "swap=1,staged=0,cluster_m=4,split=1,stream=0", "swap=0,staged=1,stream=1"}) {
-      EXPECT_EQ(fault_of(runnable_for(problem, fmt::format("family=hopper_gemm,tile_m=64,tile_n=64,{}", config))), "")
+      EXPECT_EQ(fault_of(compiled_for(problem, fmt::format("family=hopper_gemm,tile_m=64,tile_n=64,{}", config))), "")
           << mask << " with " << config;
     }
   }
@@ -110,7 +110,7 @@ TEST_F(CornerTest, DynamicSchedulesOverManyLapsOfTheirRings) {
   for (const auto& [config, line] : cases) {
     const v1::Problem problem = parse_problem(line);
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable_for(problem, fmt::format("family={},dynamic=1", config))), "") << line << "\n"
+    EXPECT_EQ(fault_of(compiled_for(problem, fmt::format("family={},dynamic=1", config))), "") << line << "\n"
                                                                                                << config;
   }
 }
@@ -126,7 +126,7 @@ TEST_F(CornerTest, RaggedTilesInClustersAndTransposedOnes) {
   for (const auto& [family, keys] : cases) {
     const v1::Problem problem = parse_problem(fmt::format("gemm {}", keys));
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable_for(problem, fmt::format("family={}", family))), "") << keys;
+    EXPECT_EQ(fault_of(compiled_for(problem, fmt::format("family={}", family))), "") << keys;
   }
 }
 
@@ -206,7 +206,7 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
       continue;
     const v1::Problem problem = parse_problem(fmt::format("conv {}", keys));
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable_for(problem, fmt::format("family={}", family))), "") << keys;
+    EXPECT_EQ(fault_of(compiled_for(problem, fmt::format("family={}", family))), "") << keys;
   }
 }
 
@@ -249,8 +249,8 @@ TEST_F(CornerTest, TheCheckCatchesFaultsOfPairsAndTables) {
   for (const auto& [line, family, right, wrong] : cases) {
     const v1::Problem problem = parse_problem(line);
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable_for(problem, "family=" + family)), "") << line;
-    EXPECT_THAT(fault_of(runnable_for(problem, "family=" + family, replacing(right, wrong))),
+    EXPECT_EQ(fault_of(compiled_for(problem, "family=" + family)), "") << line;
+    EXPECT_THAT(fault_of(compiled_for(problem, "family=" + family, replacing(right, wrong))),
                 testing::StartsWith("KIND_WRONG"))
         << wrong;
   }
@@ -288,7 +288,7 @@ TEST_F(CornerTest, TheCodeForOlderGpusIsRight) {
       source.architecture = "sm_" + std::to_string(device().architecture());
     };
     bench().open(problem);
-    EXPECT_EQ(fault_of(runnable_from(candidate, kernels::make_plan(problem, older, candidate), for_this_gpu)), "")
+    EXPECT_EQ(fault_of(compiled_from(candidate, kernels::make_plan(problem, older, candidate), for_this_gpu)), "")
         << line;
   }
 }

@@ -69,8 +69,8 @@ class GpuTest : public testing::Test {
     for (const jit::Source& source : plan.sources) compiler().request(source, jit::Urgency::kAhead, {});
   }
 
-  static Runnable runnable_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
-    Runnable runnable{candidate, std::move(plan.launch)};
+  static CompiledCandidate compiled_from(const v1::Candidate& candidate, kernels::Plan plan, const Edit& edit = {}) {
+    CompiledCandidate compiled{candidate, std::move(plan.launch)};
     bool is_edited = false;
     for (int step = 0; jit::Source & source : plan.sources) {
       const std::string before = source.text + source.architecture;
@@ -78,32 +78,32 @@ class GpuTest : public testing::Test {
       is_edited |= source.text + source.architecture != before;
       const auto cubin = compiler().request(source, jit::Urgency::kNeeded, {}).get();
       EXPECT_FALSE(cubin->image.empty()) << cubin->log;
-      runnable.cubins[cubin->key] = cubin;
-      runnable.launch.mutable_steps(step++)->mutable_kernel()->set_cubin(cubin->key);
+      compiled.cubins[cubin->key] = cubin;
+      compiled.launch.mutable_steps(step++)->mutable_kernel()->set_cubin(cubin->key);
     }
     EXPECT_EQ(is_edited, static_cast<bool>(edit)) << "the edit found nothing to change";
-    return runnable;
+    return compiled;
   }
 
   /// The best-predicted kernel that has `config`.
-  static Runnable runnable_for(const v1::Problem& problem, const std::string& config, const Edit& edit = {}) {
+  static CompiledCandidate compiled_for(const v1::Problem& problem, const std::string& config, const Edit& edit = {}) {
     v1::Candidate candidate = kernels::complete(problem, device(), "", config);
     kernels::Plan plan = kernels::make_plan(problem, device(), candidate);
     static int edits = 0;
     if (edit) candidate.set_config(candidate.config() + ",edit=" + std::to_string(++edits));
-    return runnable_from(candidate, std::move(plan), edit);
+    return compiled_from(candidate, std::move(plan), edit);
   }
 
-  /// Why the runnable fails the open problem's check. Empty if it passes.
-  static std::string fault_of(const Runnable& runnable) {
-    return failure_of([&] { bench().check(runnable); });
+  /// Why the candidate fails the open problem's check. Empty if it passes.
+  static std::string fault_of(const CompiledCandidate& compiled) {
+    return failure_of([&] { bench().check(compiled); });
   }
 
   /// Likewise for its timing and its audit.
-  static std::string audit_fault_of(const Runnable& runnable, std::chrono::duration<double> time) {
+  static std::string audit_fault_of(const CompiledCandidate& compiled, std::chrono::duration<double> time) {
     return failure_of([&] {
-      bench().sample(runnable);
-      bench().audit(runnable, {.longest_time = time});
+      bench().sample(compiled);
+      bench().audit(compiled, {.longest_time = time});
     });
   }
 

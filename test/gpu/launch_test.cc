@@ -16,7 +16,7 @@ class LaunchTest : public GpuTest, public testing::WithParamInterface<std::strin
   }
 
   static launch::Launcher launcher_of(const v1::Problem& problem, const std::string& config) {
-    return launcher_for(runnable_for(problem, "family=" + GetParam() + "," + config));
+    return launcher_for(compiled_for(problem, "family=" + GetParam() + "," + config));
   }
 
   const v1::Problem long_k_ = parse_problem("gemm m=48 n=200 k=16384 dtype=bf16 b=col d.dtype=f32");
@@ -119,7 +119,7 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
   for (const auto& [family, channels] : cases) {
     if (family.starts_with("hopper") && !is_hopper()) continue;
     const v1::Problem problem = parse_problem("conv n=2 size=13x24 filter=3 pad=1 dtype=f16 " + channels);
-    const launch::Launcher launcher = launcher_for(runnable_for(problem, "family=" + family));
+    const launch::Launcher launcher = launcher_for(compiled_for(problem, "family=" + family));
     const Operands operands(gpu, problem, 1);
     const std::string clean = operands.result_of(launcher);
     gpu.set_bytes(operands.buffers[0].data() + 2 * (5 * 24 + 5) * problem.conv().c(), 0xFF, 2);
@@ -149,7 +149,7 @@ TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
   GpuContext gpu(0, compiler());
   for (const auto& [family, line] : cases) {
     const v1::Problem problem = parse_problem(line);
-    const launch::Launcher launcher = launcher_for(runnable_for(problem, "family=" + family));
+    const launch::Launcher launcher = launcher_for(compiled_for(problem, "family=" + family));
     const Operands operands(gpu, problem, 1);
     const std::string result = operands.result_of(launcher);
     EXPECT_FALSE(result == operands.bytes_of(operands.output)) << line;

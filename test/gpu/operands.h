@@ -8,8 +8,8 @@
 
 namespace warptune::tuner {
 
-inline launch::Launcher launcher_for(const Runnable& runnable) {
-  return {runnable.launch, [&](const std::string& key) { return runnable.cubins.at(key)->image; }};
+inline launch::Launcher launcher_for(const CompiledCandidate& compiled) {
+  return {compiled.launch, [&](const std::string& key) { return compiled.cubins.at(key)->image; }};
 }
 
 inline DriverHandle<CUstream> make_stream() {

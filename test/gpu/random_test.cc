@@ -57,10 +57,10 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   for (const auto& [problem, candidates] : cases) {
     bench().open(problem);
     for (const v1::Candidate& candidate : candidates) {
-      const Runnable runnable = runnable_from(candidate, kernels::make_plan(problem, device(), candidate));
-      std::string fault = fault_of(runnable);
+      const CompiledCandidate compiled = compiled_from(candidate, kernels::make_plan(problem, device(), candidate));
+      std::string fault = fault_of(compiled);
       if (fault.empty() && &candidate == &candidates.front())
-        fault = audit_fault_of(runnable, std::chrono::milliseconds(40));
+        fault = audit_fault_of(compiled, std::chrono::milliseconds(40));
       EXPECT_EQ(fault, "") << problem.text() << "\n" << identity_of(candidate);
     }
   }

@@ -121,25 +121,25 @@ class FakeBench final : public tuner::Bench {
     adopted_.reset();
     return {.candidates = machine_.libraries};
   }
-  void check(const tuner::Runnable& runnable) override { machine_.check(problem_, runnable.candidate); }
-  double sample(const tuner::Runnable& runnable) override {
-    return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(runnable.candidate)) % 1000) / 100;
+  void check(const tuner::CompiledCandidate& compiled) override { machine_.check(problem_, compiled.candidate); }
+  double sample(const tuner::CompiledCandidate& compiled) override {
+    return 10 + static_cast<double>(std::hash<std::string>()(tuner::identity_of(compiled.candidate)) % 1000) / 100;
   }
-  void adopt(const tuner::Runnable& runnable) override {
-    machine_.adopted.push_back(runnable.candidate.config());
-    adopted_ = machine_.output(runnable.candidate);
+  void adopt(const tuner::CompiledCandidate& compiled) override {
+    machine_.adopted.push_back(compiled.candidate.config());
+    adopted_ = machine_.output(compiled.candidate);
   }
-  tuner::Vote vote(const tuner::Runnable& runnable) override {
-    check(runnable);
-    return {.dissent = adopted_ == machine_.output(runnable.candidate) ? "" : "y[0] differs"};
+  tuner::Vote vote(const tuner::CompiledCandidate& compiled) override {
+    check(compiled);
+    return {.dissent = adopted_ == machine_.output(compiled.candidate) ? "" : "y[0] differs"};
   }
-  int audit(const tuner::Runnable& runnable, const tuner::AuditRequest& /*request*/) override {
-    machine_.audit(problem_, runnable.candidate);
+  int audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& /*request*/) override {
+    machine_.audit(problem_, compiled.candidate);
     return kAuditedLaunches;
   }
 
   /// The slower, the thriftier.
-  double joules(const tuner::Runnable& runnable) override { return 1 / sample(runnable); }
+  double joules(const tuner::CompiledCandidate& compiled) override { return 1 / sample(compiled); }
 
   v1::Conditions conditions() override {
     v1::Conditions conditions;

@@ -16,7 +16,7 @@
 namespace warptune::tuner {
 
 /// A candidate that is ready to run.
-struct Runnable {
+struct CompiledCandidate {
   v1::Candidate candidate;
   v1::Launch launch;
   std::map<std::string, std::shared_ptr<const jit::Cubin>> cubins;  ///< By key.
@@ -54,7 +54,7 @@ struct AuditRequest {
   std::chrono::duration<double> fair_time{0};
   std::chrono::duration<double> longest_time{1};
   /// What gives the expected outputs of a custom kernel on new data: its reference kernel, or other configurations.
-  std::vector<const Runnable*> judges;
+  std::vector<const CompiledCandidate*> judges;
 };
 
 /// For one thread at a time.
@@ -67,33 +67,33 @@ class Bench {
   /// Starts on a problem, and forgets the one before. Throws kResourceExhausted if it does not fit in memory.
   virtual BenchCandidates open(const v1::Problem& problem) = 0;
 
-  /// Returns if the runnable computes the open problem correctly, and throws CandidateFailure if not.
-  virtual void check(const Runnable& runnable) = 0;
+  /// Returns if the candidate computes the open problem correctly, and throws CandidateFailure if not.
+  virtual void check(const CompiledCandidate& compiled) = 0;
 
-  /// One sample of the time of one launch, in microseconds, of a runnable that passed. Throws CandidateFailure if what
+  /// One sample of the time of one launch, in microseconds, of a candidate that passed. Throws CandidateFailure if what
   /// was timed wrote wrong outputs, or took less time than the device needs.
-  virtual double sample(const Runnable& runnable) = 0;
+  virtual double sample(const CompiledCandidate& compiled) = 0;
 
   /// One sample of the GPU's energy for one launch, which takes about half a second. May throw CandidateFailure.
-  virtual double joules(const Runnable& /*runnable*/) {
+  virtual double joules(const CompiledCandidate& /*compiled*/) {
     throw Error(Code::kFailedPrecondition, "energy can be measured only on a GPU; leave --objective out");
   }
 
-  /// Takes what the runnable writes for the right values of the open custom problem's outputs that have no reference.
+  /// Takes what the candidate writes for the right values of the open custom problem's outputs that have no reference.
   /// Throws CandidateFailure if it cannot run, or writes anything else.
-  virtual void adopt(const Runnable& /*runnable*/) {
+  virtual void adopt(const CompiledCandidate& /*compiled*/) {
     throw Error(Code::kFailedPrecondition, "a custom kernel can be tuned only on a GPU");
   }
 
   /// As check(), but a difference from the adopted outputs is returned.
-  virtual Vote vote(const Runnable& runnable) {
-    check(runnable);
+  virtual Vote vote(const CompiledCandidate& compiled) {
+    check(compiled);
     return {};
   }
 
   /// The hard check of a winner: many launches, on other data and at other addresses. Returns how many it verified.
   /// Throws CandidateFailure. A recording has none to verify.
-  virtual int audit(const Runnable& /*runnable*/, const AuditRequest& /*request*/) { return 0; }
+  virtual int audit(const CompiledCandidate& /*compiled*/, const AuditRequest& /*request*/) { return 0; }
 
   virtual v1::Conditions conditions() = 0;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/problem/problem.h"
 #include "tuner/check/checker.h"
 
 namespace warptune::tuner {

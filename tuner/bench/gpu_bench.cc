@@ -75,33 +75,33 @@ class GpuBench final : public Bench {
     return {.candidates = library_candidates(computed, gpu_.context_id())};
   }
 
-  void check(const Runnable& runnable) override {
-    checking(runnable, [&](const Runnable& candidate) { open_->check(candidate); });
+  void check(const CompiledCandidate& compiled) override {
+    checking(compiled, [&](const Runnable& candidate) { open_->check(candidate); });
   }
 
-  Vote vote(const Runnable& runnable) override {
+  Vote vote(const CompiledCandidate& compiled) override {
     Vote vote;
-    checking(runnable, [&](const Runnable& candidate) { vote = open_->vote(candidate); });
+    checking(compiled, [&](const Runnable& candidate) { vote = open_->vote(candidate); });
     return vote;
   }
 
-  void adopt(const Runnable& runnable) override {
-    checking(runnable, [&](const Runnable& candidate) { open_->adopt(candidate); });
+  void adopt(const CompiledCandidate& compiled) override {
+    checking(compiled, [&](const Runnable& candidate) { open_->adopt(candidate); });
   }
 
-  int audit(const Runnable& runnable, const AuditRequest& request) override {
+  int audit(const CompiledCandidate& compiled, const AuditRequest& request) override {
     AuditBudget budget(request);
-    checking(runnable, [&](const Runnable& candidate) {
+    checking(compiled, [&](const Runnable& candidate) {
       std::vector<Runnable> judges;
-      for (const Runnable* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
-      open_->audit(candidate, graph_of(runnable), judges, budget);
+      for (const CompiledCandidate* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
+      open_->audit(candidate, graph_of(compiled), judges, budget);
     });
     return budget.launches();
   }
 
-  double sample(const Runnable& runnable) override {
+  double sample(const CompiledCandidate& compiled) override {
     return blaming_the_candidate([&] {
-      const TimedGraph& graph = graph_of(runnable);
+      const TimedGraph& graph = graph_of(compiled);
       double us = 0;
       const auto replay = [&] {
         pacer_.rest();
@@ -109,7 +109,7 @@ class GpuBench final : public Bench {
         us = timer_.sample_us(graph);
         pacer_.worked_since(start, open_->intensity());
       };
-      if (std::exchange(load(runnable).is_sampled, true)) {
+      if (std::exchange(load(compiled).is_sampled, true)) {
         open_->prepare_replay();
         replay();
       } else {
@@ -120,12 +120,12 @@ class GpuBench final : public Bench {
     });
   }
 
-  double joules(const Runnable& runnable) override {
+  double joules(const CompiledCandidate& compiled) override {
     // So many replays are queued at a time that the wait between them hardly counts.
     constexpr double kBatchUs = 10'000;
-    const double us = sample(runnable);
+    const double us = sample(compiled);
     return blaming_the_candidate([&] {
-      const TimedGraph& graph = graph_of(runnable);
+      const TimedGraph& graph = graph_of(compiled);
       const auto launches = static_cast<double>(graph.launches);
       const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
       const auto batch = [&] {
@@ -148,9 +148,9 @@ class GpuBench final : public Bench {
 
  private:
   struct LoadedCandidate {
-    explicit LoadedCandidate(const Runnable& runnable)
+    explicit LoadedCandidate(const CompiledCandidate& compiled)
         : launcher(
-              runnable.launch, [&](const std::string& key) { return runnable.cubins.at(key)->image; },
+              compiled.launch, [&](const std::string& key) { return compiled.cubins.at(key)->image; },
               launch::Plugins::kAllowed) {}
 
     launch::Launcher launcher;
@@ -159,9 +159,9 @@ class GpuBench final : public Bench {
     bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
   };
 
-  void checking(const Runnable& runnable, const std::function<void(const Runnable&)>& check) {
+  void checking(const CompiledCandidate& compiled, const std::function<void(const Runnable&)>& check) {
     blaming_the_candidate([&] {
-      LoadedCandidate& loaded = load(runnable);
+      LoadedCandidate& loaded = load(compiled);
       const Runnable candidate{loaded.launcher, scratch_};
       const auto start = Pacer::Clock::now();
       if (!loaded.stays_in_stream) check_stays_in_stream(gpu_, *open_, candidate);
@@ -181,17 +181,17 @@ class GpuBench final : public Bench {
                                  us, least.us, least.limit));
   }
 
-  LoadedCandidate& load(const Runnable& runnable) {
-    if (const int64_t needed = runnable.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
+  LoadedCandidate& load(const CompiledCandidate& compiled) {
+    if (const int64_t needed = compiled.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
       for (auto& [identity, loaded] : loaded_) loaded.graph.reset();  // They point into the old scratch.
       scratch_ = {};
       scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
     }
-    return loaded_.try_emplace(identity_of(runnable.candidate), runnable).first->second;
+    return loaded_.try_emplace(identity_of(compiled.candidate), compiled).first->second;
   }
 
-  const TimedGraph& graph_of(const Runnable& runnable) {
-    LoadedCandidate& loaded = load(runnable);
+  const TimedGraph& graph_of(const CompiledCandidate& compiled) {
+    LoadedCandidate& loaded = load(compiled);
     if (!loaded.graph) loaded.graph = open_->capture({loaded.launcher, scratch_});
     return *loaded.graph;
   }

@@ -75,10 +75,10 @@ class ReplayBench final : public Bench {
     return offer;
   }
 
-  void check(const Runnable& runnable) override { passing_trial(runnable); }
+  void check(const CompiledCandidate& compiled) override { passing_trial(compiled); }
 
-  double sample(const Runnable& runnable) override {
-    ReplayedTrial& replayed = passing_trial(runnable);
+  double sample(const CompiledCandidate& compiled) override {
+    ReplayedTrial& replayed = passing_trial(compiled);
     const auto& samples = replayed.trial->timing().samples_us();
     return samples[replayed.played++ % samples.size()];
   }
@@ -91,11 +91,11 @@ class ReplayBench final : public Bench {
     int played = 0;
   };
 
-  ReplayedTrial& passing_trial(const Runnable& runnable) {
-    const auto found = trials_.find(identity_of(runnable.candidate));
+  ReplayedTrial& passing_trial(const CompiledCandidate& compiled) {
+    const auto found = trials_.find(identity_of(compiled.candidate));
     if (found == trials_.end()) {
       fail(Code::kFailedPrecondition, "the recording of {} holds no time for {}; only a GPU can measure it",
-           recording_->device.name(), identity_of(runnable.candidate));
+           recording_->device.name(), identity_of(compiled.candidate));
     }
     const v1::Trial& trial = *found->second.trial;
     if (trial.has_failure()) throw CandidateFailure(trial.failure().kind(), trial.failure().reason());

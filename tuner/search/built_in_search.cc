@@ -110,7 +110,7 @@ class CostModelProposer final : public Proposer {
 
   TrialState* climb(TrialState* here) {
     for (int step = 0; step < kLongestClimb && !runner_.is_out_of_time(); ++step) {
-      TrialList trials = runner_.screen(kernels::neighbours(problem_, device_, here->runnable.candidate));
+      TrialList trials = runner_.screen(kernels::neighbours(problem_, device_, here->compiled.candidate));
       trials.insert(trials.begin(), here);
       trials = runner_.race(trials, 5, 4);
       if (trials.empty()) break;

@@ -152,12 +152,12 @@ class ReferenceKernel final : public Oracle {
     kernel_.collect_cubins();
     if (kernel_.record.has_failure())
       fail(Code::kInvalidArgument, "the reference kernel does not compile: {}", kernel_.record.failure().reason());
-    if (!kernel_.attempt([&] { bench_.adopt(kernel_.runnable); }))
+    if (!kernel_.attempt([&] { bench_.adopt(kernel_.compiled); }))
       fail(Code::kInvalidArgument, "the reference kernel failed: {}", kernel_.record.failure().reason());
   }
 
-  [[nodiscard]] std::vector<const Runnable*> judges_of(const TrialState& /*trial*/) const override {
-    return {&kernel_.runnable};
+  [[nodiscard]] std::vector<const CompiledCandidate*> judges_of(const TrialState& /*trial*/) const override {
+    return {&kernel_.compiled};
   }
 
  private:

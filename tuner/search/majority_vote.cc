@@ -24,7 +24,7 @@ class MajorityVote final : public Oracle {
   explicit MajorityVote(TrialRunner& runner) : Oracle(runner.bench, "majority"), runner_(runner) {}
 
   void check(TrialState& trial) override {
-    const Vote vote = adopted_ == nullptr ? adopt(trial) : bench_.vote(trial.runnable);
+    const Vote vote = adopted_ == nullptr ? adopt(trial) : bench_.vote(trial.compiled);
     voters_.push_back({&trial, 1 + (passed_earlier(trial) ? absent_votes_ : 0), vote});
     if (!vote.dissent.empty()) throw CandidateFailure(v1::Failure::KIND_WRONG, reason_for(vote));
   }
@@ -45,8 +45,8 @@ class MajorityVote final : public Oracle {
     const std::string example =
         dissenter == voters_.end() || adopted_ == nullptr
             ? ""
-            : fmt::format(" With {}, beside {}: {}.", dissenter->trial->runnable.candidate.config(),
-                          adopted_->runnable.candidate.config(), dissenter->vote.dissent);
+            : fmt::format(" With {}, beside {}: {}.", dissenter->trial->compiled.candidate.config(),
+                          adopted_->compiled.candidate.config(), dissenter->vote.dissent);
     const std::string reason =
         fmt::format("the outputs of {} configurations have no majority, so none can be trusted.{} Give a reference. {}",
                     voters_.size(), example, kRemedies);
@@ -56,7 +56,7 @@ class MajorityVote final : public Oracle {
 
   /// Some others that agreed with the majority. Those that skip work are the fast ones, so the judges are spread evenly
   /// over the ranking by speed. An audit may stop after the first few, and so those are spread evenly too.
-  [[nodiscard]] std::vector<const Runnable*> judges_of(const TrialState& trial) const override {
+  [[nodiscard]] std::vector<const CompiledCandidate*> judges_of(const TrialState& trial) const override {
     TrialList others;
     for (const Voter& voter : voters_) {
       const v1::Trial& record = voter.trial->record;
@@ -65,9 +65,9 @@ class MajorityVote final : public Oracle {
     }
     std::ranges::stable_sort(others, std::greater(), &TrialState::latest_us);
     const size_t count = std::min(others.size(), kMostJudges), step = (count + 3) / 4;
-    std::vector<const Runnable*> judges;
+    std::vector<const CompiledCandidate*> judges;
     for (size_t first = 0; first < step; ++first) {
-      for (size_t n = first; n < count; n += step) judges.push_back(&others[n * others.size() / count]->runnable);
+      for (size_t n = first; n < count; n += step) judges.push_back(&others[n * others.size() / count]->compiled);
     }
     return judges;
   }
@@ -90,15 +90,15 @@ class MajorityVote final : public Oracle {
 
   [[nodiscard]] bool passed_earlier(const TrialState& trial) const {
     return std::ranges::any_of(runner_.options.known, [&](const v1::Trial& known) {
-      return known.has_timing() && identity_of(known.candidate()) == identity_of(trial.runnable.candidate);
+      return known.has_timing() && identity_of(known.candidate()) == identity_of(trial.compiled.candidate);
     });
   }
 
   /// Throws a CandidateFailure if a second launch does not match the outputs of the first.
   Vote adopt(TrialState& trial) {
     adopted_ = nullptr;
-    bench_.adopt(trial.runnable);
-    Vote vote = bench_.vote(trial.runnable);
+    bench_.adopt(trial.compiled);
+    Vote vote = bench_.vote(trial.compiled);
     if (!vote.dissent.empty())
       throw CandidateFailure(v1::Failure::KIND_WRONG,
                              fmt::format("two of its launches differ: {}. {}", vote.dissent, kRemedies));
@@ -115,7 +115,7 @@ class MajorityVote final : public Oracle {
       return false;
     }
     for (auto voter = voters_.begin(); voter != voters_.end();) {
-      const auto vote = [&] { voter->vote = bench_.vote(voter->trial->runnable); };
+      const auto vote = [&] { voter->vote = bench_.vote(voter->trial->compiled); };
       voter = voter->trial == &trial || voter->trial->attempt(vote) ? voter + 1 : voters_.erase(voter);
     }
     return true;

@@ -58,7 +58,7 @@ TrialList first_of(TrialList trials, size_t count) {
 
 void TrialState::start(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate,
                        jit::Compiler& compiler, const std::stop_token& stop) {
-  *record.mutable_candidate() = runnable.candidate = candidate;
+  *record.mutable_candidate() = compiled.candidate = candidate;
   record.set_revision(kernels::revision_of(problem, candidate));
   kernels::Plan plan;
   try {
@@ -75,7 +75,7 @@ void TrialState::start(kernels::Plan plan, jit::Compiler& compiler, const std::s
   for (const jit::Source& source : plan.sources)
     pending.push_back(compiler.request(source, jit::Urgency::kNeeded, stop));
   record.set_launch_digest(kernels::digest_of(plan.launch));
-  runnable.launch = std::move(plan.launch);
+  compiled.launch = std::move(plan.launch);
 }
 
 bool TrialState::is_compiled(std::chrono::milliseconds timeout) const {
@@ -86,12 +86,12 @@ bool TrialState::is_compiled(std::chrono::milliseconds timeout) const {
 void TrialState::collect_cubins() {
   for (const jit::PendingCubin& future : pending) {
     const std::shared_ptr<const jit::Cubin>& cubin = future.get();
-    runnable.cubins[cubin->key] = cubin;
-    kernels::name_entries(*cubin, runnable.launch);
+    compiled.cubins[cubin->key] = cubin;
+    kernels::name_entries(*cubin, compiled.launch);
     v1::Resources& resources = *record.mutable_resources();
     resources.set_registers(std::max(resources.registers(), cubin->registers));
     resources.set_spill_bytes(std::max(resources.spill_bytes(), cubin->spill_bytes));
-    for (const v1::Step& step : runnable.launch.steps()) {
+    for (const v1::Step& step : compiled.launch.steps()) {
       resources.set_shared_bytes(
           std::max(resources.shared_bytes(), static_cast<int32_t>(step.kernel().shared_bytes())));
     }
@@ -114,7 +114,7 @@ bool TrialState::attempt(const std::function<void()>& work) {
   }
 }
 
-bool TrialState::is_library() const { return kernels::is_library(runnable.candidate.family()); }
+bool TrialState::is_library() const { return kernels::is_library(compiled.candidate.family()); }
 
 double TrialState::energy() const { return joules.empty() ? INFINITY : median_of(joules); }
 
@@ -126,7 +126,7 @@ v1::Trial TrialState::timed_record() const {
 }
 
 bool TrialState::shares_cubins_with(const TrialState& other) const {
-  return std::ranges::equal(runnable.cubins, other.runnable.cubins,
+  return std::ranges::equal(compiled.cubins, other.compiled.cubins,
                             [](const auto& a, const auto& b) { return a.first == b.first; });
 }
 
@@ -195,7 +195,7 @@ void TrialRunner::try_out(TrialState& trial) {
 
 void TrialRunner::reinstate(TrialState& trial) {
   trial.record.clear_failure();
-  if (trial.attempt([&] { bench.check(trial.runnable); })) time_briefly(trial);
+  if (trial.attempt([&] { bench.check(trial.compiled); })) time_briefly(trial);
 }
 
 void TrialRunner::time_briefly(TrialState& trial) {
@@ -209,11 +209,11 @@ void TrialRunner::time_briefly(TrialState& trial) {
 }
 
 bool TrialRunner::sample(TrialState& trial) {
-  return trial.attempt([&] { trial.samples.push_back(bench.sample(trial.runnable)); });
+  return trial.attempt([&] { trial.samples.push_back(bench.sample(trial.compiled)); });
 }
 
 void TrialRunner::measure_energy(TrialState& trial) {
-  if (trial.has_passed()) trial.attempt([&] { trial.joules.push_back(bench.joules(trial.runnable)); });
+  if (trial.has_passed()) trial.attempt([&] { trial.joules.push_back(bench.joules(trial.compiled)); });
 }
 
 TrialList TrialRunner::race(const TrialList& trials, size_t size, int rounds) {
@@ -318,7 +318,7 @@ bool TrialRunner::audit(TrialState& best) {
     AuditRequest request{.fair_time = kShareForAudit * (start - audit_time_), .judges = oracle_->judges_of(*trial)};
     request.longest_time = std::max(request.fair_time, options.longest_audit);
     trial->is_audited =
-        trial->attempt([&] { trial->record.set_audited_launches(bench.audit(trial->runnable, request)); });
+        trial->attempt([&] { trial->record.set_audited_launches(bench.audit(trial->compiled, request)); });
     audit_time_ += elapsed() - start;
     if (trial->is_audited || options.stop.stop_requested()) break;
   }

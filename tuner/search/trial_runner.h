@@ -47,7 +47,7 @@ struct TrialState {
   [[nodiscard]] v1::Trial timed_record() const;
 
   TrialRole role = TrialRole::kOwn;
-  Runnable runnable;
+  CompiledCandidate compiled;
   v1::Trial record;
   std::vector<jit::PendingCubin> pending;
   bool is_tried = false;
@@ -75,13 +75,15 @@ class Oracle {
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// Throws a CandidateFailure if the outputs are wrong.
-  virtual void check(TrialState& trial) { bench_.check(trial.runnable); }
+  virtual void check(TrialState& trial) { bench_.check(trial.compiled); }
   /// It is called after each trial, passed or failed, and may revise earlier decisions.
   virtual void after_trial(const TrialState& /*trial*/) {}
   /// Makes the decisions final. If no candidate can be trusted, it fails them all and returns the reason.
   virtual std::string conclude() { return ""; }
   /// The kernels that give the expected outputs on new data when this trial is audited.
-  [[nodiscard]] virtual std::vector<const Runnable*> judges_of(const TrialState& /*trial*/) const { return {}; }
+  [[nodiscard]] virtual std::vector<const CompiledCandidate*> judges_of(const TrialState& /*trial*/) const {
+    return {};
+  }
 
  protected:
   Bench& bench_;

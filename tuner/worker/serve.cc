@@ -66,13 +66,13 @@ class Responder {
         open(request.problem(), reply);
         break;
       case wire::Request::CALL_CHECK:
-        bench().check(runnable_of(request));
+        bench().check(compiled_of(request));
         break;
       case wire::Request::CALL_SAMPLE:
-        reply.set_figure(bench().sample(runnable_of(request)));
+        reply.set_figure(bench().sample(compiled_of(request)));
         break;
       case wire::Request::CALL_ADOPT:
-        bench().adopt(runnable_of(request));
+        bench().adopt(compiled_of(request));
         break;
       case wire::Request::CALL_VOTE:
         vote(request, reply);
@@ -81,7 +81,7 @@ class Responder {
         reply.set_figure(audit(request));
         break;
       case wire::Request::CALL_JOULES:
-        reply.set_figure(bench().joules(runnable_of(request)));
+        reply.set_figure(bench().joules(compiled_of(request)));
         break;
       case wire::Request::CALL_CONDITIONS:
         *reply.mutable_conditions() = bench().conditions();
@@ -102,36 +102,36 @@ class Responder {
 
   void open(const v1::Problem& problem, wire::Reply& reply) {
     const BenchCandidates offer = bench().open(problem);
-    runnables_.clear();
+    candidates_.clear();
     reply.mutable_offered()->Add(offer.candidates.begin(), offer.candidates.end());
     reply.set_offer_closed(offer.closed);
   }
 
   void vote(const wire::Request& request, wire::Reply& reply) {
-    const Vote vote = bench().vote(runnable_of(request));
+    const Vote vote = bench().vote(compiled_of(request));
     reply.set_figure(static_cast<double>(vote.nans));
     reply.set_dissent(vote.dissent);
   }
 
   int audit(const wire::Request& request) {
-    const Runnable& runnable = runnable_of(request);
+    const CompiledCandidate& compiled = compiled_of(request);
     AuditRequest audit{std::chrono::duration<double>(request.fair_seconds()),
                        std::chrono::duration<double>(request.longest_seconds())};
-    for (const wire::Request& judge : request.judges()) audit.judges.push_back(&runnable_of(judge));
-    return bench().audit(runnable, audit);
+    for (const wire::Request& judge : request.judges()) audit.judges.push_back(&compiled_of(judge));
+    return bench().audit(compiled, audit);
   }
 
-  const Runnable& runnable_of(const wire::Request& request) {
+  const CompiledCandidate& compiled_of(const wire::Request& request) {
     for (const wire::Cubin& cubin : request.new_cubins()) {
       cubins_[cubin.key()] = std::make_shared<const jit::Cubin>(from_wire(cubin));
     }
     const std::string identity = identity_of(request.candidate());
     if (request.has_launch()) {
-      Runnable runnable{request.candidate(), request.launch()};
-      for (const std::string& key : request.cubin_keys()) runnable.cubins[key] = cubins_.at(key);
-      runnables_[identity] = std::move(runnable);
+      CompiledCandidate compiled{request.candidate(), request.launch()};
+      for (const std::string& key : request.cubin_keys()) compiled.cubins[key] = cubins_.at(key);
+      candidates_[identity] = std::move(compiled);
     }
-    return runnables_.at(identity);
+    return candidates_.at(identity);
   }
 
   Bench& bench() {
@@ -142,7 +142,7 @@ class Responder {
   const WorkerServices& services_;
   const std::vector<std::string> arguments_;
   std::unique_ptr<Bench> bench_;
-  std::map<std::string, Runnable> runnables_;
+  std::map<std::string, CompiledCandidate> candidates_;
   std::map<std::string, std::shared_ptr<const jit::Cubin>> cubins_;
 };
 

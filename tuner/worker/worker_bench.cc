@@ -43,34 +43,37 @@ class WorkerBench final : public Bench {
     return {{reply.offered().begin(), reply.offered().end()}, reply.offer_closed()};
   }
 
-  void check(const Runnable& runnable) override { run(wire::Request::CALL_CHECK, runnable); }
+  void check(const CompiledCandidate& compiled) override { run(wire::Request::CALL_CHECK, compiled); }
 
-  double sample(const Runnable& runnable) override { return run(wire::Request::CALL_SAMPLE, runnable).figure(); }
-
-  double joules(const Runnable& runnable) override {
-    return run(wire::Request::CALL_JOULES, runnable, kEnergyLimit).figure();
+  double sample(const CompiledCandidate& compiled) override {
+    return run(wire::Request::CALL_SAMPLE, compiled).figure();
   }
 
-  void adopt(const Runnable& runnable) override {
+  double joules(const CompiledCandidate& compiled) override {
+    return run(wire::Request::CALL_JOULES, compiled, kEnergyLimit).figure();
+  }
+
+  void adopt(const CompiledCandidate& compiled) override {
     adopted_.reset();
-    run(wire::Request::CALL_ADOPT, runnable);
-    adopted_ = runnable;
+    run(wire::Request::CALL_ADOPT, compiled);
+    adopted_ = compiled;
   }
 
-  Vote vote(const Runnable& runnable) override {
-    const wire::Reply reply = run(wire::Request::CALL_VOTE, runnable);
+  Vote vote(const CompiledCandidate& compiled) override {
+    const wire::Reply reply = run(wire::Request::CALL_VOTE, compiled);
     return {static_cast<int64_t>(reply.figure()), reply.dissent()};
   }
 
-  int audit(const Runnable& runnable, const AuditRequest& audit) override {
+  int audit(const CompiledCandidate& compiled, const AuditRequest& audit) override {
     const auto add_details = [&](Worker& worker, wire::Request& request) {
       request.set_fair_seconds(audit.fair_time.count());
       request.set_longest_seconds(audit.longest_time.count());
-      for (const Runnable* judge : audit.judges) *request.add_judges() = describe(worker, request.call(), *judge);
+      for (const CompiledCandidate* judge : audit.judges)
+        *request.add_judges() = describe(worker, request.call(), *judge);
     };
     // It computes several references, and makes some dozens of launches however long they take.
     const Seconds extra = audit.longest_time + 3 * limit() + 10 * allowance_;
-    return static_cast<int>(run(wire::Request::CALL_AUDIT, runnable, extra, add_details).figure());
+    return static_cast<int>(run(wire::Request::CALL_AUDIT, compiled, extra, add_details).figure());
   }
 
   v1::Conditions conditions() override {
@@ -86,7 +89,7 @@ class WorkerBench final : public Bench {
 
     WorkerProcess process;
     bool has_problem = false;
-    std::set<std::string> runnables;
+    std::set<std::string> candidates;
     std::set<std::string> cubins;
   };
 
@@ -123,7 +126,7 @@ class WorkerBench final : public Bench {
 
   wire::Reply open_in_worker(Worker& worker, const v1::Problem& problem) {
     worker.has_problem = false;
-    worker.runnables.clear();
+    worker.candidates.clear();
     allowance_ = allowance_for(problem);
     wire::Request request = request_for(wire::Request::CALL_OPEN);
     *request.mutable_problem() = problem;
@@ -133,12 +136,12 @@ class WorkerBench final : public Bench {
   }
 
   /// Leaves out what the worker has been sent before.
-  static wire::Request describe(Worker& worker, wire::Request::Call call, const Runnable& runnable) {
+  static wire::Request describe(Worker& worker, wire::Request::Call call, const CompiledCandidate& compiled) {
     wire::Request request = request_for(call);
-    *request.mutable_candidate() = runnable.candidate;
-    if (!worker.runnables.insert(identity_of(runnable.candidate)).second) return request;
-    *request.mutable_launch() = runnable.launch;
-    for (const auto& [key, cubin] : runnable.cubins) {
+    *request.mutable_candidate() = compiled.candidate;
+    if (!worker.candidates.insert(identity_of(compiled.candidate)).second) return request;
+    *request.mutable_launch() = compiled.launch;
+    for (const auto& [key, cubin] : compiled.cubins) {
       request.add_cubin_keys(key);
       if (!worker.cubins.insert(key).second) continue;
       wire::Cubin& message = *request.add_new_cubins() = to_wire(*cubin);
@@ -147,7 +150,7 @@ class WorkerBench final : public Bench {
     return request;
   }
 
-  wire::Reply run(wire::Request::Call kind, const Runnable& runnable, Seconds extra = {},
+  wire::Reply run(wire::Request::Call kind, const CompiledCandidate& compiled, Seconds extra = {},
                   const std::function<void(Worker&, wire::Request&)>& add_details = {}) {
     if (!problem_) fail(Code::kFailedPrecondition, "no problem is open on GPU {}", gpu_.ordinal);
     return retry_if_killed([&] {
@@ -158,7 +161,7 @@ class WorkerBench final : public Bench {
           call_without_candidate(worker, describe(worker, wire::Request::CALL_ADOPT, *adopted_), kSetUpLimit + limit());
       }
       try {
-        wire::Request request = describe(worker, kind, runnable);
+        wire::Request request = describe(worker, kind, compiled);
         if (add_details) add_details(worker, request);
         wire::Reply reply = call(worker, request, limit() + extra);
         if (reply.failure() != v1::Failure::KIND_UNSPECIFIED) throw CandidateFailure(reply.failure(), reply.reason());
@@ -179,7 +182,7 @@ class WorkerBench final : public Bench {
   const WorkerOptions options_;
   const Gpu gpu_;
   std::optional<v1::Problem> problem_;
-  std::optional<Runnable> adopted_;  ///< A new process adopts it again.
+  std::optional<CompiledCandidate> adopted_;  ///< A new process adopts it again.
   Seconds allowance_{0};
   std::optional<Worker> worker_;
 };

@@ -45,7 +45,7 @@ class ChannelOperands<OperandList<First, Rest...>, kCount, kMost> {
 };
 
 /// The epilogue for kCount adjacent channels of any pixel. The constructor reads global memory.
-template <class Formula, int kCount, int kMost = kHeldChannelOperands>
+template <class EpilogueOp, int kCount, int kMost = kHeldChannelOperands>
 class ChannelEpilogue {
  public:
   ChannelEpilogue(const EpilogueArguments& args, u32 first_channel)
@@ -55,13 +55,13 @@ class ChannelEpilogue {
 
   /// `place` must be inside the output, and its channel must be number `e` of the thread's kCount.
   auto value(Corner place, int e, f32 accumulator) const {
-    return Formula::value(Context{{args_, place, accumulator}, operands_, e});
+    return EpilogueOp::value(Context{{args_, place, accumulator}, operands_, e});
   }
 
  private:
-  using Operands = ChannelOperands<typename Formula::Operands, kCount, kMost>;
+  using Operands = ChannelOperands<typename EpilogueOp::Operands, kCount, kMost>;
 
-  struct Context : ElementContext<Formula, f32> {
+  struct Context : ElementContext<EpilogueOp, f32> {
     const Operands& operands;
     int e;
 

@@ -57,14 +57,14 @@ Digits tile_corner(const Nest& tiles, u32 tile) {
 }
 
 /// Runs the epilogue on adjacent channels of a pixel and stores them, as one vector if kAligned.
-template <class Formula, bool kAligned, int kCount, int kHeld>
-void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner place,
+template <class EpilogueOp, bool kAligned, int kCount, int kHeld>
+void store_pixel(const ChannelEpilogue<EpilogueOp, kCount, kHeld>& epilogue, Corner place,
                  const f32 (&accumulators)[kCount]) {
-  using Output = typename Formula::Output;
+  using Output = typename EpilogueOp::Output;
   const EpilogueArguments& args = epilogue.args();
   const auto value = [&](int v) { return epilogue.value(place.moved(0, v), v, accumulators[v]); };
-  const OutputRow<Formula> to(args, args.output, place);
-  if (Formula::kOutputRows == Along::kScattered && !to.has(0)) return;
+  const OutputRow<EpilogueOp> to(args, args.output, place);
+  if (EpilogueOp::kOutputRows == Along::kScattered && !to.has(0)) return;
   if constexpr (kAligned) {
     Channels<Output, kCount> values;
 #pragma unroll
@@ -80,18 +80,18 @@ void store_pixel(const ChannelEpilogue<Formula, kCount, kHeld>& epilogue, Corner
 }
 
 /// This overload keeps none of the epilogue's operands in registers.
-template <class Formula, bool kAligned, int kCount>
+template <class EpilogueOp, bool kAligned, int kCount>
 void store_pixel(const EpilogueArguments& args, Corner place, const f32 (&accumulators)[kCount]) {
-  store_pixel<Formula, kAligned>(ChannelEpilogue<Formula, kCount, 0>(args, 0), place, accumulators);
+  store_pixel<EpilogueOp, kAligned>(ChannelEpilogue<EpilogueOp, kCount, 0>(args, 0), place, accumulators);
 }
 
 /// Stores the first `count` of kPixels consecutive pixels. `count` is at least 1. The usual case has no branch.
-template <class Formula, bool kAligned, int kPixels, int kCount>
-void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first, u32 count,
+template <class EpilogueOp, bool kAligned, int kPixels, int kCount>
+void store_pixels(const ChannelEpilogue<EpilogueOp, kCount>& epilogue, Corner first, u32 count,
                   const f32 (&accumulators)[kPixels][kCount]) {
-  using Output = typename Formula::Output;
+  using Output = typename EpilogueOp::Output;
   const EpilogueArguments& args = epilogue.args();
-  if constexpr (kAligned && Formula::kOutputRows == Along::kStrided) {
+  if constexpr (kAligned && EpilogueOp::kOutputRows == Along::kStrided) {
     Channels<Output, kCount> values[kPixels];
 #pragma unroll
     for (u32 n = 0; n < kPixels * kCount; n += 2) {
@@ -101,7 +101,7 @@ void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first
       };
       values[q].pairs[v / 2] = narrow<Output>(value(0), value(1));
     }
-    Output* to = OutputRow<Formula>(args, args.output, first).at(0);
+    Output* to = OutputRow<EpilogueOp>(args, args.output, first).at(0);
 #pragma unroll
     for (u32 q = 0; q < kPixels; ++q, to += args.output.flat.row_stride) {
       if (q < count) *reinterpret_cast<Channels<Output, kCount>*>(to) = values[q];
@@ -109,7 +109,7 @@ void store_pixels(const ChannelEpilogue<Formula, kCount>& epilogue, Corner first
   } else {
 #pragma unroll
     for (u32 q = 0; q < kPixels; ++q) {
-      if (q < count) store_pixel<Formula, kAligned>(epilogue, first.moved(q, 0), accumulators[q]);
+      if (q < count) store_pixel<EpilogueOp, kAligned>(epilogue, first.moved(q, 0), accumulators[q]);
     }
   }
 }

@@ -41,7 +41,7 @@ void for_output_vectors(const f32 (&accumulators)[32], int half, Store store) {
 
 /// Runs the epilogue on those vectors and stores them, for the 64 outputs from `first_output` on. The constructor reads
 /// global memory.
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 class WgmmaPixelWriter {
  public:
   WgmmaPixelWriter(const EpilogueArguments& args, u32 first_output)
@@ -54,14 +54,14 @@ class WgmmaPixelWriter {
     int vector = 0;
     for_output_vectors(accumulators, half, [&](u32 output, const f32(&values)[8]) {
       if (first_output_ + output < epilogues_[vector].args().columns)
-        store_pixel<Formula, C::kStoresVectors>(epilogues_[vector], {0, pixel, first_output_ + output}, values);
+        store_pixel<EpilogueOp, C::kStoresVectors>(epilogues_[vector], {0, pixel, first_output_ + output}, values);
       ++vector;
     });
   }
 
  private:
   u32 first_output_;
-  ChannelEpilogue<Formula, 8> epilogues_[2];
+  ChannelEpilogue<EpilogueOp, 8> epilogues_[2];
 };
 
 }  // namespace warptune::gpu

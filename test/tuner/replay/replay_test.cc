@@ -38,7 +38,7 @@ problem gemm m=4096 n=4096 k=4096 dtype=bf16 b=col
 ok 0 64,4 170
 )";
 
-Runnable runnable_of(const v1::Candidate& candidate) { return {.candidate = candidate}; }
+CompiledCandidate compiled_of(const v1::Candidate& candidate) { return {.candidate = candidate}; }
 
 TEST(Recording, GivesEachTrialItsKeysBack) {
   const Recording recording = parse_recording(kRecording, "test");
@@ -140,16 +140,16 @@ TEST(ReplayBench, PlaysWhatWasRecordedAndNothingElse) {
   EXPECT_TRUE(offer.closed);
   ASSERT_EQ(offer.candidates.size(), 3);
   EXPECT_EQ(bench->conditions().power_limit_w(), 700);
-  const Runnable good = runnable_of(offer.candidates[0]);
+  const CompiledCandidate good = compiled_of(offer.candidates[0]);
   bench->check(good);
   EXPECT_THAT((std::array{bench->sample(good), bench->sample(good), bench->sample(good), bench->sample(good)}),
               ElementsAre(10.5, 11.5, 12.5, 10.5));
-  EXPECT_THAT([&] { bench->check(runnable_of(offer.candidates[1])); },
+  EXPECT_THAT([&] { bench->check(compiled_of(offer.candidates[1])); },
               testing::Throws<CandidateFailure>(testing::Property(&CandidateFailure::kind, v1::Failure::KIND_WRONG)));
 
   bench->open(recording->searches[1].problem);
   EXPECT_EQ(bench->sample(good), 170);
-  EXPECT_THAT([&] { bench->sample(runnable_of(offer.candidates[2])); }, throws_error(Code::kFailedPrecondition));
+  EXPECT_THAT([&] { bench->sample(compiled_of(offer.candidates[2])); }, throws_error(Code::kFailedPrecondition));
   EXPECT_THAT([&] { bench->open(parse_problem("gemm m=1 n=8 k=8 dtype=f16")); },
               throws_error(Code::kFailedPrecondition, "does not hold"));
 }
@@ -165,7 +165,7 @@ TEST(ReplayBench, PlaysAFamilyWhoseParametersHaveChanged) {
 
   const std::unique_ptr<Bench> bench = make_replay_bench(std::make_shared<const Recording>(recording));
   EXPECT_EQ(bench->open(problem).candidates.at(0).config(), today.config());
-  EXPECT_EQ(bench->sample(runnable_of(today)), 170);
+  EXPECT_EQ(bench->sample(compiled_of(today)), 170);
 }
 
 TEST(ReplayBench, FindsTheNearestProblemByRatio) {

@@ -38,15 +38,15 @@ struct ScriptedBench final : Bench {
 
   BenchCandidates open(const v1::Problem&) override { return offer; }
 
-  void check(const Runnable& runnable) override {
-    ++checks[identity_of(runnable.candidate)];
-    on_check(runnable.candidate);
+  void check(const CompiledCandidate& compiled) override {
+    ++checks[identity_of(compiled.candidate)];
+    on_check(compiled.candidate);
   }
 
-  double sample(const Runnable& runnable) override {
-    const std::string identity = identity_of(runnable.candidate);
+  double sample(const CompiledCandidate& compiled) override {
+    const std::string identity = identity_of(compiled.candidate);
     order.push_back(identity);
-    return time_of(runnable.candidate, samples[identity]++);
+    return time_of(compiled.candidate, samples[identity]++);
   }
 
   v1::Conditions conditions() override {

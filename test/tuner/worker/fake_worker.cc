@@ -53,13 +53,13 @@ class ScriptedBench final : public Bench {
     return offer;
   }
 
-  void check(const Runnable& runnable) override { obey(runnable.candidate.config()); }
+  void check(const CompiledCandidate& compiled) override { obey(compiled.candidate.config()); }
 
   /// A sum that shows which problem, launch and cubins arrived.
-  double sample(const Runnable& runnable) override {
-    obey(runnable.candidate.config());
-    double sum = rows_ + static_cast<double>(runnable.launch.scratch_bytes());
-    for (const auto& [key, cubin] : runnable.cubins) sum += static_cast<double>(cubin->image.size());
+  double sample(const CompiledCandidate& compiled) override {
+    obey(compiled.candidate.config());
+    double sum = rows_ + static_cast<double>(compiled.launch.scratch_bytes());
+    for (const auto& [key, cubin] : compiled.cubins) sum += static_cast<double>(cubin->image.size());
     return sum;
   }
 

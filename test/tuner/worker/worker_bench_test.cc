@@ -24,12 +24,12 @@ class WorkerBenchTest : public FakeWorkerTest {
     return problem;
   }
 
-  static Runnable runnable(const std::string& order, int scratch_bytes = 0, size_t image_bytes = 0) {
-    Runnable runnable;
-    runnable.candidate.set_config(order);
-    runnable.launch.set_scratch_bytes(scratch_bytes);
-    runnable.cubins["key"] = std::make_shared<jit::Cubin>(jit::Cubin{"key", std::string(image_bytes, 'x')});
-    return runnable;
+  static CompiledCandidate compiled(const std::string& order, int scratch_bytes = 0, size_t image_bytes = 0) {
+    CompiledCandidate compiled;
+    compiled.candidate.set_config(order);
+    compiled.launch.set_scratch_bytes(scratch_bytes);
+    compiled.cubins["key"] = std::make_shared<jit::Cubin>(jit::Cubin{"key", std::string(image_bytes, 'x')});
+    return compiled;
   }
 
   static auto fails_as(v1::Failure::Kind kind, const std::string& words) {
@@ -65,34 +65,34 @@ TEST_F(WorkerBenchTest, StartsAtOnceAndCarriesEveryCall) {
   ASSERT_EQ(offer.candidates.size(), 1);
   EXPECT_EQ(offer.candidates[0].family(), "library");
   EXPECT_TRUE(offer.closed);
-  EXPECT_EQ(bench->sample(runnable("good", 100, 5'000'000)), 5'000'116);
+  EXPECT_EQ(bench->sample(compiled("good", 100, 5'000'000)), 5'000'116);
   EXPECT_EQ(bench->conditions().sm_clock_mhz(), 1980);
 }
 
 TEST_F(WorkerBenchTest, SendsALaunchOnceAProblemAndACubinOnceAProcess) {
   const auto bench = opened();
-  bench->check(runnable("good", 100, 1000));
-  EXPECT_EQ(bench->sample(runnable("good", 200, 2000)), 1116);
+  bench->check(compiled("good", 100, 1000));
+  EXPECT_EQ(bench->sample(compiled("good", 200, 2000)), 1116);
   bench->open(problem());
-  EXPECT_EQ(bench->sample(runnable("good", 200, 2000)), 1216);
-  EXPECT_THROW(bench->check(runnable("trap")), CandidateFailure);
-  EXPECT_EQ(bench->sample(runnable("good", 200, 2000)), 2216);
+  EXPECT_EQ(bench->sample(compiled("good", 200, 2000)), 1216);
+  EXPECT_THROW(bench->check(compiled("trap")), CandidateFailure);
+  EXPECT_EQ(bench->sample(compiled("good", 200, 2000)), 2216);
 }
 
 TEST_F(WorkerBenchTest, WrongCandidateKeepsTheProcess) {
   const auto bench = opened();
-  EXPECT_THAT([&] { bench->check(runnable("wrong")); }, fails_as(v1::Failure::KIND_WRONG, "d[1,2]"));
-  bench->check(runnable("good"));
+  EXPECT_THAT([&] { bench->check(compiled("wrong")); }, fails_as(v1::Failure::KIND_WRONG, "d[1,2]"));
+  bench->check(compiled("good"));
   EXPECT_EQ(workers().size(), 1);
 }
 
 TEST_F(WorkerBenchTest, TrapAbortAndHangEachCostOneCandidate) {
   options_.deadline = 1s;
   const auto bench = opened();
-  EXPECT_THAT([&] { bench->check(runnable("trap")); }, fails_as(v1::Failure::KIND_CRASH, "illegal instruction"));
-  EXPECT_THAT([&] { bench->sample(runnable("abort")); }, fails_as(v1::Failure::KIND_CRASH, "signal 6"));
-  EXPECT_THAT([&] { bench->check(runnable("wait")); }, fails_as(v1::Failure::KIND_TIMEOUT, "1.0 s"));
-  EXPECT_EQ(bench->sample(runnable("good")), 16);
+  EXPECT_THAT([&] { bench->check(compiled("trap")); }, fails_as(v1::Failure::KIND_CRASH, "illegal instruction"));
+  EXPECT_THAT([&] { bench->sample(compiled("abort")); }, fails_as(v1::Failure::KIND_CRASH, "signal 6"));
+  EXPECT_THAT([&] { bench->check(compiled("wait")); }, fails_as(v1::Failure::KIND_TIMEOUT, "1.0 s"));
+  EXPECT_EQ(bench->sample(compiled("good")), 16);
   EXPECT_THAT(orders(), ElementsAre("problem", "trap", "problem", "abort", "problem", "wait", "problem", "good"));
   EXPECT_EQ(workers().size(), 4);
 }
@@ -100,9 +100,9 @@ TEST_F(WorkerBenchTest, TrapAbortAndHangEachCostOneCandidate) {
 TEST_F(WorkerBenchTest, DeadlineGrowsWithTheProblem) {
   options_.deadline = 100ms;
   const auto bench = opened();
-  EXPECT_THAT([&] { bench->check(runnable("slow")); }, fails_as(v1::Failure::KIND_TIMEOUT, ""));
+  EXPECT_THAT([&] { bench->check(compiled("slow")); }, fails_as(v1::Failure::KIND_TIMEOUT, ""));
   bench->open(problem("large", "m=16384 n=16384 k=16384"));
-  EXPECT_NO_THROW(bench->check(runnable("slow")));
+  EXPECT_NO_THROW(bench->check(compiled("slow")));
 }
 
 TEST_F(WorkerBenchTest, KillFromOutsideIsNotHeldAgainstACandidate) {
@@ -111,32 +111,32 @@ TEST_F(WorkerBenchTest, KillFromOutsideIsNotHeldAgainstACandidate) {
   kill(idle, SIGABRT);
   ASSERT_TRUE(soon([&] { return has_ended(idle); }));
   std::this_thread::sleep_for(100ms);  // Its other thread may hold the socket a moment longer.
-  EXPECT_EQ(bench->sample(runnable("killed-once")), 16);
-  EXPECT_THAT([&] { bench->check(runnable("killed")); }, throws_error(Code::kUnavailable, "killed from outside"));
+  EXPECT_EQ(bench->sample(compiled("killed-once")), 16);
+  EXPECT_THAT([&] { bench->check(compiled("killed")); }, throws_error(Code::kUnavailable, "killed from outside"));
 }
 
 TEST_F(WorkerBenchTest, LackOfMemoryAndALostDeviceAreErrors) {
   const auto bench = opened();
   EXPECT_THAT([&] { bench->open(problem("huge")); }, throws_error(Code::kResourceExhausted, "out of memory"));
-  EXPECT_THAT([&] { bench->check(runnable("good")); }, throws_error(Code::kFailedPrecondition, "no problem is open"));
+  EXPECT_THAT([&] { bench->check(compiled("good")); }, throws_error(Code::kFailedPrecondition, "no problem is open"));
   bench->open(problem());
   EXPECT_EQ(workers().size(), 1);
-  EXPECT_THAT([&] { bench->check(runnable("huge")); }, throws_error(Code::kResourceExhausted));
-  EXPECT_THAT([&] { bench->check(runnable("lost")); }, throws_error(Code::kUnavailable));
-  EXPECT_EQ(bench->sample(runnable("good")), 16);
+  EXPECT_THAT([&] { bench->check(compiled("huge")); }, throws_error(Code::kResourceExhausted));
+  EXPECT_THAT([&] { bench->check(compiled("lost")); }, throws_error(Code::kUnavailable));
+  EXPECT_EQ(bench->sample(compiled("good")), 16);
 }
 
 TEST_F(WorkerBenchTest, FailureToRestartOrReopenIsAnError) {
   const auto bench = opened();
-  EXPECT_THROW(bench->check(runnable("trap")), CandidateFailure);
+  EXPECT_THROW(bench->check(compiled("trap")), CandidateFailure);
   for (const char* moment : {"on-start", "on-open"}) {
     for (const char* order : {"abort", "trap", "huge"}) {
       write(moment, order);
-      EXPECT_THROW(bench->check(runnable("good")), Error) << moment << ' ' << order;
+      EXPECT_THROW(bench->check(compiled("good")), Error) << moment << ' ' << order;
     }
     write(moment, "fine");
   }
-  EXPECT_EQ(bench->sample(runnable("good")), 16);
+  EXPECT_EQ(bench->sample(compiled("good")), 16);
 }
 
 TEST_F(WorkerBenchTest, NamesAProgramThatDoesNotStart) {
@@ -160,7 +160,7 @@ TEST_F(WorkerBenchTest, WorkerInheritsNoLock) {
 TEST_F(WorkerBenchTest, WorkerOutlivesTheThreadThatStartedIt) {
   std::unique_ptr<Bench> bench;
   std::thread([&] { bench = opened(); }).join();
-  bench->check(runnable("good"));
+  bench->check(compiled("good"));
   EXPECT_EQ(workers().size(), 1);
 }
 
@@ -168,7 +168,7 @@ TEST_F(WorkerBenchTest, HungWorkerDiesWithItsServer) {
   options_.deadline = 1h;
   const pid_t server = fork();
   if (server == 0) {
-    opened()->check(runnable("wait"));
+    opened()->check(compiled("wait"));
     _exit(0);
   }
   EXPECT_TRUE(soon([&] { return orders().size() == 2; }));

@@ -28,7 +28,7 @@ void stage_weights(const DirectArguments& args, u32 first_vector) {
   }
 }
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void direct_conv(const DirectArguments& args) {
   const DirectThread thread(args);
   wait_for_previous_kernel();
@@ -63,8 +63,8 @@ void direct_conv(const DirectArguments& args) {
     for (int n = 0; n < C::kTileP * C::kTileQ; ++n) {
       const int p = n / C::kTileQ, q = n % C::kTileQ;
       if (corner.of[1] + p < args.height && corner.of[0] + q < args.width) {
-        store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
-                                                accumulators[p][q]);
+        store_pixel<EpilogueOp, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
+                                                   accumulators[p][q]);
       }
     }
   }

@@ -20,7 +20,7 @@ struct GradientVector {
   }
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void direct_conv(const DirectArguments& args) {
   using T = typename C::Element;
   const DirectThread thread(args);
@@ -57,9 +57,9 @@ void direct_conv(const DirectArguments& args) {
   for (int n = 0; n < TapOrder<C>::kCount; ++n) to[u64{args.vectors} * n] = accumulators[n];
 }
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void direct_conv_total(const DirectArguments& args) {
-  reduce_partial_sums<Formula>(
+  reduce_partial_sums<EpilogueOp>(
       args.epilogue, args.partial_sums, args.workers, TapOrder<C>::kCount * args.vectors, [&](u32 item) {
         const TapOrder<C> at(item / args.vectors);
         const GradientVector<C> weights(args, item % args.vectors);

@@ -66,7 +66,7 @@ struct GroupedGradient : GroupedTile<C> {
   }
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void grouped_gradient(const GroupedArguments& args) {
   using Tile = GroupedGradient<C>;
   const u32 worker = args.slabs.divide(blockIdx.x),
@@ -99,11 +99,11 @@ void grouped_gradient(const GroupedArguments& args) {
   }
 }
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void grouped_gradient_total(const GroupedArguments& args) {
   constexpr u32 kWeights = 8 * GroupedTile<C>::kChunks;
-  reduce_partial_sums<Formula>(args.epilogue, args.partial_sums, args.workers, args.channels * kWeights,
-                               [](u32 item) { return Corner{0, item / kWeights, item % kWeights}; });
+  reduce_partial_sums<EpilogueOp>(args.epilogue, args.partial_sums, args.workers, args.channels * kWeights,
+                                  [](u32 item) { return Corner{0, item / kWeights, item % kWeights}; });
 }
 
 }  // namespace warptune::gpu

@@ -38,7 +38,7 @@ struct GroupedCorrelation : GroupedTile<C> {
   }
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void grouped_conv(const GroupedArguments& args) {
   using Tile = GroupedCorrelation<C>;
   const u32 tile = args.slabs.divide(blockIdx.x),
@@ -67,7 +67,7 @@ void grouped_conv(const GroupedArguments& args) {
       const u32 pixel = first + LaneFragment::row(half), p = pixel / C::kTileQ, q = pixel % C::kTileQ;
       if (p < C::kTileP && corner.of[1] + p < args.height && corner.of[0] + q < args.width) {
         const Corner place{0, first_pixel + p * args.width + q, output + LaneFragment::column()};
-        store_pixel<Formula, Formula::kOutputColumns == Along::kAlignedPairs>(
+        store_pixel<EpilogueOp, EpilogueOp::kOutputColumns == Along::kAlignedPairs>(
             args.epilogue, place, {accumulators[2 * half], accumulators[2 * half + 1]});
       }
     }

@@ -83,7 +83,7 @@ struct ImageStrip {
   }
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void image_conv(const ImageArguments& args) {
   using Strip = ImageStrip<C>;
   const u32 worker = args.slabs.divide(blockIdx.x), first_output = (blockIdx.x - worker * args.slabs.value) * 64;
@@ -94,7 +94,7 @@ void image_conv(const ImageArguments& args) {
   let_next_kernel_start();
   Strip::stage_weights(args, first_output);
 
-  ImageTile<C>::template for_each_tile<Formula>(args, worker, [&](auto store) {
+  ImageTile<C>::template for_each_tile<EpilogueOp>(args, worker, [&](auto store) {
     Strip::correlate(window, [&](int p, const f32(&accumulators)[32]) {
 #pragma unroll
       for (int half = 0; half < 2; ++half)

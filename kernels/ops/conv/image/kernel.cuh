@@ -78,7 +78,7 @@ class ImageWarp {
   u32 offsets_[kSteps];
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void image_conv(const ImageArguments& args) {
   constexpr u32 kWarpsDown = kImageThreads / 32 / C::kWarpsAcross;
   const u32 worker = args.slabs.divide(blockIdx.x), slab = blockIdx.x - worker * args.slabs.value, warp = warp_index();
@@ -89,7 +89,7 @@ void image_conv(const ImageArguments& args) {
   let_next_kernel_start();
   const ImageWarp<C> multiplier(args, first_output, warp_output);
 
-  ImageTile<C>::template for_each_tile<Formula>(args, worker, [&](auto store) {
+  ImageTile<C>::template for_each_tile<EpilogueOp>(args, worker, [&](auto store) {
 #pragma unroll 1
     for (u32 first = warp / C::kWarpsAcross * 16; first < C::kTileP * C::kTileQ; first += 16 * kWarpsDown) {
       f32 accumulators[2][8];

@@ -54,7 +54,7 @@ struct ImageTile {
 
   /// The whole block calls this. It loads each of the block's tiles and calls use(store), where store(p, q, first
   /// output, accumulators) writes 8 outputs of a pixel unless they lie outside the tensor.
-  template <class Formula, class Use>
+  template <class EpilogueOp, class Use>
   static void for_each_tile(const ImageArguments& args, u32 worker, Use use) {
 #pragma unroll 1
     for (u32 tile = worker; tile < args.tile_count; tile += args.workers) {
@@ -66,8 +66,8 @@ struct ImageTile {
       use([&](u32 p, u32 q, u32 output, const f32(&accumulators)[8]) {
         if (p < C::kTileP && corner.of[1] + p < args.height && corner.of[0] + q < args.width &&
             output < args.epilogue.columns)
-          store_pixel<Formula, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
-                                                  accumulators);
+          store_pixel<EpilogueOp, C::kStoresVectors>(args.epilogue, {0, first_pixel + p * args.width + q, output},
+                                                     accumulators);
       });
     }
   }

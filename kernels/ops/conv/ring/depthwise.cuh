@@ -73,7 +73,7 @@ class DepthwiseThread {
   f32 weights_[kTaps][2];
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void hopper_depthwise(const TilePipelineArguments& args) {
   using Stage = StageLayout<C>;
   constexpr u32 kThreadsPerPiece = C::kSlab / 2;
@@ -81,7 +81,7 @@ void hopper_depthwise(const TilePipelineArguments& args) {
   const u32 channel = threadIdx.x % kThreadsPerPiece * 2, piece = threadIdx.x / kThreadsPerPiece;
   const u32 top = piece / TilePiece<C>::kAcross * C::kPieceP, left = piece % TilePiece<C>::kAcross * C::kPieceQ;
   const u32 output = pipeline.first_output() + channel;
-  const ChannelEpilogue<Formula, 2> epilogue(args.epilogue, output);
+  const ChannelEpilogue<EpilogueOp, 2> epilogue(args.epilogue, output);
   const DepthwiseThread<C> thread(args, pipeline.first_output(), channel);
 
   pipeline.for_each_tile([&](u32 stage, const OutputTile& tile) {
@@ -89,8 +89,8 @@ void hopper_depthwise(const TilePipelineArguments& args) {
     const u32 offset = (top * C::kStrideP * Stage::kWidth + left * C::kStrideQ) * Stage::kPixelBytes + 2 * channel;
     thread.correlate(stage + offset, [&](int p, const f32(&accumulators)[C::kPieceQ][2]) {
       if (tile.has(top + p, left))
-        store_pixels<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left, output), tile.width - left,
-                                                 accumulators);
+        store_pixels<EpilogueOp, C::kStoresVectors>(epilogue, tile.at(top + p, left, output), tile.width - left,
+                                                    accumulators);
     });
   });
 }

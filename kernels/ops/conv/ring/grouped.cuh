@@ -102,7 +102,7 @@ class GroupedWarp {
   u32 weights_[2][kTaps][kChunks];
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void hopper_grouped(const TilePipelineArguments& args) {
   using Stage = StageLayout<C>;
   constexpr u32 kWarpsPerPiece = C::kSlab / 16;
@@ -117,7 +117,7 @@ void hopper_grouped(const TilePipelineArguments& args) {
       2 * (channel - channel % max(C::kGroupChannels, 16)) + LdmatrixLane::byte(lane);
   const u32 output = pipeline.first_output() + channel + GroupedStoreLayout::n_tile(lane) * 8 +
                      GroupedStoreLayout::channel_in_n_tile(lane);
-  const ChannelEpilogue<Formula, 4> epilogue(args.epilogue, output);
+  const ChannelEpilogue<EpilogueOp, 4> epilogue(args.epilogue, output);
   const GroupedWarp<C> warp(args, pipeline.first_output() + channel);
 
   pipeline.for_each_tile([&](u32 stage, const OutputTile& tile) {
@@ -129,7 +129,7 @@ void hopper_grouped(const TilePipelineArguments& args) {
         GroupedStoreLayout::exchange(channels, accumulators, half, lane);
         const u32 q = LaneFragment::row(half, lane);
         if (q < C::kPieceQ && tile.has(top + p, left + q) && output < args.epilogue.columns)
-          store_pixel<Formula, C::kStoresVectors>(epilogue, tile.at(top + p, left + q, output), channels);
+          store_pixel<EpilogueOp, C::kStoresVectors>(epilogue, tile.at(top + p, left + q, output), channels);
       }
     });
   });

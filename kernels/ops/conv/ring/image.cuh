@@ -99,11 +99,11 @@ class DenseImageWarp {
   }
 };
 
-template <class C, class Formula>
+template <class C, class EpilogueOp>
 void hopper_image(const TilePipelineArguments& args) {
   using Warp = DenseImageWarp<C>;
   const TilePipeline<C> pipeline(args);
-  const WgmmaPixelWriter<C, Formula> writer(args.epilogue, pipeline.first_output());
+  const WgmmaPixelWriter<C, EpilogueOp> writer(args.epilogue, pipeline.first_output());
   Warp::stage_weights(args, pipeline.first_output());
   const u32 piece = warp_index(), top = piece / TilePiece<C>::kAcross * C::kPieceP;
   const u32 q = piece % TilePiece<C>::kAcross * C::kPieceQ + LaneFragment::row();  // This lane's upper pixel.

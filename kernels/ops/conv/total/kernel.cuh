@@ -9,7 +9,7 @@ namespace warptune::gpu {
 
 /// `partial_sums` is [worker][count]. A block reduces 32 of the `count` items, and its warps divide the workers among
 /// them. `place_of(item)` gives an item's coordinates in the output.
-template <class Formula, class PlaceOf>
+template <class EpilogueOp, class PlaceOf>
 void reduce_partial_sums(const EpilogueArguments& args, const f32* partial_sums, u32 workers, u32 count,
                          PlaceOf place_of) {
   constexpr u32 kWarps = kTotalThreads / 32;
@@ -30,8 +30,8 @@ void reduce_partial_sums(const EpilogueArguments& args, const f32* partial_sums,
   for (u32 warp = 1; warp < kWarps; ++warp) sum += warp_sums[warp][lane_index()];
 
   const Corner place = place_of(item);
-  const auto value = Formula::value(ElementContext<Formula, f32>{args, place, sum});
-  *OutputRow<Formula>(args, args.output, place).at(0) = narrow<typename Formula::Output>(value, value)[0];
+  const auto value = EpilogueOp::value(ElementContext<EpilogueOp, f32>{args, place, sum});
+  *OutputRow<EpilogueOp>(args, args.output, place).at(0) = narrow<typename EpilogueOp::Output>(value, value)[0];
 }
 
 }  // namespace warptune::gpu
