@@ -8,6 +8,7 @@
 
 #include "core/base/fail.h"
 #include "core/base/files.h"
+#include "kernels/catalog/own_families.h"
 #include "kernels/mainloop/sm90/cost.h"
 #include "kernels/mainloop/sm90/space.h"
 #include "tuner/replay/recording.h"

@@ -1,5 +1,6 @@
 #include "client/cli/output.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/chrono.h>
 #include "core/base/fail.h"
 #include "core/base/printable.h"
 

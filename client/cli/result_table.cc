@@ -1,14 +1,15 @@
 #include "client/cli/result_table.h"
 
-#include <array>
-#include <functional>
-#include <nlohmann/json.hpp>
-
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/time/time.h>
 #include <fmt/ranges.h>
+
+#include <array>
+#include <functional>
 #include <map>
+#include <nlohmann/json.hpp>
+
 #include "client/cli/workloads/table_reader.h"
 #include "client/cli/workloads/text.h"
 #include "client/rpc/result.h"

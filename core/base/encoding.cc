@@ -21,6 +21,8 @@ bool is_utf8(std::string_view bytes) {
 }
 
 std::string to_utf8(std::string_view bytes, std::string_view file_name) {
+  // The stream looks for a byte-order mark only in four bytes or more.
+  if (bytes == "\uFEFF" || bytes == "\xFF\xFE" || bytes == "\xFE\xFF") return "";
   rapidjson::MemoryStream memory(bytes.data(), bytes.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(memory);
   rapidjson::StringBuffer output;

@@ -1,10 +1,10 @@
 #include "core/base/hash.h"
 
+#include <absl/strings/escaping.h>
 #include <openssl/sha.h>
 
 #include <array>
 
-#include <absl/strings/escaping.h>
 #include "core/base/fail.h"
 
 namespace warptune {

@@ -27,3 +27,5 @@ check_layers("proto|core" client)
 check_layers("proto|client/include" examples)
 check_layers("proto|core" kernels/ptx kernels/jit kernels/family kernels/epilogue kernels/mainloop kernels/ops
   kernels/catalog)
+check_layers("proto|core|kernels|tuner" server/base server/store server/devices server/results server/lookup server/jobs
+  server/api server/web server/main)

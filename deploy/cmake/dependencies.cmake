@@ -28,7 +28,14 @@ find_path(WARPTUNE_CUDA_INCLUDE nvrtc.h REQUIRED
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${WARPTUNE_CUDA_INCLUDE})
 target_link_libraries(cuda_headers INTERFACE ${CMAKE_DL_LIBS})
-find_path(WARPTUNE_CUDNN_INCLUDE cudnn_graph.h REQUIRED DOC "The headers of cuDNN 9.15 or later"
+function(warptune_check_cudnn is_valid folder)
+  file(STRINGS ${folder}/cudnn_graph.h found REGEX CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY)
+  if(NOT found)
+    set(${is_valid} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_path(WARPTUNE_CUDNN_INCLUDE cudnn_graph.h REQUIRED VALIDATOR warptune_check_cudnn
+  DOC "The headers of cuDNN 9.15 or later"
   HINTS ${PROJECT_SOURCE_DIR}/.deps/cudnn/include ${WARPTUNE_CUDA_INCLUDE})
 add_library(cudnn_headers INTERFACE)
 target_include_directories(cudnn_headers SYSTEM INTERFACE ${WARPTUNE_CUDNN_INCLUDE})

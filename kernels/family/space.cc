@@ -109,8 +109,11 @@ Space& Space::prefer(std::string_view condition) {
 }
 
 Space& Space::size_specific(std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names)
-    std::ranges::find(parameters_, name, &Parameter::name)->is_size_specific = true;
+  for (const std::string_view name : names) {
+    const auto parameter = std::ranges::find(parameters_, name, &Parameter::name);
+    if (parameter == parameters_.end()) fail(Code::kInternal, "the search space has no parameter {} yet", name);
+    parameter->is_size_specific = true;
+  }
   return *this;
 }
 

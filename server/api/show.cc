@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/encoding.h"
 #include "core/base/fail.h"
 #include "core/base/printable.h"
 #include "kernels/catalog/catalog.h"
@@ -58,8 +59,9 @@ std::string form_of_code(const std::string& form, const v1::Problem& problem, co
   }
   if (!problem.has_custom()) return source.text;
   const v1::Kernel& kernel = problem.custom().definition();
-  return source.text.substr(0, source.text.find("#include")) +
-         printable_lines(files.get(kernel.files().at(kernel.call().source())));
+  std::string text = files.get(kernel.files().at(kernel.call().source()));
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  return source.text.substr(0, source.text.find("#include")) + (is_utf8(text) ? text : printable_lines(text));
 }
 
 }  // namespace

@@ -148,7 +148,7 @@ std::optional<v1::LookupResponse> Lookup::of_other_devices(const LookupQuery& qu
   }
   for (const auto& [difference, result] : by_sm_difference) {
     const v1::Candidate& lent = result->own().candidate();
-    if (store_.checks.has_failed(result->device(), lent, kernels::revision_of(lent))) continue;
+    if (store_.checks.has_failed(result->device(), lent, CheckStore::kAnyRevision)) continue;
     std::optional<v1::LookupResponse> response = from_trial(query, *result, result->own(), compiler);
     if (!response) continue;
     return borrowed(std::move(*response), *result);
@@ -171,7 +171,7 @@ std::optional<v1::LookupResponse> Lookup::of_other_sizes(const LookupQuery& quer
   for (const Suggestion& suggestion : *suggestions) {
     const Neighbour& lender = neighbours[suggestion.neighbour];
     if (lender.device != query.device.name() &&
-        store_.checks.has_failed(lender.device, suggestion.candidate, kernels::revision_of(suggestion.candidate)))
+        store_.checks.has_failed(lender.device, suggestion.candidate, CheckStore::kAnyRevision))
       continue;
     try {
       Attempt attempt = begin(query, suggestion.candidate, compiler);
@@ -358,9 +358,14 @@ std::optional<v1::LookupResponse> Lookup::finish(const LookupQuery& query, Attem
 
 // A failure on another problem casts doubt only on an own kernel that has not passed on this one. A library's
 // configuration is other code for each problem.
+//
+// An own family gets a new revision with any edit of its text, which need not mend a fault. So its failures count
+// whatever their revision, until the kernel passes on the problem again.
 bool Lookup::is_banned(const LookupQuery& query, const v1::Candidate& candidate, const v1::Result* passed_in) const {
   const std::string& device = query.device.name();
-  const std::string revision = kernels::revision_of(query.problem, candidate);
+  const bool is_own = !query.problem.has_custom() && !kernels::is_library(candidate.family());
+  const std::string revision =
+      is_own ? std::string(CheckStore::kAnyRevision) : kernels::revision_of(query.problem, candidate);
   if (!store_.checks.has_failed(device, candidate, revision)) return false;
   if (passed_in == nullptr && !kernels::is_library(candidate.family())) return true;
   return store_.checks.last_failure(query.problem.text(), device, candidate, revision) >

@@ -14,8 +14,8 @@ void insert_rejection(sql::Connection& db, int64_t search_id, std::string_view p
 
 bool is_rejected(sql::Connection& db, std::string_view device, std::string_view family, std::string_view config,
                  std::string_view revision) {
-  return db.integer("SELECT 1 FROM rejections WHERE device = ? AND family = ? AND config = ? AND revision = ?", device,
-                    family, config, revision) != 0;
+  return db.integer("SELECT 1 FROM rejections WHERE (device, family, config) = (?, ?, ?) AND ? IN (revision, '')",
+                    device, family, config, revision) != 0;
 }
 
 bool CheckStore::has_failed(std::string_view device, const v1::Candidate& candidate, std::string_view revision) const {
@@ -26,7 +26,7 @@ int64_t CheckStore::last_failure(std::string_view problem, std::string_view devi
                                  std::string_view revision) const {
   const auto db = database_.reader();
   sql::Rows row = db->query(
-      "SELECT search_id, * FROM rejections WHERE (device, family, config, revision) = (?, ?, ?, ?)"
+      "SELECT search_id, * FROM rejections WHERE (device, family, config) = (?, ?, ?) AND ? IN (revision, '')"
       " AND problem_hash IN (?, ?) ORDER BY search_id DESC",
       device, candidate.family(), candidate.config(), revision, sha256(with_objective(problem, v1::OBJECTIVE_TIME)),
       sha256(with_objective(problem, v1::OBJECTIVE_ENERGY)));

@@ -15,6 +15,9 @@ class CheckStore {
  public:
   explicit CheckStore(Database& database) : database_(database) {}
 
+  /// In place of a revision, it matches a failure of any.
+  static constexpr std::string_view kAnyRevision{""};
+
   /// Whether this revision of the candidate has failed on the device, on any problem.
   [[nodiscard]] bool has_failed(std::string_view device, const v1::Candidate& candidate,
                                 std::string_view revision) const;

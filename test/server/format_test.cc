@@ -30,21 +30,10 @@ class FormatTest : public CustomTest {
     return column;
   }
 
-  /// A failure bars one revision of a family, and the kernels have changed since the file was made.
-  void move_the_failure_to_todays_revision() {
-    sql::Connection db(options.database, sql::Connection::Access::kWrite);
-    sql::Rows row = db.query("SELECT id, message FROM attempts WHERE search_id = 7 AND failure NOTNULL");
-    ASSERT_TRUE(row.next());
-    auto trial = row.message<v1::Trial>(1);
-    trial.set_revision(kernels::revision_of(trial.candidate()));
-    db.run("UPDATE attempts SET revision = ?, message = ? WHERE id = ?", trial.revision(), trial, row.integer(0));
-  }
-
   v1::LookupResponse ask(const std::string& line) { return service().lookup(lookup_of(line.c_str())); }
 };
 
 TEST_F(FormatTest, NothingIsLostAndEnergyResultsGetTheirOwnKey) {
-  move_the_failure_to_todays_revision();
   const char* trials = "SELECT printf('%d %s %s %s', result_id, config, time_us, failure) FROM trials ORDER BY 1";
   const std::vector<std::string> before = select(trials);
   const std::vector<std::string> winners = select("SELECT config FROM searches WHERE id <= 2 ORDER BY id");

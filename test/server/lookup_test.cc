@@ -252,6 +252,16 @@ TEST_F(LookupTest, ALaunchThatPassedOnThisProblemIsServedUntilItFailsOnIt) {
   EXPECT_EQ(ask().source(), Answer::SOURCE_DEFAULT);
 }
 
+TEST_F(LookupTest, ANewRevisionLiftsNoBanUntilTheKernelPassesAgain) {
+  v1::Trial failed = own_trial(0, 0);
+  failed.set_revision("older");
+  put(result_of(own_trial(0, 7)));
+  put_failed_check(failed, "h100-sxm", problem.text());
+  EXPECT_EQ(ask().config(), ranked[1].config());
+  put(result_of(own_trial(0, 7)));
+  EXPECT_EQ(ask().time_us(), 7);
+}
+
 TEST_F(LookupTest, ALibraryIsBannedOnlyOnTheProblemWhereItFailed) {
   v1::Result result = result_of(own_trial(3, 7));
   v1::Trial& library = *result.mutable_library();

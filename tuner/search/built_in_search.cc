@@ -52,9 +52,7 @@ class CostModelProposer final : public Proposer {
     std::vector<v1::Candidate> fitting;
     for (const v1::Candidate& candidate : candidates) {
       try {
-        fitting.push_back(kernels::is_library(candidate.family())
-                              ? candidate
-                              : kernels::complete(problem_, device_, candidate.family(), candidate.config()));
+        fitting.push_back(kernels::complete(problem_, device_, candidate));
       } catch (const Error& error) {
         if (error.code() != Code::kInvalidArgument) throw;
       }

@@ -153,10 +153,6 @@ const Operation& custom_operation() {
 }
 
 std::vector<std::pair<std::string, std::string>> split_config(std::string_view config) {
-  const auto trimmed = [](std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-    return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
-  };
   std::vector<std::pair<std::string, std::string>> items;
   int depth = 0;
   for (size_t start = 0, end = 0; end <= config.size(); ++end) {
@@ -165,11 +161,11 @@ std::vector<std::pair<std::string, std::string>> split_config(std::string_view c
       depth -= std::string_view(">)]}").find(config[end]) != std::string_view::npos && depth > 0;
       if (config[end] != ',' || depth > 0) continue;
     }
-    const std::string item = trimmed(config.substr(start, end - start));
+    const std::string_view item = trimmed(config.substr(start, end - start));
     start = end + 1;
     if (item.empty()) continue;
     const size_t equals = item.find('=');
-    if (equals == std::string::npos) fail(Code::kInvalidArgument, "'{}' is not KEY=VALUE; write it so", item);
+    if (equals == std::string_view::npos) fail(Code::kInvalidArgument, "'{}' is not KEY=VALUE; write it so", item);
     items.emplace_back(trimmed(item.substr(0, equals)), trimmed(item.substr(equals + 1)));
   }
   return items;

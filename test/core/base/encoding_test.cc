@@ -12,7 +12,7 @@ using namespace std::string_literals;
 TEST(Encoding, UnicodeIsDecodedWithOrWithoutAByteOrderMark) {
   for (const std::string& bytes : {"aé"s, "\uFEFFaé"s, "\xFF\xFE\x61\0\xE9\0"s, "\xFE\xFF\0a\0\xE9"s, "a\0\xE9\0"s})
     EXPECT_EQ(to_utf8(bytes), "aé");
-  EXPECT_EQ(to_utf8(""), "");
+  for (const char* empty : {"", "\uFEFF", "\xFF\xFE", "\xFE\xFF"}) EXPECT_EQ(to_utf8(empty), "");
 }
 
 TEST(Encoding, OtherBytesAreRefusedWithTheirLine) {
