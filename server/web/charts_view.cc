@@ -1,4 +1,6 @@
 // One device's roofline, and its speed against one size.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <set>
 #include <unordered_map>
