@@ -40,7 +40,7 @@ void consume(const Arguments& args, Pipeline& pipeline, u32 warp) {
   const u32 group = warp / 4, group_row = C.pingpong ? 0 : group * kRows;
   auto writer = make_writer<EpilogueOp, C.store_path>(args, warp);
   using TileEpilogue = Epilogue<EpilogueOp, decltype(writer), kRows / 64, 64, C.tile_n>;
-  Scheduler scheduler(args, OperandRole::kConsumer);
+  Scheduler scheduler(args, WarpRole::kConsumer);
   wait_for_previous_kernel();
 
   for (u32 turn = 0; !scheduler.done(); ++turn) {
@@ -101,7 +101,7 @@ void run_hopper(const Arguments& args) {
   take_roles<Config::kHopper, Scheduler>(
       args,
       [&](Pipeline& pipeline, const ClusterPlace& place) {
-        produce(args, Scheduler(args, OperandRole::kProducer), pipeline, Loader(args, place), [](const WorkTile&) {});
+        produce(args, Scheduler(args, WarpRole::kProducer), pipeline, Loader(args, place), [](const WorkTile&) {});
       },
       [&](Pipeline& pipeline, u32 warp) {
         consume<Config::kHopper, EpilogueOp, Scheduler, Accumulator>(args, pipeline, warp);

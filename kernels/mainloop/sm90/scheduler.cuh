@@ -9,9 +9,9 @@
 namespace warptune::gpu {
 
 /// The producer is a single thread. A consumer makes each call with a whole warp.
-enum class OperandRole { kProducer, kConsumer };
+enum class WarpRole { kProducer, kConsumer };
 
-/// The producer and each consumer warp construct a scheduler of their own from (arguments, OperandRole). All those of a
+/// The producer and each consumer warp construct a scheduler of their own from (arguments, WarpRole). All those of a
 /// cluster must give the same K steps in the same order. One that reads global memory calls wait_for_previous_kernel()
 /// first. The whole block calls S::prepare(arguments) before any is constructed.
 template <class S>
@@ -35,7 +35,7 @@ class HopperStaticScheduler : public StaticScheduler<C> {
   static constexpr bool kMayBeIdle = false;
   static constexpr u32 kLookahead = 2;
 
-  HopperStaticScheduler(const HopperArguments& args, OperandRole) : StaticScheduler<C>(args.scheduler), args_(args) {}
+  HopperStaticScheduler(const HopperArguments& args, WarpRole) : StaticScheduler<C>(args.scheduler), args_(args) {}
   static void prepare(const HopperArguments&) {}
 
   void begin_loading(const WorkTile& work) { handoff_ = handoff_step(args_, work); }
@@ -61,7 +61,7 @@ class DynamicScheduler {
   static constexpr bool kMayBeIdle = false;
   static constexpr u32 kLookahead = 1;
 
-  DynamicScheduler(const HopperArguments& args, OperandRole role) : args_(args), role_(role) {}
+  DynamicScheduler(const HopperArguments& args, WarpRole role) : args_(args), role_(role) {}
 
   static void prepare(const HopperArguments& args) {
     if (threadIdx.x >= kTileQueueLength) return;
@@ -123,12 +123,12 @@ class DynamicScheduler {
     u32 tile;
     do {
       tile = posted_word(queue_entry(args_, position_)) ^ phase();
-      if (role_ == OperandRole::kConsumer) tile = __shfl_sync(~0U, tile, 0);
+      if (role_ == WarpRole::kConsumer) tile = __shfl_sync(~0U, tile, 0);
     } while (tile >= kPhaseBit);
     return tile;
   }
 
-  OperandRole role_;
+  WarpRole role_;
   u32 position_ = 0;
   u32 claimed_ = 0, publishing_step_ = 0, handoff_ = 0;
 };
@@ -139,7 +139,7 @@ using DenseScheduler = typename Conditional<C.dynamic, DynamicScheduler<C>, Hopp
 /// Cuts a tile down to one K step if the epilogue ignores the accumulators in all of the cluster's tile.
 template <HopperConfig C, class EpilogueOp>
 struct MaskedScheduler : DenseScheduler<C> {
-  MaskedScheduler(const HopperArguments& args, OperandRole role) : DenseScheduler<C>(args, role) {}
+  MaskedScheduler(const HopperArguments& args, WarpRole role) : DenseScheduler<C>(args, role) {}
 
   WorkTile next() {
     WorkTile work = DenseScheduler<C>::next();

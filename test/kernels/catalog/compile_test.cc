@@ -223,7 +223,7 @@ TEST_F(CompilingWithParts, TheSchedulerAndTheAccumulatorCanBeReplaced) {
   add_with(R"(
       struct Scheduler : DenseScheduler<Config::kHopper> {
         static constexpr bool kMayBeIdle = true;
-        Scheduler(const TrimmedArguments& args, Role role) : DenseScheduler<Config::kHopper>(args, role) {}
+        Scheduler(const TrimmedArguments& args, WarpRole role) : DenseScheduler<Config::kHopper>(args, role) {}
       };
       struct Accumulator : WgmmaAccumulator<Config::kHopper, Config> {
         Accumulator(const TrimmedArguments& args, u32 row) : WgmmaAccumulator(args, row) {}

@@ -72,7 +72,7 @@ void consume_chain(const ChainArguments& chain, Pipeline& pipeline, u32 warp) {
   const u32 first_row = warp / 4 * kRows;
   auto writer = make_writer<EpilogueOp, C.store_path>(args, warp);
   using ChunkEpilogue = Epilogue<EpilogueOp, decltype(writer), Hidden<Config>::kBlocks, 64, Config::kChunkN>;
-  DenseScheduler<C> scheduler(args, OperandRole::kConsumer);
+  DenseScheduler<C> scheduler(args, WarpRole::kConsumer);
   wait_for_previous_kernel();
 
   while (!scheduler.done()) {
@@ -109,7 +109,7 @@ void run_chain(const ChainArguments& chain) {
   const HopperArguments& args = chain.first;
   const auto producer = [&](Pipeline& pipeline, const ClusterPlace& place) {
     const TmaOperand<ChunkTile<Config>> weights(TileShare::third(args, place, false));
-    produce(args, DenseScheduler<C>(args, OperandRole::kProducer), pipeline, Loader(chain.first, place),
+    produce(args, DenseScheduler<C>(args, WarpRole::kProducer), pipeline, Loader(chain.first, place),
             [&](const WorkTile& work) {
 #pragma unroll 1
               for (u32 column = 0; column < args.epilogue.columns; column += Config::kChunkN)
