@@ -13,8 +13,10 @@ namespace warptune {
 namespace {
 
 void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
-  // The line's `dtype` is that of the second tensor: the right operand, or an elementwise problem's first input.
-  const v1::DataType dtype = problem.tensors(std::min(1, problem.tensors_size() - 1)).dtype();
+  // The line's `dtype` is that of the last factor. With no factor, it is that of the first input, which follows the
+  // output, or else the output's.
+  const int fallback = find_operand(problem, OperandRole::kLeft).value_or(std::min(1, problem.tensors_size() - 1));
+  const v1::DataType dtype = problem.tensors(find_operand(problem, OperandRole::kRight).value_or(fallback)).dtype();
   words.push_back(fmt::format("dtype={}", dtype_name(dtype)));
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const v1::Tensor& tensor = problem.tensors(index);

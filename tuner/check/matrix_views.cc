@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/base/fail.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
 
@@ -24,7 +25,25 @@ void append_loop(reference::LoopGroup& group, reference::StridedLoop loop) {
   group.loops[group.count++] = loop;
 }
 
+void refuse_indices(const TensorAccess& access, const Loops& loops, std::string_view group) {
+  for (const Subscript& subscript : access.axes) {
+    for (const auto& [index, factor] : subscript.terms) {
+      if (std::ranges::count(loops, index, &Loop::index) == 0) continue;
+      fail(Code::kInternal,
+           "in the reference, {} may not use the index {} of `{}`; an index of both factors and the output belongs in "
+           "`batch`",
+           access.tensor, index, group);
+    }
+  }
+}
+
 }  // namespace
+
+MatrixViews::MatrixViews(const v1::Problem& problem, LoopNest nest) : problem_(problem), nest_(std::move(nest)) {
+  if (factor_count() > 0) refuse_indices(nest_.factors[0], nest_.columns, "columns");
+  if (factor_count() > 1) refuse_indices(nest_.factors[1], nest_.rows, "rows");
+  refuse_indices(nest_.output, nest_.reduction, "reduction");
+}
 
 bool MatrixViews::repeats_terms() const {
   const auto moves = [&](const TensorAccess& access, char index) {

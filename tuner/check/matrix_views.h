@@ -13,7 +13,8 @@ class MatrixViews {
  public:
   /// `problem` must outlive it.
   explicit MatrixViews(const v1::Problem& problem) : MatrixViews(problem, loop_nest_of(problem)) {}
-  MatrixViews(const v1::Problem& problem, LoopNest nest) : problem_(problem), nest_(std::move(nest)) {}
+  /// Throws kInternal if a tensor uses an index that its view has no loop for.
+  MatrixViews(const v1::Problem& problem, LoopNest nest);
 
   [[nodiscard]] int factor_count() const { return static_cast<int>(nest_.factors.size()); }
   /// The output's numbers of batches, rows and columns.

@@ -8,6 +8,8 @@
 #include <random>
 
 #include "core/problem/problem.h"
+#include "test/random_problems.h"
+#include "test/throws_error.h"
 #include "tuner/check/matrix_views.h"
 
 namespace warptune::tuner {
@@ -152,6 +154,26 @@ TEST(LoopNest, RepeatsTermsOnlyIfAllFactorsAreBroadcast) {
   };
   EXPECT_FALSE(repeats("a.strides=1x0"));
   EXPECT_TRUE(repeats("a.strides=1x0 b.strides=0x1"));
+}
+
+TEST(LoopNest, AnIndexInTheWrongGroupIsRefused) {
+  const v1::Problem problem = parse_problem("gemm m=3 n=3 k=7 dtype=f64");
+  const LoopNest nest{.rows = {{'i', 3}},
+                      .reduction = {{'k', 7}},
+                      .factors = {element("a", "ik"), element("b", "ki")},
+                      .output = element("d", "ii")};
+  EXPECT_THAT([&] { MatrixViews(problem, nest); }, test::throws_error(Code::kInternal, "b may not use the index i"));
+}
+
+TEST(LoopNest, EveryOperationKeepsItsIndicesInTheirGroups) {
+  test::Dice dice(1);
+  for (int round = 0; round < 200; ++round) {
+    for (const auto make : {test::random_gemm, test::random_conv, test::random_sparse_conv, test::random_pair,
+                            test::random_elementwise, test::random_contraction}) {
+      const v1::Problem problem = make(dice);
+      EXPECT_NO_THROW(MatrixViews{problem}) << problem.text();
+    }
+  }
 }
 
 TEST(LoopNest, ReachesTheRowsOfTablesThroughTheirIndices) {

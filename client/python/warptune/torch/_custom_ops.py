@@ -63,7 +63,7 @@ def run_as_custom_op(operation: Operation, tensors: Sequence[Any], scalars: Sequ
         if operation.kind == "elementwise":  # Its result may take its shape from the output alone.
             tensors = [*tensors, out]
     may_spare_operands = needs_gradient and operands > 0 and operation.expression is not None
-    may_spare_operands = may_spare_operands and not (tensors[0].requires_grad and tensors[1].requires_grad)
+    may_spare_operands = may_spare_operands and not all([t.requires_grad for t in tensors[:operands]])  # noqa: C419
 
     if not torch.compiler.is_dynamo_compiling():
         result = (_sparing_operands if may_spare_operands else _run)(_cached_repr(operation), tensors, scalars)
