@@ -18,7 +18,7 @@ target_link_libraries(warptune_workloads PRIVATE nlohmann_json::nlohmann_json)
 warptune_sources(sources cli/*.cc cli/commands/*.cc)
 add_executable(warptune ${sources})
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
-# The program only parses flags and prints, and optimizing CLI11 would be most of its build time.
-target_compile_options(warptune PRIVATE -O0)
+# The program only parses flags and prints, so its size matters more than its speed.
+target_compile_options(warptune PRIVATE -Os)
 target_link_libraries(warptune PRIVATE warptune_connection warptune_launch warptune_spec_files warptune_workloads
   CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -23,4 +23,4 @@ target_link_libraries(warptuned PRIVATE warptune_server warptune_web CLI11::CLI1
                       tomlplusplus::tomlplusplus)
 target_compile_definitions(warptuned PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 add_dependencies(warptuned warptune-worker)
-warptune_glue(warptuned)
+target_compile_options(warptuned PRIVATE -Os)

@@ -136,7 +136,7 @@ bool needs_stand_in(const fs::path& database, Intent intent) {
 
 fs::path ensure_embedded_server(const fs::path& database, Intent intent) {
   using Clock = std::chrono::steady_clock;
-  const fs::path owners_socket = socket_path(database);
+  fs::path owners_socket = socket_path(database);
   const fs::path log = fs::path(owners_socket).replace_extension(".log");
   const Clock::time_point deadline = Clock::now() + kStartLimit;
 

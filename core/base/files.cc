@@ -128,9 +128,8 @@ void remove_abandoned(const std::filesystem::path& folder, std::string_view pref
 
 TemporaryFolder::TemporaryFolder(const std::filesystem::path& inside) {
   const std::string prefix = temporary_folder_prefix();
-  make_private_folders(inside);
+  std::error_code ignored = make_private_folders(inside);  // A failure shows when the folder inside it is made.
   remove_abandoned(inside, prefix);
-  std::error_code ignored;
   do {  // Until it is locked, another process may take it for abandoned.
     std::string name = std::filesystem::absolute(inside) / (prefix + "XXXXXX");
     if (mkdtemp(name.data()) == nullptr)

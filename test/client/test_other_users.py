@@ -136,10 +136,11 @@ def test_a_guest_may_look_up_and_tune_but_not_import_or_remove(serve, guest, rec
     assert row["imported_by"].startswith("root@")
 
 
-def test_a_guest_cancels_only_their_own_job(serve, guest, recorded):
+def test_a_guest_cancels_only_their_own_job(serve, guest, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPTUNE_CACHE", str(tmp_path / "empty"))  # Compiling keeps the jobs running.
     server = serve("--http", "127.0.0.1:0")
     at = ("--server", server.address)
-    slow = ("tune", recorded[0], "--replay", "frozen", "--strategy", "exhaustive", "--detach", *at)
+    slow = ("tune", "-f", ROOT / "bench/suites/gemm_core.txt", "--replay", "h200", "--detach", *at)
     ask(*slow)
     ask(*slow, under=guest)
     assert "cancel another user's job" in refusal("jobs", 1, "--cancel", *at, under=guest, status=1)

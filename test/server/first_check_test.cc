@@ -164,7 +164,7 @@ TEST_F(FirstCheckTest, EveryFamilyIsShippedAsPassingOnHopper) {
   Devices devices(options, hopper, store, winners);
   const Results results(store, devices, winners);
   FirstChecks first_checks(store, devices, results, *hopper.compiler,
-                           [](auto&, auto) { return std::shared_future<void>(); });
+                           [](auto&, const auto&) { return std::shared_future<void>(); });
   const auto is_due = [&](std::string_view family, const char* device) {
     v1::Candidate candidate;
     candidate.set_family(std::string(family));

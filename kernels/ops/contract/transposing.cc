@@ -119,7 +119,8 @@ void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& devi
     if (tiled.predict_us(point) < best.predicted_us()) best = candidate_at(tiled, point);
   });
   const OwnFamily& family = best.family() == rows.name ? rows : tiled;
-  build_within(plan, *copy, scratch, [&] { build_like(family, copy->problem, device, parse_config(best.config()), plan); });
+  build_within(plan, *copy, scratch,
+               [&] { build_like(family, copy->problem, device, parse_config(best.config()), plan); });
 }
 
 }  // namespace

@@ -86,8 +86,7 @@ void build_pipelined_part(const v1::Problem& problem, const Correlation& part, c
                                    stores_vectors(product.output, kKernel.stored_channels), point.is("dynamic"));
   if (kKernel.has_dense_rows)
     config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
-  const KernelText text{
-      kKernel.path, kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
+  const KernelText text{kKernel.path, kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
   finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
 }
 
@@ -102,9 +101,9 @@ OwnFamily pipelined_family() {
           .predict_us = predict_pipelined_us,
           .build =
               [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts(
-                    {family_made_by<pipelined_family<kKernel, kSpace>>(), pipelined_part_facts, build_pipelined_part<kKernel>},
-                    problem, device, point, plan);
+                build_tiled_parts({family_made_by<pipelined_family<kKernel, kSpace>>(), pipelined_part_facts,
+                                   build_pipelined_part<kKernel>},
+                                  problem, device, point, plan);
               }};
 }
 
