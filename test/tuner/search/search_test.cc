@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/problem/problem.h"
+#include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
 #include "test/library_candidate.h"
 #include "test/throws_error.h"
@@ -90,6 +91,32 @@ TEST_F(Searching, AStoredWinnerLosesOnlyByMoreThanTheNoise) {
   set_time(own[4], 10.2);
   EXPECT_TRUE(same(run().own().candidate(), own[0]));
   EXPECT_TRUE(same(outcome.result.library().candidate(), first));
+}
+
+TEST_F(Searching, AStoredCustomWinnerDefendsItsPlaceThoughABuiltInKernelIsFaster) {
+  v1::Problem custom = parse_problem("custom kernel=k");
+  v1::Kernel& kernel = *custom.mutable_custom()->mutable_definition();
+  kernel.set_reference_problem(problem.text());
+  (*kernel.mutable_files())["k.cu"] = std::string(64, 'a');
+  kernel.add_parameters()->set_name("P");
+  for (const char* value : {"1", "2"}) kernel.mutable_parameters(0)->add_values(value);
+  v1::Kernel::Call& call = *kernel.mutable_call();
+  call.set_source("k.cu");
+  call.set_entry("k");
+  call.add_grid("1");
+  call.add_block("P");
+  call.add_arguments()->set_buffer("d");
+  custom = spec::bind(custom);
+
+  options.rival = own[0];
+  options.incumbents = {kernels::complete(custom, bench.model, "", "P=2")};
+  bench.offer = {};
+  bench.time_of = [](const v1::Candidate& candidate, int) {
+    return candidate.config() == "P=1" ? 10 : candidate.config() == "P=2" ? 10.05 : 5;
+  };
+  const v1::Result result = search(custom, options, bench, compiler).result;
+  ASSERT_EQ(result.rivals_size(), 1);
+  EXPECT_EQ(result.own().candidate().config(), "P=2");
 }
 
 TEST_F(Searching, AFinalOnASharedGpuIsRunAgainOrMarked) {
