@@ -101,6 +101,11 @@ class Server:
         """Its URL, without the last slash."""
         return re.search(r"dashboard at (https?://\S+)/", self.log)[1]
 
+    def freeze(self):
+        """Returns once every thread has stopped, which on a busy host is well after the signal."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+
     def stop(self):
         self.process.terminate()
         self.process.wait(LIMIT_SECONDS)

@@ -90,7 +90,7 @@ def test_a_waiting_command_notices_a_server_that_has_fallen_silent(serve, record
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiting:
         wait_until(lambda: "job 1:" in server.log)
         time.sleep(0.5)
-        server.process.send_signal(signal.SIGSTOP)
+        server.freeze()
         try:
             assert "will go on when its server does" in waiting.communicate(timeout=LIMIT_SECONDS)[1]
         finally:

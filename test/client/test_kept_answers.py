@@ -92,7 +92,7 @@ def test_a_damaged_file_is_never_served_and_is_replaced(server, answers):
 
 def test_a_server_that_hangs_is_waited_for_once(server):
     client_of(server).prepare(SWEEP)
-    server.process.send_signal(signal.SIGSTOP)
+    server.freeze()
     try:
         client, seconds = client_of(server, timeout=0.2), []
         for size in SIZES:
