@@ -86,11 +86,7 @@ IntegerProgram::IntegerProgram(std::string_view text, std::span<const std::strin
 
 IntegerProgram::Operand IntegerProgram::compile(const v1::Expr& expr, std::span<const std::string> variables) {
   if (expr.has_integer()) return {Operand::Kind::kLiteral, expr.integer()};
-  if (expr.has_name()) {
-    const auto index = static_cast<int>(std::ranges::find(variables, expr.name()) - variables.begin());
-    last_variable_ = std::max(last_variable_, index);
-    return {Operand::Kind::kVariable, index};
-  }
+  if (expr.has_name()) return {Operand::Kind::kVariable, std::ranges::find(variables, expr.name()) - variables.begin()};
   std::array<Operand, 3> operands;
   for (int i = 0; i < expr.call().arguments_size(); ++i) operands[i] = compile(expr.call().arguments(i), variables);
   code_.push_back({function_of(expr.call()).op, operands[0], operands[1], operands[2]});

@@ -23,9 +23,6 @@ class IntegerProgram {
   /// `values` lines up with the constructor's `variables`. A comparison gives 0 or 1.
   [[nodiscard]] int64_t evaluate(std::span<const int64_t> values) const;
 
-  /// The highest index of a variable that it reads, or -1.
-  [[nodiscard]] int last_variable() const { return last_variable_; }
-
  private:
   /// A literal, or the index of a variable or of a slot.
   struct Operand {
@@ -43,7 +40,6 @@ class IntegerProgram {
 
   std::vector<Instruction> code_;  ///< Instruction i writes slot i.
   Operand result_;
-  int last_variable_ = -1;
 };
 
 }  // namespace warptune::expr

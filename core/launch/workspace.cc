@@ -5,7 +5,6 @@
 #include <bit>
 #include <chrono>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>

@@ -29,8 +29,6 @@ constexpr auto kNumberFormats = std::to_array<NumberFormat>({
 
 }  // namespace
 
-std::span<const NumberFormat> number_formats() { return kNumberFormats; }
-
 const NumberFormat& format_of(v1::DataType type) {
   for (const NumberFormat& format : kNumberFormats) {
     if (format.type == type) return format;

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,8 +39,6 @@ struct NumberFormat {
   /// The whole elements that `bytes` hold.
   [[nodiscard]] constexpr int64_t elements_in(int64_t bytes) const { return bytes * 8 / bits; }
 };
-
-std::span<const NumberFormat> number_formats();
 
 /// Throws kInvalidArgument if `type` names none.
 const NumberFormat& format_of(v1::DataType type);

@@ -7,7 +7,6 @@
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
-#include "core/problem/layout.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
 #include "core/problem/words.h"

@@ -1,6 +1,5 @@
 // out[i,j,...] = expr.
 #include "core/base/fail.h"
-#include "core/base/spelling.h"
 #include "core/problem/layout.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"

@@ -2,7 +2,6 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/expr/expr.h"
-#include "core/problem/layout.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
 

@@ -2,14 +2,12 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "core/base/cuda_folders.h"
 #include "core/base/environment.h"
 #include "core/base/error_context.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
-#include "core/problem/layout.h"
 #include "core/spec/definition.h"
 #include "core/spec/files/spec.h"
 #include "core/spec/formula.h"

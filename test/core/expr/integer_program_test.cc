@@ -38,11 +38,6 @@ TEST(IntegerProgram, ComputesAsPythonDoes) {
   }
 }
 
-TEST(IntegerProgram, KnowsItsLastVariable) {
-  EXPECT_EQ(program_of("1 + 2").last_variable(), -1);
-  EXPECT_EQ(program_of("y * x").last_variable(), 1);
-}
-
 TEST(IntegerProgram, RefusesUnknownNamesAndFloats) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"tlie % 8", "did you mean 'tile'?"},
