@@ -16,4 +16,14 @@ auto with_context(std::string_view context, const Work& work) {
   }
 }
 
+/// Returns what `work` returns, or its type's default value (empty, false or 0) if it throws an Error.
+template <class Work>
+auto try_or_default(const Work& work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace warptune

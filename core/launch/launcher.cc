@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/launch/kernel_step.h"
 #include "core/launch/placement.h"
 #include "core/launch/plugin_step.h"
@@ -19,14 +19,6 @@ namespace {
 
 constexpr uint32_t kLauncherLevel = 2;
 
-bool is_convolution(std::string_view line) {
-  try {
-    return parse_problem(line).has_conv();
-  } catch (const Error&) {
-    return false;  // The server judges the line, and may know more kinds of problem than this client.
-  }
-}
-
 std::unique_ptr<Step> make_library_step(const v1::Launch& launch, const v1::LibraryStep& step) {
   return step.has_cudnn() ? make_cudnn_step(launch, step) : make_cublaslt_step(launch, step);
 }
@@ -41,7 +33,8 @@ v1::Capabilities capabilities(bool libraries, std::string_view problem) {
     if (version) (*capabilities.mutable_library_versions())[family] = *version;
   };
   list("cublaslt", cublaslt_version());
-  if (is_convolution(problem)) list("cudnn", cudnn_version());
+  // The server judges the line, and may know more kinds of problem than this client.
+  if (try_or_default([&] { return parse_problem(problem).has_conv(); })) list("cudnn", cudnn_version());
   return capabilities;
 }
 

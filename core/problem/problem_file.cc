@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/base/encoding.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/problem/problem_list.h"
 #include "core/problem/sweep.h"
 #include "core/problem/words.h"
@@ -18,7 +18,8 @@ std::vector<v1::Problem> parse_problem_file(std::string_view bytes, std::string_
     const std::string text = to_utf8(bytes);
     size_t swept = 0;
     for (std::string_view rest = text; !rest.empty(); ++number) {
-      swept += sweep_size_or_zero(take_line(rest));
+      // A line that is not valid is refused below.
+      if (const size_t size = try_or_default([&] { return sweep_size(take_line(rest)); }); size > 1) swept += size;
       if (swept > ProblemList::kMaxSize)
         fail(Code::kInvalidArgument, "the sweeps make more than {} problems; split the file", ProblemList::kMaxSize);
     }

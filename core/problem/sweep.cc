@@ -194,15 +194,6 @@ SweptLine swept_line(std::string_view line) {
 
 size_t sweep_size(std::string_view line) { return swept_line(line).combinations; }
 
-size_t sweep_size_or_zero(std::string_view line) {
-  try {
-    const size_t size = sweep_size(line);
-    return size > 1 ? size : 0;
-  } catch (const Error&) {
-    return 0;
-  }
-}
-
 std::vector<v1::Problem> expand_sweep(std::string_view line) {
   auto [words, sweeps, combinations] = swept_line(line);
   std::vector<v1::Problem> problems;

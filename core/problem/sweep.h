@@ -20,9 +20,6 @@ std::vector<v1::Problem> expand_sweep(std::string_view line);
 /// How many combinations expand_sweep() would read, without reading any. Throws as it does for a mistake in a sweep.
 size_t sweep_size(std::string_view line);
 
-/// The same, but 0 for a line that is one problem, or is not valid.
-size_t sweep_size_or_zero(std::string_view line);
-
 /// The whole numbers that a sweep such as "1,16..64:*2" stands for. `what` names it in the error.
 std::vector<int64_t> expand_numbers(std::string_view sweep, std::string_view what);
 
