@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/base/environment.h"
-#include "core/base/installation.h"
+#include "core/base/paths.h"
 
 namespace warptune {
 namespace {

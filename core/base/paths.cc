@@ -1,5 +1,7 @@
 #include "core/base/paths.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,7 +15,6 @@
 #include "core/base/fail.h"
 #include "core/base/files.h"
 #include "core/base/hash.h"
-#include "core/base/installation.h"
 
 namespace warptune {
 namespace {
@@ -56,6 +57,29 @@ bool is_private_folder(const fs::path& folder) {
   struct stat status{};
   return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
          (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+}
+
+/// The shared library that holds this code. Empty if the program itself does.
+fs::path this_library() {
+  Dl_info info{};
+  link_map* map = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(&this_library), &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) {
+    return {};
+  }
+  return map->l_name;
+}
+
+/// Where warptune's programs may be: the bin/ that goes with libwarptune, if this code is in it, and then the folder of
+/// the running program.
+std::vector<fs::path> program_folders() {
+  std::error_code ignored;
+  std::vector<fs::path> folders;
+  // The library's own programs come first: those beside an interpreter may be of another release.
+  if (const fs::path library = this_library(); !library.empty()) {
+    folders.push_back(fs::canonical(library, ignored).parent_path().parent_path() / "bin");
+  }
+  folders.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path());
+  return folders;
 }
 
 }  // namespace
@@ -115,6 +139,12 @@ fs::path program_path(std::string_view name) {
   }
   fail(Code::kFailedPrecondition, "{} is missing from {}; build or install all of warptune", name,
        folders.front().string());
+}
+
+fs::path own_package_folder() {
+  const fs::path package = program_folders().front().parent_path();
+  std::error_code ignored;
+  return package.is_absolute() && fs::exists(package / "_native.py", ignored) ? package.parent_path() : fs::path();
 }
 
 }  // namespace warptune

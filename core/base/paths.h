@@ -38,4 +38,7 @@ std::filesystem::path stand_in_path(const std::filesystem::path& database);
 /// Throws kFailedPrecondition.
 std::filesystem::path program_path(std::string_view name);
 
+/// The site-packages that this copy of warptune is in. Empty unless it came from a wheel.
+std::filesystem::path own_package_folder();
+
 }  // namespace warptune

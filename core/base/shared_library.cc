@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "core/base/cuda_folders.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 
 namespace warptune {
 namespace {
@@ -56,6 +56,13 @@ void* find_library(std::initializer_list<std::string_view> names, std::string& o
   return nullptr;
 }
 
+/// The newest CUDA that the driver runs, such as 12040 for 12.4.
+int driver_cuda_release() {
+  const SharedLibrary driver({"libcuda.so.1"}, "the NVIDIA driver", "install it");
+  int release = 0;
+  return driver.function<int(int*)>("cuDriverGetVersion")(&release) == 0 ? release : 0;
+}
+
 }  // namespace
 
 SharedLibrary::SharedLibrary(std::initializer_list<std::string_view> names, std::string_view what,
@@ -78,6 +85,17 @@ void* SharedLibrary::symbol(const char* name) const {
     fail(Code::kFailedPrecondition, "{} ({}) is too old to have {}; install a newer release", what_, file(), name);
   }
   return address;
+}
+
+SharedLibrary open_for_driver(std::string_view stem, std::string_view what, std::string_view wheel,
+                              std::string_view other_remedy) {
+  const std::string newer = fmt::format("{}.so.13", stem);
+  const std::string older = fmt::format("{}.so.12", stem);
+  const bool is_old = try_or_default(driver_cuda_release) / 1000 == 12;
+  const std::string remedy = fmt::format("pip install {}{}, set WARPTUNE_CUDA to a CUDA {} installation, or {}", wheel,
+                                         is_old ? "-cu12" : "", is_old ? "12" : "12 or 13", other_remedy);
+  if (!is_old) return {{newer, older}, what, remedy};
+  return {{older}, fmt::format("{}, in a release that a driver for CUDA 12 runs", what), remedy};
 }
 
 }  // namespace warptune

@@ -30,4 +30,9 @@ class SharedLibrary {
   std::string what_;
 };
 
+/// Opens `stem`.so.13 or `stem`.so.12, but only the second on a driver for CUDA 12, which cannot load code from 13.
+/// It does not start the driver. An error advises NVIDIA's `wheel`, which is its name for CUDA 13, and `other_remedy`.
+SharedLibrary open_for_driver(std::string_view stem, std::string_view what, std::string_view wheel,
+                              std::string_view other_remedy);
+
 }  // namespace warptune

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/base/cuda_folders.h"
-#include "core/base/cuda_release.h"
 #include "core/base/fail.h"
+#include "core/base/shared_library.h"
 #include "kernels/jit/workarounds.h"
 
 namespace warptune::jit {

@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 
-#include "core/base/cuda_release.h"
 #include "core/base/hash.h"
 #include "core/base/paths.h"
 #include "core/base/shared_library.h"
