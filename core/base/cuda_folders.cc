@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <functional>
 #include <string_view>
 
 #include "core/base/environment.h"
+#include "core/base/files.h"
 #include "core/base/paths.h"
 
 namespace warptune {
@@ -20,17 +20,6 @@ void add_folder(Folders& folders, const fs::path& folder) {
   if (fs::is_directory(folder, ignored) && std::ranges::find(folders, folder) == folders.end()) {
     folders.push_back(folder);
   }
-}
-
-/// The order is fixed, so that every process picks the same library.
-Folders children_of(const fs::path& folder, std::string_view prefix = "") {
-  Folders children;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(prefix)) children.push_back(entry->path());
-  }
-  std::ranges::sort(children, std::greater());
-  return children;
 }
 
 void add_toolkit(Folders& folders, const fs::path& root) {

@@ -26,6 +26,7 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
 
   /// A path by which this process and its children can open the file, even if it has no name.
   [[nodiscard]] std::string path() const {

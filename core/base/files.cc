@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
 
 #include "core/base/fail.h"
 #include "core/base/hash.h"
@@ -37,6 +39,16 @@ std::optional<std::string> read_file(const std::filesystem::path& file) {
   std::string bytes(size, '\0');
   if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes))) return std::nullopt;
   return bytes;
+}
+
+std::vector<std::filesystem::path> children_of(const std::filesystem::path& folder, std::string_view prefix) {
+  std::vector<std::filesystem::path> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().filename().string().starts_with(prefix)) children.push_back(entry->path());
+  }
+  std::ranges::sort(children, std::greater());
+  return children;
 }
 
 std::string file_state(const std::filesystem::path& file) {
@@ -80,18 +92,10 @@ std::error_code make_private_folders(const std::filesystem::path& folder) {
 std::error_code write_atomically(const std::filesystem::path& file, std::string_view bytes) {
   if (const std::error_code no_folder = make_private_folders(file.parent_path())) return no_folder;
   std::string draft = file.string() + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return {errno, std::generic_category()};
-  int error = 0;
-  while (!bytes.empty() && error == 0) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno != EINTR) {
-      error = errno;
-    }
-  }
-  if (close(descriptor) != 0 && error == 0) error = errno;
+  Descriptor output(mkostemp(draft.data(), O_CLOEXEC));
+  if (!output) return {errno, std::generic_category()};
+  // A network disk may report a failed write only when the file is closed.
+  int error = output.write_all(bytes) && close(output.release()) == 0 ? 0 : errno;
   if (error == 0 && std::rename(draft.c_str(), file.c_str()) != 0) error = errno;
   if (error != 0) unlink(draft.c_str());
   return {error, std::generic_category()};
@@ -113,16 +117,15 @@ Descriptor make_unnamed_file() {
 }
 
 void remove_abandoned(const std::filesystem::path& folder, std::string_view prefix) {
-  std::error_code error, ignored;
-  for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end; next.increment(error)) {
-    if (!next->path().filename().native().starts_with(prefix)) continue;
+  std::error_code ignored;
+  for (const std::filesystem::path& child : children_of(folder, prefix)) {
     // NFS grants an exclusive lock only on a file that is open for writing.
-    const int access = next->is_directory(ignored) ? O_RDONLY : O_RDWR;
-    const Descriptor entry(open(next->path().c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const int access = std::filesystem::is_directory(child, ignored) ? O_RDONLY : O_RDWR;
+    const Descriptor entry(open(child.c_str(), access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status{};
     if (entry && fstat(entry.get(), &status) == 0 && status.st_uid == geteuid() &&
         flock(entry.get(), LOCK_EX | LOCK_NB) == 0)
-      std::filesystem::remove_all(next->path(), ignored);
+      std::filesystem::remove_all(child, ignored);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "core/base/descriptor.h"
 
@@ -13,6 +14,10 @@ namespace warptune {
 
 /// A regular file. Empty if it cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& file);
+
+/// What is in a folder under names that start with `prefix`, the last name first, so that every process sees one order.
+/// Empty if the folder cannot be read.
+std::vector<std::filesystem::path> children_of(const std::filesystem::path& folder, std::string_view prefix = "");
 
 /// A text that changes whenever the file is written, replaced or removed.
 std::string file_state(const std::filesystem::path& file);

@@ -103,16 +103,15 @@ fs::path private_folder_in(const fs::path& shared) {
   const std::string name = fmt::format("warptune-{}", geteuid());
   if (is_private_folder(shared / name)) return shared / name;
   // One that was made earlier stays in use, even if a name before it has become free since.
-  std::error_code error;
-  for (fs::directory_iterator next(shared, error), end; !error && next != end; next.increment(error)) {
-    if (next->path().filename().native().starts_with(name + ".") && is_private_folder(*next)) return *next;
+  for (const fs::path& earlier : children_of(shared, name + ".")) {
+    if (is_private_folder(earlier)) return earlier;
   }
   for (int64_t taken = 0;; ++taken) {
     fs::path folder = shared / (taken == 0 ? name : fmt::format("{}.{}", name, taken));
     const bool is_new = mkdir(folder.c_str(), S_IRWXU) == 0;
     if (!is_new && errno != EEXIST) {
-      fail(Code::kFailedPrecondition, "cannot make {}: {}; make {} writable", folder.string(),
-           std::generic_category().message(errno), shared.string());
+      fail(Code::kFailedPrecondition, "cannot make {}: {}; make {} writable", folder.string(), error_text(),
+           shared.string());
     }
     if (is_private_folder(folder)) return folder;
     if (is_new) {

@@ -1,6 +1,7 @@
 #include "core/base/shared_library.h"
 
 #include <dlfcn.h>
+#include <fmt/ranges.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -72,9 +73,7 @@ SharedLibrary::SharedLibrary(std::initializer_list<std::string_view> names, std:
   handle_ = find_library(names, obstacle);
   if (handle_ != nullptr) return;
   if (!obstacle.empty()) fail(Code::kFailedPrecondition, "cannot open {} ({}); {}", what, obstacle, remedy);
-  std::string sought;
-  for (const std::string_view name : names) sought += fmt::format("{}{}", sought.empty() ? "" : " or ", name);
-  fail(Code::kFailedPrecondition, "cannot find {} ({}); {}", what, sought, remedy);
+  fail(Code::kFailedPrecondition, "cannot find {} ({}); {}", what, fmt::join(names, " or "), remedy);
 }
 
 std::string SharedLibrary::file() const { return file_of_handle(handle_); }

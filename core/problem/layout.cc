@@ -1,5 +1,7 @@
 #include "core/problem/layout.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 
 #include "core/base/fail.h"
@@ -23,11 +25,7 @@ std::vector<int64_t> shape_of(const v1::Tensor& tensor) { return {tensor.shape()
 
 std::vector<int64_t> strides_of(const v1::Tensor& tensor) { return {tensor.strides().begin(), tensor.strides().end()}; }
 
-std::string format_extents(const std::vector<int64_t>& extents) {
-  std::string text;
-  for (const int64_t extent : extents) text += (text.empty() ? "" : "x") + std::to_string(extent);
-  return text;
-}
+std::string format_extents(const std::vector<int64_t>& extents) { return absl::StrJoin(extents, "x"); }
 
 std::vector<int64_t> canonical_strides(const v1::Tensor& tensor, std::vector<int64_t> strides) {
   for (int axis = 0; axis < tensor.shape_size(); ++axis) {

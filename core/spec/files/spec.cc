@@ -1,12 +1,12 @@
 #include "core/spec/files/spec.h"
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 #include <sstream>
 
 #include "core/base/encoding.h"
 #include "core/base/error_context.h"
+#include "core/base/files.h"
 #include "core/base/hash.h"
 #include "core/base/spelling.h"
 #include "core/problem/sweep.h"
@@ -101,10 +101,8 @@ std::string read_beside(const Spec& spec, const std::string& path, size_t most_b
   if (error == std::errc::not_supported) fail(Code::kInvalidArgument, "cannot read {}: it is not a plain file", shown);
   if (error) fail(Code::kInvalidArgument, "cannot read {}: {}", shown, error.message());
   if (size > most_bytes) fail(Code::kInvalidArgument, "{} is larger than {} MiB; shorten it", shown, most_bytes >> 20);
-  std::string bytes(size, '\0');
-  if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
-    fail(Code::kInvalidArgument, "cannot read {}: {}", shown, std::generic_category().message(errno));
-  return bytes;
+  if (std::optional<std::string> bytes = read_file(file)) return std::move(*bytes);
+  fail(Code::kInvalidArgument, "cannot read {}: {}", shown, error_text());
 }
 
 std::string add_artifact(Spec& spec, std::string bytes) {
