@@ -1,8 +1,6 @@
 #include "core/problem/filter.h"
 
 #include <algorithm>
-#include <charconv>
-#include <limits>
 #include <optional>
 
 #include "core/base/fail.h"
@@ -11,15 +9,6 @@
 #include "core/problem/operation.h"
 
 namespace warptune {
-namespace {
-
-std::optional<int64_t> size_in(std::string_view text) {
-  int64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  return error == std::errc() && end == text.data() + text.size() && size >= 0 ? std::optional(size) : std::nullopt;
-}
-
-}  // namespace
 
 ProblemFacts facts_of(const v1::Problem& problem) {
   const Operation& operation = operation_of(problem);
@@ -53,9 +42,9 @@ ProblemFilter::Range ProblemFilter::parse_range(std::string_view word) {
   const size_t dots = bounds.find("..");
   const std::string_view low = bounds.substr(0, dots);
   const std::string_view high = dots == std::string_view::npos ? low : bounds.substr(dots + 2);
-  const std::optional<int64_t> least = low.empty() ? 0 : size_in(low);
-  const std::optional<int64_t> most = high.empty() ? std::numeric_limits<int64_t>::max() : size_in(high);
-  if (equals == 0 || (low.empty() && high.empty()) || !least || !most || *least > *most) {
+  const std::optional<int64_t> least = low.empty() ? 0 : parse_number<int64_t>(low);
+  const std::optional<int64_t> most = high.empty() ? INT64_MAX : parse_number<int64_t>(high);
+  if (equals == 0 || (low.empty() && high.empty()) || !least || !most || *least < 0 || *least > *most) {
     fail(Code::kInvalidArgument, "'{}' is not a range of sizes; give one such as m=16, m=1..128 or k=4096..", word);
   }
   return {std::string(word.substr(0, equals)), *least, *most};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <compare>
 #include <map>
@@ -179,12 +178,8 @@ const std::map<std::string, Builtin>& builtins() {
 }  // namespace
 
 Value Value::read(std::string_view text) {
-  const char *begin = text.data(), *end = begin + text.size();
-  int64_t whole = 0;
-  if (const auto [stop, error] = std::from_chars(begin, end, whole); stop == end && error == std::errc())
-    return {whole};
-  double real = 0;
-  if (const auto [stop, error] = std::from_chars(begin, end, real); stop == end && error == std::errc()) return {real};
+  if (const auto whole = parse_number<int64_t>(text)) return {*whole};
+  if (const auto real = parse_number<double>(text)) return {*real};
   return {std::string(text)};
 }
 

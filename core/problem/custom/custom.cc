@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -30,14 +29,10 @@ bool is_plain_word(std::string_view word) {
 std::string canonical_size(const std::string& value) {
   std::string digits = value;
   std::erase(digits, '_');
-  const char* end = digits.data() + digits.size();
-  int64_t whole = 0;
-  if (const auto [stop, error] = std::from_chars(digits.data(), end, whole); stop == end && error == std::errc())
-    return std::to_string(whole);
-  double real = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, real);
-  const bool is_whole = stop == end && error == std::errc() && std::abs(real) < 0x1p53 && real == std::floor(real);
-  return is_whole && digits.find_first_of("eE") != std::string::npos ? std::to_string(static_cast<int64_t>(real))
+  if (const auto whole = parse_number<int64_t>(digits)) return std::to_string(*whole);
+  const std::optional<double> real = parse_number<double>(digits);
+  const bool is_whole = real && std::abs(*real) < 0x1p53 && *real == std::floor(*real);
+  return is_whole && digits.find_first_of("eE") != std::string::npos ? std::to_string(static_cast<int64_t>(*real))
                                                                      : value;
 }
 
@@ -127,9 +122,7 @@ double custom_traffic_bytes(const v1::Problem& problem) {
 NamedSizes custom_sizes(const v1::Problem& problem) {
   NamedSizes sizes;
   for (const auto& [key, word] : problem.custom().sizes()) {
-    int64_t size = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
-    if (error == std::errc() && end == word.data() + word.size() && size >= 0) sizes.emplace_back(key, size);
+    if (const auto size = parse_number<int64_t>(word); size && *size >= 0) sizes.emplace_back(key, *size);
   }
   return sizes;
 }
