@@ -47,11 +47,14 @@ std::string format_real(double value);
 /// Calls `visit` on each node that is not a call, from left to right. This is the "order of first use".
 void for_each_leaf(const v1::Expr& expr, const std::function<void(const v1::Expr&)>& visit);
 
+/// The same, but `rewrite` may replace the leaf.
+void rewrite_leaves(v1::Expr& expr, const std::function<void(v1::Expr&)>& rewrite);
+
+bool any_leaf(const v1::Expr& expr, const std::function<bool(const v1::Expr&)>& accepts);
+
 /// Whether any leaf is this bare name.
 inline bool uses_name(const v1::Expr& expr, std::string_view name) {
-  bool found = false;
-  for_each_leaf(expr, [&](const v1::Expr& leaf) { found |= leaf.name() == name; });
-  return found;
+  return any_leaf(expr, [&](const v1::Expr& leaf) { return leaf.name() == name; });
 }
 
 }  // namespace warptune::expr

@@ -65,7 +65,7 @@ class MaskFinder {
     const bool selects = function_of(expr.call()).op == Op::kWhere;
     Possible any;
     for (int n = 0; n < arguments.size(); ++n) {
-      if (!has_input(arguments[n])) continue;
+      if (!any_leaf(arguments[n], is_input_)) continue;
       const Possible own = both(selects && n > 0 ? may_be(n == 1, arguments[0]) : Possible(), may_use(arguments[n]));
       if (!own) return std::nullopt;
       any = any ? either(any, own) : own;
@@ -74,12 +74,6 @@ class MaskFinder {
   }
 
  private:
-  [[nodiscard]] bool has_input(const v1::Expr& expr) const {
-    bool found = false;
-    for_each_leaf(expr, [&](const v1::Expr& leaf) { found |= is_input_(leaf); });
-    return found;
-  }
-
   /// Whether `condition` may have this truth somewhere in the box.
   [[nodiscard]] Possible may_be(bool truth, const v1::Expr& condition) const {
     if (!condition.has_call()) return std::nullopt;

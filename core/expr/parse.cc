@@ -376,4 +376,14 @@ void for_each_leaf(const v1::Expr& expr, const std::function<void(const v1::Expr
   for (const v1::Expr& argument : expr.call().arguments()) for_each_leaf(argument, visit);
 }
 
+void rewrite_leaves(v1::Expr& expr, const std::function<void(v1::Expr&)>& rewrite) {
+  if (!expr.has_call()) return rewrite(expr);
+  for (v1::Expr& argument : *expr.mutable_call()->mutable_arguments()) rewrite_leaves(argument, rewrite);
+}
+
+bool any_leaf(const v1::Expr& expr, const std::function<bool(const v1::Expr&)>& accepts) {
+  if (!expr.has_call()) return accepts(expr);
+  return std::ranges::any_of(expr.call().arguments(), [&](const v1::Expr& each) { return any_leaf(each, accepts); });
+}
+
 }  // namespace warptune::expr

@@ -152,15 +152,6 @@ class LeafResolver {
   std::set<std::string> scalars_;
 };
 
-void drop_default_indices(v1::Expr& node, const std::vector<std::string>& coordinates) {
-  if (node.has_call()) {
-    for (v1::Expr& argument : *node.mutable_call()->mutable_arguments()) drop_default_indices(argument, coordinates);
-  } else if (node.has_element() && is_indexed_by(node.element(), coordinates)) {
-    std::string name = node.element().tensor();
-    node.set_name(std::move(name));
-  }
-}
-
 v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafResolver& resolver) {
   const std::optional<std::string> text = fields.find("activation");
   if (!is_chain(form_of(problem))) {
@@ -210,7 +201,10 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
 }
 
 std::string format_epilogue(v1::Expr epilogue, const v1::Problem& problem) {
-  drop_default_indices(epilogue, coordinates_of(problem));
+  expr::rewrite_leaves(epilogue, [coordinates = coordinates_of(problem)](v1::Expr& leaf) {
+    if (!leaf.has_element() || !is_indexed_by(leaf.element(), coordinates)) return;
+    leaf.set_name(std::string(leaf.element().tensor()));  // A copy, since the name replaces the element.
+  });
   return expr::format(epilogue);
 }
 

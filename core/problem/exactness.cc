@@ -10,6 +10,7 @@
 #include "core/expr/expr.h"
 #include "core/expr/functions.h"
 #include "core/expr/interval.h"
+#include "core/expr/masks.h"
 #include "core/problem/expression_types.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
@@ -20,24 +21,10 @@ namespace {
 /// The largest product of two i8 values is -128 * -128.
 constexpr int64_t kMostI8Terms = std::numeric_limits<int32_t>::max() / (128 * 128);
 
-/// Whether it would be an integer if every power of two integers were.
-bool is_whole(const v1::Expr& node, const v1::Problem& problem) {
-  if (expr::is_integer(node, problem)) return true;
-  if (!node.has_call()) return false;
-  const expr::Op op = expr::function_of(node.call()).op;
-  const auto& arguments = node.call().arguments();
-  return op != expr::Op::kDivide && op != expr::Op::kRealFunction &&
-         std::all_of(arguments.begin() + (op == expr::Op::kWhere ? 1 : 0), arguments.end(),
-                     [&](const v1::Expr& each) { return is_whole(each, problem); });
-}
-
 bool reads_wide_integer(const v1::Expr& node, const v1::Problem& problem) {
-  if (node.has_call()) {
-    return std::ranges::any_of(node.call().arguments(),
-                               [&](const v1::Expr& each) { return reads_wide_integer(each, problem); });
-  }
-  const bool is_data = node.has_element() || node.name() == "acc" || node.name() == "acc2";
-  return is_data && expr::is_wide_integer(expr::leaf_dtype(node, problem));
+  return expr::any_leaf(node, [&](const v1::Expr& leaf) {
+    return (leaf.has_element() || expr::is_sum(leaf)) && expr::is_wide_integer(expr::leaf_dtype(leaf, problem));
+  });
 }
 
 /// Rounding changes the last digits. Those show in a wide integer output, and in a quotient or remainder of one.
@@ -52,7 +39,8 @@ void check_powers(const v1::Expr& node, const v1::Problem& problem, bool must_be
          "or multiply the base by 1.0 to accept rounding",
          expr::format(node));
   }
-  const bool divides_integers = (op == expr::Op::kFloorDivide || op == expr::Op::kModulo) && is_whole(node, problem) &&
+  const bool divides_integers = (op == expr::Op::kFloorDivide || op == expr::Op::kModulo) &&
+                                expr::is_integer(node, problem, /*any_power=*/true) &&
                                 reads_wide_integer(node, problem);
   for (const v1::Expr& argument : arguments) check_powers(argument, problem, must_be_exact || divides_integers);
 }

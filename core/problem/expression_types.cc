@@ -34,15 +34,16 @@ v1::DataType leaf_dtype(const v1::Expr& leaf, const v1::Problem& problem) {
   return is_scalar(leaf, problem) ? v1::DATA_TYPE_F64 : v1::DATA_TYPE_I32;
 }
 
-bool is_integer(const v1::Expr& expr, const v1::Problem& problem) {
+bool is_integer(const v1::Expr& expr, const v1::Problem& problem, bool any_power) {
   if (!expr.has_call()) return warptune::is_integer(leaf_dtype(expr, problem));
   const Function& function = function_of(expr.call());
   const auto& arguments = expr.call().arguments();
   if (function.precedence <= Precedence::kComparison || function.op == Op::kInt) return true;
   if (function.op == Op::kDivide || function.op == Op::kRealFunction) return false;
-  if (function.op == Op::kPower && !(arguments[1].has_integer() && arguments[1].integer() >= 0)) return false;
+  if (function.op == Op::kPower && !any_power && !(arguments[1].has_integer() && arguments[1].integer() >= 0))
+    return false;
   return std::all_of(arguments.begin() + (function.op == Op::kWhere ? 1 : 0), arguments.end(),
-                     [&](const v1::Expr& argument) { return is_integer(argument, problem); });
+                     [&](const v1::Expr& argument) { return is_integer(argument, problem, any_power); });
 }
 
 bool is_scalar(const v1::Expr& expr, const v1::Problem& problem) {

@@ -6,7 +6,8 @@
 namespace warptune::expr {
 
 /// Whether `expr`, the problem's epilogue or a part of it, is an exact integer rather than a float.
-bool is_integer(const v1::Expr& expr, const v1::Problem& problem);
+/// With `any_power`, whether it would be one if every power of two integers were.
+bool is_integer(const v1::Expr& expr, const v1::Problem& problem, bool any_power = false);
 
 /// Whether `expr` is the name of one of the problem's scalars.
 bool is_scalar(const v1::Expr& expr, const v1::Problem& problem);

@@ -7,19 +7,13 @@
 #include "core/problem/expression_types.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
-#include "core/problem/problem.h"
+#include "core/problem/operation.h"
 
 namespace warptune {
 namespace {
 
 /// As every part of a workspace is.
 constexpr int64_t kIntermediateAlignment = 256;
-
-template <class Rewrite>
-void rewrite_leaves(v1::Expr& node, const Rewrite& rewrite) {
-  if (!node.has_call()) return rewrite(node);
-  for (v1::Expr& argument : *node.mutable_call()->mutable_arguments()) rewrite_leaves(argument, rewrite);
-}
 
 /// Starts as the whole with no tensors.
 class SubproblemBuilder {
@@ -51,10 +45,8 @@ class SubproblemBuilder {
 
   /// Its rows start on 16 bytes.
   void add_intermediate(const std::string& name, v1::DataType dtype, const std::vector<int64_t>& shape) {
-    v1::Tensor& tensor = *problem().add_tensors();
-    tensor.set_name(name);
+    v1::Tensor& tensor = add_operand(problem(), name, shape);
     tensor.set_dtype(dtype);
-    tensor.mutable_shape()->Assign(shape.begin(), shape.end());
     const int last = tensor.shape_size() - 1;
     tensor.set_shape(last, rounded_up(shape.back(), format_of(dtype).elements_in(kAlignmentBytes)));
     const std::vector<int64_t> padded = row_major_strides(tensor);
@@ -150,7 +142,7 @@ Subproblem second_product_of(const v1::Problem& pair) {
   }
   for (const OperandRole role : {OperandRole::kLeft, OperandRole::kRight, OperandRole::kOutput}) builder.take(role);
   add_pair_intermediate(builder, pair, "acc2");
-  rewrite_leaves(*second.mutable_epilogue(), [&](v1::Expr& leaf) {
+  expr::rewrite_leaves(*second.mutable_epilogue(), [&](v1::Expr& leaf) {
     if (leaf.name() != "acc2") return;
     leaf.mutable_element()->set_tensor("acc2");
     for (const std::string& coordinate : coordinates_of(pair)) leaf.mutable_element()->add_coordinates(coordinate);
@@ -202,8 +194,8 @@ Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t
     if (element.tensor() == problem.inplace()) slice.set_inplace(entry->second);
     element.set_tensor(entry->second);
   };
-  if (slice.has_activation()) rewrite_leaves(*slice.mutable_activation(), rewrite);
-  if (slice.has_epilogue()) rewrite_leaves(*slice.mutable_epilogue(), rewrite);
+  if (slice.has_activation()) expr::rewrite_leaves(*slice.mutable_activation(), rewrite);
+  if (slice.has_epilogue()) expr::rewrite_leaves(*slice.mutable_epilogue(), rewrite);
   return builder.finish();
 }
 
