@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
@@ -78,7 +77,16 @@ std::optional<std::string> Fields::find(std::string_view key) const {
 std::optional<int64_t> Fields::find_extent(std::string_view key) const {
   const std::optional<std::string> value = find(key);
   if (!value) return std::nullopt;
-  return parse_count(*value, key, std::numeric_limits<int32_t>::max());
+  return parse_count(*value, key, INT32_MAX);
+}
+
+std::string Fields::required(std::string_view key, std::string_view remedy) const {
+  if (std::optional<std::string> value = find(key)) return std::move(*value);
+  fail(Code::kInvalidArgument, "{} is missing; {}", key, remedy);
+}
+
+int64_t Fields::required_extent(std::string_view key, std::string_view remedy) const {
+  return parse_count(required(key, remedy), key, INT32_MAX);
 }
 
 void Fields::refuse_repeats() const {

@@ -25,6 +25,10 @@ class Fields {
   /// A size, from 0 to 2^31 - 1.
   [[nodiscard]] std::optional<int64_t> find_extent(std::string_view key) const;
 
+  /// The same two for a key that must be there. If it is not, `remedy` ends the message.
+  [[nodiscard]] std::string required(std::string_view key, std::string_view remedy) const;
+  [[nodiscard]] int64_t required_extent(std::string_view key, std::string_view remedy) const;
+
  private:
   struct Field {
     std::string key;

@@ -103,9 +103,7 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
   for (const v1::Tensor& tensor : problem.tensors()) names.push_back(tensor.name());
   fields.bind_tensors(names);
 
-  const std::optional<std::string> stated = fields.find("dtype");
-  if (!stated) fail(Code::kInvalidArgument, "dtype is missing; add one, such as dtype=bf16");
-  const v1::DataType dtype = parse_dtype(*stated);
+  const v1::DataType dtype = parse_dtype(fields.required("dtype", "add one, such as dtype=bf16"));
   const v1::Tensor& output = output_of(problem);
   if (must_state_output_dtype(problem, dtype) && !fields.find(output.name() + ".dtype")) {
     fail(Code::kInvalidArgument, "with dtype={} the output's type must be stated; add, for example, {}.dtype={}",

@@ -20,11 +20,6 @@ bool has_letter(std::string_view letters, char letter) { return letters.find(let
 
 bool is_ascii_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
-std::string required_contract_key(const Fields& fields, std::string_view key) {
-  if (const std::optional<std::string> value = fields.find(key)) return *value;
-  fail(Code::kInvalidArgument, "{} is missing; write, for example, spec=ik,kj->ij extents=i:8,j:8,k:64", key);
-}
-
 /// As in NumPy, a spec with no output keeps the letters that stand once, in alphabetical order.
 std::string explicit_spec(std::string spec) {
   std::erase(spec, ' ');
@@ -92,12 +87,13 @@ void check_group_sizes(const v1::Contract& contract) {
 }
 
 std::vector<LayoutWord> read_contract(const Fields& fields, v1::Problem& problem) {
+  constexpr std::string_view kRemedy = "write, for example, spec=ik,kj->ij extents=i:8,j:8,k:64";
   v1::Contract& contract = *problem.mutable_contract();
-  contract.set_spec(explicit_spec(required_contract_key(fields, "spec")));
+  contract.set_spec(explicit_spec(fields.required("spec", kRemedy)));
   check_spec(contract);
   if (distinct_letters(contract).empty())
     fail(Code::kInvalidArgument, "spec has no letter; use an elementwise problem");
-  read_extents(required_contract_key(fields, "extents"), contract);
+  read_extents(fields.required("extents", kRemedy), contract);
   check_group_sizes(contract);
   for (const char* name = "abd"; const std::string& letters : letters_of(contract)) {
     v1::Tensor& tensor = add_operand(problem, {name++, 1}, {});

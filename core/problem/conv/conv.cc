@@ -20,6 +20,7 @@ using AxisValues = google::protobuf::RepeatedField<int64_t>;
 
 constexpr int64_t kLargestConvExtent = std::numeric_limits<int32_t>::max();
 constexpr int kMostSpatialAxes = 3;
+constexpr std::string_view kNeededConvKeys = "a conv needs n=, c=, k=, size= and filter=";
 
 struct ConvPass {
   std::string_view name;
@@ -41,16 +42,12 @@ const ConvPass& pass_of(const v1::Conv& conv) {
 
 std::string format_axes(const AxisValues& values) { return format_extents({values.begin(), values.end()}); }
 
-[[noreturn]] void fail_for_missing_conv_key(std::string_view key) {
-  fail(Code::kInvalidArgument, "{} is missing; a conv needs n=, c=, k=, size= and filter=", key);
-}
-
 /// One value stands for every axis. `rank` is 0 for the key that sets it.
 AxisValues read_axes(const Fields& fields, std::string_view key, int rank, int64_t least, const char* otherwise) {
-  const std::optional<std::string> stated = fields.find(key);
-  if (!stated && otherwise == nullptr) fail_for_missing_conv_key(key);
+  const std::string stated =
+      otherwise != nullptr ? fields.find(key).value_or(otherwise) : fields.required(key, kNeededConvKeys);
   AxisValues values;
-  for (const std::string& text : split_list(stated ? *stated : otherwise, "xX")) {
+  for (const std::string& text : split_list(stated, "xX")) {
     values.Add(parse_count(text, key, kLargestConvExtent));
     if (*values.rbegin() < least) fail(Code::kInvalidArgument, "{} must be at least {} along every axis", key, least);
   }
@@ -171,15 +168,10 @@ std::vector<int64_t> conv_extents(const v1::Problem& problem) {
 }
 
 std::vector<LayoutWord> read_conv(const Fields& fields, v1::Problem& problem) {
-  const auto required = [&](std::string_view key) {
-    const std::optional<int64_t> extent = fields.find_extent(key);
-    if (!extent) fail_for_missing_conv_key(key);
-    return *extent;
-  };
   v1::Conv& conv = *problem.mutable_conv();
-  conv.set_n(required("n"));
-  conv.set_c(required("c"));
-  conv.set_k(required("k"));
+  conv.set_n(fields.required_extent("n", kNeededConvKeys));
+  conv.set_c(fields.required_extent("c", kNeededConvKeys));
+  conv.set_k(fields.required_extent("k", kNeededConvKeys));
   *conv.mutable_size() = read_axes(fields, "size", 0, 0, nullptr);
   *conv.mutable_filter() = read_axes(fields, "filter", conv.size_size(), 1, nullptr);
   *conv.mutable_stride() = read_axes(fields, "stride", conv.size_size(), 1, "1");

@@ -8,12 +8,6 @@
 namespace warptune {
 namespace {
 
-int64_t required_gemm_extent(const Fields& fields, std::string_view key) {
-  const std::optional<int64_t> extent = fields.find_extent(key);
-  if (!extent) fail(Code::kInvalidArgument, "{} is missing; a gemm needs m=, n= and k=", key);
-  return *extent;
-}
-
 LayoutWord matrix_layout(const v1::Tensor& matrix, bool column_major) {
   const int64_t rows = matrix.shape(matrix.shape_size() - 2);
   const int64_t columns = matrix.shape(matrix.shape_size() - 1);
@@ -28,10 +22,11 @@ bool asks_for_acc2(const Fields& fields) {
 }
 
 std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
+  constexpr std::string_view kRemedy = "a gemm needs m=, n= and k=";
   v1::Gemm& gemm = *problem.mutable_gemm();
-  gemm.set_m(required_gemm_extent(fields, "m"));
-  gemm.set_n(required_gemm_extent(fields, "n"));
-  gemm.set_k(required_gemm_extent(fields, "k"));
+  gemm.set_m(fields.required_extent("m", kRemedy));
+  gemm.set_n(fields.required_extent("n", kRemedy));
+  gemm.set_k(fields.required_extent("k", kRemedy));
   if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
   if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
 
