@@ -68,7 +68,13 @@ bool has_typed_fields(const v1::Problem& problem) {
 
 v1::Problem normalize(const v1::Problem& problem) {
   const bool has_operation = problem.operation_case() != v1::Problem::OPERATION_NOT_SET;
-  return has_operation ? operation_of(problem).normalize(problem) : Operation::normalize_keys(problem);
+  v1::Problem normal = has_operation ? operation_of(problem).normalize(problem) : Operation::normalize_keys(problem);
+  if (problem.least_energy()) aim_at_least_energy(normal);
+  if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
+  if (problem.count() < 0)
+    fail(Code::kInvalidArgument, "count is negative ({}); it must be 0 or more", problem.count());
+  if (problem.count() > 0) normal.set_count(problem.count());
+  return normal;
 }
 
 v1::Problem Operation::normalize_keys(const v1::Problem& problem) {
@@ -84,11 +90,6 @@ v1::Problem Operation::normalize_keys(const v1::Problem& problem) {
            normal.text(), typed.text());
     }
   }
-  if (problem.least_energy()) aim_at_least_energy(normal);
-  if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
-  if (problem.count() < 0)
-    fail(Code::kInvalidArgument, "count is negative ({}); it must be 0 or more", problem.count());
-  if (problem.count() > 0) normal.set_count(problem.count());
   return normal;
 }
 

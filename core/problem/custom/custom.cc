@@ -100,11 +100,8 @@ v1::Problem normalize_custom(const v1::Problem& problem) {
     }
     if (least_energy) aim_at_least_energy(normal);
   }
-  if (problem.least_energy()) aim_at_least_energy(normal);
   if (given.has_definition()) *normal.mutable_custom()->mutable_definition() = given.definition();
   normal.mutable_custom()->set_revision(given.revision());
-  if (!problem.name().empty()) normal.set_name(checked_label(problem.name()));
-  if (problem.count() > 0) normal.set_count(problem.count());
   return normal;
 }
 

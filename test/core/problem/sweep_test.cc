@@ -123,6 +123,9 @@ TEST(Counts, SurviveARequest) {
   EXPECT_EQ(normalize(request).count(), 5);
   request.set_count(-1);
   EXPECT_THAT([&] { normalize(request); }, test::throws_error(Code::kInvalidArgument, "count is negative"));
+  request = parse_problem("custom kernel=k n=7");
+  request.set_count(-1);
+  EXPECT_THAT([&] { normalize(request); }, test::throws_error(Code::kInvalidArgument, "count is negative"));
 }
 
 }  // namespace
