@@ -7,10 +7,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "warptune/v1/launch.pb.h"
 
 namespace warptune::launch {
+
+struct Bindings;
+class Placement;
+class Step;
 
 /// What this process can run. It starts no CUDA, and with `libraries` false it opens none of them.
 /// cuDNN is opened only if `problem` is the line of a convolution: a framework that loads later would be bound to the
@@ -50,11 +55,15 @@ class Launcher {
   /// caller's to check.
   void run(const Arguments& arguments) const;
 
-  [[nodiscard]] const v1::Launch& launch() const;
+  [[nodiscard]] const v1::Launch& launch() const { return launch_; }
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  void queue_steps(Bindings bindings) const;
+
+  v1::Launch launch_;
+  std::unique_ptr<Placement> placement_;
+  std::vector<std::unique_ptr<Step>> steps_;
+  bool has_symbols_ = false;
 };
 
 }  // namespace warptune::launch
