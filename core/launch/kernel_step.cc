@@ -1,5 +1,3 @@
-#include "core/launch/kernel_step.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "core/base/fail.h"
 #include "core/launch/argument_block.h"
+#include "core/launch/step.h"
 
 namespace warptune::launch {
 namespace {

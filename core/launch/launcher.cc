@@ -3,13 +3,10 @@
 #include <optional>
 
 #include "core/base/error_context.h"
-#include "core/launch/kernel_step.h"
 #include "core/launch/placement.h"
-#include "core/launch/plugin_step.h"
+#include "core/launch/step.h"
 #include "core/launch/stream_order.h"
-#include "core/launch/vendor/cublaslt_step.h"
-#include "core/launch/vendor/cudnn_library.h"
-#include "core/launch/vendor/cudnn_step.h"
+#include "core/launch/vendor/libraries.h"
 #include "core/launch/workspace.h"
 #include "core/problem/problem.h"
 

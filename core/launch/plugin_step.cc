@@ -1,5 +1,3 @@
-#include "core/launch/plugin_step.h"
-
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -9,6 +7,7 @@
 
 #include "core/base/fail.h"
 #include "core/launch/argument_block.h"
+#include "core/launch/step.h"
 
 namespace warptune::launch {
 namespace {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <span>
+#include <string>
 
 #include "core/launch/driver.h"
+#include "warptune/v1/launch.pb.h"
 
 namespace warptune::launch {
 
@@ -26,5 +29,17 @@ class Step {
   virtual void load(const Bindings& /*bindings*/) const {}
   virtual void run(const Bindings& bindings) const = 0;
 };
+
+// In each of these, `step` is part of `launch`, which must outlive the result. They throw kInternal if it is malformed.
+
+/// The cubin is loaded by the first run in each context, and stays loaded, because a graph may still hold the kernel.
+std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, std::string cubin);
+
+/// The shared object is loaded at the first run, and stays until the process ends.
+std::unique_ptr<Step> make_plugin_step(const v1::Launch& launch, const v1::PluginStep& step, std::string object);
+
+/// Both throw kFailedPrecondition unless this process has the step's version of the library.
+std::unique_ptr<Step> make_cublaslt_step(const v1::Launch& launch, const v1::LibraryStep& step);
+std::unique_ptr<Step> make_cudnn_step(const v1::Launch& launch, const v1::LibraryStep& step);
 
 }  // namespace warptune::launch

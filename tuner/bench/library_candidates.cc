@@ -1,8 +1,6 @@
 #include "tuner/bench/library_candidates.h"
 
-#include "core/launch/vendor/cublaslt_step.h"
-#include "core/launch/vendor/cudnn_choices.h"
-#include "core/launch/vendor/cudnn_library.h"
+#include "core/launch/vendor/libraries.h"
 #include "kernels/ops/vendor/cublaslt.h"
 #include "kernels/ops/vendor/cudnn.h"
 

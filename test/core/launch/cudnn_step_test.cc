@@ -5,6 +5,7 @@
 
 #include "core/launch/launcher.h"
 #include "core/launch/vendor/cudnn_library.h"
+#include "core/launch/vendor/libraries.h"
 #include "core/problem/problem.h"
 #include "test/throws_error.h"
 

@@ -9,8 +9,7 @@
 
 #include "core/base/finding.h"
 #include "core/launch/driver.h"
-#include "core/launch/vendor/cublaslt_step.h"
-#include "core/launch/vendor/cudnn_library.h"
+#include "core/launch/vendor/libraries.h"
 #include "kernels/family/device_code.h"
 #include "tuner/bench/gpus.h"
 
