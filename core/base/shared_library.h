@@ -4,6 +4,13 @@
 #include <string>
 #include <string_view>
 
+/// The function `name`, of type `Type`, in the SharedLibrary that `library` gives. It is looked up at its first use.
+#define WARPTUNE_FUNCTION(library, Type, name)                      \
+  ([] {                                                             \
+    static auto* const kFunction = (library).function<Type>(#name); \
+    return kFunction;                                               \
+  }())
+
 namespace warptune {
 
 /// One of NVIDIA's libraries, opened at run time and never closed.

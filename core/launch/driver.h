@@ -6,13 +6,8 @@
 #include "core/base/shared_library.h"
 #include "warptune/error.h"
 
-/// A function of the driver, in the version that cuda.h declares. It is looked up at its first use.
-#define WARPTUNE_DRIVER(name)                                                                                  \
-  ([] {                                                                                                        \
-    static auto* const kFunction = ::warptune::launch::driver().function<decltype(name)>(WARPTUNE_TEXT(name)); \
-    return kFunction;                                                                                          \
-  }())
-#define WARPTUNE_TEXT(name) #name
+/// A function of the driver, in the version that cuda.h declares: its macros rename `name` on the way.
+#define WARPTUNE_DRIVER(name) WARPTUNE_FUNCTION(::warptune::launch::driver(), decltype(name), name)
 
 /// Calls the driver, and throws a DriverError if that fails.
 #define WARPTUNE_CUDA(name, ...) ::warptune::launch::check_driver(WARPTUNE_DRIVER(name)(__VA_ARGS__), #name)
