@@ -22,13 +22,9 @@ v1::Kernel& kernel_of(Spec& spec) { return *spec.problem.mutable_custom()->mutab
 
 fs::path beside(const Spec& spec, const fs::path& path) { return spec.problem.custom().definition().folder() / path; }
 
-struct Include {
-  std::string name;
-  bool is_quoted;
-};
-
-/// Ignores comments and #if, so it may find more headers than the compiler reads, which does no harm.
-std::optional<Include> include_in(std::string_view line) {
+/// The header that a line of `includer` includes. Empty for any other line, and for a header of the system or the CUDA
+/// toolkit. Ignores comments and #if, so it may find more headers than the compiler reads, which does no harm.
+std::optional<fs::path> header_in(const Spec& spec, std::string_view line, const fs::path& includer) {
   if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
   for (const std::string_view word : {"#", "include", ""}) {
     line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
@@ -37,19 +33,16 @@ std::optional<Include> include_in(std::string_view line) {
   }
   const size_t end = line.find_first_of("\">", 1);
   if (end == std::string_view::npos || (line[0] != '"' && line[0] != '<')) return std::nullopt;
-  return Include{std::string(line.substr(1, end - 1)), line[0] == '"'};
-}
+  const std::string_view name = line.substr(1, end - 1);
 
-/// Returns nothing for a header of the system or the CUDA toolkit.
-std::optional<fs::path> find_header(const Spec& spec, const Include& include, const fs::path& includer) {
   std::vector<fs::path> folders;
-  if (include.is_quoted) folders.push_back(includer.parent_path());
+  if (line[0] == '"') folders.push_back(includer.parent_path());
   folders.emplace_back();
   const auto& stated = spec.problem.custom().definition().include_folders();
   folders.insert(folders.end(), stated.begin(), stated.end());
   for (const fs::path& folder : folders) {
     std::error_code ignored;
-    if (fs::is_regular_file(beside(spec, folder / include.name), ignored)) return folder / include.name;
+    if (fs::is_regular_file(beside(spec, folder / name), ignored)) return folder / name;
   }
   return std::nullopt;
 }
@@ -120,8 +113,7 @@ std::string add_source(Spec& spec, const std::string& path) {
   check_counts(kernel_of(spec));
   std::istringstream lines(spec.artifacts.at(key));
   for (std::string line; std::getline(lines, line);) {
-    const std::optional<Include> include = include_in(line);
-    if (const auto header = include ? find_header(spec, *include, normal) : std::nullopt) add_source(spec, *header);
+    if (const auto header = header_in(spec, line, normal)) add_source(spec, *header);
   }
   return normal;
 }
