@@ -9,18 +9,8 @@
 
 namespace warptune::server {
 
-/// Each value counts as its type's code, then 8 bytes of a number or a length, then any bytes.
-class Checksum {
- public:
-  void add(sql::Rows::Type type, int64_t number);
-  void add(sql::Rows::Type type, std::string_view bytes);
-  [[nodiscard]] int64_t value() const { return static_cast<int64_t>(crc_); }
-
- private:
-  uint64_t crc_ = 0;
-};
-
-/// The checksum of the columns from `first` on, without the last one.
+/// The checksum of the columns from `first` on, without the last one. Each value counts as its type's code, then 8
+/// bytes of a number or a length, then any bytes.
 int64_t checksum_of(const sql::Rows& row, int first);
 
 /// Checks a row that has all of a table's columns from `first` on, as in "SELECT id, message, * FROM searches".
@@ -40,7 +30,7 @@ void verify_checksums(sql::Connection& db);
 
 /// Runs a statement that inserts or replaces one row, with 0 for its checksum. Returns the rowid.
 template <class... Values>
-int64_t insert_row(sql::Connection& db, std::string_view table, const char* statement, const Values&... values) {
+int64_t insert_row(sql::Connection& db, std::string_view table, std::string_view statement, const Values&... values) {
   db.run(statement, values...);
   const int64_t rowid = db.last_row_id();
   seal_row(db, table, rowid);
@@ -52,7 +42,7 @@ bool has_intact_row(sql::Connection& db, std::string_view table, int64_t rowid);
 
 /// Runs a statement that updates the row whose rowid is ?1, if there is one. `values` are ?2 and on.
 template <class... Values>
-void update_row(sql::Connection& db, std::string_view table, int64_t rowid, const char* statement,
+void update_row(sql::Connection& db, std::string_view table, int64_t rowid, std::string_view statement,
                 const Values&... values) {
   if (!has_intact_row(db, table, rowid)) return;
   db.run(statement, rowid, values...);

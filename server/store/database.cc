@@ -121,9 +121,7 @@ void Database::migrate(int64_t format) {
 void Database::write(const std::function<void(sql::Connection&)>& body) {
   const std::lock_guard lock(write_mutex_);
   require_writable();
-  sql::Transaction transaction(writer_);
-  body(writer_);
-  transaction.commit();
+  writer_.transact(body);
   if (!loss().empty()) require_writable();
 }
 

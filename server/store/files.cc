@@ -78,11 +78,10 @@ void insert_file(sql::Connection& db, std::string_view key, std::string_view byt
   for (int64_t position = 0; !bytes.empty(); ++position) {
     const std::string_view piece = bytes.substr(0, kPieceBytes);
     bytes.remove_prefix(piece.size());
-    Checksum checksum;  // Sealing the row afterwards would write it twice.
-    checksum.add(sql::Rows::Type::kText, key);
-    checksum.add(sql::Rows::Type::kInteger, position);
-    checksum.add(sql::Rows::Type::kBlob, piece);
-    db.run("INSERT INTO file_pieces VALUES (?, ?, CAST(? AS BLOB), ?)", key, position, piece, checksum.value());
+    // Sealing the row afterwards would write it twice.
+    sql::Rows row = db.query("SELECT ?, ?, CAST(? AS BLOB), 0", key, position, piece);
+    row.next();
+    db.run("INSERT INTO file_pieces VALUES (?, ?, CAST(? AS BLOB), ?)", key, position, piece, checksum_of(row, 0));
   }
 }
 

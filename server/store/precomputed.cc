@@ -122,18 +122,15 @@ bool PrecomputedStore::replace_outdated(std::string_view device, std::string_vie
 
 void PrecomputedStore::repair(const Compute& compute, const std::stop_token& stop) {
   if (!may_be_damaged_.exchange(false)) return;
-  constexpr std::array<std::pair<const char*, const char*>, 3> kTables{{
-      {"SELECT rowid, search_id, * FROM cached_answers", "DELETE FROM cached_answers WHERE rowid = ?"},
-      {"SELECT rowid, search_id, * FROM summaries", "DELETE FROM summaries WHERE rowid = ?"},
-      {"SELECT rowid, 0, * FROM misses", "DELETE FROM misses WHERE rowid = ?"},
-  }};
-  std::vector<std::pair<const char*, int64_t>> deletions;
+  std::vector<std::pair<std::string_view, int64_t>> deletions;
   std::vector<StoredSearch> searches;
-  for (const auto& [selection, deletion] : kTables) {
+  for (const std::string_view table : {"cached_answers", "summaries", "misses"}) {
     const auto db = database_.reader();
-    for (sql::Rows rows = db->query(selection); !stop.stop_requested() && rows.next();) {
+    sql::Rows rows =
+        db->query(fmt::format("SELECT rowid, {}, * FROM {}", table == "misses" ? "0" : "search_id", table));
+    while (!stop.stop_requested() && rows.next()) {
       if (is_intact(rows, 2)) continue;
-      deletions.emplace_back(deletion, rows.integer(0));
+      deletions.emplace_back(table, rows.integer(0));
       if (auto search = current_search_with_id(*db, rows.integer(1))) searches.push_back(std::move(*search));
     }
   }
@@ -141,7 +138,7 @@ void PrecomputedStore::repair(const Compute& compute, const std::stop_token& sto
   spdlog::warn("{} derived row(s) of the database failed their checksums, and are replaced; check its disk",
                deletions.size());
   put(searches, compute, [&](sql::Connection& db) {
-    for (const auto& [deletion, rowid] : deletions) db.run(deletion, rowid);
+    for (const auto& [table, rowid] : deletions) db.run(fmt::format("DELETE FROM {} WHERE rowid = ?", table), rowid);
   });
 }
 

@@ -34,10 +34,10 @@ std::filesystem::path existing_database(const std::filesystem::path& file) {
   fail(Code::kNotFound, "there is no database {}; name one with --db", file.string());
 }
 
-int64_t format_of_filled(sql::Connection& db) {
-  const int64_t format = format_of(db);
-  if (format == 0) db.refuse_as_foreign();
-  return format;
+sql::Connection open_filled(const std::filesystem::path& file) {
+  sql::Connection db(existing_database(file), kToRead);
+  if (format_of(db) == 0) db.refuse_as_foreign();
+  return db;
 }
 
 void verify_whole(sql::Connection& db, sql::Connection::Depth depth) {
@@ -140,8 +140,8 @@ Contents check_database(const std::filesystem::path& file) {
 }
 
 bool has_older_format(const std::filesystem::path& file) {
-  sql::Connection db(existing_database(file), kToRead);
-  return format_of_filled(db) < kFormat;
+  sql::Connection db = open_filled(file);
+  return format_of(db) < kFormat;
 }
 
 int64_t last_search_id(sql::Connection& db) {
@@ -149,16 +149,14 @@ int64_t last_search_id(sql::Connection& db) {
 }
 
 std::unique_ptr<TemporaryDatabase> working_copy_of(const std::filesystem::path& file) {
-  sql::Connection source(existing_database(file), kToRead);
-  format_of_filled(source);
+  sql::Connection source = open_filled(file);
   auto copy = std::make_unique<TemporaryDatabase>(make_unnamed_file(), std::filesystem::absolute(file).native());
   copy_checked(source, *copy);
   return copy;
 }
 
 void write_snapshot(const std::filesystem::path& file, const std::filesystem::path& snapshot) {
-  sql::Connection source(existing_database(file), kToRead);
-  format_of_filled(source);
+  sql::Connection source = open_filled(file);
   std::error_code ignored;
   if (std::filesystem::equivalent(file, snapshot, ignored))
     fail(Code::kInvalidArgument, "{} is the database itself, not a backup; name another file", snapshot.string());

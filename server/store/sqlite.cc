@@ -9,46 +9,44 @@
 
 namespace warptune::server::sql {
 
-Rows::~Rows() { sqlite3_reset(statement_); }
-
 bool Rows::next() {
-  const int status = sqlite3_step(statement_);
+  const int status = sqlite3_step(statement_.get());
   connection_.check(status);
   return status == SQLITE_ROW;
 }
 
-int64_t Rows::integer(int column) const { return sqlite3_column_int64(statement_, column); }
+int64_t Rows::integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
 
-double Rows::real(int column) const { return sqlite3_column_double(statement_, column); }
+double Rows::real(int column) const { return sqlite3_column_double(statement_.get(), column); }
 
 std::string Rows::text(int column) const { return std::string(bytes(column)); }
 
 std::string_view Rows::bytes(int column) const {
-  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return start == nullptr ? "" : std::string_view(start, sqlite3_column_bytes(statement_, column));
+  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+  return start == nullptr ? "" : std::string_view(start, sqlite3_column_bytes(statement_.get(), column));
 }
 
-Rows::Type Rows::type(int column) const { return static_cast<Type>(sqlite3_column_type(statement_, column)); }
+Rows::Type Rows::type(int column) const { return static_cast<Type>(sqlite3_column_type(statement_.get(), column)); }
 
-int Rows::columns() const { return sqlite3_column_count(statement_); }
+int Rows::columns() const { return sqlite3_column_count(statement_.get()); }
 
 void Rows::parse(int column, google::protobuf::MessageLite& value) const {
   const std::string_view blob = bytes(column);
   if (!value.ParseFromArray(blob.data(), static_cast<int>(blob.size()))) connection_.check(SQLITE_CORRUPT);
 }
 
-void Rows::bind(std::nullopt_t) { connection_.check(sqlite3_bind_null(statement_, ++bound_)); }
-void Rows::bind(int64_t value) { connection_.check(sqlite3_bind_int64(statement_, ++bound_, value)); }
-void Rows::bind(double value) { connection_.check(sqlite3_bind_double(statement_, ++bound_, value)); }
+void Rows::bind(std::nullopt_t) { connection_.check(sqlite3_bind_null(statement_.get(), ++bound_)); }
+void Rows::bind(int64_t value) { connection_.check(sqlite3_bind_int64(statement_.get(), ++bound_, value)); }
+void Rows::bind(double value) { connection_.check(sqlite3_bind_double(statement_.get(), ++bound_, value)); }
 
 void Rows::bind(std::string_view value) {
   const char* text = value.empty() ? "" : value.data();  // A null pointer would bind NULL.
-  connection_.check(sqlite3_bind_text64(statement_, ++bound_, text, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
+  connection_.check(sqlite3_bind_text64(statement_.get(), ++bound_, text, value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
 }
 
 void Rows::bind(const google::protobuf::MessageLite& value) {
   const std::string bytes = value.SerializeAsString();
-  connection_.check(sqlite3_bind_blob64(statement_, ++bound_, bytes.data(), bytes.size(), SQLITE_TRANSIENT));
+  connection_.check(sqlite3_bind_blob64(statement_.get(), ++bound_, bytes.data(), bytes.size(), SQLITE_TRANSIENT));
 }
 
 Connection::Connection(const std::filesystem::path& file, Access access, std::atomic<bool>* is_damaged)
@@ -63,21 +61,32 @@ Connection::Connection(const std::filesystem::path& file, Access access, std::at
   sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&open_file_));
 }
 
-Connection::~Connection() {
-  for (const auto& [text, statement] : statements_) sqlite3_finalize(statement);
-}
-
 void Connection::execute(const std::string& script) {
   check(sqlite3_exec(handle_.get(), script.c_str(), nullptr, nullptr, nullptr));
 }
 
+void Connection::transact(const std::function<void(Connection&)>& body) {
+  run("BEGIN IMMEDIATE");
+  try {
+    body(*this);
+    run("COMMIT");
+  } catch (...) {
+    sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr);  // It fails if SQLite has done so itself.
+    throw;
+  }
+}
+
 int64_t Connection::last_row_id() const { return sqlite3_last_insert_rowid(handle_.get()); }
 
-sqlite3_stmt* Connection::prepared(const char* statement) {
-  sqlite3_stmt*& entry = statements_[statement];
-  if (entry == nullptr)
-    check(sqlite3_prepare_v3(handle_.get(), statement, -1, SQLITE_PREPARE_PERSISTENT, &entry, nullptr));
-  return entry;
+Statement Connection::prepared(std::string_view text) {
+  auto kept = statements_.find(text);
+  if (kept == statements_.end()) {
+    sqlite3_stmt* made = nullptr;
+    check(sqlite3_prepare_v3(handle_.get(), text.data(), static_cast<int>(text.size()), SQLITE_PREPARE_PERSISTENT,
+                             &made, nullptr));
+    kept = statements_.emplace(text, Statement(made, sqlite3_finalize)).first;
+  }
+  return {kept->second.get(), sqlite3_reset};
 }
 
 void Connection::checkpoint_on_close(bool does) {
@@ -142,14 +151,5 @@ void Connection::check(int status) const {
       fail(Code::kInternal, "the database {} failed: {}", file_, sqlite3_errmsg(handle_.get()));
   }
 }
-
-Transaction::Transaction(Connection& connection) : connection_(connection) { connection_.run("BEGIN IMMEDIATE"); }
-
-Transaction::~Transaction() {
-  sqlite3* handle = connection_.handle_.get();
-  if (sqlite3_get_autocommit(handle) == 0) sqlite3_exec(handle, "ROLLBACK", nullptr, nullptr, nullptr);
-}
-
-void Transaction::commit() { connection_.run("COMMIT"); }
 
 }  // namespace warptune::server::sql

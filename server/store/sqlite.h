@@ -6,11 +6,13 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <utility>
 
 #include "warptune/error.h"
 
@@ -28,17 +30,17 @@ class TransientError : public Error {
   using Error::Error;
 };
 
+/// Its deleter resets it or finalizes it.
+using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
 /// A statement under way. It must not outlive its connection.
 class Rows {
  public:
   template <class... Values>
-  Rows(const Connection& connection, sqlite3_stmt* statement, const Values&... values)
-      : connection_(connection), statement_(statement) {
+  Rows(const Connection& connection, Statement statement, const Values&... values)
+      : connection_(connection), statement_(std::move(statement)) {
     (bind(values), ...);
   }
-  ~Rows();
-  Rows(const Rows&) = delete;
-  Rows& operator=(const Rows&) = delete;
 
   /// Moves to the next row, if there is one.
   bool next();
@@ -77,7 +79,7 @@ class Rows {
   void parse(int column, google::protobuf::MessageLite& value) const;
 
   const Connection& connection_;
-  sqlite3_stmt* statement_;
+  Statement statement_;
   int bound_ = 0;
 };
 
@@ -90,27 +92,27 @@ class Connection {
 
   /// It sets `is_damaged`, if there is one, whenever it meets damage.
   Connection(const std::filesystem::path& file, Access access, std::atomic<bool>* is_damaged = nullptr);
-  ~Connection();
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
 
   /// Runs any number of statements.
   void execute(const std::string& script);
 
-  /// `statement` is a literal, and `values` fill its query marks. A message is stored as a blob.
+  /// Runs `body` as one transaction, which is rolled back if it throws.
+  void transact(const std::function<void(Connection&)>& body);
+
+  /// `statement` stays prepared, and `values` fill its query marks. A message is stored as a blob.
   template <class... Values>
-  Rows query(const char* statement, const Values&... values) {
+  Rows query(std::string_view statement, const Values&... values) {
     return Rows(*this, prepared(statement), values...);
   }
 
   template <class... Values>
-  void run(const char* statement, const Values&... values) {
+  void run(std::string_view statement, const Values&... values) {
     query(statement, values...).next();
   }
 
   /// The first column of the first row, or 0 if there is no row.
   template <class... Values>
-  int64_t integer(const char* statement, const Values&... values) {
+  int64_t integer(std::string_view statement, const Values&... values) {
     Rows rows = query(statement, values...);
     return rows.next() ? rows.integer(0) : 0;
   }
@@ -137,29 +139,13 @@ class Connection {
   [[noreturn]] void refuse_as_damaged(std::string_view finding = "") const;
 
  private:
-  friend class Transaction;
-
-  sqlite3_stmt* prepared(const char* statement);
+  Statement prepared(std::string_view text);
 
   std::string file_;
   std::atomic<bool>* is_damaged_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   sqlite3_file* open_file_ = nullptr;
-  std::unordered_map<const char*, sqlite3_stmt*> statements_;
-};
-
-/// Rolls back unless it is committed.
-class Transaction {
- public:
-  explicit Transaction(Connection& connection);
-  ~Transaction();
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
-
-  void commit();
-
- private:
-  Connection& connection_;
+  std::map<std::string, Statement, std::less<>> statements_;
 };
 
 }  // namespace warptune::server::sql
