@@ -46,11 +46,15 @@ void require_intact(const sql::Rows& row, int first) {
   if (!is_intact(row, first)) row.connection().refuse_as_damaged("a row fails its checksum");
 }
 
+bool next_intact(sql::Rows& rows, int first) {
+  if (!rows.next()) return false;
+  require_intact(rows, first);
+  return true;
+}
+
 bool has_intact_row(sql::Connection& db, std::string_view table, int64_t rowid) {
   sql::Rows row = row_of(db, table, rowid);
-  if (!row.next()) return false;
-  require_intact(row);
-  return true;
+  return next_intact(row);
 }
 
 void seal_row(sql::Connection& db, std::string_view table, int64_t rowid) {

@@ -19,6 +19,9 @@ bool is_intact(const sql::Rows& row, int first = 0);
 /// The same, but it refuses the database as damaged.
 void require_intact(const sql::Rows& row, int first = 0);
 
+/// Moves to the next row, if there is one, and requires that it is intact.
+bool next_intact(sql::Rows& rows, int first = 0);
+
 /// Sets the checksum of a row that has just been written.
 void seal_row(sql::Connection& db, std::string_view table, int64_t rowid);
 

@@ -7,6 +7,8 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "server/store/disk.h"
@@ -38,6 +40,15 @@ class Database {
 
   /// A reading connection, lent until the pointer is dropped.
   [[nodiscard]] std::shared_ptr<sql::Connection> reader();
+
+  /// One query on a reading connection, which is lent until the rows are dropped.
+  template <class... Values>
+  [[nodiscard]] sql::Rows query(std::string_view statement, const Values&... values) {
+    std::shared_ptr<sql::Connection> connection = reader();
+    sql::Rows rows = connection->query(statement, values...);
+    rows.hold(std::move(connection));
+    return rows;
+  }
 
   /// Why writes would no longer reach the database of this name, as when it or its log has been deleted or replaced.
   /// Empty while they do. It looks at the files, waits for no write, and never turns empty again.

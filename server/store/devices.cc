@@ -22,23 +22,18 @@ void DeviceStore::put(const v1::Device& device) {
 
 std::optional<v1::Device> DeviceStore::find(const std::string& name) const {
   return *found_.get(std::to_string(version_) + ' ' + name, [&] {
-    const auto db = database_.reader();
-    return read_one<v1::Device>(db->query("SELECT rowid, message, * FROM devices WHERE name = ?", name));
+    return read_one<v1::Device>(database_.query("SELECT rowid, message, * FROM devices WHERE name = ?", name));
   });
 }
 
 std::vector<v1::Device> DeviceStore::all() const {
-  const auto db = database_.reader();
-  return read_all<v1::Device>(db->query("SELECT rowid, message, * FROM devices ORDER BY name"));
+  return read_all<v1::Device>(database_.query("SELECT rowid, message, * FROM devices ORDER BY name"));
 }
 
 std::string DeviceStore::last_tuned() const {
-  const auto db = database_.reader();
-  sql::Rows rows = db->query("SELECT * FROM devices WHERE last_tuned AND instr(name, ?) != 1 ORDER BY last_tuned DESC",
-                             kReplayPrefix);
-  if (!rows.next()) return "";
-  require_intact(rows);
-  return rows.text(0);
+  sql::Rows rows = database_.query(
+      "SELECT * FROM devices WHERE last_tuned AND instr(name, ?) != 1 ORDER BY last_tuned DESC", kReplayPrefix);
+  return next_intact(rows) ? rows.text(0) : "";
 }
 
 void DeviceStore::put_probe(std::string_view host_key, const StoredProbe& probe) {

@@ -42,10 +42,8 @@ std::map<std::string, FileUse> needed_files(sql::Connection& db) {
 
 std::vector<std::string> transient_files_of_ended_jobs(sql::Connection& db) {
   std::vector<std::string> keys;
-  for (sql::Rows rows = db.query("SELECT * FROM files WHERE is_transient"); rows.next();) {
-    require_intact(rows);
+  for (sql::Rows rows = db.query("SELECT * FROM files WHERE is_transient"); next_intact(rows);)
     keys.push_back(rows.text(0));
-  }
   if (keys.empty()) return keys;
   const std::set<std::string> needed = files_in_jobs(db);
   std::erase_if(keys, [&](const std::string& key) { return needed.contains(key); });

@@ -15,8 +15,7 @@ void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
   std::map<std::tuple<int64_t, std::string, std::string>, size_t> places;
   for (sql::Rows rows =
            db.query("SELECT position, result, trial, * FROM pending_trials WHERE job_id = ? ORDER BY id", job_id);
-       rows.next();) {
-    require_intact(rows, 3);
+       next_intact(rows, 3);) {
     StoredSearch& search = by_position[rows.integer(0)];
     search.result = rows.message<v1::Result>(1);
     auto trial = rows.message<v1::Trial>(2);
@@ -53,21 +52,18 @@ int64_t JobStore::add(const v1::Job& job, const v1::SubmitJobRequest& request, c
 
 int64_t JobStore::id_of(const IdempotencyKey& key) const {
   if (key.request_id.empty()) return 0;
-  const auto db = database_.reader();
   sql::Rows row =
-      db->query("SELECT id, request_hash, * FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
-                key.client, key.request_id);
-  if (!row.next()) return 0;
-  require_intact(row, 2);
+      database_.query("SELECT id, request_hash, * FROM jobs WHERE client = ? AND request_id = ? AND request_id != ''",
+                      key.client, key.request_id);
+  if (!next_intact(row, 2)) return 0;
   if (row.text(1) == key.request_hash) return row.integer(0);
   fail(Code::kAlreadyExists, "the request id '{}' belongs to job {}, which asked for something else; give a new one",
        key.request_id, row.integer(0));
 }
 
 std::optional<v1::SubmitJobRequest> JobStore::request_of(int64_t job_id) const {
-  const auto db = database_.reader();
   return read_one<v1::SubmitJobRequest>(
-      db->query("SELECT job_id, message, * FROM job_requests WHERE job_id = ?", job_id));
+      database_.query("SELECT job_id, message, * FROM job_requests WHERE job_id = ?", job_id));
 }
 
 void JobStore::put(const v1::Job& job, bool has_ended) {
@@ -89,11 +85,10 @@ void JobStore::add_pending_trials(const JobStep& step, const v1::Result& so_far,
 }
 
 std::vector<v1::Result> JobStore::interrupted_searches(int64_t job_id, std::string_view problem) const {
-  const auto db = database_.reader();
   return read_all<v1::Result>(
-      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem"
-                " WHERE problem = ? AND job_id = ? AND outcome = 'cut short' ORDER BY id",
-                problem, job_id));
+      database_.query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem"
+                      " WHERE problem = ? AND job_id = ? AND outcome = 'cut short' ORDER BY id",
+                      problem, job_id));
 }
 
 void JobStore::share_result(int64_t result_id, std::span<const JobStep> steps) {
@@ -110,32 +105,27 @@ void JobStore::add_error(const JobStep& step, const v1::ProblemError& error) {
 }
 
 std::vector<int64_t> JobStore::finished_positions(int64_t job_id) const {
-  const auto db = database_.reader();
   std::vector<int64_t> positions;
-  for (sql::Rows rows = db->query("SELECT position, * FROM job_steps WHERE job_id = ?", job_id); rows.next();) {
-    require_intact(rows, 1);
+  for (sql::Rows rows = database_.query("SELECT position, * FROM job_steps WHERE job_id = ?", job_id);
+       next_intact(rows, 1);)
     positions.push_back(rows.integer(0));
-  }
   return positions;
 }
 
 std::vector<v1::ProblemError> JobStore::errors(int64_t job_id) const {
-  const auto db = database_.reader();
-  return read_all<v1::ProblemError>(db->query(
+  return read_all<v1::ProblemError>(database_.query(
       "SELECT position, error, * FROM job_steps WHERE job_id = ? AND error NOTNULL ORDER BY position", job_id));
 }
 
 double JobStore::seconds_spent(int64_t job_id) const {
-  const auto db = database_.reader();
   double seconds = 0;
-  for (sql::Rows rows = db->query("SELECT id, message, * FROM searches WHERE job_id = ?", job_id); rows.next();)
+  for (sql::Rows rows = database_.query("SELECT id, message, * FROM searches WHERE job_id = ?", job_id); rows.next();)
     seconds += row_message<v1::Result>(rows).search_seconds();
   return seconds;
 }
 
 std::optional<v1::Job> JobStore::find(int64_t id) const {
-  const auto db = database_.reader();
-  return read_one<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id = ?", id));
+  return read_one<v1::Job>(database_.query("SELECT id, message, * FROM jobs WHERE id = ?", id));
 }
 
 void JobStore::load_outcomes(v1::Job& job) const {
@@ -143,8 +133,7 @@ void JobStore::load_outcomes(v1::Job& job) const {
   const auto db = database_.reader();
   for (sql::Rows steps =
            db->query("SELECT search_id, name, * FROM job_steps WHERE job_id = ? ORDER BY position", job.id());
-       steps.next();) {
-    require_intact(steps, 2);
+       next_intact(steps, 2);) {
     // The step may have failed, or its problem been forgotten.
     auto result = read_one<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id = ?", steps.integer(0)));
     if (result) (*job.add_results() = std::move(*result)).set_name(steps.text(1));
@@ -152,14 +141,13 @@ void JobStore::load_outcomes(v1::Job& job) const {
 }
 
 Page<v1::Job> JobStore::list(int64_t cursor, int limit) const {
-  const auto db = database_.reader();
   const int64_t before = cursor == 0 ? std::numeric_limits<int64_t>::max() : cursor;
-  return read_page<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE id < ? ORDER BY id DESC", before), limit);
+  return read_page<v1::Job>(database_.query("SELECT id, message, * FROM jobs WHERE id < ? ORDER BY id DESC", before),
+                            limit);
 }
 
 std::vector<v1::Job> JobStore::unfinished() const {
-  const auto db = database_.reader();
-  return read_all<v1::Job>(db->query("SELECT id, message, * FROM jobs WHERE NOT ended ORDER BY id"));
+  return read_all<v1::Job>(database_.query("SELECT id, message, * FROM jobs WHERE NOT ended ORDER BY id"));
 }
 
 }  // namespace warptune::server

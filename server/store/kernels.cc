@@ -52,8 +52,7 @@ bool KernelStore::has_file(std::string_view key) const { return server::has_file
 std::optional<std::string> KernelStore::file(std::string_view key) const {
   const auto db = database_.reader();
   sql::Rows file = db->query("SELECT * FROM files WHERE key = ? AND bytes NOTNULL", key);
-  if (!file.next()) return std::nullopt;
-  require_intact(file);
+  if (!next_intact(file)) return std::nullopt;
   std::string bytes;
   bytes.reserve(file.integer(1));
   for (sql::Rows pieces = db->query("SELECT data FROM file_pieces WHERE key = ? ORDER BY position", key);
@@ -66,11 +65,8 @@ std::optional<std::string> KernelStore::file(std::string_view key) const {
 
 void KernelStore::adopt_files(const ReadFile& read) {
   std::map<std::string, FileUse> awaited;
-  {
-    const auto db = database_.reader();
-    for (sql::Rows rows = db->query("SELECT key, is_transient FROM files WHERE bytes ISNULL"); rows.next();)
-      awaited[rows.text(0)] = rows.integer(1) != 0 ? FileUse::kJob : FileUse::kKernel;
-  }
+  for (sql::Rows rows = database_.query("SELECT key, is_transient FROM files WHERE bytes ISNULL"); rows.next();)
+    awaited[rows.text(0)] = rows.integer(1) != 0 ? FileUse::kJob : FileUse::kKernel;
   for (const auto& file : awaited) {
     if (const std::optional<std::string> bytes = read(file.first))
       database_.write([&](sql::Connection& db) { insert_file(db, file.first, *bytes, file.second); });

@@ -27,8 +27,7 @@ void MissStore::add(std::span<const Miss> misses) {
 }
 
 std::vector<Miss> MissStore::most_frequent(int limit) const {
-  const auto db = database_.reader();
-  sql::Rows rows = db->query("SELECT * FROM misses ORDER BY count DESC, last_unix_ms DESC LIMIT ?", limit);
+  sql::Rows rows = database_.query("SELECT * FROM misses ORDER BY count DESC, last_unix_ms DESC LIMIT ?", limit);
   std::vector<Miss> all;
   while (rows.next()) {
     if (is_intact(rows)) all.push_back({rows.text(0), rows.text(1), rows.integer(2), rows.integer(3)});

@@ -164,12 +164,11 @@ CachedAnswers PrecomputedStore::answers(std::string_view problem, std::string_vi
 }
 
 std::vector<SummaryEntry> PrecomputedStore::summaries_since(std::string_view kind, int64_t& cursor) const {
-  const auto db = database_.reader();
   std::vector<SummaryEntry> entries;
   int64_t last = cursor;
-  for (sql::Rows rows = db->query("SELECT id, search_id, device, problem, brief, position, kind, entry_checksum"
-                                  " FROM summaries WHERE kind = ? AND id > ? ORDER BY id",
-                                  kind, cursor);
+  for (sql::Rows rows = database_.query("SELECT id, search_id, device, problem, brief, position, kind, entry_checksum"
+                                        " FROM summaries WHERE kind = ? AND id > ? ORDER BY id",
+                                        kind, cursor);
        rows.next();) {
     if (!is_intact(rows)) continue;
     last = rows.integer(0);
@@ -183,8 +182,7 @@ std::vector<SummaryEntry> PrecomputedStore::summaries_since(std::string_view kin
 }
 
 std::map<int64_t, std::string> PrecomputedStore::summaries(const std::array<int64_t, 4>& result_ids) const {
-  const auto db = database_.reader();
-  sql::Rows rows = db->query(
+  sql::Rows rows = database_.query(
       "SELECT search_id, summary, summaries.* FROM"
       " (SELECT ? AS wanted UNION ALL SELECT ? UNION ALL SELECT ? UNION ALL SELECT ?)"
       " CROSS JOIN summaries ON search_id = wanted",

@@ -130,17 +130,15 @@ void SearchStore::note_current(int64_t result_id) {
 }
 
 std::vector<v1::Result> SearchStore::current_of(std::string_view problem) const {
-  const auto db = database_.reader();
   return read_all<v1::Result>(
-      db->query("SELECT id, message, * FROM searches WHERE problem = ? AND is_current", problem));
+      database_.query("SELECT id, message, * FROM searches WHERE problem = ? AND is_current", problem));
 }
 
 Page<v1::Result> SearchStore::current(std::string_view problem, std::string_view device, int64_t cursor,
                                       int limit) const {
-  const auto db = database_.reader();
-  return read_page<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id > ? AND is_current"
-                                         " AND ? IN ('', problem) AND ? IN ('', device) ORDER BY id",
-                                         cursor, problem, device),
+  return read_page<v1::Result>(database_.query("SELECT id, message, * FROM searches WHERE id > ? AND is_current"
+                                               " AND ? IN ('', problem) AND ? IN ('', device) ORDER BY id",
+                                               cursor, problem, device),
                                limit);
 }
 
@@ -170,45 +168,38 @@ bool SearchStore::exist_for(std::string_view problem) const {
 }
 
 bool SearchStore::is_imported(int64_t result_id) const {
-  const auto db = database_.reader();
-  sql::Rows row = db->query("SELECT imported_by NOTNULL, * FROM searches WHERE id = ?", result_id);
-  if (!row.next()) return false;
-  require_intact(row, 1);
-  return row.integer(0) != 0;
+  sql::Rows row = database_.query("SELECT imported_by NOTNULL, * FROM searches WHERE id = ?", result_id);
+  return next_intact(row, 1) && row.integer(0) != 0;
 }
 
 std::vector<v1::Result> SearchStore::history(std::string_view problem, std::string_view device) const {
-  const auto db = database_.reader();
-  return read_all<v1::Result>(db->query(
+  return read_all<v1::Result>(database_.query(
       "SELECT id, message, * FROM searches WHERE problem = ? AND device = ? AND outcome = 'tuned' ORDER BY id DESC",
       problem, device));
 }
 
 std::vector<v1::Result> SearchStore::of_kernel(std::string_view name, std::string_view device) const {
-  const auto db = database_.reader();
   // A blank comes after the name, and only '!' comes next in the alphabet.
   const std::string start = fmt::format("custom kernel={}", name);
-  return read_all<v1::Result>(
-      db->query("SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
-                " AND device = ? AND outcome = 'tuned' ORDER BY id DESC LIMIT 1000",
-                start, start + '!', device));
+  return read_all<v1::Result>(database_.query(
+      "SELECT id, message, * FROM searches INDEXED BY searches_by_problem WHERE problem >= ? AND problem < ?"
+      " AND device = ? AND outcome = 'tuned' ORDER BY id DESC LIMIT 1000",
+      start, start + '!', device));
 }
 
 std::vector<v1::Trial> SearchStore::trials_like(const v1::Result& like, const v1::Result& oldest) const {
-  const auto db = database_.reader();
-  return read_all<v1::Trial>(
-      db->query("SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
-                " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
-                " AND (s.id >= ? OR s.job_id = ?) AND NOT (? AND s.outcome = 'cut short' AND a.failure ISNULL)"
-                " GROUP BY a.family, a.config, a.revision",
-                like.problem(), like.device(), like.compiler(), like.driver(), oldest.id(), oldest.job_id(),
-                like.reference() == "majority"));
+  return read_all<v1::Trial>(database_.query(
+      "SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
+      " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
+      " AND (s.id >= ? OR s.job_id = ?) AND NOT (? AND s.outcome = 'cut short' AND a.failure ISNULL)"
+      " GROUP BY a.family, a.config, a.revision",
+      like.problem(), like.device(), like.compiler(), like.driver(), oldest.id(), oldest.job_id(),
+      like.reference() == "majority"));
 }
 
 std::map<std::string, int64_t> SearchStore::current_count_by_device() const {
-  const auto db = database_.reader();
   std::map<std::string, int64_t> counts;
-  sql::Rows rows = db->query("SELECT device, count(*) FROM searches WHERE is_current GROUP BY device");
+  sql::Rows rows = database_.query("SELECT device, count(*) FROM searches WHERE is_current GROUP BY device");
   while (rows.next()) counts[rows.text(0)] = rows.integer(1);
   return counts;
 }

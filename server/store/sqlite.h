@@ -42,6 +42,9 @@ class Rows {
     (bind(values), ...);
   }
 
+  /// Keeps its connection for as long as it lives.
+  void hold(std::shared_ptr<Connection> connection) { held_ = std::move(connection); }
+
   /// Moves to the next row, if there is one.
   bool next();
 
@@ -79,6 +82,7 @@ class Rows {
   void parse(int column, google::protobuf::MessageLite& value) const;
 
   const Connection& connection_;
+  std::shared_ptr<Connection> held_;
   Statement statement_;
   int bound_ = 0;
 };
