@@ -112,7 +112,7 @@ void Database::require_writable() {
 
 void Database::migrate(int64_t format) {
   write([format](sql::Connection& db) {
-    upgrade_tables(db, format);
+    format == 0 ? create_tables(db) : upgrade_from_format_2(db);
     db.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kFormat));
   });
   if (format > 0) spdlog::info("brought {} from format {} to {}", file_.string(), format, kFormat);

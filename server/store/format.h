@@ -1,7 +1,8 @@
-// The tables of every format that the database has had.
+// The tables of today's format, and the upgrades from older ones.
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "server/store/sqlite.h"
 
@@ -11,8 +12,15 @@ namespace warptune::server {
 inline constexpr int64_t kFormat = 3;
 inline constexpr int64_t kOldestFormat = 2;
 
-/// Takes the tables from `format` to kFormat, inside the caller's transaction. Format 0 is an empty file. A step that
-/// has been released never changes: append one, and keep a database of the new format in test/data/formats.
-void upgrade_tables(sql::Connection& db, int64_t format);
+/// Creates today's tables, inside the caller's transaction.
+void create_tables(sql::Connection& db);
+
+/// Brings format 2 to today's, inside the caller's transaction. It adds checksums, the files of custom kernels and the
+/// labels of imports, and moves each result of a search for the least energy to a key of its own.
+void upgrade_from_format_2(sql::Connection& db);
+
+/// The identity that the upgrade derives from the first search, or empty. A database and its snapshots are upgraded
+/// one by one, and must come to the same.
+std::string identity_of_format_2(sql::Connection& db);
 
 }  // namespace warptune::server

@@ -12,7 +12,6 @@
 #include "core/base/draft.h"
 #include "core/base/fail.h"
 #include "core/base/files.h"
-#include "core/base/hash.h"
 #include "core/base/output_file.h"
 #include "core/base/paths.h"
 #include "server/store/checksums.h"
@@ -59,13 +58,9 @@ void copy_checked(sql::Connection& source, const TemporaryDatabase& target) {
   }
 }
 
-/// What a database shares with its copies. For format 2, what the upgrade will derive from its first search.
+/// What a database shares with its copies.
 std::string identity_of(sql::Connection& db) {
-  constexpr size_t kDigits = 32;
-  if (format_of(db) == kOldestFormat) {
-    sql::Rows first = db.query("SELECT message FROM searches ORDER BY id LIMIT 1");
-    return first.next() ? sha256(first.bytes(0)).substr(0, kDigits) : "";
-  }
+  if (format_of(db) == kOldestFormat) return identity_of_format_2(db);
   sql::Rows identity = db.query("SELECT id FROM identity");
   return identity.next() ? identity.text(0) : "";
 }

@@ -54,6 +54,19 @@ TEST_F(FormatTest, NothingIsLostAndEnergyResultsGetTheirOwnKey) {
   EXPECT_TRUE(eventually([&] { return is_cached(kSmall, machine.gpus[0].device); }));
 }
 
+TEST_F(FormatTest, AnUpgradedDatabaseHasTheTablesOfANewOne) {
+  const char* layout =
+      "SELECT printf('%s %d %s %s %d %s %d', m.name, cid, c.name, c.type, \"notnull\", dflt_value, pk)"
+      " FROM sqlite_master AS m, pragma_table_info(m.name) AS c"
+      " UNION SELECT printf('%s %s %s', name, tbl_name, sql) FROM sqlite_master WHERE type != 'table'";
+  service();
+  const std::vector<std::string> upgraded = select(layout);
+  stop();
+  options.database = folder / "new.db";
+  service();
+  EXPECT_EQ(select(layout), upgraded);
+}
+
 TEST_F(FormatTest, TheFilesInTheCacheMoveIntoTheDatabase) {
   const jit::Artifacts cached = jit::CubinCache(options.cubin_cache).artifacts();
   service();  // One without that cache does no harm.
