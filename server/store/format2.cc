@@ -5,7 +5,6 @@
 #include "core/base/hash.h"
 #include "core/problem/objective.h"
 #include "server/store/checksums.h"
-#include "server/store/files.h"
 #include "server/store/format.h"
 #include "server/store/rows.h"
 

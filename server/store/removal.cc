@@ -4,7 +4,6 @@
 
 #include "core/base/fail.h"
 #include "core/problem/objective.h"
-#include "server/store/files.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {

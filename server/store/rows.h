@@ -1,6 +1,9 @@
 // What the classes of the store share: reading rows, and the statements that one runs in another's transaction.
 #pragma once
 
+#include <set>
+#include <string>
+
 #include "server/store/checksums.h"
 #include "server/store/searches.h"
 #include "warptune/v1/tuner.pb.h"
@@ -65,5 +68,18 @@ void seal_summary_entry(sql::Connection& db, int64_t id);
 
 void insert_step(sql::Connection& db, const JobStep& step, int64_t search_id);
 void drop_pending_trials(sql::Connection& db, const JobStep& step);
+
+/// The custom kernels that the jobs which have not ended run, and the files of the definitions that they came with.
+struct KernelsInJobs {
+  std::set<std::string> names;
+  std::set<std::string> files;
+};
+KernelsInJobs kernels_in_jobs(sql::Connection& db);
+
+/// Lists the files that are needed and not stored, for KernelStore::adopt_files.
+void await_missing_files(sql::Connection& db);
+
+/// Removes the files that neither a stored definition nor an unfinished job needs.
+void delete_unneeded_files(sql::Connection& db);
 
 }  // namespace warptune::server
