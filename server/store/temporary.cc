@@ -3,7 +3,6 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -31,13 +30,7 @@ struct TemporaryFile {
 /// One connection's use of a file.
 struct OpenFile : sqlite3_file {
   std::shared_ptr<TemporaryFile> file;
-  int lock = SQLITE_LOCK_NONE;
   unsigned shared_slots = 0, exclusive_slots = 0;  ///< The locks of the WAL index, as bits.
-
-  template <class Predicate>
-  [[nodiscard]] bool any_other(Predicate holds) const {
-    return std::ranges::any_of(file->openings, [&](const OpenFile* other) { return other != this && holds(*other); });
-  }
 };
 
 struct Registry {
@@ -101,29 +94,16 @@ int size_of_temporary(sqlite3_file* handle, sqlite3_int64* size) {
   return SQLITE_OK;
 }
 
+/// In WAL mode the index's locks order the transactions. This one only tells a connection whether it is alone, as it
+/// must be to change the mode or to remove the log.
 int lock_temporary(sqlite3_file* handle, int level) {
-  OpenFile& opening = open_file_of(handle);
-  const std::lock_guard lock(opening.file->mutex);
-  const int conflicting = level == SQLITE_LOCK_SHARED     ? SQLITE_LOCK_PENDING
-                          : level == SQLITE_LOCK_RESERVED ? SQLITE_LOCK_RESERVED
-                                                          : SQLITE_LOCK_SHARED;
-  if (opening.any_other([&](const OpenFile& other) { return other.lock >= conflicting; })) return SQLITE_BUSY;
-  opening.lock = std::max(opening.lock, level);
-  return SQLITE_OK;
+  TemporaryFile& file = *open_file_of(handle).file;
+  const std::lock_guard lock(file.mutex);
+  return level == SQLITE_LOCK_SHARED || file.openings.size() == 1 ? SQLITE_OK : SQLITE_BUSY;
 }
 
-int unlock_temporary(sqlite3_file* handle, int level) {
-  OpenFile& opening = open_file_of(handle);
-  const std::lock_guard lock(opening.file->mutex);
-  opening.lock = std::min(opening.lock, level);
-  return SQLITE_OK;
-}
-
-int check_reserved(sqlite3_file* handle, int* is_reserved) {
-  const OpenFile& opening = open_file_of(handle);
-  const std::lock_guard lock(opening.file->mutex);
-  *is_reserved = std::ranges::any_of(opening.file->openings,
-                                     [](const OpenFile* each) { return each->lock >= SQLITE_LOCK_RESERVED; });
+int check_reserved(sqlite3_file*, int* is_reserved) {
+  *is_reserved = 0;
   return SQLITE_OK;
 }
 
@@ -145,10 +125,10 @@ int lock_wal_index(sqlite3_file* handle, int first, int count, int flags) {
     opening.exclusive_slots &= ~slots;
     return SQLITE_OK;
   }
-  const auto conflicts = [&](const OpenFile& other) {
-    return ((other.exclusive_slots | (exclusive ? other.shared_slots : 0)) & slots) != 0;
-  };
-  if (opening.any_other(conflicts)) return SQLITE_BUSY;
+  for (const OpenFile* other : opening.file->openings) {
+    const unsigned taken = other->exclusive_slots | (exclusive ? other->shared_slots : 0);
+    if (other != &opening && (taken & slots) != 0) return SQLITE_BUSY;
+  }
   (exclusive ? opening.exclusive_slots : opening.shared_slots) |= slots;
   return SQLITE_OK;
 }
@@ -171,7 +151,7 @@ constexpr sqlite3_io_methods kTemporaryMethods{
     .xSync = [](sqlite3_file*, int) { return SQLITE_OK; },
     .xFileSize = size_of_temporary,
     .xLock = lock_temporary,
-    .xUnlock = unlock_temporary,
+    .xUnlock = [](sqlite3_file*, int) { return SQLITE_OK; },
     .xCheckReservedLock = check_reserved,
     .xFileControl = [](sqlite3_file*, int, void*) { return SQLITE_NOTFOUND; },
     .xSectorSize = [](sqlite3_file*) { return 0; },

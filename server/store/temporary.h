@@ -10,7 +10,8 @@ namespace warptune::server {
 /// A database in a file that has no name, so that nothing of it is left however the process ends.
 ///
 /// SQLite opens files only by name. This registers a made-up one with a VFS that reads and writes descriptors, and
-/// keeps locks and the WAL index in memory. Only this process can use the database, from any number of connections.
+/// keeps the WAL index and its locks in memory. Only this process can use the database, from one connection until it is
+/// in WAL mode and then from any number.
 class TemporaryDatabase {
  public:
   /// Keeps the database in `file`, and any log in another unnamed file. Messages call it `label`.
@@ -27,7 +28,7 @@ class TemporaryDatabase {
   std::filesystem::path path_;
 };
 
-/// The name of the VFS that opens `path` if it is an TemporaryDatabase's, else null.
+/// The name of the VFS that opens `path` if it is a TemporaryDatabase's, else null.
 const char* temporary_vfs_for(const std::filesystem::path& path);
 
 }  // namespace warptune::server
