@@ -47,7 +47,7 @@ struct Owner {
 
 [[noreturn]] void fail_on_lock(std::string_view action, const std::filesystem::path& path, int error) {
   fail(Code::kFailedPrecondition, "cannot {} {}: {}; name a database elsewhere with --db", action, path.string(),
-       std::generic_category().message(error));
+       error_text(error));
 }
 
 /// The status of a file that another user, other than root, has made in a folder such as /tmp, where anybody can take a
@@ -95,30 +95,31 @@ mode_t lock_mode_for(const std::filesystem::path& database) {
 bool somebody_listens(const std::filesystem::path& socket) {
   sockaddr_un address{.sun_family = AF_UNIX};
   socket.string().copy(address.sun_path, sizeof(address.sun_path) - 1);
-  const int descriptor = ::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  const bool connected = connect(descriptor, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
-  close(descriptor);
-  return connected;
+  const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
 }
 
 }  // namespace
 
 LockFile::LockFile(std::filesystem::path path, mode_t mode) : path_(std::move(path)), mode_(mode) { open_file(); }
 
-LockFile::~LockFile() { close(descriptor_); }
-
 void LockFile::open_file() {
   constexpr int kFlags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
-  descriptor_ = open(path_.c_str(), kFlags | O_EXCL, mode_);
-  is_new_ = descriptor_ >= 0;
-  if (!is_new_) descriptor_ = open(path_.c_str(), kFlags, mode_);
-  if (descriptor_ < 0) fail_on_lock("open", path_, errno);
+  file_ = Descriptor(open(path_.c_str(), kFlags | O_EXCL, mode_));
+  is_new_ = static_cast<bool>(file_);
+  if (!is_new_) file_ = Descriptor(open(path_.c_str(), kFlags, mode_));
+  if (!file_) fail_on_lock("open", path_, errno);
+}
+
+struct stat LockFile::status() const {
+  struct stat held{.st_uid = static_cast<uid_t>(-1)};  // Nobody's, if the call fails.
+  fstat(file_.get(), &held);
+  return held;
 }
 
 bool LockFile::try_lock(int mode) {
-  while (flock(descriptor_, mode | LOCK_NB) == 0) {
+  while (flock(file_.get(), mode | LOCK_NB) == 0) {
     if (is_in_place()) return true;
-    close(descriptor_);
     open_file();
   }
   if (errno != EWOULDBLOCK && errno != EINTR) fail_on_lock("lock", path_, errno);
@@ -126,56 +127,43 @@ bool LockFile::try_lock(int mode) {
 }
 
 bool LockFile::is_in_place() const {
-  struct stat held{};
+  const struct stat held = status();
   struct stat named{};
-  return fstat(descriptor_, &held) == 0 && stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev &&
-         named.st_ino == held.st_ino;
+  return stat(path_.c_str(), &named) == 0 && named.st_dev == held.st_dev && named.st_ino == held.st_ino;
 }
 
-bool LockFile::is_too_open() const {
-  struct stat status{};
-  return fstat(descriptor_, &status) == 0 && status.st_uid == geteuid() && (status.st_mode & DEFFILEMODE & ~mode_) != 0;
-}
+bool LockFile::is_too_open() const { return is_this_users() && (status().st_mode & DEFFILEMODE & ~mode_) != 0; }
 
 void LockFile::replace() {
-  if (is_in_place() && unlink(path_.c_str()) != 0) fchmod(descriptor_, mode_);
-  close(descriptor_);
+  if (is_in_place() && unlink(path_.c_str()) != 0) fchmod(file_.get(), mode_);
   open_file();
 }
 
 void LockFile::remove_if_new() {
-  std::error_code ignored;
-  if (is_new_) std::filesystem::remove(path_, ignored);
+  if (is_new_) unlink(path_.c_str());
 }
 
-void LockFile::unlock() { flock(descriptor_, LOCK_UN); }
+void LockFile::unlock() { flock(file_.get(), LOCK_UN); }
 
 std::string LockFile::text() const {
   std::array<char, 256> bytes{};
-  const ssize_t size = pread(descriptor_, bytes.data(), bytes.size(), 0);
+  const ssize_t size = pread(file_.get(), bytes.data(), bytes.size(), 0);
   return {bytes.data(), size > 0 ? static_cast<size_t>(size) : 0};
 }
 
 void LockFile::set_text(const std::string& text) {
   // A full disk need not stop the server here: lookups can go on.
-  if (ftruncate(descriptor_, 0) != 0 || pwrite(descriptor_, text.data(), text.size(), 0) < 0 ||
-      (is_on_network_disk(path_) && fsync(descriptor_) != 0)) {
-    spdlog::warn("cannot write {}: {}", path_.string(), std::generic_category().message(errno));
+  if (ftruncate(file_.get(), 0) != 0 || pwrite(file_.get(), text.data(), text.size(), 0) < 0 ||
+      (is_on_network_disk(path_) && fsync(file_.get()) != 0)) {
+    spdlog::warn("cannot write {}: {}", path_.string(), error_text());
   }
 }
 
-bool LockFile::is_this_users() const {
-  struct stat status{};
-  return fstat(descriptor_, &status) == 0 && status.st_uid == geteuid();
-}
+bool LockFile::is_this_users() const { return status().st_uid == geteuid(); }
 
-void LockFile::touch() { futimens(descriptor_, nullptr); }
+void LockFile::touch() { futimens(file_.get(), nullptr); }
 
-std::chrono::seconds LockFile::touched_at() const {
-  struct stat status{};
-  fstat(descriptor_, &status);
-  return std::chrono::seconds(status.st_mtime);
-}
+std::chrono::seconds LockFile::touched_at() const { return std::chrono::seconds(status().st_mtime); }
 
 Ownership::Ownership(const std::filesystem::path& database, bool embedded)
     : database_(with_its_folder(database)),

@@ -1,6 +1,7 @@
 // One server owns a database.
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -10,6 +11,8 @@
 #include <string>
 #include <thread>
 
+#include "core/base/descriptor.h"
+
 namespace warptune::server {
 
 /// A file to flock. Its lock ends with this object or with the process, and no child inherits it.
@@ -17,9 +20,6 @@ class LockFile {
  public:
   /// Creates the file with `mode`, less the umask: whoever can open it can lock it. Throws kFailedPrecondition.
   explicit LockFile(std::filesystem::path path, mode_t mode = 0600);
-  ~LockFile();
-  LockFile(const LockFile&) = delete;
-  LockFile& operator=(const LockFile&) = delete;
 
   /// LOCK_EX or LOCK_SH. Never waits. If the file has been removed, it locks the one that now has its name.
   bool try_lock(int mode);
@@ -47,10 +47,11 @@ class LockFile {
 
  private:
   void open_file();
+  [[nodiscard]] struct stat status() const;
 
   std::filesystem::path path_;
   mode_t mode_;
-  int descriptor_ = -1;
+  Descriptor file_;
   bool is_new_ = false;
 };
 
