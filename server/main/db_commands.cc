@@ -29,10 +29,6 @@ void run_db_check(const std::filesystem::path& database, bool json) {
   fmt::print("{}\n", printable(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
-void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot) {
-  write_snapshot(database, std::filesystem::absolute(snapshot));
-}
-
 void run_db_dump(const std::filesystem::path& database, int64_t after, const std::filesystem::path& file) {
   constexpr size_t kBatchBytes = 1 << 20;
   constexpr int kPageSize = 100;

@@ -6,7 +6,6 @@
 namespace warptune::server {
 
 void run_db_check(const std::filesystem::path& database, bool json);
-void run_db_backup(const std::filesystem::path& database, const std::filesystem::path& snapshot);
 
 /// Writes its current results whose id is above `after`, with their trials, as length-delimited ImportResultsRequests,
 /// for `warptune db merge`.

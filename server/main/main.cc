@@ -14,6 +14,7 @@
 #include "server/main/logging.h"
 #include "server/main/serve.h"
 #include "server/results/shipping.h"
+#include "server/store/snapshot.h"
 #include "server/web/dashboard.h"
 #include "warptune/error.h"
 
@@ -87,7 +88,7 @@ int run_db(int argc, char** argv) {
   if (!parse(app, argc, argv)) return 0;
   start_logging("warn", false);
   if (check->parsed()) run_db_check(database_path(database), json);
-  if (backup->parsed()) run_db_backup(database_path(database), file);
+  if (backup->parsed()) write_snapshot(database_path(database), std::filesystem::absolute(file));
   if (dump->parsed()) run_db_dump(database_path(database), after, file);
   return 0;
 }

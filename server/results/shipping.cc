@@ -10,16 +10,6 @@
 #include "tuner/replay/recording.h"
 
 namespace warptune::server {
-namespace {
-
-std::filesystem::path write_text_file(const std::filesystem::path& path, const std::string& text) {
-  std::error_code ignored;  // The write fails as well then.
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  write_output(path, text);
-  return path;
-}
-
-}  // namespace
 
 std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& database, std::string_view device,
                                                  const std::filesystem::path& folder) {
@@ -42,8 +32,12 @@ std::vector<std::filesystem::path> write_shipped(const std::filesystem::path& da
     fail(Code::kFailedPrecondition, "{} has no results that were measured on {}; tune on one first", database.string(),
          name.empty() || is_replayed(name) ? "a real GPU" : name);
   }
-  return {write_text_file(folder / (name + ".recording"), tuner::format_recording(recording)),
-          write_text_file(folder / (name + ".winners"), tuner::format_winners(recording))};
+  const std::filesystem::path searches = folder / (name + ".recording"), winners = folder / (name + ".winners");
+  std::error_code ignored;  // The writes fail as well then.
+  std::filesystem::create_directories(folder, ignored);
+  write_output(searches, tuner::format_recording(recording));
+  write_output(winners, tuner::format_winners(recording));
+  return {searches, winners};
 }
 
 }  // namespace warptune::server

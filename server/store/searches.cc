@@ -1,26 +1,16 @@
 #include "server/store/searches.h"
 
+#include <array>
+
 #include "core/base/fail.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {
 namespace {
 
-std::string_view outcome_word(Outcome outcome) {
-  switch (outcome) {
-    case Outcome::kTuned:
-      return "tuned";
-    case Outcome::kBenched:
-      return "benched";
-    case Outcome::kNoGain:
-      return "no gain";
-    case Outcome::kFailed:
-      return "failed";
-    case Outcome::kCutShort:
-      break;
-  }
-  return "cut short";
-}
+/// In the order of Outcome.
+constexpr auto kOutcomeWords = std::to_array<std::string_view>({"tuned", "benched", "no gain", "failed", "cut short"});
+static_assert(kOutcomeWords.size() == static_cast<size_t>(Outcome::kCutShort) + 1);
 
 template <class Value>
 std::optional<Value> null_unless(bool present, Value value) {
@@ -37,7 +27,7 @@ int64_t insert_result(sql::Connection& db, const v1::Result& result, Outcome out
   return insert_row(
       db, "searches",
       "INSERT INTO searches VALUES (NULL, ?,?,?, ?,?,?, ?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?,?, ?,?,?, ?,?,?, 0)",  //
-      result.job_id(), outcome_word(outcome), outcome == Outcome::kTuned,                                     //
+      result.job_id(), kOutcomeWords.at(static_cast<size_t>(outcome)), outcome == Outcome::kTuned,            //
       result.problem(), result.name(), result.device(),                                                       //
       winner.candidate().family(), winner.candidate().config(), winner.revision(),                            //
       median_or_null(winner), null_unless(timed, winner.timing().low_us()),
