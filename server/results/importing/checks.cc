@@ -10,7 +10,6 @@
 #include "kernels/family/space.h"
 #include "server/base/ticker.h"
 #include "server/devices/devices.h"
-#include "server/results/importing/library_limits.h"
 
 namespace warptune::server {
 namespace {

@@ -14,6 +14,10 @@ std::string checked_note(const std::string& text, std::string_view what, size_t 
 /// For the description of a GPU that the server has never seen. Its figures bound the times of its results.
 void check_device(const v1::Device& device);
 
+/// For a configuration of cuBLASLt or cuDNN that the library cannot have. Whether it offers one that passes for this
+/// very problem, only a GPU can tell.
+void check_library_limits(const v1::Problem& problem, const v1::Candidate& candidate);
+
 /// The result as it is to be stored, with the trials of its search if it came with them.
 StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
                             const v1::Device& device);

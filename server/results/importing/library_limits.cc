@@ -1,11 +1,10 @@
-#include "server/results/importing/library_limits.h"
-
 #include <charconv>
 #include <map>
 
 #include "core/base/fail.h"
 #include "kernels/family/space.h"
 #include "kernels/ops/vendor/cudnn.h"
+#include "server/results/importing/checks.h"
 
 namespace warptune::server {
 namespace {
