@@ -276,9 +276,9 @@ v1::ArtifactKeys Service::find_missing_artifacts(const v1::ArtifactKeys& request
 void Service::prepare_device(const v1::PrepareDeviceRequest& request) {
   require_writable();
   const std::string name = devices_.resolve_for_job(request.device(), "").device.name();
-  std::vector<tuner::Gpu> gpus = devices_.inventory().any()->gpus;
-  std::erase_if(gpus, [&](const tuner::Gpu& gpu) { return gpu.device.name() != name; });
-  queue_.prepare(gpus);
+  const std::shared_ptr<const GpuList> here = devices_.inventory().any();
+  const auto gpu = std::ranges::find_if(here->gpus, [&](const tuner::Gpu& each) { return each.device.name() == name; });
+  if (gpu != here->gpus.end()) queue_.run_urgently({*gpu}, nullptr);  // The first job reports any failure.
 }
 
 v1::ListResultsResponse Service::list_results(const v1::ListResultsRequest& request) {

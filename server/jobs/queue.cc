@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/fail.h"
 #include "server/jobs/priorities.h"
@@ -14,17 +15,9 @@ namespace {
 constexpr int kRunnerWithoutGpu = -1;
 constexpr int kWeigher = -2;
 
-bool runs_on(const Task& task, const std::optional<tuner::Gpu>& gpu) {
-  return gpu ? std::ranges::count(task.gpus, gpu->ordinal, &tuner::Gpu::ordinal) > 0 : task.gpus.empty();
-}
-
-/// The first job meets the same error, and reports it.
-std::unique_ptr<tuner::Bench> bench_if_possible(const Host& host, const tuner::Gpu& gpu) {
-  try {
-    return host.make_bench(gpu);
-  } catch (const Error&) {
-    return nullptr;
-  }
+/// No GPU stands for the runner of the jobs that need none.
+bool runs_on(const std::vector<tuner::Gpu>& gpus, const std::optional<tuner::Gpu>& gpu) {
+  return gpu ? std::ranges::count(gpus, gpu->ordinal, &tuner::Gpu::ordinal) > 0 : gpus.empty();
 }
 
 /// What `work` throws, if anything.
@@ -156,14 +149,6 @@ void Queue::put_on_schedule(Entry& entry) {
   scheduler_.add(entry.id, entry.task.idempotency_key.client, entry.task.priority, std::move(keys));
 }
 
-void Queue::prepare(const std::vector<tuner::Gpu>& gpus) {
-  const std::lock_guard lock(mutex_);
-  if (closed_ || gpus.empty()) return;
-  start_runner(gpus.front().ordinal, [this, gpu = gpus.front()] { run_steps(gpu); });
-  to_prepare_.insert(gpus.front().ordinal);
-  changed_.notify_all();
-}
-
 std::shared_future<void> Queue::run_urgently(const std::vector<tuner::Gpu>& gpus,
                                              std::function<void(tuner::Bench&)> work) {
   const std::lock_guard lock(mutex_);
@@ -277,22 +262,20 @@ void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
   std::unique_ptr<tuner::Bench> bench;
   Lock lock(mutex_);
   while (!closed_) {
-    if (gpu && do_urgent_work(*gpu, bench, lock)) continue;
     std::optional<JobScheduler::Step> next;
-    bool is_urgent = false;
-    const bool woken = changed_.wait_for(lock, options_.worker_linger, [&] {
-      is_urgent = gpu && urgent_work_for(*gpu) != urgent_.end();
-      if (!closed_ && !is_urgent)
-        next = scheduler_.take([&](int64_t id) { return runs_on(entries_.at(id).task, gpu); });
-      return closed_ || is_urgent || next || (gpu && to_prepare_.erase(gpu->ordinal) > 0);
+    const bool is_needed = changed_.wait_for(lock, options_.worker_linger, [&] {
+      if (closed_ || (gpu && urgent_work_for(*gpu) != urgent_.end())) return true;
+      next = scheduler_.take([&](int64_t id) { return runs_on(entries_.at(id).task.gpus, gpu); });
+      return next.has_value();
     });
     if (next) {
       run_step(*next, gpu, bench, lock);
-    } else if (!closed_ && !is_urgent) {
+    } else if (!is_needed) {
       lock.unlock();
-      if (!woken) bench.reset();
-      if (woken && !bench && gpu) bench = bench_if_possible(host_, *gpu);
+      bench.reset();
       lock.lock();
+    } else if (gpu) {
+      do_urgent_work(*gpu, bench, lock);
     }
   }
 }
@@ -349,21 +332,20 @@ void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& g
 }
 
 std::list<Queue::UrgentWork>::iterator Queue::urgent_work_for(const tuner::Gpu& gpu) {
-  return std::ranges::find_if(urgent_, [&](const UrgentWork& each) {
-    return std::ranges::count(each.gpus, gpu.ordinal, &tuner::Gpu::ordinal) > 0;
-  });
+  return std::ranges::find_if(urgent_, [&](const UrgentWork& each) { return runs_on(each.gpus, gpu); });
 }
 
 bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock) {
-  for (bool has_worked = false;; has_worked = true) {
+  for (bool has_worked = false;;) {
     const auto next = urgent_work_for(gpu);
     if (next == urgent_.end()) return has_worked;
+    has_worked |= next->work != nullptr;
     UrgentWork urgent = std::move(*next);
     urgent_.erase(next);
     lock.unlock();
     const std::optional<Error> failure = failure_of([&] {
       if (!bench) bench = host_.make_bench(gpu);
-      urgent.work(*bench);
+      if (urgent.work) urgent.work(*bench);
     });
     failure ? urgent.done.set_exception(std::make_exception_ptr(*failure)) : urgent.done.set_value();
     lock.lock();

@@ -10,7 +10,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <stop_token>
 #include <thread>
 
@@ -49,11 +48,9 @@ class Queue {
   /// Goes on with a job that an earlier server left unfinished, and that the tracker has. Throws if it cannot yet.
   void resume(int64_t id, Task task);
 
-  /// Starts the worker of one of these GPUs, which then ends as after a job.
-  void prepare(const std::vector<tuner::Gpu>& gpus);
-
   /// Has one of these GPUs do a short piece of work before all jobs, and between two measurements of a search under
-  /// way. The future throws what the work threw, or kUnavailable if the queue closes first.
+  /// way. The future throws what the work threw, or kUnavailable if the queue closes first. With no `work`, it
+  /// only starts the GPU's worker, which then ends as after a job.
   std::shared_future<void> run_urgently(const std::vector<tuner::Gpu>& gpus, std::function<void(tuner::Bench&)> work);
 
   /// Gives a running job a few seconds to stop. Does nothing to a job that has ended.
@@ -104,7 +101,7 @@ class Queue {
   void run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
                 Lock& lock);
   std::list<UrgentWork>::iterator urgent_work_for(const tuner::Gpu& gpu);
-  /// Does all that there is for this GPU, and returns whether there was any. It lets go of the lock for a while.
+  /// Does all that there is for this GPU, and returns whether any used the bench. It lets go of the lock for a while.
   bool do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock);
   /// Gives a result to the other problems that wait for the same search.
   void share(JobScheduler::Step next, int64_t result_id, Lock& lock);
@@ -119,7 +116,6 @@ class Queue {
   JobScheduler scheduler_;
   int64_t problems_held_ = 0;
   int searches_under_way_ = 0;
-  std::set<int> to_prepare_;  // GPU ordinals.
   std::list<UrgentWork> urgent_;
   bool closed_ = false;
   std::map<int, std::thread> runners_;  // By GPU ordinal.

@@ -162,6 +162,13 @@ TEST_F(JobsTest, TheWorkerEndsWhenIdle) {
   EXPECT_EQ(run(job_of({kSmall})).state(), v1::Job::STATE_DONE);
 }
 
+TEST_F(JobsTest, APreparedWorkerServesTheNextJob) {
+  service().prepare_device({});
+  ASSERT_TRUE(eventually([&] { return machine.benches_alive == 1; }));
+  EXPECT_EQ(run(job_of({kSmall})).state(), v1::Job::STATE_DONE);
+  EXPECT_EQ(machine.benches_made, 1);
+}
+
 TEST_F(JobsTest, TwoGpusShareOneJob) {
   machine.add_gpu("h100");
   hold_large_problem();
