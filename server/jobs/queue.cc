@@ -258,6 +258,21 @@ void Queue::weigh_jobs() {
   }
 }
 
+void Queue::compile_ahead(const Entry& entry, const std::stop_token& stop) {
+  constexpr size_t kMostAhead = 32;
+  for (size_t rank = 0; rank < entry.order.size() && !stop.stop_requested(); ++rank) {
+    Lock lock(mutex_);
+    if (!changed_.wait(lock, stop, [&] { return rank < entry.reached + kMostAhead; })) return;
+    if (rank < entry.reached) continue;
+    lock.unlock();
+    const v1::Problem& problem = entry.task.problems[entry.order[rank]];
+    // The problem's own search will meet the same error, and report it.
+    if (const auto error =
+            failure_of([&] { tuner::compile_ahead(problem, entry.task.target.device, context_.compiler, stop); }))
+      spdlog::debug("cannot compile ahead for {}: {}", problem.text(), error->what());
+  }
+}
+
 void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
   std::unique_ptr<tuner::Bench> bench;
   Lock lock(mutex_);
@@ -290,13 +305,14 @@ void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& g
     const std::lock_guard guard(mutex_);
     return entry.halt.has_value();
   };
-  if (!entry.ahead && gpu && task.kind == v1::JOB_KIND_TUNE)
-    entry.ahead = std::make_unique<CompileAhead>(task, entry.order, context_.compiler);
-  if (entry.ahead) entry.ahead->reach(next.rank);
+  if (!entry.compiler.joinable() && gpu && task.kind == v1::JOB_KIND_TUNE)
+    entry.compiler = std::jthread([this, &entry](const std::stop_token& stop) { compile_ahead(entry, stop); });
+  entry.reached = std::max(entry.reached, next.rank);
   entry.spent += budget;
   ++entry.at_work;
   ++searches_under_way_;
   show_load();
+  changed_.notify_all();
   lock.unlock();
 
   const auto start = std::chrono::steady_clock::now();

@@ -14,7 +14,6 @@
 #include <thread>
 
 #include "server/base/host.h"
-#include "server/jobs/compile_ahead.h"
 #include "server/jobs/scheduler.h"
 #include "server/jobs/step_run.h"
 
@@ -76,7 +75,8 @@ class Queue {
     bool has_errors = false;                 ///< Whether any of its problems has an error.
     bool is_cut_off = false;                 ///< The server stops, and a search of it did not end.
     std::stop_source stop;
-    std::unique_ptr<CompileAhead> ahead;
+    size_t reached = 0;  ///< The furthest place in `order` whose search has started.
+    std::jthread compiler;
   };
   struct UrgentWork {
     std::vector<tuner::Gpu> gpus;
@@ -97,6 +97,9 @@ class Queue {
 
   void start_runner(int key, const std::function<void()>& body);
   void weigh_jobs();
+  /// Keeps the compiler busy with a job's coming problems while the GPU measures the present one. It has a thread of
+  /// its own, because choosing what to compile takes a while. What has not been compiled at `stop` is dropped.
+  void compile_ahead(const Entry& entry, const std::stop_token& stop);
   void run_steps(const std::optional<tuner::Gpu>& gpu);
   void run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
                 Lock& lock);
@@ -111,7 +114,7 @@ class Queue {
   const Options& options_;
 
   mutable std::mutex mutex_;
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::map<int64_t, Entry> entries_;
   JobScheduler scheduler_;
   int64_t problems_held_ = 0;
