@@ -370,16 +370,14 @@ bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>&
 
 void Queue::share(JobScheduler::Step next, int64_t result_id, Lock& lock) {
   std::vector<JobStep> steps;
-  const std::vector<JobScheduler::Step> equals = scheduler_.take_equal(next);
+  const std::vector<JobScheduler::Step> equals = scheduler_.equal_to(next);
   for (const JobScheduler::Step& equal : equals) {
     const Entry& entry = entries_.at(equal.job);
     steps.push_back(step_at(entry.id, entry.task, entry.order[equal.rank]));
   }
-  if (steps.empty()) return;
-  if (failure_of([&] { context_.store.jobs.share_result(result_id, steps); })) {
-    for (const JobScheduler::Step& equal : equals) scheduler_.put_back(equal);  // Its own search can wait for the disk.
-    return;
-  }
+  // If this cannot be stored, they stay in line: a search of their own can wait for the disk.
+  if (steps.empty() || failure_of([&] { context_.store.jobs.share_result(result_id, steps); })) return;
+  for (const JobScheduler::Step& equal : equals) scheduler_.stop_waiting(equal);
   for (const JobStep& step : steps) context_.tracker.update(step.job_id, count_finished);
   for (const JobStep& step : steps) end_if_over(step.job_id, lock);
 }

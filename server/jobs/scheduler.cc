@@ -34,21 +34,11 @@ std::optional<JobScheduler::Step> JobScheduler::take(const std::function<bool(in
   return next;
 }
 
-std::vector<JobScheduler::Step> JobScheduler::take_equal(const Step& step) {
+std::vector<JobScheduler::Step> JobScheduler::equal_to(const Step& step) const {
   const auto [first, last] = waiting_by_key_.equal_range(jobs_.at(step.job).keys[step.rank]);
   std::vector<Step> equal;
-  for (auto each = first; each != last; ++each) {
-    equal.push_back(each->second);
-    jobs_.at(each->second.job).waiting.erase(each->second.rank);
-  }
-  waiting_by_key_.erase(first, last);
+  for (auto each = first; each != last; ++each) equal.push_back(each->second);
   return equal;
-}
-
-void JobScheduler::put_back(const Step& step) {
-  JobState& state = jobs_.at(step.job);
-  state.waiting.insert(step.rank);
-  waiting_by_key_.emplace(state.keys[step.rank], step);
 }
 
 void JobScheduler::finish(const Step& step) {

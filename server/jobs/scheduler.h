@@ -28,11 +28,11 @@ class JobScheduler {
   /// Takes the next problem of the jobs that are `eligible`.
   std::optional<Step> take(const std::function<bool(int64_t job)>& eligible);
 
-  /// Takes the waiting problems that have the key of a running one. They need no finish().
-  std::vector<Step> take_equal(const Step& step);
+  /// The waiting problems that have the key of a running one.
+  [[nodiscard]] std::vector<Step> equal_to(const Step& step) const;
 
-  /// Undoes that for one of them.
-  void put_back(const Step& step);
+  /// Takes one waiting problem. It needs no finish().
+  void stop_waiting(const Step& step);
 
   void finish(const Step& step);
 
@@ -58,7 +58,6 @@ class JobScheduler {
   };
 
   void send_to_back(JobState& state);
-  void stop_waiting(const Step& step);
 
   std::map<int64_t, JobState> jobs_;
   std::map<std::string, Client> clients_;

@@ -50,7 +50,8 @@ TEST(JobScheduler, NeverHasOneKeyOutTwice) {
   EXPECT_EQ(scheduler.take(any_job), (JobScheduler::Step{2, 1}));
   EXPECT_EQ(scheduler.take(any_job), std::nullopt);
   scheduler.remove(3);
-  EXPECT_THAT(scheduler.take_equal(first), ElementsAre(JobScheduler::Step{2, 0}));
+  EXPECT_THAT(scheduler.equal_to(first), ElementsAre(JobScheduler::Step{2, 0}));
+  scheduler.stop_waiting({2, 0});
   EXPECT_FALSE(scheduler.has_waiting(2));
 }
 
