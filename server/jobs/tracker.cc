@@ -8,18 +8,11 @@
 namespace warptune::server {
 namespace {
 
-void mark_ended(v1::Job& job, v1::Job::State state, const v1::Status& status) {
-  job.set_state(state);
-  job.clear_progress();
-  job.set_ended_unix_ms(unix_ms_now());
-  if (status.code() != 0) *job.mutable_status() = status;
-}
-
-}  // namespace
-
 bool has_ended(const v1::Job& job) {
   return job.state() != v1::Job::STATE_QUEUED && job.state() != v1::Job::STATE_RUNNING;
 }
+
+}  // namespace
 
 v1::Status status_of(const Error& error) {
   v1::Status status;
@@ -30,10 +23,13 @@ v1::Status status_of(const Error& error) {
 
 JobTracker::JobTracker(Store& store)
     : store_(store), retrier_(every(std::chrono::milliseconds(500), "storing the end of a job", [this] {
+        std::vector<v1::Job> ended;
         std::unique_lock lock(mutex_);
-        const std::set<int64_t> ids = unstored_ends_;
+        for (const auto& [id, live] : live_) {
+          if (has_ended(live.job)) ended.push_back(live.job);
+        }
         lock.unlock();
-        for (const int64_t id : ids) store_end(live_job(id).value_or(v1::Job()));
+        for (const v1::Job& job : ended) store_end(job);
       })) {}
 
 void JobTracker::track_unfinished(v1::Job job) {
@@ -74,14 +70,15 @@ void JobTracker::update(int64_t id, const std::function<void(v1::Job&)>& change)
 
 void JobTracker::end(int64_t id, v1::Job::State state, const v1::Status& status) {
   v1::Job job = live_job(id).value_or(v1::Job());
-  mark_ended(job, state, status);
+  job.set_state(state);
+  job.clear_progress();
+  job.set_ended_unix_ms(unix_ms_now());
+  if (status.code() != 0) *job.mutable_status() = status;
   try {
     store_end(job);
   } catch (const Error& error) {
     spdlog::error("cannot store the end of job {} yet: {}", id, error.what());
     update(id, [&](v1::Job& shown) { shown = job; });
-    const std::lock_guard lock(mutex_);
-    unstored_ends_.insert(id);
   }
 }
 
@@ -89,7 +86,6 @@ void JobTracker::store_end(const v1::Job& job) {
   store_.jobs.put(job, /*has_ended=*/true);
   const std::lock_guard lock(mutex_);
   live_.erase(job.id());
-  unstored_ends_.erase(job.id());
   changed_.notify_all();
 }
 

@@ -8,7 +8,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <thread>
 
 #include "server/store/store.h"
@@ -16,7 +15,6 @@
 
 namespace warptune::server {
 
-bool has_ended(const v1::Job& job);
 v1::Status status_of(const Error& error);
 
 /// A job goes from queued to running to one of done, failed and cancelled; it may skip running. Its start, its end
@@ -64,8 +62,7 @@ class JobTracker {
   Store& store_;
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
-  std::map<int64_t, Live> live_;
-  std::set<int64_t> unstored_ends_;
+  std::map<int64_t, Live> live_;  ///< A job stays until its end is stored.
   bool closed_ = false;
   std::jthread retrier_;
 };
