@@ -90,12 +90,10 @@ Service::Service(Options options, Host host)
       lookup_(store_, devices_, results_, compiler_, cubins_, first_checks_),
       precomputer_(store_.precomputed, devices_, lookup_),
       tracker_(store_),
-      queue_({store_, results_, precomputer_, tracker_, compiler_, custom_.files(), devices_.archive(), *host_.metrics},
-             host_, options_),
-      unfinished_(store_, tracker_, queue_, std::bind_front(&Service::task_for, this)),
-      misses_(store_, tracker_, queue_,
-              options_.tune_misses ? MissTracker::MakeTask(std::bind_front(&Service::task_for, this)) : nullptr,
-              options_.miss_interval),
+      jobs_{store_, devices_, results_, custom_, lookup_, precomputer_, tracker_, compiler_, *host_.metrics},
+      queue_(jobs_, host_, options_),
+      unfinished_(jobs_, queue_),
+      misses_(jobs_, queue_, options_),
       upkeep_(every(std::chrono::milliseconds(500), "dropping the files of ended jobs", [this] {
         const std::unique_lock lock(removal_mutex_, std::try_to_lock);
         if (lock && store_.jobs.poll_ended()) store_.kernels.drop_transient_files();
@@ -114,10 +112,6 @@ Service::Service(Options options, Host host)
   }
 }
 
-Task Service::task_for(const v1::SubmitJobRequest& request) {
-  return make_task(request, devices_, lookup_, store_, custom_);
-}
-
 void Service::require_writable() const {
   if (options_.read_only)
     fail(Code::kFailedPrecondition, "this server is a read-only replica; ask the one that owns the database");
@@ -131,7 +125,7 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   }
   queue_.check_room(request.problems_size());
   const std::shared_lock lock(removal_mutex_);
-  Task task = task_for(request);
+  Task task = make_task(request, jobs_);
   for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE);
   return queue_.submit(std::move(task));
 }
@@ -241,9 +235,8 @@ v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest
   const Target target = devices_.resolve(request.device(), request.replay());
   CompilesWhileWanted compiler(compiler_, [&] { return !closed_ && (!wanted || wanted()); });
   v1::ShowCandidateResponse response;
-  server::show_candidate(problem, target.device,
-                         chosen_kernel(problem, target.device, request.config(), lookup_, store_), request, compiler,
-                         custom_.files(), response);
+  server::show_candidate(problem, target.device, chosen_kernel(problem, target.device, request.config(), jobs_),
+                         request, compiler, custom_.files(), response);
   *response.mutable_problem() = problem;
   response.set_device(target.device.name());
   response.set_device_assumed(target.assumed);

@@ -72,7 +72,6 @@ class Service {
   /// The keys that a problem may be stored under.
   [[nodiscard]] std::vector<std::string> stored_lines_of(const v1::Problem& problem) const;
   v1::LookupResponse answer(const v1::LookupRequest& request, const Wanted& wanted);
-  Task task_for(const v1::SubmitJobRequest& request);
   /// Throws kFailedPrecondition on a replica.
   void require_writable() const;
 
@@ -89,6 +88,7 @@ class Service {
   Lookup lookup_;
   Precomputer precomputer_;
   JobTracker tracker_;
+  const JobContext jobs_;
   Queue queue_;
   UnfinishedJobs unfinished_;
   MissTracker misses_;

@@ -8,16 +8,11 @@
 
 namespace warptune::server {
 
-MissTracker::MissTracker(Store& store, const JobTracker& tracker, Queue& queue, MakeTask make_task,
-                         std::chrono::milliseconds interval)
-    : store_(store),
-      tracker_(tracker),
-      queue_(queue),
-      make_task_(std::move(make_task)),
-      thread_(every(interval, "misses", [this] {
+MissTracker::MissTracker(const JobContext& context, Queue& queue, const Options& options)
+    : context_(context), queue_(queue), thread_(every(options.miss_interval, "misses", [this, &options] {
         const std::lock_guard round(round_mutex_);
         flush();
-        if (make_task_ && !queue_.busy()) tune_next();
+        if (options.tune_misses && !queue_.busy()) tune_next();
       })) {}
 
 MissTracker::~MissTracker() {
@@ -53,16 +48,17 @@ void MissTracker::flush() {
   std::vector<Miss> batch;
   batch.reserve(taken.size());
   for (auto& [key, miss] : taken) batch.push_back(std::move(miss));
-  if (!batch.empty()) store_.misses.add(batch);
+  if (!batch.empty()) context_.store.misses.add(batch);
 }
 
 // Each is tried once in a run of the server, unless its job had to give way.
 void MissTracker::tune_next() {
   // Reading the job throws if it has been pruned.
-  if (const auto last = std::exchange(last_job_, std::nullopt); last && has_given_way(tracker_.get(last->first)))
+  if (const auto last = std::exchange(last_job_, std::nullopt);
+      last && has_given_way(context_.tracker.get(last->first)))
     tried_.erase(last->second);
   constexpr int kLookedAtOnce = 100;
-  for (const Miss& miss : store_.misses.most_frequent(static_cast<int>(tried_.size()) + kLookedAtOnce)) {
+  for (const Miss& miss : context_.store.misses.most_frequent(static_cast<int>(tried_.size()) + kLookedAtOnce)) {
     const Key key(miss.problem, miss.device);
     if (is_stopping_) return;
     if (tried_.contains(key)) continue;
@@ -82,7 +78,7 @@ std::optional<Task> MissTracker::task_for(const Miss& miss) const {
     *request.add_problems() = parse_problem(miss.problem);
     request.set_device(miss.device);
     if (request.problems(0).has_custom()) return std::nullopt;
-    Task task = make_task_(request);
+    Task task = make_task(request, context_);
     task.for_miss = true;
     const auto& recording = task.target.recording;
     if (!task.gpus.empty() || (recording && tuner::find_search(*recording, task.problems[0]) != nullptr)) return task;

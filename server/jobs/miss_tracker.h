@@ -2,8 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -19,11 +17,8 @@ namespace warptune::server {
 /// Counts misses in memory. A thread of its own stores them, and may tune them. Thread-safe.
 class MissTracker {
  public:
-  using MakeTask = std::function<Task(const v1::SubmitJobRequest&)>;
-
-  /// With a `make_task`, it tunes the most frequent one whenever the queue is empty. The references must outlive it.
-  MissTracker(Store& store, const JobTracker& tracker, Queue& queue, MakeTask make_task,
-              std::chrono::milliseconds interval);
+  /// With `tune_misses`, it tunes the most frequent one whenever the queue is empty. The references must outlive it.
+  MissTracker(const JobContext& context, Queue& queue, const Options& options);
   ~MissTracker();
 
   /// `known_search` is SearchStore::newest_id() from before the lookup.
@@ -39,10 +34,8 @@ class MissTracker {
   void tune_next();
   [[nodiscard]] std::optional<Task> task_for(const Miss& miss) const;
 
-  Store& store_;
-  const JobTracker& tracker_;
+  const JobContext& context_;
   Queue& queue_;
-  const MakeTask make_task_;
 
   std::mutex mutex_;
   std::map<Key, Miss> unstored_;

@@ -59,7 +59,7 @@ bool has_given_way(const v1::Job& job) {
   return job.state() == v1::Job::STATE_CANCELLED && job.status().code() == static_cast<int>(Code::kUnavailable);
 }
 
-Queue::Queue(JobContext context, const Host& host, const Options& options)
+Queue::Queue(const JobContext& context, const Host& host, const Options& options)
     : context_(context), host_(host), options_(options) {}
 
 Queue::~Queue() { close(); }

@@ -30,8 +30,8 @@ bool has_given_way(const v1::Job& job);
 /// takes the jobs that need no GPU, and another puts problems in order of weight. Thread-safe.
 class Queue {
  public:
-  /// `host` and `options` must outlive this object.
-  Queue(JobContext context, const Host& host, const Options& options);
+  /// The references must outlive it.
+  Queue(const JobContext& context, const Host& host, const Options& options);
   ~Queue();
 
   /// The job is on disk when this returns, and any job for a miss is stopping. A repeated request gets its first job.
@@ -109,7 +109,7 @@ class Queue {
   /// Gives a result to the other problems that wait for the same search.
   void share(JobScheduler::Step next, int64_t result_id, Lock& lock);
 
-  const JobContext context_;
+  const JobContext& context_;
   const Host& host_;
   const Options& options_;
 

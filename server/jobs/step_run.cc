@@ -107,12 +107,13 @@ tuner::SearchOptions StepRun::search_options() const {
 
 StepRun::Ending StepRun::search_with_files(tuner::Bench& bench) {
   constexpr int kMostStarts = 3;
-  context_.files.restore(problem_);
+  context_.custom.files().restore(problem_);
   for (int starts = 1;; ++starts) {
     try {
       return search(bench);
     } catch (const Error& error) {
-      if (error.code() != Code::kFailedPrecondition || starts == kMostStarts || !context_.files.restore(problem_))
+      if (error.code() != Code::kFailedPrecondition || starts == kMostStarts ||
+          !context_.custom.files().restore(problem_))
         throw;
       spdlog::warn("job {}: {}: begins again, with the files that the cache had lost", step_.job_id, problem_.text());
     }
@@ -263,11 +264,11 @@ std::string StepRun::replay_hint() const {
     return fmt::format("{} it on a GPU, or replay the nearest: '{}'", verb, nearest->problem.text());
   }
   std::string elsewhere = fmt::format("{} on a host that has one", verb);
-  const std::vector<std::string> names = context_.archive.names();
+  const std::vector<std::string> names = context_.devices.archive().names();
   if (names.empty()) return elsewhere;
   const auto own = std::ranges::find(names, task_.target.device.name());
   const std::string& name = own == names.end() ? names.front() : *own;
-  const tuner::RecordedSearch* nearest = tuner::nearest_search(*context_.archive.find(name), problem_);
+  const tuner::RecordedSearch* nearest = tuner::nearest_search(*context_.devices.archive().find(name), problem_);
   if (nearest == nullptr) return elsewhere;
   if (nearest->problem.text() == problem_.text()) return fmt::format("this problem is recorded: use --replay {}", name);
   return fmt::format("{}, or use --replay {} with the nearest recorded problem: '{}'", elsewhere, name,

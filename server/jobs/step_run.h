@@ -8,25 +8,10 @@
 #include <stop_token>
 #include <string>
 
-#include "server/base/metrics.h"
 #include "server/jobs/task.h"
-#include "server/jobs/tracker.h"
-#include "server/lookup/precomputer.h"
 #include "server/results/replacement.h"
 
 namespace warptune::server {
-
-/// What every job works with.
-struct JobContext {
-  Store& store;
-  const Results& results;
-  Precomputer& precomputer;
-  JobTracker& tracker;
-  jit::Compiler& compiler;
-  const CustomFiles& files;
-  const tuner::Archive& archive;
-  Metrics& metrics;
-};
 
 /// One step of a job, with its budget.
 struct Assignment {

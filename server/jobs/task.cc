@@ -66,16 +66,15 @@ bool have_one_signature(const v1::Problem& a, const v1::Problem& b) {
 }
 
 std::pair<v1::Problem, v1::Candidate> earlier_winner(const v1::Problem& problem, const std::string& device,
-                                                     const std::string& against, const Store& store,
-                                                     const CustomKernels& custom) {
+                                                     const std::string& against, const JobContext& context) {
   if (!problem.has_custom())
     fail(Code::kInvalidArgument, "only a custom kernel has earlier revisions; leave --against out");
-  for (const v1::Result& result : store.searches.history(problem.text(), device)) {
+  for (const v1::Result& result : context.store.searches.history(problem.text(), device)) {
     const std::string& revision = result.own().revision();
     if (against == "last" ? revision == problem.custom().revision() : !revision.starts_with(against)) continue;
     v1::Problem earlier = parse_problem(problem.text());
     earlier.mutable_custom()->set_revision(revision);
-    earlier = custom.stored(earlier);
+    earlier = context.custom.stored(earlier);
     if (!have_one_signature(earlier, problem))
       fail(Code::kInvalidArgument, "revision {} has other tensors or scalars, so the two cannot be compared", revision);
     return {earlier, result.own().candidate()};
@@ -108,13 +107,13 @@ void assign_gpus(Task& task, Inventory& inventory) {
 }  // namespace
 
 v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device, const std::string& config,
-                            Lookup& lookup, const Store& store) {
+                            const JobContext& context) {
   if (!config.empty()) return kernels::complete(problem, device, "", config);
   if (problem.has_custom()) {
-    const std::vector<v1::Candidate> hints = custom_hints(problem, device, store);
+    const std::vector<v1::Candidate> hints = custom_hints(problem, device, context.store);
     return hints.empty() ? kernels::complete(problem, device, "", "") : hints.front();
   }
-  const v1::LookupResponse served = lookup.answer({.problem = problem, .device = device, .libraries = false});
+  const v1::LookupResponse served = context.lookup.answer({.problem = problem, .device = device, .libraries = false});
   return kernels::complete(problem, device, served.family(), served.config());
 }
 
@@ -132,8 +131,7 @@ std::string search_key(const Task& task, size_t position) {
                      problem.has_custom() ? hash_of(problem.custom()) : "", problem.text());
 }
 
-Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
-               const CustomKernels& custom) {
+Task make_task(const v1::SubmitJobRequest& request, const JobContext& context) {
   if (request.problems().empty()) fail(Code::kInvalidArgument, "the job has no problems; give at least one");
   if (!v1::JobKind_IsValid(request.kind())) {
     fail(Code::kInvalidArgument, "unknown job kind {}; use JOB_KIND_TUNE or JOB_KIND_BENCH",
@@ -168,20 +166,20 @@ Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lo
     v1::Problem problem = normalize(request.problems(i));
     if (request.objective() == v1::OBJECTIVE_ENERGY) aim_at_least_energy(problem);
     check_exact(problem);
-    task.problems.push_back(custom.given(problem));
+    task.problems.push_back(context.custom.given(problem));
   });
 
-  task.target = devices.resolve_for_job(request.device(), request.replay());
+  task.target = context.devices.resolve_for_job(request.device(), request.replay());
   const v1::Device& device = task.target.device;
   for_each_problem(request, [&](int i) {
     check_fits_memory(task.problems[i], device);
     if (task.kind == v1::JOB_KIND_BENCH) {
-      task.benched.push_back(chosen_kernel(task.problems[i], device, request.config(), lookup, store));
+      task.benched.push_back(chosen_kernel(task.problems[i], device, request.config(), context));
     }
     if (!request.against().empty())
-      task.against.push_back(earlier_winner(task.problems[i], device.name(), request.against(), store, custom));
+      task.against.push_back(earlier_winner(task.problems[i], device.name(), request.against(), context));
   });
-  assign_gpus(task, devices.inventory());
+  assign_gpus(task, context.devices.inventory());
   task.request.set_device(device.name());
   for (int i = 0; i < request.problems_size(); ++i) {
     if (!task.problems[i].has_custom()) continue;

@@ -6,12 +6,28 @@
 #include <string>
 #include <vector>
 
+#include "server/base/metrics.h"
 #include "server/devices/devices.h"
+#include "server/jobs/tracker.h"
 #include "server/lookup/lookup.h"
+#include "server/lookup/precomputer.h"
 #include "server/results/custom_kernels.h"
 #include "tuner/search/search.h"
 
 namespace warptune::server {
+
+/// What every job works with.
+struct JobContext {
+  Store& store;
+  Devices& devices;
+  const Results& results;
+  const CustomKernels& custom;
+  Lookup& lookup;
+  Precomputer& precomputer;
+  JobTracker& tracker;
+  jit::Compiler& compiler;
+  Metrics& metrics;
+};
 
 /// What a job is to do: a request that has been found valid.
 struct Task {
@@ -36,8 +52,7 @@ IdempotencyKey idempotency_key_of(const v1::SubmitJobRequest& request);
 
 /// Throws kInvalidArgument, kNotFound for an unknown device or recording, and kResourceExhausted for a problem that is
 /// larger than the device's memory.
-Task make_task(const v1::SubmitJobRequest& request, Devices& devices, Lookup& lookup, const Store& store,
-               const CustomKernels& custom);
+Task make_task(const v1::SubmitJobRequest& request, const JobContext& context);
 
 /// Equal for two problems that one search can answer. Empty for one that needs its own.
 std::string search_key(const Task& task, size_t position);
@@ -45,6 +60,6 @@ std::string search_key(const Task& task, size_t position);
 /// The own kernel that `config` describes. If that is empty, the one that a lookup gives; for a custom kernel that has
 /// none, the best of an earlier revision, or its default.
 v1::Candidate chosen_kernel(const v1::Problem& problem, const v1::Device& device, const std::string& config,
-                            Lookup& lookup, const Store& store);
+                            const JobContext& context);
 
 }  // namespace warptune::server

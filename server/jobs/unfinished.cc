@@ -6,12 +6,11 @@
 
 namespace warptune::server {
 
-UnfinishedJobs::UnfinishedJobs(Store& store, JobTracker& tracker, Queue& queue, MakeTask make_task)
-    : store_(store), tracker_(tracker), queue_(queue), make_task_(std::move(make_task)) {
-  for (const v1::Job& job : store_.jobs.unfinished()) {
-    tracker_.track_unfinished(job);
+UnfinishedJobs::UnfinishedJobs(const JobContext& context, Queue& queue) : context_(context), queue_(queue) {
+  for (const v1::Job& job : context_.store.jobs.unfinished()) {
+    context_.tracker.track_unfinished(job);
     if (job.for_miss()) {
-      tracker_.end(job.id(), v1::Job::STATE_CANCELLED, status_of(given_way()));
+      context_.tracker.end(job.id(), v1::Job::STATE_CANCELLED, status_of(given_way()));
     } else {
       ids_.insert(job.id());
     }
@@ -19,12 +18,9 @@ UnfinishedJobs::UnfinishedJobs(Store& store, JobTracker& tracker, Queue& queue, 
 }
 
 void UnfinishedJobs::resume_all() {
-  std::unique_lock lock(mutex_);
-  const std::set<int64_t> all = ids_;
-  lock.unlock();
-  for (const int64_t id : all) {
+  for (const v1::Job& job : context_.store.jobs.unfinished()) {
     try {
-      resume(id);
+      resume(job.id());
     } catch (const Error& error) {
       spdlog::warn("{}", error.what());
     }
@@ -34,9 +30,9 @@ void UnfinishedJobs::resume_all() {
 void UnfinishedJobs::resume(int64_t id) {
   const std::lock_guard lock(mutex_);
   if (!ids_.contains(id)) return;
-  if (const std::optional<v1::SubmitJobRequest> request = store_.jobs.request_of(id)) {
+  if (const std::optional<v1::SubmitJobRequest> request = context_.store.jobs.request_of(id)) {
     try {
-      Task task = make_task_(*request);
+      Task task = make_task(*request, context_);
       if (!task.why_no_gpu.empty())
         fail(Code::kFailedPrecondition, "there is no {} to run on ({})", task.target.device.name(), task.why_no_gpu);
       queue_.resume(id, std::move(task));
@@ -46,17 +42,17 @@ void UnfinishedJobs::resume(int64_t id) {
            error.what());
     }
   } else {
-    tracker_.end(id, v1::Job::STATE_FAILED,
-                 status_of({Code::kUnavailable,
-                            "the server ended before the job did, and had not stored its request; its "
-                            "results are kept, so submit the rest"}));
+    context_.tracker.end(id, v1::Job::STATE_FAILED,
+                         status_of({Code::kUnavailable,
+                                    "the server ended before the job did, and had not stored its request; its "
+                                    "results are kept, so submit the rest"}));
   }
   ids_.erase(id);
 }
 
 void UnfinishedJobs::cancel(int64_t id) {
   const std::lock_guard lock(mutex_);
-  if (ids_.erase(id) > 0) tracker_.end(id, v1::Job::STATE_CANCELLED, status_of(cancellation()));
+  if (ids_.erase(id) > 0) context_.tracker.end(id, v1::Job::STATE_CANCELLED, status_of(cancellation()));
 }
 
 }  // namespace warptune::server

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <set>
 
@@ -14,10 +13,8 @@ namespace warptune::server {
 /// that was started only to read, does it no harm. Thread-safe.
 class UnfinishedJobs {
  public:
-  using MakeTask = std::function<Task(const v1::SubmitJobRequest&)>;
-
   /// The references must outlive it.
-  UnfinishedJobs(Store& store, JobTracker& tracker, Queue& queue, MakeTask make_task);
+  UnfinishedJobs(const JobContext& context, Queue& queue);
 
   /// Resumes the jobs that this server can run.
   void resume_all();
@@ -27,10 +24,8 @@ class UnfinishedJobs {
   void cancel(int64_t id);
 
  private:
-  Store& store_;
-  JobTracker& tracker_;
+  const JobContext& context_;
   Queue& queue_;
-  const MakeTask make_task_;
 
   std::mutex mutex_;
   std::set<int64_t> ids_;
