@@ -179,8 +179,7 @@ int run(int argc, char** argv) {
   v1::SubmitJobRequest tuning;
   for (size_t n = 1; n <= rounds; ++n)
     tuning.add_problems()->set_text(fmt::format("gemm m={} n=4096 k=4096 dtype=f16", n));
-  v1::GetJobRequest job;
-  job.set_id(service.submit_job(tuning).id());
+  const int64_t job = service.submit_job(tuning).id();
 
   Activity activity;
   const Gate gate({.allow_custom = true});

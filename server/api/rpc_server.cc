@@ -74,14 +74,14 @@ class Handlers final : public v1::Tuner::Service {
         hide_source_from(caller, core.store(), job);
         stream->Write(job);
       };
-      core.watch_job(*request, send, while_open(*context));
+      core.watch_job(request->id(), send, while_open(*context));
     });
     return context->IsCancelled() ? grpc::Status::CANCELLED : status;
   }
 
   grpc::Status GetJob(Context* context, const v1::GetJobRequest* request, v1::Job* response) override {
     return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
-      *response = core.get_job(*request);
+      *response = core.get_job(request->id());
       hide_source_from(caller, core.store(), *response);
     });
   }
@@ -95,7 +95,7 @@ class Handlers final : public v1::Tuner::Service {
 
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request, v1::Job* response) override {
     return handle(__func__, *context, Role::kTune,
-                  [&](Core& core, const Caller& caller) { *response = cancel_job_as(caller, core, *request); });
+                  [&](Core& core, const Caller& caller) { *response = cancel_job_as(caller, core, request->id()); });
   }
 
   grpc::Status Lookup(Context* context, const v1::LookupRequest* request, v1::LookupResponse* response) override {
@@ -112,7 +112,7 @@ class Handlers final : public v1::Tuner::Service {
   grpc::Status GetArtifact(Context* context, const v1::GetArtifactRequest* request,
                            grpc::ServerWriter<v1::ArtifactChunk>* stream) override {
     return handle(__func__, *context, Role::kRead, [&](Core& core, const Caller& caller) {
-      const std::string bytes = get_artifact_as(caller, core, *request);
+      const std::string bytes = get_artifact_as(caller, core, request->key());
       v1::ArtifactChunk chunk;
       for (size_t sent = 0; sent < bytes.size(); sent += kChunkBytes) {
         chunk.set_data(bytes.substr(sent, kChunkBytes));

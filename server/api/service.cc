@@ -130,14 +130,13 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   return queue_.submit(std::move(task));
 }
 
-void Service::watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
-                        const std::function<bool()>& wanted) {
-  if (!options_.read_only) unfinished_.resume(request.id());
-  tracker_.watch(request.id(), send, wanted);
+void Service::watch_job(int64_t id, const std::function<void(const v1::Job&)>& send, const Wanted& wanted) {
+  if (!options_.read_only) unfinished_.resume(id);
+  tracker_.watch(id, send, wanted);
 }
 
-v1::Job Service::get_job(const v1::GetJobRequest& request) {
-  v1::Job job = tracker_.get(request.id());
+v1::Job Service::get_job(int64_t id) {
+  v1::Job job = tracker_.get(id);
   for (v1::Result& result : *job.mutable_results()) result.set_stale(results_.is_stale(result));
   return job;
 }
@@ -148,11 +147,11 @@ v1::ListJobsResponse Service::list_jobs(const v1::ListJobsRequest& request) {
   return response;
 }
 
-v1::Job Service::cancel_job(const v1::CancelJobRequest& request) {
+v1::Job Service::cancel_job(int64_t id) {
   require_writable();
-  unfinished_.cancel(request.id());
-  queue_.cancel(request.id());
-  return tracker_.get(request.id());
+  unfinished_.cancel(id);
+  queue_.cancel(id);
+  return tracker_.get(id);
 }
 
 void Service::close(std::chrono::milliseconds drain) {
@@ -243,12 +242,11 @@ v1::ShowCandidateResponse Service::show_candidate(const v1::ShowCandidateRequest
   return response;
 }
 
-std::string Service::get_artifact(const v1::GetArtifactRequest& request) {
-  if (const auto cubin = cubins_.find(request.key()); cubin && !cubin->image.empty()) return cubin->image;
-  if (std::optional<std::string> bytes = custom_.files().find(request.key())) return std::move(*bytes);
-  lookup_.distrust(request.key());
-  fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it",
-       request.key());
+std::string Service::get_artifact(const std::string& key) {
+  if (const auto cubin = cubins_.find(key); cubin && !cubin->image.empty()) return cubin->image;
+  if (std::optional<std::string> bytes = custom_.files().find(key)) return std::move(*bytes);
+  lookup_.distrust(key);
+  fail(Code::kNotFound, "the server's cache has no cubin '{}'; look the problem up again, which compiles it", key);
 }
 
 v1::PutArtifactResponse Service::put_artifact(std::string_view bytes) {

@@ -30,18 +30,17 @@ class Service {
 
   v1::Job submit_job(const v1::SubmitJobRequest& request);
   /// Returns when the job has ended, or soon after `wanted` turns false.
-  void watch_job(const v1::WatchJobRequest& request, const std::function<void(const v1::Job&)>& send,
-                 const std::function<bool()>& wanted);
-  v1::Job get_job(const v1::GetJobRequest& request);
+  void watch_job(int64_t id, const std::function<void(const v1::Job&)>& send, const Wanted& wanted);
+  v1::Job get_job(int64_t id);
   v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request);
-  v1::Job cancel_job(const v1::CancelJobRequest& request);
+  v1::Job cancel_job(int64_t id);
 
   /// Throws kCancelled soon after `wanted` turns false.
   v1::LookupResponse lookup(const v1::LookupRequest& request, const Wanted& wanted = {});
   v1::ListCandidatesResponse list_candidates(const v1::ListCandidatesRequest& request);
   v1::ShowCandidateResponse show_candidate(const v1::ShowCandidateRequest& request, const Wanted& wanted = {});
 
-  std::string get_artifact(const v1::GetArtifactRequest& request);
+  std::string get_artifact(const std::string& key);
   v1::PutArtifactResponse put_artifact(std::string_view bytes);
   v1::ArtifactKeys find_missing_artifacts(const v1::ArtifactKeys& request);
   void prepare_device(const v1::PrepareDeviceRequest& request);

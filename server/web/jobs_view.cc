@@ -94,9 +94,7 @@ Json all_job_rows(const Site& site, const Query& /*query*/) {
 }
 
 Json job_view(const Site& site, const Query& query) {
-  v1::GetJobRequest request;
-  request.set_id(query.count("id", 0));
-  v1::Job job = site.service.get_job(request);
+  v1::Job job = site.service.get_job(query.count("id", 0));
   hide_source_from(site.caller, site.service.store(), job);
   Json view{{"job", job_row(job)},
             {"result_count", job.results_size()},
@@ -134,9 +132,7 @@ Json submit_job(const Site& site, const Json& form) {
 }
 
 Json cancel_job(const Site& site, const Json& form) {
-  v1::CancelJobRequest request;
-  request.set_id(field_of<int64_t>(form, "id"));
-  return job_row(cancel_job_as(site.caller, site.service, request));
+  return job_row(cancel_job_as(site.caller, site.service, field_of<int64_t>(form, "id")));
 }
 
 }  // namespace warptune::server::web

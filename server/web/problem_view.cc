@@ -203,9 +203,7 @@ Json code_view(const Site& site, const Query& query) {
   Json kernels = Json::array();
   for (v1::ShowCandidateResponse::Code& code : *shown.mutable_kernels()) {
     if (form == "sass" && !code.key().empty()) {
-      v1::GetArtifactRequest cubin;
-      cubin.set_key(code.key());
-      (*code.mutable_forms())[form] = disassembled(site.service.get_artifact(cubin), code.threads() == 0);
+      (*code.mutable_forms())[form] = disassembled(site.service.get_artifact(code.key()), code.threads() == 0);
     }
     kernels.push_back(message_as_json(code));
   }

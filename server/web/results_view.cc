@@ -35,9 +35,7 @@ Json results_view(const Site& site, const Query& query) {
 
 Json all_result_rows(const Site& site, const Query& query) {
   if (const int64_t id = query.count("job", 0); id != 0) {
-    v1::GetJobRequest request;
-    request.set_id(id);
-    const v1::Job job = site.service.get_job(request);
+    const v1::Job job = site.service.get_job(id);
     Json rows = Json::array();
     for (const v1::Result& result : job.results()) rows.push_back(result_row(Entry(result)));
     return rows;

@@ -19,11 +19,7 @@ class CustomFilesTest : public CustomTest {
 
   [[nodiscard]] jit::Artifacts cached() const { return jit::CubinCache(options.cubin_cache).artifacts(); }
 
-  std::string fetch(const std::string& key) {
-    v1::GetArtifactRequest request;
-    request.set_key(key);
-    return service().get_artifact(request);
-  }
+  std::string fetch(const std::string& key) { return service().get_artifact(key); }
 
   /// A worker reads the data from the cache.
   void require_in_checks(const std::string& key) {

@@ -100,7 +100,7 @@ TEST_F(CustomTest, StoppingKeepsTheBestSoFar) {
   machine.check = [&](auto&, auto&) { ++checks; };
   const int64_t id = service().submit_job(kernel_job("source", 10, 9)).id();
   ASSERT_TRUE(eventually([&] { return checks > 3; }));
-  service().cancel_job(with_id<v1::CancelJobRequest>(id));
+  service().cancel_job(id);
   const v1::Job job = wait(id);
   EXPECT_EQ(job.state(), v1::Job::STATE_CANCELLED);
   ASSERT_EQ(job.results_size(), 1);

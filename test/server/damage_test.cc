@@ -92,7 +92,7 @@ TEST_F(DamageTest, WhatCannotBeWorkedOutAgainIsRefused) {
       {"kernels SET " + with_last_byte_changed("message"), [&] { launch_of("custom kernel=k n=1000"); }},
       {"file_pieces SET " + with_last_byte_changed("data"), [&] { launch_of("custom kernel=k n=1000"); }},
       {"devices SET " + with_last_byte_changed("message"), [&] { service().list_devices({}); }},
-      {"job_steps SET name = 'x'", [&] { service().get_job(with_id<v1::GetJobRequest>(1)); }},
+      {"job_steps SET name = 'x'", [&] { service().get_job(1); }},
       {"jobs SET client = 'x'", [&] { service().list_jobs({}); }}};
   for (const auto& [change, read] : cases) {
     stop();

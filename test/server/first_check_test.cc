@@ -190,7 +190,7 @@ TEST_F(CustomTest, AFirstCheckInterruptsAnEndlessSearchWhichGoesOnUnharmed) {
   ASSERT_TRUE(eventually([&] { return checks > 3; }));
   EXPECT_TRUE(service().lookup(launch_lookup_of(kSmall, "h100")).checked());
   ASSERT_TRUE(eventually([&, then = checks.load()] { return checks > then + 3; }));
-  service().cancel_job(with_id<v1::CancelJobRequest>(id));
+  service().cancel_job(id);
   EXPECT_EQ(wait(id).results().at(0).failed(), 0);
   EXPECT_EQ(machine.benches_made, 1);
 }

@@ -212,7 +212,7 @@ class ServerFixture : public testing::Test {
 
   v1::Job wait(int64_t id) {
     v1::Job last;
-    service().watch_job(with_id<v1::WatchJobRequest>(id), [&](const v1::Job& job) { last = job; }, [] { return true; });
+    service().watch_job(id, [&](const v1::Job& job) { last = job; }, [] { return true; });
     return last;
   }
   v1::Job run(const v1::SubmitJobRequest& request) { return wait(service().submit_job(request).id()); }

@@ -69,9 +69,8 @@ class GuestTest : public ServerFixture {
 
 TEST_F(GuestTest, GetsMachineCodeAndNoOtherArtifact) {
   Service& service = *current_service()();
-  v1::GetArtifactRequest source, cubin;
-  source.set_key(service.put_artifact("__global__ void secret() {}").key());
-  cubin.set_key(service.put_artifact("\177ELF...").key());
+  const std::string source = service.put_artifact("__global__ void secret() {}").key();
+  const std::string cubin = service.put_artifact("\177ELF...").key();
   EXPECT_EQ(get_artifact_as(guest, service, cubin), "\177ELF...");
   EXPECT_THAT([&] { get_artifact_as(guest, service, source); }, throws_error(Code::kPermissionDenied, "own user"));
   EXPECT_THAT(get_artifact_as(Caller::owner(), service, source), HasSubstr("secret"));

@@ -24,7 +24,7 @@ class JobsTest : public ServerFixture {
     };
   }
 
-  v1::Job get(int64_t id) { return service().get_job(with_id<v1::GetJobRequest>(id)); }
+  v1::Job get(int64_t id) { return service().get_job(id); }
 
   std::atomic<bool> held = false;
   std::atomic<int> waiting = 0;
@@ -138,8 +138,8 @@ TEST_F(JobsTest, CancellingKeepsWhatIsFinishedAndReplacesNothingWithHalfASearch)
   EXPECT_EQ(service().list_jobs({}).jobs(1).finished_count(), 1);
   EXPECT_EQ(service().lookup(lookup_of(kSmall)).source(), v1::LookupResponse::SOURCE_EXACT);
 
-  EXPECT_EQ(service().cancel_job(with_id<v1::CancelJobRequest>(queued)).state(), v1::Job::STATE_CANCELLED);
-  service().cancel_job(with_id<v1::CancelJobRequest>(running));
+  EXPECT_EQ(service().cancel_job(queued).state(), v1::Job::STATE_CANCELLED);
+  service().cancel_job(running);
   held = false;
   const v1::Job job = wait(running);
   EXPECT_EQ(job.state(), v1::Job::STATE_CANCELLED);
@@ -215,7 +215,7 @@ TEST_F(JobsTest, CancellingASharedSearchLeavesItToTheOthers) {
   const int64_t first = service().submit_job(job_of({kLarge})).id();
   ASSERT_TRUE(eventually([&] { return waiting > 0; }));
   const int64_t second = service().submit_job(job_of({kLarge})).id();
-  service().cancel_job(with_id<v1::CancelJobRequest>(first));
+  service().cancel_job(first);
   held = false;
   EXPECT_EQ(wait(first).state(), v1::Job::STATE_CANCELLED);
   EXPECT_FALSE(wait(second).results().at(0).cut_short());

@@ -91,9 +91,7 @@ TEST_F(LookupTest, AStoredWinnerIsExactAndItsCubinsCanBeFetched) {
   EXPECT_EQ(answer.time_us(), 7);
   EXPECT_TRUE(answer.checked());
   EXPECT_FALSE(answer.stale() || answer.shipped());
-  v1::GetArtifactRequest artifact;
-  artifact.set_key(answer.launch().steps(0).kernel().cubin());
-  EXPECT_THAT(service().get_artifact(artifact), testing::Not(testing::IsEmpty()));
+  EXPECT_THAT(service().get_artifact(answer.launch().steps(0).kernel().cubin()), testing::Not(testing::IsEmpty()));
 }
 
 TEST_F(LookupTest, AnAnswerThatWasPlannedAheadIsTheSameAndIsRenewed) {

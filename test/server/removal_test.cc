@@ -48,7 +48,7 @@ TEST_F(RemovalTest, AForgottenResultIsNeitherServedNorLentAndItsIdIsNotUsedAgain
   EXPECT_GE(removed.trials(), 6);
   EXPECT_EQ(source_of(kSmall), v1::LookupResponse::SOURCE_DEFAULT);
   EXPECT_EQ(source_of(nearby), v1::LookupResponse::SOURCE_DEFAULT);
-  EXPECT_TRUE(service().get_job(with_id<v1::GetJobRequest>(1)).results().empty());
+  EXPECT_TRUE(service().get_job(1).results().empty());
   prune();
   stop();
   const v1::Result next = tune(kSmall);

@@ -21,13 +21,9 @@ void refuse_guest(const Caller& caller, std::string_view action) {
        "only the server's own user may {}; do it as that user, or ask them to start the server with --tokens", action);
 }
 
-v1::Job cancel_job_as(const Caller& caller, Service& service, const v1::CancelJobRequest& request) {
-  if (caller.is_guest()) {
-    v1::GetJobRequest which;
-    which.set_id(request.id());
-    if (!caller.is(service.get_job(which).client())) refuse_guest(caller, "cancel another user's job");
-  }
-  return service.cancel_job(request);
+v1::Job cancel_job_as(const Caller& caller, Service& service, int64_t id) {
+  if (caller.is_guest() && !caller.is(service.get_job(id).client())) refuse_guest(caller, "cancel another user's job");
+  return service.cancel_job(id);
 }
 
 v1::LookupResponse lookup_as(const Caller& caller, Service& service, const v1::LookupRequest& request,
@@ -42,8 +38,8 @@ v1::LookupResponse lookup_as(const Caller& caller, Service& service, const v1::L
   }
 }
 
-std::string get_artifact_as(const Caller& caller, Service& service, const v1::GetArtifactRequest& request) {
-  std::string bytes = service.get_artifact(request);
+std::string get_artifact_as(const Caller& caller, Service& service, const std::string& key) {
+  std::string bytes = service.get_artifact(key);
   // A launch names cubins and shared objects, and both are ELF files. The rest is source, PTX and data.
   if (!bytes.starts_with("\177ELF")) refuse_guest(caller, "read a custom kernel's files");
   return bytes;

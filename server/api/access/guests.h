@@ -13,10 +13,10 @@ namespace warptune::server {
 void refuse_guest(const Caller& caller, std::string_view action);
 
 /// As the Service's methods of these names, for a caller that may be a guest.
-v1::Job cancel_job_as(const Caller& caller, Service& service, const v1::CancelJobRequest& request);
+v1::Job cancel_job_as(const Caller& caller, Service& service, int64_t id);
 v1::LookupResponse lookup_as(const Caller& caller, Service& service, const v1::LookupRequest& request,
                              const Wanted& wanted = {});
-std::string get_artifact_as(const Caller& caller, Service& service, const v1::GetArtifactRequest& request);
+std::string get_artifact_as(const Caller& caller, Service& service, const std::string& key);
 
 /// A compiler's messages quote the source. For a guest, these replace the failures of custom kernels by a note, except
 /// in the guest's own jobs.
