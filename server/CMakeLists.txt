@@ -9,7 +9,7 @@ warptune_library(server
   SOURCES base/*.cc devices/*.cc results/*.cc results/importing/*.cc lookup/*.cc jobs/*.cc api/*.cc api/access/*.cc
           main/ownership.cc main/replica.cc main/serve.cc
   USES warptune_store warptune_nearest warptune_replay warptune_search warptune_worker warptune_service warptune_health ${GRPC_REFLECTION})
-target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS)
+target_link_libraries(warptune_server PRIVATE PkgConfig::PROMETHEUS absl::status)
 # lookup/stamp.cc tells builds apart by it.
 target_link_options(warptune_server INTERFACE LINKER:--build-id=sha1)
 target_compile_definitions(warptune_server PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")

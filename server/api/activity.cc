@@ -1,20 +1,23 @@
 #include "server/api/activity.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include "core/base/fail.h"
 
 namespace warptune::server {
 
-Activity::Call::Call(Activity& activity) : activity_(activity) {
-  const std::lock_guard lock(activity_.mutex_);
-  if (activity_.closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
-  ++activity_.calls_;
-  activity_.called_ = true;
-}
-
-Activity::Call::~Call() {
-  const std::lock_guard lock(activity_.mutex_);
-  --activity_.calls_;
-  activity_.last_active_ = Clock::now();
+void Activity::run(const std::function<void()>& call) {
+  std::unique_lock lock(mutex_);
+  if (closed_) fail(Code::kUnavailable, "the server is shutting down; try again");
+  ++calls_;
+  called_ = true;
+  lock.unlock();
+  const absl::Cleanup end = [&] {
+    lock.lock();
+    --calls_;
+    last_active_ = Clock::now();
+  };
+  call();
 }
 
 bool Activity::close_if_idle(Clock::duration linger, Clock::duration first_call_wait,

@@ -11,17 +11,8 @@ class Activity {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// Lives as long as one call. Throws kUnavailable once the activity is closed.
-  class Call {
-   public:
-    explicit Call(Activity& activity);
-    ~Call();
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-
-   private:
-    Activity& activity_;
-  };
+  /// Runs one call. Throws kUnavailable instead once the activity is closed.
+  void run(const std::function<void()>& call);
 
   /// To be polled. Closes, and returns true, if there has been no call and no `busy` work for `linger`, or for
   /// `first_call_wait` if no call has come yet. No call can start work between the look at `busy` and the closing.

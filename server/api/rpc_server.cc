@@ -227,8 +227,7 @@ class Handlers final : public v1::Tuner::Service {
     try {
       const Caller caller = caller_of(context);
       gate_.require(caller, role);
-      const Activity::Call call(activity_);
-      body(*core, caller);
+      activity_.run([&] { body(*core, caller); });
     } catch (const Error& error) {
       spdlog::log(error.code() == Code::kInternal ? spdlog::level::err : spdlog::level::debug, "{}", error.what());
       status = {static_cast<grpc::StatusCode>(error.code()), capped(error.what())};

@@ -1,5 +1,6 @@
 #include "server/base/metrics.h"
 
+#include <absl/status/status.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -14,11 +15,6 @@
 
 namespace warptune::server {
 namespace {
-
-constexpr auto kCodeNames = std::to_array<const char*>(
-    {"OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
-     "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION", "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED",
-     "INTERNAL", "UNAVAILABLE", "DATA_LOSS", "UNAUTHENTICATED"});
 
 double resident_bytes() {
   double pages = 0, resident_pages = 0;
@@ -64,7 +60,8 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {}
 Metrics::~Metrics() = default;
 
 void Metrics::count_call(const char* method, int code, std::chrono::duration<double> time) {
-  series_->calls.Add({{"method", method}, {"code", kCodeNames.at(code)}}).Increment();
+  series_->calls.Add({{"method", method}, {"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))}})
+      .Increment();
   series_->call_seconds.Add({{"method", method}}, series_->bounds).Observe(time.count());
 }
 

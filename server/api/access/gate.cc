@@ -12,6 +12,7 @@
 
 #include "core/base/addresses.h"
 #include "core/base/encoding.h"
+#include "core/base/error_context.h"
 #include "core/base/fail.h"
 #include "core/base/files.h"
 #include "core/base/hash.h"
@@ -25,11 +26,7 @@ constexpr size_t kShortestToken = 16, kLongestToken = 1024, kLongestTokenName = 
 
 std::string contents_of(const std::filesystem::path& file, std::string_view flag) {
   constexpr size_t kLargestBytes = 16 << 20;
-  try {
-    return read_input(file, kLargestBytes);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", flag, error.what());
-  }
+  return with_context(flag, [&] { return read_input(file, kLargestBytes); });
 }
 
 /// gRPC and the HTTP library would only say that they cannot listen.
