@@ -45,10 +45,8 @@ struct Shown {
 class Dashboard::Running {
  public:
   Running(CurrentService service, const Gate& gate, const Settings& settings)
-      : service_(std::move(service)),
-        gate_(gate),
-        guard_(settings.address, settings.hosts),
-        http_(std::make_unique<HttpServer>(gate)) {
+      : service_(std::move(service)), gate_(gate), names_(settings.hosts), http_(std::make_unique<HttpServer>(gate)) {
+    names_.insert(names_.end(), {"localhost", settings.address});
     configure();
     bind(settings);
     http_->deepen_backlog();
@@ -123,22 +121,14 @@ class Dashboard::Running {
       const char* state = unhealthy_state_;
       return state != nullptr ? Reply{503, "text/plain", fmt::format("{}\n", state)} : Reply{200, "text/plain", "ok\n"};
     }
-    const Request request{.is_post = http.method == "POST",
-                          .path = http.path,
-                          .query = Query(http.target),
-                          .body = http.body,
-                          .host = http.get_header_value("Host"),
-                          .origin = http.get_header_value("Origin"),
-                          .fetch_site = http.get_header_value("Sec-Fetch-Site"),
-                          .content_type = http.get_header_value("Content-Type")};
     try {
-      guard_.check(request);
+      check_origin(http, names_);
       const Peer peer{.ip = http.remote_addr, .port = http.remote_port, .server_port = http.local_port};
       const Caller caller = gate_.identify(http.get_header_value("Authorization"), peer);
       FairSemaphore::Permit permit(semaphore_, {});
       permit.acquire();
       const std::shared_ptr<Shown> now = shown();
-      return route({*now->service, now->index, gate_, caller}, request);
+      return route({*now->service, now->index, gate_, caller}, http);
     } catch (const Error& error) {
       return error_reply(error);
     } catch (const std::exception& error) {
@@ -151,7 +141,7 @@ class Dashboard::Running {
   const Gate& gate_;
   std::mutex mutex_;
   std::shared_ptr<Shown> shown_;
-  Guard guard_;
+  std::vector<std::string> names_;  // Those by which a browser may reach it.
   FairSemaphore semaphore_{kRequestsAtOnce, HttpServer::kMostConnections / 2};
   std::string address_;
   std::string taken_address_;  // The default one, if another program has it.

@@ -24,26 +24,21 @@ bool is_ip_address(const std::string& name) {
 
 }  // namespace
 
-Guard::Guard(const std::string& address, const std::vector<std::string>& hosts)
-    : names_{"localhost", without_port(address)} {
-  for (const std::string& host : hosts) names_.push_back(without_port(host));
-}
-
-void Guard::check(const Request& request) const {
-  if (const std::string name = without_port(request.host);
-      !is_ip_address(name) && std::ranges::count(names_, name) == 0) {
+void check_origin(const httplib::Request& request, const std::vector<std::string>& names) {
+  const std::string host = request.get_header_value("Host"), name = without_port(host);
+  if (!is_ip_address(name) && std::ranges::count(names, name, without_port) == 0) {
     fail(Code::kPermissionDenied,
          "this server does not go by the name '{0}'; use its IP address, or start it with --http-host {0}", name);
   }
   // Any page may link to a page or a download, since it cannot read them.
   if (!request.path.starts_with("/api/")) return;
-  const bool is_own_origin = request.origin.empty() || request.origin == "http://" + request.host ||
-                             request.origin == "https://" + request.host;
-  if (!is_own_origin || request.fetch_site == "cross-site" || request.fetch_site == "same-site") {
+  const std::string origin = request.get_header_value("Origin"), site = request.get_header_value("Sec-Fetch-Site");
+  const bool is_own_origin = origin.empty() || origin == "http://" + host || origin == "https://" + host;
+  if (!is_own_origin || site == "cross-site" || site == "same-site") {
     fail(Code::kPermissionDenied, "another site's page may not use this server");
   }
   // A page can send this type elsewhere only after a CORS preflight, which is never granted.
-  if (request.is_post && !request.content_type.starts_with("application/json")) {
+  if (request.method == "POST" && !request.get_header_value("Content-Type").starts_with("application/json")) {
     fail(Code::kPermissionDenied, "send the request with Content-Type: application/json");
   }
 }

@@ -1,5 +1,7 @@
 #include "server/web/query.h"
 
+#include <httplib.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -7,31 +9,15 @@
 #include "core/base/fail.h"
 
 namespace warptune::server::web {
-namespace {
-
-/// A % that starts no escape stands for itself.
-std::string unescaped(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    const std::string_view digits = text.substr(at + 1, 2);
-    if (text[at] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2) {
-      plain += static_cast<char>(byte);
-      at += 2;
-    } else {
-      plain += text[at] == '+' ? ' ' : text[at];
-    }
-  }
-  return plain;
-}
-
-}  // namespace
 
 Query::Query(std::string_view target) {
+  const auto unescaped = [](const std::string& text) {
+    return httplib::detail::decode_url(text, /*convert_plus_to_space=*/true);
+  };
   for (size_t at = target.find('?'); at < target.size();) {
     const size_t end = std::min(target.find('&', at + 1), target.size());
-    const std::string_view pair = target.substr(at + 1, end - at - 1);
-    if (const size_t equals = pair.find('='); equals != std::string_view::npos) {
+    const std::string pair(target.substr(at + 1, end - at - 1));
+    if (const size_t equals = pair.find('='); equals != std::string::npos) {
       values_[unescaped(pair.substr(0, equals))] = unescaped(pair.substr(equals + 1));
     }
     at = end;

@@ -31,19 +31,19 @@ Reply file_reply(std::string_view name) {
   fail(Code::kNotFound, "there is nothing at {}; start at /", name);
 }
 
-Reply download(const Site& site, const Request& request) {
+Reply download(const Site& site, const std::string& path, const Query& query) {
   const auto reply = [&](const Json& blank, const Json& rows) {
     std::string text = csv_header(blank) + "\r\n";
     for (const Json& row : rows) text += csv_row(row) + "\r\n";
-    return Reply{.type = "text/csv; charset=utf-8", .body = std::move(text), .file_name = request.path.substr(1)};
+    return Reply{.type = "text/csv; charset=utf-8", .body = std::move(text), .file_name = path.substr(1)};
   };
-  if (request.path == "/results.csv") return reply(result_row(Entry({})), all_result_rows(site, request.query));
-  if (request.path == "/trials.csv") return reply(trial_row({}), all_trial_rows(site, request.query));
-  if (request.path == "/jobs.csv") return reply(job_row({}), all_job_rows(site, request.query));
-  fail(Code::kNotFound, "there is no {}; ask for /results.csv, /trials.csv or /jobs.csv", request.path);
+  if (path == "/results.csv") return reply(result_row(Entry({})), all_result_rows(site, query));
+  if (path == "/trials.csv") return reply(trial_row({}), all_trial_rows(site, query));
+  if (path == "/jobs.csv") return reply(job_row({}), all_job_rows(site, query));
+  fail(Code::kNotFound, "there is no {}; ask for /results.csv, /trials.csv or /jobs.csv", path);
 }
 
-Reply act(const Site& site, const Request& request) {
+Reply act(const Site& site, const httplib::Request& request) {
   site.gate.require(site.caller, Role::kTune);
   static const std::map<std::string, Json (*)(const Site&, const Json&)> kActions{
       {"/api/check", check_problems}, {"/api/submit", submit_job}, {"/api/cancel", cancel_job}};
@@ -57,18 +57,19 @@ Reply act(const Site& site, const Request& request) {
 
 }  // namespace
 
-Reply route(const Site& site, const Request& request) {
+Reply route(const Site& site, const httplib::Request& request) {
   static const std::map<std::string, Json (*)(const Site&, const Query&)> kViews{
       {"/api/overview", overview_view}, {"/api/results", results_view}, {"/api/problem", problem_view},
       {"/api/code", code_view},         {"/api/charts", charts_view},   {"/api/devices", devices_view},
       {"/api/jobs", jobs_view},         {"/api/job", job_view}};
   static const std::set<std::string> kPages{"/", "/results", "/problem", "/charts", "/jobs", "/job"};
-  if (request.is_post) return act(site, request);
+  if (request.method == "POST") return act(site, request);
+  const Query query(request.target);
   if (const auto view = kViews.find(request.path); view != kViews.end()) {
-    return json_reply(view->second(site, request.query));
+    return json_reply(view->second(site, query));
   }
   if (request.path == "/metrics") return {.type = "text/plain; version=0.0.4", .body = site.service.metrics().text()};
-  if (request.path.ends_with(".csv")) return download(site, request);
+  if (request.path.ends_with(".csv")) return download(site, request.path, query);
   return file_reply(kPages.contains(request.path) ? "/index.html" : request.path);
 }
 

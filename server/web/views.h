@@ -7,7 +7,7 @@
 #include "core/base/fail.h"
 #include "server/api/access/gate.h"
 #include "server/api/access/guests.h"
-#include "server/web/request.h"
+#include "server/web/query.h"
 #include "server/web/result_index.h"
 
 namespace warptune::server::web {
