@@ -190,7 +190,7 @@ int run(int argc, char** argv) {
   raise_descriptor_limit();
   dashboard.needs_that_port = http->count() > 0;
   const OpenFront front = [&](const CurrentService& service, const Gate& gate) {
-    return std::make_unique<web::Dashboard>(service, gate, dashboard);
+    return web::open_dashboard(service, gate, dashboard);
   };
   const bool has_dashboard = !options.embedded && dashboard.address != "off";
   if (has_dashboard) options.front_address = dashboard.address;

@@ -40,11 +40,9 @@ struct Shown {
   ResultIndex index{*service};
 };
 
-}  // namespace
-
-class Dashboard::Running {
+class Dashboard final : public Front {
  public:
-  Running(CurrentService service, const Gate& gate, const Settings& settings)
+  Dashboard(CurrentService service, const Gate& gate, const Settings& settings)
       : service_(std::move(service)), gate_(gate), names_(settings.hosts), http_(std::make_unique<HttpServer>(gate)) {
     names_.insert(names_.end(), {"localhost", settings.address});
     configure();
@@ -58,16 +56,16 @@ class Dashboard::Running {
     while (!http_->is_running() && !has_stopped_) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
-  ~Running() { http_->stop(); }
-  Running(const Running&) = delete;
-  Running& operator=(const Running&) = delete;
+  ~Dashboard() override { http_->stop(); }
+  Dashboard(const Dashboard&) = delete;
+  Dashboard& operator=(const Dashboard&) = delete;
 
-  void announce() const {
+  void announce() const override {
     if (!taken_address_.empty()) spdlog::info("{} is in use, so the dashboard takes a free port", taken_address_);
     spdlog::info("dashboard at {}://{}/", gate_.tls() ? "https" : "http", address_);
   }
 
-  void report_unhealthy(const char* state) { unhealthy_state_ = state; }
+  void report_unhealthy(const char* state) override { unhealthy_state_ = state; }
 
  private:
   void configure() {
@@ -151,13 +149,10 @@ class Dashboard::Running {
   std::jthread listener_;
 };
 
-Dashboard::Dashboard(CurrentService service, const Gate& gate, const Settings& settings)
-    : running_(std::make_unique<Running>(std::move(service), gate, settings)) {}
+}  // namespace
 
-Dashboard::~Dashboard() = default;
-
-void Dashboard::announce() const { running_->announce(); }
-
-void Dashboard::report_unhealthy(const char* state) { running_->report_unhealthy(state); }
+std::unique_ptr<Front> open_dashboard(CurrentService service, const Gate& gate, const Settings& settings) {
+  return std::make_unique<Dashboard>(std::move(service), gate, settings);
+}
 
 }  // namespace warptune::server::web

@@ -17,21 +17,7 @@ struct Settings {
   std::vector<std::string> hosts;  ///< Further names by which a browser may reach it.
 };
 
-/// Serves from its construction to its destruction.
-class Dashboard final : public Front {
- public:
-  /// `gate` must outlive it. Throws if it cannot listen, or may not.
-  Dashboard(CurrentService service, const Gate& gate, const Settings& settings);
-  ~Dashboard() override;
-  Dashboard(const Dashboard&) = delete;
-  Dashboard& operator=(const Dashboard&) = delete;
-
-  void announce() const override;
-  void report_unhealthy(const char* state) override;
-
- private:
-  class Running;
-  std::unique_ptr<Running> running_;
-};
+/// It serves until it is destroyed. `gate` must outlive it. Throws if it cannot listen, or may not.
+std::unique_ptr<Front> open_dashboard(CurrentService service, const Gate& gate, const Settings& settings);
 
 }  // namespace warptune::server::web
