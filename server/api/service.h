@@ -54,6 +54,7 @@ class Service {
 
   /// The dashboard and the benchmarks need more than the RPCs give.
   [[nodiscard]] const Store& store() const { return store_; }
+  [[nodiscard]] const JobTracker& jobs() const { return tracker_; }
   [[nodiscard]] const Results& results() const { return results_; }
   [[nodiscard]] const CustomKernels& custom_kernels() const { return custom_; }
   Devices& devices() { return devices_; }

@@ -1,4 +1,7 @@
 // Listing, submitting and cancelling jobs.
+#include <climits>
+#include <ranges>
+
 #include "core/base/encoding.h"
 #include "core/problem/problem_file.h"
 #include "core/problem/sweep.h"
@@ -69,45 +72,31 @@ Json jobs_view(const Site& site, const Query& query) {
   request.set_page_size(kJobsAPage);
   request.set_page_token(query.text("before"));
   const v1::ListJobsResponse listing = site.service.list_jobs(request);
-  Json rows = Json::array();
-  for (const v1::Job& job : listing.jobs()) rows.push_back(visible_job_row(site, job));
-  // A long queue would push the running job off the first page.
-  Json live = Json::array();
-  const std::vector<v1::Job> unfinished = site.service.store().jobs.unfinished();
-  for (size_t i = 0; i < std::min<size_t>(unfinished.size(), kJobsAPage); ++i) {
-    request.set_page_size(1);
-    request.set_page_token(std::to_string(unfinished[i].id() + 1));
-    live.push_back(visible_job_row(site, site.service.list_jobs(request).jobs(0)));
-  }
-  return {{"rows", rows}, {"live", live}, {"next", listing.next_page_token()}};
+  const auto row = [&](const v1::Job& job) { return visible_job_row(site, job); };
+  const auto live_row = [&](const v1::Job& job) { return row(site.service.jobs().list(job.id() + 1, 1).items.at(0)); };
+  return {{"rows", rows_of(listing.jobs(), row)},
+          // A long queue would push the running job off the first page.
+          {"live", rows_of(site.service.store().jobs.unfinished(), live_row, kJobsAPage)},
+          {"next", listing.next_page_token()}};
 }
 
 Json all_job_rows(const Site& site, const Query& /*query*/) {
-  Json rows = Json::array();
-  v1::ListJobsRequest request;
-  do {
-    const v1::ListJobsResponse listing = site.service.list_jobs(request);
-    for (const v1::Job& job : listing.jobs()) rows.push_back(visible_job_row(site, job));
-    request.set_page_token(listing.next_page_token());
-  } while (!request.page_token().empty());
-  return rows;
+  const Page<v1::Job> all = site.service.jobs().list(0, INT_MAX);
+  return rows_of(all.items, [&](const v1::Job& job) { return visible_job_row(site, job); });
 }
 
 Json job_view(const Site& site, const Query& query) {
   v1::Job job = site.service.get_job(query.count("id", 0));
   hide_source_from(site.caller, site.service.store(), job);
-  Json view{{"job", job_row(job)},
-            {"result_count", job.results_size()},
-            {"results", Json::array()},
-            {"error_count", job.errors_size()},
-            {"errors", Json::array()}};
-  for (int i = std::max(job.results_size() - kMostOutcomesShown, 0); i < job.results_size(); ++i) {
-    view["results"].push_back(result_row(Entry(job.results(i))));
-  }
-  for (int i = 0; i < std::min(job.errors_size(), kMostOutcomesShown); ++i) {
-    view["errors"].push_back({{"problem", job.errors(i).problem()}, {"message", job.errors(i).status().message()}});
-  }
-  return view;
+  const auto latest = job.results() | std::views::drop(std::max(job.results_size() - kMostOutcomesShown, 0));
+  const auto error_row = [](const v1::ProblemError& error) -> Json {
+    return {{"problem", error.problem()}, {"message", error.status().message()}};
+  };
+  return {{"job", job_row(job)},
+          {"result_count", job.results_size()},
+          {"results", rows_of(latest, [](const v1::Result& result) { return result_row(Entry(result)); })},
+          {"error_count", job.errors_size()},
+          {"errors", rows_of(job.errors(), error_row, kMostOutcomesShown)}};
 }
 
 Json check_problems(const Site& site, const Json& form) {

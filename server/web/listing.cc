@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <span>
 #include <sstream>
 
 #include "core/base/spelling.h"
+#include "server/web/rows.h"
 
 namespace warptune::server::web {
 namespace {
@@ -64,7 +66,7 @@ Listing filtered(const Entries& entries, const Query& query) {
   return listing;
 }
 
-void sort_part(Listing& listing, std::string_view key, size_t first, size_t last) {
+Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t last) {
   static const std::map<std::string, int (*)(const Entry&, const Entry&)> kOrders{
       {"problem",
        [](const Entry& a, const Entry& b) { return compare_naturally(a.result.problem(), b.result.problem()); }},
@@ -96,6 +98,7 @@ void sort_part(Listing& listing, std::string_view key, size_t first, size_t last
   std::nth_element(listing.begin(), at(last), listing.end(), comes_before);
   std::nth_element(listing.begin(), at(first), at(last), comes_before);
   std::sort(at(first), at(last), comes_before);
+  return rows_of(std::span(at(first), at(last)), [](const Entry* entry) { return result_row(*entry); });
 }
 
 std::vector<std::string> devices_with_results(const Entries& entries) {

@@ -12,8 +12,8 @@ using Listing = std::vector<const Entry*>;
 /// By `q`, `op`, `dtype`, `size`, `device` and `only`. It points into `entries`. Throws kInvalidArgument.
 Listing filtered(const Entries& entries, const Query& query);
 
-/// Puts those from `first` to before `last` where a sort by `key` would. "-KEY" descends. Throws kInvalidArgument.
-void sort_part(Listing& listing, std::string_view key, size_t first, size_t last);
+/// The rows from `first` to before `last` of a sort by `key`. "-KEY" descends. Throws kInvalidArgument.
+Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t last);
 
 /// The devices that have a result, the one with the most first. Shipped results only break ties.
 std::vector<std::string> devices_with_results(const Entries& entries);

@@ -59,10 +59,7 @@ Json overview_view(const Site& site, const Query& query) {
 
   std::erase_if(listing, [](const Entry* entry) { return !entry->loses; });
   view["losing"] = listing.size();
-  sort_part(listing, "ratio", 0, kShownOfEachKind);
-  view["losers"] = Json::array();
-  for (size_t i = 0; i < std::min(kShownOfEachKind, listing.size()); ++i)
-    view["losers"].push_back(result_row(*listing[i]));
+  view["losers"] = sorted_rows(listing, "ratio", 0, kShownOfEachKind);
   view["misses"] = Json::array();
   for (const Miss& miss : site.service.store().misses.most_frequent(kMissesShown))
     view["misses"].push_back({{"problem", miss.problem}, {"device", miss.device}, {"count", miss.count}});

@@ -133,11 +133,6 @@ Json served_for(const Site& site, const Subject& subject) {
   }
 }
 
-Json row_with_staleness(Service& service, v1::Result result) {
-  result.set_stale(service.results().is_stale(result));
-  return result_row(Entry(std::move(result)));
-}
-
 }  // namespace
 
 Json problem_view(const Site& site, const Query& query) {
@@ -153,26 +148,25 @@ Json problem_view(const Site& site, const Query& query) {
 
   const v1::Result& result = *subject.result;
   const std::vector<v1::Trial> trials = trials_of(site, subject);
-  view["result"] = row_with_staleness(site.service, result);
+  const auto row_with_staleness = [&](v1::Result each) {
+    each.set_stale(site.service.results().is_stale(each));
+    return result_row(Entry(std::move(each)));
+  };
+  view["result"] = row_with_staleness(result);
   view["own"] = result.has_own() ? trial_row(result.own()) : Json();
   view["library"] = result.has_library() ? trial_row(result.library()) : Json();
-  view["rivals"] = Json::array();
-  for (const v1::Trial& rival : result.rivals()) view["rivals"].push_back(trial_row(rival));
+  view["rivals"] = rows_of(result.rivals(), trial_row);
   view["conditions"] = message_as_json(result.conditions());
   view["search_seconds"] = result.search_seconds();
   view["trial_count"] = trials.size();
   view["trials"] = shown_trials(trials);
   view["search_count"] = subject.history.size();
-  for (size_t i = 0; i < std::min(subject.history.size(), kMostSearchesShown); ++i) {
-    view["history"].push_back(row_with_staleness(site.service, subject.history[i]));
-  }
+  view["history"] = rows_of(subject.history, row_with_staleness, kMostSearchesShown);
   return view;
 }
 
 Json all_trial_rows(const Site& site, const Query& query) {
-  Json rows = Json::array();
-  for (const v1::Trial& trial : trials_of(site, subject_of(site.service, query))) rows.push_back(trial_row(trial));
-  return rows;
+  return rows_of(trials_of(site, subject_of(site.service, query)), trial_row);
 }
 
 Json code_view(const Site& site, const Query& query) {

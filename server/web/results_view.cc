@@ -9,21 +9,16 @@ namespace {
 
 constexpr int64_t kRowsAPage = 50;
 
-Json sorted_rows(Listing& listing, const Query& query, size_t first, size_t last) {
-  sort_part(listing, query.text("sort").empty() ? "-measured_at" : query.text("sort"), first, last);
-  Json rows = Json::array();
-  for (size_t i = first; i < std::min(last, listing.size()); ++i) rows.push_back(result_row(*listing[i]));
-  return rows;
-}
+std::string sort_key(const Query& query) { return query.text("sort").empty() ? "-measured_at" : query.text("sort"); }
 
 }  // namespace
 
 Json results_view(const Site& site, const Query& query) {
   const std::shared_ptr<const Entries> entries = site.index.current();
-  Listing listing = filtered(*entries, query);
+  const Listing listing = filtered(*entries, query);
   const int64_t pages = std::max<int64_t>((std::ssize(listing) + kRowsAPage - 1) / kRowsAPage, 1);
   const int64_t page = std::min(query.count("page", 1), pages);
-  return {{"rows", sorted_rows(listing, query, (page - 1) * kRowsAPage, page * kRowsAPage)},
+  return {{"rows", sorted_rows(listing, sort_key(query), (page - 1) * kRowsAPage, page * kRowsAPage)},
           {"matching", listing.size()},
           {"total", entries->size()},
           {"page", page},
@@ -35,14 +30,10 @@ Json results_view(const Site& site, const Query& query) {
 
 Json all_result_rows(const Site& site, const Query& query) {
   if (const int64_t id = query.count("job", 0); id != 0) {
-    const v1::Job job = site.service.get_job(id);
-    Json rows = Json::array();
-    for (const v1::Result& result : job.results()) rows.push_back(result_row(Entry(result)));
-    return rows;
+    return rows_of(site.service.get_job(id).results(), [](const auto& result) { return result_row(Entry(result)); });
   }
   const std::shared_ptr<const Entries> entries = site.index.current();
-  Listing listing = filtered(*entries, query);
-  return sorted_rows(listing, query, 0, listing.size());
+  return sorted_rows(filtered(*entries, query), sort_key(query), 0, SIZE_MAX);
 }
 
 }  // namespace warptune::server::web

@@ -1,8 +1,8 @@
 #include "server/web/rows.h"
 
+#include <absl/time/time.h>
 #include <google/protobuf/util/json_util.h>
 
-#include <absl/time/time.h>
 #include "core/base/spelling.h"
 #include "server/results/reference.h"
 
@@ -22,12 +22,13 @@ void add_timed_config(const v1::Trial& trial, const std::string& prefix, Json& r
   row[prefix + "joules"] = if_positive(trial.joules());
 }
 
-}  // namespace
-
+/// ISO 8601, or null for 0.
 Json utc_time(int64_t unix_ms) {
   if (unix_ms == 0) return nullptr;
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(unix_ms), absl::UTCTimeZone());
 }
+
+}  // namespace
 
 Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
 
@@ -63,7 +64,7 @@ Json result_row(const Entry& entry) {
   row["disturbed"] = is_disturbed(result);
   row["result_id"] = result.id();
   row["job_id"] = result.job_id();
-  add_timed_config(&winner == &result.own() ? result.library() : result.own(), "other_", row);
+  add_timed_config(loser_of(result), "other_", row);
   return row;
 }
 

@@ -9,11 +9,16 @@ Json result_row(const Entry& entry);
 Json trial_row(const v1::Trial& trial);
 Json job_row(const v1::Job& job);
 
+/// An array with `row_of` each of the first `most` items.
+template <class Items, class RowOf>
+Json rows_of(const Items& items, RowOf row_of, size_t most = SIZE_MAX) {
+  Json rows = Json::array();
+  for (auto item = items.begin(); item != items.end() && rows.size() < most; ++item) rows.push_back(row_of(*item));
+  return rows;
+}
+
 /// Protobuf's own mapping, with the fields' names as they are written.
 Json message_as_json(const google::protobuf::Message& message);
-
-/// ISO 8601, or null for 0.
-Json utc_time(int64_t unix_ms);
 
 /// Null unless it is above 0.
 Json if_positive(double value);
