@@ -1,7 +1,9 @@
 #include "server/web/listing.h"
 
 #include <algorithm>
+#include <compare>
 #include <cstring>
+#include <functional>
 #include <iterator>
 #include <span>
 #include <sstream>
@@ -29,14 +31,6 @@ bool has_word(const std::string& text, const std::string& word) {
     if (!is_digit(word.back()) || !is_digit(text[at + word.size()])) return true;
   }
   return false;
-}
-
-/// Compares numbers by their value, so m=2 comes before m=16.
-int compare_naturally(const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()); }
-
-template <auto Figure>
-int compare_by(const Entry& a, const Entry& b) {
-  return a.*Figure < b.*Figure ? -1 : a.*Figure > b.*Figure ? 1 : 0;
 }
 
 }  // namespace
@@ -67,28 +61,25 @@ Listing filtered(const Entries& entries, const Query& query) {
 }
 
 Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t last) {
-  static const std::map<std::string, int (*)(const Entry&, const Entry&)> kOrders{
+  using Order = std::partial_ordering;
+  static const std::map<std::string, std::function<Order(const Entry&, const Entry&)>> kOrders{
+      // strverscmp compares numbers by their value, so m=2 comes before m=16.
       {"problem",
-       [](const Entry& a, const Entry& b) { return compare_naturally(a.result.problem(), b.result.problem()); }},
-      {"device", [](const Entry& a, const Entry& b) { return a.result.device().compare(b.result.device()); }},
-      {"family",
-       [](const Entry& a, const Entry& b) {
-         return a.winner().candidate().family().compare(b.winner().candidate().family());
-       }},
-      {"time_us", compare_by<&Entry::time_us>},
-      {"tflops", compare_by<&Entry::tflops>},
-      {"gb_per_s", compare_by<&Entry::gb_per_s>},
-      {"ratio", compare_by<&Entry::ratio>},
-      {"measured_at", [](const Entry& a, const Entry& b) {
-         return static_cast<int>(std::clamp<int64_t>(a.result.measured_unix_ms() - b.result.measured_unix_ms(), -1, 1));
-       }}};
+       [](auto& a, auto& b) { return strverscmp(a.result.problem().c_str(), b.result.problem().c_str()) <=> 0; }},
+      {"device", [](auto& a, auto& b) { return a.result.device() <=> b.result.device(); }},
+      {"family", [](auto& a, auto& b) { return a.winner().candidate().family() <=> b.winner().candidate().family(); }},
+      {"time_us", [](auto& a, auto& b) { return a.time_us <=> b.time_us; }},
+      {"tflops", [](auto& a, auto& b) { return a.tflops <=> b.tflops; }},
+      {"gb_per_s", [](auto& a, auto& b) { return a.gb_per_s <=> b.gb_per_s; }},
+      {"ratio", [](auto& a, auto& b) { return a.ratio <=> b.ratio; }},
+      {"measured_at", [](auto& a, auto& b) { return a.result.measured_unix_ms() <=> b.result.measured_unix_ms(); }}};
   const bool descends = key.starts_with('-');
   const std::string column(key.substr(descends ? 1 : 0));
-  const auto compare = chosen_from(kOrders, column, "column");
+  const auto& compare = chosen_from(kOrders, column, "column");
   const bool by_ratio = column == "ratio";
   const auto comes_before = [&](const Entry* a, const Entry* b) {
     if (by_ratio && (a->ratio > 0) != (b->ratio > 0)) return a->ratio > 0;  // Those with none come last.
-    if (const int order = compare(*a, *b); order != 0) return descends == (order > 0);
+    if (const Order order = compare(*a, *b); is_lt(order) || is_gt(order)) return descends == is_gt(order);
     if (a->result.id() != b->result.id()) return a->result.id() > b->result.id();
     return std::tie(a->result.problem(), a->result.device()) < std::tie(b->result.problem(), b->result.device());
   };

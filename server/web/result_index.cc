@@ -52,10 +52,9 @@ std::shared_ptr<const Entries> ResultIndex::current() {
   if (entries_ && added.empty() && drivers_now == drivers_ && job_now == last_job_) return entries_;
 
   Entries entries = entries_ ? *entries_ : Entries();
-  for (std::shared_ptr<const Entry>& entry : entries) {
-    if (drivers_now != drivers_ || (job_now != last_job_ && entry->facts.operation == "custom")) {
-      entry = with_staleness(entry);
-    }
+  for (const std::shared_ptr<const Entry>& entry : entries) {
+    const bool may_differ = drivers_now != drivers_ || (job_now != last_job_ && entry->facts.operation == "custom");
+    if (may_differ && service_.results().is_stale(entry->result) != entry->result.stale()) put(entry->result, entries);
   }
   const int64_t newest = added.empty() ? last_result_ : added.back().id();
   if (!entries_) {
@@ -76,13 +75,6 @@ void ResultIndex::put(v1::Result result, Entries& entries) {
   const size_t at = positions_.try_emplace(result.device() + ' ' + result.problem(), entries.size()).first->second;
   if (at >= entries.size()) entries.resize(at + 1);
   entries[at] = std::make_shared<const Entry>(std::move(result));
-}
-
-std::shared_ptr<const Entry> ResultIndex::with_staleness(const std::shared_ptr<const Entry>& entry) const {
-  if (service_.results().is_stale(entry->result) == entry->result.stale()) return entry;
-  const auto changed = std::make_shared<Entry>(*entry);
-  changed->result.set_stale(!entry->result.stale());
-  return changed;
 }
 
 std::string ResultIndex::drivers() const {

@@ -50,7 +50,6 @@ class ResultIndex {
 
  private:
   void put(v1::Result result, Entries& entries);
-  [[nodiscard]] std::shared_ptr<const Entry> with_staleness(const std::shared_ptr<const Entry>& entry) const;
   [[nodiscard]] std::string drivers() const;
 
   Service& service_;
