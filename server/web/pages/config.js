@@ -16,7 +16,7 @@ export function parseConfig(config) {
 }
 
 /** With a blank after each parameter, where a line may break. */
-export const spaced = (config) => [...parseConfig(config)].map(([key, value]) => `${key}=${value}`).join(" ");
+export const spaced = (config) => difference(config, "");
 
 /** The parameters in which `config` differs from `base`. */
 export function difference(config, base) {

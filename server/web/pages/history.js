@@ -1,6 +1,6 @@
 // Every result that a problem has had on a device.
 import { address } from "./api.js";
-import { axis, chart, pointOptions, series } from "./plot.js";
+import { axis, pointChart, series } from "./plot.js";
 import { badge, card, h, note, table } from "./dom.js";
 import { change, figure, interval, micros, times, when } from "./format.js";
 import { labels } from "./result-table.js";
@@ -10,13 +10,10 @@ export function historyCard({ history, result, search_count: count }) {
   const before = (row) => history[history.indexOf(row) + 1];
   const oldestFirst = [...history].reverse();
   const line = (key) => oldestFirst.map((row, n) => ({ x: n + 1, y: row[key], tip: `${when(row.measured_at)}: ${micros(row[key])}`, href: href(row) })).filter((point) => point.y);
-  const plot = (colours) => ({
-    type: "line",
-    data: { datasets: [series("own", colours.own, line("own_time_us")), series("library", colours.library, line("library_time_us"))].filter((set) => set.data.length) },
-    options: pointOptions({ x: axis("searches, oldest first", { type: "linear", ticks: { precision: 0 } }), y: axis("µs", { grace: "20%" }) }),
-  });
+  const datasets = (colours) => [series("own", colours.own, line("own_time_us")), series("library", colours.library, line("library_time_us"))].filter((set) => set.data.length);
+  const scales = { x: axis("searches, oldest first", { type: "linear", ticks: { precision: 0 } }), y: axis("µs", { grace: "20%" }) };
   return card("History", null,
-    history.length > 2 && chart("The time of each search", plot, "low"),
+    history.length > 2 && pointChart("The time of each search", "line", datasets, scales, "low"),
     table("History", [
       { title: "Measured", class: "word", cell: (row) => [h("a", { href: href(row) }, when(row.measured_at)), " ", history.length > 1 && row.result_id === result.result_id && badge("shown", "active")] },
       { title: "µs", class: "number", cell: (row) => figure(row.time_us) },

@@ -43,6 +43,10 @@ export function logAxis(text, more = {}, base = 10) {
 
 export const series = (label, colour, data, more = {}) => ({ label, data, borderColor: colour, backgroundColor: colour, borderWidth: 2, ...more });
 
+/** A chart of points, on the scales `x` and `y`. `datasets(colours)` gives its series. */
+export const pointChart = (label, type, datasets, scales, size) =>
+  chart(label, (colours) => ({ type, data: { datasets: datasets(colours) }, options: pointOptions(scales) }), size);
+
 /** Options by which a point with `tip` shows those lines, and one with `href` is a link. */
 export function pointOptions(scales) {
   const linkAt = (hits, drawn) => hits.length && drawn.data.datasets[hits[0].datasetIndex].data[hits[0].index].href;

@@ -1,6 +1,6 @@
 // Time against one parameter, and against the order of the search.
 import { remember } from "./api.js";
-import { axis, chart, drawCharts, logAxis, pointOptions, series } from "./plot.js";
+import { axis, drawCharts, logAxis, pointChart, series } from "./plot.js";
 import { difference, distinct, parseConfig } from "./config.js";
 import { card, empty, fill, h, select } from "./dom.js";
 import { micros } from "./format.js";
@@ -35,16 +35,12 @@ export function parameterCard(trials, own, query) {
       x: values.indexOf(valueOf(trial)) + jitter, y: trial.time_us, tip: `${micros(trial.time_us)} ${difference(trial.config, own.config).slice(0, 60)}`,
     });
     const afterBuildTicks = (scale) => (scale.ticks = values.map((_, value) => ({ value })));
-    return chart(`Time against ${key}`, (colours) => ({
-      type: "scatter",
-      data: {
-        datasets: [
-          series("best", colours.good, [point(own, 0)], { pointRadius: 6, pointStyle: "rectRot" }),
-          series(own.family, `${colours.own}88`, trials.map((trial) => point(trial, (((trial.number * 0.618) % 1) - 0.5) * 0.4)), { borderWidth: 0 }),
-        ],
-      },
-      options: pointOptions({ x: axis(key, { min: -0.5, max: values.length - 0.5, afterBuildTicks, ticks: { callback: (n) => values[n] } }), y: timeAxis(trials) }),
-    }));
+    const datasets = (colours) => [
+      series("best", colours.good, [point(own, 0)], { pointRadius: 6, pointStyle: "rectRot" }),
+      series(own.family, `${colours.own}88`, trials.map((trial) => point(trial, (((trial.number * 0.618) % 1) - 0.5) * 0.4)), { borderWidth: 0 }),
+    ];
+    const scales = { x: axis(key, { min: -0.5, max: values.length - 0.5, afterBuildTicks, ticks: { callback: (n) => values[n] } }), y: timeAxis(trials) };
+    return pointChart(`Time against ${key}`, "scatter", datasets, scales);
   };
   const first = keys.includes(query.parameter) ? query.parameter : keys[0];
   const body = h("div", {}, plot(first));
@@ -61,15 +57,11 @@ export function progressCard(timed) {
   let least = Infinity;
   const best = timed.map((trial) => ({ x: trial.number, y: (least = Math.min(least, trial.time_us)) }));
   const dots = (label, colour, isLibrary) => series(label, `${colour}99`, timed.filter((trial) => trial.is_library === isLibrary).map(point), { borderWidth: 0 });
-  return card("The search's progress", null, chart("Each candidate's time, in the order tried", (colours) => ({
-    type: "scatter",
-    data: {
-      datasets: [
-        series("best so far", colours.good, best, { showLine: true, stepped: true, pointRadius: 0, pointStyle: "line" }),
-        dots("own", colours.own, false),
-        dots("library", colours.library, true),
-      ].filter((set) => set.data.length),
-    },
-    options: pointOptions({ x: axis("candidates tried", { min: 0, ticks: { precision: 0 } }), y: timeAxis(timed) }),
-  })));
+  const datasets = (colours) => [
+    series("best so far", colours.good, best, { showLine: true, stepped: true, pointRadius: 0, pointStyle: "line" }),
+    dots("own", colours.own, false),
+    dots("library", colours.library, true),
+  ].filter((set) => set.data.length);
+  const scales = { x: axis("candidates tried", { min: 0, ticks: { precision: 0 } }), y: timeAxis(timed) };
+  return card("The search's progress", null, pointChart("Each candidate's time, in the order tried", "scatter", datasets, scales));
 }
