@@ -122,13 +122,11 @@ class Responder {
   }
 
   const CompiledCandidate& compiled_of(const wire::Request& request) {
-    for (const wire::Cubin& cubin : request.new_cubins()) {
-      cubins_[cubin.key()] = std::make_shared<const jit::Cubin>(from_wire(cubin));
-    }
     const std::string identity = identity_of(request.candidate());
     if (request.has_launch()) {
       CompiledCandidate compiled{request.candidate(), request.launch()};
-      for (const std::string& key : request.cubin_keys()) compiled.cubins[key] = cubins_.at(key);
+      for (const auto& [key, image] : request.images())
+        compiled.cubins.insert(*cubins_.try_emplace(key, std::make_shared<jit::Cubin>(jit::Cubin{key, image})).first);
       candidates_[identity] = std::move(compiled);
     }
     return candidates_.at(identity);

@@ -141,12 +141,8 @@ class WorkerBench final : public Bench {
     *request.mutable_candidate() = compiled.candidate;
     if (!worker.candidates.insert(identity_of(compiled.candidate)).second) return request;
     *request.mutable_launch() = compiled.launch;
-    for (const auto& [key, cubin] : compiled.cubins) {
-      request.add_cubin_keys(key);
-      if (!worker.cubins.insert(key).second) continue;
-      wire::Cubin& message = *request.add_new_cubins() = to_wire(*cubin);
-      message.set_key(key);
-    }
+    for (const auto& [key, cubin] : compiled.cubins)
+      (*request.mutable_images())[key] = worker.cubins.insert(key).second ? cubin->image : "";
     return request;
   }
 
