@@ -19,6 +19,17 @@ bool is_key(std::string_view key) {
   return key.size() == kHashDigits && key.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
+void write_to_cache(const std::filesystem::path& file, std::string_view bytes) {
+  const std::error_code error = write_atomically(file, bytes);
+  if (!error) return;
+  const bool full = error.value() == ENOSPC || error.value() == EDQUOT;
+  fail(full ? Code::kResourceExhausted : Code::kFailedPrecondition,
+       "cannot write to the cubin cache {}: {}; set WARPTUNE_CACHE to a folder that can be written",
+       file.parent_path().string(), error.message());
+}
+
+}  // namespace
+
 std::string encode_entry(const Cubin& cubin) {
   const std::string body = fmt::format(" {} {} {} {} {}\n", cubin.registers, cubin.spill_bytes, cubin.defect.size(),
                                        cubin.log.size(), cubin.entry) +
@@ -44,17 +55,6 @@ std::shared_ptr<const Cubin> decode_entry(std::string_view key, const std::strin
   cubin.image = body.substr(start + defect_size + log_size);
   return std::make_shared<const Cubin>(std::move(cubin));
 }
-
-void write_to_cache(const std::filesystem::path& file, std::string_view bytes) {
-  const std::error_code error = write_atomically(file, bytes);
-  if (!error) return;
-  const bool full = error.value() == ENOSPC || error.value() == EDQUOT;
-  fail(full ? Code::kResourceExhausted : Code::kFailedPrecondition,
-       "cannot write to the cubin cache {}: {}; set WARPTUNE_CACHE to a folder that can be written",
-       file.parent_path().string(), error.message());
-}
-
-}  // namespace
 
 CubinCache::CubinCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
 

@@ -27,6 +27,11 @@ class Artifacts {
   std::filesystem::path folder_;
 };
 
+/// A cubin as bytes, in the cache and between processes.
+std::string encode_entry(const Cubin& cubin);
+/// Null if the bytes are damaged, or are those of another key.
+std::shared_ptr<const Cubin> decode_entry(std::string_view key, const std::string& entry);
+
 /// Cubins on disk, by key. Many threads and processes may share a folder: an entry appears whole or not at all.
 class CubinCache {
  public:

@@ -69,28 +69,6 @@ Channel::Outcome Channel::read_exactly(char* bytes, size_t size, Deadline deadli
   return Outcome::kDone;
 }
 
-wire::Cubin to_wire(const jit::Cubin& cubin) {
-  wire::Cubin message;
-  message.set_key(cubin.key);
-  message.set_image(cubin.image);
-  message.set_log(cubin.log);
-  message.set_registers(cubin.registers);
-  message.set_spill_bytes(cubin.spill_bytes);
-  message.set_defect(cubin.defect);
-  message.set_entry(cubin.entry);
-  return message;
-}
-
-jit::Cubin from_wire(const wire::Cubin& cubin) {
-  return {.key = cubin.key(),
-          .image = cubin.image(),
-          .log = cubin.log(),
-          .registers = cubin.registers(),
-          .spill_bytes = cubin.spill_bytes(),
-          .defect = cubin.defect(),
-          .entry = cubin.entry()};
-}
-
 wire::Source to_wire(const jit::Source& source) {
   wire::Source message;
   message.set_text(source.text);

@@ -38,8 +38,6 @@ class Channel {
   Descriptor socket_;
 };
 
-wire::Cubin to_wire(const jit::Cubin& cubin);
-jit::Cubin from_wire(const wire::Cubin& cubin);
 wire::Source to_wire(const jit::Source& source);
 jit::Source from_wire(const wire::Source& source);
 

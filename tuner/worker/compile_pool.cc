@@ -215,11 +215,11 @@ class CompilePool final : public jit::Compiler {
     request.set_artifacts(cache_.artifacts().folder());
     const int factor = task.source.toolchain == jit::Toolchain::kOwn ? 1 : kDeadlineFactorForUsersCode;
     const std::stop_callback interrupt(ending_.get_token(), [&process] { process.interrupt(); });
-    jit::Cubin cubin = from_wire(process.call(request, factor * options_.compile_deadline).cubin());
-    if (cubin.key != task.key) {
+    CubinPointer cubin = jit::decode_entry(task.key, process.call(request, factor * options_.compile_deadline).cubin());
+    if (!cubin) {
       throw Error(Code::kFailedPrecondition, "the compiler has changed since the server started; restart the server");
     }
-    return std::make_shared<const jit::Cubin>(std::move(cubin));
+    return cubin;
   }
 
   /// Drops what nobody wants any more, and ends idle processes. It sleeps while there is neither a task nor a process.

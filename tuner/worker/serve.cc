@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "core/base/fail.h"
+#include "kernels/jit/cubin_cache.h"
 #include "tuner/worker/channel.h"
 
 namespace warptune::tuner {
@@ -60,7 +61,7 @@ class Responder {
         list_gpus(reply);
         break;
       case wire::Request::CALL_COMPILE:
-        *reply.mutable_cubin() = to_wire(services_.compile(from_wire(request.source()), request.artifacts()));
+        reply.set_cubin(jit::encode_entry(services_.compile(from_wire(request.source()), request.artifacts())));
         break;
       case wire::Request::CALL_OPEN:
         open(request.problem(), reply);
