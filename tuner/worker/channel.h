@@ -1,9 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <span>
 
 #include "core/base/descriptor.h"
-#include "kernels/jit/compiler.h"
 #include "worker.pb.h"
 
 namespace warptune::tuner {
@@ -33,12 +33,10 @@ class Channel {
 
  private:
   [[nodiscard]] bool wait_for(int events, Deadline deadline) const;
-  [[nodiscard]] Outcome read_exactly(char* bytes, size_t size, Deadline deadline) const;
+  /// Sends (POLLOUT) or receives (POLLIN) all the bytes.
+  [[nodiscard]] Outcome transfer(int direction, std::span<char> bytes, Deadline deadline) const;
 
   Descriptor socket_;
 };
-
-wire::Source to_wire(const jit::Source& source);
-jit::Source from_wire(const wire::Source& source);
 
 }  // namespace warptune::tuner

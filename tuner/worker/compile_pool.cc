@@ -33,6 +33,20 @@ std::exception_ptr compile_cancelled() {
   return std::make_exception_ptr(Error(Code::kCancelled, "the compile was cancelled"));
 }
 
+wire::Source to_wire(const jit::Source& source) {
+  wire::Source message;
+  message.set_text(source.text);
+  message.set_architecture(source.architecture);
+  message.set_toolchain(static_cast<int>(source.toolchain));
+  message.set_wants_ptx(source.wants_ptx);
+  message.mutable_options()->Add(source.options.begin(), source.options.end());
+  message.set_entry(source.entry);
+  message.mutable_files()->insert(source.files.begin(), source.files.end());
+  message.mutable_include_folders()->Add(source.include_folders.begin(), source.include_folders.end());
+  message.set_shown_folder(source.shown_folder);
+  return message;
+}
+
 class CompilePool final : public jit::Compiler {
  public:
   CompilePool(const WorkerOptions& options, size_t processes)

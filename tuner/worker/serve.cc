@@ -20,6 +20,18 @@ namespace {
 /// Low enough that the measuring worker gets a core whenever it wants one.
 constexpr int kAheadNiceness = 15;
 
+jit::Source from_wire(const wire::Source& source) {
+  return {.text = source.text(),
+          .architecture = source.architecture(),
+          .toolchain = static_cast<jit::Toolchain>(source.toolchain()),
+          .wants_ptx = source.wants_ptx(),
+          .options = {source.options().begin(), source.options().end()},
+          .entry = source.entry(),
+          .files = {source.files().begin(), source.files().end()},
+          .include_folders = {source.include_folders().begin(), source.include_folders().end()},
+          .shown_folder = source.shown_folder()};
+}
+
 class Responder {
  public:
   Responder(const WorkerServices& services, std::vector<std::string> arguments)
