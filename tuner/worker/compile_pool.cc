@@ -210,7 +210,6 @@ class CompilePool final : public jit::Compiler {
           return compile_in(*process, task);
         });
       } catch (const WorkerLost& lost) {
-        if (lost.cause() == WorkerLost::Cause::kKilled) throw;
         const std::string defect = std::string("the compiler failed: ") + lost.what();
         return std::make_shared<const jit::Cubin>(jit::Cubin{.key = task.key, .defect = defect});
       }

@@ -119,7 +119,6 @@ class WorkerBench final : public Bench {
       if (reply.failure() == v1::Failure::KIND_UNSPECIFIED) return reply;
       fail(Code::kInternal, "cannot prepare GPU {}: {}", gpu_.ordinal, reply.reason());
     } catch (const WorkerLost& lost) {
-      if (lost.cause() == WorkerLost::Cause::kKilled) throw;
       fail(Code::kUnavailable, "cannot prepare GPU {}: {}", gpu_.ordinal, lost.what());
     }
   }
@@ -163,9 +162,7 @@ class WorkerBench final : public Bench {
         if (reply.failure() != v1::Failure::KIND_UNSPECIFIED) throw CandidateFailure(reply.failure(), reply.reason());
         return reply;
       } catch (const WorkerLost& lost) {
-        if (lost.cause() == WorkerLost::Cause::kCrashed) throw CandidateFailure(v1::Failure::KIND_CRASH, lost.what());
-        if (lost.cause() == WorkerLost::Cause::kLate) throw CandidateFailure(v1::Failure::KIND_TIMEOUT, lost.what());
-        throw;
+        throw CandidateFailure(lost.kind, lost.what());
       }
     });
   }

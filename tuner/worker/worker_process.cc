@@ -60,14 +60,12 @@ WorkerProcess::WorkerProcess(std::filesystem::path program, std::vector<std::str
   arguments.insert(arguments.begin(), program_);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    fail(Code::kResourceExhausted, "cannot make a socket for a worker: {}", std::generic_category().message(errno));
+    fail(Code::kResourceExhausted, "cannot make a socket for a worker: {}", error_text());
   }
   channel_.emplace(ends[0]);
   const int error = spawn_with_socket(pid_, arguments, ends[1]);
   close(ends[1]);
-  if (error != 0) {
-    fail(Code::kFailedPrecondition, "cannot start {}: {}", program_.string(), std::generic_category().message(error));
-  }
+  if (error != 0) fail(Code::kFailedPrecondition, "cannot start {}: {}", program_.string(), error_text(error));
 }
 
 WorkerProcess::~WorkerProcess() { end(); }
@@ -76,13 +74,8 @@ wire::Reply WorkerProcess::call(const wire::Request& request, std::chrono::durat
   if (!greeted_) await_greeting();
   const Deadline deadline = deadline_after(limit);
   wire::Reply reply;
-  Channel::Outcome outcome = channel_->send(request, deadline);
-  if (outcome == Channel::Outcome::kDone) outcome = channel_->receive(reply, deadline);
-  if (outcome == Channel::Outcome::kClosed) throw loss_after_hang_up();
-  if (outcome == Channel::Outcome::kLate) {
-    end();
-    throw WorkerLost(WorkerLost::Cause::kLate, fmt::format("the worker gave no answer in {:.1f} s", limit.count()));
-  }
+  expect_done(channel_->send(request, deadline), limit);
+  expect_done(channel_->receive(reply, deadline), limit);
   if (reply.error() != 0) throw Error(static_cast<Code>(reply.error()), reply.reason());
   return reply;
 }
@@ -99,17 +92,13 @@ void WorkerProcess::end() {
 
 void WorkerProcess::await_greeting() {
   wire::Reply greeting;
-  const Channel::Outcome outcome = channel_->receive(greeting, deadline_after(kStartLimit));
-  greeted_ = outcome == Channel::Outcome::kDone;
-  if (greeted_) return;
-  std::string why = "it stayed silent";
-  if (outcome == Channel::Outcome::kClosed) {
-    const WorkerLost lost = loss_after_hang_up();
-    if (lost.cause() == WorkerLost::Cause::kKilled) throw WorkerLost(lost);
-    why = lost.what();
+  try {
+    expect_done(channel_->receive(greeting, deadline_after(kStartLimit)), kStartLimit);
+    greeted_ = true;
+  } catch (const WorkerLost& lost) {
+    fail(Code::kFailedPrecondition, "{} did not start ({}); run it by hand to see why", program_.string(),
+         lost.kind == v1::Failure::KIND_TIMEOUT ? "it stayed silent" : lost.what());
   }
-  end();
-  fail(Code::kFailedPrecondition, "{} did not start ({}); run it by hand to see why", program_.string(), why);
 }
 
 std::optional<int> WorkerProcess::reap(std::chrono::seconds timeout) {
@@ -123,19 +112,23 @@ std::optional<int> WorkerProcess::reap(std::chrono::seconds timeout) {
   return status;
 }
 
-WorkerLost WorkerProcess::loss_after_hang_up() {
-  const std::optional<int> status = reap(kExitLimit);
+void WorkerProcess::expect_done(Channel::Outcome outcome, std::chrono::duration<double> limit) {
+  if (outcome == Channel::Outcome::kDone) return;
+  const std::optional<int> status = outcome == Channel::Outcome::kClosed ? reap(kExitLimit) : std::nullopt;
   end();
-  if (!status) return {WorkerLost::Cause::kCrashed, "the worker hung up"};
-  if (!WIFSIGNALED(*status)) {
-    return {WorkerLost::Cause::kCrashed, fmt::format("the worker exited with status {}", WEXITSTATUS(*status))};
-  }
+  if (outcome == Channel::Outcome::kLate)
+    throw WorkerLost(v1::Failure::KIND_TIMEOUT, fmt::format("the worker gave no answer in {:.1f} s", limit.count()));
+  if (!status) throw WorkerLost(v1::Failure::KIND_CRASH, "the worker hung up");
+  if (!WIFSIGNALED(*status))
+    throw WorkerLost(v1::Failure::KIND_CRASH, fmt::format("the worker exited with status {}", WEXITSTATUS(*status)));
   const int signal = WTERMSIG(*status);
   if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP) {
-    return {WorkerLost::Cause::kKilled,
-            fmt::format("the worker was killed from outside by signal {}; is the host short of memory?", signal)};
+    throw WorkerKilled(
+        Code::kUnavailable,
+        fmt::format("the worker was killed from outside by signal {}; is the host short of memory?", signal));
   }
-  return {WorkerLost::Cause::kCrashed, fmt::format("the worker died of signal {} ({})", signal, strsignal(signal))};
+  throw WorkerLost(v1::Failure::KIND_CRASH,
+                   fmt::format("the worker died of signal {} ({})", signal, strsignal(signal)));
 }
 
 }  // namespace warptune::tuner

@@ -14,20 +14,15 @@
 namespace warptune::tuner {
 
 /// A worker went without answering, in a way that the request may have caused. Its process has ended.
-class WorkerLost : public Error {
- public:
-  enum class Cause {
-    kCrashed,
-    kLate,
-    kKilled,  ///< It was killed from outside, as when the host is short of memory.
-  };
+struct WorkerLost : Error {
+  WorkerLost(v1::Failure::Kind kind, const std::string& message) : Error(Code::kUnavailable, message), kind(kind) {}
 
-  WorkerLost(Cause cause, const std::string& message) : Error(Code::kUnavailable, message), cause_(cause) {}
+  v1::Failure::Kind kind;  ///< KIND_CRASH or KIND_TIMEOUT.
+};
 
-  [[nodiscard]] Cause cause() const noexcept { return cause_; }
-
- private:
-  Cause cause_;
+/// A worker was killed from outside, as when the host is short of memory.
+struct WorkerKilled : Error {
+  using Error::Error;
 };
 
 /// Does `work`, which starts a worker if it finds none, and again if that was killed from outside: five times at most.
@@ -37,8 +32,8 @@ auto retry_if_killed(const Work& work) {
   for (int attempt = 1;; ++attempt) {
     try {
       return work();
-    } catch (const WorkerLost& lost) {
-      if (lost.cause() != WorkerLost::Cause::kKilled || attempt == kAttempts) throw;
+    } catch (const WorkerKilled&) {
+      if (attempt == kAttempts) throw;
     }
   }
 }
@@ -52,7 +47,7 @@ class WorkerProcess {
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
 
-  /// Throws the Error that the reply holds, WorkerLost, or kFailedPrecondition if the program never came up.
+  /// Throws the reply's Error, WorkerLost, WorkerKilled, or kFailedPrecondition if the program never came up.
   wire::Reply call(const wire::Request& request, std::chrono::duration<double> limit);
 
   [[nodiscard]] bool alive() const;
@@ -67,7 +62,8 @@ class WorkerProcess {
   void await_greeting();
   /// The status of the process, if it ends in that time.
   std::optional<int> reap(std::chrono::seconds timeout);
-  WorkerLost loss_after_hang_up();
+  /// Ends the process and throws, unless the outcome is kDone.
+  void expect_done(Channel::Outcome outcome, std::chrono::duration<double> limit);
 
   std::filesystem::path program_;
   std::optional<Channel> channel_;
