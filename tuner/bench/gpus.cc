@@ -4,7 +4,6 @@
 
 #include <array>
 #include <optional>
-#include <span>
 
 #include "core/launch/driver.h"
 #include "kernels/catalog/devices.h"
@@ -12,43 +11,29 @@
 namespace warptune::tuner {
 namespace {
 
-/// The few calls of NVML that are needed. Its header is in neither the runtime's nor NVRTC's package. 0 is success.
-class Nvml {
- public:
-  /// Empty if it is not installed.
-  static const std::optional<Nvml>& instance() {
-    static const auto kInstance = []() -> std::optional<Nvml> {
-      try {
-        Nvml nvml;
-        if (nvml.call("nvmlInit_v2") == 0) return nvml;
-        return std::nullopt;
-      } catch (const Error&) {
-        return std::nullopt;
-      }
-    }();
-    return kInstance;
-  }
+/// Empty if NVML is not installed or does not start.
+const std::optional<SharedLibrary>& nvml_library() {
+  static const auto kLibrary = []() -> std::optional<SharedLibrary> {
+    try {
+      const SharedLibrary library({"libnvidia-ml.so.1"}, "NVML", "install the NVIDIA driver");
+      return library.function<int()>("nvmlInit_v2")() == 0 ? std::optional(library) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }();
+  return kLibrary;
+}
 
-  template <class... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    return library_.function<int(Arguments...)>(name)(arguments...);
-  }
-
-  template <class... Selectors>
-  int32_t read(const char* name, void* device, Selectors... selectors) const {
-    unsigned value = 0;
-    return call(name, device, selectors..., &value) == 0 ? static_cast<int32_t>(value) : 0;
-  }
-
- private:
-  SharedLibrary library_{{"libnvidia-ml.so.1"}, "NVML", "install the NVIDIA driver"};
-};
+/// Whether a call of NVML succeeds. Its header is in neither the runtime's nor NVRTC's package.
+template <class... Arguments>
+bool nvml(const char* name, Arguments... arguments) {
+  return nvml_library() && nvml_library()->function<int(Arguments...)>(name)(arguments...) == 0;
+}
 
 /// The driver's release, or failing that the CUDA version that it supports.
 std::string driver_version() {
   std::array<char, 80> text{};
-  const std::optional<Nvml>& nvml = Nvml::instance();
-  if (nvml && nvml->call("nvmlSystemGetDriverVersion", text.data(), unsigned{text.size()}) == 0) return text.data();
+  if (nvml("nvmlSystemGetDriverVersion", text.data(), unsigned{text.size()})) return text.data();
   int version = 0;
   WARPTUNE_CUDA(cuDriverGetVersion, &version);
   return fmt::format("cuda {}.{}", version / 1000, version % 1000 / 10);
@@ -108,11 +93,10 @@ std::vector<Gpu> list_gpus() {
 }
 
 double read_energy(const std::string& uuid) {
-  const std::optional<Nvml>& nvml = Nvml::instance();
   void* device = nullptr;
   unsigned long long millijoules = 0;
-  if (!nvml || nvml->call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) != 0 ||
-      nvml->call("nvmlDeviceGetTotalEnergyConsumption", device, &millijoules) != 0) {
+  if (!nvml("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) ||
+      !nvml("nvmlDeviceGetTotalEnergyConsumption", device, &millijoules)) {
     throw Error(Code::kFailedPrecondition, "NVML does not report this GPU's energy; leave --objective out");
   }
   return static_cast<double>(millijoules) / 1e3;
@@ -121,17 +105,17 @@ double read_energy(const std::string& uuid) {
 v1::Conditions read_conditions(const std::string& uuid) {
   constexpr int kSmClock = 1, kMemoryClock = 2, kDieSensor = 0;
   v1::Conditions conditions;
-  const std::optional<Nvml>& nvml = Nvml::instance();
   void* device = nullptr;
-  if (!nvml || nvml->call("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) != 0) return conditions;
-  conditions.set_sm_clock_mhz(nvml->read("nvmlDeviceGetClockInfo", device, kSmClock));
-  conditions.set_memory_clock_mhz(nvml->read("nvmlDeviceGetClockInfo", device, kMemoryClock));
-  conditions.set_power_limit_w(nvml->read("nvmlDeviceGetEnforcedPowerLimit", device) / 1000);
-  conditions.set_temperature_c(nvml->read("nvmlDeviceGetTemperature", device, kDieSensor));
+  if (!nvml("nvmlDeviceGetHandleByUUID", uuid.c_str(), &device)) return conditions;
+  unsigned value = 0;
+  if (nvml("nvmlDeviceGetClockInfo", device, kSmClock, &value)) conditions.set_sm_clock_mhz(value);
+  if (nvml("nvmlDeviceGetClockInfo", device, kMemoryClock, &value)) conditions.set_memory_clock_mhz(value);
+  if (nvml("nvmlDeviceGetEnforcedPowerLimit", device, &value)) conditions.set_power_limit_w(value / 1000);
+  if (nvml("nvmlDeviceGetTemperature", device, kDieSensor, &value)) conditions.set_temperature_c(value);
   // The power cap is left out: any large product reaches it.
   constexpr unsigned long long kSlowdown = 0x8, kHot = 0x20, kTooHot = 0x40, kPowerBrake = 0x80;
   unsigned long long reasons = 0;
-  if (nvml->call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons) == 0)
+  if (nvml("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons))
     conditions.set_throttled((reasons & (kSlowdown | kHot | kTooHot | kPowerBrake)) != 0);
   return conditions;
 }

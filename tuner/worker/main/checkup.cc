@@ -95,19 +95,10 @@ Finding compiler_finding(std::set<int> architectures) {
   }
 }
 
-Finding cublaslt_finding() {
-  const std::optional<uint64_t> version = launch::cublaslt_version();
-  if (!version) {
-    return {"cublaslt", Finding::kRemark, "not found, so products race without it",
-            "pip install nvidia-cublas (nvidia-cublas-cu12 for a driver before 580), or set WARPTUNE_CUDA"};
-  }
-  return {"cublaslt", Finding::kOk, fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100)};
-}
-
-Finding cudnn_finding() {
-  if (const std::optional<uint64_t> version = launch::cudnn_version())
-    return {"cudnn", Finding::kOk, fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100)};
-  return {"cudnn", Finding::kRemark, "not found, so convolutions race without it", "install cuDNN 9, or PyTorch"};
+/// `loss` is what happens without the library.
+Finding library_finding(const char* name, std::optional<uint64_t> version, const char* loss, const char* remedy) {
+  if (!version) return {name, Finding::kRemark, fmt::format("not found, so {}", loss), remedy};
+  return {name, Finding::kOk, fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100)};
 }
 
 Finding nvml_finding() {
@@ -129,8 +120,9 @@ Finding nvml_finding() {
 int run_checkup() {
   const int driver_release = check_driver_release();
   say(compiler_finding(check_gpus(driver_release > 0)));
-  say(cublaslt_finding());
-  say(cudnn_finding());
+  say(library_finding("cublaslt", launch::cublaslt_version(), "products race without it",
+                      "pip install nvidia-cublas (nvidia-cublas-cu12 for a driver before 580), or set WARPTUNE_CUDA"));
+  say(library_finding("cudnn", launch::cudnn_version(), "convolutions race without it", "install cuDNN 9, or PyTorch"));
   say(nvml_finding());
   return 0;
 }
