@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/launch/vendor/libraries.h"
 #include "kernels/catalog/least_time.h"
+#include "kernels/ops/vendor/cublaslt.h"
+#include "kernels/ops/vendor/cudnn.h"
 #include "tuner/bench/gpus.h"
-#include "tuner/bench/library_candidates.h"
 #include "tuner/bench/open_problem.h"
-#include "tuner/check/stream_check.h"
 #include "tuner/timing/energy.h"
 #include "tuner/timing/pacer.h"
 
@@ -50,6 +51,25 @@ auto blaming_the_candidate(Work work) {
 /// A custom kernel that computes a built-in problem may state tolerances for that problem's output.
 Tolerance stated_tolerance(const v1::Kernel& kernel) {
   return kernel.buffers().empty() ? Tolerance() : Tolerance{kernel.buffers(0).rtol(), kernel.buffers(0).atol()};
+}
+
+/// What the installed libraries propose for a problem, on the GPU of the current context.
+std::vector<v1::Candidate> library_candidates(const v1::Problem& problem, unsigned long long context_id) {
+  constexpr int kCublasLtCandidates = 8, kCudnnCandidates = 12;
+  std::vector<v1::Candidate> candidates;
+  // A library is opened only for a problem that it has a call for.
+  const auto ask = [&](const auto& call, auto find_version, auto choose, int count, auto candidate_of) {
+    const std::optional<uint64_t> version = call ? find_version() : std::nullopt;
+    if (!version) return;
+    for (const auto& choice : choose(problem, *call, context_id, count)) {
+      candidates.push_back(candidate_of(choice.call, choice.workspace_bytes, *version));
+    }
+  };
+  ask(kernels::cublaslt::call_for(problem), launch::cublaslt_version, launch::cublaslt_choices, kCublasLtCandidates,
+      kernels::cublaslt::candidate_of);
+  ask(kernels::cudnn::call_for(problem), launch::cudnn_version, launch::cudnn_choices, kCudnnCandidates,
+      kernels::cudnn::candidate_of);
+  return candidates;
 }
 
 class GpuBench final : public Bench {
@@ -164,7 +184,7 @@ class GpuBench final : public Bench {
       LoadedCandidate& loaded = load(compiled);
       const Runnable candidate{loaded.launcher, scratch_};
       const auto start = Pacer::Clock::now();
-      if (!loaded.stays_in_stream) check_stays_in_stream(gpu_, *open_, candidate);
+      if (!loaded.stays_in_stream) open_->check_stays_in_stream(gpu_, candidate);
       loaded.stays_in_stream = true;
       check(candidate);
       pacer_.worked_since(start, open_->intensity());

@@ -42,9 +42,9 @@ class OpenProblem {
   virtual void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
                      AuditBudget& budget) = 0;
 
-  /// Puts the first copy into the state that a check starts from, and returns all its memory.
-  virtual std::span<char> restore_first_copy() = 0;
-  virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
+  /// Host code could do its work on another stream than it is given, where no timer would see it. All the candidate's
+  /// work must be queued on its stream, or fork from it and join it.
+  void check_stays_in_stream(GpuContext& gpu, const Runnable& candidate);
 
   virtual TimedGraph capture(const Runnable& candidate) = 0;
   /// Queues what must happen before each replay of a timed graph.
@@ -57,6 +57,10 @@ class OpenProblem {
   [[nodiscard]] virtual double copy_us() const { return 0; }
 
  protected:
+  /// Puts the first copy into the state that a check starts from, and returns all its memory.
+  virtual std::span<char> restore_first_copy() = 0;
+  virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
+
   /// The start of an audit: replays of the timed graph, with every copy verified. Launches that follow each other
   /// closely may race where lone ones do not.
   void audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget);
