@@ -14,6 +14,10 @@
 namespace warptune::tuner {
 namespace {
 
+int64_t room_for(const v1::Tensor& tensor) {
+  return (span_bytes(tensor) + 1023) / 1024 * 1024 + 2 * CustomTensors::kMarginBytes;
+}
+
 void upload_repeated(const GpuContext& gpu, const std::string& first, char* to, int64_t bytes) {
   gpu.upload(to, first.data(), first.size());
   for (int64_t done = std::ssize(first); done < bytes; done *= 2) gpu.copy(to + done, to, std::min(done, bytes - done));
@@ -44,6 +48,20 @@ bool references_follow(const v1::Problem& problem, const v1::Problem& changed, c
 }
 
 }  // namespace
+
+int64_t CustomTensors::bytes_for(const v1::Problem& problem) {
+  int64_t bytes = 0;
+  for (const v1::Tensor& tensor : problem.tensors()) bytes += room_for(tensor);
+  return bytes;
+}
+
+CustomTensors::CustomTensors(const v1::Problem& problem, char* memory) : memory_(memory, bytes_for(problem)) {
+  for (const v1::Tensor& tensor : problem.tensors()) {
+    regions_.emplace_back(memory, room_for(tensor));
+    tensors_.push_back(memory + kMarginBytes);
+    memory += room_for(tensor);
+  }
+}
 
 bool starts_with_data(const v1::Kernel::Buffer& buffer) {
   return !spec::is_output(buffer) || buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT;

@@ -1,13 +1,39 @@
-// Puts the data that a spec describes on the GPU.
+// A custom problem's tensors on the GPU, and the data that its spec describes for them.
 #pragma once
 
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "kernels/jit/cubin_cache.h"
 #include "tuner/bench/gpu_context.h"
 #include "warptune/v1/problem.pb.h"
 
 namespace warptune::tuner {
+
+/// One copy of the tensors.
+class CustomTensors {
+ public:
+  /// Each tensor has such a margin on each side.
+  static constexpr int64_t kMarginBytes = 64 << 10;
+  static constexpr unsigned char kPoison = 0xFF;
+
+  static int64_t bytes_for(const v1::Problem& problem);
+
+  /// Lays the tensors out in `memory`, which it does not own.
+  CustomTensors(const v1::Problem& problem, char* memory);
+
+  [[nodiscard]] char* at(int tensor) const { return static_cast<char*>(tensors_[tensor]); }
+  [[nodiscard]] std::span<void* const> all() const { return tensors_; }
+  // These include the margins.
+  [[nodiscard]] std::span<char> memory() const { return memory_; }
+  [[nodiscard]] std::span<char> region(int tensor) const { return regions_[tensor]; }
+
+ private:
+  std::span<char> memory_;
+  std::vector<std::span<char>> regions_;
+  std::vector<void*> tensors_;
+};
 
 /// Selects other random data than a spec's usual.
 struct Reseed {

@@ -10,7 +10,6 @@
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
 #include "core/spec/elements.h"
-#include "tuner/bench/custom_data.h"
 
 namespace warptune::tuner {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "kernels/jit/cubin_cache.h"
-#include "tuner/bench/custom_tensors.h"
+#include "tuner/bench/custom_data.h"
 #include "tuner/check/reference.h"
 
 namespace warptune::tuner {
