@@ -14,11 +14,8 @@ namespace warptune::tuner {
 DeviceBuffer::DeviceBuffer(int64_t bytes) : bytes_(bytes) {
   CUdeviceptr address = 0;
   WARPTUNE_CUDA(cuMemAlloc, &address, std::max<int64_t>(bytes, 1));
-  memory_.reset(std::bit_cast<void*>(address));
-}
-
-void DeviceBuffer::Free::operator()(void* memory) const {
-  WARPTUNE_DRIVER(cuMemFree)(std::bit_cast<CUdeviceptr>(memory));
+  memory_ = {std::bit_cast<void*>(address),
+             [](void* memory) { return WARPTUNE_DRIVER(cuMemFree)(std::bit_cast<CUdeviceptr>(memory)); }};
 }
 
 GpuContext::GpuContext(int ordinal, jit::Compiler& compiler)

@@ -31,10 +31,7 @@ class DeviceBuffer {
   [[nodiscard]] std::span<char> span() const { return {data(), static_cast<size_t>(bytes_)}; }
 
  private:
-  struct Free {
-    void operator()(void* memory) const;
-  };
-  std::unique_ptr<void, Free> memory_;
+  DriverHandle<void*> memory_{nullptr, nullptr};
   int64_t bytes_ = 0;
 };
 

@@ -32,11 +32,11 @@ class Checker {
 
   /// Computes the reference for the inputs that `set` holds.
   [[nodiscard]] Case case_of(const TensorSet& set) const {
-    return {set.data(), &reference_, reference_.bounds_for(set)};
+    return {set.data(), &reference_, reference_.bounds_for(set.tensors(), set.data().pattern)};
   }
   /// Does the same in a few milliseconds, and so only for a sample of a large product's elements.
   [[nodiscard]] Case quick_case_of(const TensorSet& set) const {
-    return {set.data(), &quick_reference_, quick_reference_.bounds_for(set)};
+    return {set.data(), &quick_reference_, quick_reference_.bounds_for(set.tensors(), set.data().pattern)};
   }
   [[nodiscard]] bool quick_cases_are_whole() const {
     return quick_reference_.checked_elements() == reference_.checked_elements();

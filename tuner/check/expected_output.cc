@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
@@ -20,22 +21,10 @@ constexpr double kGrossFactor = 64, kLargestGrossRtol = 0.125, kGrossShare = 0.0
 
 /// A few units in the last place of the narrow types, and room for another order of summation in the wide ones.
 double default_rtol(v1::DataType type) {
-  switch (type) {
-    case v1::DATA_TYPE_F64:
-      return 1e-10;
-    case v1::DATA_TYPE_F32:
-      return 1e-4;
-    case v1::DATA_TYPE_F16:
-      return 4e-3;
-    case v1::DATA_TYPE_BF16:
-      return 2e-2;
-    case v1::DATA_TYPE_E4M3:
-      return 0.125;
-    case v1::DATA_TYPE_E5M2:
-      return 0.25;
-    default:
-      return 0;
-  }
+  static const std::map<v1::DataType, double> kRtols = {{v1::DATA_TYPE_F64, 1e-10},  {v1::DATA_TYPE_F32, 1e-4},
+                                                        {v1::DATA_TYPE_F16, 4e-3},   {v1::DATA_TYPE_BF16, 2e-2},
+                                                        {v1::DATA_TYPE_E4M3, 0.125}, {v1::DATA_TYPE_E5M2, 0.25}};
+  return kRtols.contains(type) ? kRtols.at(type) : 0;
 }
 
 }  // namespace

@@ -28,9 +28,7 @@ class Reference {
   Reference(GpuContext& gpu, const v1::Problem& problem, bool may_sample = true, double most_flops = kMostFlops);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
-  [[nodiscard]] DeviceBuffer bounds_for(const TensorSet& set) const {
-    return bounds_for(set.tensors(), set.data().pattern);
-  }
+  [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern) const;
 
   /// Queues the comparison of the set's output, which counts the wrong elements on the device. A second one can then
   /// describe the worst element.
@@ -48,7 +46,6 @@ class Reference {
   [[nodiscard]] const MatrixViews& views() const { return views_; }
 
  private:
-  [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern) const;
   [[nodiscard]] DeviceBuffer multiply(const reference::Matrices& left, const reference::Matrices& right,
                                       bool takes_magnitudes = false) const;
   /// The accumulators of a chain's second product, and how far each may be off.
