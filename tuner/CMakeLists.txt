@@ -2,7 +2,7 @@ warptune_library(bench SOURCES bench/*.cc check/*.cc check/ops/*.cc timing/*.cc 
 warptune_embed(warptune_bench reference_headers check/device/*)
 
 warptune_library(strategy SOURCES search/strategy/*.cc USES warptune_proto)
-target_link_libraries(warptune_strategy PRIVATE Eigen3::Eigen)
+target_link_libraries(warptune_strategy PRIVATE Eigen3::Eigen absl::hash)
 # Eigen is several times slower unless it is inlined.
 target_compile_options(warptune_strategy PRIVATE -O3)
 

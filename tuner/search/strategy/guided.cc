@@ -1,9 +1,12 @@
 #include "tuner/search/strategy/guided.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <numbers>
 #include <utility>
 
-#include "tuner/search/strategy/acquisition.h"
 #include "tuner/search/strategy/gaussian_process.h"
 #include "tuner/search/strategy/history.h"
 #include "tuner/search/strategy/moves.h"
@@ -29,6 +32,57 @@ constexpr size_t kMostRandomPointsKept = 8192;
 constexpr size_t kAssessed = 64;
 constexpr size_t kBestPoints = 16;
 constexpr int kClimbs = 2;
+
+/// How far below `best` the loss is expected to come out, counting all above it as zero.
+double expected_improvement(GaussianProcess::Prediction prediction, float best) {
+  const double z = (best - prediction.mean) / prediction.deviation;
+  const double density = std::exp(-z * z / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  const double improvement = prediction.deviation * (z * std::erfc(-z / std::numbers::sqrt2) / 2 + density);
+  return std::isnan(improvement) ? 0 : improvement;
+}
+
+/// Ranks the points for one trial by their expected improvement on the best.
+class Acquisition {
+ public:
+  /// `untried` and `model` must outlive it, and must not change meanwhile.
+  Acquisition(const UntriedPoints& untried, GaussianProcess& model, float best_loss)
+      : untried_(untried), model_(model), best_(best_loss) {}
+
+  /// Scores the point by a quick estimate. Returns false instead if the point is not untried, or was considered before.
+  bool consider(const Point& point) {
+    if (!untried_.is_untried(point)) return false;
+    const auto [stored, is_new] = considered_.insert(point);
+    if (is_new) estimated_.emplace(expected_improvement(model_.estimate(point), best_), &*stored);
+    return is_new;
+  }
+
+  /// Scores exactly the `count` points that looked best among those considered since the last call, and forgets the
+  /// others. Returns the most promising of all that it has assessed so far.
+  std::vector<Point> assess(size_t count) {
+    std::vector<const Point*> points;
+    for (const auto& [improvement, point] : estimated_) {
+      if (points.size() < count) points.push_back(point);
+    }
+    estimated_.clear();
+    const std::vector<GaussianProcess::Prediction> predictions = model_.predict(points);
+    for (size_t i = 0; i < points.size(); ++i)
+      assessed_.emplace(expected_improvement(predictions[i], best_), points[i]);
+
+    std::vector<Point> best;
+    for (const auto& [improvement, point] : assessed_) {
+      if (best.size() < kBestPoints) best.push_back(*point);
+    }
+    return best;
+  }
+
+ private:
+  const UntriedPoints& untried_;
+  GaussianProcess& model_;
+  const float best_;
+  PointSet considered_;
+  /// By falling improvement. Of equal ones, the earlier comes first.
+  std::multimap<double, const Point*, std::greater<>> estimated_, assessed_;
+};
 
 class Guided final : public Optimizer {
  public:
@@ -113,14 +167,12 @@ class Guided final : public Optimizer {
     consider_neighbours(acquisition, history_.ranked(0));
     consider_mutants(acquisition);
     consider_random_points(acquisition);
-    acquisition.assess(kAssessed);
-    best_points_ = acquisition.best_points(kBestPoints);
+    best_points_ = acquisition.assess(kAssessed);
     if (best_points_.empty()) return std::nullopt;
 
     for (int climb = 0; climb < kClimbs; ++climb) {
       consider_neighbours(acquisition, best_points_.front());
-      acquisition.assess(kBestPoints);
-      best_points_ = acquisition.best_points(kBestPoints);
+      best_points_ = acquisition.assess(kBestPoints);
     }
     return best_points_.front();
   }

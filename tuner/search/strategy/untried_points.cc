@@ -22,12 +22,6 @@ uint64_t count_points(const std::vector<Axis>& axes) {
 
 }  // namespace
 
-size_t PointHash::operator()(const Point& point) const {
-  uint64_t hash = 0;
-  for (const int index : point) hash = (std::rotl(hash, 23) + static_cast<uint64_t>(index) + 1) * kGoldenRatio;
-  return hash;
-}
-
 UntriedPoints::UntriedPoints(Domain domain, std::vector<Point> hints, uint64_t seed)
     : domain_(std::move(domain)), hints_(std::move(hints)), random_(seed), size_(count_points(domain_.axes)) {
   for (uint64_t& key : keys_) key = random_.bits();

@@ -1,6 +1,8 @@
 // The points of a domain that are allowed and have not been tried.
 #pragma once
 
+#include <absl/hash/hash.h>
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -12,10 +14,7 @@
 
 namespace warptune::strategy {
 
-struct PointHash {
-  size_t operator()(const Point& point) const;
-};
-using PointSet = std::unordered_set<Point, PointHash>;
+using PointSet = std::unordered_set<Point, absl::Hash<Point>>;
 
 class UntriedPoints {
  public:
