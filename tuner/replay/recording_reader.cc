@@ -1,7 +1,7 @@
+#include <absl/strings/ascii.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -182,8 +182,7 @@ class RecordingReader {
 
   v1::Trial read_failed(RecordingLine& line) const {
     v1::Trial trial = read_candidate(line);
-    std::string word = line.word();
-    for (char& c : word) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    const std::string word = absl::AsciiStrToUpper(line.word());
     v1::Failure::Kind kind{};
     if (!v1::Failure::Kind_Parse("KIND_" + word, &kind)) fail(Code::kInvalidArgument, "unknown kind of failure");
     trial.mutable_failure()->set_kind(kind);

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
@@ -43,9 +44,7 @@ class RecordingWriter {
       const v1::Failure& failure = trial.failure();
       line("failed {} {} {}", candidate_words(trial), failure_word(failure.kind()), on_one_line(failure.reason()));
     } else if (trial.timing().samples_us_size() > 0) {
-      std::string samples;
-      for (const double sample : trial.timing().samples_us()) samples += fmt::format(" {:.4g}", sample);
-      line("ok {}{}", candidate_words(trial), samples);
+      line("ok {} {:.4g}", candidate_words(trial), fmt::join(trial.timing().samples_us(), " "));
     }
   }
 
@@ -56,22 +55,25 @@ class RecordingWriter {
     if (result.has_library()) add_winner("library", result.library());
   }
 
-  [[nodiscard]] std::string text(std::string_view comment, const v1::Device& device) const {
-    return fmt::format("{}format 1\ndevice {}\n{}{}", comment, device_fields(device), declarations_, body_);
+  /// `legend` explains the statements that only this kind of file has.
+  [[nodiscard]] std::string text(std::string_view title, std::string_view legend, const v1::Device& device) const {
+    google::protobuf::TextFormat::Printer printer;
+    printer.SetSingleLineMode(true);
+    std::string fields;
+    printer.PrintToString(device, &fields);
+    return fmt::format(
+        "# {}. Written by `warptuned --write-shipped`.\n"
+        "# family INDEX NAME REVISION LIBRARY_VERSION KEYS\n"
+        "# conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS\n"
+        "# copy US\n"
+        "{}format 1\ndevice {}\n{}{}",
+        title, legend, trimmed(fields), declarations_, body_);
   }
 
  private:
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... args) {
     body_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
-  }
-
-  static std::string device_fields(const v1::Device& device) {
-    google::protobuf::TextFormat::Printer printer;
-    printer.SetSingleLineMode(true);
-    std::string fields;
-    printer.PrintToString(device, &fields);
-    return fields.substr(0, fields.find_last_not_of(' ') + 1);
   }
 
   void add_winner(std::string_view role, const v1::Trial& trial) {
@@ -118,14 +120,10 @@ std::string format_recording(const Recording& recording) {
     writer.begin_search(search.result);
     for (const v1::Trial& trial : search.trials) writer.add_trial(trial);
   }
-  return writer.text(
-      "# Searches on a real GPU, for --replay. Written by `warptuned --write-shipped`.\n"
-      "# family INDEX NAME REVISION LIBRARY_VERSION KEYS\n"
-      "# conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS\n"
-      "# copy US\n"
-      "# ok FAMILY VALUES SAMPLE_US...\n"
-      "# failed FAMILY VALUES KIND REASON\n",
-      recording.device);
+  return writer.text("Searches on a real GPU, for --replay",
+                     "# ok FAMILY VALUES SAMPLE_US...\n"
+                     "# failed FAMILY VALUES KIND REASON\n",
+                     recording.device);
 }
 
 std::string format_winners(const Recording& recording) {
@@ -134,14 +132,10 @@ std::string format_winners(const Recording& recording) {
     writer.begin_search(search.result);
     writer.add_winners(search.result);
   }
-  return writer.text(
-      "# Winners on a real GPU, for lookups. Written by `warptuned --write-shipped`.\n"
-      "# family INDEX NAME REVISION LIBRARY_VERSION KEYS\n"
-      "# conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS\n"
-      "# copy US\n"
-      "# search TRIED FAILED TIE SECONDS UNIX_MS\n"
-      "# own|library FAMILY VALUES LAUNCH_DIGEST MEDIAN_US LOW_US HIGH_US REGISTERS SHARED_BYTES\n",
-      recording.device);
+  return writer.text("Winners on a real GPU, for lookups",
+                     "# search TRIED FAILED TIE SECONDS UNIX_MS\n"
+                     "# own|library FAMILY VALUES LAUNCH_DIGEST MEDIAN_US LOW_US HIGH_US REGISTERS SHARED_BYTES\n",
+                     recording.device);
 }
 
 }  // namespace warptune::tuner

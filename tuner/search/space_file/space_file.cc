@@ -1,14 +1,15 @@
 #include "tuner/search/space_file/space_file.h"
 
+#include <zlib.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <memory>
 #include <set>
+#include <span>
 #include <utility>
 
-#include <zlib.h>
-#include <array>
-#include <memory>
-#include <span>
 #include "core/base/descriptor.h"
 #include "core/base/encoding.h"
 #include "core/base/fail.h"
@@ -53,7 +54,7 @@ class SpaceReader {
     }
     file_.space.listed.resize(rows_.size());
     read_columns();
-    if (file_.parameters.empty()) reject(header_, "no column is a parameter");
+    if (file_.settings.empty()) reject(header_, "no column is a parameter");
 
     for (size_t r = 0; r < rows_.size(); ++r) {
       const Point& point = file_.space.listed[r];
@@ -97,8 +98,8 @@ class SpaceReader {
     const std::string& name = header_.cells[column];
     const bool is_numeric =
         std::ranges::all_of(rows_, [&](const SheetRow& row) { return number_in(row.cells[column]).has_value(); });
-    SpaceFile::Parameter parameter{.name = name};
-    Axis axis{.is_numeric = is_numeric};
+    std::vector<std::string>& settings = file_.settings.emplace_back();
+    Axis& axis = file_.space.axes.emplace_back(Axis{.is_numeric = is_numeric});
     std::map<std::pair<double, std::string>, int> indices;
     for (size_t r = 0; r < rows_.size(); ++r) {
       const std::string& cell = rows_[r].cells[column];
@@ -107,12 +108,10 @@ class SpaceReader {
       const auto [entry, is_new] = indices.try_emplace(key, indices.size());
       if (is_new) {
         axis.values.push_back(is_numeric ? key.first : entry->second);
-        parameter.spellings.push_back(is_numeric ? fmt::format("{}", key.first) : cell);
+        settings.push_back(name + '=' + (is_numeric ? fmt::format("{}", key.first) : cell));
       }
       file_.space.listed[r].push_back(entry->second);
     }
-    file_.parameters.push_back(std::move(parameter));
-    file_.space.axes.push_back(std::move(axis));
   }
 
   [[nodiscard]] std::optional<double> time_in(const SheetRow& row) const {
@@ -140,9 +139,7 @@ class SpaceReader {
 
 std::string SpaceFile::config_of(const Point& point) const {
   std::string config;
-  for (size_t a = 0; a < parameters.size(); ++a) {
-    config += fmt::format("{}{}={}", a > 0 ? "," : "", parameters[a].name, parameters[a].spellings[point[a]]);
-  }
+  for (size_t a = 0; a < settings.size(); ++a) config += (a > 0 ? "," : "") + settings[a][point[a]];
   return config;
 }
 

@@ -12,13 +12,8 @@
 namespace warptune::strategy {
 
 struct SpaceFile {
-  struct Parameter {
-    std::string name;
-    std::vector<std::string> spellings;  ///< The text of each value on the parameter's axis.
-  };
-
-  std::vector<Parameter> parameters;
-  Domain space;  ///< Its points are listed, in the file's order.
+  std::vector<std::vector<std::string>> settings;  ///< NAME=VALUE, for each value of each axis.
+  Domain space;                                    ///< Its points are listed, in the file's order.
   std::map<Point, std::optional<double>> time_ms;
 
   /// Formats a point as NAME=VALUE pairs, separated by commas.

@@ -1,14 +1,13 @@
 #include "tuner/search/space_file/space_file_command.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <limits>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <system_error>
 
+#include "core/base/descriptor.h"
 #include "core/base/fail.h"
 #include "core/base/printable.h"
 #include "tuner/search/space_file/space_file.h"
@@ -72,8 +71,7 @@ void search_and_print(std::span<char* const> arguments) {
                time_us, optimum_us / time_us, printable(file.config_of(*outcome.best)), outcome.trials,
                file.time_ms.size(), outcome.failed);
   }
-  if (std::fflush(stdout) != 0)
-    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(errno));
+  if (std::fflush(stdout) != 0) fail(Code::kInternal, "cannot write the output: {}", error_text());
 }
 
 }  // namespace
