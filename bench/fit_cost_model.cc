@@ -84,12 +84,11 @@ constexpr double kPriorWeight = 1;
 constexpr size_t kShortlist = 8;
 
 struct TimedPoint {
-  const kernels::Space* space;
-  std::vector<int64_t> values;
+  kernels::Point point;
   double measured_us;
 
   [[nodiscard]] double predicted_us(const HopperCostConstants& constants) const {
-    return kernels::predict_hopper_us_with(constants, kernels::Point(*space, values));
+    return kernels::predict_hopper_us_with(constants, point);
   }
 };
 
@@ -109,9 +108,8 @@ TimedSearch timed_points(const tuner::RecordedSearch& search, const v1::Device& 
       // A parameter that is newer than the recording was switched off, which is its first value.
       for (const auto& parameter : family.space.parameters()) config.emplace(parameter.name, parameter.values.front());
       const std::vector<double> samples(trial.timing().samples_us().begin(), trial.timing().samples_us().end());
-      kernels::visit_if_whole(family, facts, config, [&](const kernels::Point& point) {
-        points.push_back({&family.space, {point.values().begin(), point.values().end()}, tuner::median_of(samples)});
-      });
+      family.space.walk(facts, config, kernels::Space::Reach::kLegal,
+                        [&](const kernels::Point& point) { points.push_back({point, tuner::median_of(samples)}); });
     }
   }
   return points;

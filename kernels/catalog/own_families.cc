@@ -22,15 +22,15 @@ class OwnKernels final : public Family {
   [[nodiscard]] v1::Candidate complete(const v1::Problem& problem, const v1::Device& device,
                                        const v1::Candidate& candidate) const override {
     const Values pinned = parse_config(candidate.config());
-    if (!candidate.family().empty()) {
-      const OwnFamily& family = own_family_named(candidate.family(), problem);
-      return best_with(family, family.facts(problem, device), pinned);
-    }
+    const auto best_of = [&](const OwnFamily& family) {
+      return candidate_at(family, best_point(family, family.facts(problem, device), pinned));
+    };
+    if (!candidate.family().empty()) return best_of(own_family_named(candidate.family(), problem));
     std::string first_reason;
     for (const OwnFamily& family : own_families()) {
       if (family.form != form_of(problem)) continue;
       try {
-        return best_with(family, family.facts(problem, device), pinned);
+        return best_of(family);
       } catch (const Error& error) {
         if (error.code() != Code::kInvalidArgument) throw;
         if (first_reason.empty()) first_reason = error.what();
@@ -42,13 +42,9 @@ class OwnKernels final : public Family {
   [[nodiscard]] Plan plan(const v1::Problem& problem, const v1::Device& device,
                           const v1::Candidate& candidate) const override {
     const OwnFamily& family = own_family_named(candidate.family(), problem);
-    const Values facts = family.facts(problem, device);
+    const Point point = best_point(family, family.facts(problem, device), parse_config(candidate.config()));
     Plan plan = plan_with_signature(problem);
-    const auto build = [&](const Point& point) {
-      if (!is_empty(problem)) family.build(problem, device, point, plan);
-    };
-    if (const Values config = parse_config(candidate.config()); !visit_if_whole(family, facts, config, build))
-      visit_if_whole(family, facts, parse_config(best_with(family, facts, config).config()), build);
+    if (!is_empty(problem)) family.build(problem, device, point, plan);
     return plan;
   }
 

@@ -7,7 +7,6 @@
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/own_families.h"
 #include "kernels/family/device_code.h"
-#include "kernels/family/parts.h"
 #include "kernels/family/slices.h"
 
 namespace warptune::kernels::unfused {
@@ -44,15 +43,11 @@ class TwoLaunches final : public Family {
     Plan plan = plan_with_signature(pair);
     if (is_empty(pair)) return plan;
     Slices(pair, first_product_of).build(plan, [&](const v1::Problem& slice, const v1::Address& intermediate) {
-      WorkspaceReuse reuse(plan);
-      for (size_t n = 0; n < parts.size(); ++n) {
-        reuse.rewind();
+      build_in_turn(plan, Both<size_t>{0, 1}, [&](size_t n) {
         const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
         const OwnFamily& family = own_family_named(parts.at(n).family(), product.problem);
-        build_within(plan, product, intermediate,
-                     [&] { build_like(family, product.problem, device, parse_config(parts.at(n).config()), plan); });
-      }
-      reuse.finish();
+        build_subproblem(family, product, intermediate, device, parts.at(n).config(), plan);
+      });
     });
     return plan;
   }

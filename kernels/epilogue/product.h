@@ -85,11 +85,6 @@ struct Indexing {
   bool is_plain = false;       ///< Each coordinate is the batch, the row or the column itself.
 };
 
-/// A range of a GEMM's batches, rows or columns.
-struct Range {
-  int64_t first = 0, count = 0;
-};
-
 struct Panel {
   Range batches, rows, columns;
 };

@@ -50,4 +50,10 @@ v1::Address reserve_counters(Plan& plan, int64_t bytes) {
   return workspace_address(v1::Address::WORKSPACE_COUNTERS, offset);
 }
 
+std::vector<Range> ranges_of(int64_t whole, int64_t part) {
+  std::vector<Range> ranges;
+  for (int64_t first = 0; first < whole; first += part) ranges.push_back({first, std::min(part, whole - first)});
+  return ranges;
+}
+
 }  // namespace warptune::kernels

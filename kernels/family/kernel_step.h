@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "kernels/family/plan.h"
 #include "kernels/ptx/integers.h"
@@ -61,9 +63,31 @@ class KernelStep : public KernelStepBase {
 v1::Address reserve_scratch(Plan& plan, int64_t bytes);
 v1::Address reserve_counters(Plan& plan, int64_t bytes);
 
+/// Calls `add_steps` for each part. They all use the same workspace, since each waits for the one before.
+template <class Parts, class AddSteps>
+void build_in_turn(Plan& plan, const Parts& parts, const AddSteps& add_steps) {
+  v1::Launch& launch = plan.launch;
+  const int64_t first_scratch = launch.scratch_bytes(), first_counter = launch.counter_bytes();
+  for (const auto& part : parts) {
+    const int64_t most_scratch = launch.scratch_bytes(), most_counters = launch.counter_bytes();
+    launch.set_scratch_bytes(first_scratch);
+    launch.set_counter_bytes(first_counter);
+    add_steps(part);
+    launch.set_scratch_bytes(std::max(most_scratch, launch.scratch_bytes()));
+    launch.set_counter_bytes(std::max(most_counters, launch.counter_bytes()));
+  }
+}
+
 constexpr int64_t kWorkspaceAlignment = 256;
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+
+struct Range {
+  int64_t first = 0, count = 0;
+};
+
+/// Cuts `whole` into ranges of `part`. The last may be shorter.
+std::vector<Range> ranges_of(int64_t whole, int64_t part);
 
 }  // namespace warptune::kernels

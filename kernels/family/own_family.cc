@@ -28,27 +28,31 @@ v1::Candidate candidate_at(const OwnFamily& family, const Point& point) {
   return candidate;
 }
 
-v1::Candidate best_with(const OwnFamily& family, const Values& facts, const Values& pinned) {
-  std::optional<v1::Candidate> best;
+Point best_point(const OwnFamily& family, const Values& facts, const Values& pinned) {
+  std::optional<Point> best;
+  double best_us = 0;
   std::string reason;
   for (const Space::Reach reach : {Space::Reach::kPreferred, Space::Reach::kLegal}) {
     reason = family.space.walk(facts, pinned, reach, [&](const Point& point) {
-      if (!best || family.predict_us(point) < best->predicted_us()) best = candidate_at(family, point);
+      if (const double us = family.predict_us(point); !best || us < best_us) {
+        best = point;
+        best_us = us;
+      }
     });
-    if (best) return *best;
+    if (best) return *std::move(best);
   }
   fail(Code::kInvalidArgument, "this configuration of {} does not fit the problem: {}", family.name, reason);
 }
 
-bool visit_if_whole(const OwnFamily& family, const Values& facts, const Values& config,
-                    const std::function<void(const Point&)>& visit) {
-  if (config.size() < family.space.parameters().size()) return false;
-  bool is_legal = false;
-  family.space.walk(facts, config, Space::Reach::kLegal, [&](const Point& point) {
-    is_legal = true;
-    visit(point);
-  });
-  return is_legal;
+Point closest_point(const OwnFamily& family, const Values& facts, std::string_view config) {
+  Values pinned = parse_config(config);
+  // Later parameters depend on earlier ones, so they are the first to be given up.
+  const std::span<const Space::Parameter> parameters = family.space.parameters();
+  for (size_t kept = parameters.size(); !family.space.allows(facts, pinned);) {
+    if (kept == 0) fail(Code::kInvalidArgument, "no configuration of {} fits every part of the problem", family.name);
+    pinned.erase(std::string(parameters[--kept].name));
+  }
+  return best_point(family, facts, pinned);
 }
 
 std::vector<v1::Candidate> neighbours_of(const OwnFamily& family, const Values& facts, const Values& config) {

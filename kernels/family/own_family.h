@@ -38,11 +38,11 @@ const OwnFamily& family_made_by() {
 v1::Candidate candidate_at(const OwnFamily& family, const Point& point);
 
 /// The best-predicted point that has the pinned values. Throws kInvalidArgument if there is none.
-v1::Candidate best_with(const OwnFamily& family, const Values& facts, const Values& pinned);
+Point best_point(const OwnFamily& family, const Values& facts, const Values& pinned);
 
-/// If `config` has every parameter and is legal, visits its point and returns true.
-bool visit_if_whole(const OwnFamily& family, const Values& facts, const Values& config,
-                    const std::function<void(const Point&)>& visit);
+/// A launch of several parts has the configuration of the largest. This is the point that keeps as much of `config`
+/// as fits a part with these facts. Throws kInvalidArgument if nothing fits.
+Point closest_point(const OwnFamily& family, const Values& facts, std::string_view config);
 
 /// The candidates that differ from `config` by a step in one parameter, and need no other cubin.
 std::vector<v1::Candidate> neighbours_of(const OwnFamily& family, const Values& facts, const Values& config);

@@ -6,7 +6,6 @@
 
 #include "core/problem/problem.h"
 #include "kernels/family/kernel_step.h"
-#include "kernels/family/parts.h"
 
 namespace warptune::kernels {
 namespace {
@@ -16,6 +15,16 @@ constexpr int64_t kMostSlices = 1024;
 constexpr int64_t kLargestIntermediate = int64_t{1} << 30;
 /// Long slices are cut at multiples of this, which fill whole tiles and keep their tensors aligned.
 constexpr int64_t kSliceMultiple = 128;
+
+/// Relocates the plan's kernel steps from `first` on, which were added in a subproblem's terms.
+void relocate_steps(Plan& plan, int first, const Subproblem& part, const v1::Address& intermediate) {
+  for (int step = first; step < plan.launch.steps_size(); ++step) {
+    for (v1::Patch& patch : *plan.launch.mutable_steps(step)->mutable_kernel()->mutable_patches()) {
+      if (patch.has_address()) relocate(*patch.mutable_address(), part, intermediate);
+      if (patch.has_tensor_map()) relocate(*patch.mutable_tensor_map()->mutable_base(), part, intermediate);
+    }
+  }
+}
 
 }  // namespace
 
@@ -52,16 +61,15 @@ v1::Problem Slices::largest() const { return slice_of(problem_, axis_, 0, length
 
 void Slices::build(Plan& plan, const std::function<void(const v1::Problem&, const v1::Address&)>& add_steps) const {
   const v1::Address intermediate = reserve_scratch(plan, bytes_);
-  WorkspaceReuse reuse(plan);
-  for (int64_t first = 0; first < extent_; first += length_) {
-    reuse.rewind();
-    Subproblem slice = slice_of(problem_, axis_, first, std::min(length_, extent_ - first));
+  build_in_turn(plan, ranges_of(extent_, length_), [&](const Range& range) {
+    Subproblem slice = slice_of(problem_, axis_, range.first, range.count);
     // A shorter slice does not get the part of the intermediate that it leaves unused.
     const int64_t unused = bytes_ - part_of_(slice.problem).intermediate_bytes;
     slice.problem.set_workspace_bytes(problem_.workspace_bytes() - unused);
-    build_within(plan, slice, {}, [&] { add_steps(slice.problem, intermediate); });
-  }
-  reuse.finish();
+    const int first = plan.launch.steps_size();
+    add_steps(slice.problem, intermediate);
+    relocate_steps(plan, first, slice, {});
+  });
 }
 
 void relocate(v1::Address& address, const Subproblem& part, const v1::Address& intermediate) {
@@ -73,16 +81,12 @@ void relocate(v1::Address& address, const Subproblem& part, const v1::Address& i
   address.set_byte_offset(address.byte_offset() + offset);
 }
 
-void build_within(Plan& plan, const Subproblem& part, const v1::Address& intermediate,
-                  const std::function<void()>& add_steps) {
+void build_subproblem(const OwnFamily& family, const Subproblem& part, const v1::Address& intermediate,
+                      const v1::Device& device, std::string_view config, Plan& plan) {
+  if (is_empty(part.problem)) return;
   const int first = plan.launch.steps_size();
-  add_steps();
-  for (int step = first; step < plan.launch.steps_size(); ++step) {
-    for (v1::Patch& patch : *plan.launch.mutable_steps(step)->mutable_kernel()->mutable_patches()) {
-      if (patch.has_address()) relocate(*patch.mutable_address(), part, intermediate);
-      if (patch.has_tensor_map()) relocate(*patch.mutable_tensor_map()->mutable_base(), part, intermediate);
-    }
-  }
+  family.build(part.problem, device, closest_point(family, family.facts(part.problem, device), config), plan);
+  relocate_steps(plan, first, part, intermediate);
 }
 
 }  // namespace warptune::kernels

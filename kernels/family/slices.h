@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/problem/subproblem.h"
-#include "kernels/family/plan.h"
+#include "kernels/family/own_family.h"
 
 namespace warptune::kernels {
 
@@ -38,8 +38,8 @@ class Slices {
 /// Turns an address in one of a subproblem's tensors into one of the whole's, or one in the intermediate.
 void relocate(v1::Address& address, const Subproblem& part, const v1::Address& intermediate = {});
 
-/// Calls `add_steps`, which adds kernel steps in a subproblem's terms, and relocates them.
-void build_within(Plan& plan, const Subproblem& part, const v1::Address& intermediate,
-                  const std::function<void()>& add_steps);
+/// Adds the family's steps for a subproblem, with as much of `config` as fits it, and relocates their addresses.
+void build_subproblem(const OwnFamily& family, const Subproblem& part, const v1::Address& intermediate,
+                      const v1::Device& device, std::string_view config, Plan& plan);
 
 }  // namespace warptune::kernels

@@ -39,11 +39,11 @@ Values parse_config(std::string_view config) {
   return values;
 }
 
-int64_t Point::operator[](const HashedName& name) const { return values_[space_.slot_of(name)]; }
+int64_t Point::operator[](const HashedName& name) const { return values_[space_->slot_of(name)]; }
 
 std::string Point::config() const {
   std::string text;
-  for (const Space::Parameter& parameter : space_.parameters()) {
+  for (const Space::Parameter& parameter : space_->parameters()) {
     text.append(text.empty() ? "" : ",").append(parameter.name).append("=");
     text += std::to_string(values_[parameter.slot]);
   }
@@ -52,7 +52,7 @@ std::string Point::config() const {
 
 std::vector<int64_t> Point::compiled_values() const {
   std::vector<int64_t> values;
-  for (const std::string_view name : space_.compiled()) values.push_back((*this)[name]);
+  for (const std::string_view name : space_->compiled()) values.push_back((*this)[name]);
   return values;
 }
 
@@ -122,19 +122,52 @@ Space& Space::compiled(std::initializer_list<std::string_view> names) {
   return *this;
 }
 
-/// A depth-first walk through the declarations.
+/// A depth-first walk through the declarations. Without a `visit`, it stops at the first point.
 class Space::Walk {
  public:
-  Walk(const Space& space, const Values& facts, Reach reach, const std::function<void(const Point&)>& visit)
-      : space_(space), reach_(reach), visit_(visit), values_(space.names_.size()), pins_(space.parameters_.size()) {
+  Walk(const Space& space, const Values& facts, const Values& pinned, Reach reach,
+       const std::function<void(const Point&)>* visit)
+      : space_(space),
+        reach_(reach),
+        visit_(visit),
+        point_(space, space.names_.size()),
+        pins_(space.parameters_.size()) {
     for (const size_t slot : space.fact_slots_) {
       const std::string& name = space.names_[slot];
       const auto fact = facts.find(name);
       if (fact == facts.end()) fail(Code::kInternal, "the search space was not given the fact {}", name);
-      values_[slot] = fact->second;
+      point_.values_[slot] = fact->second;
     }
+    for (const auto& [name, value] : pinned) pin(name, value);
   }
 
+  /// Returns true if it has stopped at a point.
+  bool from(size_t position) {
+    std::vector<int64_t>& values = point_.values_;
+    for (; position < space_.declarations_.size(); ++position) {
+      const Declaration& next = space_.declarations_[position];
+      if ((next.kind == Kind::kChoose || next.kind == Kind::kKnob) && pins_[next.parameter]) {
+        values[next.slot] = pins_[next.parameter].value_or(0);
+      } else if (!next.program) {
+        for (const int64_t value : space_.parameters_[next.parameter].values) {
+          values[next.slot] = value;
+          if (from(position + 1)) return true;
+        }
+        return false;
+      } else if (next.kind == Kind::kKnob || next.kind == Kind::kLet) {
+        values[next.slot] = next.program->evaluate(values);
+      } else if ((next.kind == Kind::kRequire || reach_ == Reach::kPreferred) && next.program->evaluate(values) == 0) {
+        if (next.kind == Kind::kRequire) furthest_ = std::max(furthest_.value_or(0), position);
+        return false;
+      }
+    }
+    if (visit_ != nullptr) (*visit_)(point_);
+    return visit_ == nullptr;
+  }
+
+  [[nodiscard]] std::string_view reason() const { return furthest_ ? space_.declarations_[*furthest_].reason : ""; }
+
+ private:
   void pin(std::string_view name, int64_t value) {
     const std::vector<Parameter>& parameters = space_.parameters_;
     const auto found = std::ranges::find(parameters, name, &Parameter::name);
@@ -153,60 +186,23 @@ class Space::Walk {
     pins_[found - parameters.begin()] = value;
   }
 
-  void from(size_t position) {
-    for (; position < space_.declarations_.size(); ++position) {
-      const Declaration& next = space_.declarations_[position];
-      if ((next.kind == Kind::kChoose || next.kind == Kind::kKnob) && pins_[next.parameter]) {
-        values_[next.slot] = pins_[next.parameter].value_or(0);
-      } else if (!next.program) {
-        for (const int64_t value : space_.parameters_[next.parameter].values) {
-          values_[next.slot] = value;
-          if (!stopped_) from(position + 1);
-        }
-        return;
-      } else if (next.kind == Kind::kKnob || next.kind == Kind::kLet) {
-        values_[next.slot] = next.program->evaluate(values_);
-      } else if ((next.kind == Kind::kRequire || reach_ == Reach::kPreferred) && next.program->evaluate(values_) == 0) {
-        if (next.kind == Kind::kRequire) furthest_ = std::max(furthest_.value_or(0), position);
-        return;
-      }
-    }
-    visit_(Point(space_, values_));
-  }
-
-  void stop() { stopped_ = true; }
-
-  [[nodiscard]] std::string_view reason() const { return furthest_ ? space_.declarations_[*furthest_].reason : ""; }
-
- private:
   const Space& space_;
   Reach reach_;
-  const std::function<void(const Point&)>& visit_;
-  std::vector<int64_t> values_;
+  const std::function<void(const Point&)>* visit_;
+  Point point_;
   std::vector<std::optional<int64_t>> pins_;
   std::optional<size_t> furthest_;
-  bool stopped_ = false;
 };
 
 std::string Space::walk(const Values& facts, const Values& pinned, Reach reach,
                         const std::function<void(const Point&)>& visit) const {
-  Walk walk(*this, facts, reach, visit);
-  for (const auto& [name, value] : pinned) walk.pin(name, value);
+  Walk walk(*this, facts, pinned, reach, &visit);
   walk.from(0);
   return std::string(walk.reason());
 }
 
 bool Space::allows(const Values& facts, const Values& pinned) const {
-  bool found = false;
-  std::function<void(const Point&)> visit;
-  Walk walk(*this, facts, Reach::kLegal, visit);
-  visit = [&](const Point&) {
-    found = true;
-    walk.stop();
-  };
-  for (const auto& [name, value] : pinned) walk.pin(name, value);
-  walk.from(0);
-  return found;
+  return Walk(*this, facts, pinned, Reach::kLegal, nullptr).from(0);
 }
 
 }  // namespace warptune::kernels

@@ -22,18 +22,13 @@ Values parse_config(std::string_view config);
 
 class Space;
 
-/// One configuration, with the facts and everything derived from them. A view, valid during the visit that gave it.
+/// One configuration, with the facts and everything derived from them. The space must outlive it.
 class Point {
  public:
-  Point(const Space& space, std::span<const int64_t> values) : space_(space), values_(values) {}
-
   int64_t operator[](const HashedName& name) const;
   [[nodiscard]] double real(const HashedName& name) const { return static_cast<double>((*this)[name]); }
   [[nodiscard]] unsigned u32(const HashedName& name) const { return static_cast<unsigned>((*this)[name]); }
   [[nodiscard]] bool is(const HashedName& name) const { return (*this)[name] != 0; }
-
-  /// A copy of these makes a Point that outlives the visit.
-  [[nodiscard]] std::span<const int64_t> values() const { return values_; }
 
   /// The parameters, in the order of their declaration.
   [[nodiscard]] std::string config() const;
@@ -41,8 +36,11 @@ class Point {
   [[nodiscard]] std::vector<int64_t> compiled_values() const;
 
  private:
-  const Space& space_;
-  std::span<const int64_t> values_;
+  friend class Space;
+  Point(const Space& space, size_t size) : space_(&space), values_(size) {}
+
+  const Space* space_;
+  std::vector<int64_t> values_;
 };
 
 /// Declarations are evaluated in order, and each may use the names before it. Names must be string literals.

@@ -7,7 +7,6 @@
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
 #include "kernels/family/device_code.h"
-#include "kernels/family/parts.h"
 #include "kernels/family/slices.h"
 #include "kernels/ops/contract/families.h"
 #include "kernels/ops/elementwise/families.h"
@@ -114,13 +113,11 @@ void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& devi
   if (!copy) return;
   // The tiled family fits only a copy that transposes.
   const OwnFamily &rows = family_made_by<elementwise_family>(), &tiled = family_made_by<elementwise_tiled_family>();
-  v1::Candidate best = best_with(rows, rows.facts(copy->problem, device), {});
+  v1::Candidate best = candidate_at(rows, best_point(rows, rows.facts(copy->problem, device), {}));
   tiled.space.walk(tiled.facts(copy->problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
     if (tiled.predict_us(point) < best.predicted_us()) best = candidate_at(tiled, point);
   });
-  const OwnFamily& family = best.family() == rows.name ? rows : tiled;
-  build_within(plan, *copy, scratch,
-               [&] { build_like(family, copy->problem, device, parse_config(best.config()), plan); });
+  build_subproblem(best.family() == rows.name ? rows : tiled, *copy, scratch, device, best.config(), plan);
 }
 
 }  // namespace
@@ -146,8 +143,7 @@ OwnFamily with_transposing(std::string_view name, const OwnFamily& in_place, Rea
     const v1::Address scratch = reserve_scratch(plan, transposed.part().intermediate_bytes);
     add_copy_step(transposed.copy_of(0), device, scratch, plan);
     add_copy_step(transposed.copy_of(1), device, scratch, plan);
-    build_within(plan, transposed.part(), scratch,
-                 [&] { in_place.build(transposed.part().problem, device, point, plan); });
+    build_subproblem(in_place, transposed.part(), scratch, device, point.config(), plan);
     add_copy_step(transposed.copy_of(kOutputTensor), device, scratch, plan);
   };
   return family;

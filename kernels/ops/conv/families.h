@@ -30,6 +30,6 @@ OwnFamily portable_conv_family();
 
 /// Adds a step of the portable kernel for one correlation. It accepts every correlation, even one with no taps.
 void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
-                         const Values& config, Plan& plan);
+                         std::string_view config, Plan& plan);
 
 }  // namespace warptune::kernels

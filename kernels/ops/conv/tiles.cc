@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/problem/dtype.h"
-#include "kernels/family/parts.h"
 #include "kernels/ops/conv/families.h"
 
 namespace warptune::kernels {
@@ -69,11 +68,11 @@ void build_tiled_parts(const TiledFamily& family, const v1::Problem& problem, co
                        const Point& point, Plan& plan) {
   for (const Correlation& part : correlations_of(problem)) {
     if (part.taps() == 0) {
-      build_portable_part(problem, device, part, {}, plan);
+      build_portable_part(problem, device, part, "", plan);
       continue;
     }
-    build_part(family.whole, family.part_facts(problem, device, part), parse_config(point.config()),
-               [&](const Point& own) { family.build_part(problem, part, own, plan); });
+    family.build_part(problem, part,
+                      closest_point(family.whole, family.part_facts(problem, device, part), point.config()), plan);
   }
 }
 

@@ -1,6 +1,5 @@
 #include "core/problem/problem.h"
 #include "kernels/family/device_code.h"
-#include "kernels/family/parts.h"
 #include "kernels/mainloop/sm90/space.h"
 #include "kernels/mainloop/sm90/step.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
@@ -42,16 +41,12 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
 }
 
 void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-  WorkspaceReuse reuse(plan);
-  for (const Panel& panel : panels_of(problem)) {
-    reuse.rewind();
-    build_part(family_made_by<hopper_gemm_family>(), panel_facts(problem, device, panel), parse_config(point.config()),
-               [&](const Point& own) {
-                 Scratch scratch{&plan};
-                 add_trimmed_step(problem, matrix_product(Product(problem, panel), scratch), own, plan);
-               });
-  }
-  reuse.finish();
+  build_in_turn(plan, panels_of(problem), [&](const Panel& panel) {
+    const Values facts = panel_facts(problem, device, panel);
+    const Point own = closest_point(family_made_by<hopper_gemm_family>(), facts, point.config());
+    Scratch scratch{&plan};
+    add_trimmed_step(problem, matrix_product(Product(problem, panel), scratch), own, plan);
+  });
 }
 
 /// Loads one f32 operand in place although K is not its contiguous axis. If both are such operands, it is b.

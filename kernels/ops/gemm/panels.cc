@@ -21,12 +21,6 @@ void cut_finer(Range& part, int64_t whole, int64_t multiple) {
   part.count = std::min(even, (part.count - 1) / multiple * multiple);
 }
 
-std::vector<Range> ranges_of(int64_t whole, int64_t part) {
-  std::vector<Range> ranges;
-  for (int64_t first = 0; first < whole; first += part) ranges.push_back({first, std::min(part, whole - first)});
-  return ranges;
-}
-
 }  // namespace
 
 std::vector<Panel> panels_of(const v1::Problem& problem) {

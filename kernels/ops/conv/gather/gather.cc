@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "kernels/family/device_code.h"
-#include "kernels/family/parts.h"
 #include "kernels/family/slices.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/gather/arguments.h"
@@ -49,16 +48,6 @@ Values gathering_facts(const OwnFamily& dense, const v1::Problem& problem, const
   return facts;
 }
 
-void build_gathering(const OwnFamily& dense, const v1::Problem& problem, const v1::Device& device, const Point& point,
-                     Plan& plan) {
-  Slices(problem, after_gathering).build(plan, [&](const v1::Problem& slice, const v1::Address& copy) {
-    add_gather_step(slice, device, copy, plan);
-    const Subproblem part = after_gathering(slice);
-    build_within(plan, part, copy,
-                 [&] { build_like(dense, part.problem, device, parse_config(point.config()), plan); });
-  });
-}
-
 }  // namespace
 
 OwnFamily with_gathering(const OwnFamily& dense) {
@@ -68,8 +57,11 @@ OwnFamily with_gathering(const OwnFamily& dense) {
     return problem.conv().has_gather() ? gathering_facts(dense, problem, device) : dense.facts(problem, device);
   };
   family.build = [dense](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-    if (problem.conv().has_gather()) return build_gathering(dense, problem, device, point, plan);
-    dense.build(problem, device, point, plan);
+    if (!problem.conv().has_gather()) return dense.build(problem, device, point, plan);
+    Slices(problem, after_gathering).build(plan, [&](const v1::Problem& slice, const v1::Address& copy) {
+      add_gather_step(slice, device, copy, plan);
+      build_subproblem(dense, after_gathering(slice), copy, device, point.config(), plan);
+    });
   };
   return family;
 }

@@ -1,6 +1,5 @@
 #include "kernels/mainloop/sm90/space.h"
 
-#include "kernels/family/parts.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/hopper/step.h"
 #include "kernels/ops/conv/unfold/unfold.h"
@@ -38,18 +37,12 @@ void build_hopper_part(const v1::Problem& problem, const HopperLowering& lowerin
 void build_hopper_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
   Scratch scratch{&plan};
   const HopperLowering lowering(problem, device, scratch);
-  WorkspaceReuse reuse(plan);
-  for (const Correlation& part : lowering.parts()) {
-    reuse.rewind();
-    if (part.taps() == 0) {
-      build_portable_part(problem, device, part, {}, plan);
-      continue;
-    }
-    build_part(family_made_by<hopper_conv_family>(), hopper_part_facts(problem, device, lowering, part, scratch.bytes),
-               parse_config(point.config()),
-               [&](const Point& own) { build_hopper_part(problem, lowering, part, own, plan); });
-  }
-  reuse.finish();
+  build_in_turn(plan, lowering.parts(), [&](const Correlation& part) {
+    if (part.taps() == 0) return build_portable_part(problem, device, part, "", plan);
+    const Values facts = hopper_part_facts(problem, device, lowering, part, scratch.bytes);
+    const Point own = closest_point(family_made_by<hopper_conv_family>(), facts, point.config());
+    build_hopper_part(problem, lowering, part, own, plan);
+  });
 }
 
 }  // namespace

@@ -192,10 +192,10 @@ bool HopperLowering::try_folding(const v1::Device& device, Scratch& scratch) {
 
   const int64_t at_once = ceil_div(whole.images, ceil_div(whole.images, std::max<int64_t>(1, room / image_bytes)));
   parts_.clear();
-  for (int64_t first = 0; first < whole.images; first += at_once) {
+  for (const Range& images : ranges_of(whole.images, at_once)) {
     Correlation& part = parts_.emplace_back(whole);
-    part.first_image = first;
-    part.images = std::min(at_once, whole.images - first);
+    part.first_image = images.first;
+    part.images = images.count;
   }
 
   Window filter = filter_window(whole);

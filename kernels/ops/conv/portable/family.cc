@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "kernels/family/parts.h"
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/families.h"
@@ -50,30 +49,25 @@ Values portable_conv_facts(const v1::Problem& problem, const v1::Device& device)
 }
 
 void build_portable_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-  WorkspaceReuse reuse(plan);
-  for (const Correlation& part : correlations_of(problem)) {
-    reuse.rewind();
-    build_portable_part(problem, device, part, parse_config(point.config()), plan);
-  }
-  reuse.finish();
+  build_in_turn(plan, correlations_of(problem),
+                [&](const Correlation& part) { build_portable_part(problem, device, part, point.config(), plan); });
 }
 
 }  // namespace
 
 void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
-                         const Values& config, Plan& plan) {
-  build_part(family_made_by<portable_conv_family>(), portable_part_facts(problem, device, part), config,
-             [&](const Point& point) {
-               auto [left, right] = window_operands(part);
-               if (point.is("swap")) std::swap(left, right);
-               const Product product = product_of(problem, part).oriented(point.is("swap"));
-               KernelStep<gpu::PortableArguments<gpu::WindowView>> step;
-               bind_window(step, step.arguments.left, left.window);
-               bind_window(step, step.arguments.right, right.window);
-               const KernelText text{kPortableConvHeader, "portable_conv", "PortableArguments<WindowView>",
-                                     portable_config(product, point, left.loader(), right.loader())};
-               finish_portable_step(step, problem, product, text, point, plan);
-             });
+                         std::string_view config, Plan& plan) {
+  const Values facts = portable_part_facts(problem, device, part);
+  const Point point = closest_point(family_made_by<portable_conv_family>(), facts, config);
+  auto [left, right] = window_operands(part);
+  if (point.is("swap")) std::swap(left, right);
+  const Product product = product_of(problem, part).oriented(point.is("swap"));
+  KernelStep<gpu::PortableArguments<gpu::WindowView>> step;
+  bind_window(step, step.arguments.left, left.window);
+  bind_window(step, step.arguments.right, right.window);
+  const KernelText text{kPortableConvHeader, "portable_conv", "PortableArguments<WindowView>",
+                        portable_config(product, point, left.loader(), right.loader())};
+  finish_portable_step(step, problem, product, text, point, plan);
 }
 
 OwnFamily portable_conv_family() {
