@@ -46,9 +46,9 @@ std::string formula_members(const v1::Problem& problem, std::string_view coordin
 /// Whether there may be tiles in which the formula ignores the accumulators.
 bool masks_sums(const v1::Problem& problem, const Product& product);
 
-/// Appends a step of that kernel to the plan.
+/// Appends a step of that kernel to the plan, for the point's architecture.
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
-                 int architecture, Plan& plan);
+                 const Point& point, Plan& plan);
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);

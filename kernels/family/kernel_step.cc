@@ -24,17 +24,17 @@ void KernelStepBase::set_geometry(int64_t blocks, int64_t threads) {
 }
 
 void KernelStepBase::finish(const std::string& entry, jit::Source source, Plan& plan) {
-  step_.set_entry(entry);
-  step_.set_cubin(jit::key_of(source));
-  step_.set_arguments(block_, size_);
-  step_.add_parameter_offsets(0);
-  *plan.launch.add_steps()->mutable_kernel() = std::move(step_);
+  v1::KernelStep& added = *plan.launch.add_steps()->mutable_kernel() = step_;
+  added.set_entry(entry);
+  added.set_cubin(jit::key_of(source));
+  added.set_arguments(block_, size_);
+  added.add_parameter_offsets(0);
   plan.sources.push_back(std::move(source));
 }
 
 v1::Patch& KernelStepBase::patch_at(const void* field) {
   v1::Patch& patch = *step_.add_patches();
-  patch.set_offset(offset_of(field));
+  patch.set_offset(static_cast<uint32_t>(static_cast<const char*>(field) - block_));
   return patch;
 }
 

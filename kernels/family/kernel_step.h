@@ -26,14 +26,10 @@ class KernelStepBase {
   void bind(gpu::TensorMap& field, v1::TensorMap map) { *patch_at(&field).mutable_tensor_map() = std::move(map); }
   void bind_scalar(double& field, int index) { patch_at(&field).set_scalar(index); }
 
-  [[nodiscard]] uint32_t offset_of(const void* field) const {
-    return static_cast<uint32_t>(static_cast<const char*>(field) - block_);
-  }
-
   /// A line of `blocks` blocks.
   void set_geometry(int64_t blocks, int64_t threads);
 
-  /// Appends the step to the plan.
+  /// Appends the step to the plan as it is now. It may then be changed, and appended again.
   void finish(const std::string& entry, jit::Source source, Plan& plan);
 
  protected:

@@ -62,16 +62,4 @@ std::string portable_config(const Product& product, const Point& point, std::str
                      fmt::arg("left_loader", left_loader), fmt::arg("right_loader", right_loader));
 }
 
-void cut_into_laps(gpu::SchedulerArguments scheduler, size_t offset, const Point& point, Plan& plan) {
-  const std::unique_ptr<v1::Step> whole(plan.launch.mutable_steps()->ReleaseLast());
-  const gpu::u32 tiles = scheduler.whole_tiles, lap_tiles = point.u32("lap") * point.u32("clusters");
-  for (; scheduler.first_tile < tiles; scheduler.first_tile += lap_tiles) {
-    scheduler.whole_tiles = std::min(tiles, scheduler.first_tile + lap_tiles);
-    v1::Step& step = *plan.launch.add_steps() = *whole;
-    std::memcpy(step.mutable_kernel()->mutable_arguments()->data() + offset, &scheduler, sizeof scheduler);
-    plan.sources.push_back(plan.sources.back());
-  }
-  plan.sources.pop_back();
-}
-
 }  // namespace warptune::kernels

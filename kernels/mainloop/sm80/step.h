@@ -24,10 +24,8 @@ Values portable_facts(const v1::Problem& problem, const Product& product, const 
 std::string portable_config(const Product& product, const Point& point, std::string_view left_loader,
                             std::string_view right_loader);
 
-/// Replaces the plan's last step, which has `scheduler` at `offset` in its arguments, by one for each lap.
-void cut_into_laps(gpu::SchedulerArguments scheduler, size_t offset, const Point& point, Plan& plan);
-
-/// Fills in all arguments but the operands, and appends the step. `text` has the kernel's names and its Config.
+/// Fills in all arguments but the operands, and appends the step, once for each lap. `text` has the kernel's names and
+/// its Config.
 template <class OperandView>
 void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step, const v1::Problem& problem,
                           const Product& product, KernelText text, const Point& point, Plan& plan) {
@@ -39,8 +37,12 @@ void finish_portable_step(KernelStep<gpu::PortableArguments<OperandView>>& step,
   step.step().set_shared_bytes(point.u32("shared_bytes"));
   text.threads = point["threads"];
   text.blocks_per_sm = point["blocks"];
-  finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
-  if (point.is("lap")) cut_into_laps(step.arguments.scheduler, step.offset_of(&step.arguments.scheduler), point, plan);
+  if (!point.is("lap")) return finish_step(step, problem, product, text, point, plan);
+  for (const Range& lap : ranges_of(point["tiles"], point["lap"] * point["clusters"])) {
+    step.arguments.scheduler.first_tile = static_cast<gpu::u32>(lap.first);
+    step.arguments.scheduler.whole_tiles = static_cast<gpu::u32>(lap.first + lap.count);
+    finish_step(step, problem, product, text, point, plan);
+  }
 }
 
 }  // namespace warptune::kernels

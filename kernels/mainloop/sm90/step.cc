@@ -96,7 +96,8 @@ void add_reduction_step(const v1::Problem& problem, const Product& product, cons
                   fmt::arg("acc", point.is("is_integer") ? "i32" : "f32"), fmt::arg("m", point["tile_m"]),
                   fmt::arg("n", point["tile_n"]), fmt::arg("warps", tile_warps));
   finish_step(step, problem, product,
-              {"kernels/mainloop/reduction.cuh", "settle", "SettleArguments", config, gpu::kSettleThreads}, 90, plan);
+              {"kernels/mainloop/reduction.cuh", "settle", "SettleArguments", config, gpu::kSettleThreads}, point,
+              plan);
 }
 
 }  // namespace
@@ -199,7 +200,7 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   text.threads = config.threads();
   text.blocks_per_sm = point["occupancy"];
   text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;
-  finish_step(step, problem, product, text, 90, plan);
+  finish_step(step, problem, product, text, point, plan);
   if (point.is("settle"))
     add_reduction_step(problem, product, arguments.scheduler, partial_sums, config.tile_warps(), point, plan);
 }

@@ -6,6 +6,7 @@
 
 #include "core/problem/dtype.h"
 #include "kernels/ops/conv/families.h"
+#include "kernels/ops/conv/total/arguments.h"
 
 namespace warptune::kernels {
 
@@ -46,10 +47,6 @@ Values tile_facts(const v1::Problem& problem, const v1::Device& device, const Co
   return facts;
 }
 
-Correlation widest_part(const v1::Problem& problem) {
-  return std::ranges::max(correlations_of(problem), {}, &Correlation::taps);
-}
-
 bool stores_vectors(const Matrix& output, int64_t channels) {
   const int64_t bytes = channels * output.element_bytes();
   return channels > 1 && bytes <= 16 && output.has_rows_aligned_to(bytes);
@@ -64,16 +61,36 @@ std::string tile_config(const Correlation& part, const Point& point) {
                      point["taps_q"], point["stride_p"], point["stride_q"], point["dilation_p"], point["dilation_q"]);
 }
 
-void build_tiled_parts(const TiledFamily& family, const v1::Problem& problem, const v1::Device& device,
-                       const Point& point, Plan& plan) {
-  for (const Correlation& part : correlations_of(problem)) {
-    if (part.taps() == 0) {
-      build_portable_part(problem, device, part, "", plan);
-      continue;
+Window other_window(const Correlation& part) {
+  return part.is_weight_gradient() ? plain_window(part.other, part.other.channels) : filter_window(part);
+}
+
+void add_total_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
+                    int64_t count, const Point& point, Plan& plan) {
+  const std::string function = fmt::format("{}_total", text.function);
+  step.set_geometry(ceil_div(count, 32), gpu::kTotalThreads);
+  step.step().set_shared_bytes(0);
+  finish_step(step, problem, product, {text.header, function, text.arguments_type, text.config, gpu::kTotalThreads},
+              point, plan);
+}
+
+OwnFamily tiled_family(std::string_view name, Space space, std::string revision, PartFacts part_facts,
+                       double (*predict_us)(const Point&), const BuildPart& build_part) {
+  OwnFamily family{name, Form::kConv, std::move(space), std::move(revision), nullptr, predict_us};
+  // The part with the most taps needs the most registers and shared memory, so what fits it also fits the others.
+  family.facts = [=](const v1::Problem& problem, const v1::Device& device) {
+    return part_facts(problem, device, std::ranges::max(correlations_of(problem), {}, &Correlation::taps));
+  };
+  family.build = [=](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+    for (const Correlation& part : correlations_of(problem)) {
+      if (part.taps() == 0) {
+        build_portable_part(problem, device, part, "", plan);
+      } else {
+        build_part(problem, part, closest_point(family, part_facts(problem, device, part), point.config()), plan);
+      }
     }
-    family.build_part(problem, part,
-                      closest_point(family.whole, family.part_facts(problem, device, part), point.config()), plan);
-  }
+  };
+  return family;
 }
 
 }  // namespace warptune::kernels

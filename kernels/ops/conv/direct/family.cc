@@ -1,12 +1,10 @@
 #include <fmt/core.h>
 
-#include "kernels/epilogue/formula.h"
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/direct/arguments.h"
 #include "kernels/ops/conv/direct/space.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/tiles.h"
-#include "kernels/ops/conv/total/arguments.h"
 
 namespace warptune::kernels {
 namespace {
@@ -32,12 +30,15 @@ std::string direct_config(const Correlation& part, const Product& product, const
                                                 stores_vectors(product.output, point["vector"]), part.input.strides[0]);
 }
 
-void bind_direct(KernelStep<gpu::DirectArguments>& step, const Correlation& part, const Point& point) {
+void build_direct_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
   const auto divisor = [&](std::string_view name) { return gpu::Divisor::of(std::max(1U, point.u32(name))); };
+  const Product product = product_of(problem, part, 1, true);
+  KernelStep<gpu::DirectArguments> step;
   gpu::DirectArguments& arguments = step.arguments;
-  bind_tiles(step, arguments, part, point);
-  bind_window(step, arguments.other,
-              part.is_weight_gradient() ? plain_window(part.other, part.other.channels) : filter_window(part));
+  bind_window(step, arguments.input, input_window(part));
+  bind_window(step, arguments.other, other_window(part));
+  bind_output_tiles(step, problem, product, part, point);
+  arguments.row_stride = part.input.strides[1];
   arguments.depth_taps = point.u32("depth_taps");
   arguments.outputs = divisor("outputs");
   arguments.chunks = divisor("chunks");
@@ -46,52 +47,25 @@ void bind_direct(KernelStep<gpu::DirectArguments>& step, const Correlation& part
   arguments.vector_blocks = divisor("vector_blocks");
   arguments.block_workers = point.u32("block_workers");
   arguments.workers = point.u32("worker_blocks") * point.u32("block_workers");
-  arguments.tile_count = point.u32("tiles");
   arguments.vector_weights = divisor("vector_weights");
   arguments.vector_pitch = point.u32("vector_pitch");
-}
+  step.set_geometry(point["worker_blocks"] * point["vector_blocks"], gpu::kDirectThreads);
 
-void build_direct_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
-  const Product product = product_of(problem, part, 1, true);
-  const v1::Address partial_sums = reserve_scratch(plan, point["partial_bytes"]);
-  const auto add_step = [&](std::string_view function, int64_t blocks, int64_t threads, int64_t blocks_per_sm) {
-    KernelStep<gpu::DirectArguments> step;
-    bind_direct(step, part, point);
-    bind_epilogue(step, step.arguments.epilogue, problem, product);
-    if (part.is_weight_gradient()) {
-      step.bind(step.arguments.partial_sums, partial_sums);
-    } else {
-      step.step().set_shared_bytes(point.u32("shared_bytes"));
-    }
-    step.set_geometry(blocks, threads);
-    const KernelText text{part.is_weight_gradient() ? kDirectGradientHeader : kDirectHeader,
-                          function,
-                          "DirectArguments",
-                          direct_config(part, product, point),
-                          threads,
-                          blocks_per_sm};
-    finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
-  };
-  add_step("direct_conv", point["worker_blocks"] * point["vector_blocks"], gpu::kDirectThreads, point["blocks"]);
-  if (part.is_weight_gradient())
-    add_step("direct_conv_total", ceil_div(point["weights"] * point["vectors"], 32), gpu::kTotalThreads, 1);
+  const std::string config = direct_config(part, product, point);
+  KernelText text{kDirectHeader, "direct_conv", "DirectArguments", config, gpu::kDirectThreads, point["blocks"]};
+  if (!part.is_weight_gradient()) return finish_step(step, problem, product, text, point, plan);
+  text.header = kDirectGradientHeader;
+  step.bind(arguments.partial_sums, reserve_scratch(plan, point["partial_bytes"]));
+  step.step().set_shared_bytes(0);
+  finish_step(step, problem, product, text, point, plan);
+  add_total_step(step, problem, product, text, point["weights"] * point["vectors"], point, plan);
 }
 
 }  // namespace
 
 OwnFamily direct_conv_family() {
-  return {.name = "direct_conv",
-          .form = Form::kConv,
-          .space = direct_space(),
-          .revision = revision_of_headers({kDirectHeader, kDirectGradientHeader}),
-          .facts = [](const v1::Problem& problem,
-                      const v1::Device& device) { return direct_part_facts(problem, device, widest_part(problem)); },
-          .predict_us = predict_direct_us,
-          .build =
-              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({family_made_by<direct_conv_family>(), direct_part_facts, build_direct_part}, problem,
-                                  device, point, plan);
-              }};
+  return tiled_family("direct_conv", direct_space(), revision_of_headers({kDirectHeader, kDirectGradientHeader}),
+                      direct_part_facts, predict_direct_us, build_direct_part);
 }
 
 }  // namespace warptune::kernels

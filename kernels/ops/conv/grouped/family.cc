@@ -2,11 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/epilogue/formula.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/grouped/arguments.h"
 #include "kernels/ops/conv/tiles.h"
-#include "kernels/ops/conv/total/arguments.h"
 
 namespace warptune::kernels {
 namespace {
@@ -75,57 +73,35 @@ Values grouped_part_facts(const v1::Problem& problem, const v1::Device& device, 
 }
 
 void build_grouped_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
-  const bool sums_pixels = part.is_weight_gradient();
   const Product product = product_of(problem, part, 1, true);
-  const v1::Address partial_sums = reserve_scratch(plan, point["workers"] * point["worker_bytes"]);
-  const auto add_step = [&](std::string_view function, int64_t blocks, int64_t threads, int64_t shared_bytes,
-                            int64_t blocks_per_sm) {
-    KernelStep<gpu::GroupedArguments> step;
-    gpu::GroupedArguments& arguments = step.arguments;
-    bind_tiles(step, arguments, part, point);
-    bind_window(step, arguments.other,
-                sums_pixels ? plain_window(part.other, part.other.channels) : filter_window(part));
-    bind_epilogue(step, arguments.epilogue, problem, product);
-    if (sums_pixels) step.bind(arguments.partial_sums, partial_sums);
-    arguments.column_stride = part.input.strides[0];
-    arguments.channels = point.u32("channels");
-    arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
-    arguments.tile_count = point.u32("tiles");
-    arguments.workers = point.u32("workers");
-    step.set_geometry(blocks, threads);
-    step.step().set_shared_bytes(static_cast<uint32_t>(shared_bytes));
+  KernelStep<gpu::GroupedArguments> step;
+  gpu::GroupedArguments& arguments = step.arguments;
+  bind_window(step, arguments.input, input_window(part));
+  bind_window(step, arguments.other, other_window(part));
+  bind_output_tiles(step, problem, product, part, point);
+  arguments.row_stride = part.input.strides[1];
+  arguments.column_stride = part.input.strides[0];
+  arguments.channels = point.u32("channels");
+  arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
+  arguments.workers = point.u32("workers");
+  step.set_geometry(point["workers"] * point["slabs"], gpu::kGroupedThreads);
 
-    const std::string config =
-        tile_config(part, point) + fmt::format("\n  static constexpr int kGroupChannels = {};", part.inputs);
-    const KernelText text{sums_pixels ? kGroupedGradientHeader : kGroupedHeader,
-                          function,
-                          "GroupedArguments",
-                          config,
-                          threads,
-                          blocks_per_sm};
-    finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
-  };
-  add_step(sums_pixels ? "grouped_gradient" : "grouped_conv", point["workers"] * point["slabs"], gpu::kGroupedThreads,
-           point["shared_bytes"], point["blocks"]);
-  if (sums_pixels)
-    add_step("grouped_gradient_total", ceil_div(point["worker_bytes"] / 4, 32), gpu::kTotalThreads, 0, 1);
+  const std::string config =
+      tile_config(part, point) + fmt::format("\n  static constexpr int kGroupChannels = {};", part.inputs);
+  KernelText text{kGroupedHeader, "grouped_conv", "GroupedArguments", config, gpu::kGroupedThreads, point["blocks"]};
+  if (!part.is_weight_gradient()) return finish_step(step, problem, product, text, point, plan);
+  text.header = kGroupedGradientHeader;
+  text.function = "grouped_gradient";
+  step.bind(arguments.partial_sums, reserve_scratch(plan, point["workers"] * point["worker_bytes"]));
+  finish_step(step, problem, product, text, point, plan);
+  add_total_step(step, problem, product, text, point["worker_bytes"] / 4, point, plan);
 }
 
 }  // namespace
 
 OwnFamily grouped_conv_family() {
-  return {.name = "grouped_conv",
-          .form = Form::kConv,
-          .space = grouped_space(),
-          .revision = revision_of_headers({kGroupedHeader, kGroupedGradientHeader}),
-          .facts = [](const v1::Problem& problem,
-                      const v1::Device& device) { return grouped_part_facts(problem, device, widest_part(problem)); },
-          .predict_us = predict_grouped_us,
-          .build =
-              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({family_made_by<grouped_conv_family>(), grouped_part_facts, build_grouped_part},
-                                  problem, device, point, plan);
-              }};
+  return tiled_family("grouped_conv", grouped_space(), revision_of_headers({kGroupedHeader, kGroupedGradientHeader}),
+                      grouped_part_facts, predict_grouped_us, build_grouped_part);
 }
 
 }  // namespace warptune::kernels

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "kernels/epilogue/formula.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/image/arguments.h"
 #include "kernels/ops/conv/tiles.h"
@@ -63,15 +62,14 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
   const Product product = product_of(problem, part, 1, true);
   KernelStep<gpu::ImageArguments> step;
   gpu::ImageArguments& arguments = step.arguments;
-  bind_tiles(step, arguments, part, point);
+  bind_window(step, arguments.input, input_window(part));
   bind_window(step, arguments.filter, filter_window(part));
-  bind_epilogue(step, arguments.epilogue, problem, product);
+  bind_output_tiles(step, problem, product, part, point);
+  arguments.row_stride = part.input.strides[1];
   arguments.column_stride = part.input.strides[0];
-  arguments.tile_count = point.u32("tiles");
   arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
   arguments.workers = point.u32("workers");
   step.set_geometry(point["workers"] * point["slabs"], gpu::kImageThreads);
-  step.step().set_shared_bytes(point.u32("shared_bytes"));
 
   std::string config =
       tile_config(part, point) + fmt::format(R"(
@@ -80,30 +78,16 @@ void build_image_part(const v1::Problem& problem, const Correlation& part, const
                                              part.inputs, point["warps_across"], stores_vectors(product.output, 8));
   if (point.is("wgmma"))
     config += "\n" + wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
-  const KernelText text{point.is("wgmma") ? kImageWgmmaHeader : kImageHeader,
-                        "image_conv",
-                        "ImageArguments",
-                        config,
-                        gpu::kImageThreads,
-                        point["blocks"]};
-  finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+  const std::string_view header = point.is("wgmma") ? kImageWgmmaHeader : kImageHeader;
+  const KernelText text{header, "image_conv", "ImageArguments", config, gpu::kImageThreads, point["blocks"]};
+  finish_step(step, problem, product, text, point, plan);
 }
 
 }  // namespace
 
 OwnFamily image_conv_family() {
-  return {.name = "image_conv",
-          .form = Form::kConv,
-          .space = image_space(),
-          .revision = revision_of_headers({kImageHeader, kImageWgmmaHeader}),
-          .facts = [](const v1::Problem& problem,
-                      const v1::Device& device) { return tile_facts(problem, device, widest_part(problem)); },
-          .predict_us = predict_image_us,
-          .build =
-              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({family_made_by<image_conv_family>(), tile_facts, build_image_part}, problem, device,
-                                  point, plan);
-              }};
+  return tiled_family("image_conv", image_space(), revision_of_headers({kImageHeader, kImageWgmmaHeader}), tile_facts,
+                      predict_image_us, build_image_part);
 }
 
 }  // namespace warptune::kernels

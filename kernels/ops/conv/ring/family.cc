@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
-#include "kernels/epilogue/formula.h"
+#include <functional>
+
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/ring/arguments.h"
@@ -57,22 +58,19 @@ void bind_pipelined_input(KernelStep<gpu::TilePipelineArguments>& step, const Pi
                                              /*swizzles=*/false));
 }
 
-template <const PipelinedKernel& kKernel>
-void build_pipelined_part(const v1::Problem& problem, const Correlation& part, const Point& point, Plan& plan) {
+void build_pipelined_part(const PipelinedKernel& kernel, const v1::Problem& problem, const Correlation& part,
+                          const Point& point, Plan& plan) {
   const Product product = product_of(problem, part, 1, true);
   KernelStep<gpu::TilePipelineArguments> step;
   gpu::TilePipelineArguments& arguments = step.arguments;
-  bind_pipelined_input(step, kKernel, part, point);
+  bind_pipelined_input(step, kernel, part, point);
   arguments.l2_policy = point.is("evict") ? kEvictFirst : kEvictNormal;
   bind_window(step, arguments.filter, filter_window(part));
-  bind_output_tiles(step, arguments, part, point);
-  bind_epilogue(step, arguments.epilogue, problem, product);
-  arguments.tile_count = point.u32("tiles");
+  bind_output_tiles(step, problem, product, part, point);
   arguments.slabs = gpu::Divisor::of(point.u32("slabs"));
   arguments.workers = point.u32("workers");
   if (point.is("dynamic")) step.bind(arguments.tile_counters, reserve_counters(plan, 4 * point["slabs"]));
   step.set_geometry(point["workers"] * point["slabs"], point["threads"]);
-  step.step().set_shared_bytes(point.u32("shared_bytes"));
 
   std::string config = tile_config(part, point) +
                        fmt::format(R"(
@@ -82,35 +80,23 @@ void build_pipelined_part(const v1::Problem& problem, const Correlation& part, c
 )",
                                    point["piece_p"], point["piece_q"], point["slab"], point["loaded_channels"],
                                    part.inputs, point["threads"], point["stages"], point["weight_bytes"],
-                                   kKernel.has_dense_rows, point.is("filter_is_aligned"),
-                                   stores_vectors(product.output, kKernel.stored_channels), point.is("dynamic"));
-  if (kKernel.has_dense_rows)
+                                   kernel.has_dense_rows, point.is("filter_is_aligned"),
+                                   stores_vectors(product.output, kernel.stored_channels), point.is("dynamic"));
+  if (kernel.has_dense_rows)
     config += wgmma_function({64, part.input.first.dtype, part.input.first.dtype, true, true, true});
-  const KernelText text{kKernel.path, kKernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
-  finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+  const KernelText text{kernel.path, kernel.name, "TilePipelineArguments", config, point["threads"], point["blocks"]};
+  finish_step(step, problem, product, text, point, plan);
 }
 
-template <const PipelinedKernel& kKernel, Space (*kSpace)()>
-OwnFamily pipelined_family() {
-  return {.name = kKernel.name,
-          .form = Form::kConv,
-          .space = kSpace(),
-          .revision = revision_of_headers({kKernel.path}),
-          .facts = [](const v1::Problem& problem,
-                      const v1::Device& device) { return pipelined_part_facts(problem, device, widest_part(problem)); },
-          .predict_us = predict_pipelined_us,
-          .build =
-              [](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-                build_tiled_parts({family_made_by<pipelined_family<kKernel, kSpace>>(), pipelined_part_facts,
-                                   build_pipelined_part<kKernel>},
-                                  problem, device, point, plan);
-              }};
+OwnFamily pipelined_family(const PipelinedKernel& kernel, Space space) {
+  return tiled_family(kernel.name, std::move(space), revision_of_headers({kernel.path}), pipelined_part_facts,
+                      predict_pipelined_us, std::bind_front(build_pipelined_part, kernel));
 }
 
 }  // namespace
 
-OwnFamily hopper_depthwise_family() { return pipelined_family<kPipelinedDepthwise, hopper_depthwise_space>(); }
-OwnFamily hopper_grouped_family() { return pipelined_family<kPipelinedGrouped, hopper_grouped_space>(); }
-OwnFamily hopper_image_family() { return pipelined_family<kPipelinedImage, hopper_image_space>(); }
+OwnFamily hopper_depthwise_family() { return pipelined_family(kPipelinedDepthwise, hopper_depthwise_space()); }
+OwnFamily hopper_grouped_family() { return pipelined_family(kPipelinedGrouped, hopper_grouped_space()); }
+OwnFamily hopper_image_family() { return pipelined_family(kPipelinedImage, hopper_image_space()); }
 
 }  // namespace warptune::kernels

@@ -147,7 +147,7 @@ void build_strips(const v1::Problem& problem, const v1::Device& device, const Po
       point["tile_p"], filter.k_major,
       wgmma_function({static_cast<int>(gpu::kStripColumns * point["tile_p"]), type, type, filter.k_major, true}));
   finish_step(step, problem, product, {kStripsHeader, "hopper_strips", "StripArguments", config, gpu::kStripThreads},
-              90, plan);
+              point, plan);
 }
 
 }  // namespace
