@@ -4,12 +4,7 @@
 #include <array>
 
 #include "core/base/fail.h"
-#include "kernels/ops/contract/families.h"
-#include "kernels/ops/conv/families.h"
-#include "kernels/ops/conv/gather/gather.h"
-#include "kernels/ops/elementwise/families.h"
-#include "kernels/ops/gemm/families.h"
-#include "kernels/ops/pair/families.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

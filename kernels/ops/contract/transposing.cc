@@ -8,8 +8,8 @@
 #include "core/problem/layout.h"
 #include "kernels/family/device_code.h"
 #include "kernels/family/slices.h"
-#include "kernels/ops/contract/families.h"
-#include "kernels/ops/elementwise/families.h"
+#include "kernels/ops/contract/groups.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

@@ -66,4 +66,8 @@ Product product_of(const v1::Problem& problem, const Correlation& correlation, i
 /// only one phase of the problem.
 void add_window_facts(const v1::Problem& problem, const Correlation& correlation, Values& facts);
 
+/// Adds a step of the portable kernel for one correlation. It accepts every correlation, even one with no taps.
+void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
+                         std::string_view config, Plan& plan);
+
 }  // namespace warptune::kernels

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/problem/dtype.h"
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/total/arguments.h"
 
 namespace warptune::kernels {

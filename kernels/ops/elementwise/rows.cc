@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kernels/epilogue/formula.h"
-#include "kernels/ops/elementwise/families.h"
 #include "kernels/ops/elementwise/walk.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

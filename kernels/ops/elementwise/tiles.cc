@@ -4,8 +4,8 @@
 
 #include "core/problem/dtype.h"
 #include "kernels/epilogue/formula.h"
-#include "kernels/ops/elementwise/families.h"
 #include "kernels/ops/elementwise/walk.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

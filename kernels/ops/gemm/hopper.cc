@@ -6,7 +6,7 @@
 #include "kernels/mainloop/sm90/space.h"
 #include "kernels/mainloop/sm90/step.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
-#include "kernels/ops/gemm/families.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
-#include "kernels/ops/gemm/families.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

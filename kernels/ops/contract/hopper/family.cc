@@ -6,8 +6,9 @@
 
 #include "kernels/mainloop/sm90/step.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
-#include "kernels/ops/contract/families.h"
+#include "kernels/ops/contract/groups.h"
 #include "kernels/ops/contract/hopper/arguments.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

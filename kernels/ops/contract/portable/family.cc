@@ -5,8 +5,9 @@
 #include <numeric>
 
 #include "kernels/mainloop/sm80/step.h"
-#include "kernels/ops/contract/families.h"
+#include "kernels/ops/contract/groups.h"
 #include "kernels/ops/contract/portable/arguments.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/direct/arguments.h"
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

@@ -1,5 +1,3 @@
-#include "kernels/ops/conv/gather/gather.h"
-
 #include <fmt/core.h>
 
 #include "kernels/family/device_code.h"
@@ -7,6 +5,7 @@
 #include "kernels/mainloop/sm80/step.h"
 #include "kernels/ops/conv/gather/arguments.h"
 #include "kernels/ops/conv/window.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

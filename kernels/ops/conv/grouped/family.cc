@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/grouped/arguments.h"
 #include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

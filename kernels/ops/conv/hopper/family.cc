@@ -1,8 +1,8 @@
 #include "kernels/mainloop/sm90/space.h"
 
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/hopper/step.h"
 #include "kernels/ops/conv/unfold/unfold.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

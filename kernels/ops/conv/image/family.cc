@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/image/arguments.h"
 #include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/families.h"
 #include "kernels/ptx/wgmma_text.h"
 
 namespace warptune::kernels {

@@ -2,8 +2,8 @@
 
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/window.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

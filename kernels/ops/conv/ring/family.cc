@@ -5,10 +5,10 @@
 #include <functional>
 
 #include "kernels/mainloop/sm90/tensor_maps.h"
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/ring/arguments.h"
 #include "kernels/ops/conv/tile_map.h"
 #include "kernels/ops/conv/tiles.h"
+#include "kernels/ops/families.h"
 #include "kernels/ptx/wgmma_text.h"
 
 namespace warptune::kernels {

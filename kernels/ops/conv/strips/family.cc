@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "kernels/mainloop/sm90/tensor_maps.h"
-#include "kernels/ops/conv/families.h"
 #include "kernels/ops/conv/hopper/lowering.h"
 #include "kernels/ops/conv/strips/arguments.h"
 #include "kernels/ops/conv/tile_map.h"
 #include "kernels/ops/conv/tiles.h"
 #include "kernels/ops/conv/unfold/unfold.h"
+#include "kernels/ops/families.h"
 #include "kernels/ptx/wgmma_text.h"
 
 namespace warptune::kernels {

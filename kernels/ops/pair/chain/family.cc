@@ -5,8 +5,8 @@
 #include "kernels/family/slices.h"
 #include "kernels/ops/conv/hopper/step.h"
 #include "kernels/ops/conv/unfold/unfold.h"
+#include "kernels/ops/families.h"
 #include "kernels/ops/pair/chain/arguments.h"
-#include "kernels/ops/pair/families.h"
 #include "kernels/ptx/wgmma_text.h"
 
 namespace warptune::kernels {

@@ -2,7 +2,7 @@
 
 #include "kernels/family/slices.h"
 #include "kernels/mainloop/sm90/step.h"
-#include "kernels/ops/pair/families.h"
+#include "kernels/ops/families.h"
 
 namespace warptune::kernels {
 namespace {

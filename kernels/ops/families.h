@@ -1,0 +1,82 @@
+// The families of own kernels, by operation. catalog/own_families.cc registers them.
+#pragma once
+
+#include "kernels/family/own_family.h"
+
+namespace warptune::kernels {
+
+// One matrix product.
+
+/// TMA and wgmma, for 8-bit, 16-bit and tf32 operands.
+OwnFamily hopper_gemm_family();
+
+/// The same kernel, with an operand of f32 transposed in registers instead of by a copy.
+OwnFamily hopper_gemm_tf32_family();
+
+/// cp.async with mma.sync or FMA, for every type and any strides, on sm_80 and later.
+OwnFamily portable_gemm_family();
+
+// Convolutions.
+
+/// The Hopper main loop with TMA's im2col loads.
+OwnFamily hopper_conv_family();
+
+/// wgmma on strips of pixels with their halos, for a stride of 1.
+OwnFamily hopper_strips_family();
+
+/// A TMA pipeline of tiles with their halos, for depthwise layers, groups of 8 to 32 channels, and images.
+OwnFamily hopper_depthwise_family();
+OwnFamily hopper_grouped_family();
+OwnFamily hopper_image_family();
+
+/// mma.sync on tiles with their halos, for groups of 8 to 32 channels.
+OwnFamily grouped_conv_family();
+
+/// mma.sync on tiles with their halos, for inputs of up to 4 channels.
+OwnFamily image_conv_family();
+
+/// Plain multiply-adds without tensor cores, for depthwise layers and small groups.
+OwnFamily direct_conv_family();
+
+/// The portable main loop with a loader that takes any strides.
+OwnFamily portable_conv_family();
+
+/// Lets a family that reads only dense images take a convolution that gathers. The pixels are first copied into the
+/// workspace, as many images at a time as fit there.
+OwnFamily with_gathering(const OwnFamily& dense);
+
+// Two products in one launch.
+
+/// A GEMM whose epilogue reads a second product of the same input.
+OwnFamily hopper_gated_family();
+
+/// A GEMM or a convolution, its activation, and a product with second weights.
+OwnFamily hopper_gemm_chain_family();
+OwnFamily hopper_conv_chain_family();
+
+// Elementwise expressions.
+
+/// Takes any strides, and works straight from and to registers.
+OwnFamily elementwise_family();
+
+/// Passes the transposed operands through shared memory.
+OwnFamily elementwise_tiled_family();
+
+// Contractions.
+
+/// The Hopper main loop, with tensor maps of five dimensions.
+OwnFamily hopper_contract_family();
+
+/// The portable main loop, with a loader that takes any strides.
+OwnFamily portable_contract_family();
+
+/// Whether a family's loader reads an operand well where it lies.
+using ReadsWell = bool (*)(const v1::Problem& problem, size_t operand);
+
+bool tma_reads_well(const v1::Problem& problem, size_t operand);
+bool copies_read_well(const v1::Problem& problem, size_t operand);
+
+/// The same kernel, after transposing steps that bring awkward tensors through the workspace.
+OwnFamily with_transposing(std::string_view name, const OwnFamily& in_place, ReadsWell reads_well);
+
+}  // namespace warptune::kernels
