@@ -138,26 +138,21 @@ gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperand
 
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
                     int64_t scratch_bytes) {
-  const Product& plain = work.product;
-  const Product swapped = plain.oriented(true);
-  const auto needs = [](const Product& product, Fetching fetching) {
-    return EpilogueNeeds(product, patch_groups(product.output), fetching);
-  };
-  const EpilogueNeeds plain_staged = needs(plain, Fetching::kStaged),
-                      swapped_staged = needs(swapped, Fetching::kStaged);
-  Values facts = product_facts(problem, plain, device);
+  Values facts = product_facts(problem, work.product, device);
   facts.insert({{"a_k_major", work.a.k_major},
                 {"b_k_major", work.b.k_major},
-                {"masks_sums", masks_sums(problem, plain)},
-                {"other_scratch_bytes", scratch_bytes},
-                {"store_path_plain", static_cast<int>(store_path_of(plain.output))},
-                {"store_path_swapped", static_cast<int>(store_path_of(swapped.output))},
-                {"epilogue_registers_plain", needs(plain, Fetching::kHeld).registers},
-                {"epilogue_registers_swapped", needs(swapped, Fetching::kHeld).registers},
-                {"staged_registers_plain", plain_staged.registers},
-                {"staged_registers_swapped", swapped_staged.registers},
-                {"staged_bytes_plain", plain_staged.staged_bytes},
-                {"staged_bytes_swapped", swapped_staged.staged_bytes}});
+                {"masks_sums", masks_sums(problem, work.product)},
+                {"other_scratch_bytes", scratch_bytes}});
+  for (const bool swap : {false, true}) {
+    const Product product = work.product.oriented(swap);
+    const int64_t groups = patch_groups(product.output);
+    const EpilogueNeeds held(product, groups, Fetching::kHeld), staged(product, groups, Fetching::kStaged);
+    const std::string suffix = swap ? "_swapped" : "_plain";
+    facts["store_path" + suffix] = static_cast<int>(store_path_of(product.output));
+    facts["epilogue_registers" + suffix] = held.registers;
+    facts["staged_registers" + suffix] = staged.registers;
+    facts["staged_bytes" + suffix] = staged.staged_bytes;
+  }
   return facts;
 }
 

@@ -98,12 +98,6 @@ Groups::Groups(const v1::Problem& problem) {
   for (Modes* group : {&batch, &rows, &columns, &depth}) *group = merged(*group);
 }
 
-Modes Groups::all() const {
-  Modes modes;
-  for (const Modes* group : {&depth, &columns, &rows, &batch}) modes.insert(modes.end(), group->begin(), group->end());
-  return modes;
-}
-
 ModeProduct::ModeProduct(const v1::Problem& problem, bool needs_one_stride)
     : groups(cut_groups(problem, needs_one_stride)),
       fits(groups.batch.size() <= gpu::kDigits || is_empty(problem)),

@@ -13,7 +13,6 @@ constexpr size_t kOutputTensor = 2;
 struct Groups {
   explicit Groups(const v1::Problem& problem);
 
-  [[nodiscard]] Modes all() const;
   /// The rows of the left operand, or the columns of the right.
   [[nodiscard]] const Modes& own_of(size_t operand) const { return operand == left ? rows : columns; }
 

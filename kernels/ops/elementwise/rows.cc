@@ -77,15 +77,13 @@ void build_rows_part(const v1::Problem& problem, const Walk& walk, const Point& 
     text.inputs.push_back(input_type(walk, n, is_aligned, point));
   }
 
-  std::vector<int64_t> extents(walk.modes.size());
-  std::ranges::transform(walk.modes, extents.begin(), &Mode::extent);
-  extents[0] = ceil_div(length + longest_head, vector);
-  const int64_t turns = ceil_div(count_of(walk.modes) / length * extents[0], point["threads"] * point["unroll"]);
+  const int64_t runs = ceil_div(length + longest_head, vector);
+  const int64_t turns = ceil_div(count_of(walk.modes) / length * runs, point["threads"] * point["unroll"]);
   const int64_t resident = point["sm_count"] * std::min<int64_t>(32, kThreadsPerSm / point["threads"]);
   KernelStep<gpu::ElementwiseArguments> step;
   step.arguments.early_blocks = static_cast<gpu::u32>(point["prefetch"] * resident);
   step.set_geometry(point.is("waves") ? std::min(turns, point["waves"] * resident) : turns, point["threads"]);
-  finish_walk_step(step, problem, walk, extents, text, point, plan);
+  finish_walk_step(step, problem, walk, {runs}, text, point, plan);
 }
 
 }  // namespace

@@ -99,15 +99,12 @@ void build_tiled_walk(const v1::Problem& problem, const Walk& walk, const Point&
     offset += point["tile_x"] * point["tile_y"] * bytes;
   }
 
-  std::vector<int64_t> extents(walk.modes.size());
-  std::ranges::transform(walk.modes, extents.begin(), &Mode::extent);
-  extents[0] = ceil_div(length, point["tile_x"]);
-  extents[1] = ceil_div(height, point["tile_y"]);
+  const int64_t across = ceil_div(length, point["tile_x"]), down = ceil_div(height, point["tile_y"]);
   KernelStep<gpu::ElementwiseArguments> step;
   step.arguments.height = static_cast<gpu::u32>(height);
-  step.set_geometry(count_of(walk.modes) / length / height * extents[0] * extents[1], point["threads"]);
+  step.set_geometry(count_of(walk.modes) / length / height * across * down, point["threads"]);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
-  finish_walk_step(step, problem, walk, extents, text, point, plan);
+  finish_walk_step(step, problem, walk, {across, down}, text, point, plan);
 }
 
 }  // namespace

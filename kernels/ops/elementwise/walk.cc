@@ -140,9 +140,10 @@ void finish_walk_step(KernelStep<gpu::ElementwiseArguments>& step, const v1::Pro
                       const std::vector<int64_t>& extents, const WalkText& text, const Point& point, Plan& plan) {
   gpu::ElementwiseArguments& arguments = step.arguments;
   arguments.items = 1;
-  for (size_t mode = 0; mode < extents.size(); ++mode) {
-    arguments.items *= static_cast<gpu::u32>(extents[mode]);
-    arguments.extents[mode] = gpu::Divisor::of(static_cast<gpu::u32>(extents[mode]));
+  for (size_t mode = 0; mode < walk.modes.size(); ++mode) {
+    const auto extent = static_cast<gpu::u32>(mode < extents.size() ? extents[mode] : walk.modes[mode].extent);
+    arguments.items *= extent;
+    arguments.extents[mode] = gpu::Divisor::of(extent);
     arguments.origins[mode] = static_cast<gpu::u32>(walk.origins[mode]);
   }
   arguments.length = static_cast<gpu::u32>(walk.modes[0].extent);

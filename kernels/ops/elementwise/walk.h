@@ -44,7 +44,8 @@ struct WalkText {
   int64_t most_threads = 0;
 };
 
-/// Binds the tensors and appends the step. `extents` are those of an item's digits.
+/// Binds the tensors and appends the step. `extents` are those of an item's first digits, and the
+/// other digits are whole modes.
 void finish_walk_step(KernelStep<gpu::ElementwiseArguments>& step, const v1::Problem& problem, const Walk& walk,
                       const std::vector<int64_t>& extents, const WalkText& text, const Point& point, Plan& plan);
 
