@@ -47,6 +47,4 @@ std::vector<std::string> aliases_of(std::string_view name) {
   return {std::string(model->alias)};
 }
 
-std::string device_name(std::string_view product, int sm_count) { return gpu_model_name(product, sm_count); }
-
 }  // namespace warptune::kernels

@@ -17,7 +17,4 @@ std::string canonical_device_name(std::string_view name);
 
 std::vector<std::string> aliases_of(std::string_view name);
 
-/// The name of the model that the driver calls `product`.
-std::string device_name(std::string_view product, int sm_count);
-
 }  // namespace warptune::kernels

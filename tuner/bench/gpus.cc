@@ -5,8 +5,8 @@
 #include <array>
 #include <optional>
 
+#include "core/base/gpu_models.h"
 #include "core/launch/driver.h"
-#include "kernels/catalog/devices.h"
 
 namespace warptune::tuner {
 namespace {
@@ -68,7 +68,7 @@ Gpu describe_gpu(int ordinal) {
   v1::Device device;
   device.set_product(product.data());
   device.set_sm_count(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-  device.set_name(kernels::device_name(device.product(), device.sm_count()));
+  device.set_name(gpu_model_name(device.product(), device.sm_count()));
   device.set_architecture(10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
   device.set_shared_bytes_per_block(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));

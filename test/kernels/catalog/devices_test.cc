@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "core/base/gpu_models.h"
+
 namespace warptune::kernels {
 namespace {
 
@@ -15,13 +17,13 @@ TEST(DeviceNames, AnAliasInAnyCaseGivesTheModel) {
 
 TEST(DeviceNames, ARealGpuGetsTheNameOfItsBuiltInDescription) {
   for (const v1::Device& device : built_in_devices()) {
-    EXPECT_EQ(device_name(device.product(), device.sm_count()), device.name());
+    EXPECT_EQ(gpu_model_name(device.product(), device.sm_count()), device.name());
   }
 }
 
 TEST(DeviceNames, AnyOtherHasItsSmCountInItsName) {
-  EXPECT_EQ(device_name("NVIDIA H100 80GB HBM3", 60), "h100-sxm-60sm");
-  EXPECT_EQ(device_name("NVIDIA GeForce RTX 4090 (Laptop)", 76), "geforce-rtx-4090-laptop-76sm");
+  EXPECT_EQ(gpu_model_name("NVIDIA H100 80GB HBM3", 60), "h100-sxm-60sm");
+  EXPECT_EQ(gpu_model_name("NVIDIA GeForce RTX 4090 (Laptop)", 76), "geforce-rtx-4090-laptop-76sm");
 }
 
 }  // namespace
