@@ -16,10 +16,8 @@ pytest.importorskip("torch")
 from warptune import _models  # noqa: E402
 
 SOURCE = (ROOT / "client/cli/workloads/architectures.cc").read_text()
-KNOWN = [
-    *(name for name in re.findall(r'(?:\.model_type = |like_bert\()"([^"]+)"', SOURCE) if "qwen3_vl" not in name),
-    "qwen3_vl",
-]
+TYPES = " ".join(re.findall(r'\.types = "([^"]+)"', SOURCE)).split()
+KNOWN = [*(name for name in TYPES if "qwen3_vl" not in name), "qwen3_vl"]
 SAMPLES = Path(os.environ.get("WARPTUNE_WORKLOADS", "/nonexistent")) / "samples/hf_config"
 TOKENS = 24
 SMALL = {

@@ -1,6 +1,7 @@
 // The types of model that are read without transformers. test_model_config.py compares each with transformers.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace warptune::workloads {
@@ -18,19 +19,28 @@ struct ModuleNames {
   std::string_view head = "lm_head";  ///< An encoder has no head, so this is empty.
 };
 
-struct Architecture {
-  /// A bias is kAlways, empty for never, or the name of the field that says whether there is one.
+/// Each is kAlways, empty for never, or the name of the field that says whether the layer has a bias.
+struct Biases {
   static constexpr std::string_view kAlways = "always";
 
-  std::string_view model_type;
-  /// A JSON object of all the fields that decide its layers, with transformers' defaults. Others are ignored.
-  std::string_view fields;
+  std::string_view qkv = "attention_bias";
+  std::string_view out = "attention_bias";
+  std::string_view mlp = "mlp_bias";
+  std::string_view head = "";
+};
+
+/// `sizes` and `fields` hold all the fields that decide its layers, with transformers' defaults. Others are ignored.
+struct Architecture {
+  static constexpr std::array kSizeFields = {"hidden_size",       "num_attention_heads", "intermediate_size",
+                                             "num_hidden_layers", "vocab_size",          "num_key_value_heads",
+                                             "head_dim"};
+
+  std::string_view types;          ///< A space separates the values of model_type.
+  std::string_view sizes = "[]";   ///< A JSON array for as many of kSizeFields as it has.
+  std::string_view fields = "{}";  ///< A JSON object of the others.
   /// A JSON object that maps each further name of a field to the field.
   std::string_view aliases = "{}";
-  std::string_view qkv_bias = "attention_bias";
-  std::string_view out_bias = "attention_bias";
-  std::string_view mlp_bias = "mlp_bias";
-  bool head_bias = false;
+  Biases biases = {};
   bool gated = true;             ///< Whether a gate is multiplied beside the up projection.
   bool weights_by_rows = false;  ///< Whether the blocks store their weights as [k, n].
   ModuleNames modules = {};

@@ -21,6 +21,8 @@ ConfigSection fields_of(const ConfigSection& stated, const Architecture& archite
     if (given.contains(alias)) given[key.get<std::string>()] = stated.object().at(alias);
   }
   nlohmann::json fields = nlohmann::json::parse(architecture.fields);
+  const nlohmann::json sizes = nlohmann::json::parse(architecture.sizes);
+  for (size_t n = 0; n < sizes.size(); ++n) fields[Architecture::kSizeFields.at(n)] = sizes[n];
   for (const auto& [key, value] : fields.items()) {
     if (given.contains(key)) {
       value = given[key];
@@ -60,7 +62,8 @@ class LayerList {
       }
     }
     if (with_head) {
-      layers_.push_back({"head", config_.size({"vocab_size"}), width_, Split::kVocabulary, architecture_.head_bias,
+      layers_.push_back({"head", config_.size({"vocab_size"}), width_, Split::kVocabulary,
+                         has_bias(architecture_.biases.head),
                          std::vector<ModulePaths>{ModulePaths{std::string(names_.head)}}});
     }
     return std::move(layers_);
@@ -68,7 +71,7 @@ class LayerList {
 
  private:
   [[nodiscard]] bool has_bias(std::string_view rule) const {
-    return rule == Architecture::kAlways || config_.find_flag({rule}).value_or(false);
+    return rule == Biases::kAlways || config_.find_flag({rule}).value_or(false);
   }
 
   /// One part for each of the `modules`, which lie under `inside` in this block.
@@ -95,12 +98,12 @@ class LayerList {
     if (head == 0) fail(Code::kInvalidArgument, "{} heads do not fit in the width, {}; add head_dim", heads_, width_);
     const int64_t keys =
         config_.find({"num_key_value_heads"}) != nullptr ? config_.size({"num_key_value_heads"}) : heads_;
-    LinearLayer& qkv = add("qkv", (heads_ + 2 * keys) * head, width_, Split::kOutputs, has_bias(architecture_.qkv_bias),
-                           parts_of(names_.qkv));
+    LinearLayer& qkv = add("qkv", (heads_ + 2 * keys) * head, width_, Split::kOutputs,
+                           has_bias(architecture_.biases.qkv), parts_of(names_.qkv));
     qkv.heads = heads_;
     qkv.key_heads = keys;
     qkv.key_width = 2 * keys * head;
-    add("out", width_, heads_ * head, Split::kInputs, has_bias(architecture_.out_bias), parts_of(names_.out)).heads =
+    add("out", width_, heads_ * head, Split::kInputs, has_bias(architecture_.biases.out), parts_of(names_.out)).heads =
         heads_;
   }
 
@@ -108,7 +111,7 @@ class LayerList {
   void add_latent_attention() {
     const int64_t rank = config_.size({"kv_lora_rank"}), value = config_.size({"v_head_dim"});
     const int64_t plain = config_.size({"qk_nope_head_dim"}), rotary = config_.size({"qk_rope_head_dim"});
-    const bool bias = has_bias(architecture_.qkv_bias);
+    const bool bias = has_bias(architecture_.biases.qkv);
     const std::optional<int64_t> query_rank = config_.find_size({"q_lora_rank"});
     if (query_rank) add("q_a", *query_rank, width_, Split::kNone, bias, parts_of("self_attn.q_a_proj"));
     add(query_rank ? "q_b" : "q", heads_ * (plain + rotary), query_rank.value_or(width_), Split::kOutputs, false,
@@ -121,7 +124,7 @@ class LayerList {
 
   void add_mlp(const std::string& prefix, int64_t width, std::string_view up, std::string_view down,
                std::string_view inside = "") {
-    const bool gated = architecture_.gated, bias = has_bias(architecture_.mlp_bias);
+    const bool gated = architecture_.gated, bias = has_bias(architecture_.biases.mlp);
     add(prefix + "up", gated ? 2 * width : width, width_, Split::kOutputs, bias, parts_of(up, inside)).activation =
         gated ? "" : config_.text({"hidden_act", "activation_function"});
     add(prefix + "down", width_, width, Split::kInputs, bias, parts_of(down, inside));
