@@ -1,4 +1,3 @@
-// A model's linear layer, and one GPU's share of it.
 #pragma once
 
 #include <cstdint>
@@ -31,8 +30,5 @@ struct LinearLayer {
   int64_t key_width = 0;  ///< How much of n is keys and values.
   bool is_vision = false;
 };
-
-/// Throws kInvalidArgument if `gpus` does not divide it. Its split must be known, unless there is one GPU.
-LinearLayer share_of(LinearLayer layer, int64_t gpus);
 
 }  // namespace warptune::workloads

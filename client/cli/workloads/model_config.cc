@@ -4,7 +4,6 @@
 
 #include <absl/strings/str_replace.h>
 #include "client/cli/workloads/blas.h"
-#include "client/cli/workloads/built_model.h"
 #include "client/cli/workloads/quantization.h"
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
@@ -98,6 +97,29 @@ Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, 
   if (!layer.weights_by_rows) words.emplace_back("b=col");
   words.push_back(fmt::format("name={}_{}", layer.name, tokens));
   return words;
+}
+
+/// Throws kInvalidArgument if `gpus` does not divide the layer. Its split must be known, unless there is one GPU.
+LinearLayer share_of(LinearLayer layer, int64_t gpus) {
+  const auto share = [&](int64_t size, std::string_view what) {
+    if (size % gpus != 0) fail(Code::kInvalidArgument, "--tp {} does not divide {}, which is {}", gpus, what, size);
+    return size / gpus;
+  };
+  share(layer.heads, "the number of heads");
+  if (layer.split == LinearLayer::Split::kOutputs) {
+    // With more GPUs than key heads, each has a copy of one.
+    const int64_t key_shares = std::clamp<int64_t>(layer.key_heads, 1, gpus);
+    if (layer.key_heads > 0 && gpus % layer.key_heads != 0) share(layer.key_heads, "num_key_value_heads");
+    layer.n =
+        share(layer.n - layer.key_width, fmt::format("the width of {}", layer.name)) + layer.key_width / key_shares;
+  } else if (layer.split == LinearLayer::Split::kInputs) {
+    layer.k = share(layer.k, "the MLP's width");
+    // The bias is added once, after the all-reduce.
+    layer.has_bias = layer.has_bias && gpus == 1;
+  } else if (layer.split == LinearLayer::Split::kVocabulary) {
+    layer.n = (layer.n + gpus - 1) / gpus;
+  }
+  return layer;
 }
 
 /// If the layer is left out, this reports why and returns nothing.
@@ -208,8 +230,7 @@ void read_model(std::string_view text, const ConfigSection& top, const ReadOptio
     model.quantization = read_quantization(*quantization);
     model.quantization_line = line_of_key(text, "quantization_config");
   }
-  const std::optional<std::vector<LinearLayer>> known = layers_of_known_model(top, out);
-  add_layers(model, known ? *known : layers_of_built_model(top, options, out), out);
+  add_layers(model, layers_of_model(top, options, out), out);
   if (model.quantization) {
     report_unmatched(model.quantization->exempt, "exempts", out);
     report_unmatched(model.quantization->targets, "targets", out);

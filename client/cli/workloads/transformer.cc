@@ -8,6 +8,16 @@
 #include "core/base/fail.h"
 
 namespace warptune::workloads {
+
+// A layer as client/python/warptune/_models writes it.
+NLOHMANN_JSON_SERIALIZE_ENUM(LinearLayer::Split, {{LinearLayer::Split::kUnknown, "unknown"},
+                                                  {LinearLayer::Split::kNone, "none"},
+                                                  {LinearLayer::Split::kOutputs, "outputs"},
+                                                  {LinearLayer::Split::kInputs, "inputs"},
+                                                  {LinearLayer::Split::kVocabulary, "vocabulary"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinearLayer, name, n, k, split, has_bias, parts, weights_by_rows, count, activation,
+                                   experts, experts_per_token, heads, key_heads, key_width, is_vision)
+
 namespace {
 
 using Split = LinearLayer::Split;
@@ -183,9 +193,23 @@ std::string class_of(const ConfigSection& config) {
   return has_one ? classes->front().get<std::string>() : "";
 }
 
+/// Reports the layers that are left out.
+std::vector<LinearLayer> layers_of_built_model(const ConfigSection& config, const ReadOptions& options,
+                                               Collector& out) {
+  if (!options.build_model)
+    fail(Code::kInvalidArgument, "model_type '{}' can only be read with transformers", config.text({"model_type"}));
+  const nlohmann::json answer = nlohmann::json::parse(options.build_model(config.object().dump()));
+  if (answer.contains("refusal")) fail(Code::kInvalidArgument, "{}", answer.at("refusal").get<std::string>());
+  for (const nlohmann::json& reason : answer.at("skipped")) out.skip(0, reason.get<std::string>());
+  for (const nlohmann::json& note : answer.at("notes")) out.note(note.get<std::string>());
+  std::vector<LinearLayer> layers = answer.at("layers");
+  if (layers.empty()) out.skip(0, "the model has no linear layer that can be listed; use `warptune capture`");
+  return layers;
+}
+
 }  // namespace
 
-std::optional<std::vector<LinearLayer>> layers_of_known_model(const ConfigSection& config, Collector& out) {
+std::vector<LinearLayer> layers_of_model(const ConfigSection& config, const ReadOptions& options, Collector& out) {
   const std::string type = config.text({"model_type"});
   const bool has_vision = type == "qwen3_vl";
   const auto section = [&](std::string_view key) {
@@ -194,7 +218,8 @@ std::optional<std::vector<LinearLayer>> layers_of_known_model(const ConfigSectio
   const ConfigSection language = has_vision ? section("text_config") : config;
   const Architecture* architecture = find_architecture(has_vision ? "qwen3_vl_text" : type);
   const bool is_part_of_a_model = type.starts_with("qwen3_vl_");
-  if (architecture == nullptr || is_part_of_a_model || has_unknown_blocks(language)) return std::nullopt;
+  if (architecture == nullptr || is_part_of_a_model || has_unknown_blocks(language))
+    return layers_of_built_model(config, options, out);
 
   const std::string model_class = class_of(config);
   const bool generates = model_class.empty() || model_class.ends_with("ForCausalLM") ||

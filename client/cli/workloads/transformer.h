@@ -1,7 +1,6 @@
-// The linear layers of a model whose type is known, worked out from its config.json.
+// The linear layers of a model, from its config.json.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "client/cli/workloads/collector.h"
@@ -10,7 +9,7 @@
 
 namespace warptune::workloads {
 
-/// Returns nothing, and adds no remark, if only transformers can work out the layers. Throws kInvalidArgument.
-std::optional<std::vector<LinearLayer>> layers_of_known_model(const ConfigSection& config, Collector& out);
+/// Works out the layers of a known type, and has transformers build any other. Throws kInvalidArgument.
+std::vector<LinearLayer> layers_of_model(const ConfigSection& config, const ReadOptions& options, Collector& out);
 
 }  // namespace warptune::workloads

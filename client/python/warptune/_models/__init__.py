@@ -1,6 +1,6 @@
 """Lists the linear layers of a config.json whose model_type the `warptune` program does not know itself.
 
-client/cli/workloads/built_model.cc reads the answer, and makes the problems.
+client/cli/workloads/transformer.cc reads the answer, and makes the problems.
 """
 
 import dataclasses
