@@ -57,17 +57,13 @@ Words conv_geometry_words(TableReader& table) {
               {size[0] ? axis({"filter_d", "t", "fil_d", "kernel_d", "kd"}) : std::nullopt,
                axis({"filter_h", "r", "fil_h", "kernel_h", "kh"}), axis(kFilterWidthColumn)},
               size, words);
-  append_axes(
-      "stride", table.find({"stride"}),
-      {table.find_number({"stride_d"}), table.find_number({"stride_h", "u"}), table.find_number({"stride_w", "v"})},
-      size, words);
-  append_axes("pad", table.find({"pad", "padding"}),
-              {table.find_number({"pad_d", "padding_d"}), table.find_number({"pad_h", "padding_h"}),
-               table.find_number({"pad_w", "padding_w"})},
-              size, words);
-  append_axes("dilation", table.find({"dilation"}),
-              {table.find_number({"dilation_d"}), table.find_number({"dilation_h"}), table.find_number({"dilation_w"})},
-              size, words);
+  const auto append_if_given = [&](ColumnNames whole, ColumnNames depth, ColumnNames height, ColumnNames width) {
+    append_axes(*whole.begin(), table.find(whole),
+                {table.find_number(depth), table.find_number(height), table.find_number(width)}, size, words);
+  };
+  append_if_given({"stride"}, {"stride_d"}, {"stride_h", "u"}, {"stride_w", "v"});
+  append_if_given({"pad", "padding"}, {"pad_d", "padding_d"}, {"pad_h", "padding_h"}, {"pad_w", "padding_w"});
+  append_if_given({"dilation"}, {"dilation_d"}, {"dilation_h"}, {"dilation_w"});
   if (const auto groups = table.find_number({"groups", "g", "group_count"})) {
     words.push_back(fmt::format("groups={}", *groups));
   }

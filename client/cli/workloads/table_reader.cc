@@ -17,10 +17,6 @@ std::string column_key(std::string_view title) {
   return key;
 }
 
-[[noreturn]] void refuse_empty_cell(ColumnNames names) {
-  fail(Code::kInvalidArgument, "the row has no {}", *names.begin());
-}
-
 }  // namespace
 
 Header::Header(const SheetRow& row) : titles_(row.cells) {
@@ -126,7 +122,7 @@ std::optional<int64_t> TableReader::find_number(ColumnNames names, int64_t limit
 
 std::string TableReader::text(ColumnNames names) {
   const std::optional<std::string> cell = find(names);
-  if (!cell) refuse_empty_cell(names);
+  if (!cell) fail(Code::kInvalidArgument, "the row has no {}", *names.begin());
   return *cell;
 }
 

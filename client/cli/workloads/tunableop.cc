@@ -1,7 +1,5 @@
 // PyTorch TunableOp's results and untuned lists: rows that start like GemmTunableOp_Half_TN,tn_M_N_K_ld_A_B_C.
 #include <algorithm>
-#include <array>
-#include <utility>
 
 #include "client/cli/workloads/blas.h"
 #include "client/cli/workloads/readers.h"
@@ -13,16 +11,6 @@
 
 namespace warptune::workloads {
 namespace {
-
-constexpr auto kTorchTypes = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"half", "f16"},
-    {"bfloat16", "bf16"},
-    {"float", "f32"},
-    {"tf32", "tf32"},
-    {"double", "f64"},
-    {"float8_e4m3fn", "e4m3"},
-    {"float8_e5m2", "e5m2"},
-});
 
 /// The parts of a name that underscores join, in lower case.
 class NameParts {
@@ -54,12 +42,11 @@ class NameParts {
     return parse_count(part, what, limit);
   }
 
+  /// A problem takes PyTorch's names of types as they are.
   std::string take_dtype() {
     std::string name = take();
     if (name.starts_with("float8") || name.starts_with("float4")) name += "_" + take();
-    for (const auto& [theirs, ours] : kTorchTypes) {
-      if (name == theirs) return std::string(ours);
-    }
+    if (is_one_of(name, {"half", "bfloat16", "float", "tf32", "double", "float8_e4m3fn", "float8_e5m2"})) return name;
     fail(Code::kInvalidArgument, "warptune has no type like {}", name);
   }
 

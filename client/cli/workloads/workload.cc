@@ -6,7 +6,7 @@
 #include "client/cli/workloads/readers.h"
 #include "client/cli/workloads/text.h"
 #include "core/base/encoding.h"
-#include "core/base/fail.h"
+#include "core/base/error_context.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem_file.h"
 #include "core/problem/words.h"
@@ -16,19 +16,13 @@ namespace {
 
 enum class Format { kProblemLines, kModel, kSizeTable, kRecords };
 
-std::string decoded(std::string_view bytes, std::string_view file_name) {
-  const auto refuse = [&](std::string_view reason) { fail(Code::kInvalidArgument, "{}: {}", file_name, reason); };
+std::string decoded(std::string_view bytes) {
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    refuse("this is a workbook or an archive, not text; save the sheet as CSV");
+    fail(Code::kInvalidArgument, "this is a workbook or an archive, not text; save the sheet as CSV");
   }
-  if (bytes.starts_with("\x1F\x8B")) refuse("this is compressed; pipe it through zcat into -f -");
-  std::string text;
-  try {
-    text = to_utf8(bytes);
-    check_line_count(text);
-  } catch (const Error& error) {
-    refuse(error.what());
-  }
+  if (bytes.starts_with("\x1F\x8B")) fail(Code::kInvalidArgument, "this is compressed; pipe it through zcat into -f -");
+  const std::string text = to_utf8(bytes);
+  check_line_count(text);
   return half_width(plain_punctuation(text));
 }
 
@@ -85,7 +79,7 @@ Format read_any_format(std::string_view text, const ReadOptions& options, Collec
 
 Workload read_workload(std::string_view bytes, std::string_view file_name, const ReadOptions& options) {
   Collector out{std::string(file_name)};
-  const std::string text = decoded(bytes, file_name);
+  const std::string text = with_context(file_name, [&] { return decoded(bytes); });
   if (opening_words(text).empty()) return {};
   const Format format = read_any_format(text, options, out);
   if (format != Format::kModel && (!options.tokens.empty() || options.tp)) {
