@@ -169,15 +169,16 @@ void print_tables(const Repeated<v1::Result>& results, Subject subject) {
 }
 
 void print_compiled(const v1::ProblemError& error) {
-  ConfigTable table({{"predicted us"}, {"registers"}, {"shared bytes"}});
+  std::vector<ConfigRow> rows;
   for (const v1::Trial& trial : error.compiled()) {
     const v1::Candidate& candidate = trial.candidate();
-    table.add(candidate,
-              {candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "",
-               std::to_string(trial.resources().registers()), std::to_string(trial.resources().shared_bytes())},
-              trial.has_failure() ? reason_of(trial.failure()) : "");
+    rows.push_back({&candidate,
+                    {candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "",
+                     std::to_string(trial.resources().registers()), std::to_string(trial.resources().shared_bytes())},
+                    trial.has_failure() ? reason_of(trial.failure()) : ""});
   }
-  print_text(fmt::format("Compiled, but not run, for {}\n{}\n", error.problem(), table.text()));
+  print_text(fmt::format("Compiled, but not run, for {}\n{}\n", error.problem(),
+                         config_tables({{"predicted us"}, {"registers"}, {"shared bytes"}}, rows)));
 }
 
 void report_error(const v1::ProblemError& error, bool json, bool only_problem) {
@@ -214,19 +215,19 @@ void print_trials(const Repeated<v1::Trial>& trials) {
   for (const v1::Trial& trial : trials) sorted.push_back(&trial);
   std::ranges::sort(
       sorted, {}, [](const v1::Trial* trial) { return std::pair(!trial->has_timing(), trial->timing().median_us()); });
-  ConfigTable table({{"time us"}, {"95% interval"}, {"registers"}});
+  std::vector<ConfigRow> rows;
   for (const v1::Trial* trial : sorted) {
     const bool timed = trial->has_timing();
     const int registers = trial->resources().registers();
-    table.add(
-        trial->candidate(),
-        {timed ? figure(trial->timing().median_us()) : "-", timed ? interval_of(trial->timing()) : "-",
-         registers > 0 ? std::to_string(registers) : ""},
-        joined({trial->finalist() ? "finalist" : "",
-                trial->audited_launches() > 0 ? fmt::format("{} launches audited", trial->audited_launches()) : "",
-                trial->has_failure() ? reason_of(trial->failure()) : ""}));
+    rows.push_back(
+        {&trial->candidate(),
+         {timed ? figure(trial->timing().median_us()) : "-", timed ? interval_of(trial->timing()) : "-",
+          registers > 0 ? std::to_string(registers) : ""},
+         joined({trial->finalist() ? "finalist" : "",
+                 trial->audited_launches() > 0 ? fmt::format("{} launches audited", trial->audited_launches()) : "",
+                 trial->has_failure() ? reason_of(trial->failure()) : ""})});
   }
-  table.print();
+  print_text(config_tables({{"time us"}, {"95% interval"}, {"registers"}}, rows));
 }
 
 ExitStatus report_outcome(const v1::Job& job, bool json) {

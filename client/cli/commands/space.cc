@@ -30,21 +30,19 @@ ExitStatus run_space(const Options& options) {
     space.clear_next_page_token();
     space.MergeFrom(connection.list(request));
   }
-  ConfigTable table({{"rank"}, {"predicted us"}});
-  int rank = 0;
+  std::vector<ConfigRow> rows;
   for (const v1::Candidate& candidate : space.candidates()) {
-    if (++rank > limit && limit > 0) break;
-    if (options.json) {
+    if (limit > 0 && std::ssize(rows) == limit) break;
+    if (options.json)
       print_line(client::to_json(candidate, {{"problem", space.problem()}, {"device", space.device()}}));
-    } else {
-      table.add(candidate,
-                {std::to_string(rank), candidate.has_predicted_us() ? figure(candidate.predicted_us()) : ""});
-    }
+    const std::string predicted = candidate.has_predicted_us() ? figure(candidate.predicted_us()) : "";
+    rows.push_back({&candidate, {std::to_string(rows.size() + 1), predicted}});
   }
   if (options.json) return kDone;
   print_text(fmt::format("{}{} for {}\nOn {}\n\n{}", space.total_is_bound() ? "Up to " : "",
                          counted(space.total(), "candidate"), space.problem(),
-                         device_label(space.device(), space.device_assumed()), table.text()));
+                         device_label(space.device(), space.device_assumed()),
+                         config_tables({{"rank"}, {"predicted us"}}, rows)));
   if (limit > 0 && limit < space.total()) {
     print_remark(fmt::format("These are the first {}; --limit 0 lists all.", limit));
   }
