@@ -33,6 +33,9 @@ ExitStatus run_forget(const Options& options);
 ExitStatus run_merge(const Options& options);
 ExitStatus run_prune(const Options& options);
 
+/// Submits the job of `tune` or `bench`. Unless --detach is given, waits for the job and prints its outcome.
+ExitStatus submit_job(const Options& options, bool is_bench);
+
 /// If the arguments are `__complete WORDS...`, prints the completions of the last word, and returns true. A line has a
 /// word, a tab and its help. The line `:files` stands for the names of files.
 bool answer_completion(const CLI::App& app, const std::vector<std::string>& arguments);

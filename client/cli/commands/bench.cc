@@ -2,7 +2,6 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/input.h"
-#include "client/cli/job_submission.h"
 #include "client/cli/output.h"
 #include "client/rpc/json.h"
 #include "core/base/environment.h"
@@ -73,7 +72,7 @@ ExitStatus run_profile(const Options& options) {
 }  // namespace
 
 ExitStatus run_bench(const Options& options) {
-  return options.profile ? run_profile(options) : submit_job(options, v1::JOB_KIND_BENCH);
+  return options.profile ? run_profile(options) : submit_job(options, /*is_bench=*/true);
 }
 
 }  // namespace warptune::cli

@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/database_choice.h"
-#include "client/cli/job_submission.h"
+#include "client/cli/job_progress.h"
 #include "client/cli/output.h"
 #include "client/cli/report.h"
 #include "client/rpc/json.h"

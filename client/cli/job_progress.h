@@ -1,14 +1,15 @@
+// Waiting for a job, on a terminal.
 #pragma once
 
 #include <memory>
 
-#include "client/cli/options.h"
 #include "client/rpc/connection.h"
 
 namespace warptune::cli {
 
-/// Submits the job of `tune` or `bench`. Unless --detach is given, waits for the job and prints its outcome.
-ExitStatus submit_job(const Options& options, v1::JobKind kind);
+/// Makes the first Ctrl-C cancel the job that is followed. A second one ends the program.
+void cancel_on_interrupt();
+bool is_interrupted();
 
 /// Shows a progress bar until the job ends, and returns its last state.
 v1::Job follow_to_end(const std::shared_ptr<client::Connection>& connection, v1::Job job);
