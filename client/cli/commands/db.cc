@@ -1,19 +1,14 @@
-// `warptune db`: check, backup, merge, forget and prune.
-#include <google/protobuf/io/zero_copy_stream_impl.h>
-#include <google/protobuf/util/delimited_message_util.h>
-#include <fstream>
-
+// `warptune db`: check, backup, forget and prune.
 #include "client/cli/commands.h"
 #include "client/cli/database_choice.h"
-#include "client/cli/import_report.h"
 #include "client/cli/input.h"
+#include "client/cli/output.h"
 #include "client/cli/programs.h"
 #include "client/cli/workloads/text.h"
+#include "client/rpc/json.h"
 #include "core/base/encoding.h"
 #include "core/base/fail.h"
-#include "core/base/files.h"
 #include "core/base/paths.h"
-#include "core/base/process.h"
 #include "core/base/spelling.h"
 #include "core/problem/problem_list.h"
 #include "core/problem/sweep.h"
@@ -33,15 +28,6 @@ ExitStatus run_on_file(const std::string& verb, const Options& options) {
   if (options.json) words.emplace_back("--json");
   if (!options.output.empty()) words.push_back(std::filesystem::absolute(options.output));
   exec_program("warptuned", std::move(words));
-}
-
-void dump_database(const std::string& database, int64_t after, const std::filesystem::path& dump) {
-  const ProgramOutcome outcome =
-      run_program({program_path("warptuned"), "db", "--db", std::filesystem::absolute(database), "dump", dump,
-                   std::to_string(after)});
-  if (outcome.succeeded) return;
-  const std::string message = without_program_name(outcome.output);
-  fail(Code::kInvalidArgument, "nothing was merged: {}", message.substr(0, message.find_first_of(";\n")));
 }
 
 void report_removed(const v1::Removed& removed, const Options& options) {
@@ -106,31 +92,6 @@ std::vector<std::string> lines_to_forget(const Options& options, client::Connect
 ExitStatus run_check(const Options& options) { return run_on_file("check", options); }
 
 ExitStatus run_backup(const Options& options) { return run_on_file("backup", options); }
-
-ExitStatus run_merge(const Options& options) {
-  std::vector<Descriptor> dumps;
-  for (const std::string& database : options.words)
-    dump_database(database, options.after, dumps.emplace_back(make_unnamed_file()).path());
-
-  client::Connection connection(options.server, options.db);
-  ImportReport report(options.json);
-  for (size_t n = 0; n < options.words.size(); ++n) {
-    std::ifstream file(dumps[n].path(), std::ios::binary);
-    google::protobuf::io::IstreamInputStream stream(&file);
-    bool is_at_end = false;
-    for (v1::ImportResultsRequest request;
-         google::protobuf::util::ParseDelimitedFromZeroCopyStream(&request, &stream, &is_at_end); request.Clear()) {
-      request.set_replace(options.replace);
-      const Imported response = connection.import_results(request);
-      for (int i = 0; i < response.entries_size(); ++i) {
-        const v1::Result& result = request.results().at(i);
-        report.add(fmt::format("{}: {}", options.words[n], result.problem()), result, response.entries(i));
-      }
-    }
-    if (!is_at_end) fail(Code::kInternal, "cannot read back the results of {}", options.words[n]);
-  }
-  return report.finish();
-}
 
 ExitStatus run_forget(const Options& options) {
   require_database(options);
