@@ -54,8 +54,13 @@ CLI::Validator whole_number(uint64_t least, uint64_t most) {
   return decimal_in(least, most, fmt::format(" from {} to {}", least, most));
 }
 
-/// The command itself checks the range of such a number.
-CLI::Validator decimal_number() { return decimal_in<int64_t>(INT64_MIN, INT64_MAX, "; write digits only"); }
+/// Without `range`, the command itself checks the number's.
+template <class Number>
+CLI::Option* add_number(CLI::App& command, const char* name, Number& value, const char* help,
+                        const CLI::Validator& range = decimal_in<int64_t>(INT64_MIN, INT64_MAX,
+                                                                          "; write digits only")) {
+  return command.add_option(name, value, help)->type_name("N")->transform(range);
+}
 
 void add_common_flags(CLI::App& app, Options& options) {
   const auto add = [&](const char* flag, std::string& value, const char* type, const char* help) {
@@ -89,9 +94,7 @@ void add_problems(CLI::App& command, Options& options) {
           ->type_name("FILE");
   const auto for_file = [&](CLI::Option* option) { return option->needs(file)->group("Reading a file"); };
   for_file(command.add_option("--tokens", options.tokens, "A model's token counts: 1,16,512"))->type_name("T,...");
-  for_file(command.add_option("--tp", options.tp, "Split a model's layers over N GPUs"))
-      ->type_name("N")
-      ->transform(decimal_number());
+  for_file(add_number(command, "--tp", options.tp, "Split a model's layers over N GPUs"));
   for_file(command.add_option("--dtype", options.dtype, "The type of a model, or of a table's rows that state none"))
       ->type_name("TYPE");
   for_file(command.add_flag("--strict", options.strict, "Fail if any part of the file cannot be used"));
@@ -110,12 +113,9 @@ void add_search(CLI::App& tune, Options& options) {
   tune.add_option("--strategy", options.strategy, "How to search (default: guided)")
       ->type_name("guided|random|exhaustive");
   tune.add_option("--objective", options.objective, "What to minimize (default: time)")->type_name("time|energy");
-  tune.add_option("--trials", options.trials, "The most configurations to try")
-      ->type_name("N")
-      ->transform(whole_number(1, INT32_MAX));
-  tune.add_option("--seed", options.seed, "For the strategy's random choices (default: 0)")
-      ->type_name("N")
-      ->transform(whole_number(0, UINT64_MAX));
+  add_number(tune, "--trials", options.trials, "The most configurations to try", whole_number(1, INT32_MAX));
+  add_number(tune, "--seed", options.seed, "For the strategy's random choices (default: 0)",
+             whole_number(0, UINT64_MAX));
 }
 
 void add_fleet(CLI::App& fleet, Options& options) {
@@ -125,9 +125,8 @@ void add_fleet(CLI::App& fleet, Options& options) {
   tune.add_option("--ray", options.ray, "The cluster: HOST:PORT of its head, or auto")
       ->type_name("ADDRESS")
       ->required();
-  tune.add_option("--actors", options.actors, "How many GPUs to ask Ray for (default: all that it has)")
-      ->type_name("N")
-      ->transform(whole_number(1, INT32_MAX));
+  add_number(tune, "--actors", options.actors, "How many GPUs to ask Ray for (default: all that it has)",
+             whole_number(1, INT32_MAX));
   tune.add_flag("--replace", options.replace, "Store a result even where the server's is newer or faster");
   add_search(tune, options);
   tune.get_option("--strategy")->check(CLI::IsMember({"guided", "random", "exhaustive"}).description(""));
@@ -155,9 +154,8 @@ void add_db_commands(CLI::App& db, Options& options) {
       ->required();
   CLI::App& merge = add("merge", run_merge, "Take in the results and trials of other databases");
   merge.add_option("FILE", options.words, "Databases or snapshots, which stay as they are")->type_name("")->required();
-  merge.add_option("--after", options.after, "Only the results whose id is higher")
-      ->type_name("ID")
-      ->transform(whole_number(0, INT64_MAX));
+  add_number(merge, "--after", options.after, "Only the results whose id is higher", whole_number(0, INT64_MAX))
+      ->type_name("ID");
   merge.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
 
   CLI::App& forget = add("forget", run_forget, "Remove all that is stored about some problems");
@@ -183,9 +181,7 @@ void add_commands(CLI::App& app, Options& options) {
   tune.add_option("--t4", options.t4, "Also write every trial to this file, in the T4 format")->type_name("FILE");
   tune.add_option("--shard", options.shard, "Take every Nth problem, from the Ith on")->type_name("I/N");
   tune.add_flag("--detach", options.detach, "Print the job's number, and do not wait");
-  tune.add_option("--priority", options.priority, "From -100 to 100; higher goes first (default: 0)")
-      ->type_name("N")
-      ->transform(decimal_number());
+  add_number(tune, "--priority", options.priority, "From -100 to 100; higher goes first (default: 0)");
   tune.add_option("--request-id", options.request_id, "Repeating the command with this name gives the same job")
       ->type_name("NAME");
   tune.add_option("--space-file", options.space_file, "Search a table of measured times in place of a PROBLEM")
@@ -225,9 +221,7 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& space = add("space", run_space, "List a problem's candidates, best predicted first");
   add_problem(space, options)->required();
-  space.add_option("--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)")
-      ->type_name("N")
-      ->transform(decimal_number());
+  add_number(space, "--limit", options.limit, "How many; 0 for all (default: 20, or all with --json)");
 
   CLI::App& problems = add("problems", run_problems, "Check problems, and print their canonical lines");
   add_problems(problems, options);
@@ -261,7 +255,7 @@ void add_commands(CLI::App& app, Options& options) {
   importing.add_flag("--replace", options.replace, "Even where the stored result is newer or faster");
 
   CLI::App& jobs = add("jobs", run_jobs, "List jobs, or show, watch or cancel one");
-  CLI::Option* id = jobs.add_option("ID", options.job, "A job's number")->type_name("")->transform(decimal_number());
+  CLI::Option* id = add_number(jobs, "ID", options.job, "A job's number")->type_name("");
   CLI::Option* watch = jobs.add_flag("--watch", options.watch, "Wait for the job to end")->needs(id);
   jobs.add_flag("--cancel", options.cancel, "Stop the job")->needs(id)->excludes(watch);
 
