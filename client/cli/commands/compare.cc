@@ -22,7 +22,7 @@ namespace {
 /// A timing's interval covers the noise within one run. This fraction allows for the drift between runs.
 constexpr double kDefaultNoise = 0.02;
 
-enum class SpeedChange { kFaster, kSlower, kTooClose };
+constexpr std::string_view kFaster = "faster", kSlower = "slower", kTooClose = "too close to tell";
 
 /// The results that the argument A or B names.
 struct ResultSet {
@@ -37,20 +37,15 @@ struct Figure {
   const v1::Trial* trial = nullptr;
 };
 
-/// One of the figures may be absent, and then there is no verdict.
+/// One of the figures may be absent.
 struct Match {
   Figure a;
   Figure b;
-  std::optional<SpeedChange> verdict;
+  std::string verdict;
 
+  [[nodiscard]] bool has_both() const { return a.trial != nullptr && b.trial != nullptr; }
   [[nodiscard]] const v1::Result& any() const { return a.result != nullptr ? *a.result : *b.result; }
   [[nodiscard]] double change() const { return b.trial->timing().median_us() / a.trial->timing().median_us() - 1; }
-  [[nodiscard]] std::string words() const {
-    if (!verdict) return a.result != nullptr ? "only in A" : "only in B";
-    return verdict == SpeedChange::kTooClose ? "too close to tell"
-           : verdict == SpeedChange::kFaster ? "faster"
-                                             : "slower";
-  }
 };
 
 ResultSet job_side(int64_t id, const Options& options) {
@@ -101,9 +96,15 @@ ResultSet read_side(const std::string& word, const Options& options) {
 }
 
 /// B differs from A only if their intervals are further apart than `noise`, which is a fraction of the time.
-SpeedChange verdict_of(const v1::Timing& a, const v1::Timing& b, double noise) {
-  if (b.low_us() > a.high_us() * (1 + noise)) return SpeedChange::kSlower;
-  return a.low_us() > b.high_us() * (1 + noise) ? SpeedChange::kFaster : SpeedChange::kTooClose;
+std::string_view verdict_of(const Match& match, double noise) {
+  if (!match.has_both()) return match.a.trial != nullptr ? "only in A" : "only in B";
+  const v1::Trial &a = *match.a.trial, &b = *match.b.trial;
+  // Two searches of one space can end on different configurations, which adds to the drift.
+  const bool is_other_config = a.revision() == b.revision() && a.candidate().family() == b.candidate().family() &&
+                               a.candidate().config() != b.candidate().config();
+  const double margin = 1 + (is_other_config ? 2 * noise : noise);
+  if (b.timing().low_us() > a.timing().high_us() * margin) return kSlower;
+  return a.timing().low_us() > b.timing().high_us() * margin ? kFaster : kTooClose;
 }
 
 /// "3%" gives 0.03. A bare number is refused, since 0.03 and 3 could each mean either.
@@ -134,27 +135,15 @@ std::vector<Match> match_up(const ResultSet& a, const ResultSet& b, bool by_devi
       matches[at->second].*figure = {&result, trial};
     }
   }
-  for (Match& match : matches) {
-    if (match.a.trial != nullptr && match.b.trial != nullptr) {
-      // Two searches of one space can end on different configurations, which adds to the drift.
-      const v1::Trial &first = *match.a.trial, &second = *match.b.trial;
-      const bool is_other_config = first.revision() == second.revision() &&
-                                   first.candidate().family() == second.candidate().family() &&
-                                   first.candidate().config() != second.candidate().config();
-      match.verdict = verdict_of(first.timing(), second.timing(), is_other_config ? 2 * noise : noise);
-    }
-  }
+  for (Match& match : matches) match.verdict = verdict_of(match, noise);
   return matches;
 }
 
 std::string caveat(std::string_view side, const Figure& figure) {
   if (figure.trial == nullptr) return "";
-  const char* label = is_disturbed(*figure.result) ? "disturbed"
-                      : figure.result->stale()     ? "stale"
-                      : figure.result->shipped()   ? "shipped"
-                                                   : nullptr;
-  const std::string labels =
-      joined({label == nullptr ? "" : label, figure.result->imported_by().empty() ? "" : "imported"}, " and ");
+  const v1::Result& result = *figure.result;
+  const char* label = is_disturbed(result) ? "disturbed" : result.stale() ? "stale" : result.shipped() ? "shipped" : "";
+  const std::string labels = joined({label, result.imported_by().empty() ? "" : "imported"}, " and ");
   return labels.empty() ? "" : fmt::format("{} is {}", side, labels);
 }
 
@@ -177,20 +166,20 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
 }
 
 void print_match_as_json(const Match& match) {
-  std::string verdict = lower_case(match.words());
+  std::string verdict = lower_case(match.verdict);
   std::ranges::replace(verdict, ' ', '_');
   const nlohmann::ordered_json object{{"problem", match.any().problem()},
                                       {"name", match.any().name()},
                                       {"a", figure_as_json(match.a)},
                                       {"b", figure_as_json(match.b)},
-                                      {"change", match.verdict ? nlohmann::ordered_json(match.change()) : nullptr},
+                                      {"change", match.has_both() ? nlohmann::ordered_json(match.change()) : nullptr},
                                       {"verdict", verdict}};
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
 }
 
 /// Lists what else differs between the two sides, since it may be the cause of the change.
 std::string differences_in(const Match& match) {
-  if (!match.verdict || *match.verdict == SpeedChange::kTooClose) return "";
+  if (!match.has_both() || match.verdict == kTooClose) return "";
   const auto moved = [](std::string_view what, const std::string& from, const std::string& to) {
     return from == to ? "" : fmt::format("{}{} -> {}", what, from, to);
   };
@@ -220,7 +209,7 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
       cells.push_back(trial == nullptr ? "-" : figure(trial->timing().median_us()));
       cells.push_back(trial == nullptr ? "-" : interval_of(trial->timing()));
     }
-    cells.insert(cells.end(), {match.verdict ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.words(),
+    cells.insert(cells.end(), {match.has_both() ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.verdict,
                                joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
     table.add(std::move(cells));
   }
@@ -228,25 +217,19 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
 }
 
 void print_tally(const std::vector<Match>& matches, double noise) {
-  std::map<SpeedChange, int> counts;
+  const auto count = [&](std::string_view verdict) { return std::ranges::count(matches, verdict, &Match::verdict); };
+  const auto compared = static_cast<double>(std::ranges::count_if(matches, &Match::has_both));
   double log_sum = 0;
-  int compared = 0;
-  for (const Match& match : matches) {
-    if (!match.verdict) continue;
-    ++counts[*match.verdict];
-    ++compared;
-    log_sum += std::log1p(match.change());
-  }
+  for (const Match& match : matches) log_sum += match.has_both() ? std::log1p(match.change()) : 0;
   print_text(fmt::format(
       "\n{} faster, {} slower and {} too close to tell, with {:g}% allowed for noise. Geomean of the times: {:+.1f}%\n",
-      counts[SpeedChange::kFaster], counts[SpeedChange::kSlower], counts[SpeedChange::kTooClose], 100 * noise,
-      100 * std::expm1(log_sum / compared)));
+      count(kFaster), count(kSlower), count(kTooClose), 100 * noise, 100 * std::expm1(log_sum / compared)));
 }
 
 /// A problem that B lacks fails the gate too, or a kernel that broke would pass it.
 ExitStatus apply_gate(const std::vector<Match>& matches, double limit) {
   const int64_t slower = std::ranges::count_if(
-      matches, [&](const Match& match) { return match.verdict == SpeedChange::kSlower && match.change() > limit; });
+      matches, [&](const Match& match) { return match.verdict == kSlower && match.change() > limit; });
   const int64_t lost = std::ranges::count_if(matches, [](const Match& match) { return match.b.trial == nullptr; });
   if (slower > 0)
     print_error(fmt::format("B is more than {:g}% slower on {}", 100 * limit, counted(slower, "problem")));
@@ -265,7 +248,7 @@ ExitStatus run_compare(const Options& options) {
   const bool by_device = has_several_devices(a) || has_several_devices(b);
   const bool own_only = options.no_libraries || a.is_bench || b.is_bench;
   const std::vector<Match> matches = match_up(a, b, by_device, own_only, noise);
-  if (std::ranges::none_of(matches, [](const Match& match) { return match.verdict.has_value(); })) {
+  if (std::ranges::none_of(matches, &Match::has_both)) {
     fail(Code::kInvalidArgument, "there is nothing to compare: {} has {}, {} has {}, and they share no problem",
          a.label, counted(a.results.size(), "result"), b.label, b.results.size());
   }
