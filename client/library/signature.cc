@@ -1,5 +1,7 @@
 #include "client/library/signature.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -15,11 +17,7 @@ static_assert(static_cast<int>(DataType::kF16) == v1::DATA_TYPE_F16 &&
 
 constexpr int32_t kUnfilled = -1;
 
-std::string text_of(const Dims& dims) {
-  std::string text;
-  for (const int64_t value : dims) text += (text.empty() ? "" : ", ") + std::to_string(value);
-  return "[" + text + "]";
-}
+std::string text_of(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
 
 std::string_view text_of(DataType type) {
   return type >= DataType::kF16 && type <= DataType::kU64 ? dtype_name(static_cast<v1::DataType>(type)) : "no type";
@@ -28,6 +26,14 @@ std::string_view text_of(DataType type) {
 const std::string& slot_name(const Signature& signature, size_t slot) {
   const size_t tensors = signature.tensors.size();
   return slot < tensors ? signature.tensors[slot].name : signature.scalars[slot - tensors];
+}
+
+/// The position of a name among the signature's tensors, then its scalars. -1 if it has no such name.
+int slot_of(const Signature& signature, std::string_view name) {
+  for (size_t slot = 0; slot < signature.tensors.size() + signature.scalars.size(); ++slot) {
+    if (slot_name(signature, slot) == name) return static_cast<int>(slot);
+  }
+  return -1;
 }
 
 std::string slot_names(const Signature& signature) {
@@ -67,14 +73,11 @@ void check_tensor(const Signature::Parameter& wanted, const Tensor& given) {
     fail(Code::kInvalidArgument, "tensor {} has type {}, but this launch takes {}; look up the problem for that type",
          wanted.name, text_of(given.dtype), text_of(wanted.dtype));
   }
-  if (given.shape != wanted.shape && has_last_axis_second(given.shape, wanted.shape)) {
-    fail(Code::kInvalidArgument,
-         "tensor {} has shape {}, but this launch takes {}; pass a view with axis 1 last, as movedim(1, -1) gives",
-         wanted.name, text_of(given.shape), text_of(wanted.shape));
-  }
   if (given.shape != wanted.shape) {
-    fail(Code::kInvalidArgument, "tensor {} has shape {}, but this launch takes {}; look up the problem for that shape",
-         wanted.name, text_of(given.shape), text_of(wanted.shape));
+    fail(Code::kInvalidArgument, "tensor {} has shape {}, but this launch takes {}; {}", wanted.name,
+         text_of(given.shape), text_of(wanted.shape),
+         has_last_axis_second(given.shape, wanted.shape) ? "pass a view with axis 1 last, as movedim(1, -1) gives"
+                                                         : "look up the problem for that shape");
   }
   const Dims strides = given.strides.empty() ? row_major_strides(given.shape) : given.strides;
   if (!same_layout(wanted, strides)) {
@@ -111,13 +114,6 @@ Signature signature_of(const v1::Launch& launch) {
                                  .offset = tensor.offset()});
   }
   return signature;
-}
-
-int slot_of(const Signature& signature, std::string_view name) {
-  for (size_t slot = 0; slot < signature.tensors.size() + signature.scalars.size(); ++slot) {
-    if (slot_name(signature, slot) == name) return static_cast<int>(slot);
-  }
-  return -1;
 }
 
 void match_arguments(const Signature& signature, std::span<const Argument> arguments, std::span<int32_t> sources) {

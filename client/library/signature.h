@@ -11,9 +11,6 @@ namespace warptune::client {
 
 Signature signature_of(const v1::Launch& launch);
 
-/// The position of a name among the signature's tensors, then its scalars. -1 if it has no such name.
-int slot_of(const Signature& signature, std::string_view name);
-
 /// Checks names, types, shapes and strides, but no address. Sets `sources`, which has an element for each slot, to the
 /// index of the argument that fills it. Throws kInvalidArgument.
 void match_arguments(const Signature& signature, std::span<const Argument> arguments, std::span<int32_t> sources);
