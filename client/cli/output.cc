@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
 #include <utility>
 
+#include "core/base/descriptor.h"
 #include "core/base/fail.h"
 #include "core/base/printable.h"
 
@@ -24,8 +24,7 @@ size_t display_width(std::string_view text) {
 int stdout_error = 0;
 
 void check_stdout() {
-  if (stdout_error != 0)
-    fail(Code::kInternal, "cannot write the output: {}", std::generic_category().message(stdout_error));
+  if (stdout_error != 0) fail(Code::kInternal, "cannot write the output: {}", error_text(stdout_error));
 }
 
 void write_to_stdout(const std::string& text) {

@@ -3,11 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <filesystem>
-#include <system_error>
 
+#include "core/base/descriptor.h"
 #include "core/base/environment.h"
 #include "core/base/fail.h"
 #include "core/base/paths.h"
@@ -43,7 +42,7 @@ std::vector<char*> argv_of(std::vector<std::string>& words) {
 void exec_program(std::string_view name, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), program_path(name).native());
   execv(arguments.front().c_str(), argv_of(arguments).data());
-  fail(Code::kFailedPrecondition, "cannot start {}: {}", arguments.front(), std::generic_category().message(errno));
+  fail(Code::kFailedPrecondition, "cannot start {}: {}", arguments.front(), error_text());
 }
 
 std::string last_line_of(std::string output) {
@@ -83,7 +82,7 @@ void exec_python(std::string_view module, const std::vector<std::string>& argume
   std::fflush(nullptr);
   execvp(words.front().c_str(), argv_of(words).data());
   fail(Code::kFailedPrecondition, "cannot start {}: {}; set WARPTUNE_PYTHON to a Python 3.10 or later", words.front(),
-       std::generic_category().message(errno));
+       error_text());
 }
 
 }  // namespace warptune::cli

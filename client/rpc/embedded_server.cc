@@ -19,6 +19,7 @@
 #include <system_error>
 #include <thread>
 
+#include "core/base/descriptor.h"
 #include "core/base/fail.h"
 #include "core/base/paths.h"
 
@@ -35,11 +36,9 @@ constexpr uintmax_t kLogLimitBytes = 1 << 20;
 bool accepts_connections(const fs::path& socket_file) {
   sockaddr_un address{.sun_family = AF_UNIX};
   socket_file.native().copy(address.sun_path, sizeof address.sun_path - 1);
-  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (probe < 0) fail(Code::kResourceExhausted, "cannot open a socket: {}", std::generic_category().message(errno));
-  const bool listening = connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN;
-  close(probe);
-  return listening;
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!probe) fail(Code::kResourceExhausted, "cannot open a socket: {}", error_text());
+  return connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN;
 }
 
 /// Starts a program that shares no session, descriptor or signal state with this process. Unlike fork, posix_spawn is
@@ -67,7 +66,7 @@ pid_t spawn_detached(char* const* arguments, const fs::path& log, int log_flags)
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
     fail(Code::kFailedPrecondition, "cannot start {} with its log in {}: {}", arguments[0], log.native(),
-         std::generic_category().message(error));
+         error_text(error));
   }
   return pid;
 }
@@ -90,8 +89,7 @@ class ServerProcess {
     // The thread leaves no zombie behind, however long this process outlives the server.
     std::thread([pid, result = status_] {
       int status = 0;
-      while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-      }
+      TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
       result->store(status);
     }).detach();
   }

@@ -40,13 +40,12 @@ volatile std::sig_atomic_t captured_program = 0;
 int run_captured(std::vector<std::string> words) {
   pid_t pid = 0;
   if (const int error = posix_spawnp(&pid, words[0].c_str(), nullptr, nullptr, argv_of(words).data(), environ))
-    fail(Code::kInvalidArgument, "cannot start {}: {}", words[0], std::generic_category().message(error));
+    fail(Code::kInvalidArgument, "cannot start {}: {}", words[0], error_text(error));
   captured_program = pid;
   std::signal(SIGINT, SIG_IGN);  // A terminal sends SIGINT to the program too.
   std::signal(SIGTERM, [](int number) { kill(captured_program, number); });
   int status = 0;
-  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
   std::signal(SIGINT, SIG_DFL);
   std::signal(SIGTERM, SIG_DFL);
   return status;

@@ -12,6 +12,7 @@
 #include "client/cli/output.h"
 #include "client/cli/programs.h"
 #include "client/rpc/connection.h"
+#include "core/base/descriptor.h"
 #include "core/base/finding.h"
 #include "core/base/paths.h"
 #include "core/base/process.h"
@@ -46,14 +47,9 @@ std::string why_unwritable(std::filesystem::path folder) {
   while (!std::filesystem::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
   if (!std::filesystem::is_directory(folder, error)) return folder.native() + " is not a folder";
   std::string probe = folder / ".warptune-XXXXXX";
-  const int file = mkstemp(probe.data());
-  const bool wrote = file >= 0 && write(file, "?", 1) == 1;
-  const std::string reason = std::generic_category().message(errno);
-  if (file >= 0) {
-    close(file);
-    unlink(probe.c_str());
-  }
-  return wrote ? "" : fmt::format("cannot write in {}: {}", folder.native(), reason);
+  const Descriptor file(mkstemp(probe.data()));
+  if (file) unlink(probe.c_str());
+  return file && file.write_all("?") ? "" : fmt::format("cannot write in {}: {}", folder.native(), error_text());
 }
 
 Findings check_cache() {

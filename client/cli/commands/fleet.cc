@@ -2,15 +2,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
 #include "client/cli/commands.h"
 #include "client/cli/database_choice.h"
 #include "client/cli/input.h"
 #include "client/cli/programs.h"
 #include "client/rpc/result.h"
+#include "core/base/descriptor.h"
 #include "core/base/fail.h"
 #include "core/base/paths.h"
 #include "core/problem/problem_file.h"
@@ -35,7 +34,7 @@ int descriptor_holding(std::string_view bytes) {
   const int descriptor = memfd_create("plan", 0);
   if (descriptor < 0 || write(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes) ||
       lseek(descriptor, 0, SEEK_SET) != 0) {
-    fail(Code::kResourceExhausted, "cannot pass the problems to Python: {}", std::generic_category().message(errno));
+    fail(Code::kResourceExhausted, "cannot pass the problems to Python: {}", error_text());
   }
   return descriptor;
 }
