@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable
-from ctypes import c_char_p, c_int64
+from ctypes import c_char_p
 from typing import Any
 
 from . import _native
@@ -11,7 +11,7 @@ from ._arrays import READERS
 from ._arrays.foreign import borrow
 from ._job import Job
 from ._launch import Launch
-from ._native import check, encode, library
+from ._native import encode
 
 
 def _c_lines(given: str | Iterable[str]) -> Any:
@@ -22,11 +22,10 @@ def _c_lines(given: str | Iterable[str]) -> Any:
 def device_of(array: Any) -> str:
     """The model of the GPU that holds an array, such as "h100-sxm", for `lookup` and `prepare`."""
     array = borrow("array", array)
-    reader, name = READERS[type(array)], c_char_p()
+    reader = READERS[type(array)]
     layout = reader.layout("array", array)
     ordinal = -1 if layout is None or layout.device is None else layout.device
-    check(library().warptune_device_of(ordinal, reader.address(array), name))
-    return (name.value or b"").decode()
+    return _native.text_from("device_of", ordinal, reader.address(array))
 
 
 class Client:
@@ -63,7 +62,7 @@ class Client:
         self._on_refresh: Callable[[], None] | None = None
         where = encode(address or ""), os.fsencode(db or ""), encode(device or ""), encode(replay or "")
         credentials = encode(token or ""), os.fsencode(ca or "")
-        check(library().warptune_client_new(*where, allow_plugins, timeout or 0.0, *credentials, self._handle))
+        _native.call("client_new", *where, allow_plugins, timeout or 0.0, *credentials, self._handle)
 
     def tune(
         self,
@@ -93,11 +92,8 @@ class Client:
             request_id: A name for this request. Repeating it with the same name gives the same job.
         """
         lines = _c_lines(problems)
-        job, job_id = _native.Handle("job"), c_int64()
         options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        queueing = priority, encode(request_id or "")
-        check(library().warptune_client_tune(self._handle, lines, len(lines), *options, *queueing, job, job_id))
-        return Job(job, job_id.value)
+        return Job("client_tune", self._handle, lines, len(lines), *options, priority, encode(request_id or ""))
 
     def lookup(self, problem: str, libraries: bool = True, *, device: str | None = None) -> Launch:
         """The best known launch. It starts no CUDA. While the server is down, its last answer comes from the disk.
@@ -126,18 +122,18 @@ class Client:
             device: As for `lookup`.
         """
         lines = _c_lines(sweeps)
-        check(library().warptune_client_prepare(self._handle, lines, len(lines), libraries, encode(device or "")))
+        _native.call("client_prepare", self._handle, lines, len(lines), libraries, encode(device or ""))
 
     def refresh(self) -> None:
         """Forgets the answers in memory, so that lookups get the server's best again. Launches stay valid."""
-        check(library().warptune_client_refresh(self._handle))
+        _native.call("client_refresh", self._handle)
         self._launches = {}
         if self._on_refresh:
             self._on_refresh()
 
     def _ask(self, problem: str, libraries: bool, device: str | None, tuned_only: bool) -> Launch | None:
         """Looks up a problem. With `tuned_only`, it returns None unless the answer is exact."""
-        handle, answer = _native.Handle("launch"), c_char_p()
+        handle = _native.Handle("launch")
         question = encode(problem), libraries, encode(device or ""), tuned_only
-        check(library().warptune_client_lookup(self._handle, *question, handle, answer))
-        return Launch(handle, json.loads(answer.value)) if answer.value else None
+        answer = _native.text_from("client_lookup", self._handle, *question, handle)
+        return Launch(handle, json.loads(answer)) if answer else None

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from ctypes import c_bool, c_char_p
+from ctypes import c_bool, c_int64
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,9 +79,11 @@ class Job:
         id: Its number, as `warptune jobs` shows it.
     """
 
-    def __init__(self, handle: _native.Handle, job_id: int) -> None:
-        self.id = job_id
-        self._handle = handle
+    def __init__(self, function: str, *arguments: Any) -> None:
+        """Submits the job with a native function, whose last two parameters receive the handle and the number."""
+        self._handle, job_id = _native.Handle("job"), c_int64()
+        _native.call(function, *arguments, self._handle, job_id)
+        self.id = job_id.value
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
@@ -98,7 +100,7 @@ class Job:
         ended = c_bool()
         while True:
             seconds = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
-            _native.check(_native.library().warptune_job_wait(self._handle, math.ceil(seconds * 1000), ended))
+            _native.call("job_wait", self._handle, math.ceil(seconds * 1000), ended)
             if ended:
                 return self.results()
             if time.monotonic() >= deadline:
@@ -106,10 +108,8 @@ class Job:
 
     def results(self) -> list[Result]:
         """The results so far, in the order of the request. A problem that failed has none."""
-        text = c_char_p()
-        _native.check(_native.library().warptune_job_describe(self._handle, text))
-        return [_result_of(result) for result in json.loads(text.value or b"")["results"]]
+        return [_result_of(each) for each in json.loads(_native.text_from("job_describe", self._handle))["results"]]
 
     def cancel(self) -> None:
         """Stops the job. What it has measured is kept."""
-        _native.check(_native.library().warptune_job_cancel(self._handle))
+        _native.call("job_cancel", self._handle)

@@ -222,5 +222,5 @@ class Launch:
         native = [_native_layout(name, layout) for name, layout in layouts.items()]
         sources = (c_int32 * (len(self.signature.tensors) + len(self.signature.scalars)))()
         array = (_native.ArgumentLayout * len(native))(*native)
-        _native.check(_native.library().warptune_launch_match(self._handle, array, len(native), sources))
+        _native.call("launch_match", self._handle, array, len(native), sources)
         return list(sources)

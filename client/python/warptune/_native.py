@@ -7,7 +7,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64,
 from pathlib import Path
 from typing import Any
 
-from ._errors import Error, FailedPreconditionError, InvalidArgumentError, error_for
+from ._errors import FailedPreconditionError, InvalidArgumentError, error_for
 
 _ABI_VERSION = 6
 
@@ -94,15 +94,22 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-def last_error(code: int) -> Error:
-    """The exception for the call that has just returned `code` on this thread."""
-    return error_for(code, library().warptune_last_error().decode(errors="replace"))
-
-
 def check(code: int) -> None:
-    """Raises unless a call succeeded."""
+    """Raises unless the call that has just returned `code` on this thread succeeded."""
     if code:
-        raise last_error(code)
+        raise error_for(code, library().warptune_last_error().decode(errors="replace"))
+
+
+def call(function: str, *arguments: Any) -> None:
+    """Calls one of `_FUNCTIONS`, and raises if it fails."""
+    check(getattr(library(), f"warptune_{function}")(*arguments))
+
+
+def text_from(function: str, *arguments: Any) -> str:
+    """Like `call`, for a function that hands out a text through its last parameter. It is empty if there is none."""
+    text = c_char_p()
+    call(function, *arguments, text)
+    return (text.value or b"").decode()
 
 
 def encode(text: str) -> bytes:

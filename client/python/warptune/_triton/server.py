@@ -7,7 +7,6 @@ import threading
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import c_char_p, c_int64
 from typing import Any
 
 import torch
@@ -31,12 +30,11 @@ class _CannotShareError(Exception):
 
 
 def stored_winner(client: Client, problem: dict[str, Any], revision: str) -> str | None:
-    answer, request = c_char_p(), json.dumps({"problem": {"custom": problem | {"revision": revision}}})
+    request = json.dumps({"problem": {"custom": problem | {"revision": revision}}})
     try:
-        _native.check(_native.library().warptune_client_read_answer(client._handle, request.encode(), answer))
+        return str(json.loads(_native.text_from("client_read_answer", client._handle, request.encode()))["config"])
     except NotFoundError:
         return None
-    return str(json.loads(answer.value or b"")["config"])
 
 
 def start_worker(client: Client) -> threading.Thread:
@@ -47,9 +45,7 @@ def start_worker(client: Client) -> threading.Thread:
 
 
 def _put(client: Client, address: int | bytes, size: int) -> str:
-    key = c_char_p()
-    _native.check(_native.library().warptune_client_put_artifact(client._handle, address, size, key))
-    return (key.value or b"").decode()
+    return _native.text_from("client_put_artifact", client._handle, address, size)
 
 
 def _upload(client: Client, contents: torch.Tensor) -> dict[str, Any]:
@@ -65,18 +61,18 @@ def _share(client: Client, contents: torch.Tensor, copies: list[_native.Handle])
     stream = _stream_of(contents)
     if stream is None or not contents.numel():
         return _upload(client, contents)
-    copy, text = _native.Handle("shared"), c_char_p()
-    arguments = contents.data_ptr(), contents.numel(), stream, copy, text
+    copy = _native.Handle("shared")
+    arguments = contents.data_ptr(), contents.numel(), stream, copy
     try:
         try:
-            _native.check(_native.library().warptune_share_memory(*arguments))
+            text = _native.text_from("share_memory", *arguments)
         except ResourceExhaustedError:
             torch.cuda.empty_cache()
-            _native.check(_native.library().warptune_share_memory(*arguments))
+            text = _native.text_from("share_memory", *arguments)
     except Error as error:
         raise _CannotShareError(str(error)) from None
     copies.append(copy)
-    return {"shared": json.loads(text.value or b"")}
+    return {"shared": json.loads(text)}
 
 
 def _number_text(value: float) -> str:
@@ -133,11 +129,7 @@ def _run_job(client: Client, problem: dict[str, Any], definition: dict[str, Any]
         "strategy": "exhaustive",
         "fresh": True,  # Earlier trials ran on other data.
     }
-    handle, job_id = _native.Handle("job"), c_int64()
-    _native.check(
-        _native.library().warptune_client_submit(client._handle, json.dumps(request).encode(), handle, job_id)
-    )
-    job = Job(handle, job_id.value)
+    job = Job("client_submit", client._handle, json.dumps(request).encode())
     try:
         return job.wait()[0]
     except KeyboardInterrupt:

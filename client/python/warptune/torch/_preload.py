@@ -23,10 +23,10 @@ def _is_worth_preloading(x: Any, weight: Any) -> bool:
 def run_preloaded(operation: Operation, tensors: tuple[Any, ...]) -> Any:
     """`run_eagerly`, for a layer's input, weight and bias on a stream that is being captured."""
     x, weight = tensors[:2]
-    library, stream = _native.library(), torch.cuda.current_stream(x.device).cuda_stream
+    stream = torch.cuda.current_stream(x.device).cuda_stream
     if _is_worth_preloading(x, weight):
-        _native.check(library.warptune_preload(stream, weight.data_ptr(), weight.nbytes))
+        _native.call("preload", stream, weight.data_ptr(), weight.nbytes)
     output = run_eagerly(operation, tensors, (), None)
     if output is not None:
-        _native.check(library.warptune_mark_end_of_layer(stream))
+        _native.call("mark_end_of_layer", stream)
     return output
