@@ -42,9 +42,7 @@ class _Counter:
 class _AfterTorch:
     """Starts recording once the program has imported PyTorch, since it may set the environment before that."""
 
-    def __init__(self, counter: _Counter) -> None:
-        self._counter = counter
-        self._is_finding = False
+    _is_finding = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name != "torch" or self._is_finding:
@@ -63,7 +61,7 @@ class _AfterTorch:
             sys.meta_path.remove(self)
             from ._recorder import record
 
-            record(self._counter.note)
+            record()
 
         spec.loader.exec_module = execute_and_record
         found: importlib.machinery.ModuleSpec = spec
@@ -79,7 +77,6 @@ def _run_hidden_sitecustomize(folder: str) -> None:
 def start(folder: str) -> None:
     """`folder` takes the notes, and holds the sitecustomize module that calls this."""
     os.environ["TORCH_COMPILE_DISABLE"] = "1"  # Compiled code would hide its calls.
-    counter = _Counter(folder)
-    _dispatch.observers.append(counter.note)
-    sys.meta_path.insert(0, _AfterTorch(counter))
+    _dispatch.observers.append(_Counter(folder).note)
+    sys.meta_path.insert(0, _AfterTorch())
     _run_hidden_sitecustomize(folder)

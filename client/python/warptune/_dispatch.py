@@ -79,6 +79,12 @@ def set_default_client(client: Client | None) -> None:
     CALLS.clear()
 
 
+def note(line: str) -> None:
+    """Tells the observers of one call of a problem."""
+    for observe in observers:
+        observe(line)
+
+
 def find_launch(line: str, array: Any, tuned_only: bool) -> Launch | None:
     """The answer for the GPU that holds `array`."""
     return default_client()._ask(line, True, device_of(array), tuned_only)
@@ -145,8 +151,7 @@ def prepare(key: Hashable, operation: Operation, arrays: Sequence[Any], out: Any
         if not isinstance(error, InvalidArgumentError):
             warnings.warn(f"warptune leaves a layer to PyTorch: {error}", RuntimeWarning, stacklevel=1)
         call = Call(line, None, declined=True)
-    for observe in observers:
-        observe(line)
+    note(line)
     if not observers:
         if len(CALLS) >= _MAX_CALLS:
             CALLS.clear()

@@ -12,14 +12,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._arrays.layout import Layout, layout_of
+from ._dispatch import note
 from ._errors import InvalidArgumentError
 from ._gradients.backward import Backward
 from ._gradients.variables import torch_dtype
 from ._layers import is_fusable, layer_operation, math_of, runs_of
 from ._operation import Operation
 from ._plans import Plan, plan_of
-
-Note = Callable[[str], None]
 
 
 class Product(NamedTuple):
@@ -113,7 +112,7 @@ def _backward_lines(operation: Operation, arrays: tuple[tuple[Layout, int], ...]
     return lines
 
 
-def _run_and_note(note: Note, product: Product, run: Callable[[], Any]) -> Any:
+def _run_and_note(product: Product, run: Callable[[], Any]) -> Any:
     result = run()
     kind, has_bias = product.kind, product.bias is not None
     tensors = [*product.operands, product.bias] if has_bias else [*product.operands]
@@ -157,32 +156,24 @@ def _product_of(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Produ
 class _InnerRecorder(TorchDispatchMode):
     """Sees the products inside one composite function, and not their backward passes."""
 
-    def __init__(self, note: Note) -> None:
-        super().__init__()
-        self._note = note
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run = functools.partial(func, *args, **kwargs or {})
         product = _product_of(func.overloadpacket.__name__, args, kwargs or {})
-        return _run_and_note(self._note, product, run) if product else run()
+        return _run_and_note(product, run) if product else run()
 
 
 class _Recorder(TorchFunctionMode):
-    def __init__(self, note: Note) -> None:
-        super().__init__()
-        self._note = note
-
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run, name = functools.partial(func, *args, **kwargs or {}), getattr(func, "__name__", "")
         if isinstance(func, torch._ops.OpOverloadPacket) and func._qualified_op_name.startswith("warptune::"):
             return run()
         if product := _product_of(name, args, kwargs or {}):
-            return _run_and_note(self._note, product, run)
+            return _run_and_note(product, run)
         if name in _NOT_EXPRESSIBLE:
             _remark(f"{name}, which is not one of warptune's operations")
         if name not in _COMPOSITES:
             return run()
-        with _InnerRecorder(self._note):
+        with _InnerRecorder():
             return run()
 
 
@@ -202,15 +193,15 @@ def _forward_of_sequence(sequence: Any, input: Any) -> Any:
     return input
 
 
-def record(note: Note) -> None:
-    """From now on `note` is told each call's problem, in this thread and in those that are started later."""
+def record() -> None:
+    """From now on each call's problem is noted, in this thread and in those that are started later."""
     start = threading.Thread.start
 
     def start_recorded(thread: Any) -> None:
         run = thread.run
 
         def run_recorded() -> None:
-            with _Recorder(note):
+            with _Recorder():
                 run()
 
         thread.run = run_recorded
@@ -218,4 +209,4 @@ def record(note: Note) -> None:
 
     threading.Thread.start = start_recorded  # type: ignore[method-assign, assignment]
     nn.Sequential.forward = _forward_of_sequence
-    _Recorder(note).__enter__()
+    _Recorder().__enter__()
