@@ -13,7 +13,7 @@ from .._expressions import Node, constant_of, variable
 from .._operation import KINDS, GradientRequest, Operation, form_of
 from .._plans import check_arguments, formula_of, new_output
 from .derivatives import GRAD, gradients_of, is_selection
-from .steps import Evaluation, Steps, Sum
+from .steps import Step, Steps
 from .variables import PRODUCT, Caller, Source, in_variables, placement_of, run_steps, scalar_variables, torch_dtype
 
 _GRAD, _RESULT = GRAD.value.name, "result"
@@ -23,7 +23,7 @@ _HALVES = "f16", "bf16"
 class _Program(NamedTuple):
     """The steps of a backward pass. They follow from the expression, types, broadcasts and the gradients needed."""
 
-    steps: tuple[Evaluation | Sum, ...]
+    steps: dict[str, Step]
     gradients: dict[str, str]  # For each variable that has a gradient, the name of the gradient's tensor.
     reads: frozenset[str]
     operand_dtype: str  # The type in which the gradient of the product is multiplied.
@@ -100,7 +100,7 @@ def _program(
             if is_selection(unscaled):
                 gradient, scale, operand_dtype = unscaled, factor, output
         names[PRODUCT] = steps.store(gradient, operand_dtype)
-    return _Program(tuple(steps.steps), names, _names_in(gradients), operand_dtype, scale)
+    return _Program(steps.steps, names, _names_in(gradients), operand_dtype, scale)
 
 
 class Backward:
@@ -229,7 +229,7 @@ class Backward:
 @functools.lru_cache(maxsize=1024)
 def _forward_steps(
     root: Node, types: tuple[tuple[str, str], ...], real: str, dtype: str
-) -> tuple[list[Evaluation | Sum], str]:
+) -> tuple[dict[str, Step], str]:
     steps = Steps(dict(types), real)
     return steps.steps, steps.store(root, dtype)
 

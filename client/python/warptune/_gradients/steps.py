@@ -5,34 +5,28 @@ from typing import NamedTuple
 
 from .._dtypes import INTEGER_TYPES
 from .._expressions import Node, is_integer, number, variable
+from .._operation import Operation
 from .derivatives import GRAD, is_selection
 
 # The limits of one expression, from docs/problems.md.
 _MOST_NODES, _MOST_LEVELS, _MOST_TENSORS = 512, 40, 8
 
 
-class Evaluation(NamedTuple):
-    """The tensor `name` is an elementwise expression of tensors that broadcast against each other."""
-
-    name: str
-    dtype: str
-    expression: str
-    tensors: tuple[str, ...]
-    scalars: tuple[str, ...]
-
-
 class Sum(NamedTuple):
-    """The tensor `name` is `source`, broadcast along the axes `before` and summed over those that `after` lacks."""
+    """The tensor `source`, broadcast along the axes `before` and summed over those that `after` lacks."""
 
-    name: str
     dtype: str
     source: str
     before: int
     after: int
 
 
+Step = Operation | Sum
+"""An operation is an elementwise expression of tensors that broadcast against each other."""
+
+
 class Steps:
-    """A list of steps that grows. Equal subexpressions share one step.
+    """The steps so far, in order and by the name of the tensor that each makes. Equal subexpressions share one step.
 
     Args:
         dtypes: The type of each variable that is a tensor. The others are scalars.
@@ -40,10 +34,10 @@ class Steps:
     """
 
     def __init__(self, dtypes: Mapping[str, str], real: str) -> None:
-        self.steps: list[Evaluation | Sum] = []
+        self.steps: dict[str, Step] = {}
         self._dtypes, self._real = dict(dtypes), real
         self._fitted: dict[Node, Node] = {}
-        self._stored: dict[tuple[Node, str], str] = {}
+        self._names: dict[Step, str] = {}
 
     def store(self, node: Node, dtype: str | None = None) -> str:
         """The name of a tensor that gives the node's value when it is converted to `dtype`. By default it is exact."""
@@ -64,10 +58,8 @@ class Steps:
                 tensors = self._tensors_of(node)
             else:
                 dtype = "f64"
-        if (node, dtype) not in self._stored:
-            scalars = tuple(leaf.name for leaf in node.leaves if leaf.name not in tensors)
-            self.steps.append(Evaluation(self._new_tensor(node, dtype), dtype, str(node), tensors, scalars))
-        return self._stored[node, dtype]
+        scalars = tuple(leaf.name for leaf in node.leaves if leaf.name not in tensors)
+        return self._name_of(Operation("elementwise", None, str(node), tensors=tensors, scalars=scalars, dtype=dtype))
 
     def _is_integer(self, node: Node) -> bool:
         return is_integer(node, [name for name, each in self._dtypes.items() if each in INTEGER_TYPES])
@@ -80,14 +72,11 @@ class Steps:
         source = self.store(node.arguments[0])
         # PyTorch sums 16-bit floats in f32, and rounds once.
         is_rounded_once = self._real == "f32" and dtype == self._dtypes[source] and dtype in ("f16", "bf16")
-        dtype = dtype if is_rounded_once else self._real
-        if (node, dtype) not in self._stored:
-            self.steps.append(Sum(self._new_tensor(node, dtype), dtype, source, *node.value))
-        return self._stored[node, dtype]
+        return self._name_of(Sum(dtype if is_rounded_once else self._real, source, *node.value))
 
-    def _new_tensor(self, node: Node, dtype: str) -> str:
-        name = self._stored[node, dtype] = f"step{len(self.steps)}"
-        self._dtypes[name] = dtype
+    def _name_of(self, step: Step) -> str:
+        name = self._names.setdefault(step, f"step{len(self.steps)}")
+        self.steps[name], self._dtypes[name] = step, step.dtype
         return name
 
     def _tensors_of(self, node: Node) -> tuple[str, ...]:

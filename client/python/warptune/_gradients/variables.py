@@ -1,7 +1,7 @@
 """Runs an operation's expression, or its gradients, as elementwise steps on tensors that have the output's axes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from .._dtypes import format_of
 from .._expressions import Leaf, Node, parse, variable
 from .._operation import Form, Operation
 from .derivatives import with_explicit_beta
-from .steps import Evaluation, Sum
+from .steps import Step, Sum
 
 Caller = Callable[[Operation, Sequence[Any], Sequence[Any]], Any]
 """Runs an operation on tensors and scalars."""
@@ -111,23 +111,20 @@ def in_variables(
     return with_explicit_beta(tree).with_leaves(lambda leaf: variable(names[leaf])), tuple(sources)
 
 
-def run_steps(call: Caller, steps: Sequence[Evaluation | Sum], values: dict[str, Any], like: Any) -> None:
+def run_steps(call: Caller, steps: Mapping[str, Step], values: dict[str, Any], like: Any) -> None:
     """Adds each step's tensor to the variables' `values`. `like` has the output's shape."""
-    for step in steps:
+    for name, step in steps.items():
         if isinstance(step, Sum):
-            values[step.name] = _sum(step, values[step.source], like.shape)
+            values[name] = _sum(step, values[step.source], like.shape)
             continue
-        operation = Operation(
-            "elementwise", expression=step.expression, tensors=step.tensors, scalars=step.scalars, dtype=step.dtype
-        )
         # An expression with no tensor takes its shape from one that it does not read.
-        tensors = [values[name] for name in step.tensors] or [torch.empty([1] * like.dim(), device=like.device)]
+        tensors = [values[each] for each in step.tensors] or [torch.empty([1] * like.dim(), device=like.device)]
         shape = None
         if like.dim() > _MOST_AXES:
             shape = torch.broadcast_shapes(*[tensor.shape for tensor in tensors])
             tensors = [tensor.expand(shape).flatten() for tensor in tensors]
-        result = call(operation, tensors, [values[name] for name in step.scalars])
-        values[step.name] = result if shape is None else result.view(shape)
+        result = call(step, tensors, [values[each] for each in step.scalars])
+        values[name] = result if shape is None else result.view(shape)
 
 
 def _sum(step: Sum, source: Any, shape: Sequence[int]) -> Any:
