@@ -116,8 +116,9 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
     return views
 
 
-def check_arguments(operation: Operation, form: Form, arrays: Sequence[Layout]) -> None:
+def check_arguments(operation: Operation, arrays: Sequence[Layout]) -> None:
     """Raises what `plan_of` would about the expression's arguments. Extents may be PyTorch's symbols."""
+    form = form_of(operation, arrays)
     views = _expression_views(operation, form, _with_bias(operation, form))
     for view, array in zip(views, arrays[len(arrays) - len(views) :], strict=True):
         _check_broadcast(view, array)

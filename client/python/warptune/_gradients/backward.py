@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._arrays.layout import Layout, layout_of
+from .._arrays.layout import Layout
 from .._dtypes import INTEGER_TYPES, dtype_name
 from .._errors import InvalidArgumentError
 from .._expressions import Node, constant_of, variable
 from .._operation import KINDS, GradientRequest, Operation, form_of
-from .._plans import check_arguments, formula_of, new_output
+from .._plans import formula_of, new_output
 from .derivatives import GRAD, gradients_of, is_selection
 from .steps import Step, Steps
 from .variables import PRODUCT, Caller, Source, in_variables, placement_of, run_steps, scalar_variables, torch_dtype
@@ -237,17 +237,3 @@ def _forward_steps(
 def _converted(tensor: Any, dtype: str) -> Any:
     wanted = torch_dtype(dtype)
     return tensor if tensor.dtype == wanted else tensor.to(wanted)
-
-
-def run_sparing_operands(call: Caller, operation: Operation, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
-    """Runs a product with an epilogue, of whose operands one at most needs a gradient.
-
-    To compute the product again, the backward pass would have to keep an operand that PyTorch lets go.
-    """
-    layouts = [layout_of(tensor) for tensor in tensors]
-    form = form_of(operation, layouts)
-    check_arguments(operation, form, layouts)
-    backward = Backward(operation, layouts, scalars, [tensor.requires_grad for tensor in tensors])
-    if backward.reads_product and backward.output.dtype not in INTEGER_TYPES:
-        return backward.forward_in_two_steps(call, tensors, scalars)
-    return call(operation, tensors, scalars)

@@ -12,14 +12,14 @@ from torch.autograd import forward_ad
 
 from .. import _dispatch
 from .._arrays.layout import layout_of
-from .._dtypes import plain_name
+from .._dtypes import INTEGER_TYPES, plain_name
 from .._errors import InvalidArgumentError
-from .._gradients.backward import Backward, run_sparing_operands
+from .._gradients.backward import Backward
 from .._gradients.variables import torch_dtype
 from .._integers import LARGEST_EXACT
 from .._layers import in_pytorch, math_of
 from .._operation import KINDS, Operation, form_of, parse_operation, replaced
-from .._plans import new_output
+from .._plans import check_arguments, new_output
 
 PLAIN = torch.Tensor, torch.nn.Parameter
 _is_transformed = torch._C._are_functorch_transforms_active
@@ -134,7 +134,16 @@ def _call(operation: Operation, tensors: Sequence[Any], scalars: Sequence[Any]) 
 
 
 def _sparing_operands(text: str, tensors: Sequence[Any], scalars: Sequence[Any], varying: Sequence[Any] = ()) -> Any:
-    return run_sparing_operands(_call, parse_operation(text), tensors, varying or scalars)
+    """Runs a product with an epilogue, of whose operands one at most needs a gradient.
+
+    To compute the product again, the backward pass would have to keep an operand that PyTorch lets go.
+    """
+    operation, layouts, scalars = parse_operation(text), [layout_of(tensor) for tensor in tensors], varying or scalars
+    check_arguments(operation, layouts)
+    backward = Backward(operation, layouts, scalars, [tensor.requires_grad for tensor in tensors])
+    if backward.reads_product and backward.output.dtype not in INTEGER_TYPES:
+        return backward.forward_in_two_steps(_call, tensors, scalars)
+    return _run(text, tensors, scalars)
 
 
 def _empty_result(text: str, tensors: list[Any], scalars: Sequence[Any]) -> Any:
@@ -175,15 +184,15 @@ def _backward_without_scalars(text: str, layouts: tuple[Any, ...], needs: tuple[
     return Backward(parse_operation(text), layouts, (), needs)
 
 
-def _save_for_backward(
-    ctx: Any, text: str, tensors: Sequence[Any], scalars: Sequence[Any], needs: Sequence[bool], output: Any
-) -> None:
+def _save_for_backward(ctx: Any, inputs: tuple[str, Sequence[Any], Sequence[Any]], output: Any) -> None:
+    text, tensors, scalars = inputs
+    needs = tuple([tensor.requires_grad for tensor in tensors])
     layouts = tuple([layout_of(tensor) for tensor in tensors])
     # A tracer's tensors may have symbols for extents, which cannot be hashed.
     if scalars or torch._C._len_torch_dispatch_stack() or any(type(tensor) not in PLAIN for tensor in tensors):
         ctx.backward_pass = Backward(parse_operation(text), layouts, scalars, needs)
     else:
-        ctx.backward_pass = _backward_without_scalars(text, layouts, tuple(needs))
+        ctx.backward_pass = _backward_without_scalars(text, layouts, needs)
     ctx.scalars, ctx.strides = scalars, output.stride()
     ctx.save_for_backward(*[(*tensors, output)[position] for position in ctx.backward_pass.saved])
 
@@ -195,11 +204,6 @@ def _gradients(ctx: Any, grad: Any) -> list[Any]:
         grad = grad.new_empty_strided(grad.shape, ctx.strides).copy_(grad)
     found: list[Any] = ctx.backward_pass.run(_call, ctx.saved_tensors, ctx.scalars, grad.resolve_neg())
     return found
-
-
-def _set_up_op(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    text, tensors, scalars = inputs
-    _save_for_backward(ctx, text, tensors, scalars, [tensor.requires_grad for tensor in tensors], output)
 
 
 def _backward_of_op(ctx: Any, grad: Any) -> tuple[Any, ...]:
@@ -218,7 +222,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         text, scalars, *tensors = inputs
         if output.is_floating_point():
-            _save_for_backward(ctx, text, tensors, scalars, [tensor.requires_grad for tensor in tensors], output)
+            _save_for_backward(ctx, (text, tensors, scalars), output)
         else:
             ctx.mark_non_differentiable(output)
 
@@ -245,7 +249,7 @@ def _register(name: str, scalar_type: str, **options: Any) -> None:
     schema = f"(str operation, Tensor[] tensors, {scalar_type}[] scalars) -> Tensor"
     op = torch.library.custom_op(f"warptune::{name}", _compute, mutates_args=(), schema=schema, **options)
     op.register_fake(_empty_result)
-    op.register_autograd(_backward_of_op, setup_context=_set_up_op)
+    op.register_autograd(_backward_of_op, setup_context=_save_for_backward)
 
 
 for _kind in KINDS:
