@@ -77,7 +77,11 @@ def queue_launch(
         block = launch._pack(launch._address, stream, address, size, *values)
         if code := run(block):
             # The driver needs some memory for kernels and counters, and a library's cache may hold all that there is.
-            if code == Code.RESOURCE_EXHAUSTED and reader.release_cached_memory(output):
+            if (
+                code == Code.RESOURCE_EXHAUSTED
+                and not reader.is_capturing(output)
+                and reader.release_cached_memory(output)
+            ):
                 code = run(block)
             _native.check(code)
     finally:

@@ -73,8 +73,6 @@ class TorchReader(Reader):
         self._torch.cuda.caching_allocator_delete(allocation)
 
     def release_cached_memory(self, like: Any) -> bool:
-        if self.is_capturing(like):
-            return False
         self._torch.cuda.empty_cache()
         return True
 
@@ -127,8 +125,6 @@ class CupyReader(Reader):
         return memory.ptr, memory
 
     def release_cached_memory(self, like: Any) -> bool:
-        if self.is_capturing(like):
-            return False
         with like.device:
             self._cupy.get_default_memory_pool().free_all_blocks()
         return True
