@@ -11,15 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from . import actor
-from .actor import FILE_VARIABLES, Credentials, NodeError, Options, TuningActor
+from .actor import BAD_INPUT, DONE, FAILED, FILE_VARIABLES, Credentials, Options, StopError, TuningActor
 
-_DONE, _FAILED, _BAD_INPUT = 0, 1, 2
 _MODEL = "accelerator_type:"
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
-
-
-class _StopError(Exception):
-    """Ends the run with a message and an exit status."""
 
 
 def _printable(line: str) -> str:
@@ -35,7 +30,7 @@ def _print(line: str) -> None:
     try:
         print(_printable(line), file=sys.__stdout__, flush=True)
     except OSError as error:
-        raise _StopError(f"cannot write the output: {error.strerror}", _FAILED) from None
+        raise StopError(f"cannot write the output: {error.strerror}") from None
 
 
 def _counted(count: int, noun: str) -> str:
@@ -47,7 +42,7 @@ def _credentials() -> Credentials:
     try:
         files = {name: Path(path).read_bytes() for name in FILE_VARIABLES if (path := os.environ.get(name))}
     except OSError as error:
-        raise _StopError(f"cannot read {error.filename}: {error.strerror}", _BAD_INPUT) from None
+        raise StopError(f"cannot read {error.filename}: {error.strerror}", BAD_INPUT) from None
     return Credentials(os.environ.pop("WARPTUNE_TOKEN", ""), files)
 
 
@@ -58,11 +53,11 @@ def _join(address: str) -> Any:
         import ray
     except ImportError as error:
         remedy = "install warptune[ray] for it, or set WARPTUNE_PYTHON to the Python that has your cluster's Ray"
-        raise _StopError(f"{sys.executable} cannot import Ray ({error}); {remedy}", _FAILED) from None
+        raise StopError(f"{sys.executable} cannot import Ray ({error}); {remedy}") from None
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
-        raise _StopError(f"cannot join the Ray cluster at {address}: {error}", _FAILED) from None
+        raise StopError(f"cannot join the Ray cluster at {address}: {error}") from None
     return ray
 
 
@@ -86,7 +81,7 @@ def _outcomes(ray: Any, plan: dict[str, Any], options: Options) -> Iterator[dict
     count = min(plan["actors"] or fitting, len(plan["problems"]))
     if count == 0:
         lacking = "CPU" if options.replay else "GPU"
-        raise _StopError(f"the Ray cluster has no {lacking}; if it adds nodes on demand, give --actors N", _FAILED)
+        raise StopError(f"the Ray cluster has no {lacking}; if it adds nodes on demand, give --actors N")
     _remark(f"Tuning {_counted(len(plan['problems']), 'problem')} with {_counted(count, 'actor')}.")
 
     ray.cloudpickle.register_pickle_by_value(actor)
@@ -97,10 +92,10 @@ def _outcomes(ray: Any, plan: dict[str, Any], options: Options) -> Iterator[dict
     while pool.has_next():
         try:
             yield pool.get_next_unordered()
-        except NodeError as error:
-            raise _StopError(*getattr(error, "cause", error).args) from None
+        except StopError as error:
+            raise StopError(*getattr(error, "cause", error).args) from None
         except ray.exceptions.RayError as error:
-            raise _StopError(f"Ray failed: {error}", _FAILED) from None
+            raise StopError(f"Ray failed: {error}") from None
         # An actor that lost its node waits, with its problem, for a free GPU.
         while (idle := pool.pop_idle()) is not None:
             ray.kill(idle)
@@ -136,13 +131,13 @@ def main() -> int:
     verdicts: collections.Counter[str] = collections.Counter()
     try:
         _tune(plan, verdicts)
-        status = _FAILED if verdicts["failed"] or verdicts["refused"] else _DONE
-    except _StopError as stop:
+        status = FAILED if verdicts["failed"] or verdicts["refused"] else DONE
+    except StopError as stop:
         message, status = stop.args
         _remark(f"warptune: {message}")
     except KeyboardInterrupt:
         _remark("warptune: interrupted; the results so far are stored")
-        status = _FAILED
+        status = FAILED
     if verdicts:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
         _remark(f"Of {_counted(len(plan['problems']), 'problem')}: {counts}.")

@@ -18,7 +18,7 @@ from typing import Any
 FILE_VARIABLES = ("WARPTUNE_TOKEN_FILE", "WARPTUNE_CA")
 """Variables that name files. A node need not have the files, so their contents are sent."""
 
-_BAD_INPUT = 2
+DONE, FAILED, BAD_INPUT = 0, 1, 2  # The programs' exit statuses.
 _UNAVAILABLE = 14
 _RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 30, 30)
 
@@ -32,10 +32,10 @@ _CLEANUP_SCRIPT = """exec 3<&0
 ) <&3 &"""
 
 
-class NodeError(Exception):
-    """The node cannot do its part, whatever the problem."""
+class StopError(Exception):
+    """Ends the run with a message and an exit status. A node raises it if it cannot do its part for any problem."""
 
-    def __init__(self, message: str, status: int = 1) -> None:
+    def __init__(self, message: str, status: int = FAILED) -> None:
         super().__init__(message, status)
 
 
@@ -126,7 +126,7 @@ class TuningActor:
     def _search(self, problem: str) -> dict[str, Any]:
         flags = [*self._target, *self._options.search_flags]
         submitted = self._run(self._own, "tune", "--detach", "--file=-", *flags, stdin=problem)
-        if submitted.returncode == _BAD_INPUT:  # It is too large for the GPU.
+        if submitted.returncode == BAD_INPUT:  # It is too large for the GPU.
             return {"problem": problem, "name": "", "status": {"code": 3, "message": _error_message(submitted)}}
         job = str(_objects(self._require(submitted))[0]["id"])
         self._tell_cleanup(job)
@@ -150,7 +150,7 @@ class TuningActor:
         """Asks the central server, and waits out its restart."""
         for pause in _RETRY_SECONDS:
             done = self._run(self._central, *arguments)
-            if done.returncode in (0, _BAD_INPUT):
+            if done.returncode in (DONE, BAD_INPUT):
                 break
             time.sleep(pause)
         return done
@@ -162,8 +162,8 @@ class TuningActor:
         )
 
     def _require(self, done: "subprocess.CompletedProcess[str]") -> "subprocess.CompletedProcess[str]":
-        if done.returncode != 0:
-            raise self._error(_error_message(done), _BAD_INPUT if done.returncode == _BAD_INPUT else 1)
+        if done.returncode != DONE:
+            raise self._error(_error_message(done), BAD_INPUT if done.returncode == BAD_INPUT else FAILED)
         return done
 
     def _tell_cleanup(self, job: str) -> None:
@@ -171,5 +171,5 @@ class TuningActor:
         assert self._cleanup.stdin is not None
         self._cleanup.stdin.write(f"{job}\n".encode())
 
-    def _error(self, message: str, status: int = 1) -> NodeError:
-        return NodeError(f"on node {self._node}: {message}", status)
+    def _error(self, message: str, status: int = FAILED) -> StopError:
+        return StopError(f"on node {self._node}: {message}", status)
