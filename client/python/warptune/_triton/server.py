@@ -1,11 +1,12 @@
 """Asks the server for a Triton kernel's stored winner, and has it search for one."""
 
 import contextlib
+import hashlib
 import json
 import re
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +19,10 @@ from .._job import Job, Result
 from .builds import SCALAR_TYPES, Build, UnsupportedError
 from .memory import Memory
 
+_MOST_WORD_LENGTH = 40
+# A problem line has these keys of its own, so an argument with such a name gets an underscore.
+_RESERVED: tuple[str, ...] = ("kernel", "name", "count", "objective", "types", "configs", "zero")
+_RESERVED += ("sm_count", "architecture", "shared_per_block")
 _FORMS = ("ttir", "ttgir", "llir", "ptx")
 _GIB = 1 << 30
 _LARGEST_ARTIFACT = 8 * _GIB
@@ -29,8 +34,32 @@ class _CannotShareError(Exception):
     """The data must go as artifacts."""
 
 
-def stored_winner(client: Client, problem: dict[str, Any], revision: str) -> str | None:
-    request = json.dumps({"problem": {"custom": problem | {"revision": revision}}})
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _word(value: object) -> str:
+    """A value as a problem line can hold it."""
+    text = str(value).removeprefix("torch.")
+    return text if re.fullmatch(rf"[\w.+-]{{1,{_MOST_WORD_LENGTH}}}", text, re.ASCII) else "x" + sha256(text)[:12]
+
+
+def problem_of(
+    kernel: str, keys: Sequence[str], named: Mapping[str, Any], configs: Iterable[str], zeros: Sequence[str]
+) -> dict[str, Any]:
+    """The API's Custom message, without its definition. `named` holds the kernel's arguments."""
+    sizes = {name + "_" * (name in _RESERVED): _word(named[name]) for name in keys if name in named}
+    types = [str(value.dtype).removeprefix("torch.") for value in named.values() if hasattr(value, "dtype")]
+    sizes["types"] = _word("+".join(types if len(set(types)) > 1 else types[:1]) or "none")
+    sizes["configs"] = "x" + sha256(" ".join(sorted(configs)))[:8]
+    if zeros:
+        sizes["zero"] = _word("+".join(zeros))
+    return {"kernel": kernel, "sizes": sizes}
+
+
+def stored_winner(client: Client, problem: dict[str, Any], hashed: str) -> str | None:
+    """The winner of an earlier `search` with these arguments, if there is one."""
+    request = json.dumps({"problem": {"custom": problem | {"revision": sha256(hashed)[:16]}}})
     try:
         return str(json.loads(_native.text_from("client_read_answer", client._handle, request.encode()))["config"])
     except NotFoundError:

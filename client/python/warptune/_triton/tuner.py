@@ -23,7 +23,6 @@ from .fingerprint import fingerprint
 from .ir import accesses_of
 from .local_check import LocalCheck
 from .memory import Checks, Memory
-from .problem import problem_of, sha256
 from .values import is_zero
 
 _CHECK_VERSION = 2  # Raise it when winners that earlier checks let through must not be served.
@@ -246,20 +245,20 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return config
 
     def _problem(self, call: _Call, zeros: tuple[str, ...]) -> dict[str, Any]:
-        return problem_of(self._name, self.keys, call.named, call.configs, zeros)
+        return server.problem_of(self._name, self.keys, call.named, call.configs, zeros)
 
     @functools.cached_property
     def _variants_hash(self) -> str:
         checks = self._checks
         rules = fingerprint(checks.reference), checks.tolerances, sorted(checks.ignore)
         code = triton.__version__, jit_function_of(self.fn).cache_key
-        return sha256(repr((_CHECK_VERSION, code, rules, self.reset_to_zero, self.restore_value)))
+        return server.sha256(repr((_CHECK_VERSION, code, rules, self.reset_to_zero, self.restore_value)))
 
     def _stored(self, call: _Call, zeros: tuple[str, ...]) -> str | None:
-        revision = sha256(self._variants_hash)[:16]
+        hashed = self._variants_hash
         if os.environ.get("WARPTUNE_FRESH") == "1":
             return None
-        return server.stored_winner(self._client or _default_client(), self._problem(call, zeros), revision)
+        return server.stored_winner(self._client or _default_client(), self._problem(call, zeros), hashed)
 
     def _search(self, call: _Call, zeros: tuple[str, ...], memory: Memory) -> str:
         client, problem = self._client or _default_client(), self._problem(call, zeros)
