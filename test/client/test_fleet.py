@@ -8,7 +8,7 @@ import pytest
 from client_harness import PROBLEM, ROOT, refusal
 
 from warptune._fleet import placement
-from warptune._fleet.actor import Credentials
+from warptune._fleet.actor import Options
 
 # The first process of a PID namespace takes all the others with it.
 ISOLATED = ["unshare", "--map-current-user", "--keep-caps", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -99,4 +99,4 @@ def test_there_is_an_actor_for_each_gpu_of_the_model():
 
 
 def test_credentials_do_not_print():
-    assert "sesame" not in repr(Credentials("sesame", {"WARPTUNE_TOKEN_FILE": b"sesame"}))
+    assert "sesame" not in repr(Options("", "", "", "", [], False, "sesame", {"WARPTUNE_TOKEN_FILE": b"sesame"}))

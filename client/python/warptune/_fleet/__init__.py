@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import actor
-from .actor import BAD_INPUT, DONE, FAILED, FILE_VARIABLES, Credentials, Options, StopError, TuningActor
+from .actor import BAD_INPUT, DONE, FAILED, FILE_VARIABLES, Options, StopError, TuningActor
 
 _MODEL = "accelerator_type:"
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
@@ -37,13 +37,14 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _credentials() -> Credentials:
+def _options(plan: dict[str, Any]) -> Options:
     """Credentials go to an actor as an argument, since Ray logs a runtime environment's variables and shows them."""
     try:
         files = {name: Path(path).read_bytes() for name in FILE_VARIABLES if (path := os.environ.get(name))}
     except OSError as error:
         raise StopError(f"cannot read {error.filename}: {error.strerror}", BAD_INPUT) from None
-    return Credentials(os.environ.pop("WARPTUNE_TOKEN", ""), files)
+    fields = ("program", "server", "device", "replay", "search_flags", "replace")
+    return Options(**{name: plan[name] for name in fields}, token=os.environ.pop("WARPTUNE_TOKEN", ""), files=files)
 
 
 def _join(address: str) -> Any:
@@ -115,14 +116,6 @@ def _report(outcome: dict[str, Any], progress: str, as_json: bool) -> str:
     return verdict
 
 
-def _tune(plan: dict[str, Any], verdicts: "collections.Counter[str]") -> None:
-    fields = ("program", "server", "device", "replay", "search_flags", "replace")
-    options = Options(**{name: plan[name] for name in fields}, credentials=_credentials())
-    total = str(len(plan["problems"]))
-    for finished, outcome in enumerate(_outcomes(_join(plan["ray"]), plan, options), 1):
-        verdicts[_report(outcome, f"{finished:>{len(total)}}/{total}", plan["json"])] += 1
-
-
 def main() -> int:
     """The only argument is a descriptor that holds the plan. Returns the exit status."""
     with open(int(sys.argv[1]), encoding="utf-8") as file:
@@ -130,7 +123,9 @@ def main() -> int:
     sys.stdout = sys.stderr  # Ray prints there when it loses a node.
     verdicts: collections.Counter[str] = collections.Counter()
     try:
-        _tune(plan, verdicts)
+        options, total = _options(plan), str(len(plan["problems"]))
+        for finished, outcome in enumerate(_outcomes(_join(plan["ray"]), plan, options), 1):
+            verdicts[_report(outcome, f"{finished:>{len(total)}}/{total}", plan["json"])] += 1
         status = FAILED if verdicts["failed"] or verdicts["refused"] else DONE
     except StopError as stop:
         message, status = stop.args

@@ -40,14 +40,6 @@ class StopError(Exception):
 
 
 @dataclasses.dataclass(frozen=True)
-class Credentials:
-    """What the central server asks for. Ray may print an argument, so the repr shows no field."""
-
-    token: str = dataclasses.field(repr=False)
-    files: dict[str, bytes] = dataclasses.field(repr=False)
-
-
-@dataclasses.dataclass(frozen=True)
 class Options:
     """The options that all problems share."""
 
@@ -57,7 +49,9 @@ class Options:
     replay: str
     search_flags: Sequence[str]
     replace: bool
-    credentials: Credentials
+    # What the central server asks for. Ray may print an argument, so the repr shows neither.
+    token: str = dataclasses.field(repr=False)
+    files: dict[str, bytes] = dataclasses.field(repr=False)
 
 
 def _objects(done: "subprocess.CompletedProcess[str]") -> list[dict[str, Any]]:
@@ -107,12 +101,12 @@ class TuningActor:
         self._cleanup.wait()
 
         # With no token from the driver, the node's own serves.
-        credentials = self._options.credentials
-        has_token = credentials.token or "WARPTUNE_TOKEN_FILE" in credentials.files
+        token, files = self._options.token, self._options.files
+        has_token = token or "WARPTUNE_TOKEN_FILE" in files
         self._central = {**(self._own if has_token else os.environ), "WARPTUNE_SERVER": self._options.server}
-        if credentials.token:
-            self._central["WARPTUNE_TOKEN"] = credentials.token
-        for name, content in credentials.files.items():
+        if token:
+            self._central["WARPTUNE_TOKEN"] = token
+        for name, content in files.items():
             (folder / name).touch(mode=0o600)
             (folder / name).write_bytes(content)
             self._central[name] = str(folder / name)
