@@ -4,6 +4,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
@@ -66,12 +67,8 @@ _PRODUCTS |= dict.fromkeys(("addmm", "addmm_", "baddbmm", "baddbmm_"), _addmm)
 _COMPOSITES = "multi_head_attention_forward", "tensordot", "linalg_multi_dot", "inner", "einsum", "__rmatmul__"
 _NOT_EXPRESSIBLE = "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "_scaled_mm", "_int_mm"
 
-
-class _Fusion(threading.local):
-    epilogue: str | None = None
-
-
-_fusion = _Fusion()
+_epilogue: ContextVar[str | None] = ContextVar("epilogue", default=None)
+"""The activation that `accelerate` would fuse into the layer that this thread is running."""
 
 
 @functools.cache
@@ -128,7 +125,7 @@ def _run_and_note(product: Product, run: Callable[[], Any]) -> Any:
     tensors = [t if t.dtype == dtype else torch.empty_like(t, dtype=dtype, device="meta") for t in tensors]
     arrays = _described(tensors)
     try:
-        operation = layer_operation(kind, product.settings, math_of(kind, dtype), has_bias, _fusion.epilogue, "always")
+        operation = layer_operation(kind, product.settings, math_of(kind, dtype), has_bias, _epilogue.get(), "always")
         line = _plan(operation, arrays).line
     except InvalidArgumentError as error:
         _remark(f"a {kind}: {error}")
@@ -184,12 +181,12 @@ def _forward_of_sequence(sequence: Any, input: Any) -> Any:
     else:
         runs = runs_of(sequence)
     for members, epilogue in runs:
-        _fusion.epilogue = epilogue if epilogue and is_fusable(members[0], input) else None
+        _epilogue.set(epilogue if epilogue and is_fusable(members[0], input) else None)
         try:
             for member in members:
                 input = member(input)
         finally:
-            _fusion.epilogue = None
+            _epilogue.set(None)
     return input
 
 

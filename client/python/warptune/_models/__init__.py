@@ -3,7 +3,6 @@
 client/cli/workloads/transformer.cc reads the answer, and makes the problems.
 """
 
-import dataclasses
 import json
 import os
 import sys
@@ -99,10 +98,10 @@ def describe(stated: dict[str, Any]) -> dict[str, Any]:
 
     listing = Lister(model).listing()
     if type(model).__name__ not in (stated.get("architectures") or []):
-        listing.notes.append(f"the layers are those of transformers' {type(model).__name__}")
+        listing["notes"].append(f"the layers are those of transformers' {type(model).__name__}")
     if "auto_map" in stated:
-        listing.notes.append("the code that auto_map names is not run; transformers' own is used")
-    return dataclasses.asdict(listing)
+        listing["notes"].append("the code that auto_map names is not run; transformers' own is used")
+    return listing
 
 
 def main() -> int:

@@ -19,13 +19,6 @@ _CONVOLUTIONS = (torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d)
 _NO_PRODUCT = re.compile(r"A_log|bias|(embed|embeddings?|embedding_table|tokens?|norm\.weight)$")
 
 
-@dataclasses.dataclass
-class Listing:
-    layers: list[Layer]
-    skipped: list[str]
-    notes: list[str]
-
-
 def _is_vision(path: str) -> bool:
     return re.search(r"vision|visual", path) is not None
 
@@ -50,7 +43,8 @@ class Lister:
         self._around_vision: list[str] = []
         self._notes: list[str] = []
 
-    def listing(self) -> Listing:
+    def listing(self) -> dict[str, list[Any]]:
+        """The answer for the `warptune` program."""
         for path, module in self._products.items():
             (self._add_experts if is_experts(module) else self._add_linear)(path, module)
         Namer(self._layers, self._modules, self._calls).name_all(self._model.get_output_embeddings())
@@ -68,7 +62,8 @@ class Lister:
         elif self._around_vision:
             self._left_out["their rows depend on the image"] = self._around_vision
         skipped = [f"{summary(paths)}: {reason}" for reason, paths in self._left_out.items()]
-        return Listing(sorted(self._layers.values(), key=lambda layer: layer.is_vision), skipped, self._notes)
+        layers = sorted(self._layers.values(), key=lambda layer: layer.is_vision)
+        return {"layers": [*map(dataclasses.asdict, layers)], "skipped": skipped, "notes": self._notes}
 
     def _token_calls(self, path: str, n: int, k: int) -> list[LayerCall]:
         """The calls that multiply one row for each token. It reports the others."""
