@@ -3,7 +3,7 @@ warptune_library(fuzz_targets
   SOURCES problem_targets.cc record_targets.cc spec_targets.cc table_targets.cc
           ${PROJECT_SOURCE_DIR}/client/cli/result_table.cc ${PROJECT_SOURCE_DIR}/server/web/query.cc
   USES warptune_nearest warptune_replay warptune_space_file warptune_spec_files warptune_workloads
-       nlohmann_json::nlohmann_json)
+       nlohmann_json::nlohmann_json PkgConfig::HTTPLIB)
 warptune_glue(warptune_fuzz_targets)
 
 warptune_test(corpus SOURCES corpus_test.cc USES warptune_fuzz_targets)
