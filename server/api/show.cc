@@ -74,7 +74,7 @@ void show_candidate(const v1::Problem& problem, const v1::Device& device, const 
   for (const jit::Source& source : plan.sources) pending.push_back(compiler.request(source, jit::Urgency::kLookup, {}));
   std::set<std::string> seen;
   for (int n = 0; n < std::ssize(pending); ++n) {
-    if (!seen.insert(jit::key_of(plan.sources[n])).second) continue;
+    if (!seen.insert(plan.key_of(n)).second) continue;
     ShownCode& code = *response.add_kernels();
     for (const std::string& form : request.forms()) {
       (*code.mutable_forms())[form] = form_of_code(form, problem, kernels::custom::variant_of(problem, candidate),

@@ -305,9 +305,9 @@ Lookup::Attempt Lookup::begin(const LookupQuery& query, v1::Candidate candidate,
     return attempt;
   }
   std::vector<const jit::Source*> missing;
-  for (const jit::Source& source : plan->sources) {
-    const std::shared_ptr<const jit::Cubin> cached = cubins_.find(jit::key_of(source));
-    if (!cached) missing.push_back(&source);
+  for (size_t n = 0; n < plan->sources.size(); ++n) {
+    const std::shared_ptr<const jit::Cubin> cached = cubins_.find(plan->key_of(n));
+    if (!cached) missing.push_back(&plan->sources[n]);
     if (cached) kernels::name_entries(*cached, plan->launch);
     if (cached && !cached->defect.empty()) {
       attempt.obstacle = cached->defect;

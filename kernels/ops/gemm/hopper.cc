@@ -91,9 +91,12 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
 }
 
 void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-  build_in_turn(plan, panels_of(problem), [&](const Panel& panel) {
-    const Values facts = panel_facts(problem, device, panel);
-    const Point own = closest_point(family_made_by<hopper_gemm_family>(), facts, point.config());
+  const std::vector<Panel> panels = panels_of(problem);
+  const OwnFamily& family = family_made_by<hopper_gemm_family>();
+  build_in_turn(plan, panels, [&](const Panel& panel) {
+    // `point` has the facts of the first panel.
+    const bool is_first = &panel == panels.data();
+    const Point own = is_first ? point : closest_point(family, panel_facts(problem, device, panel), point.config());
     Scratch scratch{&plan};
     add_trimmed_step(problem, matrix_product(Product(problem, panel), scratch), own, plan);
   });
