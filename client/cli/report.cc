@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +10,7 @@
 
 #include "client/cli/config_table.h"
 #include "client/cli/output.h"
+#include "client/cli/totals.h"
 #include "client/rpc/json.h"
 #include "client/rpc/result.h"
 #include "core/base/printable.h"
@@ -58,6 +58,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
   const auto per_us = [&](double amount) { return figure(us > 0 ? std::optional(amount / us) : std::nullopt); };
   const std::optional<double> ratio = client::ratio_of(result);
   const double copy_us = result.conditions().copy_us();
+  const double share = share_of_limit(result, trial);
   const bool searched = subject == Subject::kWinner;
   return {problem_label(result.name(), result.problem()),
           trial.candidate().family(),
@@ -65,6 +66,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           trial.has_timing() ? interval_of(trial.timing()) : "-",
           per_us(result.flops() / 1e6),
           per_us(result.bytes() / 1e3),
+          share > 0 ? fmt::format("{:.0f}%", 100 * share) : "",
           !searched && result.library().has_timing() ? figure(result.library().timing().median_us()) : "",
           ratio ? fmt::format("{:.3f}x", *ratio) : "-",
           copy_us > 0 && us > 0 ? fmt::format("{:.3f}x", copy_us / us) : "",
@@ -118,19 +120,6 @@ void print_custom_remarks(const v1::Result& result, Subject subject) {
         fmt::format("\nEvery configuration of {} had been measured; --fresh measures them again.\n", result.problem()));
 }
 
-void print_geomean(const Results& results) {
-  std::vector<double> ratios;
-  for (const v1::Result* result : results) {
-    if (const std::optional<double> ratio = client::ratio_of(*result)) ratios.push_back(*ratio);
-  }
-  if (ratios.size() < 2) return;
-  double log_sum = 0;
-  for (const double ratio : ratios) log_sum += std::log(ratio);
-  print_text(fmt::format(
-      "\nOwn kernels against the library on {} problems: geomean {:.3f}x, worst {:.3f}x, best {:.3f}x\n", ratios.size(),
-      std::exp(log_sum / static_cast<double>(ratios.size())), std::ranges::min(ratios), std::ranges::max(ratios)));
-}
-
 void print_device_table(const Results& results, Subject subject) {
   TextTable table({{"problem", kLeft},
                    {subject == Subject::kWinner ? "winner" : "family", kLeft},
@@ -138,6 +127,7 @@ void print_device_table(const Results& results, Subject subject) {
                    {"95% interval"},
                    {"TFLOP/s"},
                    {"GB/s"},
+                   {"of limit"},
                    {"library us"},
                    {"own vs library"},
                    {"vs a copy"},
@@ -156,7 +146,7 @@ void print_device_table(const Results& results, Subject subject) {
   for (const v1::Result* result : results) {
     if (said.insert(lack_of_reference(*result)).second) print_text(fmt::format("\n{}\n", lack_of_reference(*result)));
   }
-  print_geomean(results);
+  print_text(totals_of(results, subject == Subject::kOwn));
 }
 
 void print_tables(const Repeated<v1::Result>& results, Subject subject) {

@@ -33,7 +33,8 @@ std::vector<Result> results_of(const v1::Job& job) {
                        .tie = result.tie(),
                        .tried = result.tried(),
                        .failed = result.failed(),
-                       .reference = result.reference()});
+                       .reference = result.reference(),
+                       .limit_us = result.has_limit_us() ? std::optional(result.limit_us()) : std::nullopt});
   }
   return results;
 }

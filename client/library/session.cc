@@ -7,6 +7,7 @@
 #include <future>
 #include <mutex>
 
+#include "client/library/device_of.h"
 #include "client/library/signature.h"
 #include "client/rpc/forks.h"
 #include "client/rpc/result.h"
@@ -156,6 +157,7 @@ std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Prob
   query.request.mutable_capabilities()->set_plugins(allows_plugins());
   *query.request.mutable_problem() = std::move(problem);
   query.request.set_device(device);
+  if (auto description = description_to_send(device)) *query.request.mutable_description() = std::move(*description);
   query.request.set_replay(options_.replay);
   query.request.set_no_libraries(!libraries);
   query.request.set_launch_only_if_exact(tuned_only);

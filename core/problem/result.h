@@ -28,6 +28,11 @@ inline const v1::Trial& loser_of(const v1::Result& result) {
   return &winner_of(result) == &result.own() ? result.library() : result.own();
 }
 
+/// How near a trial comes to the result's roofline, which is 1. It is 0 if that is not known.
+inline double share_of_limit(const v1::Result& result, const v1::Trial& trial) {
+  return trial.timing().median_us() > 0 ? result.limit_us() / trial.timing().median_us() : 0;
+}
+
 /// Whether the GPU was shared or throttled during the final timing.
 inline bool is_disturbed(const v1::Result& result) {
   return result.conditions().shared() || result.conditions().throttled();

@@ -42,6 +42,7 @@ double flops_per_clock(const v1::Problem& problem, int architecture) {
   int bits = 64;
   for (const v1::Tensor* factor : factors_of(problem)) bits = std::min(bits, format_of(factor->dtype()).bits);
   if (bits <= 16 || problem.tf32()) return half_flops_per_clock(architecture) * 16 / bits;
+  if (architecture == 80) return 128;
   // 128 lanes multiply and add, and Hopper's tensor cores match that in f64. Later ones can emulate both types.
   return architecture <= 90 ? 256 : half_flops_per_clock(architecture) / 4;
 }
@@ -170,6 +171,16 @@ LeastTime least_time(const v1::Problem& problem, const v1::Device& device, doubl
                  "its memory's bandwidth"};
   }
   return std::ranges::max(bounds, {}, &LeastTime::us);
+}
+
+std::optional<double> roofline_us(const v1::Problem& problem, const v1::Device& device, double flops, double bytes) {
+  if (!(device.memory_gb_per_s() > 0 && bytes > 0)) return std::nullopt;
+  const double memory_us = bytes / (1e3 * device.memory_gb_per_s());
+  if (flops == 0) return memory_us;
+  const int architecture = device.architecture();
+  const double clocks_per_us = 1.0 * device.sm_count() * device.sm_clock_mhz();
+  if (problem.has_custom() || (architecture != 80 && architecture != 90) || clocks_per_us <= 0) return std::nullopt;
+  return std::max(memory_us, flops / (clocks_per_us * flops_per_clock(problem, architecture)));
 }
 
 }  // namespace warptune::kernels

@@ -13,6 +13,7 @@
 #include "kernels/ops/custom/custom.h"
 #include "server/api/show.h"
 #include "server/base/ticker.h"
+#include "server/results/importing/checks.h"
 #include "server/results/importing/importing.h"
 
 namespace warptune::server {
@@ -132,12 +133,16 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
 
 void Service::watch_job(int64_t id, const std::function<void(const v1::Job&)>& send, const Wanted& wanted) {
   if (!options_.read_only) unfinished_.resume(id);
-  tracker_.watch(id, send, wanted);
+  const auto send_with_limits = [&](v1::Job job) {
+    for (v1::Result& result : *job.mutable_results()) results_.set_limit(result);
+    send(job);
+  };
+  tracker_.watch(id, send_with_limits, wanted);
 }
 
 v1::Job Service::get_job(int64_t id) {
   v1::Job job = tracker_.get(id);
-  for (v1::Result& result : *job.mutable_results()) result.set_stale(results_.is_stale(result));
+  for (v1::Result& result : *job.mutable_results()) results_.annotate(result);
   return job;
 }
 
@@ -165,8 +170,21 @@ v1::LookupResponse Service::lookup(const v1::LookupRequest& request, const Wante
   return response;
 }
 
+Target Service::target_of(const v1::LookupRequest& request) {
+  try {
+    return devices_.resolve(request.device(), request.replay());
+  } catch (const Error& error) {
+    const v1::Device& described = request.description();
+    const bool is_described = !described.name().empty() && described.name() == request.device() &&
+                              !is_replayed(described.name()) && request.replay().empty();
+    if (error.code() != Code::kNotFound || !is_described) throw;
+    check_device(described);
+    return {.device = described};
+  }
+}
+
 v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wanted& wanted) {
-  const Target target = devices_.resolve(request.device(), request.replay());
+  const Target target = target_of(request);
   const v1::Capabilities* capabilities = request.has_capabilities() ? &request.capabilities() : nullptr;
   const auto cached = [&](const std::string& line) {
     std::optional<v1::LookupResponse> response =

@@ -71,6 +71,8 @@ class Service {
  private:
   /// The keys that a problem may be stored under.
   [[nodiscard]] std::vector<std::string> stored_lines_of(const v1::Problem& problem) const;
+  /// The request's own description of its device counts only if the server does not know that device.
+  Target target_of(const v1::LookupRequest& request);
   v1::LookupResponse answer(const v1::LookupRequest& request, const Wanted& wanted);
   /// Throws kFailedPrecondition on a replica.
   void require_writable() const;

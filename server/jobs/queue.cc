@@ -42,7 +42,7 @@ void throw_first(const std::vector<v1::ProblemError>& errors, size_t problem_cou
 }
 
 JobStep step_at(int64_t job_id, const Task& task, size_t position) {
-  return {job_id, static_cast<int64_t>(position), task.problems[position].name()};
+  return {job_id, static_cast<int64_t>(position), task.problems[position].name(), task.problems[position].count()};
 }
 
 Error shutting_down() { return {Code::kUnavailable, "the server is shutting down; try again"}; }

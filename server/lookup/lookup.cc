@@ -162,7 +162,7 @@ std::optional<v1::LookupResponse> Lookup::of_other_sizes(const LookupQuery& quer
   std::vector<Neighbour> neighbours = neighbourhood_.around(query.problem, query.device);
   std::erase_if(neighbours, [this](const Neighbour& each) { return has_failed_since(each); });
   if (neighbours.empty()) return std::nullopt;
-  std::string key = query.problem.text() + '\n' + query.device.name();
+  std::string key = query.problem.text() + '\n' + query.device.SerializeAsString();
   for (const Neighbour& each : neighbours) key.append(" ").append(std::to_string(each.result_id)).append(each.device);
   const auto suggestions = suggestions_.get(key, [&] {
     return suggest_kernels(query.problem, query.device, neighbours,

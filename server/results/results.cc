@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "core/base/error_context.h"
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
 #include "kernels/catalog/catalog.h"
+#include "kernels/catalog/least_time.h"
 #include "kernels/jit/compiler.h"
 #include "kernels/ops/custom/custom.h"
-#include "warptune/error.h"
 
 namespace warptune::server {
 
@@ -60,8 +61,23 @@ Page<v1::Result> Results::list(std::string_view problem, std::string_view device
       page.items.push_back(result);
     }
   }
-  for (v1::Result& result : page.items) result.set_stale(is_stale(result));
+  for (v1::Result& result : page.items) annotate(result);
   return page;
+}
+
+void Results::annotate(v1::Result& result) const {
+  result.set_stale(is_stale(result));
+  set_limit(result);
+}
+
+void Results::set_limit(v1::Result& result) const {
+  const std::optional<v1::Device> device = devices_.describe(result.device());
+  // Another release may have written the line.
+  const std::optional<double> limit_us = try_or_default([&] {
+    return device ? kernels::roofline_us(parse_problem(result.problem()), *device, result.flops(), result.bytes())
+                  : std::nullopt;
+  });
+  if (limit_us) result.set_limit_us(*limit_us);
 }
 
 bool Results::is_stale(const v1::Result& result) const {

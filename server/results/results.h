@@ -30,6 +30,12 @@ class Results {
   [[nodiscard]] Page<v1::Result> list(std::string_view problem, std::string_view device, int64_t cursor,
                                       int limit) const;
 
+  /// Sets what is not stored with a result: whether it is stale, and its limit.
+  void annotate(v1::Result& result) const;
+
+  /// Sets `limit_us`, if the problem can be read and the device's peak is known.
+  void set_limit(v1::Result& result) const;
+
   /// Whether the own kernel was measured with another revision, compiler or driver than today's.
   [[nodiscard]] bool is_stale(const v1::Result& result) const;
 

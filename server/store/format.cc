@@ -41,7 +41,7 @@ CREATE TABLE IF NOT EXISTS job_requests (
 -- What came of each problem of a job: a search, which may be another job's, or an error.
 CREATE TABLE IF NOT EXISTS job_steps (
   job_id INTEGER NOT NULL, position INTEGER NOT NULL, name TEXT NOT NULL, search_id INTEGER, error BLOB,
-  checksum INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (job_id, position)
+  count INTEGER NOT NULL DEFAULT 0, checksum INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (job_id, position)
 );
 CREATE INDEX steps_by_search ON job_steps (search_id);
 

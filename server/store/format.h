@@ -15,8 +15,8 @@ inline constexpr int64_t kOldestFormat = 2;
 /// Creates today's tables, inside the caller's transaction.
 void create_tables(sql::Connection& db);
 
-/// Brings format 2 to today's, inside the caller's transaction. It adds checksums, the files of custom kernels and the
-/// labels of imports, and moves each result of a search for the least energy to a key of its own.
+/// Brings format 2 to today's, inside the caller's transaction. It adds checksums, the files of custom kernels, the
+/// labels of imports and the counts of jobs' problems. Each result for the least energy moves to a key of its own.
 void upgrade_from_format_2(sql::Connection& db);
 
 /// The identity that the upgrade derives from the first search, or empty. A database and its snapshots are upgraded

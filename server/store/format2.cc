@@ -15,6 +15,7 @@ namespace {
 void convert_tables(sql::Connection& db) {
   db.execute("DROP VIEW best; DROP VIEW trials; DROP TABLE ready_answers; DROP TABLE rejections");
   db.execute("ALTER TABLE searches ADD imported_by TEXT");
+  db.execute("ALTER TABLE job_steps ADD count INTEGER NOT NULL DEFAULT 0");
   for (const char* table : {"attempts", "devices", "job_requests", "job_steps", "jobs", "kernels", "misses",
                             "pending_trials", "probe", "probed_gpus", "searches"}) {
     db.execute(fmt::format("ALTER TABLE {} ADD checksum INTEGER NOT NULL DEFAULT 0", table));

@@ -32,8 +32,8 @@ void salvage_pending_trials(sql::Connection& db, int64_t job_id) {
 }  // namespace
 
 void insert_step(sql::Connection& db, const JobStep& step, int64_t search_id) {
-  insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, ?, NULL, 0)", step.job_id, step.position,
-             step.name, search_id);
+  insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, ?, NULL, ?, 0)", step.job_id, step.position,
+             step.name, search_id, step.count);
 }
 
 void drop_pending_trials(sql::Connection& db, const JobStep& step) {
@@ -99,8 +99,8 @@ void JobStore::share_result(int64_t result_id, std::span<const JobStep> steps) {
 
 void JobStore::add_error(const JobStep& step, const v1::ProblemError& error) {
   database_.write([&](sql::Connection& db) {
-    insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?, 0)", step.job_id, step.position,
-               step.name, error);
+    insert_row(db, "job_steps", "INSERT INTO job_steps VALUES (?, ?, ?, NULL, ?, ?, 0)", step.job_id, step.position,
+               step.name, error, step.count);
   });
 }
 
@@ -132,11 +132,14 @@ void JobStore::load_outcomes(v1::Job& job) const {
   for (v1::ProblemError& error : errors(job.id())) *job.add_errors() = std::move(error);
   const auto db = database_.reader();
   for (sql::Rows steps =
-           db->query("SELECT search_id, name, * FROM job_steps WHERE job_id = ? ORDER BY position", job.id());
-       next_intact(steps, 2);) {
+           db->query("SELECT search_id, name, count, * FROM job_steps WHERE job_id = ? ORDER BY position", job.id());
+       next_intact(steps, 3);) {
     // The step may have failed, or its problem been forgotten.
     auto result = read_one<v1::Result>(db->query("SELECT id, message, * FROM searches WHERE id = ?", steps.integer(0)));
-    if (result) (*job.add_results() = std::move(*result)).set_name(steps.text(1));
+    if (!result) continue;
+    result->set_name(steps.text(1));
+    result->set_count(steps.integer(2));
+    *job.add_results() = std::move(*result);
   }
 }
 

@@ -34,6 +34,7 @@ struct JobStep {
   int64_t job_id = 0;
   int64_t position = 0;  ///< The problem's index in the job's request.
   std::string name;      ///< The problem's label in that request.
+  int64_t count = 0;     ///< Its count there.
 };
 
 /// A part of a listing.

@@ -1,6 +1,4 @@
 // One device's roofline, and its speed against one size.
-#include <fmt/format.h>
-
 #include <cmath>
 #include <set>
 #include <unordered_map>
@@ -95,10 +93,7 @@ Json charts_view(const Site& site, const Query& query) {
   const std::shared_ptr<const Entries> entries = site.index.current();
   const std::vector<std::string> devices = devices_with_results(*entries);
   if (devices.empty()) return {{"devices", devices}};
-  const std::string device = query.text("device").empty() ? devices.front() : query.text("device");
-  if (std::ranges::count(devices, device) == 0) {
-    fail(Code::kNotFound, "{} has no results; those that have are {}", device, fmt::join(devices, ", "));
-  }
+  const std::string device = chosen_device(devices, query);
   Listing listing;
   std::set<std::string_view> axes;
   for (const auto& entry : *entries) {

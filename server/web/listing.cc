@@ -71,6 +71,7 @@ Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t las
       {"time_us", [](auto& a, auto& b) { return a.time_us <=> b.time_us; }},
       {"tflops", [](auto& a, auto& b) { return a.tflops <=> b.tflops; }},
       {"gb_per_s", [](auto& a, auto& b) { return a.gb_per_s <=> b.gb_per_s; }},
+      {"share_of_limit", [](auto& a, auto& b) { return a.share_of_limit <=> b.share_of_limit; }},
       {"ratio", [](auto& a, auto& b) { return a.ratio <=> b.ratio; }},
       {"measured_at", [](auto& a, auto& b) { return a.result.measured_unix_ms() <=> b.result.measured_unix_ms(); }}};
   const bool descends = key.starts_with('-');
@@ -90,6 +91,16 @@ Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t las
   std::nth_element(listing.begin(), at(first), at(last), comes_before);
   std::sort(at(first), at(last), comes_before);
   return rows_of(std::span(at(first), at(last)), [](const Entry* entry) { return result_row(*entry); });
+}
+
+std::string chosen_device(const std::vector<std::string>& devices, const Query& query) {
+  const std::string device = query.text("device");
+  if (device.empty()) return devices.empty() ? "" : devices.front();
+  if (std::ranges::count(devices, device) == 0) {
+    fail(Code::kNotFound, "{} has no results{}{}", device, devices.empty() ? "" : "; those that have are ",
+         join(devices, ", "));
+  }
+  return device;
 }
 
 std::vector<std::string> devices_with_results(const Entries& entries) {

@@ -148,11 +148,11 @@ Json problem_view(const Site& site, const Query& query) {
 
   const v1::Result& result = *subject.result;
   const std::vector<v1::Trial> trials = trials_of(site, subject);
-  const auto row_with_staleness = [&](v1::Result each) {
-    each.set_stale(site.service.results().is_stale(each));
+  const auto annotated_row = [&](v1::Result each) {
+    site.service.results().annotate(each);
     return result_row(Entry(std::move(each)));
   };
-  view["result"] = row_with_staleness(result);
+  view["result"] = annotated_row(result);
   view["own"] = result.has_own() ? trial_row(result.own()) : Json();
   view["library"] = result.has_library() ? trial_row(result.library()) : Json();
   view["rivals"] = rows_of(result.rivals(), trial_row);
@@ -161,7 +161,7 @@ Json problem_view(const Site& site, const Query& query) {
   view["trial_count"] = trials.size();
   view["trials"] = shown_trials(trials);
   view["search_count"] = subject.history.size();
-  view["history"] = rows_of(subject.history, row_with_staleness, kMostSearchesShown);
+  view["history"] = rows_of(subject.history, annotated_row, kMostSearchesShown);
   return view;
 }
 

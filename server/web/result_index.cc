@@ -27,6 +27,7 @@ Entry::Entry(v1::Result from) : result(std::move(from)) {
   time_us = winner().timing().median_us();
   tflops = tflops_of(winner());
   gb_per_s = time_us > 0 ? result.bytes() / time_us / 1e3 : 0;
+  share_of_limit = warptune::share_of_limit(result, winner());
   const v1::Timing &own = result.own().timing(), &library = library_of(result).timing();
   ratio = own.median_us() > 0 ? library.median_us() / own.median_us() : 0;
   loses = ratio > 0 && library.high_us() < own.low_us();
@@ -71,7 +72,7 @@ std::shared_ptr<const Entries> ResultIndex::current() {
 }
 
 void ResultIndex::put(v1::Result result, Entries& entries) {
-  result.set_stale(service_.results().is_stale(result));
+  service_.results().annotate(result);
   const size_t at = positions_.try_emplace(result.device() + ' ' + result.problem(), entries.size()).first->second;
   if (at >= entries.size()) entries.resize(at + 1);
   entries[at] = std::make_shared<const Entry>(std::move(result));

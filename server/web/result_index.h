@@ -29,6 +29,7 @@ struct Entry {
   double time_us = 0;
   double tflops = 0;
   double gb_per_s = 0;
+  double share_of_limit = 0;
   /// The library's time over the own kernel's, or 0. For a custom kernel, the library is among its rivals.
   double ratio = 0;
   bool loses = false;  ///< The library's interval lies wholly below the own kernel's.

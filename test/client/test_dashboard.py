@@ -144,7 +144,8 @@ def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkey
     plant_custom(database, CUSTOM, "saxpy", f"saxpy.cu(3): {MARKUP}\n1 error")
     site = serve("--http", "127.0.0.1:0").dashboard
     pages = {
-        "overview": ("/", ["came with warptune", "h100-sxm"]),
+        "overview": ("/", ["Overview of replay:", "Of the limit", "none came with warptune"]),
+        "shipped_overview": ("/?device=h200-sxm", ["Overview of h200-sxm", "Of the limit"]),
         "results": ("/results", ["shipped", "replayed", "Page 1 of"]),
         "charts": ("/charts?device=h100-sxm", ["Roofline", "gemm m=*"]),
         "own_charts": ("/charts", ["Roofline", "replayed"]),

@@ -154,6 +154,26 @@ def test_a_disturbed_result_is_listed_as_by_the_command_line(serve, database):
     assert view(server, "results", only="current")["rows"] == ask("results", "--current") == []
 
 
+def test_the_overview_is_of_one_device_and_keeps_stale_results_apart(recorded, serve, database, monkeypatch):
+    monkeypatch.delenv("WARPTUNE_NO_SHIPPED")
+    _, current = (ask("tune", line, "--replay", "frozen", "--trials", 2)[0] for line in recorded[:2])
+    stop_embedded_servers(database)
+    plant_disturbed(database)
+    server = serve(*FREE_PORT)
+    overview = view(server, "overview")
+    assert (overview["device"], overview["results"], overview["stale"]) == (current["device"], 2, 1)
+    assert overview["ratio"] == {"count": 1, "median": pytest.approx(current["ratio"])}
+    assert overview["share_of_limit"]["median"] == pytest.approx(current["limit_us"] / current["time_us"])
+    assert not overview["are_all_stale"]
+
+    shipped = view(server, "overview", device="h200-sxm")
+    assert (
+        shipped["results"] == shipped["shipped"] == len(ask("results", "--device", "h200", "--server", server.address))
+    )
+    assert {row["device"] for row in shipped["losers"]} <= {"h200-sxm"}
+    assert fetch(server, "/api/overview?device=h999")[0] == 404
+
+
 def test_sass_is_shown_or_the_remedy_is(serve):
     status, text = fetch(
         serve(*FREE_PORT), "/api/code?" + urlencode({"problem": DECODE, "device": "h100", "form": "sass"})

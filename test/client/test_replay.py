@@ -64,7 +64,17 @@ def test_winners_are_stored_and_survive_a_restart(suite, database):
 def test_the_table_is_labelled_and_a_pipe_gets_no_progress_bar(suite, recorded):
     done = run("tune", "-f", suite, *REPLAY)
     assert done.stderr == ""
-    for word in ("replayed", "first", "second", "95% interval", "TFLOP/s", "GB/s", "tried", "geomean"):
+    for word in (
+        "replayed",
+        "first",
+        "second",
+        "95% interval",
+        "TFLOP/s",
+        "GB/s",
+        "of limit",
+        "tried",
+        "against the library",
+    ):
         assert word in done.stdout
     assert "replayed" in run("results", *REPLAY).stdout
     assert "replayed" in run("best", recorded[0], *REPLAY).stdout

@@ -33,7 +33,8 @@ def stable(output):
     """The words of each line, without what a new recording changes: measurements and configurations."""
     output = re.sub(r"\w+=\w+,\S+", "CONFIG", output)
     output = re.sub(r"\d+\.\d+", "FIGURE", output)
-    output = re.sub(r"\d+ +(FIGUREx) +\d+", r"BANDWIDTH \1 TRIED", output)
+    output = re.sub(r"\d+ +\d+% +(FIGUREx) +\d+", r"BANDWIDTH SHARE \1 TRIED", output)
+    output = re.sub(r"\d+%(?= of the limit)", "SHARE", output)
     return [line.split() for line in output.splitlines()]
 
 

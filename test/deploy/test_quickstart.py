@@ -29,7 +29,7 @@ def test_replays_and_suggests_commands_that_run(tmp_path):
         return done.stdout
 
     shown, suggested = shell("../deploy/quickstart.sh").split("== Next\n")
-    for words in ("No GPU was found", "replayed from a recording", "geomean", "exact"):
+    for words in ("No GPU was found", "replayed from a recording", "against the library", "exact"):
         assert words in shown
 
     suggested, browsing = suggested.split("\n== To browse")

@@ -217,6 +217,29 @@ TEST_F(LookupTest, ADeviceBorrowsFromItsArchitectureOnly) {
   EXPECT_EQ(ask("h200").source(), Answer::SOURCE_DEFAULT);
 }
 
+TEST_F(LookupTest, AnUnknownDeviceMayDescribeItselfForOneLookup) {
+  put(result_of(own_trial(3, 7)));
+  v1::LookupRequest request = launch_lookup_of(kLarge, "h100-pcie-114sm");
+  v1::Device& pcie = *request.mutable_description() = h100;
+  pcie.set_name(request.device());
+  pcie.set_sm_count(114);
+  const Answer answer = service().lookup(request);
+  EXPECT_EQ(answer.device(), "h100-pcie-114sm");
+  EXPECT_EQ(answer.neighbour().device(), "h100-sxm");
+  const v1::Candidate served = kernels::complete(problem, pcie, answer.family(), answer.config());
+  EXPECT_EQ(kernels::digest_of(answer.launch()), kernels::digest_of(kernels::make_plan(problem, pcie, served).launch));
+  EXPECT_THAT([&] { ask("h100-pcie-114sm"); }, throws_error(Code::kNotFound, "unknown device"));
+
+  pcie.set_sm_count(0);
+  EXPECT_THAT([&] { service().lookup(request); }, throws_error(Code::kInvalidArgument, "sm_count is 0"));
+  pcie.set_name("another");
+  EXPECT_THAT([&] { service().lookup(request); }, throws_error(Code::kNotFound, "unknown device"));
+
+  request.set_device("h100-sxm");
+  pcie.set_name(request.device());
+  EXPECT_EQ(service().lookup(request).source(), Answer::SOURCE_EXACT);
+}
+
 TEST_F(LookupTest, ReplayedResultsAreNotLent) {
   v1::Device replayed = h100;
   replayed.set_name("replay:h100-sxm");

@@ -97,6 +97,8 @@ struct Result {
   /// unchecked: "majority" means only that most configurations agree, "first" that an older release compared them with
   /// the first that ran, and "none" that nothing was compared.
   std::string reference;
+  /// The problem's time at the device's arithmetic peak and memory bandwidth, if they are known.
+  std::optional<double> limit_us;
 };
 
 /// A search on the server. It goes on when its last handle is destroyed.

@@ -50,6 +50,8 @@ class Result:
     Otherwise it is unchecked: "majority" means only that most configurations agree, "first" that an older release
     compared them with the first that ran, and "none" that nothing was compared.
     """
+    limit_us: float | None = None
+    """The problem's time at the device's arithmetic peak and memory bandwidth, if they are known."""
 
 
 def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
@@ -68,7 +70,8 @@ def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
 
 
 def _result_of(result: dict[str, Any]) -> Result:
-    plain = {key: result[key] for key in ("problem", "name", "device", "tie", "tried", "failed", "reference")}
+    keys = "problem", "name", "device", "tie", "tried", "failed", "reference", "limit_us"
+    plain = {key: result[key] for key in keys}
     return Result(own=_measurement_of(result["own"]), library=_measurement_of(result["library"]), **plain)
 
 

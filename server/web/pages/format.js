@@ -4,6 +4,7 @@ export const NONE = "–";
 export const figure = (value) => (value == null ? NONE : value.toFixed(value >= 1000 ? 0 : value >= 100 ? 1 : 2));
 export const micros = (value) => (value == null ? NONE : `${figure(value)}\u00a0µs`);
 export const times = (ratio) => (ratio == null ? NONE : `${ratio.toFixed(3)}×`);
+export const percent = (share) => (share == null ? NONE : `${(100 * share).toFixed(0)}%`);
 export const interval = (row) => (row.low_us == null ? NONE : `${figure(row.low_us)}–${figure(row.high_us)}`);
 export const whole = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,8 +1,8 @@
 // The first page.
 import { address, get } from "./api.js";
 import { axis, chart } from "./plot.js";
-import { badge, card, columns, download, empty, figures, h, heading, note, table } from "./dom.js";
-import { counted, times, whole } from "./format.js";
+import { badge, card, columns, download, empty, field, figures, h, heading, note, select, table } from "./dom.js";
+import { counted, percent, times, whole } from "./format.js";
 import { jobsPause, jobTable } from "./job-table.js";
 import { live } from "./live.js";
 import { problemCell, ratioCell } from "./result-table.js";
@@ -62,18 +62,25 @@ function liveJobs() {
   return live(() => get("jobs"), render, jobsPause);
 }
 
-export async function overviewPage(query) {
-  const [view, jobs] = await Promise.all([get("overview", query), liveJobs()]);
+export async function overviewPage(asked) {
+  const [view, jobs] = await Promise.all([get("overview", asked), liveJobs()]);
+  const { device, ratio, share_of_limit: share } = view;
+  const query = { ...asked, device };
   const link = (count, only) => h("a", { href: address("/results", { ...query, only }) }, whole(count));
+  const basis = ({ count }) => `median of ${counted(count, view.are_all_stale ? "stale result" : "current result")}`;
   return [
-    heading("h1", "Overview", download(address("/results.csv", query))),
+    heading("h1", [device ? `Overview of ${device} ` : "Overview", device.startsWith("replay:") && badge("replayed", "other")], download(address("/results.csv", query))),
+    view.choices.length > 1 && h("form", { class: "card filters" },
+      field("Device", select({ name: "device" }, view.choices, device)),
+      h("button", { class: "primary" }, "Show")),
     figures(
       ["Results", link(view.results), view.shipped ? `${whole(view.shipped)} came with warptune` : "none came with warptune"],
-      ["Own vs library", times(view.spread.geomean), `geomean of ${counted(view.spread.raced, "problem")}`],
+      ["Own vs library", times(ratio.median), basis(ratio)],
+      ["Of the limit", percent(share.median), basis(share)],
       ["Library wins", link(view.losing, "losing"), "beyond both intervals"],
       ["Stale", link(view.stale, "stale"), "outdated or disturbed"]),
     columns(
-      card("Speed-up over the library", null, view.spread.raced ? spreadChart(view.spread) : empty("No problem has raced the library yet. Tune a gemm or a conv.")),
+      card("Speed-up over the library", null, ratio.count ? spreadChart(view.spread) : empty("No problem has raced the library yet. Tune a gemm or a conv.")),
       losersCard(view, query)),
     jobs,
     missesCard(view),

@@ -4,7 +4,7 @@ import { candidatesCard, failuresCard } from "./candidates.js";
 import { codeCard } from "./code.js";
 import { spaced } from "./config.js";
 import { badge, card, columns, download, empty, facts, figures, h, note } from "./dom.js";
-import { figure, interval, micros, times, when, whole } from "./format.js";
+import { figure, interval, micros, percent, times, when, whole } from "./format.js";
 import { heatMapCard } from "./heat-map.js";
 import { historyCard } from "./history.js";
 import { launchCard } from "./launch.js";
@@ -42,6 +42,7 @@ function summary(view) {
       result.ratio && ["Own vs library", times(result.ratio), `the library takes ${micros(result.library_time_us)}`],
       conditions.copy_us && ["Against a copy", times(conditions.copy_us / result.time_us), `a copy takes ${micros(conditions.copy_us)}`],
       result.tflops ? ["TFLOP/s", figure(result.tflops), `${figure(result.gb_per_s)} GB/s`] : ["GB/s", figure(result.gb_per_s), "each tensor once"],
+      result.share_of_limit && ["Of the limit", percent(result.share_of_limit), `the roofline is ${micros(result.share_of_limit * result.time_us)}`],
       ["Candidates tried", whole(result.tried), `${whole(result.failed)} failed, in ${view.search_seconds.toFixed(1)} s`]),
     card("The result", null, facts(
       [result.reference ? "Best configuration" : "Best own kernel", trialFact(view.own)],

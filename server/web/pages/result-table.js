@@ -1,7 +1,7 @@
 // Results as table rows, with their labels.
 import { address } from "./api.js";
 import { badge, h, table } from "./dom.js";
-import { figure, interval, times, when } from "./format.js";
+import { figure, interval, percent, times, when } from "./format.js";
 
 export const problemAddress = (row) => address("/problem", { problem: row.problem, device: row.device });
 
@@ -40,6 +40,7 @@ const COLUMNS = [
   { key: "ratio", title: "Own vs library", class: "number", cell: ratioCell },
   { key: "tflops", title: "TFLOP/s", class: "number", cell: (row) => figure(row.tflops) },
   { key: "gb_per_s", title: "GB/s", class: "number", cell: (row) => figure(row.gb_per_s) },
+  { key: "share_of_limit", title: "Of the limit", class: "number", cell: (row) => percent(row.share_of_limit) },
   { key: "family", title: "Winner", class: "word", cell: (row) => row.family },
   { key: "device", title: "Device", class: "word", cell: (row) => row.device },
   { key: "measured_at", title: "Measured", class: "word", cell: (row) => when(row.measured_at) },
