@@ -94,7 +94,7 @@ Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t las
 }
 
 std::string chosen_device(const std::vector<std::string>& devices, const Query& query) {
-  const std::string device = query.text("device");
+  std::string device = query.text("device");
   if (device.empty()) return devices.empty() ? "" : devices.front();
   if (std::ranges::count(devices, device) == 0) {
     fail(Code::kNotFound, "{} has no results{}{}", device, devices.empty() ? "" : "; those that have are ",

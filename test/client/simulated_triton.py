@@ -103,6 +103,7 @@ class Server:
         own = {"candidate": {"family": "custom", "config": winner}, "timing": timing, "joules": None}
         own["audited_launches"] = 1500
         result = {"problem": str(custom["sizes"]), "name": "", "device": "", "tie": False, "reference": "", "own": own}
+        result["limit_us"] = None
         result |= {"library": None, "tried": len(variants), "failed": self.failed}
         text.value = json.dumps({"results": [result]}).encode()
         return 0
