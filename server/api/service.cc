@@ -156,7 +156,7 @@ v1::Job Service::cancel_job(int64_t id) {
   require_writable();
   unfinished_.cancel(id);
   queue_.cancel(id);
-  return tracker_.get(id);
+  return get_job(id);
 }
 
 void Service::close(std::chrono::milliseconds drain) {
