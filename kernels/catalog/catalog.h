@@ -15,6 +15,9 @@ namespace warptune::kernels {
 /// Never empty: throws kFailedPrecondition with each family's reason if none fits.
 std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Device& device);
 
+/// The best-predicted candidate of each family that fits.
+std::vector<v1::Candidate> best_of_each_family(const v1::Problem& problem, const v1::Device& device);
+
 /// Well-predicted candidates of up to `count` different cubins, unlike each other, with at most `variants` of each.
 std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
                                               int variants);

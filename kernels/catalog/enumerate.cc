@@ -62,6 +62,20 @@ std::vector<v1::Candidate> candidates(const v1::Problem& problem, const v1::Devi
   return all;
 }
 
+std::vector<v1::Candidate> best_of_each_family(const v1::Problem& problem, const v1::Device& device) {
+  std::vector<v1::Candidate> best;
+  const std::optional<v1::Candidate> two = unfused::best(problem, device);
+  walk_families(problem, device, two.has_value(), [&](const OwnFamily& family, const Point& point) {
+    if (best.empty() || best.back().family() != family.name) {
+      best.push_back(candidate_at(family, point));
+    } else if (family.predict_us(point) < best.back().predicted_us()) {
+      best.back() = candidate_at(family, point);
+    }
+  });
+  if (two) best.push_back(*two);
+  return best;
+}
+
 std::vector<v1::Candidate> diverse_candidates(const v1::Problem& problem, const v1::Device& device, int count,
                                               int variants) {
   std::map<CubinId, std::vector<v1::Candidate>> by_cubin;

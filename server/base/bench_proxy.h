@@ -15,6 +15,9 @@ class BenchProxy : public tuner::Bench {
   tuner::BenchCandidates open(const v1::Problem& problem) override { return inner_.open(problem); }
   void check(const tuner::CompiledCandidate& compiled) override { ready_for(compiled).check(compiled); }
   double sample(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).sample(compiled); }
+  std::optional<double> sample_chained(const tuner::CompiledCandidate& compiled) override {
+    return ready_for(compiled).sample_chained(compiled);
+  }
   double joules(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).joules(compiled); }
   void adopt(const tuner::CompiledCandidate& compiled) override { ready_for(compiled).adopt(compiled); }
   tuner::Vote vote(const tuner::CompiledCandidate& compiled) override { return ready_for(compiled).vote(compiled); }

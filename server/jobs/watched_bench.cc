@@ -35,6 +35,15 @@ double WatchedBench::sample(const tuner::CompiledCandidate& compiled) {
   }
 }
 
+std::optional<double> WatchedBench::sample_chained(const tuner::CompiledCandidate& compiled) {
+  try {
+    return BenchProxy::sample_chained(compiled);
+  } catch (const tuner::CandidateFailure& failure) {
+    if (is_open_) report_(failed_trial(compiled, failure));
+    throw;
+  }
+}
+
 int WatchedBench::audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& request) {
   try {
     return BenchProxy::audit(compiled, request);

@@ -23,6 +23,7 @@ class WatchedBench final : public BenchProxy {
 
   tuner::BenchCandidates open(const v1::Problem& problem) override;
   double sample(const tuner::CompiledCandidate& compiled) override;
+  std::optional<double> sample_chained(const tuner::CompiledCandidate& compiled) override;
   int audit(const tuner::CompiledCandidate& compiled, const tuner::AuditRequest& request) override;
 
   /// Marks those that failed an audit, here or earlier, as finalists. That tells them from the ones that were outvoted.

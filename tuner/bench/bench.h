@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -70,9 +71,12 @@ class Bench {
   /// Returns if the candidate computes the open problem correctly, and throws CandidateFailure if not.
   virtual void check(const CompiledCandidate& compiled) = 0;
 
-  /// One sample of the time of one launch, in microseconds, of a candidate that passed. Throws CandidateFailure if what
-  /// was timed wrote wrong outputs, or took less time than the device needs.
+  /// One sample of the time of one launch between other kernels, in microseconds, of a candidate that passed. Throws
+  /// CandidateFailure if what was timed wrote wrong outputs, or took less time than the device needs.
   virtual double sample(const CompiledCandidate& compiled) = 0;
+
+  /// The same for a launch that follows another of its kind. A recording has no such times.
+  virtual std::optional<double> sample_chained(const CompiledCandidate& /*compiled*/) { return std::nullopt; }
 
   /// One sample of the GPU's energy for one launch, which takes about half a second. May throw CandidateFailure.
   virtual double joules(const CompiledCandidate& /*compiled*/) {

@@ -73,9 +73,9 @@ class BuiltInProblem final : public OpenProblem {
     candidate.launch(sets_.front().tensors(), scalars_, stream);
   }
 
-  TimedGraph capture(const Runnable& candidate) override {
+  TimedGraph capture(const Runnable& candidate, Spacing spacing) override {
     prepare_replay();
-    return timer_.capture(problem_, std::ssize(timed_),
+    return timer_.capture(problem_, std::ssize(timed_), spacing,
                           [&](int64_t copy) { candidate.launch(timed_[copy].tensors(), scalars_, gpu_.stream()); });
   }
 

@@ -86,7 +86,7 @@ class CustomProblem final : public OpenProblem {
     usual_.launch(candidate, copies_.front(), stream);
   }
 
-  TimedGraph capture(const Runnable& candidate) override {
+  TimedGraph capture(const Runnable& candidate, Spacing spacing) override {
     const auto launch = [&](int64_t copy) { usual_.launch(candidate, copies_[copy], gpu_.stream()); };
     restore_first_copy();
     const double us = timer_.time_us([&] { launch(0); });
@@ -94,7 +94,7 @@ class CustomProblem final : public OpenProblem {
     if (usual_launches_ == 0)
       usual_launches_ = updates_in_place() ? copies : std::max(copies, std::min(kGraphLaunches, kGraphUs / us));
     return timer_.graph_of(static_cast<int64_t>(std::clamp(kLongestGraphUs / us, 1.0, usual_launches_)),
-                           std::ssize(copies_), launch);
+                           std::ssize(copies_), spacing, launch);
   }
 
   void prepare_replay() override {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "core/launch/vendor/libraries.h"
 #include "kernels/catalog/least_time.h"
@@ -114,38 +115,27 @@ class GpuBench final : public Bench {
     checking(compiled, [&](const Runnable& candidate) {
       std::vector<Runnable> judges;
       for (const CompiledCandidate* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
-      open_->audit(candidate, graph_of(compiled), judges, budget);
+      // Launches that overlap each other may race where separated ones do not.
+      const TimedGraph& chained = graph_of(compiled, Spacing::kChained);
+      open_->check_replay(chained.copies, [&] { chained.replay(gpu_.stream()); });
+      budget.count(chained.copies);
+      open_->audit(candidate, graph_of(compiled, Spacing::kSeparated), judges, budget);
     });
     return budget.launches();
   }
 
-  double sample(const CompiledCandidate& compiled) override {
-    return blaming_the_candidate([&] {
-      const TimedGraph& graph = graph_of(compiled);
-      double us = 0;
-      const auto replay = [&] {
-        pacer_.rest();
-        const auto start = Pacer::Clock::now();
-        us = timer_.sample_us(graph);
-        pacer_.worked_since(start, open_->intensity());
-      };
-      if (std::exchange(load(compiled).is_sampled, true)) {
-        open_->prepare_replay();
-        replay();
-      } else {
-        open_->check_replay(1, replay);
-      }
-      check_possible(us, graph);
-      return us;
-    });
+  double sample(const CompiledCandidate& compiled) override { return time_once(compiled, Spacing::kSeparated); }
+
+  std::optional<double> sample_chained(const CompiledCandidate& compiled) override {
+    return time_once(compiled, Spacing::kChained);
   }
 
   double joules(const CompiledCandidate& compiled) override {
     // So many replays are queued at a time that the wait between them hardly counts.
     constexpr double kBatchUs = 10'000;
-    const double us = sample(compiled);
+    const double us = time_once(compiled, Spacing::kChained);
     return blaming_the_candidate([&] {
-      const TimedGraph& graph = graph_of(compiled);
+      const TimedGraph& graph = graph_of(compiled, Spacing::kChained);
       const auto launches = static_cast<double>(graph.launches);
       const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
       const auto batch = [&] {
@@ -174,8 +164,8 @@ class GpuBench final : public Bench {
               launch::Plugins::kAllowed) {}
 
     launch::Launcher launcher;
-    std::optional<TimedGraph> graph;
-    bool is_sampled = false;
+    std::map<Spacing, TimedGraph> graphs;
+    std::set<Spacing> sampled;
     bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
   };
 
@@ -191,6 +181,29 @@ class GpuBench final : public Bench {
     });
   }
 
+  /// The first sample of each graph has its outputs verified.
+  double time_once(const CompiledCandidate& compiled, Spacing spacing) {
+    return blaming_the_candidate([&] {
+      const TimedGraph& graph = graph_of(compiled, spacing);
+      double us = 0;
+      const auto replay = [&] {
+        pacer_.rest();
+        const auto start = Pacer::Clock::now();
+        us = timer_.sample_us(graph);
+        pacer_.worked_since(start, open_->intensity());
+      };
+      if (load(compiled).sampled.insert(spacing).second) {
+        open_->check_replay(1, replay);
+      } else {
+        open_->prepare_replay();
+        replay();
+      }
+      // L2 writes a launch's output back while the separator runs, so the limits hold only for the two together.
+      check_possible(us, graph);
+      return timer_.without_separator(us, graph);
+    });
+  }
+
   void check_possible(double us, const TimedGraph& graph) {
     const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(graph.copies);
     const auto [known, is_new] = least_times_.try_emplace(graph.copies);
@@ -203,17 +216,18 @@ class GpuBench final : public Bench {
 
   LoadedCandidate& load(const CompiledCandidate& compiled) {
     if (const int64_t needed = compiled.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
-      for (auto& [identity, loaded] : loaded_) loaded.graph.reset();  // They point into the old scratch.
+      for (auto& [identity, loaded] : loaded_) loaded.graphs.clear();  // They point into the old scratch.
       scratch_ = {};
       scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
     }
     return loaded_.try_emplace(identity_of(compiled.candidate), compiled).first->second;
   }
 
-  const TimedGraph& graph_of(const CompiledCandidate& compiled) {
+  const TimedGraph& graph_of(const CompiledCandidate& compiled, Spacing spacing) {
     LoadedCandidate& loaded = load(compiled);
-    if (!loaded.graph) loaded.graph = open_->capture({loaded.launcher, scratch_});
-    return *loaded.graph;
+    if (!loaded.graphs.contains(spacing))
+      loaded.graphs.emplace(spacing, open_->capture({loaded.launcher, scratch_}, spacing));
+    return loaded.graphs.at(spacing);
   }
 
   std::string uuid_;

@@ -46,7 +46,7 @@ class OpenProblem {
   /// work must be queued on its stream, or fork from it and join it.
   void check_stays_in_stream(GpuContext& gpu, const Runnable& candidate);
 
-  virtual TimedGraph capture(const Runnable& candidate) = 0;
+  virtual TimedGraph capture(const Runnable& candidate, Spacing spacing) = 0;
   /// Queues what must happen before each replay of a timed graph.
   virtual void prepare_replay() = 0;
   /// Poisons the outputs of the first `copies`, has `replay` launch the graph, and verifies what that wrote there.
@@ -61,8 +61,7 @@ class OpenProblem {
   virtual std::span<char> restore_first_copy() = 0;
   virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
 
-  /// The start of an audit: replays of the timed graph, with every copy verified. Launches that follow each other
-  /// closely may race where lone ones do not.
+  /// The start of an audit: replays of the timed graph, with every copy verified.
   void audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget);
 };
 

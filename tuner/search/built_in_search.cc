@@ -22,6 +22,15 @@ constexpr double kRealGain = 1.003;
 /// An exhaustive search keeps this many candidates compiling ahead.
 constexpr size_t kBatch = 256;
 
+/// The cost model may be wrong about a whole family, so each family that fits has a seed.
+std::vector<v1::Candidate> seeds_of(const v1::Problem& problem, const v1::Device& device) {
+  std::vector<v1::Candidate> seeds = kernels::diverse_candidates(problem, device, kSeedCubins, kSeedVariants);
+  for (const v1::Candidate& best : kernels::best_of_each_family(problem, device)) {
+    if (std::ranges::count(seeds, best.family(), &v1::Candidate::family) == 0) seeds.push_back(best);
+  }
+  return seeds;
+}
+
 class CostModelProposer final : public Proposer {
  public:
   explicit CostModelProposer(TrialRunner& runner) : runner_(runner) {}
@@ -39,8 +48,7 @@ class CostModelProposer final : public Proposer {
     if (const std::optional<v1::Candidate> unfused = tune_unfused()) first.push_back(*unfused);
     std::ranges::copy(still_fitting(options_.hints), std::back_inserter(first));
     if (options_.strategy != Strategy::kRandom)
-      std::ranges::copy(kernels::diverse_candidates(problem_, device_, kSeedCubins, kSeedVariants),
-                        std::back_inserter(first));
+      std::ranges::copy(seeds_of(problem_, device_), std::back_inserter(first));
     runner_.screen(first);
     screen_the_rest();
     return climb_from_the_best();

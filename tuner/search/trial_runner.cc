@@ -1,6 +1,7 @@
 #include "tuner/search/trial_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <thread>
 
@@ -20,6 +21,10 @@ constexpr double kWorthASecondLook = 1.08;
 constexpr double kClearlySlower = 1.02;
 constexpr int kFinalRounds = 11;
 constexpr int kFinalRepeats = 2;
+/// The two best own kernels tie if their medians are this close. The second then wins if its chained time is this much
+/// shorter.
+constexpr double kTie = 1.005, kChainedGain = 1.02;
+constexpr int kChainedRounds = 3;
 /// Past the budget a race ends early, once it has run this long: slow launches must not multiply the budget.
 constexpr std::chrono::seconds kLongestLateRace = 1s;
 /// So many launches of the best are kept out of the budget for the closing races, which matters for very slow ones.
@@ -275,6 +280,7 @@ TrialList TrialRunner::run_final(const TrialList& finalists) {
     if (!is_disturbed || repeat == kFinalRepeats || order.empty() || options.stop.stop_requested()) break;
     std::this_thread::sleep_for(options.retry_delay * (1 << repeat));
   }
+  if (options.objective == v1::OBJECTIVE_TIME) order = break_tie(order);
   favour_incumbents(order);
   return order;
 }
@@ -291,6 +297,26 @@ TrialList TrialRunner::time_afresh(const TrialList& finalists) {
     for (TrialState* trial : order) measure_energy(*trial);
   }
   return ranked_by_energy(order);
+}
+
+/// Of two kernels that are as fast between others, the one that is faster after a launch of its own kind is the better.
+TrialList TrialRunner::break_tie(TrialList order) {
+  const auto first = std::ranges::find(order, TrialRole::kOwn, &TrialState::role);
+  if (first == order.end() || first + 1 == order.end()) return order;
+  const std::array<TrialState*, 2> pair = {first[0], first[1]};
+  if (pair[1]->role != TrialRole::kOwn || pair[1]->latest_us > kTie * pair[0]->latest_us ||
+      pair[0]->latest_us > kLongLaunchUs || options.stop.stop_requested()) {
+    return order;
+  }
+  std::array<std::vector<double>, 2> chained;
+  for (int n = 0; n < 2 * kChainedRounds; ++n) {
+    std::optional<double> us;
+    if (!pair.at(n % 2)->attempt([&] { us = bench.sample_chained(pair.at(n % 2)->compiled); })) return ranked(order);
+    if (!us) return order;
+    chained.at(n % 2).push_back(*us);
+  }
+  if (median_of(chained[1]) * kChainedGain < median_of(chained[0])) std::iter_swap(first, first + 1);
+  return order;
 }
 
 /// An own kernel defends its place against own kernels, and a library's against the library's.

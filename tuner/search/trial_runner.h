@@ -158,6 +158,7 @@ class TrialRunner {
   bool sample(TrialState& trial);
   void measure_energy(TrialState& trial);
   TrialList time_afresh(const TrialList& finalists);
+  TrialList break_tie(TrialList order);
   void favour_incumbents(TrialList& order);
   [[nodiscard]] v1::Timing cost_of(const TrialState& trial) const;
   TrialList interleave(const TrialList& trials, int rounds, bool drops);

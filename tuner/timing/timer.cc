@@ -11,7 +11,12 @@ namespace warptune::tuner {
 namespace {
 
 constexpr double kMostSets = 128;
-constexpr int kCopySamples = 7;
+constexpr int kSamplesOfMedian = 7;
+constexpr int64_t kSeparatorFloats = 4096;
+/// The separator is timed again after this long, since clocks drift.
+constexpr std::chrono::milliseconds kSeparatorTimeLife(500);
+/// A launch that does nothing may seem to take less than no time. The timer cannot tell anything shorter than this.
+constexpr double kResolutionUs = 0.01;
 /// What an SM of Hopper reaches in a clock, with 8-bit operands and with f32 or f64. They only have to be near.
 constexpr double kByteFlopsPerClock = 6000, kWideFlopsPerClock = 220;
 
@@ -44,8 +49,14 @@ DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>&
 }
 
 Timer::Timer(GpuContext& gpu)
-    : gpu_(gpu), sweep_(2 * gpu.device().l2_bytes()), start_(make_event()), end_(make_event()), gate_(make_gate()) {
+    : gpu_(gpu),
+      sweep_(2 * gpu.device().l2_bytes()),
+      separator_data_(kSeparatorFloats * sizeof(float)),
+      start_(make_event()),
+      end_(make_event()),
+      gate_(make_gate()) {
   gpu.set_bytes(sweep_.data(), 1, sweep_.bytes());
+  gpu.set_bytes(separator_data_.data(), 0, separator_data_.bytes());
 }
 
 int64_t Timer::sets_for(const v1::Problem& problem) const {
@@ -76,15 +87,19 @@ double Timer::copy_us(const v1::Problem& problem, std::span<char> memory) {
   const int64_t half = (bytes + kGuardBytes - 1) / kGuardBytes * kGuardBytes;
   if (bytes == 0 || 2 * half > std::ssize(memory)) return 0;
   const int64_t places = std::min(std::ssize(memory) / (2 * half), sets_for(problem));
-  const TimedGraph graph = graph_of(usual_launches(problem, places), places, [&](int64_t place) {
+  const TimedGraph graph = graph_of(usual_launches(problem, places), places, Spacing::kSeparated, [&](int64_t place) {
     char* from = memory.data() + place * 2 * half;
     const int64_t pieces = (bytes + 15) / 16, per_block = int64_t{reference::kCopyPieces} * reference::kThreads;
     gpu_.run("copy", (pieces + per_block - 1) / per_block, reference::CopyArguments{from + half, from, pieces});
   });
-  std::array<double, kCopySamples> samples{};
+  return without_separator(median_us(graph), graph);
+}
+
+double Timer::median_us(const TimedGraph& graph) {
+  std::array<double, kSamplesOfMedian> samples{};
   for (double& sample : samples) sample = sample_us(graph);
   std::ranges::sort(samples);
-  return samples[kCopySamples / 2];
+  return samples[kSamplesOfMedian / 2];
 }
 
 bool Timer::is_gpu_shared() {
@@ -95,23 +110,29 @@ bool Timer::is_gpu_shared() {
   return gpu_.fetch(stored) > kShortestTurnNs;
 }
 
-TimedGraph Timer::capture(const v1::Problem& problem, int64_t sets, const std::function<void(int64_t)>& launch) {
+TimedGraph Timer::capture(const v1::Problem& problem, int64_t sets, Spacing spacing,
+                          const std::function<void(int64_t)>& launch) {
   const int64_t usual = problem.inplace().empty() ? usual_launches(problem, sets) : sets;
   // A launch that is timed alone may have to load its kernels first, so a slow one gets a second chance.
   double affordable = 0;
   const int attempts = least_us(problem) < kLongestGraphUs ? 2 : 0;
   for (int attempt = 0; attempt < attempts && affordable < static_cast<double>(usual); ++attempt)
     affordable = kLongestGraphUs / time_us([&] { launch(0); });
-  return graph_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), sets, launch);
+  return graph_of(static_cast<int64_t>(std::clamp(affordable, 1.0, static_cast<double>(usual))), sets, spacing, launch);
 }
 
-TimedGraph Timer::graph_of(int64_t launches, int64_t copies, const std::function<void(int64_t)>& launch) const {
+TimedGraph Timer::graph_of(int64_t launches, int64_t copies, Spacing spacing,
+                           const std::function<void(int64_t)>& launch) const {
   const DriverHandle<CUgraph> recorded = record_graph(gpu_.stream(), [&] {
-    for (int64_t n = 0; n < launches; ++n) launch(n % copies);
+    for (int64_t n = 0; n < launches; ++n) {
+      if (spacing == Spacing::kSeparated)
+        gpu_.run("separate", kSeparatorFloats / 4 / reference::kThreads, separator_data_.data());
+      launch(n % copies);
+    }
   });
   CUgraphExec executable = nullptr;
   WARPTUNE_CUDA(cuGraphInstantiateWithFlags, &executable, recorded.get(), 0);
-  TimedGraph graph{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches, std::min(launches, copies)};
+  TimedGraph graph{{executable, WARPTUNE_DRIVER(cuGraphExecDestroy)}, launches, std::min(launches, copies), spacing};
   WARPTUNE_CUDA(cuGraphUpload, executable, gpu_.stream());
   return graph;
 }
@@ -119,6 +140,14 @@ TimedGraph Timer::graph_of(int64_t launches, int64_t copies, const std::function
 double Timer::sample_us(const TimedGraph& graph) {
   const double us = time_us([&] { graph.replay(gpu_.stream()); });
   return us / static_cast<double>(graph.launches);
+}
+
+double Timer::without_separator(double sample_us, const TimedGraph& graph) {
+  if (graph.spacing == Spacing::kChained) return sample_us;
+  SeparatorTime& alone = separator_times_[graph.launches];
+  if (const auto now = std::chrono::steady_clock::now(); now > alone.expiry)
+    alone = {median_us(graph_of(graph.launches, 1, Spacing::kSeparated, [](int64_t) {})), now + kSeparatorTimeLife};
+  return std::max(sample_us - alone.us, kResolutionUs);
 }
 
 double Timer::time_us(const std::function<void()>& queue) {

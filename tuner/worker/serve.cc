@@ -84,6 +84,9 @@ class Responder {
       case wire::Request::CALL_SAMPLE:
         reply.set_figure(bench().sample(compiled_of(request)));
         break;
+      case wire::Request::CALL_SAMPLE_CHAINED:
+        if (const std::optional<double> us = bench().sample_chained(compiled_of(request))) reply.set_figure(*us);
+        break;
       case wire::Request::CALL_ADOPT:
         bench().adopt(compiled_of(request));
         break;

@@ -49,6 +49,11 @@ class WorkerBench final : public Bench {
     return run(wire::Request::CALL_SAMPLE, compiled).figure();
   }
 
+  std::optional<double> sample_chained(const CompiledCandidate& compiled) override {
+    const wire::Reply reply = run(wire::Request::CALL_SAMPLE_CHAINED, compiled);
+    return reply.has_figure() ? std::optional(reply.figure()) : std::nullopt;
+  }
+
   double joules(const CompiledCandidate& compiled) override {
     return run(wire::Request::CALL_JOULES, compiled, kEnergyLimit).figure();
   }

@@ -99,6 +99,12 @@ extern "C" __global__ void copy(const CopyArguments args) {
   }
 }
 
+/// Stands for another library's kernel between two timed launches. Like most, it does not use dependent launch.
+extern "C" __global__ void separate(float4* data) {
+  float4& own = data[blockIdx.x * kThreads + threadIdx.x];
+  own = {own.x + 1, own.y + 1, own.z + 1, own.w + 1};
+}
+
 /// Leaves L2 clean and cold, then holds the stream until the host has queued what is to be timed.
 extern "C" __global__ void flush_and_hold(const FlushArguments args) {
 #pragma unroll 4
