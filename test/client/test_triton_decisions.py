@@ -192,6 +192,24 @@ def test_a_reference_that_cannot_be_checked_raises():
         warptune.autotune(configs(32, 64), [], reference=sums_of)(pair)[(1,)]((torch.ones(N), torch.ones(N)))
 
 
+def test_a_gluon_kernel_is_left_to_triton_or_refuses_its_reference(server, monkeypatch):
+    gluon = pytest.importorskip("triton.experimental.gluon")
+    gl = pytest.importorskip("triton.experimental.gluon.language")
+
+    @gluon.jit
+    def fill(out, BLOCK: tl.constexpr):
+        gl.store(out, BLOCK)
+
+    launched = []  # The interpreter cannot run Gluon.
+    monkeypatch.setattr(fill, "run", lambda out, BLOCK, **options: launched.append(BLOCK))
+    with pytest.warns(UserWarning, match="left to Triton's own tuner, unchecked: it is written in Gluon"):
+        warptune.autotune(configs(32, 64), [])(fill)[(1,)](torch.empty(1))
+    assert set(launched) == {32, 64}
+    with pytest.raises(warptune.FailedPreconditionError, match="cannot be checked against its reference"):
+        warptune.autotune(configs(32, 64), [], reference=lambda: torch.ones(1))(fill)[(1,)](torch.empty(1))
+    assert not server.jobs
+
+
 def test_torch_compile_checks_the_reference_or_raises(server):
     kernel, x = tuned(reference=sums_of), torch.randn(ROWS, N)
     torch.testing.assert_close(torch.compile(lambda x: call(kernel, x + 1), backend="eager")(x), sums_of(x + 1, 2))

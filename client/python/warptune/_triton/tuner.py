@@ -210,6 +210,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return earlier[0]
 
     def _memory(self, call: _Call, *, may_vary: bool) -> Memory:
+        if any(build.kernel and "ttir" not in build.kernel.asm for build in call.builds):
+            raise UnsupportedError("it is written in Gluon, so its inputs cannot be told from its outputs")
         compiled = [(build.kernel.asm["ttir"], build.parameters) for build in call.builds if build.kernel]
         if any("tt.int_to_ptr" in ttir for ttir, _ in compiled):
             raise UnsupportedError("it makes pointers of integers, so its data cannot be copied")
