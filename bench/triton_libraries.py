@@ -138,10 +138,10 @@ def summarize(records: list[Record]) -> None:
     for record in records:
         row = rows.setdefault((record["workload"], record["kernel"], record["configs"]), {})
         row[record["tuner"]] = row.get(record["tuner"], 0) + record["seconds"]
-    print(f"\n{'workload':22}{'kernel':50}{'configs':>8}{'triton s':>10}{'warptune s':>12}")
+    print(f"\n{'workload':25}{'kernel':50}{'configs':>8}{'triton s':>10}{'warptune s':>12}")
     for (workload, kernel, configs), row in rows.items():
         theirs, ours = (f"{row[tuner]:.2f}" if tuner in row else "-" for tuner in TUNERS)
-        print(f"{workload:22}{kernel:50}{configs:8}{theirs:>10}{ours:>12}")
+        print(f"{workload:25}{kernel:50}{configs:8}{theirs:>10}{ours:>12}")
     if both := [row for row in rows.values() if len(row) == len(TUNERS)]:
         triton_total, our_total = (sum(row[tuner] for row in both) for tuner in TUNERS)
         print(

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,55 @@ def backward(output: torch.Tensor) -> None:
     output.backward(torch.randn_like(output))
 
 
-def definitions_in(path: Path) -> dict[str, Any]:
-    """Runs a tutorial's imports and functions, without its own test and benchmark."""
-    tree = ast.parse(path.read_text())
-    kept = ast.Import | ast.ImportFrom | ast.FunctionDef
-    tree.body = [node for node in tree.body if isinstance(node, kept) and getattr(node, "name", "") != "benchmark"]
+def halves(*shape: int) -> torch.Tensor:
+    return torch.randn(*shape, device=DEVICE, dtype=torch.float16)
+
+
+def function_in(path: Path, name: str) -> Any:
+    """Runs a tutorial as far as the function's definition, which is before its own test and benchmark."""
     names: dict[str, Any] = {"__name__": "tutorial"}
-    exec(compile(tree, path, "exec"), names)
-    return names
+    for statement in ast.parse(path.read_text()).body:
+        exec(compile(ast.Module([statement], []), path, "exec", dont_inherit=True), names)
+        if name in names:
+            return names[name]
+    raise SystemExit(f"{path} does not define {name}; use the tutorials of Triton 3.6")
+
+
+def check_product(product: torch.Tensor, a: torch.Tensor, b: torch.Tensor) -> None:
+    torch.testing.assert_close(product.float(), a.float() @ b.float(), rtol=0.01, atol=0.05)
 
 
 def tutorial_matmul(tutorials: Path) -> None:
-    matmul = definitions_in(tutorials / "03-matrix-multiplication.py")["matmul"]
-    matmul(random(4096, 4096, dtype=torch.float16), random(4096, 4096, dtype=torch.float16))
+    a, b = halves(4096, 4096), halves(4096, 4096)
+    check_product(function_in(tutorials / "03-matrix-multiplication.py", "matmul")(a, b), a, b)
+
+
+def tutorial_attention(tutorials: Path, *, is_causal: bool, warp_specialize: bool) -> None:
+    """Only the forward pass is autotuned."""
+    q, k, v = (halves(2, 8, 1024, 128) for _ in range(3))
+    output = function_in(tutorials / "06-fused-attention.py", "attention")(q, k, v, is_causal, 0.1, warp_specialize)
+    expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=is_causal, scale=0.1)
+    torch.testing.assert_close(output, expected, rtol=0.01, atol=0.01)
+
+
+def tutorial_grouped(tutorials: Path, *, uses_tma: bool) -> None:
+    multiply = function_in(tutorials / "08-grouped-gemm.py", "group_gemm_tma_fn" if uses_tma else "group_gemm_fn")
+    lefts, rights = ([halves(size, size) for size in (1024, 512, 256, 128)] for _ in range(2))
+    for product, a, b in zip(multiply(lefts, rights), lefts, rights, strict=True):
+        check_product(product, a, b.T if uses_tma else b)
+
+
+def tutorial_persistent(name: str, tutorials: Path, **options: bool) -> None:
+    """The functions that use descriptors have an option, and take the second operand transposed."""
+    multiply = function_in(tutorials / "09-persistent-matmul.py", name)
+    a, b = halves(4096, 512), halves(4096, 512)
+    check_product(multiply(a, b if options else b.T, **options), a, b.T)
+
+
+def tutorial_gluon(tutorials: Path) -> None:
+    source, copy = halves(1 << 20), halves(1 << 20)
+    function_in(tutorials / "gluon/01-intro.py", "memcpy_autotune")(source, copy)
+    torch.testing.assert_close(copy, source, rtol=0, atol=0)
 
 
 def liger_dyt(_: Path) -> None:
@@ -90,6 +127,20 @@ def fla_gated_delta_rule(_: Path) -> None:
 
 WORKLOADS: dict[str, tuple[str | None, Callable[[Path], None]]] = {
     "tutorial-matmul": (None, tutorial_matmul),
+    "tutorial-attention": (None, partial(tutorial_attention, is_causal=True, warp_specialize=False)),
+    "tutorial-attention-ws": (None, partial(tutorial_attention, is_causal=False, warp_specialize=True)),
+    "tutorial-grouped": (None, partial(tutorial_grouped, uses_tma=False)),
+    "tutorial-grouped-tma": (None, partial(tutorial_grouped, uses_tma=True)),
+    "tutorial-naive": (None, partial(tutorial_persistent, "matmul")),
+    "tutorial-persistent": (None, partial(tutorial_persistent, "matmul_persistent")),
+    "tutorial-tma": (None, partial(tutorial_persistent, "matmul_tma", warp_specialize=False)),
+    "tutorial-tma-persistent": (None, partial(tutorial_persistent, "matmul_tma_persistent", warp_specialize=False)),
+    "tutorial-descriptor": (None, partial(tutorial_persistent, "matmul_descriptor_persistent", warp_specialize=False)),
+    "tutorial-descriptor-ws": (
+        None,
+        partial(tutorial_persistent, "matmul_descriptor_persistent", warp_specialize=True),
+    ),
+    "tutorial-gluon": (None, tutorial_gluon),
     "liger-dyt": ("liger_kernel", liger_dyt),
     "liger-moe": ("liger_kernel", liger_moe),
     "mamba-layers": ("mamba_ssm", mamba_layers),
