@@ -129,7 +129,7 @@ class Run:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a file of two or more recorded problems")
-    parser.add_argument("--replay", default="h100", metavar="NAME")
+    parser.add_argument("--replay", default="h200", metavar="NAME")
     parser.add_argument("--kills", type=int, default=100, help="of the server (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -52,7 +52,7 @@ def resident_mib(pid: int) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a file of recorded GEMMs")
-    parser.add_argument("--replay", default="h100", metavar="NAME")
+    parser.add_argument("--replay", default="h200", metavar="NAME")
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--seconds", type=float, default=300)
     arguments = parser.parse_args()

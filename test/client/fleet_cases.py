@@ -16,7 +16,7 @@ from client_harness import LIMIT_SECONDS, PROBLEM, ROOT, WARPTUNE, ask, run, wai
 
 HEAD = "127.0.0.1:6379"
 TOKEN = "a-token-that-no-log-may-show"
-RECORDING = (ROOT / "tuner/replay/data/h100-sxm.recording").read_text().splitlines()
+RECORDING = (ROOT / "tuner/replay/data/h200-sxm.recording").read_text().splitlines()
 SUITE = [line.removeprefix("problem ") for line in RECORDING if line.startswith("problem gemm")][:10]
 
 
@@ -85,7 +85,7 @@ def test_a_lost_node_costs_no_problem(cluster, serve, database, tmp_path, monkey
     (tmp_path / "suite.txt").write_text("\n".join(SUITE))
     monkeypatch.setenv("WARPTUNE_TOKEN", TOKEN)
     outcomes = []
-    with fleet(central, "-f", tmp_path / "suite.txt", "--replay", "h100", "--trials", 3) as driver:
+    with fleet(central, "-f", tmp_path / "suite.txt", "--replay", "h200", "--trials", 3) as driver:
         for line in driver.stdout:
             outcomes.append(json.loads(line))
             if outcomes[-1]["node"] == "second" and "second" in cluster.nodes:
@@ -110,7 +110,7 @@ def test_a_lost_node_costs_no_problem(cluster, serve, database, tmp_path, monkey
 
 def test_a_problem_that_fails_does_not_stop_the_others(cluster, serve):
     huge = "gemm m=1000000 n=1000000 k=8 dtype=f16"
-    flags = ["--ray", HEAD, "--server", serve().address, "--replay", "h100", "--trials", 3, "--actors", 2]
+    flags = ["--ray", HEAD, "--server", serve().address, "--replay", "h200", "--trials", 3, "--actors", 2]
     done = run("fleet", "tune", "-f", "-", *flags, stdin=f"{huge}\n{SUITE[0]} name=fine", status=1)
     assert "fine: " in done.stdout
     assert done.stdout.endswith("(head), added\n")
@@ -126,7 +126,7 @@ def test_a_node_that_cannot_work_is_named(cluster, serve):
 
 def test_an_interrupt_frees_the_node(cluster, serve):
     wait_until(lambda: not cluster.actor_folders("head"))
-    with fleet(serve(), SUITE[0], "--replay", "h100", "--strategy", "exhaustive", "--budget", "1h") as driver:
+    with fleet(serve(), SUITE[0], "--replay", "h200", "--strategy", "exhaustive", "--budget", "1h") as driver:
         (folder,) = wait_until(lambda: cluster.actor_folders("head"))
         wait_until(lambda: (folder / "results.db").exists() and ask("jobs", "--db", folder / "results.db"))
         watch = [WARPTUNE, "jobs", "1", "--watch", "--db", folder / "results.db"]

@@ -117,6 +117,6 @@ def test_tuning_again_replaces_it_and_keeps_it_in_the_history(flags, serve, tmp_
 def test_the_shipped_search_of_its_problem_loads_and_replays(serve, monkeypatch):
     monkeypatch.delenv("WARPTUNE_NO_SHIPPED")
     server = serve("--http", "127.0.0.1:0")
-    assert "hopper_strips" in page(server, "/trials.csv", problem=LAYER, device="h100-sxm", shipped=1)
-    (result,) = ask("tune", LAYER, "--replay", "h100-sxm", "--trials", 3, "--server", server.address)
+    assert "hopper_strips" in page(server, "/trials.csv", problem=LAYER, device="h200-sxm", shipped=1)
+    (result,) = ask("tune", LAYER, "--replay", "h200-sxm", "--trials", 3, "--server", server.address)
     assert result["own"]["candidate"]["family"] != DELETED

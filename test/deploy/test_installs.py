@@ -122,16 +122,16 @@ def install(request):
 
 
 def test_the_command_tunes_and_looks_up(install, as_user):
-    as_user(install.warptune, "tune", PROBLEM, "--replay", "h100", "--trials", 4)
-    answer = json.loads(as_user(install.warptune, "best", PROBLEM, "--replay", "h100", "--json").stdout)
-    assert (answer["source"], answer["device"]) == ("exact", "replay:h100-sxm")
+    as_user(install.warptune, "tune", PROBLEM, "--replay", "h200", "--trials", 4)
+    answer = json.loads(as_user(install.warptune, "best", PROBLEM, "--replay", "h200", "--json").stdout)
+    assert (answer["source"], answer["device"]) == ("exact", "replay:h200-sxm")
     assert "--listen" in as_user(install.prefix / "bin/warptuned", "--help").stdout
 
 
 def test_python_tunes_and_looks_up_with_the_installed_library(install, as_user):
     script = f"""if True:
         import ssl, warptune
-        client = warptune.Client(replay="h100")
+        client = warptune.Client(replay="h200")
         client.tune({PROBLEM!r}, trials=4).wait()
         print(client.lookup({PROBLEM!r}, libraries=False).source, warptune._native.library_path())
     """

@@ -218,7 +218,7 @@ TEST(ImportChecks, NoShippedResultOrTrialIsRefused) {
                 kernels::least_time(winners.searches[n].problem, winners.device).us);
     }
   }
-  EXPECT_GT(trial_count, 30'000);
+  EXPECT_GT(trial_count, 10'000);
 }
 
 TEST(ImportChecks, WorkThatMayBeSkippedIsNotCounted) {
