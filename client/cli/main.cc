@@ -235,8 +235,8 @@ void add_commands(CLI::App& app, Options& options) {
       ->type_name("FILE")
       ->needs(problem);
   add_filters(results, options);
-  CLI::Option* stale =
-      results.add_flag("--stale", options.stale, "Only those of other source, compiler or driver, or disturbed");
+  CLI::Option* stale = results.add_flag("--stale", options.stale,
+                                        "Only those of other source, compiler, driver or timing, or disturbed");
   results.add_flag("--current", options.current, "Only the others")
       ->excludes(stale->group("Filters"))
       ->group("Filters");

@@ -73,7 +73,7 @@ std::vector<std::string> row_of(const v1::Result& result, Subject subject) {
           searched ? std::to_string(result.tried()) : "",
           searched ? std::to_string(result.failed()) : "",
           joined({own_and_library_tie(result) ? "own and library tie" : "", result.stale() ? "stale" : "",
-                  result.shipped() ? "shipped" : "",
+                  is_chained(result) ? "chained" : "", result.shipped() ? "shipped" : "",
                   result.imported_by().empty() ? "" : "imported by " + result.imported_by(),
                   result.cut_short() ? "cut short" : "", result.conditions().shared() ? "GPU was shared" : "",
                   result.conditions().throttled() ? "GPU was throttled" : "",

@@ -55,6 +55,7 @@ Record record_of(const v1::Result& result) {
   record["measured_at"] =
       ms > 0 ? Record(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromUnixMillis(ms), absl::UTCTimeZone()))
              : Record();
+  record["timing_method"] = timing_word(result);
   record["imported_by"] = result.imported_by().empty() ? Record() : Record(result.imported_by());
   return record;
 }
@@ -76,6 +77,14 @@ int64_t unix_ms_of(const std::string& cell) {
     }
   }
   fail(Code::kInvalidArgument, "measured_at is '{}'; write it like 2025-01-31T17:45:00Z", cell);
+}
+
+/// The exports of release 0.1 lack the column.
+v1::TimingMethod timing_method_of(const std::string& cell) {
+  const std::string word = plain_cell(cell);
+  const std::optional<v1::TimingMethod> method = word.empty() ? v1::TIMING_METHOD_CHAINED : timing_method_named(word);
+  if (!method) fail(Code::kInvalidArgument, "timing_method is '{}'; write interleaved or chained", cell);
+  return *method;
 }
 
 void take_trial(const Cells& cells, const std::string& prefix, char separator, v1::Result& result) {
@@ -119,6 +128,7 @@ ResultRow row_from(size_t line, const Cells& cells, char separator) {
     row.result.set_compiler(cells("compiler"));
     row.result.set_driver(cells("driver"));
     row.result.set_measured_unix_ms(unix_ms_of(cells("measured_at")));
+    row.result.set_timing_method(timing_method_of(cells("timing_method")));
   } catch (const Error& error) {
     row.mistake = error.what();
   }

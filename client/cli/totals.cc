@@ -68,7 +68,13 @@ std::string against_library(const std::vector<const v1::Result*>& results) {
 }  // namespace
 
 std::string totals_of(const std::vector<const v1::Result*>& results, bool of_own) {
-  return against_limit(results, of_own) + against_library(results);
+  std::vector<const v1::Result*> pooled = results;
+  const auto chained = std::erase_if(pooled, [](const v1::Result* result) { return is_chained(*result); });
+  if (pooled.empty()) pooled = results;
+  std::string text = against_limit(pooled, of_own) + against_library(pooled);
+  if (!text.empty() && pooled.size() < results.size())
+    text += fmt::format("That leaves out {}.\n", counted(chained, "chained result"));
+  return text;
 }
 
 }  // namespace warptune::cli

@@ -1,6 +1,7 @@
 // What the client and the server both read from a Result.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "warptune/v1/results.pb.h"
@@ -11,6 +12,23 @@ namespace warptune {
 inline constexpr std::string_view kReplayPrefix = "replay:";
 
 inline bool is_replayed(std::string_view device) { return device.starts_with(kReplayPrefix); }
+
+/// How this release times a launch on a GPU.
+inline constexpr v1::TimingMethod kTimingMethod = v1::TIMING_METHOD_INTERLEAVED;
+
+inline bool is_chained(const v1::Result& result) { return result.timing_method() == v1::TIMING_METHOD_CHAINED; }
+
+/// If not, their times must be neither compared nor pooled.
+inline bool are_timed_alike(const v1::Result& a, const v1::Result& b) { return a.timing_method() == b.timing_method(); }
+
+/// The method's name in files and tables.
+inline std::string_view timing_word(const v1::Result& result) { return is_chained(result) ? "chained" : "interleaved"; }
+
+/// Empty if the word names no method.
+inline std::optional<v1::TimingMethod> timing_method_named(std::string_view word) {
+  if (word == "chained") return v1::TIMING_METHOD_CHAINED;
+  return word == "interleaved" ? std::optional(v1::TIMING_METHOD_INTERLEAVED) : std::nullopt;
+}
 
 /// Compares two timed trials by energy if both have measured it, and otherwise by time.
 inline bool is_better(const v1::Trial& a, const v1::Trial& b) {

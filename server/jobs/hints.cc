@@ -108,7 +108,7 @@ std::optional<v1::Result> earlier_result(const v1::Problem& problem, const v1::D
 }
 
 void add_hints(const v1::Problem& problem, const v1::Device& device, const Store& store, const Results& results,
-               bool fresh, tuner::SearchOptions& options) {
+               bool fresh, v1::TimingMethod method, tuner::SearchOptions& options) {
   if (problem.custom().has_computes()) options.rival = known_rival(problem.custom().computes(), device, results);
   if (options.only || (fresh && problem.has_custom())) return;
   // Shipped winners are no hints: they never stand in for a search that was asked for.
@@ -124,19 +124,21 @@ void add_hints(const v1::Problem& problem, const v1::Device& device, const Store
     if (earlier->has_library()) options.incumbents.push_back(earlier->library().candidate());
   }
   if (earlier && builds_on_earlier(problem, options) && earlier->driver() == device.driver() &&
-      earlier->compiler() == tuner::compiler_for(problem)) {
+      earlier->compiler() == tuner::compiler_for(problem) && earlier->timing_method() == method) {
     options.known = trusted_trials(problem, *earlier, store);
   }
 }
 
 void add_interrupted(const v1::Problem& problem, const v1::Device& device, const Store& store, int64_t job_id,
-                     tuner::SearchOptions& options) {
+                     v1::TimingMethod method, tuner::SearchOptions& options) {
   constexpr size_t kTimedAgain = 8;
   if (options.only) return;
   std::map<std::string, v1::Trial> latest;
   std::chrono::duration<double> spent{0};
   for (const v1::Result& search : store.jobs.interrupted_searches(job_id, problem.text())) {
-    if (search.driver() != device.driver() || search.compiler() != tuner::compiler_for(problem)) continue;
+    if (search.driver() != device.driver() || search.compiler() != tuner::compiler_for(problem) ||
+        search.timing_method() != method)
+      continue;
     spent += std::chrono::duration<double>(search.search_seconds());
     for (v1::Trial& trial : store.searches.trials(search.id(), 0, std::numeric_limits<int>::max()).items) {
       latest[tuner::identity_of(trial.candidate())] = trial;

@@ -94,6 +94,12 @@ void StepRun::show(const tuner::SearchProgress& progress) const {
   });
 }
 
+v1::TimingMethod StepRun::timing_method() const {
+  const auto& recording = task_.target.recording;
+  const tuner::RecordedSearch* recorded = recording ? tuner::find_search(*recording, problem_) : nullptr;
+  return recorded != nullptr ? recorded->result.timing_method() : kTimingMethod;
+}
+
 tuner::SearchOptions StepRun::search_options() const {
   tuner::SearchOptions options = task_.options;
   options.objective = objective_of(problem_);
@@ -101,7 +107,7 @@ tuner::SearchOptions StepRun::search_options() const {
   options.budget = assignment_.budget;
   if (task_.kind == v1::JOB_KIND_BENCH) options.only = task_.benched[step_.position];
   if (!task_.against.empty()) options.against = task_.against[step_.position];
-  add_hints(problem_, task_.target.device, context_.store, context_.results, task_.fresh, options);
+  add_hints(problem_, task_.target.device, context_.store, context_.results, task_.fresh, timing_method(), options);
   return options;
 }
 
@@ -129,12 +135,13 @@ StepRun::Ending StepRun::search(tuner::Bench& bench) {
       standing->set_job_id(step_.job_id);
       ending = {true, store(*standing, {}, Outcome::kTuned)};
     } else {
-      add_interrupted(problem_, task_.target.device, context_.store, step_.job_id, options);
+      add_interrupted(problem_, task_.target.device, context_.store, step_.job_id, timing_method(), options);
     }
   });
   if (ending.is_finished) return ending;
   tuner::SearchOutcome outcome = search_with_journal(std::move(options), bench);
   outcome.result.set_device(task_.target.device.name());
+  outcome.result.set_timing_method(timing_method());
   outcome.result.set_job_id(step_.job_id);
   outcome.result.set_measured_unix_ms(unix_ms_now());
   context_.metrics.count_search(outcome.result);
@@ -156,6 +163,7 @@ tuner::SearchOutcome StepRun::search_with_journal(tuner::SearchOptions options, 
   heading.set_device(task_.target.device.name());
   heading.set_driver(task_.target.device.driver());
   heading.set_compiler(tuner::compiler_for(problem_));
+  heading.set_timing_method(timing_method());
   heading.set_job_id(step_.job_id);
   heading.set_objective(objective_of(problem_));
   heading.set_cut_short(true);

@@ -45,6 +45,8 @@ class StepRun {
   /// Begins again if the cache has lost a file of a custom kernel on the way.
   Ending search_with_files(tuner::Bench& bench);
   Ending search(tuner::Bench& bench);
+  /// A replay's is that of the recorded search.
+  [[nodiscard]] v1::TimingMethod timing_method() const;
   [[nodiscard]] tuner::SearchOptions search_options() const;
   tuner::SearchOutcome search_with_journal(tuner::SearchOptions options, tuner::Bench& bench);
   void show(const tuner::SearchProgress& progress) const;

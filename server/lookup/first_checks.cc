@@ -163,6 +163,7 @@ void FirstChecks::check(const Untuned& untuned, tuner::Bench& gpu) {
   tuner::SearchOutcome outcome = tuner::search(untuned.problem, options, bench, compiler_);
   v1::Result& result = outcome.result;
   result.set_driver(gpu.device().driver());
+  result.set_timing_method(kTimingMethod);
   result.set_measured_unix_ms(unix_ms_now());
   spdlog::log(result.has_own() ? spdlog::level::info : spdlog::level::warn, "the first check of {} on {}, with {}: {}",
               untuned.candidate.family(), result.device(), result.problem(),

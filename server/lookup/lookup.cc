@@ -178,6 +178,7 @@ std::optional<v1::LookupResponse> Lookup::of_other_sizes(const LookupQuery& quer
       std::optional<v1::LookupResponse> response = finish(query, attempt);
       if (!response) continue;
       response->set_source(v1::LookupResponse::SOURCE_NEAREST);
+      response->set_stale(lender.summary.is_chained);
       response->set_shipped(lender.result_id == 0);
       response->set_imported(store_.searches.is_imported(lender.result_id));
       response->mutable_neighbour()->set_problem(lender.problem);

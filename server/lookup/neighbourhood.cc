@@ -114,6 +114,9 @@ std::vector<Neighbour> Neighbourhood::among(Buckets& buckets, const std::string&
     found[n].summary = parse_summary(stored == whole.end() ? member.brief : stored->second, SIZE_MAX);
   }
   std::erase_if(found, [](const Neighbour& each) { return each.summary.kernels.empty(); });
+  // The ranking pools the neighbours' times, so all must have been timed as the closest was.
+  const bool are_chained = !found.empty() && found.front().summary.is_chained;
+  std::erase_if(found, [&](const Neighbour& each) { return each.summary.is_chained != are_chained; });
   return found;
 }
 

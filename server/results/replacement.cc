@@ -35,6 +35,12 @@ bool is_noisy_swap(const v1::Result& incumbent, const v1::Result& result) {
          !winner.has_joules() && !tuner::is_clear_gain(winner.timing(), loser.timing());
 }
 
+/// A client can run only its own version of a library, so the stored one may be of no use to the client that tuned.
+bool raced_another_version(const v1::Result& incumbent, const v1::Result& result) {
+  return result.has_library() &&
+         result.library().candidate().library_version() != incumbent.library().candidate().library_version();
+}
+
 }  // namespace
 
 std::string_view reason_to_keep(const v1::Result& incumbent, const Challenger& challenger, const Store& store,
@@ -47,6 +53,18 @@ std::string_view reason_to_keep(const v1::Result& incumbent, const Challenger& c
   const bool has_same_revision = incumbent.own().revision() == result.own().revision();
   const bool is_clear_gain = tuner::is_clear_gain(new_winner.timing(), old_winner.timing());
   const auto is_up_to_date = [&] { return !incumbent.cut_short() && !results.is_stale(incumbent); };
+
+  const auto is_reliable = [&] { return !is_unreliable(incumbent, challenger.trials, store.checks); };
+
+  // The times say nothing here, so the newer method wins. Only a stopped search must have timed the incumbent's kernel,
+  // or a cancellation could leave a poor kernel that no longer counts as stale.
+  if (!are_timed_alike(incumbent, result)) {
+    if (is_chained(result)) return challenger.origin == Origin::kImport || is_reliable() ? "not chained" : "";
+    const auto is_its_trial = [&](const v1::Trial& trial) { return have_same_candidate(trial, incumbent.own()); };
+    const bool is_unchallenged = challenger.origin == Origin::kStoppedSearch && (has_same_revision || !is_custom) &&
+                                 incumbent.has_own() && std::ranges::none_of(challenger.trials, is_its_trial);
+    return is_unchallenged && is_reliable() ? "unchallenged" : "";
+  }
 
   // An import must be newer and better, and then replaces only what this server has a reason to measure again.
   if (challenger.origin == Origin::kImport) {
@@ -61,8 +79,6 @@ std::string_view reason_to_keep(const v1::Result& incumbent, const Challenger& c
     return is_trusted ? "one that it has checked itself" : "";
   }
 
-  const auto is_reliable = [&] { return !is_unreliable(incumbent, challenger.trials, store.checks); };
-
   // A stopped search may never have timed the incumbent's kernel, so it must clearly beat the stored figure.
   if (challenger.origin == Origin::kStoppedSearch) {
     const bool gains =
@@ -72,6 +88,7 @@ std::string_view reason_to_keep(const v1::Result& incumbent, const Challenger& c
 
   // A whole search replaces the incumbent, unless its own times are the less trustworthy or show only noise.
   if (is_custom || !has_same_revision || is_disturbed(incumbent) || !is_up_to_date() || !is_reliable()) return "";
+  if (raced_another_version(incumbent, result)) return "";
   if (is_disturbed(result)) return "undisturbed";
   return challenger.origin == Origin::kSearch && is_noisy_swap(incumbent, result) ? kWithinNoise : "";
 }

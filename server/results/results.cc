@@ -24,6 +24,7 @@ const std::string& compiler_if_installed() {
 }
 
 bool is_stale_code(const v1::Result& result, const v1::Trial& trial, std::string_view revision) {
+  if (result.timing_method() != kTimingMethod) return true;
   const std::string& family = trial.candidate().family();
   if (kernels::is_library(family)) return false;
   const bool used_nvrtc = family != kernels::custom::kFamily || result.compiler().starts_with("nvrtc");

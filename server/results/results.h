@@ -12,7 +12,7 @@ namespace warptune::server {
 /// The compiler's version. Empty on a host that has no compiler, where results can still be read.
 const std::string& compiler_if_installed();
 
-/// Whether a trial of `result` was measured with another `revision` or another compiler than today's.
+/// Whether a trial of `result` was measured with another `revision`, compiler or timing method than today's.
 bool is_stale_code(const v1::Result& result, const v1::Trial& trial, std::string_view revision);
 
 /// The current results: those that this server measured, and behind them the shipped ones. Thread-safe.
@@ -36,7 +36,7 @@ class Results {
   /// Sets `limit_us`, if the problem can be read and the device's peak is known.
   void set_limit(v1::Result& result) const;
 
-  /// Whether the own kernel was measured with another revision, compiler or driver than today's.
+  /// Whether the own kernel was measured with another revision, compiler, driver or timing method than today's.
   [[nodiscard]] bool is_stale(const v1::Result& result) const;
 
   /// Whether the device is here, and has another driver than this one.

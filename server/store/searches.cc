@@ -67,6 +67,17 @@ int64_t insert_current(sql::Connection& db, const v1::Result& result, std::span<
   return id;
 }
 
+/// The searches of a result's problem and device that were timed by another method, as ",3,7,". No column holds it.
+std::string ids_timed_otherwise(sql::Connection& db, const v1::Result& result) {
+  std::string ids = ",";
+  for (const v1::Result& other :
+       read_all<v1::Result>(db.query("SELECT id, message, * FROM searches WHERE problem = ? AND device = ?",
+                                     result.problem(), result.device()))) {
+    if (!are_timed_alike(other, result)) ids += fmt::format("{},", other.id());
+  }
+  return ids;
+}
+
 }  // namespace
 
 int64_t insert_search(sql::Connection& db, const v1::Result& result, std::span<const v1::Trial> trials,
@@ -137,15 +148,18 @@ Page<v1::Trial> SearchStore::trials(int64_t result_id, int64_t cursor, int limit
   if (db->integer("SELECT 1 FROM searches WHERE id = ?", result_id) == 0) {
     fail(Code::kNotFound, "there is no stored result {}; `warptune results --json` gives their ids", result_id);
   }
-  if (db->integer("SELECT problem LIKE 'custom %' AND outcome = 'tuned' FROM searches WHERE id = ?", result_id) != 0) {
+  if (const auto custom = read_one<v1::Result>(db->query(
+          "SELECT id, message, * FROM searches WHERE id = ? AND problem LIKE 'custom %' AND outcome = 'tuned'",
+          result_id))) {
+    const std::string others = ids_timed_otherwise(*db, *custom);
     return read_page<v1::Trial>(
         db->query("SELECT max(a.id) AS latest, a.message, a.* FROM searches AS own"
                   " CROSS JOIN searches AS s ON (s.problem, s.device, s.compiler, s.driver) = (own.problem, "
                   "own.device, own.compiler, own.driver)"
                   " CROSS JOIN attempts AS a ON a.search_id = s.id AND a.revision = own.revision"
-                  " WHERE own.id = ? AND s.id <= own.id AND s.outcome != 'benched' GROUP BY a.config HAVING latest > ? "
-                  "ORDER BY latest",
-                  result_id, cursor),
+                  " WHERE own.id = ? AND s.id <= own.id AND s.outcome != 'benched'"
+                  " AND NOT instr(?, ',' || s.id || ',') GROUP BY a.config HAVING latest > ? ORDER BY latest",
+                  result_id, others, cursor),
         limit);
   }
   return read_page<v1::Trial>(
@@ -178,13 +192,14 @@ std::vector<v1::Result> SearchStore::of_kernel(std::string_view name, std::strin
 }
 
 std::vector<v1::Trial> SearchStore::trials_like(const v1::Result& like, const v1::Result& oldest) const {
+  const std::string others = ids_timed_otherwise(*database_.reader(), like);
   return read_all<v1::Trial>(database_.query(
       "SELECT max(a.id), a.message, a.* FROM searches AS s CROSS JOIN attempts AS a ON a.search_id = s.id"
       " WHERE s.problem = ? AND s.device = ? AND s.compiler = ? AND s.driver = ? AND s.outcome != 'benched'"
       " AND (s.id >= ? OR s.job_id = ?) AND NOT (? AND s.outcome = 'cut short' AND a.failure ISNULL)"
-      " GROUP BY a.family, a.config, a.revision",
+      " AND NOT instr(?, ',' || s.id || ',') GROUP BY a.family, a.config, a.revision",
       like.problem(), like.device(), like.compiler(), like.driver(), oldest.id(), oldest.job_id(),
-      like.reference() == "majority"));
+      like.reference() == "majority", others));
 }
 
 std::map<std::string, int64_t> SearchStore::current_count_by_device() const {

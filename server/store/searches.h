@@ -77,8 +77,9 @@ class SearchStore {
   /// searches that it built on. Throws kNotFound.
   [[nodiscard]] Page<v1::Trial> trials(int64_t result_id, int64_t cursor, int limit) const;
 
-  /// The latest trial of each configuration, among the searches of `like`'s problem, device, compiler and driver.
-  /// Searches before `oldest` and its job are left out. So are passes that a majority has yet to confirm.
+  /// The latest trial of each configuration, among the searches of `like`'s problem, device, compiler, driver and
+  /// timing method. Searches before `oldest` and its job are left out. So are passes that a majority has yet to
+  /// confirm.
   [[nodiscard]] std::vector<v1::Trial> trials_like(const v1::Result& like, const v1::Result& oldest = {}) const;
 
   [[nodiscard]] bool is_imported(int64_t result_id) const;

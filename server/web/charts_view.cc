@@ -41,7 +41,8 @@ Json roofline_of(Listing listing) {
   return {{"points", points}, {"total", listing.size()}};
 }
 
-/// Problems that differ in one size alone, by their line with a star in its place.
+/// Problems that differ in one size alone, by their line with a star in its place. Chained times form series of
+/// their own.
 using Series = std::unordered_map<std::string, std::vector<std::pair<int64_t, const Entry*>>>;
 
 Series series_along(const Listing& listing, const std::string& axis) {
@@ -53,7 +54,8 @@ Series series_along(const Listing& listing, const std::string& axis) {
     const size_t at = line.find(key);
     if (size == entry->facts.sizes.end() || size->second == 0 || at == std::string::npos) continue;
     const size_t start = at + key.size();
-    series[line.replace(start, line.find(' ', start) - start, "*")].emplace_back(size->second, entry);
+    line.replace(start, line.find(' ', start) - start, "*");
+    series[is_chained(entry->result) ? line + " (chained)" : line].emplace_back(size->second, entry);
   }
   std::erase_if(series, [](const auto& one) { return one.second.size() < 2; });
   return series;

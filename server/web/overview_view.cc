@@ -69,6 +69,8 @@ Json overview_view(const Site& site, const Query& query) {
   Listing pooled = listing;
   const bool are_all_stale = !listing.empty() && std::ranges::all_of(listing, &Entry::is_due);
   if (!are_all_stale) std::erase_if(pooled, std::mem_fn(&Entry::is_due));
+  const auto has_chained_times = [](const Entry* entry) { return is_chained(entry->result); };
+  if (!std::ranges::all_of(pooled, has_chained_times)) std::erase_if(pooled, has_chained_times);
   view["are_all_stale"] = are_all_stale;
   view["ratio"] = median_of(pooled, &Entry::ratio);
   view["share_of_limit"] = median_of(pooled, &Entry::share_of_limit);

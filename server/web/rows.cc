@@ -66,6 +66,7 @@ Json result_row(const Entry& entry) {
   row["job_id"] = result.job_id();
   add_timed_config(loser_of(result), "other_", row);
   row["share_of_limit"] = if_positive(entry.share_of_limit);
+  row["timing_method"] = timing_word(result);
   return row;
 }
 

@@ -113,6 +113,26 @@ def test_jobs_are_compared_beyond_the_noise():
     assert verdicts(4, 1, "--fail-on-regression", "3%")[DECODE] == "only_in_b"
 
 
+def test_chained_times_are_stale_and_not_compared_with_others(tmp_path, monkeypatch):
+    text = (RECORDINGS / "frozen.recording").read_text()
+    (tmp_path / "frozen.recording").write_text(text)
+    (tmp_path / "chained.recording").write_text(text.replace("timing interleaved\n", ""))
+    monkeypatch.setenv("WARPTUNE_RECORDINGS", str(tmp_path))
+    assert tune(DECODE, replay="chained")[0]["timing_method"] == "chained"
+    assert [result["problem"] for result in ask("results", "--stale")] == [DECODE]
+    assert tune(DECODE)[0]["timing_method"] == "interleaved"
+    tune(DECODE, replay="chained")
+    assert ask("results", "--stale") == []
+
+    assert [(row["verdict"], row["change"]) for row in ask("compare", 1, 2)] == [("timed_differently", None)]
+    done = run("compare", 1, 2)
+    assert "A is stale and chained" in done.stdout
+    assert "%" not in done.stdout.replace("95%", "")
+    assert "warptune tune --stale" in done.stderr
+    assert "timed differently on 1 problem" in run("compare", 2, 1, "--fail-on-regression", "50%", status=1).stderr
+    assert verdicts(1, 3, "--fail-on-regression", "3%") == {DECODE: "too_close_to_tell"}
+
+
 @pytest.mark.usefixtures("slowed")
 def test_databases_and_devices_are_compared(database, tmp_path, monkeypatch, dead_address):
     monkeypatch.delenv("WARPTUNE_NO_SHIPPED")
@@ -120,8 +140,8 @@ def test_databases_and_devices_are_compared(database, tmp_path, monkeypatch, dea
     try:
         tune(DECODE)
         tune(DECODE, replay="by10", flags=("--db", other))
-        shared = [row for row in ask("compare", "h100", "replay:h200-sxm") if row["change"] is not None]
-        assert [(row["a"]["device"], row["b"]["device"]) for row in shared] == [("h100-sxm", "replay:h200-sxm")]
+        shared = [row for row in ask("compare", "h200", "replay:h200-sxm") if row["a"] and row["b"]]
+        assert [(row["a"]["device"], row["b"]["device"]) for row in shared] == [("h200-sxm", "replay:h200-sxm")]
         monkeypatch.setenv("WARPTUNE_SERVER", dead_address)
         assert verdicts(database, other) == {DECODE: "slower"}
     finally:

@@ -73,3 +73,12 @@ def test_python_gets_the_limit(recorded):
     (result,) = warptune.Client(replay="frozen").tune(recorded[0], trials=2).wait()
     assert result.limit_us == ask("results", *REPLAY)[0]["limit_us"]
     assert 0.1 < result.limit_us / result.own.time_us < 1
+
+
+@pytest.mark.usefixtures("recorded")
+def test_chained_times_are_not_added_to_others():
+    run("tune", "gemm m=16,512 n=4096 k=4096 dtype=bf16 b=col", *REPLAY, "--trials", 1)
+    store("replay:h200-sxm", {line_of(32): (80, 84)})
+    text = run("results").stdout
+    assert "these 2 problems" in text
+    assert "leaves out 1 chained result" in text

@@ -59,6 +59,16 @@ def test_both_formats_round_trip_and_keep_formulas_as_text(tuned, other, tmp_pat
     assert (answer["source"], answer["checked"]) == ("exact", False)
 
 
+@pytest.mark.usefixtures("tuned")
+def test_a_row_with_no_timing_method_is_chained(other):
+    row = ask("export")[0]
+    assert row.pop("timing_method") == "interleaved"
+    assert "chained" in ask("import", "-", stdin=json.dumps(row))[0]["reason"]
+    assert "write interleaved" in run("import", "-", stdin=json.dumps(row | {"timing_method": "x"}), status=2).stderr
+    run("import", "-", *other, stdin=json.dumps(row))
+    assert [(each["timing_method"], each["stale"]) for each in ask("results", *other)] == [("chained", True)]
+
+
 def test_a_spreadsheets_copy_reads_the_same(shipped, other, tmp_path):
     header, *rows = shipped[:4]
     for row in rows:

@@ -19,6 +19,7 @@ class ImportingTest : public ServerFixture {
     result.set_problem(kSmall);
     result.set_device("H100");
     result.set_measured_unix_ms(1000);
+    result.set_timing_method(kTimingMethod);
     v1::Trial& own = *result.mutable_own();
     *own.mutable_candidate() = kernels::candidates(problem, h100).at(2);
     own.set_revision(kernels::revision_of(own.candidate()));
@@ -67,6 +68,17 @@ TEST_F(ImportingTest, ANewerOrBetterResultStaysUnlessItIsToBeReplaced) {
   EXPECT_EQ(ask().time_us(), 9);
 }
 
+TEST_F(ImportingTest, AChainedTimeNeverDefeatsAnother) {
+  v1::Result chained = timed(5, 2000);
+  chained.clear_timing_method();
+  send(chained);
+  EXPECT_TRUE(ask().stale());
+  EXPECT_EQ(send(result).verdict(), Verdicts::VERDICT_REPLACED);
+  EXPECT_THAT(send(chained).reason(), HasSubstr("chained"));
+  EXPECT_EQ(ask().time_us(), 7);
+  EXPECT_EQ(send(chained, /*replace=*/true).verdict(), Verdicts::VERDICT_REPLACED);
+}
+
 TEST_F(ImportingTest, AnOlderRevisionMayLackAParameterAndIsStale) {
   std::string& config = *result.mutable_own()->mutable_candidate()->mutable_config();
   config.resize(config.rfind(','));
@@ -87,6 +99,7 @@ TEST_F(ImportingTest, EachInvalidResultIsRefusedWithItsReason) {
   add("needs its code").set_problem("custom kernel=scale n=4");
   add("does not fit").set_problem("gemm m=16 n=256 k=256 dtype=f64");
   add("unknown device").set_device("h999");
+  add("timing method").set_timing_method(static_cast<v1::TimingMethod>(2));
   add("no device").clear_device();
   add("no configuration").clear_own();
   add("leaves").mutable_own()->mutable_candidate()->set_config("tile_m=64");

@@ -29,6 +29,7 @@ class LookupTest : public ServerFixture {
     result.set_device(device);
     result.set_compiler(jit::compiler_version());
     result.set_driver("580.1");
+    result.set_timing_method(kTimingMethod);
     *result.mutable_own() = own;
     return result;
   }
@@ -133,6 +134,34 @@ TEST_F(LookupTest, EveryClientGetsTheSameAnswerWithoutTheCache) {
     sql::Connection(options.database, Store::Access::kWrite).execute("DELETE FROM cached_answers");
     EXPECT_EQ(answers(), cached);
   }
+}
+
+TEST_F(LookupTest, AChainedResultIsServedAsStale) {
+  v1::Result result = result_of(own_trial(3, 7));
+  result.clear_timing_method();
+  put(result);
+  EXPECT_EQ(ask().time_us(), 7);
+  EXPECT_TRUE(ask().stale() && ask("h200").stale());
+
+  *result.mutable_library()->mutable_candidate() = test::library_candidate(1);
+  result.mutable_library()->mutable_timing()->set_median_us(6);
+  result.clear_own();
+  put(result);
+  EXPECT_EQ(ask().family(), "cublaslt");
+  EXPECT_TRUE(ask().stale());
+  EXPECT_TRUE(service().list_results({}).results(0).stale());
+}
+
+TEST_F(LookupTest, ADeviceWithNoShippedWinnersBorrowsAnothers) {
+  ship(result_of(own_trial(3, 7), "h200-sxm"));
+  const Answer answer = ask("h100");
+  EXPECT_EQ(answer.source(), Answer::SOURCE_NEAREST);
+  EXPECT_EQ(answer.config(), ranked.at(3).config());
+  EXPECT_EQ(answer.neighbour().device(), "h200-sxm");
+  EXPECT_TRUE(answer.shipped());
+  EXPECT_FALSE(answer.stale());
+  const Answer nearby = service().lookup(lookup_of("gemm m=504 n=512 k=512 dtype=bf16 b=col", "h100"));
+  EXPECT_EQ(nearby.neighbour().device(), "h200-sxm");
 }
 
 TEST_F(LookupTest, OtherSourceCompilerOrDriverMakesAResultStale) {

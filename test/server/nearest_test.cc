@@ -23,6 +23,7 @@ class NearestTest : public ServerFixture {
     }
     search.result.set_problem(search.problem.text());
     search.result.set_device(h100.name());
+    search.result.set_timing_method(kTimingMethod);
     *search.result.mutable_own() = search.trials.front();
     return search;
   }
@@ -109,6 +110,17 @@ TEST_F(NearestTest, WhatWasMeasuredOutweighsTheCostModel) {
   const v1::LookupResponse answer = ask(layer(509));
   EXPECT_EQ(cubin_of(layer(509), answer.family(), answer.config()),
             cubin_of(layer(512), surprise.candidate().family(), surprise.candidate().config()));
+}
+
+TEST_F(NearestTest, OnlyNeighboursThatWereTimedAsTheClosestCount) {
+  tuner::RecordedSearch chained = searched(layer(512));
+  chained.result.clear_timing_method();
+  put(chained);
+  put(searched(layer(256)));
+  EXPECT_TRUE(ask(layer(500)).stale());
+  EXPECT_FALSE(ask(layer(260)).stale());
+  Neighbourhood neighbourhood(service().store(), service().devices(), service().results());
+  for (const int m : {260, 500}) EXPECT_EQ(neighbourhood.around(parse_problem(layer(m)), h100).size(), 1) << m;
 }
 
 TEST_F(NearestTest, FarOrUnlikeProblemsLendNothing) {

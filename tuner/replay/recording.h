@@ -4,6 +4,7 @@
 //   device FIELDS                                 a Device, in Protobuf's text format
 //   family INDEX NAME REVISION VERSION KEYS       declares INDEX; VERSION is a library's, else 0
 //   compiler TEXT, driver TEXT                    these hold for the problems after them
+//   timing chained|interleaved                    so does this; before the first, they are chained
 //   problem LINE                                  the rest belong to the last problem
 //   name LABEL
 //   conditions SM_MHZ MEMORY_MHZ WATTS CELSIUS

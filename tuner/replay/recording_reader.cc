@@ -9,6 +9,7 @@
 
 #include "core/base/fail.h"
 #include "core/problem/problem.h"
+#include "core/problem/result.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {
@@ -77,6 +78,8 @@ class RecordingReader {
       compiler_ = line.rest();
     } else if (verb == "driver") {
       driver_ = line.rest();
+    } else if (verb == "timing") {
+      read_timing_method(line);
     } else if (verb == "problem") {
       read_problem(line);
     } else {
@@ -110,6 +113,12 @@ class RecordingReader {
     family.keys = line.word();
   }
 
+  void read_timing_method(RecordingLine& line) {
+    const std::optional<v1::TimingMethod> method = timing_method_named(line.word());
+    if (!method) fail(Code::kInvalidArgument, "its timing is neither chained nor interleaved");
+    timing_method_ = *method;
+  }
+
   void read_problem(RecordingLine& line) {
     RecordedSearch& search = recording_.searches.emplace_back();
     search.problem = parse_problem(line.rest());
@@ -120,6 +129,7 @@ class RecordingReader {
     search.result.set_bytes(traffic_bytes_of(search.problem));
     search.result.set_compiler(compiler_);
     search.result.set_driver(driver_);
+    search.result.set_timing_method(timing_method_);
   }
 
   void read_detail(const std::string& verb, RecordingLine& line) {
@@ -206,6 +216,7 @@ class RecordingReader {
   std::map<int, DeclaredFamily> families_;
   std::string compiler_;
   std::string driver_;
+  v1::TimingMethod timing_method_ = v1::TIMING_METHOD_CHAINED;
 };
 
 }  // namespace

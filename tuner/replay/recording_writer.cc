@@ -7,6 +7,7 @@
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
+#include "core/problem/result.h"
 #include "tuner/replay/recording.h"
 
 namespace warptune::tuner {
@@ -30,6 +31,7 @@ class RecordingWriter {
     body_ += '\n';
     if (result.compiler() != compiler_) line("compiler {}", compiler_ = result.compiler());
     if (result.driver() != driver_) line("driver {}", driver_ = result.driver());
+    if (timing_word(result) != timing_) line("timing {}", timing_ = timing_word(result));
     line("problem {}", result.problem());
     if (!result.name().empty()) line("name {}", on_one_line(result.name()));
     if (!result.has_conditions()) return;
@@ -110,6 +112,7 @@ class RecordingWriter {
   std::string body_;
   std::string compiler_;
   std::string driver_;
+  std::string_view timing_;
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ namespace {
 constexpr double kDefaultNoise = 0.02;
 
 constexpr std::string_view kFaster = "faster", kSlower = "slower", kTooClose = "too close to tell";
+constexpr std::string_view kTimedDifferently = "timed differently";
 
 /// The results that the argument A or B names.
 struct ResultSet {
@@ -44,6 +45,7 @@ struct Match {
   std::string verdict;
 
   [[nodiscard]] bool has_both() const { return a.trial != nullptr && b.trial != nullptr; }
+  [[nodiscard]] bool is_comparable() const { return has_both() && are_timed_alike(*a.result, *b.result); }
   [[nodiscard]] const v1::Result& any() const { return a.result != nullptr ? *a.result : *b.result; }
   [[nodiscard]] double change() const { return b.trial->timing().median_us() / a.trial->timing().median_us() - 1; }
 };
@@ -98,6 +100,7 @@ ResultSet read_side(const std::string& word, const Options& options) {
 /// B differs from A only if their intervals are further apart than `noise`, which is a fraction of the time.
 std::string_view verdict_of(const Match& match, double noise) {
   if (!match.has_both()) return match.a.trial != nullptr ? "only in A" : "only in B";
+  if (!match.is_comparable()) return kTimedDifferently;
   const v1::Trial &a = *match.a.trial, &b = *match.b.trial;
   // Two searches of one space can end on different configurations, which adds to the drift.
   const bool is_other_config = a.revision() == b.revision() && a.candidate().family() == b.candidate().family() &&
@@ -143,7 +146,8 @@ std::string caveat(std::string_view side, const Figure& figure) {
   if (figure.trial == nullptr) return "";
   const v1::Result& result = *figure.result;
   const char* label = is_disturbed(result) ? "disturbed" : result.stale() ? "stale" : result.shipped() ? "shipped" : "";
-  const std::string labels = joined({label, result.imported_by().empty() ? "" : "imported"}, " and ");
+  const std::string labels =
+      joined({label, is_chained(result) ? "chained" : "", result.imported_by().empty() ? "" : "imported"}, " and ");
   return labels.empty() ? "" : fmt::format("{} is {}", side, labels);
 }
 
@@ -159,6 +163,7 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
           {"high_us", timing.high_us()},
           {"compiler", figure.result->compiler()},
           {"driver", figure.result->driver()},
+          {"timing_method", timing_word(*figure.result)},
           {"shipped", figure.result->shipped()},
           {"imported_by", figure.result->imported_by()},
           {"stale", figure.result->stale()},
@@ -168,18 +173,19 @@ nlohmann::ordered_json figure_as_json(const Figure& figure) {
 void print_match_as_json(const Match& match) {
   std::string verdict = lower_case(match.verdict);
   std::ranges::replace(verdict, ' ', '_');
-  const nlohmann::ordered_json object{{"problem", match.any().problem()},
-                                      {"name", match.any().name()},
-                                      {"a", figure_as_json(match.a)},
-                                      {"b", figure_as_json(match.b)},
-                                      {"change", match.has_both() ? nlohmann::ordered_json(match.change()) : nullptr},
-                                      {"verdict", verdict}};
+  const nlohmann::ordered_json object{
+      {"problem", match.any().problem()},
+      {"name", match.any().name()},
+      {"a", figure_as_json(match.a)},
+      {"b", figure_as_json(match.b)},
+      {"change", match.is_comparable() ? nlohmann::ordered_json(match.change()) : nullptr},
+      {"verdict", verdict}};
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
 }
 
 /// Lists what else differs between the two sides, since it may be the cause of the change.
 std::string differences_in(const Match& match) {
-  if (!match.has_both() || match.verdict == kTooClose) return "";
+  if (!match.is_comparable() || match.verdict == kTooClose) return "";
   const auto moved = [](std::string_view what, const std::string& from, const std::string& to) {
     return from == to ? "" : fmt::format("{}{} -> {}", what, from, to);
   };
@@ -209,8 +215,9 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
       cells.push_back(trial == nullptr ? "-" : figure(trial->timing().median_us()));
       cells.push_back(trial == nullptr ? "-" : interval_of(trial->timing()));
     }
-    cells.insert(cells.end(), {match.has_both() ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.verdict,
-                               joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
+    cells.insert(cells.end(),
+                 {match.is_comparable() ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.verdict,
+                  joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
     table.add(std::move(cells));
   }
   table.print();
@@ -218,23 +225,33 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
 
 void print_tally(const std::vector<Match>& matches, double noise) {
   const auto count = [&](std::string_view verdict) { return std::ranges::count(matches, verdict, &Match::verdict); };
-  const auto compared = static_cast<double>(std::ranges::count_if(matches, &Match::has_both));
+  const auto compared = static_cast<double>(std::ranges::count_if(matches, &Match::is_comparable));
+  if (compared == 0) return;
   double log_sum = 0;
-  for (const Match& match : matches) log_sum += match.has_both() ? std::log1p(match.change()) : 0;
+  for (const Match& match : matches) log_sum += match.is_comparable() ? std::log1p(match.change()) : 0;
   print_text(fmt::format(
       "\n{} faster, {} slower and {} too close to tell, with {:g}% allowed for noise. Geomean of the times: {:+.1f}%\n",
       count(kFaster), count(kSlower), count(kTooClose), 100 * noise, 100 * std::expm1(log_sum / compared)));
 }
 
-/// A problem that B lacks fails the gate too, or a kernel that broke would pass it.
+void explain_timing(int64_t count) {
+  print_remark(fmt::format(
+      "{} cannot be compared: one side is chained (timed back to back), and the other was timed between other kernels. "
+      "Measure the chained side again with this release, for example with `warptune tune --stale`.",
+      counted(count, "problem")));
+}
+
+/// A problem that B lacks, or that cannot be compared, fails the gate too, or a kernel that broke would pass it.
 ExitStatus apply_gate(const std::vector<Match>& matches, double limit) {
   const int64_t slower = std::ranges::count_if(
       matches, [&](const Match& match) { return match.verdict == kSlower && match.change() > limit; });
   const int64_t lost = std::ranges::count_if(matches, [](const Match& match) { return match.b.trial == nullptr; });
+  const int64_t unlike = std::ranges::count(matches, kTimedDifferently, &Match::verdict);
   if (slower > 0)
     print_error(fmt::format("B is more than {:g}% slower on {}", 100 * limit, counted(slower, "problem")));
   if (lost > 0) print_error(fmt::format("B has no time for {} of A", counted(lost, "problem")));
-  return slower + lost > 0 ? kFailed : kDone;
+  if (unlike > 0) print_error(fmt::format("A and B were timed differently on {}", counted(unlike, "problem")));
+  return slower + lost + unlike > 0 ? kFailed : kDone;
 }
 
 }  // namespace
@@ -260,6 +277,7 @@ ExitStatus run_compare(const Options& options) {
     print_matches(matches, by_device);
     print_tally(matches, noise);
   }
+  if (const int64_t unlike = std::ranges::count(matches, kTimedDifferently, &Match::verdict)) explain_timing(unlike);
   return options.regression ? apply_gate(matches, limit) : kDone;
 }
 

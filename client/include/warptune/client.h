@@ -40,7 +40,7 @@ struct LaunchInfo {
   std::optional<double> time_us;  ///< Measured. Only an exact answer has one.
   std::optional<double> predicted_us;
   bool checked = false;  ///< A reference agreed with this very launch on this problem.
-  bool stale = false;    ///< Measured with other kernel source, or another compiler or driver.
+  bool stale = false;    ///< Measured with other kernel source, or another compiler, driver or timing method.
   bool shipped = false;  ///< It came with warptune.
   size_t workspace_bytes = 0;
   Signature signature;

@@ -102,7 +102,7 @@ class Launch:
         time_us: The measured time. Only an exact answer has one.
         predicted_us: The cost model's estimate. A library has none.
         checked: A reference agreed with this very launch on this problem.
-        stale: It was measured with other kernel source, or another compiler or driver.
+        stale: It was measured with other kernel source, or another compiler, driver or timing method.
         shipped: It came with warptune.
         imported: It was measured elsewhere, and imported or merged.
         workspace_bytes: The least that a `workspace` must hold.

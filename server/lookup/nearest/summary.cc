@@ -8,6 +8,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/problem/result.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
@@ -99,6 +100,9 @@ class KernelDescriber {
   std::map<const kernels::OwnFamily*, kernels::Values> facts_;
 };
 
+/// It ends the first line of a summary's text. Those of earlier builds are read until they are computed again.
+constexpr std::string_view kInterleavedMark = "i";
+
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -139,7 +143,8 @@ std::optional<SearchSummary> summarize(const v1::Problem& problem, const v1::Dev
   SearchSummary summary{.best_us = result.own().timing().median_us(),
                         .flops = flops_of(problem),
                         .bytes = traffic_bytes_of(problem),
-                        .is_compiled = !trials.empty()};
+                        .is_compiled = !trials.empty(),
+                        .is_chained = is_chained(result)};
   KernelDescriber maker(problem, device);
   std::set<std::pair<std::string, uint64_t>> cubins;
   std::vector<double> errors;
@@ -166,8 +171,9 @@ std::optional<SearchSummary> summarize(const v1::Problem& problem, const v1::Dev
 }
 
 std::string format_summary(const SearchSummary& summary) {
-  std::string text = fmt::format("{} {} {} {:.5g} {:.5g} {:d}\n", summary.best_us, summary.flops, summary.bytes,
-                                 summary.scale, summary.optimism, summary.is_compiled);
+  std::string text =
+      fmt::format("{} {} {} {:.5g} {:.5g} {:d}{}\n", summary.best_us, summary.flops, summary.bytes, summary.scale,
+                  summary.optimism, summary.is_compiled, summary.is_chained ? "" : kInterleavedMark);
   for (const TimedKernel& kernel : summary.kernels) {
     text += fmt::format("{} {} {} {} {} {:.5g}\n", kernel.family, kernel.compiled, kernel.chosen, kernel.moved,
                         kernel.cubin, kernel.error);
@@ -179,7 +185,9 @@ SearchSummary parse_summary(std::string_view text, size_t most_kernels) {
   SearchSummary summary;
   for (double* number : {&summary.best_us, &summary.flops, &summary.bytes, &summary.scale, &summary.optimism})
     take_number(text, *number);
-  summary.is_compiled = take_field(text) == "1";
+  const std::string_view flags = take_field(text);
+  summary.is_compiled = flags.starts_with('1');
+  summary.is_chained = !flags.ends_with(kInterleavedMark);
   while (!text.empty() && summary.kernels.size() < most_kernels) {
     TimedKernel& kernel = summary.kernels.emplace_back();
     for (std::string* field : {&kernel.family, &kernel.compiled, &kernel.chosen, &kernel.moved})

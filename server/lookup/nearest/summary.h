@@ -36,6 +36,7 @@ struct SearchSummary {
   double optimism = 1;
   /// Whether this server's search compiled the kernels.
   bool is_compiled = false;
+  bool is_chained = false;
   /// The winner, then the best of each other cubin, fastest first.
   std::vector<TimedKernel> kernels;
 };

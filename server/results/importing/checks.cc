@@ -220,6 +220,9 @@ StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequ
   result.set_compiler(checked_note(given.compiler(), "compiler"));
   result.set_driver(checked_note(given.driver(), "driver"));
   result.set_measured_unix_ms(checked_date(given.measured_unix_ms()));
+  if (!v1::TimingMethod_IsValid(given.timing_method()))
+    fail(Code::kInvalidArgument, "its timing method is unknown here; upgrade the server");
+  result.set_timing_method(given.timing_method());
   result.set_tie(given.tie());
   result.set_cut_short(given.cut_short());
   if (given.has_conditions()) *result.mutable_conditions() = checked_conditions(given.conditions());

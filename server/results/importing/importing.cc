@@ -44,7 +44,9 @@ Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::R
   Imported::Entry entry;
   entry.set_verdict(incumbent ? Imported::VERDICT_REPLACED : Imported::VERDICT_ADDED);
   if (!incumbent) return entry;
-  if (is_same_trial(result.own(), incumbent->own()) && is_same_trial(result.library(), incumbent->library())) {
+  const bool is_timed_alike = are_timed_alike(result, *incumbent);
+  if (is_timed_alike && is_same_trial(result.own(), incumbent->own()) &&
+      is_same_trial(result.library(), incumbent->library())) {
     entry.set_verdict(Imported::VERDICT_UNCHANGED);
     return entry;
   }
@@ -53,6 +55,10 @@ Imported::Entry judge_import(const v1::Result& result, const std::optional<v1::R
               : reason_to_keep(*incumbent, {.origin = Challenger::Origin::kImport, .result = result}, store, results);
   if (reason.empty()) return entry;
   entry.set_verdict(Imported::VERDICT_PASSED_OVER);
+  if (!is_timed_alike) {
+    entry.set_reason("the server's result was timed between other kernels, and this one back to back (chained)");
+    return entry;
+  }
   entry.set_reason(fmt::format("the server's result is {}: {:.4g} us against this one's {:.4g} us", reason,
                                winner_of(*incumbent).timing().median_us(), winner_of(result).timing().median_us()));
   return entry;

@@ -7,13 +7,14 @@ import { labels } from "./result-table.js";
 
 export function historyCard({ history, result, search_count: count }) {
   const href = (row) => address("/problem", { problem: row.problem, device: row.device, ...(row.shipped ? { shipped: 1 } : { result: row.result_id }) });
-  const before = (row) => history[history.indexOf(row) + 1];
-  const oldestFirst = [...history].reverse();
+  const timedLike = (row) => history.filter((other) => other.timing_method === row.timing_method);
+  const before = (row) => timedLike(row)[timedLike(row).indexOf(row) + 1];
+  const oldestFirst = timedLike(history.find((row) => row.timing_method === result.timing_method) ?? history[0]).reverse();
   const line = (key) => oldestFirst.map((row, n) => ({ x: n + 1, y: row[key], tip: `${when(row.measured_at)}: ${micros(row[key])}`, href: href(row) })).filter((point) => point.y);
   const datasets = (colours) => [series("own", colours.own, line("own_time_us")), series("library", colours.library, line("library_time_us"))].filter((set) => set.data.length);
   const scales = { x: axis("searches, oldest first", { type: "linear", ticks: { precision: 0 } }), y: axis("µs", { grace: "20%" }) };
   return card("History", null,
-    history.length > 2 && pointChart("The time of each search", "line", datasets, scales, "low"),
+    oldestFirst.length > 2 && pointChart("The time of each search", "line", datasets, scales, "low"),
     table("History", [
       { title: "Measured", class: "word", cell: (row) => [h("a", { href: href(row) }, when(row.measured_at)), " ", history.length > 1 && row.result_id === result.result_id && badge("shown", "active")] },
       { title: "µs", class: "number", cell: (row) => figure(row.time_us) },

@@ -15,7 +15,8 @@ export const WITHOUT_REFERENCE = {
 export function labels(row) {
   return [
     row.replayed && badge("replayed", "other", "Played from a recording, not measured here"),
-    row.stale && badge("stale", "warning", "Measured with other source, compiler or driver. `warptune tune --stale` measures it again"),
+    row.stale && badge("stale", "warning", "Measured with other source, compiler, driver or timing method. `warptune tune --stale` measures it again"),
+    row.timing_method === "chained" && badge("chained", "warning", "Timed back to back with itself, so its times cannot be compared with newer ones"),
     row.shipped && badge("shipped", "", "It came with warptune, and was not measured by this server"),
     row.imported_by && badge("imported", "other", `Measured elsewhere, and imported by ${row.imported_by}`),
     !row.has_reference && badge("unchecked", "warning", WITHOUT_REFERENCE[row.reference]),

@@ -88,6 +88,17 @@ TEST(Recording, KeepsDifferentKeysOfOneFamilyApart) {
     EXPECT_EQ(after.searches[0].trials[t].candidate().config(), configs.at(t));
 }
 
+TEST(Recording, IsChainedUnlessItSaysOtherwise) {
+  Recording recording = parse_recording(kRecording, "test");
+  EXPECT_EQ(recording.searches[0].result.timing_method(), v1::TIMING_METHOD_CHAINED);
+  recording.searches[0].result.set_timing_method(v1::TIMING_METHOD_INTERLEAVED);
+  for (const std::string& text : {format_recording(recording), format_winners(recording)}) {
+    const Recording after = parse_recording(text, "written");
+    EXPECT_EQ(after.searches.at(0).result.timing_method(), v1::TIMING_METHOD_INTERLEAVED);
+    EXPECT_EQ(after.searches.at(1).result.timing_method(), v1::TIMING_METHOD_CHAINED);
+  }
+}
+
 TEST(Recording, KeepsAReasonOnOneLine) {
   Recording recording = parse_recording(kRecording, "test");
   recording.searches[0].trials[1].mutable_failure()->set_reason("first\nok 0 1,1 1");
@@ -123,6 +134,7 @@ TEST(Recording, NamesTheLineOfAMistake) {
                                                                   {"ok 0 64,4 nan", "not a time"},
                                                                   {"failed 0 64,4 bored why", "unknown kind"},
                                                                   {"format 2", "newer format"},
+                                                                  {"timing warm", "neither chained"},
                                                                   {"colour red", "unknown statement"}}) {
     const auto parse = [text = std::string(kRecording) + line] { parse_recording(text, "x.recording"); };
     EXPECT_THAT(parse, throws_error(Code::kInvalidArgument, "x.recording:19:"));
