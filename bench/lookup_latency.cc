@@ -164,7 +164,8 @@ int run(int argc, char** argv) {
   const auto compiler = std::make_shared<InstantCompiler>();
   const auto shared = std::make_shared<Service>(
       options, Host{.probe_gpus = [&] { return std::vector<tuner::Gpu>{{.device = device}}; },
-                    .make_bench = [&](const tuner::Gpu&) { return std::make_unique<ModelBench>(device); },
+                    .make_bench = [&](const tuner::Gpu&,
+                                      const auto& /*libraries*/) { return std::make_unique<ModelBench>(device); },
                     .compiler = compiler});
   Service& service = *shared;
   service.precomputer().refresh();  // Another build may have filled the database.

@@ -7,11 +7,20 @@
 
 #include "client/cli/output.h"
 #include "client/rpc/result.h"
+#include "core/launch/vendor/copies.h"
 #include "core/problem/objective.h"
 #include "core/problem/problem.h"
 
 namespace warptune::cli {
 namespace {
+
+/// Only a client can tell this, so the server does not call such a result stale.
+bool raced_another_version(const v1::Result& result) {
+  if (!result.has_library() || result.shipped() || is_replayed(result.device())) return false;
+  const v1::Candidate& raced = result.library().candidate();
+  const std::optional<v1::Library> own = launch::library_in_use(raced.family());
+  return own && own->version() != raced.library_version();
+}
 
 Repeated<v1::Result> stale_results(const Options& options) {
   client::Connection connection(options.server, options.db);
@@ -23,6 +32,7 @@ Repeated<v1::Result> stale_results(const Options& options) {
       request.set_device(entry.device().name());
   }
   Repeated<v1::Result> results = connection.list_all(request).results();
+  for (v1::Result& result : results) result.set_stale(result.stale() || raced_another_version(result));
   Selection(options).narrow(results);
   return results;
 }

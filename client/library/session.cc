@@ -13,6 +13,7 @@
 #include "client/rpc/result.h"
 #include "core/base/environment.h"
 #include "core/base/fail.h"
+#include "core/launch/vendor/copies.h"
 #include "core/problem/problem.h"
 #include "core/problem/sweep.h"
 #include "core/spec/files/spec.h"
@@ -114,6 +115,7 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
 std::shared_ptr<JobWatch> Session::submit(v1::SubmitJobRequest request) {
   request.set_device(options_.device);
   request.set_replay(options_.replay);
+  if (const std::lock_guard lock(session_mutex); request.libraries().empty()) launch::name_libraries(request);
   // A forked child lacks the watch's thread, and would wait for it for ever.
   const auto destroy = [](const JobWatch* watch) {
     if (!grpc_is_inherited()) delete watch;

@@ -175,6 +175,9 @@ const std::string& Connection::address() const { return impl_->address(); }
 v1::Job Connection::submit_job(v1::SubmitJobRequest request) {
   if (request.client().empty()) request.set_client(user_at_host(geteuid()));
   if (request.request_id().empty()) request.set_request_id(new_request_id());
+  if (!address().starts_with("unix:")) {  // Such a server ignores them, and need not learn this host's paths.
+    for (v1::Library& library : *request.mutable_libraries()) library.clear_file();
+  }
   return impl_->unary(&Stub::SubmitJob, request, Intent::kStore);
 }
 

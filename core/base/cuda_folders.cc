@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <string_view>
 
 #include "core/base/environment.h"
@@ -34,6 +35,19 @@ void add_packages(Folders& folders, const fs::path& python_prefix) {
   for (const fs::path& python : children_of(python_prefix / "lib", "python3")) {
     for (const char* packages : {"site-packages", "dist-packages"}) add_folder(folders, python / packages);
   }
+}
+
+// CUDA 13's wheels share nvidia/cu13/lib. CUDA 12's have a folder each, such as nvidia/cublas/lib.
+void add_wheels(Folders& folders, const fs::path& packages) {
+  for (const fs::path& wheel : children_of(packages / "nvidia")) add_folder(folders, wheel / "lib");
+}
+
+/// The interpreter as it was named, if this process is one. /proc/self/exe would lead out of its virtualenv.
+fs::path running_python() {
+  std::error_code ignored;
+  const fs::path program = fs::absolute(program_invocation_name, ignored);
+  const bool is_python = program.filename().native().starts_with("python");
+  return is_python && fs::equivalent(program, "/proc/self/exe", ignored) ? program : fs::path();
 }
 
 Folders folders_in(const char* variable) {
@@ -69,10 +83,17 @@ Folders usual_cuda_folders() {
   add_toolkit(folders, "/usr/local/cuda");
   add_toolkit(folders, WARPTUNE_BUILD_CUDA);
   add_folder(folders, "/usr/local/nvidia/lib64");
+  for (const fs::path& packages : python_package_folders()) add_wheels(folders, packages);
+  return folders;
+}
 
-  // CUDA 13's wheels share nvidia/cu13/lib. CUDA 12's have a folder each, such as nvidia/cublas/lib.
+Folders pytorch_cuda_folders() {
+  Folders folders;
   for (const fs::path& packages : python_package_folders()) {
-    for (const fs::path& wheel : children_of(packages / "nvidia")) add_folder(folders, wheel / "lib");
+    add_folder(folders, packages / "torch/lib");
+    if (folders.empty()) continue;
+    add_wheels(folders, packages);
+    break;
   }
   return folders;
 }
@@ -80,6 +101,7 @@ Folders usual_cuda_folders() {
 Folders python_package_folders() {
   Folders folders = folders_in("PYTHONPATH");
   add_folder(folders, own_package_folder());
+  add_packages(folders, running_python().parent_path().parent_path());
   add_packages(folders, environment_variable("VIRTUAL_ENV"));
   // A virtualenv's python3 is a link to the interpreter that it was made from, and each has its own packages.
   const fs::path python = program_in(folders_in("PATH"), "python3");

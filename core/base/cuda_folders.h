@@ -14,6 +14,9 @@ std::vector<std::filesystem::path> chosen_cuda_folders();
 /// wheels, in that order.
 std::vector<std::filesystem::path> usual_cuda_folders();
 
+/// Those from which the first PyTorch among python_package_folders() loads NVIDIA's libraries.
+std::vector<std::filesystem::path> pytorch_cuda_folders();
+
 /// Where pip may have installed packages, those of the active Python first.
 std::vector<std::filesystem::path> python_package_folders();
 

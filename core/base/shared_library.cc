@@ -42,13 +42,16 @@ void* open_in_folders(const std::vector<std::filesystem::path>& folders, std::st
   return nullptr;
 }
 
-void* find_library(std::initializer_list<std::string_view> names, std::string& obstacle) {
+void* find_library(std::initializer_list<std::string_view> names, const std::vector<std::filesystem::path>& preferred,
+                   std::string& obstacle) {
   // What the program has loaded, and then what the user chose, counts for more than the order of the names.
   for (const std::string_view name : names) {
     if (void* handle = open_unless_stub(std::string(name), RTLD_NOLOAD)) return handle;
   }
-  for (const std::string_view name : names) {
-    if (void* handle = open_in_folders(chosen_cuda_folders(), name, obstacle)) return handle;
+  for (const std::vector<std::filesystem::path>& folders : {chosen_cuda_folders(), preferred}) {
+    for (const std::string_view name : names) {
+      if (void* handle = open_in_folders(folders, name, obstacle)) return handle;
+    }
   }
   for (const std::string_view name : names) {
     if (void* handle = open_unless_stub(std::string(name))) return handle;
@@ -67,10 +70,10 @@ int driver_cuda_release() {
 }  // namespace
 
 SharedLibrary::SharedLibrary(std::initializer_list<std::string_view> names, std::string_view what,
-                             std::string_view remedy)
+                             std::string_view remedy, const std::vector<std::filesystem::path>& preferred)
     : what_(what) {
   std::string obstacle;
-  handle_ = find_library(names, obstacle);
+  handle_ = find_library(names, preferred, obstacle);
   if (handle_ != nullptr) return;
   if (!obstacle.empty()) fail(Code::kFailedPrecondition, "cannot open {} ({}); {}", what, obstacle, remedy);
   fail(Code::kFailedPrecondition, "cannot find {} ({}); {}", what, fmt::join(names, " or "), remedy);
@@ -87,14 +90,16 @@ void* SharedLibrary::symbol(const char* name) const {
 }
 
 SharedLibrary open_for_driver(std::string_view stem, std::string_view what, std::string_view wheel,
-                              std::string_view other_remedy) {
+                              std::string_view other_remedy, const std::vector<std::filesystem::path>& preferred) {
   const std::string newer = fmt::format("{}.so.13", stem);
   const std::string older = fmt::format("{}.so.12", stem);
   const bool is_old = try_or_default(driver_cuda_release) / 1000 == 12;
   const std::string remedy = fmt::format("pip install {}{}, set WARPTUNE_CUDA to a CUDA {} installation, or {}", wheel,
                                          is_old ? "-cu12" : "", is_old ? "12" : "12 or 13", other_remedy);
-  if (!is_old) return {{newer, older}, what, remedy};
-  return {{older}, fmt::format("{}, in a release that a driver for CUDA 12 runs", what), remedy};
+  if (!is_old) return {{newer, older}, what, remedy, preferred};
+  return {{older}, fmt::format("{}, in a release that a driver for CUDA 12 runs", what), remedy, preferred};
 }
+
+void load_ahead(const std::string& file) { open_unless_stub(file); }
 
 }  // namespace warptune

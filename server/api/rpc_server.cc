@@ -63,6 +63,9 @@ class Handlers final : public v1::Tuner::Service {
         gate_.require(caller, Role::kCustom);
       v1::SubmitJobRequest named = *request;
       named.set_client(caller.job_client(request->client()));
+      if (!caller.came_by_private_socket()) {  // Loading a library runs its code.
+        for (v1::Library& library : *named.mutable_libraries()) library.clear_file();
+      }
       *response = core.submit_job(named);
     });
   }

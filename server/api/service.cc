@@ -81,6 +81,7 @@ Service::Service(Options options, Host host)
       winners_(tuner::load_winners(host_.shipped)),
       store_(options_.database),
       devices_(options_, host_, store_, winners_),
+      libraries_(host_),
       results_(store_, devices_, options_.no_shipped ? std::vector<tuner::Recording>() : winners_),
       custom_(store_, cubins_.artifacts()),
       compiler_(*host_.compiler, custom_.files()),
@@ -91,7 +92,8 @@ Service::Service(Options options, Host host)
       lookup_(store_, devices_, results_, compiler_, cubins_, first_checks_),
       precomputer_(store_.precomputed, devices_, lookup_),
       tracker_(store_),
-      jobs_{store_, devices_, results_, custom_, lookup_, precomputer_, tracker_, compiler_, *host_.metrics},
+      jobs_{store_,  devices_,     libraries_, results_,  custom_,
+            lookup_, precomputer_, tracker_,   compiler_, *host_.metrics},
       queue_(jobs_, host_, options_),
       unfinished_(jobs_, queue_),
       misses_(jobs_, queue_, options_),
@@ -212,7 +214,7 @@ v1::LookupResponse Service::answer(const v1::LookupRequest& request, const Wante
                                                   .wanted = [&] { return !closed_ && (!wanted || wanted()); }});
     response.set_device_assumed(target.assumed);
     if (request.has_capabilities() && response.source() != v1::LookupResponse::SOURCE_EXACT)
-      misses_.count(problem.text(), target.device.name(), known_search);
+      misses_.count(problem.text(), target.device.name(), known_search, request.capabilities());
     return response;
   } catch (const Error& error) {
     if (closed_ && error.code() == Code::kCancelled) fail(Code::kUnavailable, "the server is shutting down; try again");

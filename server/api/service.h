@@ -83,6 +83,7 @@ class Service {
   const std::vector<tuner::Recording> winners_;
   Store store_;
   Devices devices_;
+  Libraries libraries_;
   Results results_;
   CustomKernels custom_;
   CompilesWithFiles compiler_;

@@ -33,7 +33,13 @@ Host local_host(const Options& options) {
   return {
       .key = local_host_key(),
       .probe_gpus = [worker] { return tuner::probe_gpus(worker); },
-      .make_bench = [worker](const tuner::Gpu& gpu) { return tuner::make_worker_bench(worker, gpu); },
+      .probe_libraries = [worker](const std::string& family) { return tuner::probe_libraries(worker, family); },
+      .make_bench =
+          [worker](const tuner::Gpu& gpu, const std::vector<std::string>& libraries) {
+            tuner::WorkerOptions with_libraries = worker;
+            with_libraries.libraries = libraries;
+            return tuner::make_worker_bench(with_libraries, gpu);
+          },
       .compiler = tuner::make_compile_pool(worker, usable_cores()),
       .shipped = shipped_measurements(),
   };

@@ -12,6 +12,7 @@
 #include "server/base/metrics.h"
 #include "server/base/options.h"
 #include "tuner/bench/gpu_bench.h"
+#include "warptune/v1/tuner.pb.h"
 
 namespace warptune::server {
 
@@ -20,7 +21,10 @@ struct Host {
   std::string key;
   /// Throws kFailedPrecondition if there is no driver or no GPU.
   std::function<std::vector<tuner::Gpu>()> probe_gpus;
-  std::function<std::unique_ptr<tuner::Bench>(const tuner::Gpu&)> make_bench;
+  /// The copies of a library family that are installed.
+  std::function<std::vector<v1::Library>(const std::string& family)> probe_libraries;
+  /// The bench runs these files of cuBLASLt and cuDNN in place of those that it would find.
+  std::function<std::unique_ptr<tuner::Bench>(const tuner::Gpu&, const std::vector<std::string>& libraries)> make_bench;
   std::shared_ptr<jit::Compiler> compiler;
   /// The recordings and winners that came with the program.
   std::span<const EmbeddedFile> shipped;

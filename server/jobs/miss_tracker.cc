@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "core/problem/problem.h"
+#include "kernels/catalog/catalog.h"
 #include "server/base/ticker.h"
 #include "tuner/replay/replay_bench.h"
 
@@ -25,8 +26,12 @@ MissTracker::~MissTracker() {
   }
 }
 
-void MissTracker::count(const std::string& problem, const std::string& device, int64_t known_search) {
+void MissTracker::count(const std::string& problem, const std::string& device, int64_t known_search,
+                        const v1::Capabilities& client) {
   const std::lock_guard lock(mutex_);
+  for (const auto& [family, version] : client.library_versions()) {
+    if (kernels::is_library(family)) library_versions_[family] = version;
+  }
   Miss& miss = unstored_.try_emplace({problem, device}, Miss{problem, device}).first->second;
   ++miss.count;
   miss.last_unix_ms = unix_ms_now();
@@ -78,6 +83,11 @@ std::optional<Task> MissTracker::task_for(const Miss& miss) const {
     *request.add_problems() = parse_problem(miss.problem);
     request.set_device(miss.device);
     if (request.problems(0).has_custom()) return std::nullopt;
+    for (const std::lock_guard lock(mutex_); const auto& [family, version] : library_versions_) {
+      v1::Library& library = *request.add_libraries();
+      library.set_family(family);
+      library.set_version(version);
+    }
     Task task = make_task(request, context_);
     task.for_miss = true;
     const auto& recording = task.target.recording;

@@ -22,7 +22,8 @@ class MissTracker {
   ~MissTracker();
 
   /// `known_search` is SearchStore::newest_id() from before the lookup.
-  void count(const std::string& problem, const std::string& device, int64_t known_search);
+  void count(const std::string& problem, const std::string& device, int64_t known_search,
+             const v1::Capabilities& client);
 
   /// Drops what it has in memory about these lines, on one device or with an empty `device` on all.
   void forget(const std::set<std::string>& problems, const std::string& device);
@@ -37,8 +38,9 @@ class MissTracker {
   const JobContext& context_;
   Queue& queue_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::map<Key, Miss> unstored_;
+  std::map<std::string, uint64_t> library_versions_;  // Of each family, that of the last client that missed.
 
   std::mutex round_mutex_;  // The thread holds it while it is awake.
   std::set<Key> tried_;

@@ -121,6 +121,7 @@ v1::Job Queue::open(Task task) {
   job.set_for_miss(task.for_miss);
   job.set_priority(task.priority);
   job.set_client(task.idempotency_key.client);
+  job.set_warning(task.libraries.warning);
   job = context_.tracker.open(std::move(job), task.request, task.idempotency_key);
   spdlog::info("job {}: {} problem(s) on {}", job.id(), job.problem_count(), job.device());
   enter(job.id(), std::move(task), {});
@@ -129,6 +130,7 @@ v1::Job Queue::open(Task task) {
 
 void Queue::enter(int64_t id, Task task, const std::vector<int64_t>& finished) {
   v1::SubmitJobRequest().Swap(&task.request);  // It is stored, and may be large.
+  if (!task.libraries.warning.empty()) spdlog::warn("job {}: {}", id, task.libraries.warning);
   Entry& entry = entries_[id] = {.id = id, .task = std::move(task)};
   const std::set<size_t> passed_over(finished.begin(), finished.end());
   for (size_t position = 0; position < entry.task.problems.size(); ++position) {
@@ -273,8 +275,16 @@ void Queue::compile_ahead(const Entry& entry, const std::stop_token& stop) {
   }
 }
 
+tuner::Bench& Queue::bench_with(const std::vector<std::string>& libraries, const tuner::Gpu& gpu,
+                                Worker& worker) const {
+  if (worker.bench && std::ranges::includes(worker.libraries, libraries)) return *worker.bench;
+  worker = {};  // It must let go of the GPU first.
+  worker = {host_.make_bench(gpu, libraries), libraries};
+  return *worker.bench;
+}
+
 void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
-  std::unique_ptr<tuner::Bench> bench;
+  Worker worker;
   Lock lock(mutex_);
   while (!closed_) {
     std::optional<JobScheduler::Step> next;
@@ -284,19 +294,18 @@ void Queue::run_steps(const std::optional<tuner::Gpu>& gpu) {
       return next.has_value();
     });
     if (next) {
-      run_step(*next, gpu, bench, lock);
+      run_step(*next, gpu, worker, lock);
     } else if (!is_needed) {
       lock.unlock();
-      bench.reset();
+      worker = {};
       lock.lock();
     } else if (gpu) {
-      do_urgent_work(*gpu, bench, lock);
+      do_urgent_work(*gpu, worker, lock);
     }
   }
 }
 
-void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu,
-                     std::unique_ptr<tuner::Bench>& bench, Lock& lock) {
+void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, Worker& worker, Lock& lock) {
   Entry& entry = entries_.at(next.job);
   const Task& task = entry.task;
   const auto budget =
@@ -318,19 +327,18 @@ void Queue::run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& g
   const auto start = std::chrono::steady_clock::now();
   StepRun::Ending ending;
   const std::optional<Error> failure = failure_of([&] {
-    if (gpu && !bench) bench = host_.make_bench(*gpu);
     const JobStep step = step_at(entry.id, task, entry.order[next.rank]);
     std::optional<YieldingBench> yielding;
     if (gpu) {
-      yielding.emplace(*bench, [&] {
+      yielding.emplace(bench_with(task.libraries.files, *gpu, worker), [&] {
         Lock guard(mutex_);
-        return do_urgent_work(*gpu, bench, guard);
+        return do_urgent_work(*gpu, worker, guard);
       });
     }
     ending = StepRun(context_, {task, step, budget, entry.stop.get_token(), is_given_up})
                  .run(yielding ? &*yielding : nullptr);
   });
-  if (failure) bench.reset();
+  if (failure) worker = {};
   if (ending.is_finished) context_.tracker.update(entry.id, count_finished);
 
   lock.lock();
@@ -351,7 +359,7 @@ std::list<Queue::UrgentWork>::iterator Queue::urgent_work_for(const tuner::Gpu& 
   return std::ranges::find_if(urgent_, [&](const UrgentWork& each) { return runs_on(each.gpus, gpu); });
 }
 
-bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock) {
+bool Queue::do_urgent_work(const tuner::Gpu& gpu, Worker& worker, Lock& lock) {
   for (bool has_worked = false;;) {
     const auto next = urgent_work_for(gpu);
     if (next == urgent_.end()) return has_worked;
@@ -360,8 +368,8 @@ bool Queue::do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>&
     urgent_.erase(next);
     lock.unlock();
     const std::optional<Error> failure = failure_of([&] {
-      if (!bench) bench = host_.make_bench(gpu);
-      if (urgent.work) urgent.work(*bench);
+      tuner::Bench& bench = bench_with({}, gpu, worker);
+      if (urgent.work) urgent.work(bench);
     });
     failure ? urgent.done.set_exception(std::make_exception_ptr(*failure)) : urgent.done.set_value();
     lock.lock();

@@ -83,6 +83,11 @@ class Queue {
     std::function<void(tuner::Bench&)> work;
     std::promise<void> done;
   };
+  /// What a runner has of its GPU.
+  struct Worker {
+    std::unique_ptr<tuner::Bench> bench;
+    std::vector<std::string> libraries;  ///< Those that it was started with.
+  };
   using Lock = std::unique_lock<std::mutex>;
 
   void check_room_while_locked(int64_t problems) const;
@@ -100,12 +105,13 @@ class Queue {
   /// Keeps the compiler busy with a job's coming problems while the GPU measures the present one. It has a thread of
   /// its own, because choosing what to compile takes a while. What has not been compiled at `stop` is dropped.
   void compile_ahead(const Entry& entry, const std::stop_token& stop);
+  /// Starts a bench unless the worker has one with these libraries. A process can hold only one copy of each.
+  tuner::Bench& bench_with(const std::vector<std::string>& libraries, const tuner::Gpu& gpu, Worker& worker) const;
   void run_steps(const std::optional<tuner::Gpu>& gpu);
-  void run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, std::unique_ptr<tuner::Bench>& bench,
-                Lock& lock);
+  void run_step(JobScheduler::Step next, const std::optional<tuner::Gpu>& gpu, Worker& worker, Lock& lock);
   std::list<UrgentWork>::iterator urgent_work_for(const tuner::Gpu& gpu);
   /// Does all that there is for this GPU, and returns whether any used the bench. It lets go of the lock for a while.
-  bool do_urgent_work(const tuner::Gpu& gpu, std::unique_ptr<tuner::Bench>& bench, Lock& lock);
+  bool do_urgent_work(const tuner::Gpu& gpu, Worker& worker, Lock& lock);
   /// Gives a result to the other problems that wait for the same search.
   void share(JobScheduler::Step next, int64_t result_id, Lock& lock);
 

@@ -1,5 +1,6 @@
 #include "server/jobs/task.h"
 
+#include <fmt/ranges.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -126,9 +127,10 @@ std::string search_key(const Task& task, size_t position) {
   if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss) return "";
   const v1::Problem& problem = task.problems[position];
   const tuner::SearchOptions& options = task.options;
-  return fmt::format("{} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
+  return fmt::format("{} {} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
                      static_cast<int>(options.strategy), options.trials, options.seed, task.fresh,
-                     problem.has_custom() ? hash_of(problem.custom()) : "", problem.text());
+                     fmt::join(task.libraries.files, ":"), problem.has_custom() ? hash_of(problem.custom()) : "",
+                     problem.text());
 }
 
 Task make_task(const v1::SubmitJobRequest& request, const JobContext& context) {
@@ -180,6 +182,9 @@ Task make_task(const v1::SubmitJobRequest& request, const JobContext& context) {
       task.against.push_back(earlier_winner(task.problems[i], device.name(), request.against(), context));
   });
   assign_gpus(task, context.devices.inventory());
+  if (!task.gpus.empty()) task.libraries = context.libraries.choose(request, task.problems);
+  // The request is stored, and a database must not be able to name code to load.
+  for (v1::Library& library : *task.request.mutable_libraries()) library.clear_file();
   task.request.set_device(device.name());
   for (int i = 0; i < request.problems_size(); ++i) {
     if (!task.problems[i].has_custom()) continue;

@@ -8,6 +8,7 @@
 
 #include "server/base/metrics.h"
 #include "server/devices/devices.h"
+#include "server/devices/libraries.h"
 #include "server/jobs/tracker.h"
 #include "server/lookup/lookup.h"
 #include "server/lookup/precomputer.h"
@@ -20,6 +21,7 @@ namespace warptune::server {
 struct JobContext {
   Store& store;
   Devices& devices;
+  Libraries& libraries;
   const Results& results;
   const CustomKernels& custom;
   Lookup& lookup;
@@ -45,6 +47,7 @@ struct Task {
   Target target;
   std::vector<tuner::Gpu> gpus;  ///< Those that can run it. None if it is replayed, or if the device is not here.
   std::string why_no_gpu;        ///< Set if the device is not here.
+  ChosenLibraries libraries;
 };
 
 /// Throws kInvalidArgument.

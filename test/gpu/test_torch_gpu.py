@@ -2,6 +2,8 @@
 
 import copy
 import importlib
+import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,3 +121,14 @@ def test_a_convolution_follows_nvidias_override(convolution, monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
     assert error_of(layer) < 3e-5
     assert None not in warptune.torch.routes().values()
+
+
+def test_a_search_races_pytorchs_cudnn():
+    line = "conv n=8 c=64 k=64 size=28x28 filter=3x3 pad=1 dtype=f16"
+    version = torch.backends.cudnn.version()
+    job = warptune.Client().tune(line, trials=1)
+    job.wait()
+    listing = subprocess.run(["warptune", "results", line, "--json"], capture_output=True, text=True, check=True)
+    (result,) = (each for each in map(json.loads, listing.stdout.splitlines()) if each["job_id"] == job.id)
+    assert (result["library"]["candidate"]["family"], result["library"]["revision"]) == ("cudnn", str(version))
+    assert result["timing_method"] == "interleaved"

@@ -53,6 +53,10 @@ struct FakeMachine {
   std::function<int(const v1::Candidate&)> output = [](auto&) { return 0; };
   /// What the bench offers for a built-in problem.
   std::vector<v1::Candidate> libraries;
+  /// What a probe finds for any family.
+  std::vector<v1::Library> library_copies;
+  /// It gets the libraries' files whenever a bench is made.
+  std::function<void(const std::vector<std::string>&)> load = [](auto&) {};
 
   /// The configurations that a bench was told to take for the reference.
   std::vector<std::string> adopted;
@@ -164,7 +168,12 @@ class ServerFixture : public testing::Test {
     };
     return {.key = machine.boot,
             .probe_gpus = probe,
-            .make_bench = [this](const tuner::Gpu& gpu) { return std::make_unique<FakeBench>(machine, gpu.device); },
+            .probe_libraries = [this](const std::string& /*family*/) { return machine.library_copies; },
+            .make_bench =
+                [this](const tuner::Gpu& gpu, const std::vector<std::string>& libraries) {
+                  machine.load(libraries);
+                  return std::make_unique<FakeBench>(machine, gpu.device);
+                },
             .compiler = std::make_shared<FakeCompiler>(machine),
             .shipped = machine.shipped};
   }

@@ -3,6 +3,7 @@
 #include <grpcpp/impl/client_unary_call.h>
 #include <sys/file.h>
 
+#include <fstream>
 #include <future>
 
 #include "core/base/paths.h"
@@ -107,6 +108,30 @@ TEST_F(RpcTest, AJobItsWinnerAndItsCubinOutliveTheServer) {
   for (v1::ArtifactChunk chunk; stream->Read(&chunk);) image += chunk.data();
   EXPECT_TRUE(stream->Finish().ok());
   EXPECT_TRUE(image == FakeCompiler::image_of(artifact.key()));
+}
+
+TEST_F(RpcTest, OnlyThePrivateSocketMayNameALibrarysFile) {
+  std::vector<std::string> loaded;
+  machine.load = [&](const std::vector<std::string>& files) { loaded = files; };
+  v1::SubmitJobRequest request = job_of({kSmall});
+  v1::Library& library = *request.add_libraries();
+  library.set_family("cublaslt");
+  library.set_file(folder / "libcublasLt.so.13");
+  std::ofstream(library.file()) << "code";
+
+  Activity activity;
+  const Gate gate;
+  const RpcServer server(current_service(), gate, activity, folder / "socket", "127.0.0.1:0");
+  v1::Job job;
+  address = server.address();
+  ASSERT_TRUE(call(&Stub::SubmitJob, request, &job).ok());
+  EXPECT_THAT(wait(job.id()).warning(), HasSubstr("the server has none"));
+  EXPECT_THAT(loaded, testing::IsEmpty());
+
+  address = "unix:" + (folder / "socket").string();
+  ASSERT_TRUE(call(&Stub::SubmitJob, request, &job).ok());
+  EXPECT_EQ(wait(job.id()).warning(), "");
+  EXPECT_THAT(loaded, testing::ElementsAre(library.file()));
 }
 
 TEST_F(RpcTest, ErrorsArriveAsStatusCodesOnAPortThatIsNotShared) {

@@ -18,7 +18,8 @@ struct WorkerServices {
   std::function<std::unique_ptr<Bench>(int ordinal, const std::filesystem::path& cache_dir)> make_bench;
 };
 
-/// The whole of a worker program, whose arguments are `probe`, `compile`, `compile-ahead` or `bench ORDINAL CACHE_DIR`.
+/// The whole of a worker program, whose arguments are `probe`, `compile`, `compile-ahead` or
+/// `bench ORDINAL CACHE_DIR [LIBRARY...]`. The caller loads those libraries.
 [[noreturn]] void run_worker(std::span<char* const> command_line, const WorkerServices& services);
 
 }  // namespace warptune::tuner

@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <set>
+#include <sstream>
 
 #include "core/base/fail.h"
+#include "core/base/process.h"
 #include "core/problem/problem.h"
 #include "tuner/worker/worker_process.h"
 
@@ -27,6 +29,12 @@ wire::Request request_for(wire::Request::Call call) {
   wire::Request request;
   request.set_call(call);
   return request;
+}
+
+std::vector<std::string> bench_arguments(const WorkerOptions& options, int ordinal) {
+  std::vector<std::string> arguments{"bench", std::to_string(ordinal), options.cache_dir};
+  arguments.insert(arguments.end(), options.libraries.begin(), options.libraries.end());
+  return arguments;
 }
 
 class WorkerBench final : public Bench {
@@ -89,8 +97,7 @@ class WorkerBench final : public Bench {
  private:
   /// A process, and what it has been sent.
   struct Worker {
-    Worker(const WorkerOptions& options, int ordinal)
-        : process(options.program, {"bench", std::to_string(ordinal), options.cache_dir}) {}
+    Worker(const WorkerOptions& options, int ordinal) : process(options.program, bench_arguments(options, ordinal)) {}
 
     WorkerProcess process;
     bool has_problem = false;
@@ -194,6 +201,23 @@ std::vector<Gpu> probe_gpus(const WorkerOptions& options) {
   std::vector<Gpu> gpus;
   for (const wire::Gpu& gpu : reply.gpus()) gpus.push_back({gpu.ordinal(), gpu.uuid(), gpu.device()});
   return gpus;
+}
+
+std::vector<v1::Library> probe_libraries(const WorkerOptions& options, const std::string& family) {
+  std::vector<v1::Library> copies;
+  std::istringstream output(run_program({options.program, "copies", family}).output);
+  for (std::string line; std::getline(output, line);) {
+    std::istringstream words(line);
+    std::string name, file;
+    uint64_t version = 0;
+    // A library may print lines of its own.
+    if (!(words >> name >> version >> std::ws) || name != family || !std::getline(words, file)) continue;
+    v1::Library& copy = copies.emplace_back();
+    copy.set_family(family);
+    copy.set_version(version);
+    copy.set_file(file);
+  }
+  return copies;
 }
 
 std::unique_ptr<Bench> make_worker_bench(const WorkerOptions& options, const Gpu& gpu) {

@@ -13,6 +13,7 @@
 #include "client/rpc/result.h"
 #include "core/base/fail.h"
 #include "core/base/output_file.h"
+#include "core/launch/vendor/copies.h"
 
 namespace warptune::cli {
 namespace {
@@ -69,6 +70,7 @@ ExitStatus submit_job(const Options& options, bool is_bench) {
   request.set_against(options.against);
   request.set_priority(options.priority);
   request.set_request_id(options.request_id);
+  launch::name_libraries(request);
   if (kernel && !is_bench && options.budget.empty() && options.total_budget.empty() && options.trials == 0) {
     request.set_budget_seconds(kernel->budget_seconds);
     request.set_trials(kernel->trials);
@@ -78,6 +80,7 @@ ExitStatus submit_job(const Options& options, bool is_bench) {
   if (kernel) connection->put_missing_artifacts(kernel->artifacts);
   cancel_on_interrupt();
   const v1::Job job = with_size_as_input([&] { return connection->submit_job(request); });
+  if (!job.warning().empty()) print_remark(job.warning());
   if (!options.detach || is_interrupted()) {
     const v1::Job ended = follow_to_end(connection, job);
     const ExitStatus status = report_outcome(ended, options.json);

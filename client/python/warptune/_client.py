@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from ctypes import c_char_p
 from typing import Any
@@ -77,7 +78,7 @@ class Client:
         priority: int = 0,
         request_id: str | None = None,
     ) -> Job:
-        """Queues a search for one problem or several.
+        """Queues a search for one problem or several. It warns if the server lacks this process's cuBLASLt or cuDNN.
 
         Args:
             problems: What to tune.
@@ -93,7 +94,10 @@ class Client:
         """
         lines = _c_lines(problems)
         options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        return Job("client_tune", self._handle, lines, len(lines), *options, priority, encode(request_id or ""))
+        job = Job("client_tune", self._handle, lines, len(lines), *options, priority, encode(request_id or ""))
+        if warning := job._described()["warning"]:
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+        return job
 
     def lookup(self, problem: str, libraries: bool = True, *, device: str | None = None) -> Launch:
         """The best known launch. It starts no CUDA. While the server is down, its last answer comes from the disk.

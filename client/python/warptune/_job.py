@@ -111,8 +111,11 @@ class Job:
 
     def results(self) -> list[Result]:
         """The results so far, in the order of the request. A problem that failed has none."""
-        return [_result_of(each) for each in json.loads(_native.text_from("job_describe", self._handle))["results"]]
+        return [_result_of(each) for each in self._described()["results"]]
 
     def cancel(self) -> None:
         """Stops the job. What it has measured is kept."""
         _native.call("job_cancel", self._handle)
+
+    def _described(self) -> Any:
+        return json.loads(_native.text_from("job_describe", self._handle))

@@ -9,6 +9,7 @@
 
 #include "core/base/finding.h"
 #include "core/launch/driver.h"
+#include "core/launch/vendor/copies.h"
 #include "core/launch/vendor/libraries.h"
 #include "kernels/family/device_code.h"
 #include "tuner/bench/gpus.h"
@@ -98,7 +99,7 @@ Finding compiler_finding(std::set<int> architectures) {
 /// `loss` is what happens without the library.
 Finding library_finding(const char* name, std::optional<uint64_t> version, const char* loss, const char* remedy) {
   if (!version) return {name, Finding::kRemark, fmt::format("not found, so {}", loss), remedy};
-  return {name, Finding::kOk, fmt::format("{}.{}.{}", *version / 10000, *version / 100 % 100, *version % 100)};
+  return {name, Finding::kOk, launch::dotted_version(*version)};
 }
 
 Finding nvml_finding() {
