@@ -76,7 +76,7 @@ class KernelCall final : public Step {
     const Loaded loaded = loaded_for(bindings);
     for (const v1::KernelStep::Symbol& symbol : step_.symbols()) copy_to_symbol(loaded.function, symbol, bindings);
     std::array<CUlaunchAttribute, 2> attributes{};
-    CUlaunchConfig config = configure(attributes, step_.dependent_launch());
+    CUlaunchConfig config = configure(attributes, step_.dependent_launch() && bindings.may_overlap);
     config.gridDimX = loaded.grid_x;
     config.hStream = bindings.stream;
     WARPTUNE_CUDA(cuLaunchKernelEx, &config, loaded.function, block.parameters(), nullptr);

@@ -19,6 +19,19 @@ std::unique_ptr<Step> make_library_step(const v1::Launch& launch, const v1::Libr
   return step.has_cudnn() ? make_cudnn_step(launch, step) : make_cublaslt_step(launch, step);
 }
 
+/// The node that the next work on a captured stream will follow, or null if there are none or several.
+/// Empty if the stream is not being captured.
+std::optional<CUgraphNode> last_captured_node(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUgraphNode* nodes = nullptr;
+  size_t count = 0;
+  if (get_capture_info(stream, &status, nullptr, nullptr, &nodes, &count) != CUDA_SUCCESS ||
+      status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    return std::nullopt;
+  }
+  return count == 1 ? *nodes : nullptr;
+}
+
 }  // namespace
 
 v1::Capabilities capabilities(bool libraries, std::string_view problem) {
@@ -94,7 +107,18 @@ void Launcher::queue_steps(Bindings bindings) const {
   }
   // A launch that fails for lack of memory has then queued nothing, and may be tried again.
   for (size_t later = 1; later < steps_.size(); ++later) steps_[later]->load(bindings);
-  for (const auto& step : steps_) step->run(bindings);
+
+  // In a graph, dependent launch gains only after a kernel that lets the next one start early, as ours do. After any
+  // other it costs a quarter of a microsecond. A wrong guess here affects nothing but the time.
+  thread_local CUgraphNode last_own_node = nullptr;
+  const std::optional<CUgraphNode> before = last_captured_node(bindings.stream);
+  bindings.may_overlap = !before || (*before != nullptr && *before == last_own_node);
+  for (const auto& step : steps_) {
+    step->run(bindings);
+    bindings.may_overlap = true;
+  }
+  if (before && launch_.steps().rbegin()->kernel().dependent_launch())
+    last_own_node = last_captured_node(bindings.stream).value_or(nullptr);
 }
 
 }  // namespace warptune::launch

@@ -19,6 +19,8 @@ struct Bindings {
   void* counters;
   /// Of the launcher's workspace. Launches that may run at the same time have different ones.
   int workspace_number = 0;
+  /// Whether a step that can use dependent launch should.
+  bool may_overlap = true;
 };
 
 /// One step of a Launch, ready to run. Thread-safe.

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "core/base/fail.h"
+#include "kernels/ops/contract/groups.h"
+#include "kernels/ops/conv/as_product.h"
 #include "kernels/ops/families.h"
 
 namespace warptune::kernels {
@@ -60,8 +62,9 @@ class OwnKernels final : public Family {
 std::span<const OwnFamily> own_families() {
   static const std::array kFamilies = {
       hopper_gemm_family(),
-      hopper_gemm_tf32_family(),
-      portable_gemm_family(),
+      serving(kGemmView, hopper_gemm_tf32_family()),
+      serving(kGemmView, portable_gemm_family()),
+      serving(kGemmView, gemv_family()),
       with_gathering(hopper_conv_family()),
       with_gathering(hopper_strips_family()),
       with_gathering(hopper_image_family()),
@@ -71,6 +74,12 @@ std::span<const OwnFamily> own_families() {
       with_gathering(image_conv_family()),
       with_gathering(direct_conv_family()),
       portable_conv_family(),
+      hopper_conv_any_family(),
+      planes_conv_family(),
+      serving(kConvView, hopper_product_family()),
+      serving(kConvView, hopper_gemm_tf32_family()),
+      serving(kConvView, portable_gemm_family()),
+      serving(kConvView, gemv_family()),
       hopper_gated_family(),
       hopper_gemm_chain_family(),
       hopper_conv_chain_family(),
@@ -79,7 +88,8 @@ std::span<const OwnFamily> own_families() {
       hopper_contract_family(),
       with_transposing("hopper_contract_transposed", hopper_contract_family(), tma_reads_well),
       portable_contract_family(),
-      with_transposing("portable_contract_transposed", portable_contract_family(), copies_read_well)};
+      with_transposing("portable_contract_transposed", portable_contract_family(), copies_read_well),
+      serving({Form::kContract, as_plain_product}, gemv_family())};
   return kFamilies;
 }
 

@@ -67,6 +67,14 @@ template <class EpilogueOp>
 using OutputRow = RowTail<typename EpilogueOp::Output, EpilogueOp::kOutputRows, EpilogueOp::kOutputColumns,
                           EpilogueOp::kOutputNestsBatches>;
 
+/// Runs the epilogue on one element and stores it, unless it lies outside the output.
+template <class EpilogueOp, class Acc>
+void store_element(const EpilogueArguments& args, Corner place, Acc sum) {
+  if (place.row >= args.rows || place.column >= args.columns) return;
+  const auto value = EpilogueOp::value(ElementContext<EpilogueOp, Acc>{args, place, sum});
+  *OutputRow<EpilogueOp>(args, args.output, place).at(0) = narrow<typename EpilogueOp::Output>(value, value)[0];
+}
+
 /// Writes patches straight from registers, at any strides.
 template <class EpilogueOp>
 struct DirectWriter {

@@ -160,7 +160,7 @@ std::string revision_of_headers(std::initializer_list<std::string_view> paths) {
 }
 
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
-                 const Point& point, Plan& plan) {
+                 int architecture, Plan& plan) {
   const bool calls_math = problem.has_epilogue() || !text.other_formula.empty();
   const KernelEntry entry{.headers = calls_math ? std::vector{kMathHeader, text.header} : std::vector{text.header},
                           .declarations = text.other_formula + "\n\nstruct Config {" + text.config + "\n};\n\n" +
@@ -169,7 +169,7 @@ void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product
                           .template_arguments = "Config, EpilogueOp",
                           .arguments_type = text.arguments_type,
                           .launch_bounds = fmt::format("{}, {}", text.threads, text.blocks_per_sm)};
-  add_kernel_step(step, entry, static_cast<int>(point["architecture"]), plan);
+  add_kernel_step(step, entry, architecture, plan);
 }
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,

@@ -46,9 +46,13 @@ std::string formula_members(const v1::Problem& problem, std::string_view coordin
 /// Whether there may be tiles in which the formula ignores the accumulators.
 bool masks_sums(const v1::Problem& problem, const Product& product);
 
-/// Appends a step of that kernel to the plan, for the point's architecture.
+/// Appends a step of that kernel to the plan.
 void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product, const KernelText& text,
-                 const Point& point, Plan& plan);
+                 int architecture, Plan& plan);
+inline void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product& product,
+                        const KernelText& text, const Point& point, Plan& plan) {
+  finish_step(step, problem, product, text, static_cast<int>(point["architecture"]), plan);
+}
 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);

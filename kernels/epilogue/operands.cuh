@@ -105,6 +105,10 @@ struct OperandBase {
     void enter(const Kept&, int, int) {}
   };
 
+  static void prefetch_single(const EpilogueArguments& args, const NestedView& view, Corner place) {
+    if (const Tail from(args, view, place); from.has(0)) prefetch_line(from.at(0));
+  }
+
   /// Loads a single element, which must exist, for kernels that do not work in patches.
   static auto single(const EpilogueArguments& args, const NestedView& view, Corner place) {
     return widen(*Tail(args, view, place).at(0));
@@ -293,6 +297,7 @@ struct OperandList {
   };
 
   static void prefetch(const EpilogueArguments&, const NestedView*, MaskedPatch, u32) {}
+  static void prefetch_single(const EpilogueArguments&, const NestedView*, Corner) {}
 };
 
 template <class First, class... Rest>
@@ -354,6 +359,11 @@ struct OperandList<First, Rest...> {
   static void prefetch(const EpilogueArguments& args, const NestedView* views, MaskedPatch patch, u32 columns) {
     First::prefetch(args, *views, patch.for_first(args), columns);
     OperandList<Rest...>::prefetch(args, views + 1, patch.for_rest(), columns);
+  }
+
+  static void prefetch_single(const EpilogueArguments& args, const NestedView* views, Corner place) {
+    First::prefetch_single(args, *views, place);
+    OperandList<Rest...>::prefetch_single(args, views + 1, place);
   }
 };
 

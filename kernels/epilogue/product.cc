@@ -28,12 +28,14 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
   int64_t origin = 0, batch_stride = 0;
   PerDigit row_steps{}, column_steps{}, batch_steps{};
   for (int axis = 0; const std::string& name : names) {
-    const Coordinate& coordinate = *std::ranges::find(indexing.coordinates, name, &Coordinate::name);
     const int64_t stride = addressed.strides(axis++);
-    if (coordinate.batch_digit) batch_steps.at(*coordinate.batch_digit) += stride;
-    origin += coordinate.origin * stride;
-    batch_stride += coordinate.batch_step * stride;
-    (coordinate.of_rows ? row_steps : column_steps).at(coordinate.digit) += coordinate.step * stride;
+    for (const Coordinate& coordinate : indexing.coordinates) {
+      if (coordinate.name != name) continue;
+      if (coordinate.batch_digit) batch_steps.at(*coordinate.batch_digit) += stride;
+      origin += coordinate.origin * stride;
+      batch_stride += coordinate.batch_step * stride;
+      (coordinate.of_rows ? row_steps : column_steps).at(coordinate.digit) += coordinate.step * stride;
+    }
   }
   const std::optional<RowTable> table = table_of(problem, tensor);
   Matrix matrix = matrix_at(problem, index, table ? 0 : origin);
@@ -43,6 +45,8 @@ Matrix indexed_matrix(const v1::Problem& problem, const Indexing& indexing, std:
     set_steps(indexing.batches, batch_steps, false, matrix.batch_stride, matrix.batch_steps);
   matrix.rows = count_of(indexing.rows);
   matrix.columns = count_of(indexing.columns);
+  matrix.row_run = indexing.rows[0];
+  matrix.column_run = std::gcd(indexing.columns[0], indexing.column_padding);
   set_steps(indexing.rows, row_steps, false, matrix.row_stride, matrix.row_steps);
   set_steps(indexing.columns, column_steps, indexing.column_padding > 0, matrix.column_stride, matrix.column_steps);
   if (indexing.column_padding > 0 && tensor == output_of(problem).name()) matrix.column_steps = column_steps;
@@ -148,6 +152,7 @@ Matrix Matrix::transposed() const {
   Matrix other = *this;
   std::swap(other.rows, other.columns);
   std::swap(other.row_stride, other.column_stride);
+  std::swap(other.row_run, other.column_run);
   std::swap(other.row_steps, other.column_steps);
   return other;
 }
@@ -155,6 +160,14 @@ Matrix Matrix::transposed() const {
 bool Matrix::has_rows_aligned_to(int64_t bytes) const {
   const auto aligned = [&](int64_t elements) { return elements * element_bytes() % bytes == 0; };
   return has_contiguous_rows() && aligned(offset) && aligned(row_stride) && aligned(batch_stride);
+}
+
+bool Matrix::has_pieces_of(int64_t bytes) const {
+  if (!column_steps) return has_rows_aligned_to(bytes) && columns * element_bytes() % bytes == 0;
+  if ((*column_steps)[0] != 1) return false;
+  const auto aligned = [&](int64_t elements) { return elements * element_bytes() % bytes == 0; };
+  return aligned(offset) && aligned(row_stride) && aligned(batch_stride) && aligned(column_run) &&
+         std::all_of(column_steps->begin() + 1, column_steps->end(), aligned);
 }
 
 bool Matrix::has_aligned_pairs() const { return columns % 2 == 0 && has_rows_aligned_to(2 * element_bytes()); }

@@ -49,6 +49,8 @@ struct Matrix {
   int64_t batch_stride = 0, row_stride = 0, column_stride = 0;
   /// These are set for an index that is not evenly spaced. Its stride above is then a common divisor of its steps.
   std::optional<PerDigit> row_steps, column_steps, batch_steps;
+  /// The extents of the finest digit of each index. Padding starts at a multiple of them too.
+  int64_t row_run = 1, column_run = 1;
   std::optional<RowTable> table;  ///< If it is set, `row_steps` address the table's index.
 
   [[nodiscard]] int64_t element_bytes() const;
@@ -58,6 +60,8 @@ struct Matrix {
   [[nodiscard]] bool has_contiguous_rows() const { return !column_steps && (column_stride == 1 || columns == 1); }
   /// Rows are contiguous, and each starts on a multiple of `bytes`, which is at most 16.
   [[nodiscard]] bool has_rows_aligned_to(int64_t bytes) const;
+  /// The same if its columns are nested: each row is made of whole, aligned pieces of `bytes`.
+  [[nodiscard]] bool has_pieces_of(int64_t bytes) const;
   /// Two neighbours in a row can be moved as one.
   [[nodiscard]] bool has_aligned_pairs() const;
 };
@@ -66,6 +70,7 @@ struct Matrix {
 Matrix matrix_at(const v1::Problem& problem, int index, int64_t elements = 0);
 
 /// How a coordinate of the problem follows from a place in the product: origin + step * digit + batch_step * batch.
+/// One that the formula uses only to index tensors may be the sum of several of these.
 struct Coordinate {
   std::string name;
   bool of_rows = true;

@@ -201,6 +201,12 @@ std::string Space::walk(const Values& facts, const Values& pinned, Reach reach,
   return std::string(walk.reason());
 }
 
+Values Space::zero_facts() const {
+  Values facts;
+  for (const size_t slot : fact_slots_) facts[names_[slot]] = 0;
+  return facts;
+}
+
 bool Space::allows(const Values& facts, const Values& pinned) const {
   return Walk(*this, facts, pinned, Reach::kLegal, nullptr).from(0);
 }

@@ -83,6 +83,9 @@ class Space {
   /// Whether any legal point has the `pinned` values.
   [[nodiscard]] bool allows(const Values& facts, const Values& pinned) const;
 
+  /// A zero for each fact, for a problem that a first requirement rules out.
+  [[nodiscard]] Values zero_facts() const;
+
   [[nodiscard]] std::span<const Parameter> parameters() const { return parameters_; }
   [[nodiscard]] std::span<const std::string_view> compiled() const { return compiled_; }
   [[nodiscard]] size_t slot_of(const HashedName& name) const;

@@ -1,25 +1,34 @@
 // The families of own kernels, by operation. catalog/own_families.cc registers them.
 #pragma once
 
-#include "kernels/family/own_family.h"
+#include "kernels/ops/gemm/product_family.h"
 
 namespace warptune::kernels {
 
 // One matrix product.
 
 /// TMA and wgmma, for 8-bit, 16-bit and tf32 operands.
+ProductFamily hopper_product_family();
+
+/// The same for a GEMM, which is cut into panels if the copies of its operands do not fit in the workspace.
 OwnFamily hopper_gemm_family();
 
 /// The same kernel, with an operand of f32 transposed in registers instead of by a copy.
-OwnFamily hopper_gemm_tf32_family();
+ProductFamily hopper_gemm_tf32_family();
 
 /// cp.async with mma.sync or FMA, for every type and any strides, on sm_80 and later.
-OwnFamily portable_gemm_family();
+ProductFamily portable_gemm_family();
+
+/// Plain multiply-adds, for products with very few rows, columns or terms.
+ProductFamily gemv_family();
 
 // Convolutions.
 
 /// The Hopper main loop with TMA's im2col loads.
 OwnFamily hopper_conv_family();
+
+/// The Hopper main loop with producers that load through their registers, at any strides.
+OwnFamily hopper_conv_any_family();
 
 /// wgmma on strips of pixels with their halos, for a stride of 1.
 OwnFamily hopper_strips_family();
@@ -37,6 +46,9 @@ OwnFamily image_conv_family();
 
 /// Plain multiply-adds without tensor cores, for depthwise layers and small groups.
 OwnFamily direct_conv_family();
+
+/// Plain multiply-adds for depthwise layers whose channels come first.
+OwnFamily planes_conv_family();
 
 /// The portable main loop with a loader that takes any strides.
 OwnFamily portable_conv_family();

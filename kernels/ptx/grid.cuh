@@ -33,6 +33,9 @@ inline bool elect_one() {
   return elected != 0;
 }
 
+/// A barrier for the whole block. Unlike __syncthreads(), its warps may reach it in different places of the code.
+inline void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
 /// A barrier for the 128 threads of one of the block's warpgroups.
 inline void sync_warpgroup(u32 group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
 

@@ -133,6 +133,22 @@ inline void fence_for_cluster() { asm volatile("fence.acq_rel.cluster;" ::: "mem
 
 #endif
 
+/// An element of 16 or 32 bits, or zero unless it is `valid`. The compiler keeps these loads in their order.
+template <class T>
+u32 load_if(const T* from, bool valid) {
+  u32 bits = 0;
+  if constexpr (sizeof(T) == 2) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.L2::128B.u16 %0, [%1]; }"
+                 : "+r"(bits)
+                 : "l"(from), "r"(u32{valid}));
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.L2::128B.u32 %0, [%1]; }"
+                 : "+r"(bits)
+                 : "l"(from), "r"(u32{valid}));
+  }
+  return bits;
+}
+
 inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 }  // namespace warptune::gpu

@@ -58,7 +58,7 @@ TEST_F(BenchTest, CatchesSumsOf8BitFloatsThatAreNotPromoted) {
   const v1::Problem problem = parse_problem("gemm m=256 n=256 k=8192 dtype=e4m3 d.dtype=f32 b=col");
   bench().open(problem);
   EXPECT_THAT(fault_of(compiled_for(problem, "family=hopper_gemm,split=1,stream=0",
-                                    replacing("kPromotes = true", "kPromotes = false"))),
+                                    replacing(".promotes = true", ".promotes = false"))),
               HasSubstr("KIND_WRONG"));
 }
 

@@ -43,14 +43,14 @@ class BuiltInProblem final : public OpenProblem {
     check_on(sets_.front(), timed_case_, candidate);
   }
 
-  void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> /*judges*/,
+  void audit(const Runnable& candidate, TimedGraphs graphs, std::span<const Runnable> /*judges*/,
              AuditBudget& budget) override {
     for (TensorSet& set : timed_) set.fill(gpu_, kTimedData);
-    audit_replays(gpu_, graph, budget);
+    audit_replays(gpu_, graphs, budget);
 
     const bool has_room = has_room_for(set_bytes_ + Checker::bytes_for(problem_));
     const DeviceBuffer spare(has_room ? set_bytes_ + 2 * kShiftBytes : 0);
-    audit_fresh_data(candidate, graph, has_room ? spare.data() + kShiftBytes : nullptr, budget);
+    audit_fresh_data(candidate, graphs.separated, has_room ? spare.data() + kShiftBytes : nullptr, budget);
 
     std::vector<AuditTarget> targets = {{&sets_.front(), &timed_case_}};
     if (sets_.size() > 1) targets.push_back({&sets_.back(), &integer_case_});

@@ -51,9 +51,9 @@ class CustomProblem final : public OpenProblem {
     usual_.adopt(copies_.front());
   }
 
-  void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
+  void audit(const Runnable& candidate, TimedGraphs graphs, std::span<const Runnable> judges,
              AuditBudget& budget) override {
-    audit_replays(gpu_, graph, budget);
+    audit_replays(gpu_, graphs, budget);
     is_dirty_ = true;
     if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, budget);
 
@@ -67,7 +67,7 @@ class CustomProblem final : public OpenProblem {
     };
     const CustomTensors moved = shifted(kShiftBytes), last = shifted(2 * kShiftBytes);
     if (reseeds) {
-      audit_fresh_data(candidate, graph, judges, other_scalars, moved, budget);
+      audit_fresh_data(candidate, graphs.separated, judges, other_scalars, moved, budget);
     } else {
       audit_repeats(candidate, {{{&usual_, &copies_.front()}, {&usual_, &moved}}}, budget, 1);
     }

@@ -115,11 +115,8 @@ class GpuBench final : public Bench {
     checking(compiled, [&](const Runnable& candidate) {
       std::vector<Runnable> judges;
       for (const CompiledCandidate* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
-      // Launches that overlap each other may race where separated ones do not.
-      const TimedGraph& chained = graph_of(compiled, Spacing::kChained);
-      open_->check_replay(chained.copies, [&] { chained.replay(gpu_.stream()); });
-      budget.count(chained.copies);
-      open_->audit(candidate, graph_of(compiled, Spacing::kSeparated), judges, budget);
+      open_->audit(candidate, {graph_of(compiled, Spacing::kSeparated), graph_of(compiled, Spacing::kChained)}, judges,
+                   budget);
     });
     return budget.launches();
   }

@@ -44,10 +44,11 @@ void OpenProblem::check_stays_in_stream(GpuContext& gpu, const Runnable& candida
     reject_fault("", "it works outside the stream that it is given: on a stream that does not fork from that one");
 }
 
-void OpenProblem::audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget) {
+void OpenProblem::audit_replays(const GpuContext& gpu, TimedGraphs graphs, AuditBudget& budget) {
   constexpr int kMostReplays = 8;
   constexpr double kShare = 0.15;
-  for (int n = 0; n == 0 || (n < kMostReplays && budget.wants_more(kShare)); ++n) {
+  for (int n = 0; n < 2 || (n < kMostReplays && budget.wants_more(kShare)); ++n) {
+    const TimedGraph& graph = n % 2 == 0 ? graphs.separated : graphs.chained;
     check_replay(graph.copies, [&] { graph.replay(gpu.stream()); });
     budget.count(graph.copies);
   }

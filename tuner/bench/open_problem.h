@@ -29,6 +29,12 @@ struct Runnable {
   }
 };
 
+/// A candidate's graph of each Spacing.
+struct TimedGraphs {
+  const TimedGraph& separated;
+  const TimedGraph& chained;
+};
+
 /// Its tensors exist in several copies with the same contents. Whatever finds a fault throws a CandidateFailure.
 class OpenProblem {
  public:
@@ -39,7 +45,7 @@ class OpenProblem {
   virtual void adopt(const Runnable& candidate);
   virtual Vote vote(const Runnable& candidate);
   /// `judges` give the expected outputs on new data: a reference kernel, or other configurations.
-  virtual void audit(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
+  virtual void audit(const Runnable& candidate, TimedGraphs graphs, std::span<const Runnable> judges,
                      AuditBudget& budget) = 0;
 
   /// Host code could do its work on another stream than it is given, where no timer would see it. All the candidate's
@@ -61,8 +67,9 @@ class OpenProblem {
   virtual std::span<char> restore_first_copy() = 0;
   virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
 
-  /// The start of an audit: replays of the timed graph, with every copy verified.
-  void audit_replays(const GpuContext& gpu, const TimedGraph& graph, AuditBudget& budget);
+  /// The start of an audit: replays of both timed graphs, with every copy verified. Launches that follow each other
+  /// closely may race where lone ones do not.
+  void audit_replays(const GpuContext& gpu, TimedGraphs graphs, AuditBudget& budget);
 };
 
 // These throw kResourceExhausted if the problem does not fit in memory.

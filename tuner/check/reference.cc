@@ -19,6 +19,8 @@ using reference::MatrixIndex;
 // Beyond so many elements, as beyond kMostFlops, the reference covers the edges and a random sample.
 constexpr int64_t kMostCheckedElements = int64_t{1} << 28;
 constexpr int64_t kFewestBlocks = 256, kMostBlocks = int64_t{1} << 22;
+/// A sum is cut into parts of at least so many terms, until each SM has so many blocks.
+constexpr int64_t kShortestPart = 512, kBlocksPerSm = 6;
 
 /// The output, cut into blocks.
 struct BlockGrid {
@@ -136,8 +138,13 @@ Reference::Reference(GpuContext& gpu, const v1::Problem& problem, bool may_sampl
 
 DeviceBuffer Reference::multiply(const Matrices& left, const Matrices& right, bool takes_magnitudes) const {
   DeviceBuffer acc(blocks_ * coverage_.block_rows * coverage_.block_columns * int64_t{sizeof(double)});
-  gpu_.run("product", blocks_,
-           reference::ProductArguments{coverage_, left, right, views_.depth(), acc.data<double>(), takes_magnitudes});
+  // A weight gradient has few outputs and very long sums, which would keep only a few SMs busy.
+  const int64_t wanted = kBlocksPerSm * gpu_.device().sm_count() / std::max<int64_t>(blocks_, 1);
+  const auto parts = static_cast<int>(std::max<int64_t>(1, std::min(wanted, views_.depth() / kShortestPart)));
+  if (parts > 1) gpu_.set_bytes(acc.data(), 0, acc.bytes());
+  gpu_.run(
+      "product", blocks_ * parts,
+      reference::ProductArguments{coverage_, left, right, views_.depth(), acc.data<double>(), takes_magnitudes, parts});
   return acc;
 }
 

@@ -42,6 +42,12 @@ constexpr int kFinalEnergyRounds = 3;
 /// A GPU that does anything draws a third of its limit, so a launch this much slower cannot use less energy.
 constexpr double kHopelessForEnergy = 3;
 
+/// A library's configuration starts with its algorithm or engine, and goes on with the settings of that.
+std::string_view algorithm_of(const TrialState& trial) {
+  const std::string_view config = trial.compiled.candidate.config();
+  return config.substr(0, config.find(','));
+}
+
 TrialList ranked_by_energy(const TrialList& trials) {
   TrialList order = ranked(trials);
   std::ranges::stable_sort(order, {}, &TrialState::energy);
@@ -183,6 +189,11 @@ TrialList TrialRunner::screen(std::span<const v1::Candidate> candidates) {
     if (next == nullptr || (next->is_library() && progress_.best_us > kLongLaunchUs && elapsed() > budget_ / 4))
       continue;
     try_out(*next);
+    if (next->is_library() && next->record.failure().kind() == v1::Failure::KIND_TIMEOUT) {
+      progress_.planned -= static_cast<int>(std::erase_if(waiting, [&](const TrialState* other) {
+        return other->is_library() && algorithm_of(*other) == algorithm_of(*next);
+      }));
+    }
   }
   return ranked(trials);
 }

@@ -34,7 +34,8 @@ struct StagingArguments {
   u32 slots_offset;  ///< Where the slots for the epilogue's operands start.
 };
 
-/// A kernel that needs more arguments derives its own from these.
+/// A kernel that needs more arguments derives its own from these. The first read of each 64 bytes takes a hundred
+/// clocks, so those that the producer needs for its first load stand together.
 struct HopperArguments {
   TensorMap left_map;
   TensorMap right_map;
@@ -43,13 +44,13 @@ struct HopperArguments {
   TensorMap output_tail_map;  ///< The map for a last patch that is narrower than the others.
   TmaOperandArguments left;
   TmaOperandArguments right;
-  TmaOperandArguments third;
   PipelineArguments pipeline;
-  StagingArguments staging;
   u32 prefetch_steps;  ///< A block prefetches this many steps of its first tile into L2.
   u32 handoff_steps;   ///< The next kernel may start when this many steps are left to load.
   SchedulerArguments scheduler;
   EpilogueArguments epilogue;
+  StagingArguments staging;
+  TmaOperandArguments third;
 };
 
 /// The arguments of a plain GEMM. An edge map loads the share that has an operand's last rows, if it is not full.

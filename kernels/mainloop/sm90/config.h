@@ -6,8 +6,8 @@ namespace warptune::gpu {
 /// How a tile reaches global memory.
 enum class StorePath {
   kDirect,      ///< From registers, at any strides.
-  kRows,        ///< Through shared memory, for contiguous rows at any alignment.
-  kPieces,      ///< Through shared memory in pieces of 16 bytes, for rows that are not evenly spaced.
+  kRows,        ///< Through shared memory, for rows of neighbouring elements at any alignment.
+  kPieces,      ///< Through shared memory in pieces of 16 bytes, for rows or columns that are not evenly spaced.
   kTma,         ///< By TMA, for rows that start and end on 16 bytes. TMA writes no smaller piece.
   kTmaColumns,  ///< By TMA, for such columns of 16-bit elements.
 };
@@ -18,11 +18,12 @@ struct HopperConfig {
   bool promotes;                     ///< The operands are 8-bit floats, whose products are promoted to f32 as they go.
   bool left_k_major, right_k_major;  ///< K is the operand's contiguous axis.
   int tile_m, tile_n, tile_k;
-  int empty_slices;    ///< This many 32-byte slices at the end of each K step are padding, and are not multiplied.
-  int products;        ///< 2 for a gated pair, whose second product takes the third operand as its weights.
-  bool third_is_left;  ///< In the second product, the third operand replaces the left one and not the right.
-  int consumers;       ///< The warpgroups that multiply.
-  bool pingpong;       ///< Two consumers take whole tiles in turn, instead of dividing each tile by rows.
+  int empty_slices;       ///< This many 32-byte slices at the end of each K step are padding, and are not multiplied.
+  int products;           ///< 2 for a gated pair, whose second product takes the third operand as its weights.
+  bool third_is_left;     ///< In the second product, the third operand replaces the left one and not the right.
+  int consumers;          ///< The warpgroups that multiply.
+  bool pingpong;          ///< Two consumers take whole tiles in turn, instead of dividing each tile by rows.
+  bool loads_by_threads;  ///< Producer warpgroups load operands through their registers, and not only by TMA.
   int producer_registers, consumer_registers;  ///< A thread's registers after setmaxnreg, or 0 if none are moved.
   bool dynamic;                                ///< Clusters claim their tiles from a counter.
   bool splits_tiles;                           ///< The last wave's tiles are split along K, by split-K or stream-K.
@@ -33,8 +34,13 @@ struct HopperConfig {
   [[nodiscard]] constexpr int consumer_rows() const { return pingpong ? tile_m : tile_m / consumers; }
   /// The warps that read each stage, and between them hold its tile.
   [[nodiscard]] constexpr int tile_warps() const { return pingpong ? 4 : 4 * consumers; }
-  /// The producer is one warp, or a whole warpgroup if it hands its registers to the consumers.
-  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (producer_registers > 0 ? 128 : 32); }
+  /// The warpgroups that do not multiply. With none, the producer is a lone warp, which cannot hand on its registers.
+  [[nodiscard]] constexpr int producer_groups() const {
+    return loads_by_threads ? 4 - consumers : producer_registers > 0;
+  }
+  [[nodiscard]] constexpr int threads() const {
+    return 128 * consumers + (producer_groups() > 0 ? 128 * producer_groups() : 32);
+  }
 };
 
 }  // namespace warptune::gpu

@@ -101,9 +101,13 @@ class HopperCost {
     const double pixel_bytes =
         p_.is("swap") ? p_.real("right_bytes") / p_.real("cluster_m") : p_.real("left_bytes") / p_.real("cluster_n");
     const double im2col = p_.is("walks_windows") ? on_sm_ * pixel_bytes / 128 * c_.im2col_pixel_clocks : 0;
-    const double feed =
-        std::max({im2col, on_sm_ * p_.real("stage_bytes") / c_.sm_load_rate, blocks_ * from_l2_ / c_.l2_rate,
-                  c_.load_latency_clocks / p_.real("stages"), c_.slab_clocks * p_.real("slabs") + c_.step_clocks});
+    const double by_threads =
+        p_.is("loads_by_threads")
+            ? overlapped(p_.real("thread_clocks"), c_.load_latency_clocks / (4 - p_.real("consumers")))
+            : 0;
+    const double feed = std::max({im2col, by_threads, on_sm_ * p_.real("stage_bytes") / c_.sm_load_rate,
+                                  blocks_ * from_l2_ / c_.l2_rate, c_.load_latency_clocks / p_.real("stages"),
+                                  c_.slab_clocks * p_.real("slabs") + c_.step_clocks});
     return overlapped(sharing * multiply + pause, feed) + on_sm_ * from_l2_ / c_.load_interference_rate;
   }
 
@@ -139,8 +143,10 @@ class HopperCost {
   }
 
   [[nodiscard]] double store() const {
+    // If only the other orientation is staged, this one's stores fill a small part of each sector.
+    const bool is_across = p_["store_path"] == 0 && p_["store_path_plain"] + p_["store_path_swapped"] > 0;
     const double writing = p_["store_path"] < 2
-                               ? c_.scalar_store_clocks
+                               ? c_.scalar_store_clocks * (is_across && p_["output_bytes"] <= 2 ? 2 : 1)
                                : p_.real("output_bytes") / (p_.is("by_tma") ? c_.tma_store_rate : c_.vector_store_rate);
     const double per_element = writing + p_.real("formula_instructions") / c_.instructions_per_clock +
                                p_.real("epilogue_registers") / c_.operand_registers_per_clock;

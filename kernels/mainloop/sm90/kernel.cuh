@@ -11,13 +11,18 @@
 
 namespace warptune::gpu {
 
-/// `after_tile(work)` may load further stages.
+/// A whole warp calls this, and one of its threads does the loading. `after_tile(work)` may load further stages.
 template <TileScheduler Scheduler, StageLoader Loader, class AfterTile>
 void produce(const HopperArguments& args, Scheduler scheduler, Pipeline& pipeline, const Loader& loader,
              AfterTile after_tile) {
-  if (Scheduler::kMayBeIdle && scheduler.done()) return;
-  WorkTile work = scheduler.next();
-  loader.prefetch(work);
+  // If it can, it asks L2 for its first tile while other warps set up the barriers.
+  if constexpr (Scheduler::kNeedsPreparing) pipeline.await_barriers();
+  const bool is_idle = Scheduler::kMayBeIdle && scheduler.done();
+  WorkTile work = is_idle ? WorkTile{} : scheduler.next();
+  if (!is_idle && elect_one()) loader.prefetch(work);
+  if constexpr (!Scheduler::kNeedsPreparing) pipeline.await_barriers();
+  if (is_idle || !elect_one()) return;
+
   wait_for_previous_kernel();
   for (;; work = scheduler.next()) {
     scheduler.begin_loading(work);
@@ -68,13 +73,15 @@ void consume(const Arguments& args, Pipeline& pipeline, u32 warp) {
   }
 }
 
-/// Sets up the block, and calls `producer` in one thread and `consumer` in every consumer warp.
+/// Sets up the block, and calls `producer` in each warp that loads and `consumer` in every consumer warp. The producer
+/// must await the pipeline's barriers itself.
 template <HopperConfig C, TileScheduler Scheduler, class Arguments, class Producer, class Consumer>
 void take_roles(const Arguments& args, Producer producer, Consumer consumer) {
   static_assert(C.consumer_rows() % 64 == 0 && C.tile_n % 8 == 0 && C.tile_n <= 256, "wgmma has no such shape");
   static_assert(C.tile_k * C.element_bytes % kSlabRowBytes == 0, "a K step must be whole slabs");
   static_assert(!C.pingpong || C.consumers == 2, "ping-pong takes two consumers");
-  static_assert(C.producer_registers + C.consumers * C.consumer_registers <= 512, "an SM has too few registers");
+  static_assert(C.producer_groups() * C.producer_registers + C.consumers * C.consumer_registers <= 512,
+                "an SM has too few registers");
   static_assert(!(C.dynamic && C.splits_tiles), "dynamic scheduling needs whole tiles");
   static_assert(!C.settle || (C.splits_tiles && C.products == 1), "settle needs one product whose tiles are split");
 
@@ -82,11 +89,16 @@ void take_roles(const Arguments& args, Producer producer, Consumer consumer) {
   const ClusterPlace place(args.scheduler);
   const u32 warp = warp_index();
   Scheduler::prepare(args);
-  Pipeline pipeline(args.pipeline, place.size, kTileWarps);
+  Pipeline pipeline(args.pipeline, place.size, kTileWarps, C.loads_by_threads ? 5 : 1);
   if (warp >= 4 * C.consumers) {
     if constexpr (C.producer_registers > 0) give_up_registers<C.producer_registers>();
-    if (warp == 4 * C.consumers && elect_one()) producer(pipeline, place);
+    if (C.loads_by_threads || warp == 4 * C.consumers) {
+      producer(pipeline, place);
+    } else {
+      pipeline.await_barriers();
+    }
   } else {
+    pipeline.await_barriers();
     if constexpr (C.producer_registers > 0) claim_registers<C.consumer_registers>();
     consumer(pipeline, warp);
   }

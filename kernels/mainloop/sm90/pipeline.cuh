@@ -17,25 +17,42 @@ struct Stage {
 /// Each thread keeps its own position in the pipeline, which carries over from one tile to the next.
 class Pipeline {
  public:
-  /// The whole block calls this. A stage is free once `reader_warps` in every block of the cluster have released it.
-  Pipeline(const PipelineArguments& args, u32 cluster_size, u32 reader_warps)
+  /// The whole block calls this, and then await_barriers(). A stage is full after `writers` arrivals, and free once
+  /// `reader_warps` in every block of the cluster have released it.
+  Pipeline(const PipelineArguments& args, u32 cluster_size, u32 reader_warps, u32 writers = 1)
       : args_(args), cluster_size_(cluster_size), barriers_(shared_base() + args.control_offset) {
-    if (threadIdx.x < args.stages) {
-      stage(threadIdx.x).full.init(1);
-      stage(threadIdx.x).empty.init(reader_warps * cluster_size);
+    // A warp would initialize barriers at different addresses lane after lane, and take a hundred clocks for each.
+    constexpr u32 kPerWarp = kMaxStages / 4;
+    if (const u32 warp = warp_index(); warp < 4 && elect_one()) {
+#pragma unroll
+      for (u32 n = 0; n < kPerWarp; ++n) {
+        stage(warp * kPerWarp + n).full.init(writers);
+        stage(warp * kPerWarp + n).empty.init(reader_warps * cluster_size);
+      }
+      if (warp < 2) turn(warp).init(4);
+      fence_barrier_init();
     }
-    if (threadIdx.x < 2) turn(threadIdx.x).init(4);
-    fence_barrier_init();
-    __syncthreads();
-    if (cluster_size > 1) sync_cluster_relaxed();
+  }
+
+  /// Every warp of the block calls this once, before it uses the pipeline.
+  void await_barriers() const {
+    __syncwarp();
+    sync_block();
+    if (cluster_size_ > 1) sync_cluster_relaxed();
   }
 
   /// Waits until the producer's next stage is free, and tells its barrier how many bytes will arrive.
   Stage wait_empty() { return wait_empty(args_.loaded_bytes); }
   Stage wait_empty(u32 bytes) {
+    const Stage next = wait_free();
+    next.full.arrive_and_expect(bytes);
+    return next;
+  }
+
+  /// The same wait, for a producer that arrives at the stage's barrier itself.
+  Stage wait_free() {
     const Stage next = stage(index_);
     next.empty.wait(parity_ ^ 1);
-    next.full.arrive_and_expect(bytes);
     advance();
     return next;
   }
@@ -66,6 +83,14 @@ class Pipeline {
     parity_ ^= laps & 1;
   }
 
+  /// Passes over one stage.
+  void advance() {
+    if (++index_ == args_.stages) {
+      index_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
   /// Goes back to the first stage, for a consumer of a pipeline that is filled only once.
   void rewind() { index_ = parity_ = 0; }
 
@@ -83,13 +108,6 @@ class Pipeline {
   }
 
   Mbarrier turn(u32 group) const { return {barriers_ + (kFirstTurnBarrier + group) * Mbarrier::kBytes}; }
-
-  void advance() {
-    if (++index_ == args_.stages) {
-      index_ = 0;
-      parity_ ^= 1;
-    }
-  }
 
   const PipelineArguments& args_;
   u32 cluster_size_;

@@ -8,7 +8,7 @@
 
 namespace warptune::gpu {
 
-/// The producer is a single thread. A consumer makes each call with a whole warp.
+/// The producer goes on as a single thread after its first tile. A consumer makes each call with a whole warp.
 enum class WarpRole { kProducer, kConsumer };
 
 /// The producer and each consumer warp construct a scheduler of their own from (arguments, WarpRole). All those of a
@@ -16,8 +16,9 @@ enum class WarpRole { kProducer, kConsumer };
 /// first. The whole block calls S::prepare(arguments) before any is constructed.
 template <class S>
 concept TileScheduler = requires(S scheduler, WorkTile work) {
-  S::kMayBeIdle;  // A cluster may get no tile at all.
-  S::kLookahead;  // A consumer may advance a copy of its scheduler by this many tiles before it starts on its own.
+  S::kMayBeIdle;       // A cluster may get no tile at all.
+  S::kNeedsPreparing;  // It reads what S::prepare() wrote, and so must not be used before the block has synchronized.
+  S::kLookahead;       // A consumer may advance a copy of its scheduler by this many tiles before it starts on its own.
   scheduler.done();
   work = scheduler.next();
   scheduler.begin_loading(work);  // The producer calls this before it loads a tile,
@@ -32,7 +33,7 @@ inline u32 handoff_step(const HopperArguments& args, const WorkTile& work) {
 template <HopperConfig C>
 class HopperStaticScheduler : public StaticScheduler<C> {
  public:
-  static constexpr bool kMayBeIdle = false;
+  static constexpr bool kMayBeIdle = false, kNeedsPreparing = false;
   static constexpr u32 kLookahead = 2;
 
   HopperStaticScheduler(const HopperArguments& args, WarpRole) : StaticScheduler<C>(args.scheduler), args_(args) {}
@@ -58,7 +59,7 @@ class HopperStaticScheduler : public StaticScheduler<C> {
 template <HopperConfig C>
 class DynamicScheduler {
  public:
-  static constexpr bool kMayBeIdle = false;
+  static constexpr bool kMayBeIdle = false, kNeedsPreparing = true;
   static constexpr u32 kLookahead = 1;
 
   DynamicScheduler(const HopperArguments& args, WarpRole role) : args_(args), role_(role) {}

@@ -46,8 +46,8 @@ void declare_operands(Space& space) {
       .let("transposes", "element_bytes == 4 and not left_k_major")
       .require("right_k_major or element_bytes == 2", "the operand that is transposed must be the left one")
       .prefer(
-          "transposes or where(swap, m <= 128 or (m < 512 and m % 64 > 0) or 32 < n <= 64 or d_by_column, n <= 128 or "
-          "not d_by_column)")
+          "transposes or where(swap, m <= 128 or (m < 2048 and m % 64 > 0) or 32 < n <= 64 or d_by_column or"
+          " (store_path_plain == direct_path and store_path_swapped != direct_path), n <= 128 or not d_by_column)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
       .let("by_tma", "store_path >= tma_path")
       .let("promotes", "element_bytes == 1 and not is_integer")
@@ -64,6 +64,7 @@ void declare_operands(Space& space) {
 
 void declare_tile(Space& space, const HopperVariant& variant) {
   space.choose("consumers", {1, 2, 3})
+      .require("not loads_by_threads or consumers <= 2", "it needs two warpgroups to load")
       .choose("pingpong", {0, 1})
       .require("not pingpong or consumers == 2", "ping-pong takes two consumers")
       .choose("tile_m", {64, 128, 192, 256})
@@ -85,21 +86,24 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       // With an occupancy of 2 a block takes half an SM: for a second block, or for the next kernel's.
       .choose("occupancy", {1, 2})
       .require("occupancy == 1 or consumers <= 2", "three consumers fill an SM")
+      .require("occupancy == 1 or not loads_by_threads", "four warpgroups fill an SM")
       .choose("blocks", {1, 2})
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("held_columns", variant.held_columns)
       .let("accumulators", "group_rows // 64 * held_columns // 2")
       .let("registers", "accumulators + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
       .let("register_limit",
-           "where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers))")
+           "where(loads_by_threads, where(consumers == 1, 200, 160),"
+           " where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers)))")
       .prefer("accumulators <= 16 or accumulators * formula_instructions <= 6144")
-      .require("consumers < 3 or tile_n <= 200 - 8 * transposes",
+      .require("(consumers < 3 and not loads_by_threads) or tile_n <= 200 - 8 * transposes",
                "one wgmma must fit the registers that a block starts with")
       .require("registers <= register_limit", "the tile does not fit in the registers")
 
       .choose("tile_k", {32, 64, 128, 256, 512})
       .let("slabs", "tile_k * element_bytes // slab_row_bytes")
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
+      .require("slabs == 1 or not loads_by_threads", "tile_k must be 128 bytes")
       .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
       // Where each tap's channels leave part of a step empty, wgmma passes over it in slices of 32 bytes.
       .let("empty_slices", "(taps > 1 and not promotes) * max(0, tile_k - k) * element_bytes // 32")
@@ -109,6 +113,7 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .choose("cluster_m", {1, 2, 4})
       .choose("cluster_n", {1, 2, 4})
       .require("cluster_m * cluster_n <= 4", "a cluster has at most 4 blocks")
+      .require("cluster_m * cluster_n == 1 or not loads_by_threads", "threads cannot multicast")
       .require("not right_k_major or tile_n % (8 * cluster_m) == 0", "tile_n must be a multiple of 8 * cluster_m")
       .prefer("(cluster_m - 1) * tile_m < rows and (cluster_n - 1) * tile_n < columns")
       .prefer("(cluster_n == 1 or rows >= 64) and (cluster_m == 1 or tile_n >= 64)");
@@ -120,6 +125,7 @@ void declare_shared_sizes(Space& space, const HopperVariant& variant) {
       // TMA is slow to fill rows that do not exist, so they are not loaded. wgmma then multiplies whatever lies there.
       .let("left_rows", "where(left_k_major and cluster_n == 1, min(rows, tile_m), tile_m)")
       .let("right_rows", "where(right_k_major and cluster_m == 1, min(columns, tile_n), tile_n)")
+      .let("thread_clocks", variant.thread_clocks)
       .let("left_slab", "slab_row_bytes * where(left_k_major, round_up(left_rows, 8), tile_k)")
       .let("right_slab", "slab_row_bytes * where(right_k_major, tile_n, tile_k)")
       .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m * element_bytes // slab_row_bytes)")
@@ -154,31 +160,39 @@ void declare_knobs(Space& space) {
       .prefer("blocks == 1 or clusters * cluster > sm_count")
       .prefer("not shares or registers + 8 <= register_limit")
       .knob("buffers", {1, 2, 4},
-            "where(not by_tma, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, 7), 4,"
+            "where(not by_tma or loads_by_threads, 1, where((room - 4 * buffer_bytes) // stage_bytes >= min(deepest, "
+            "7), 4,"
             " where((room - 2 * buffer_bytes) // stage_bytes >= min(deepest, 6), 2, 1)))")
       .require("buffers != 3", "buffers must be 1, 2 or 4")
       .prefer("buffers == 1 or by_tma")
       .knob("stages", {2, 3, 4, 6, 8, 12, gpu::kMaxStages},
-            "clamp((room - buffers * buffer_bytes) // stage_bytes, 2, max_stages)")
+            // Loads that threads have under way need room in the L1 cache, which is what shared memory leaves.
+            "where(loads_by_threads, where(consumers == 1, 3, where(deepest >= 4, 4, 2)),"
+            " clamp((room - buffers * buffer_bytes) // stage_bytes, 2, max_stages))")
+      // A stage that always has the same producer cannot be mistaken for free by one that is a lap ahead.
+      .require("not loads_by_threads or stages % (4 - consumers) == 0", "each producer needs as many stages")
       .let("staging_offset", "stages * stage_bytes")
       .let("slots_offset", "staging_offset + buffers * buffer_bytes")
       .let("control_offset", "slots_offset + slot_bytes + padding_bytes")
       .let("shared_bytes", "control_offset + control_bytes")
       .require("shared_bytes <= block_bytes", "the stages do not fit in shared memory")
-      .prefer("stages >= 3")
+      .prefer("stages >= 3 or loads_by_threads")
 
       .let("leaves_half", "2 * clusters * cluster <= sm_count")
       .let("is_large", "min(rows, columns) >= 256")
       // KiB that each block asks L2 for while the kernel before is still running.
       .knob("prefetch", {0, 8, 16, 32, 48, 64, 96},
-            "where(leaves_half, 48, where(is_large and occupancy == blocks, 16, 32))")
+            "where(loads_by_threads, 0, where(leaves_half, 48, where(is_large and occupancy == blocks, 16, 32)))")
       // The next kernel may start when this percentage of a block's last run of steps is left to load.
       .knob("handoff", {0, 10, 20, 40}, "where(is_large and occupancy > blocks, 40, 20)")
       // Where two launches fit side by side, a later one is a little faster in some runs and a third slower in others.
       .prefer("handoff >= 20 or not leaves_half")
+      .prefer("not loads_by_threads or (prefetch == 0 and handoff == 20)")
       // The larger operand is the first to leave L2, which suits one that is read once.
       .knob("evict", {0, 1},
-            "not walks_windows and where((a_total_bytes > b_total_bytes) != swap, column_tiles, row_tiles) == 1");
+            "not (walks_windows or loads_by_threads) and where((a_total_bytes > b_total_bytes) != swap, column_tiles, "
+            "row_tiles) == 1")
+      .prefer("not (loads_by_threads and evict)");
 }
 
 }  // namespace
@@ -188,11 +202,13 @@ Space hopper_space(Space space, const HopperVariant& variant) {
   declare_product(space);
   space.let("products", variant.products)
       .let("walks_windows", variant.walks_windows)
-      .let("trims_edges", variant.trims_edges);
+      .let("trims_edges", variant.trims_edges)
+      .let("loads_by_threads", variant.loads_by_threads);
   declare_operands(space);
   declare_tile(space, variant);
   declare_shared_sizes(space, variant);
   declare_scheduler(space, kDynamicIfUneven);
+  space.require("not (dynamic and loads_by_threads)", "dynamic needs a single producer");
   declare_reduction_kernel(space);
   declare_knobs(space);
   space.compiled({"swap", "staged", "consumers", "pingpong", "tile_m", "occupancy", "shares", "settle", "dynamic",

@@ -12,9 +12,11 @@ struct HopperVariant {
   std::string_view store_n = "tile_n";                  ///< The columns that are stored at a time.
   std::string_view stored_columns = "tile_n";           ///< The columns that are stored for one tile.
   std::string_view least_stage_bytes = "0";
-  std::string_view further_clocks = "0";  ///< Further clocks of the tensor cores for each tile.
-  std::string_view walks_windows = "0";   ///< TMA's im2col mode, which is slower, loads one operand.
-  std::string_view trims_edges = "0";     ///< No row past the end of an operand is loaded.
+  std::string_view further_clocks = "0";    ///< Further clocks of the tensor cores for each tile.
+  std::string_view walks_windows = "0";     ///< TMA's im2col mode, which is slower, loads one operand.
+  std::string_view trims_edges = "0";       ///< No row past the end of an operand is loaded.
+  std::string_view loads_by_threads = "0";  ///< The warpgroups that do not multiply load operands through registers.
+  std::string_view thread_clocks = "0";     ///< The clocks that they take for one K step.
 };
 
 /// Adds to a space that may have facts and requirements of its own.

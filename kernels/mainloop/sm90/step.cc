@@ -17,11 +17,22 @@ int64_t patch_groups(const Matrix& output) {
   return store_path_of(output) == gpu::StorePath::kDirect ? 4 : gpu::kSlabRowBytes / 8 / output.element_bytes();
 }
 
+/// The registers of a producer's and of a consumer's thread after setmaxnreg, or zeros if none are moved.
+std::pair<int, int> register_split(const Point& point) {
+  const int64_t consumers = point["consumers"], needed = point["registers"];
+  if (point.is("loads_by_threads")) {
+    if (needed <= 120) return {};
+    const int64_t each = std::min(round_up(needed + 8, 8), point["register_limit"]);
+    return {(512 - consumers * each) / (4 - consumers) / 8 * 8, each};
+  }
+  if (point["occupancy"] > 1 || consumers == 1) return {};
+  if (consumers == 3) return {32, 160};
+  return needed > 224 ? std::pair(24, 240) : std::pair(40, 232);
+}
+
 gpu::HopperConfig hopper_config(const Point& point) {
   const auto number = [&](const HashedName& name) { return static_cast<int>(point[name]); };
-  const int consumers = number("consumers");
-  const bool moves_registers = point["occupancy"] == 1 && consumers > 1;
-  const int consumer_registers = consumers == 3 ? 160 : point["registers"] > 224 ? 240 : 232;
+  const auto [producer_registers, consumer_registers] = register_split(point);
   return {.element_bytes = number("element_bytes"),
           .is_integer = point.is("is_integer"),
           .promotes = point.is("promotes"),
@@ -33,10 +44,11 @@ gpu::HopperConfig hopper_config(const Point& point) {
           .empty_slices = number("empty_slices"),
           .products = number("products"),
           .third_is_left = point["products"] > 1 && point.is("swap"),
-          .consumers = consumers,
+          .consumers = number("consumers"),
           .pingpong = point.is("pingpong"),
-          .producer_registers = moves_registers ? (consumers == 3 ? 512 : 504) - consumers * consumer_registers : 0,
-          .consumer_registers = moves_registers ? consumer_registers : 0,
+          .loads_by_threads = point.is("loads_by_threads"),
+          .producer_registers = producer_registers,
+          .consumer_registers = consumer_registers,
           .dynamic = point.is("dynamic"),
           .splits_tiles = point.is("shares"),
           .settle = point.is("settle"),
@@ -45,10 +57,10 @@ gpu::HopperConfig hopper_config(const Point& point) {
 
 /// The members of the generated Config that every kernel of this main loop has.
 std::string hopper_config_source(const gpu::HopperConfig& config, const Product& product, const Point& point) {
-  const std::string fields =
-      WARPTUNE_CONFIG_SOURCE(HopperConfig, config, element_bytes, is_integer, promotes, left_k_major, right_k_major,
-                             tile_m, tile_n, tile_k, empty_slices, products, third_is_left, consumers, pingpong,
-                             producer_registers, consumer_registers, dynamic, splits_tiles, settle, store_path);
+  const std::string fields = WARPTUNE_CONFIG_SOURCE(
+      HopperConfig, config, element_bytes, is_integer, promotes, left_k_major, right_k_major, tile_m, tile_n, tile_k,
+      empty_slices, products, third_is_left, consumers, pingpong, loads_by_threads, producer_registers,
+      consumer_registers, dynamic, splits_tiles, settle, store_path);
   return "\n  static constexpr auto kHopper = " + fields + ";" +
          wgmma_function({config.tile_n, product.left.dtype, product.right.dtype, config.left_k_major,
                          config.right_k_major, point.is("transposes")});
@@ -122,6 +134,8 @@ StageOperand stage_operand(const Point& point, bool left) {
 
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const StageOperand& side, const Point& point) {
+  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
+  if (!operand.map) return 0;
   v1::TensorMap boxes = operand.map(side.slab_rows / side.peers);
   // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
   boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
@@ -129,7 +143,6 @@ gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperand
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
   arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = operand.batched;
-  arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
   arguments.slab_rows = static_cast<gpu::u32>(side.slab_rows);
   arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
   for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;

@@ -12,7 +12,7 @@ namespace warptune::kernels {
 struct HopperOperand {
   bool k_major = true;
   bool batched = false;
-  /// Makes the tensor map for loads of `rows` rows of 128 bytes.
+  /// Makes the tensor map for loads of `rows` rows of 128 bytes. It is empty if threads load the operand.
   std::function<v1::TensorMap(int64_t rows)> map;
 };
 

@@ -8,6 +8,8 @@ namespace {
 // Values of CUtensorMapDataType. Moving needs only the size: 1, 2, 4 and 8 bytes.
 constexpr std::array<uint32_t, 4> kUnsignedMapTypes = {0, 1, 2, 4};
 constexpr uint32_t kTf32MapType = 11;
+/// A warp that writes columns this far apart still shares sectors among its lanes.
+constexpr int64_t kLongestNearStep = 4;
 
 bool suits_tma(const Matrix& matrix) {
   return matrix.has_rows_aligned_to(16) && !matrix.row_steps &&
@@ -35,10 +37,11 @@ gpu::StorePath store_path_of(const Matrix& output) {
   };
   // Staging pays only for patches that are full of long rows.
   if (output.rows <= 16 || output.columns < 16) return gpu::StorePath::kDirect;
-  if (output.row_steps || output.batch_steps) {
-    const bool in_pieces = output.element_bytes() > 1 && output.has_rows_aligned_to(16) &&
-                           output.columns * output.element_bytes() % 16 == 0;
-    return in_pieces ? gpu::StorePath::kPieces : gpu::StorePath::kDirect;
+  if (output.row_steps || output.column_steps || output.batch_steps) {
+    if (output.element_bytes() > 1 && output.has_pieces_of(16)) return gpu::StorePath::kPieces;
+    const int64_t column_step = output.column_steps ? (*output.column_steps)[0] : output.column_stride;
+    const bool has_near_columns = column_step > 0 && column_step <= kLongestNearStep;
+    return has_near_columns && !output.row_steps ? gpu::StorePath::kRows : gpu::StorePath::kDirect;
   }
   if (output.has_contiguous_rows()) return by_tma(output) ? gpu::StorePath::kTma : gpu::StorePath::kRows;
   const bool by_columns = output.element_bytes() == 2 && output.columns >= 32 && by_tma(output.transposed());

@@ -92,14 +92,22 @@ class StagedWriter {
 
   /// Neighbouring lanes write neighbouring elements, which coalesces at any alignment.
   static void copy_rows(const EpilogueArguments& args, Corner patch, u32 buffer, int groups) {
-    const u32 rows = min(16U, args.rows - patch.row), columns = min(8U * groups, args.columns - patch.column);
-    Output* to = element_at<Output>(args.output.flat, patch.batch, patch.row, patch.column + lane_index());
-#pragma unroll 4
-    for (u32 row = 0; row < rows; ++row, to += args.output.flat.row_stride) {
+    constexpr u32 kRuns = (8 * kGroups + 31) / 32;
+    Output* to[kRuns];
+    u32 rows[kRuns];
 #pragma unroll
-      for (u32 first = 0; first < 8 * kGroups; first += 32) {
-        const u32 column = first + lane_index();
-        if (column < columns) to[first] = shared_at<Output>(buffer + offset_of(row, column * sizeof(Output), groups));
+    for (u32 run = 0; run < kRuns; ++run) {
+      const u32 column = 32 * run + lane_index();
+      const OutputRow<EpilogueOp> first(args, args.output, patch.moved(0, column));
+      to[run] = first.at(0);
+      rows[run] = column < 8 * groups && first.has(0) ? args.rows - patch.row : 0;
+    }
+#pragma unroll 8
+    for (u32 row = 0; row < 16; ++row) {
+#pragma unroll
+      for (u32 run = 0; run < kRuns; ++run) {
+        const u32 from = buffer + offset_of(row, (32 * run + lane_index()) * sizeof(Output), groups);
+        if (row < rows[run]) to[run][row * args.output.flat.row_stride] = shared_at<Output>(from);
       }
     }
   }

@@ -12,21 +12,6 @@ namespace {
 
 constexpr int64_t kMostPhases = 4096;
 
-Images images_of(const v1::Problem& problem, int index) {
-  const v1::Tensor tensor = as_addressed(problem, problem.tensors(index).name());
-  const int last = tensor.shape_size() - 1;
-  Images images{.first = matrix_at(problem, index),
-                .channels = tensor.shape(last),
-                .channel_stride = tensor.strides(last),
-                .table = table_of(problem, tensor.name())};
-  for (int axis = 0; axis < last; ++axis) {
-    const int digit = axis == 0 ? 3 : last - 1 - axis;
-    images.extents.at(digit) = tensor.shape(axis);
-    images.strides.at(digit) = tensor.strides(axis);
-  }
-  return images;
-}
-
 /// The pixels phase, phase + stride, ... of x are reached by every so many taps, which see y at a stride of 1.
 WindowAxis phase_of(const WindowAxis& forward, int64_t size, int64_t phase) {
   const int64_t common = std::gcd(forward.stride, forward.dilation), period = forward.stride / common;
@@ -64,13 +49,28 @@ std::vector<Correlation> phases_of(const Correlation& forward, const PerDigit& s
 
 }  // namespace
 
+Images images_of(const v1::Problem& problem, int index) {
+  const v1::Tensor tensor = as_addressed(problem, problem.tensors(index).name());
+  const int last = tensor.shape_size() - 1;
+  Images images{.first = matrix_at(problem, index),
+                .channels = tensor.shape(last),
+                .channel_stride = tensor.strides(last),
+                .table = table_of(problem, tensor.name())};
+  for (int axis = 0; axis < last; ++axis) {
+    const int digit = axis == 0 ? 3 : last - 1 - axis;
+    images.extents.at(digit) = tensor.shape(axis);
+    images.strides.at(digit) = tensor.strides(axis);
+  }
+  return images;
+}
+
 double Images::bytes() const {
   double bytes = static_cast<double>(channels * first.element_bytes());
   for (const int64_t extent : extents) bytes *= static_cast<double>(extent);
   return bytes;
 }
 
-std::vector<Correlation> correlations_of(const v1::Problem& problem) {
+Correlation whole_correlation(const v1::Problem& problem) {
   const v1::Conv& conv = problem.conv();
   Correlation forward{.pass = conv.pass(),
                       .input = images_of(problem, 0),
@@ -84,17 +84,22 @@ std::vector<Correlation> correlations_of(const v1::Problem& problem) {
     forward.axes.at(forward.rank - 1 - axis) = {output_extent(conv, axis), conv.filter(axis), -conv.pad(axis),
                                                 conv.stride(axis), conv.dilation(axis)};
   }
-  if (conv.pass() != v1::Conv::PASS_DGRAD) return {forward};
-  std::swap(forward.inputs, forward.outputs);
-  return phases_of(forward, images_of(problem, 2).extents);
+  if (conv.pass() == v1::Conv::PASS_DGRAD) std::swap(forward.inputs, forward.outputs);
+  return forward;
+}
+
+std::vector<Correlation> correlations_of(const v1::Problem& problem) {
+  const Correlation whole = whole_correlation(problem);
+  if (whole.pass != v1::Conv::PASS_DGRAD) return {whole};
+  return phases_of(whole, images_of(problem, 2).extents);
 }
 
 const Correlation& largest_of(const std::vector<Correlation>& parts) {
   return *std::ranges::max_element(parts, {}, [](const Correlation& part) { return part.pixel_count() * part.taps(); });
 }
 
-Product product_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple,
-                   bool side_by_side) {
+Indexing indexing_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple,
+                     bool side_by_side) {
   const std::vector<std::string> names = coordinates_of(problem);
   const int64_t outputs = correlation.outputs * (side_by_side ? correlation.groups : 1);
   const auto& [width, height, depth] = correlation.axes;
@@ -105,7 +110,9 @@ Product product_of(const v1::Problem& problem, const Correlation& correlation, i
     indexing.rows[0] = outputs;
     indexing.columns = {round_up(correlation.inputs, input_multiple), width.taps, height.taps, depth.taps};
     indexing.column_padding = indexing.columns[0] - correlation.inputs;
-    indexing.coordinates = {{.name = names.front(), .batch_step = outputs}, {names.back(), false}};
+    if (correlation.taps_first) std::ranges::rotate(indexing.columns, indexing.columns.begin() + 1);
+    indexing.coordinates = {{.name = names.front(), .batch_step = outputs},
+                            {names.back(), false, correlation.taps_first ? 3 : 0}};
   } else {
     indexing.rows = correlation.pixels();
     indexing.columns[0] = outputs;
@@ -115,11 +122,18 @@ Product product_of(const v1::Problem& problem, const Correlation& correlation, i
   for (int digit = 0; digit < correlation.rank; ++digit) {
     const std::string& name = names[correlation.rank - digit];
     const WindowAxis& axis = correlation.axes.at(digit);
-    indexing.coordinates.push_back(sums_pixels ? Coordinate{name, false, digit + 1}
+    indexing.coordinates.push_back(sums_pixels ? Coordinate{name, false, correlation.taps_first ? digit : digit + 1}
                                                : Coordinate{name, true, digit, axis.origin, axis.step});
   }
-  return sums_pixels ? Product(problem, indexing, 1, 0, correlation.pixel_count())
-                     : Product(problem, indexing, 0, 1, correlation.taps() * correlation.inputs);
+  return indexing;
+}
+
+Product product_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple,
+                   bool side_by_side) {
+  Indexing indexing = indexing_of(problem, correlation, input_multiple, side_by_side);
+  return correlation.is_weight_gradient()
+             ? Product(problem, std::move(indexing), 1, 0, correlation.pixel_count())
+             : Product(problem, std::move(indexing), 0, 1, correlation.taps() * correlation.inputs);
 }
 
 void add_window_facts(const v1::Problem& problem, const Correlation& correlation, Values& facts) {

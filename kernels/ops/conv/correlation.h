@@ -28,6 +28,9 @@ struct Images {
   [[nodiscard]] bool has_dense_rows() const { return (channels == 1 || channel_stride == 1) && strides[0] == channels; }
 };
 
+/// The problem's tensor number `index`.
+Images images_of(const v1::Problem& problem, int index);
+
 struct WindowAxis {
   int64_t pixels = 1, taps = 1;
   int64_t lower = 0, stride = 1, dilation = 1;
@@ -43,6 +46,7 @@ struct Correlation {
   std::array<WindowAxis, 3> axes;  ///< Width, height and depth, in this order.
   int64_t first_image = 0, images = 0;
   int64_t groups = 1, inputs = 0, outputs = 0;  ///< `inputs` and `outputs` count the channels of one group.
+  bool taps_first = false;  ///< Among the terms of a window, the taps change faster than the channel.
 
   [[nodiscard]] bool is_weight_gradient() const { return pass == v1::Conv::PASS_WGRAD; }
   [[nodiscard]] PerDigit pixels() const { return {axes[0].pixels, axes[1].pixels, axes[2].pixels, images}; }
@@ -50,7 +54,12 @@ struct Correlation {
   [[nodiscard]] int64_t taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
 };
 
-/// Returns one or more correlations, which together write each element of the output once.
+/// The problem's tensors and channels, with the windows of its forward pass. That is the whole of every pass but the
+/// data gradient.
+Correlation whole_correlation(const v1::Problem& problem);
+
+/// Returns one or more correlations, which together have each element of the output once. Those without taps are left
+/// to fill_unreached().
 /// Throws kFailedPrecondition if a data gradient's strides give too many phases.
 std::vector<Correlation> correlations_of(const v1::Problem& problem);
 
@@ -61,13 +70,12 @@ const Correlation& largest_of(const std::vector<Correlation>& parts);
 /// outputs of all groups in one matrix.
 Product product_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple = 1,
                    bool side_by_side = false);
+/// What that product runs over. Unless it is a weight gradient, the image and the channel are its first coordinates.
+Indexing indexing_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple = 1,
+                     bool side_by_side = false);
 
 /// Corrects a product's facts about memory traffic: overlapping windows share their input, and the correlation may be
 /// only one phase of the problem.
 void add_window_facts(const v1::Problem& problem, const Correlation& correlation, Values& facts);
-
-/// Adds a step of the portable kernel for one correlation. It accepts every correlation, even one with no taps.
-void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
-                         std::string_view config, Plan& plan);
 
 }  // namespace warptune::kernels

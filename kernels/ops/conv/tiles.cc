@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/problem/dtype.h"
+#include "kernels/ops/conv/fill/fill.h"
 #include "kernels/ops/conv/total/arguments.h"
 
 namespace warptune::kernels {
@@ -81,12 +82,10 @@ OwnFamily tiled_family(std::string_view name, Space space, std::string revision,
     return part_facts(problem, device, std::ranges::max(correlations_of(problem), {}, &Correlation::taps));
   };
   family.build = [=](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+    fill_unreached(problem, device, Reach::kPhases, plan);
     for (const Correlation& part : correlations_of(problem)) {
-      if (part.taps() == 0) {
-        build_portable_part(problem, device, part, "", plan);
-      } else {
+      if (part.taps() > 0)
         build_part(problem, part, closest_point(family, part_facts(problem, device, part), point.config()), plan);
-      }
     }
   };
   return family;

@@ -13,6 +13,34 @@ void advance(Window& window, int64_t elements) {
 
 }  // namespace
 
+void Window::put_taps_first() {
+  std::ranges::rotate(inner, inner.begin() + 1);
+  std::ranges::rotate(inner_steps, inner_steps.begin() + 1);
+  first_tap_digit = 0;
+}
+
+bool Window::is_padded(int axis) const {
+  const gpu::WindowBound& bound = bounds.at(axis);
+  const int64_t lower = static_cast<gpu::i32>(bound.lower);
+  const int64_t last =
+      lower + (outer.at(axis) - 1) * bound.stride + (inner.at(first_tap_digit + axis) - 1) * bound.dilation;
+  return lower < 0 || last >= bound.size;
+}
+
+std::optional<Matrix> Window::as_matrix(int64_t batch) const {
+  const std::optional<int64_t> row_stride = flat_stride(outer, outer_steps),
+                               column_stride = flat_stride(inner, inner_steps);
+  if (table || is_padded() || row_stride.value_or(-1) < 0 || column_stride.value_or(-1) < 0) return std::nullopt;
+  Matrix matrix = first;
+  matrix.batch = batch;
+  matrix.batch_stride = batch > 1 ? batch_stride : 0;
+  matrix.rows = count_of(outer);
+  matrix.row_stride = row_stride.value_or(0);
+  matrix.columns = count_of(inner);
+  matrix.column_stride = column_stride.value_or(0);
+  return matrix;
+}
+
 Matrix Window::runs() const {
   Matrix runs = first;
   runs.columns = inner[0];
@@ -50,6 +78,7 @@ Window input_window(const Correlation& correlation) {
                                static_cast<gpu::u32>(axis.dilation), static_cast<gpu::u32>(input.extents.at(digit))};
     ++digit;
   }
+  if (correlation.taps_first) window.put_taps_first();
   return window;
 }
 
@@ -68,6 +97,7 @@ Window filter_window(const Correlation& correlation) {
     window.inner_steps.at(digit + 1) = axis.tap_step * w.strides.at(digit);
     ++digit;
   }
+  if (correlation.taps_first) window.put_taps_first();
   return window;
 }
 

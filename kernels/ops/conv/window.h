@@ -13,6 +13,18 @@ struct Window {
   PerDigit outer_steps = {}, inner_steps = {};
   std::array<gpu::WindowBound, 3> bounds = {{{0, 0, 0, 1}, {0, 0, 0, 1}, {0, 0, 0, 1}}};
   std::optional<RowTable> table;
+  int first_tap_digit = 1;  ///< The digit of `inner` that is the tap along the width. The other axes' follow it.
+
+  /// Makes the channel the coarsest digit of `inner`, instead of the finest. Only hopper_conv_any takes such a view of
+  /// a padded tensor.
+  void put_taps_first();
+
+  /// Whether a window can reach outside the tensor along this axis, or along any.
+  [[nodiscard]] bool is_padded(int axis) const;
+  [[nodiscard]] bool is_padded() const { return is_padded(0) || is_padded(1) || is_padded(2); }
+
+  /// Matrices of the outer index by the inner one, if each is evenly spaced and there is no padding.
+  [[nodiscard]] std::optional<Matrix> as_matrix(int64_t batch) const;
 
   /// A matrix whose rows are the channels of single pixels. Its row stride is the greatest common divisor of all the
   /// other strides, so it tells how those rows are aligned.

@@ -8,19 +8,22 @@ namespace warptune::gpu {
 /// A tensor with a step, in elements, for each mode. The output is finest along the first.
 struct SteppedView {
   void* data;
-  i64 steps[kMaxModes];
+  const i64* steps;
 };
 
+/// The first read of each 64 bytes of arguments takes a hundred clocks, so all that a flat problem needs comes first.
 struct ElementwiseArguments {
-  /// An item is a run of neighbours along the first mode, or a tile of the first two. These are its digits' extents.
-  Divisor extents[kMaxModes];
-  u32 items;
+  u32 items;           ///< An item is a run of neighbours along the first mode, or a tile of the first two.
   u32 length, height;  ///< The extents of the first two modes.
   u32 early_blocks;    ///< This many blocks prefetch their first items while the previous kernel runs.
+  void* data[1 + kMaxEpilogueOperands];  ///< The output, and then the operands.
+  Divisor extents[kMaxModes];            ///< The extents of an item's digits.
   u32 origins[kMaxModes];
-  SteppedView output;
-  SteppedView operands[kMaxEpilogueOperands];
   double scalars[kMaxScalars];
+  i64 steps[1 + kMaxEpilogueOperands][kMaxModes];
+
+  [[nodiscard]] constexpr SteppedView view(int tensor) const { return {data[tensor], steps[tensor]}; }
+  [[nodiscard]] constexpr SteppedView output() const { return view(0); }
 };
 
 }  // namespace warptune::gpu

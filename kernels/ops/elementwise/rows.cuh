@@ -9,7 +9,7 @@ namespace warptune::gpu {
 template <class C, class Output>
 Run<C> run_of_item(const ElementwiseArguments& args, u32 item) {
   Run<C> run = Run<C>::of_digits(args, min(item, args.items - 1));
-  const u64 row = reinterpret_cast<u64>(run.template row_in<Output>(args.output)) / sizeof(Output);
+  const u64 row = reinterpret_cast<u64>(run.template row_in<Output>(args.output())) / sizeof(Output);
   run.at[0] = run.at[0] * C::kVector - static_cast<i32>(row % C::kPeelsTo);
   return run;
 }
@@ -25,7 +25,7 @@ void elementwise(const ElementwiseArguments& args) {
       const Run<C> run = run_of(own + n * blockDim.x);
       Inputs inputs;
       inputs.each(
-          args.operands, [&](auto& input, const SteppedView& view) { input.prefetch(view, run); },
+          args, [&](auto& input, const SteppedView& view) { input.prefetch(view, run); },
           inputs_used<C, ElementwiseOp>(args, run, inputs));
     }
   }
@@ -40,7 +40,7 @@ void elementwise(const ElementwiseArguments& args) {
     for (int n = 0; n < C::kUnroll; ++n) {
       runs[n] = run_of(first + n * blockDim.x);
       inputs[n].each(
-          args.operands, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); },
+          args, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); },
           inputs_used<C, ElementwiseOp>(args, runs[n], inputs[n]));
     }
 #pragma unroll

@@ -92,7 +92,7 @@ struct ConstantInput : PlainInput {
 template <class... All>
 struct InputList {
   template <class Visit>
-  void each(const SteppedView*, Visit, u32 = 0) {}
+  void each(const ElementwiseArguments&, Visit, u32 = 0, int = 0) {}
 };
 
 template <class First, class... Rest>
@@ -102,9 +102,9 @@ struct InputList<First, Rest...> {
 
   /// Calls visit(input, view) for those that are bits of `chosen`.
   template <class Visit>
-  void each(const SteppedView* views, Visit visit, u32 chosen = ~0U) {
-    if (chosen % 2 == 1) visit(first, *views);
-    rest.each(views + 1, visit, chosen / 2);
+  void each(const ElementwiseArguments& args, Visit visit, u32 chosen = ~0U, int tensor = 1) {
+    if (chosen % 2 == 1) visit(first, args.view(tensor));
+    rest.each(args, visit, chosen / 2, tensor + 1);
   }
 
   template <int kIndex>
@@ -151,8 +151,8 @@ void store_run(const ElementwiseArguments& args, const Run<C>& run, const typena
 #pragma unroll
   for (int p = 0; p < kPairs; ++p) pairs.set(p, narrow<Output>(value(2 * p), value(min(2 * p + 1, C::kVector - 1))));
 
-  const i64 step = C::kStoresVectors ? 1 : args.output.steps[0];
-  Output* to = run.template row_in<Output>(args.output) + run.at[0] * step;
+  const i64 step = C::kStoresVectors ? 1 : args.output().steps[0];
+  Output* to = run.template row_in<Output>(args.output()) + run.at[0] * step;
   if (run.length == 0) return;
   if (C::kStoresVectors && run.is_whole()) return pairs.template store<C::kStreamsStores>(to);
 #pragma unroll

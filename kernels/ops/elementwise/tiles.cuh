@@ -52,7 +52,7 @@ void elementwise_tiled(const ElementwiseArguments& args) {
   wait_for_previous_kernel();
   let_next_kernel_start();
 
-  inputs[0].each(args.operands, [&](auto& input, const SteppedView& view) { input.stage(args, view, corner); });
+  inputs[0].each(args, [&](auto& input, const SteppedView& view) { input.stage(args, view, corner); });
   commit_copies();
 #pragma unroll
   for (int n = 0; n < kRuns; ++n) {
@@ -61,7 +61,7 @@ void elementwise_tiled(const ElementwiseArguments& args) {
     runs[n].at[0] += item % kAcross * C::kVector;
     runs[n].at[1] += item / kAcross;
     if (C::kRagged && runs[n].at[1] >= args.height) runs[n].length = 0;
-    inputs[n].each(args.operands, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); });
+    inputs[n].each(args, [&](auto& input, const SteppedView& view) { input.load(view, runs[n]); });
   }
   wait_for_copies<0>();
   __syncthreads();

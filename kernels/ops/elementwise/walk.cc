@@ -148,9 +148,8 @@ void finish_walk_step(KernelStep<gpu::ElementwiseArguments>& step, const v1::Pro
   }
   arguments.length = static_cast<gpu::u32>(walk.modes[0].extent);
   for (size_t n = 0; n < walk.tensors.size(); ++n) {
-    gpu::SteppedView& view = n == 0 ? arguments.output : arguments.operands[n - 1];
-    step.bind(view.data, walk.tensors[n].base);
-    for (size_t mode = 0; mode < walk.modes.size(); ++mode) view.steps[mode] = walk.stride(n, mode);
+    step.bind(arguments.data[n], walk.tensors[n].base);
+    for (size_t mode = 0; mode < walk.modes.size(); ++mode) arguments.steps[n][mode] = walk.stride(n, mode);
   }
   for (int n = 0; n < problem.scalars_size(); ++n) step.bind_scalar(arguments.scalars[n], n);
   step.step().set_dependent_launch(point["architecture"] >= 90);

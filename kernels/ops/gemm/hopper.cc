@@ -61,10 +61,14 @@ std::vector<Panel> panels_of(const v1::Problem& problem) {
   return panels.empty() ? std::vector{whole} : panels;
 }
 
-Values panel_facts(const v1::Problem& problem, const v1::Device& device, const Panel& panel) {
+Values hopper_product_facts(const v1::Problem& problem, const Product& product, const v1::Device& device) {
   Scratch scratch;
-  const HopperProduct work = matrix_product(Product(problem, panel), scratch);
-  Values facts = hopper_facts(problem, work, device, scratch.bytes);
+  const HopperProduct work = matrix_product(product, scratch);
+  return hopper_facts(problem, work, device, scratch.bytes);
+}
+
+Values panel_facts(const v1::Problem& problem, const v1::Device& device, const Panel& panel) {
+  Values facts = hopper_product_facts(problem, Product(problem, panel), device);
   const int64_t elements = panel.batches.count * panel.rows.count * panel.columns.count;
   if (const int64_t all = element_count(output_of(problem)); elements < all) {
     facts["work_percent"] = std::lround(100 * static_cast<double>(all) / static_cast<double>(elements));
@@ -90,6 +94,11 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
                      plan);
 }
 
+void build_hopper_product(const v1::Problem& problem, const Product& product, const Point& point, Plan& plan) {
+  Scratch scratch{&plan};
+  add_trimmed_step(problem, matrix_product(product, scratch), point, plan);
+}
+
 void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
   const std::vector<Panel> panels = panels_of(problem);
   const OwnFamily& family = family_made_by<hopper_gemm_family>();
@@ -97,14 +106,12 @@ void build_hopper_gemm(const v1::Problem& problem, const v1::Device& device, con
     // `point` has the facts of the first panel.
     const bool is_first = &panel == panels.data();
     const Point own = is_first ? point : closest_point(family, panel_facts(problem, device, panel), point.config());
-    Scratch scratch{&plan};
-    add_trimmed_step(problem, matrix_product(Product(problem, panel), scratch), own, plan);
+    build_hopper_product(problem, Product(problem, panel), own, plan);
   });
 }
 
-/// Loads one f32 operand in place although K is not its contiguous axis. If both are such operands, it is b.
-HopperProduct transposing_product(const v1::Problem& problem, Scratch& scratch) {
-  const Product product(problem);
+/// Loads one f32 operand in place although K is not its contiguous axis. If both are such operands, it is the larger.
+HopperProduct transposing_product(const Product& product, Scratch& scratch) {
   const auto needs_it = [](const Matrix& operand) {
     return operand.element_bytes() == 4 && TmaAccess(operand).needs_repack &&
            !TmaAccess(operand.transposed()).needs_repack;
@@ -114,14 +121,15 @@ HopperProduct transposing_product(const v1::Problem& problem, Scratch& scratch) 
     loaded.k_major &= !transposes;
     return loaded;
   };
-  const bool transposes_b = needs_it(product.right);
+  const bool transposes_b =
+      needs_it(product.right) && (!needs_it(product.left) || copied_bytes(product.right) >= copied_bytes(product.left));
   return {product, operand_of(product.left, !transposes_b && needs_it(product.left)),
           operand_of(product.right, transposes_b)};
 }
 
-Values transposing_facts(const v1::Problem& problem, const v1::Device& device) {
+Values transposing_facts(const v1::Problem& problem, const Product& product, const v1::Device& device) {
   Scratch scratch;
-  const HopperProduct work = transposing_product(problem, scratch);
+  const HopperProduct work = transposing_product(product, scratch);
   Values facts = hopper_facts(problem, work, device, scratch.bytes);
   facts["transposes_one"] = problem.tf32() && !(work.a.k_major && work.b.k_major);
   return facts;
@@ -133,31 +141,36 @@ Space transposing_space() {
   return hopper_space(std::move(space), {.trims_edges = "1"});
 }
 
-void build_transposing(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+void build_transposing(const v1::Problem& problem, const Product& product, const Point& point, Plan& plan) {
   Scratch scratch{&plan};
-  add_trimmed_step(problem, transposing_product(problem, scratch), point, plan);
+  add_trimmed_step(problem, transposing_product(product, scratch), point, plan);
 }
 
 }  // namespace
 
-OwnFamily hopper_gemm_family() {
-  return {.name = "hopper_gemm",
-          .form = Form::kGemm,
-          .space = hopper_space({}, {.trims_edges = "1"}),
-          .revision = revision_of_headers({kHopperHeader, kRepackHeader}),
-          .facts = hopper_gemm_facts,
-          .predict_us = predict_hopper_us,
-          .build = build_hopper_gemm};
+ProductFamily hopper_product_family() {
+  return {"hopper_gemm",
+          hopper_space({}, {.trims_edges = "1"}),
+          revision_of_headers({kHopperHeader, kRepackHeader}),
+          hopper_product_facts,
+          predict_hopper_us,
+          build_hopper_product};
 }
 
-OwnFamily hopper_gemm_tf32_family() {
-  OwnFamily family = hopper_gemm_family();
-  family.name = "hopper_gemm_tf32";
-  family.revision = revision_of_code(family.revision + std::string(family.name));
-  family.space = transposing_space();
-  family.facts = transposing_facts;
-  family.build = build_transposing;
-  return family;
+OwnFamily hopper_gemm_family() {
+  ProductFamily kernels = hopper_product_family();
+  return {kernels.name,      Form::kGemm,        std::move(kernels.space), kernels.revision,
+          hopper_gemm_facts, kernels.predict_us, build_hopper_gemm};
+}
+
+ProductFamily hopper_gemm_tf32_family() {
+  constexpr std::string_view kName = "hopper_gemm_tf32";
+  return {kName,
+          transposing_space(),
+          revision_of_code(revision_of_headers({kHopperHeader, kRepackHeader}).append(kName)),
+          transposing_facts,
+          predict_hopper_us,
+          build_transposing};
 }
 
 }  // namespace warptune::kernels

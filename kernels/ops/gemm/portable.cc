@@ -14,14 +14,13 @@ CopyAccess copy_access(const Matrix& operand) {
   return {k_major, widest_copy(k_major ? operand : operand.transposed())};
 }
 
-Values portable_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
-  const Product product(problem);
+Values portable_gemm_facts(const v1::Problem& problem, const Product& product, const v1::Device& device) {
   return portable_facts(problem, product, device, copy_access(product.left), copy_access(product.right));
 }
 
-void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+void build_portable_gemm(const v1::Problem& problem, const Product& given, const Point& point, Plan& plan) {
   constexpr std::string_view kLoader = "CopyLoader<Tile, kVector, kThreads>";
-  const Product product = Product(problem).oriented(point.is("swap"));
+  const Product product = given.oriented(point.is("swap"));
   KernelStep<gpu::PortableArguments<gpu::View>> step;
   bind_view(step, step.arguments.left, product.left);
   bind_view(step, step.arguments.right, product.right);
@@ -32,14 +31,9 @@ void build_portable_gemm(const v1::Problem& problem, const v1::Device& /*device*
 
 }  // namespace
 
-OwnFamily portable_gemm_family() {
-  return {.name = "portable_gemm",
-          .form = Form::kGemm,
-          .space = portable_space(),
-          .revision = revision_of_headers({kPortableHeader}),
-          .facts = portable_gemm_facts,
-          .predict_us = predict_portable_us,
-          .build = build_portable_gemm};
+ProductFamily portable_gemm_family() {
+  return {"portable_gemm",     portable_space(),    revision_of_headers({kPortableHeader}),
+          portable_gemm_facts, predict_portable_us, build_portable_gemm};
 }
 
 }  // namespace warptune::kernels

@@ -158,6 +158,7 @@ struct ProductArguments {
   Index depth;
   double* acc;
   bool takes_magnitudes;  ///< Whether b's absolute values are used.
+  int parts = 1;          ///< The blocks that share each sum. If there are several, `acc` must start as zeros.
 };
 
 struct PoisonArguments {

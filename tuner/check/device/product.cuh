@@ -22,13 +22,14 @@ inline void load_tile(OperandTile& tile, const Matrices& matrices, MatrixIndex f
 }
 
 /// `b` is given transposed, so that K runs along the columns of both. A thread sums 4 by 4 elements, 16 apart.
+/// Several blocks may share a block of the output, and each adds its part of the sums to it.
 extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_constant__ ProductArguments args) {
   __shared__ OperandTile a, b;
   const Coverage& coverage = args.coverage;
-  const MatrixIndex corner = coverage.corners[blockIdx.x];
+  const MatrixIndex corner = coverage.corners[blockIdx.x / args.parts];
   const int first_row = threadIdx.x / 16, first_column = threadIdx.x % 16;
   double acc[16] = {};
-  for (Index first = 0; first < args.depth; first += kDepth) {
+  for (Index first = blockIdx.x % args.parts * kDepth; first < args.depth; first += args.parts * kDepth) {
     load_tile(a, args.a, {corner.batch, corner.row, first}, coverage.rows, args.depth, false);
     load_tile(b, args.b, {corner.batch, corner.column, first}, coverage.columns, args.depth, args.takes_magnitudes);
     __syncthreads();
@@ -39,12 +40,16 @@ extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_c
     }
     __syncthreads();
   }
-  double* block = args.acc + Index{blockIdx.x} * coverage.block_rows * coverage.block_columns;
+  double* block = args.acc + Index{blockIdx.x / args.parts} * coverage.block_rows * coverage.block_columns;
 #pragma unroll
   for (int e = 0; e < 16; ++e) {
     const int row = first_row + e / 4 * 16, column = first_column + e % 4 * 16;
-    if (row < coverage.block_rows && column < coverage.block_columns) {
-      block[row * coverage.block_columns + column] = acc[e];
+    if (row >= coverage.block_rows || column >= coverage.block_columns) continue;
+    double* sum = block + row * coverage.block_columns + column;
+    if (args.parts == 1) {
+      *sum = acc[e];
+    } else {
+      atomicAdd(sum, acc[e]);
     }
   }
 }

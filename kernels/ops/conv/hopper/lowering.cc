@@ -11,6 +11,7 @@ namespace {
 /// With fewer bytes of channels than this, most of each step would be padding.
 constexpr int64_t kFewChannelBytes = 64;
 constexpr int64_t kLongestPixelStep = 8;
+constexpr int64_t kMostParts = 256;
 
 int64_t upper_corner(const WindowAxis& axis, int64_t size) {
   return axis.lower + (axis.pixels - 1) * axis.stride - (size - 1);
@@ -172,8 +173,32 @@ HopperLowering::HopperLowering(const v1::Problem& problem, const v1::Device& dev
   const Correlation& any = parts_.front();
   other_ = matrix_operand(any.is_weight_gradient() ? gradient_matrices(any, scratch) : filter_matrices(any, scratch),
                           scratch);
-  const Images input = suits_im2col(any.input) ? any.input : channels_last_copy(any.input, scratch);
+  if (suits_im2col(any.input)) return;
+  copies_parts_ = try_slicing(scratch);
+  if (copies_parts_) return;
+  const Images input = channels_last_copy(any.input, scratch);
   for (Correlation& part : parts_) part.input = input;
+}
+
+/// If a copy of the whole input would not fit in the workspace, the parts are cut into runs of images whose copies do.
+bool HopperLowering::try_slicing(const Scratch& scratch) {
+  const Correlation any = parts_.front();
+  Scratch all;
+  channels_last_copy(any.input, all);
+  const int64_t room = problem_.workspace_bytes() / 8 * 7 - scratch.bytes;
+  if (any.is_weight_gradient() || all.bytes <= room || any.images < 2) return false;
+  const int64_t fitting = room / std::max<int64_t>(1, ceil_div(all.bytes, any.images));
+  if (fitting < 1 || ceil_div(any.images, fitting) * std::ssize(parts_) > kMostParts) return false;
+
+  const std::vector<Correlation> phases = std::exchange(parts_, {});
+  for (const Range& images : ranges_of(any.images, ceil_div(any.images, ceil_div(any.images, fitting)))) {
+    for (const Correlation& phase : phases) {
+      Correlation& part = parts_.emplace_back(phase);
+      part.first_image = images.first;
+      part.images = images.count;
+    }
+  }
+  return true;
 }
 
 /// An input of few channels is copied with the outer taps among its channels. A whole window is then one run of
@@ -234,7 +259,12 @@ bool HopperLowering::fits() const {
 }
 
 HopperLowering::Lowered HopperLowering::lower(const Correlation& part, Scratch& scratch) const {
-  const Correlation as_loaded = folds_ ? folded(part, scratch) : joined_.value_or(part);
+  Correlation as_loaded = folds_ ? folded(part, scratch) : joined_.value_or(part);
+  if (copies_parts_) {
+    as_loaded.input.first.advance(std::exchange(as_loaded.first_image, 0) * part.input.strides[3]);
+    as_loaded.input.extents[3] = part.images;
+    as_loaded.input = channels_last_copy(as_loaded.input, scratch);
+  }
   const HopperOperand windows = im2col_operand(as_loaded);
   if (part.is_weight_gradient())
     return {{product_of(problem_, part, gpu::kSlabRowBytes / 2), other_, windows}, as_loaded};

@@ -25,12 +25,14 @@ class HopperLowering {
 
  private:
   bool try_folding(const v1::Device& device, Scratch& scratch);
+  bool try_slicing(const Scratch& scratch);
   [[nodiscard]] Correlation folded(const Correlation& part, Scratch& scratch) const;
 
   const v1::Problem& problem_;
   std::vector<Correlation> parts_;
   std::optional<Correlation> joined_;  ///< The one part, if the rows of its windows are loaded whole.
   bool folds_ = false;
+  bool copies_parts_ = false;  ///< Each part has a channels-last copy of its own images.
   HopperOperand other_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "kernels/mainloop/sm80/space.h"
 #include "kernels/mainloop/sm80/step.h"
+#include "kernels/ops/conv/fill/fill.h"
 #include "kernels/ops/conv/window.h"
 #include "kernels/ops/families.h"
 
@@ -48,13 +49,6 @@ Values portable_conv_facts(const v1::Problem& problem, const v1::Device& device)
   return portable_part_facts(problem, device, largest_of(correlations_of(problem)));
 }
 
-void build_portable_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
-  build_in_turn(plan, correlations_of(problem),
-                [&](const Correlation& part) { build_portable_part(problem, device, part, point.config(), plan); });
-}
-
-}  // namespace
-
 void build_portable_part(const v1::Problem& problem, const v1::Device& device, const Correlation& part,
                          std::string_view config, Plan& plan) {
   const Values facts = portable_part_facts(problem, device, part);
@@ -69,6 +63,15 @@ void build_portable_part(const v1::Problem& problem, const v1::Device& device, c
                         portable_config(product, point, left.loader(), right.loader())};
   finish_portable_step(step, problem, product, text, point, plan);
 }
+
+void build_portable_conv(const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
+  fill_unreached(problem, device, Reach::kPhases, plan);
+  build_in_turn(plan, correlations_of(problem), [&](const Correlation& part) {
+    if (part.taps() > 0) build_portable_part(problem, device, part, point.config(), plan);
+  });
+}
+
+}  // namespace
 
 OwnFamily portable_conv_family() {
   return {.name = "portable_conv",

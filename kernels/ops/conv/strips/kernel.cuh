@@ -229,6 +229,7 @@ void multiply_strips(const StripArguments& args, Pipeline& pixel_pipeline, Pipel
 template <class C, class EpilogueOp>
 void hopper_strips(const StripArguments& args) {
   Pipeline pixel_pipeline(args.pixel_pipeline, 1, 4), weight_pipeline(args.weight_pipeline, 1, 4);
+  pixel_pipeline.await_barriers();  // It serves both.
   const u32 warp = warp_index();
   if (warp < 8) {
     multiply_strips<C, EpilogueOp>(args, pixel_pipeline, weight_pipeline, warp);

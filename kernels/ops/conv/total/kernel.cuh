@@ -29,9 +29,7 @@ void reduce_partial_sums(const EpilogueArguments& args, const f32* partial_sums,
 #pragma unroll
   for (u32 warp = 1; warp < kWarps; ++warp) sum += warp_sums[warp][lane_index()];
 
-  const Corner place = place_of(item);
-  const auto value = EpilogueOp::value(ElementContext<EpilogueOp, f32>{args, place, sum});
-  *OutputRow<EpilogueOp>(args, args.output, place).at(0) = narrow<typename EpilogueOp::Output>(value, value)[0];
+  store_element<EpilogueOp>(args, place_of(item), sum);
 }
 
 }  // namespace warptune::gpu

@@ -16,13 +16,7 @@ constexpr int64_t kBusyThreads = 1 << 17;
 
 int padded_axes(const Window& window) {
   int axes = 0;
-  for (int axis = 0; const gpu::WindowBound& bound : window.bounds) {
-    const int64_t lower = static_cast<gpu::i32>(bound.lower);
-    const int64_t last =
-        lower + (window.outer.at(axis) - 1) * bound.stride + (window.inner.at(axis + 1) - 1) * bound.dilation;
-    if (lower < 0 || last >= bound.size) axes |= 1 << axis;
-    ++axis;
-  }
+  for (int axis = 0; axis < 3; ++axis) axes |= window.is_padded(axis) ? 1 << axis : 0;
   return axes;
 }
 

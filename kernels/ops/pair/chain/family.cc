@@ -22,7 +22,7 @@ Space chain_space(Space space) {
       .require("0 < hidden <= 256", "hidden must be from 1 to 256")
       .require("outputs > 0", "the product is empty")
       .let("depth", "round_up(hidden, 16)")
-      .choose("chunk_n", {16, 32, 64, 128, 192, 256})
+      .choose("chunk_n", {16, 32, 64, 128})
       .prefer("where(chunk_n < 64, outputs <= chunk_n, chunk_n < outputs + 64)")
       .let("chunk_slab_rows", "where(third_k_major, chunk_n, depth)")
       .let("chunk_bytes", "128 * chunk_slab_rows * ceil_div(where(third_k_major, depth, chunk_n), 64)");

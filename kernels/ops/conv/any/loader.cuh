@@ -1,0 +1,194 @@
+// A warpgroup copies a tile of a WindowView through its registers into a stage, with K contiguous and swizzled as TMA
+// would leave it. The view may have any strides.
+//
+// An element's address is the sum of a part for its row and a part for its K. Each lane works out the parts of a few
+// rows and of a few values of K. The lanes run along whichever is closer together in memory, and the warp walks the
+// other, whose parts it gets by shuffles.
+#pragma once
+
+#include "kernels/mainloop/sm90/pipeline.cuh"
+#include "kernels/ops/conv/any/arguments.h"
+#include "kernels/ops/conv/any/config.h"
+#include "kernels/ptx/elements.cuh"
+
+namespace warptune::gpu {
+
+/// A thread loads this many elements, a unit, before it stores them.
+constexpr int kUnitElements = 32;
+
+/// One index's part of an element's place. An element is a zero of the padding if its two parts have a bit in common:
+/// a tap has a bit for each axis, and a pixel has the bits of the taps that fall outside the tensor.
+struct IndexPart {
+  i32 offset;
+  u32 bits;
+
+  /// Every row has this bit, and so has a K past the end.
+  static constexpr u32 kPastEnd = 1U << 31;
+};
+
+/// T is u16, u32 for a pair of those, or f32, which is rounded to tf32.
+template <class T, ThreadLoad L>
+class ThreadOperand {
+  static constexpr int kPerWord = 4 / sizeof(T), kDepth = 32 * kPerWord, kUnitRows = 4 * kUnitElements / kPerWord;
+  static constexpr bool kIsPadded = L.checked_q + L.checked_p + L.checked_z > 0;
+  /// With the lanes along the rows, each warp takes two of a row's eight 16-byte chunks.
+  static constexpr int kPerChunk = 4 * kPerWord, kWalk = 2 * kPerChunk;
+
+ public:
+  static constexpr int kUnits = (L.rows + kUnitRows - 1) / kUnitRows;
+
+  /// For the tile at `first_row` of `rows`. What it stores for rows past the end is arbitrary.
+  ThreadOperand(const ThreadOperandArguments& args, u32 batch, u32 first_row, u32 rows)
+      : args_(args),
+        data_(static_cast<const T*>(args.view.data) + batch * args.view.batch_stride),
+        warp_(warp_index() % 4),
+        first_row_(first_row),
+        last_row_(rows - 1) {
+#pragma unroll
+    for (int n = 0; n < kOwnRows; ++n) {
+      const u32 own = 32 * n + lane_index();
+      rows_[n] = part_of<L.rows_are_outer>(min(first_row + (L.lanes_along_rows ? own : 4 * own + warp_), last_row_));
+      rows_[n].bits |= IndexPart::kPastEnd;
+    }
+  }
+
+  void enter_step(u32 step) {
+    first_k_ = step * kDepth;
+#pragma unroll
+    for (int n = 0; n < kOwnDepths; ++n) {
+      const u32 k =
+          L.lanes_along_rows ? own_first_k() + walked(lane_index() % kWalk) : first_k_ + lane_index() * kPerWord + n;
+      depths_[n] = part_of<!L.rows_are_outer>(k);
+      if (k >= args_.depth) depths_[n].bits |= IndexPart::kPastEnd;
+    }
+  }
+
+  void load(u32 (&values)[kUnitElements], int unit) const {
+    if constexpr (L.lanes_along_rows) {
+      load_along_rows(values, unit);
+    } else {
+      load_along_depth(values, unit);
+    }
+  }
+
+  /// `tile` is the address of the operand's tile in a stage.
+  void store(u32 tile, const u32 (&values)[kUnitElements], int unit) const {
+    const u32 lane = lane_index();
+    if constexpr (L.lanes_along_rows) {
+#pragma unroll
+      for (int n = 0; n < kUnitElements / kPerChunk; ++n) {
+        const int row = unit * kUnitRows + n / 2 * 32;
+        if (row >= L.rows || (row + 32 > L.rows && row + lane >= L.rows)) continue;
+        const u32 chunk = (n % 2 * 4 + warp_) ^ lane % 8;
+        shared_at<uint4>(tile + lane * kSlabRowBytes + chunk * 16, row * kSlabRowBytes) = {
+            word(values, 4 * n), word(values, 4 * n + 1), word(values, 4 * n + 2), word(values, 4 * n + 3)};
+      }
+    } else {
+#pragma unroll
+      for (int n = 0; n < kUnitRows / 4; ++n) {
+        const int row = unit * kUnitRows + 4 * n;
+        if (row < L.rows)
+          shared_at<u32>(tile + warp_ * kSlabRowBytes + (lane * 4 ^ (row % 8 + warp_) * 16), row * kSlabRowBytes) =
+              word(values, n);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kOwnRows = L.lanes_along_rows ? (L.rows + 31) / 32 : (L.rows + 127) / 128;
+  static constexpr int kOwnDepths = L.lanes_along_rows ? 1 : kPerWord;
+
+  /// How far the warp's value number `n` of K lies after its first.
+  static constexpr int walked(int n) { return n / kPerChunk * 4 * kPerChunk + n % kPerChunk; }
+  u32 own_first_k() const { return first_k_ + warp_ * kPerChunk; }
+  i32 even_step() const {
+    return static_cast<i32>(L.lanes_along_rows == L.rows_are_outer ? args_.view.inner_steps[0]
+                                                                   : args_.view.outer_steps[0]);
+  }
+  /// `from + elements`. The compiler would regroup a sum of several of these into many more instructions.
+  static const T* advanced(const T* from, i32 elements) {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(from) : "r"(elements), "n"(static_cast<int>(sizeof(T))));
+    return from;
+  }
+  static IndexPart held_by(u32 lane, IndexPart own) {
+    return {__shfl_sync(~0U, own.offset, lane), kIsPadded ? __shfl_sync(~0U, own.bits, lane) : 0};
+  }
+
+  void load_along_rows(u32 (&values)[kUnitElements], int unit) const {
+    const int left = args_.depth - own_first_k();
+    const T* line = advanced(data_, own_first_k() * even_step());
+#pragma unroll
+    for (int n = 0; n < kWalk; ++n) {
+      const IndexPart depth = L.is_walk_even ? IndexPart{} : held_by(n, depths_[0]);
+      if (!L.is_walk_even) line = advanced(data_, depth.offset);
+      if (L.is_walk_even && n > 0) line = advanced(line, (walked(n) - walked(n - 1)) * even_step());
+#pragma unroll
+      for (int j = 0; j < kUnitRows / 32; ++j) {
+        const int own = unit * kUnitRows / 32 + j;
+        if (own >= kOwnRows) continue;
+        const bool exists = kIsPadded ? (depth.bits & rows_[own].bits) == 0 : walked(n) < left;
+        values[j * kWalk + n] = load_if(advanced(line, rows_[own].offset), exists);
+      }
+    }
+  }
+
+  void load_along_depth(u32 (&values)[kUnitElements], int unit) const {
+    const T* firsts[kPerWord];
+    int rows_left[kPerWord];
+#pragma unroll
+    for (int e = 0; e < kPerWord; ++e) {
+      firsts[e] = advanced(data_, depths_[e].offset);
+      if (L.is_walk_even) firsts[e] = advanced(firsts[e], (first_row_ + warp_ + unit * kUnitRows) * even_step());
+      rows_left[e] = depths_[e].bits & IndexPart::kPastEnd ? 0 : last_row_ + 1 - first_row_ - warp_;
+    }
+#pragma unroll
+    for (int n = 0; n < kUnitRows / 4; ++n) {
+      const int i = unit * kUnitRows / 4 + n;
+      if (4 * i >= L.rows) continue;
+      const IndexPart row = L.is_walk_even ? IndexPart{} : held_by(i % 32, rows_[i / 32]);
+#pragma unroll
+      for (int e = 0; e < kPerWord; ++e) {
+        const T* from = L.is_walk_even ? firsts[e] : advanced(firsts[e], row.offset);
+        if (L.is_walk_even) firsts[e] = advanced(firsts[e], 4 * even_step());
+        const bool exists = L.is_walk_even ? 4 * i < rows_left[e]
+                                           : (depths_[e].bits & (kIsPadded ? row.bits : IndexPart::kPastEnd)) == 0;
+        values[n * kPerWord + e] = load_if(from, exists);
+      }
+    }
+  }
+
+  template <bool kOuter>
+  IndexPart part_of(u32 index) const {
+    const WindowView& view = args_.view;
+    const Digits digits = (kOuter ? view.outer : view.inner).split(index);
+    u32 offset = 0, bits = 0;
+#pragma unroll
+    for (int digit = 0; digit < kDigits; ++digit)
+      offset += digits.of[digit] * static_cast<u32>((kOuter ? view.outer_steps : view.inner_steps)[digit]);
+    constexpr int kChecked[3] = {L.checked_q, L.checked_p, L.checked_z};
+#pragma unroll
+    for (int axis = 0, first_bit = 0; axis < 3; first_bit += kChecked[axis++]) {
+      const WindowBound& bound = view.bounds[axis];
+      if (!kOuter && kChecked[axis] > 0) bits |= 1U << (first_bit + digits.of[L.first_tap_digit + axis]);
+#pragma unroll
+      for (int tap = 0; kOuter && tap < kChecked[axis]; ++tap)
+        bits |= u32{bound.lower + digits.of[axis] * bound.stride + tap * bound.dilation >= bound.size}
+                << (first_bit + tap);
+    }
+    return {static_cast<i32>(offset), bits};
+  }
+
+  static u32 word(const u32 (&values)[kUnitElements], int n) {
+    if constexpr (kSame<T, u16>) return __byte_perm(values[2 * n], values[2 * n + 1], 0x5410);
+    u32 bits = values[n];
+    if constexpr (kSame<T, f32>) asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+    return bits;
+  }
+
+  const ThreadOperandArguments& args_;
+  const T* data_;
+  u32 warp_, first_row_, last_row_, first_k_;
+  IndexPart rows_[kOwnRows], depths_[kOwnDepths];
+};
+
+}  // namespace warptune::gpu

@@ -1,0 +1,43 @@
+// Decides how one operand of hopper_conv_any is loaded.
+#pragma once
+
+#include "kernels/mainloop/sm90/step.h"
+#include "kernels/ops/conv/any/arguments.h"
+#include "kernels/ops/conv/window.h"
+
+namespace warptune::kernels {
+
+class AnyOperand {
+ public:
+  /// The producers' threads load it.
+  AnyOperand(Window window, bool rows_are_outer);
+
+  /// TMA loads it if it can read it in place. Otherwise it is first copied, if `may_copy`, or else threads load it.
+  static AnyOperand preferring_tma(const Window& window, bool rows_are_outer, int64_t batch, bool may_copy,
+                                   Scratch& scratch);
+
+  /// Whether its offsets fit in 31 bits, and its taps in the bits of one word.
+  [[nodiscard]] bool fits() const;
+  /// The time that the threads take for one row of one K step, in tenths of a clock.
+  [[nodiscard]] int64_t row_cost() const;
+  [[nodiscard]] const HopperOperand& loaded() const { return loaded_; }
+
+  /// Fills in the arguments, and returns the device code's type that loads `rows` rows of a tile.
+  std::string bind(KernelStepBase& step, gpu::ThreadOperandArguments& arguments, int64_t rows) const;
+
+ private:
+  [[nodiscard]] bool lanes_along_outer() const { return lanes_along_rows_ == rows_are_outer_; }
+  [[nodiscard]] int checked_count() const { return checked_taps_[0] + checked_taps_[1] + checked_taps_[2]; }
+  bool try_pairing();
+
+  Window window_;
+  bool rows_are_outer_;
+  HopperOperand loaded_;
+  std::array<int, 3> checked_taps_{};
+  bool lanes_along_rows_ = false;
+  bool is_walk_even_ = false;
+  bool is_paired_ = false;
+  int64_t lines_ = 0;  ///< The cache lines that a warp's load touches.
+};
+
+}  // namespace warptune::kernels
