@@ -152,6 +152,27 @@ inline v1::Problem random_conv(Dice& dice) {
   return with_random_epilogue(dice, line);
 }
 
+/// The layers that have kernels of their own: plain products, patches, and depthwise ones, mostly with channels first.
+inline v1::Problem random_special_conv(Dice& dice) {
+  const auto channels = [&] { return dice.pick({1, 3, 8, 16, 24, 64, 88, 136}); };
+  const auto side = [&] { return dice.pick({1, 4, 7, 8, 12, 14, 16, 33}); };
+  const int64_t kind = dice.below(4), n = dice.pick({1, 2, 5, 16}), c = channels(), k = channels();
+  const int64_t filter = kind == 0 ? 1 : kind == 1 ? dice.pick({1, 2, 3}) : dice.pick({2, 3, 5}), height = side();
+  const int64_t width = dice.one_in(5) ? 8 * (8 + dice.below(40)) : side();
+  const int64_t stride = kind == 0 ? 1 : kind == 1 ? filter + dice.below(3) : 1 + dice.below(2);
+  const int64_t pad = kind < 2 ? 0 : dice.below(filter), groups = kind == 2 ? c : dice.one_in(6) ? 2 : 1;
+  std::string line =
+      fmt::format("conv n={} c={} k={} groups={} filter={} stride={} pad={} size=", n, kind == 2 ? c : c * groups,
+                  kind == 2 ? c * dice.pick({1, 1, 2}) : k * groups, groups, filter, stride, pad);
+  line += dice.one_in(4) ? std::to_string(std::max(width, filter))
+                         : fmt::format("{}x{}", std::max(height, filter), std::max(width, filter));
+  line += dice.pick({" pass=fprop", " pass=dgrad", " pass=wgrad"});
+  line += dice.pick({" dtype=f16", " dtype=bf16", " dtype=f32", " dtype=f32 math=tf32"});
+  if (!dice.one_in(3)) line += " layout=nchw";
+  if (dice.one_in(6)) line += " workspace=200000";
+  return with_random_epilogue(dice, line);
+}
+
 /// It gathers, scatters or both, at times in slices.
 inline v1::Problem random_sparse_conv(Dice& dice) {
   std::string line = random_conv_line(dice, true);

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/base/fail.h"
-#include "kernels/ops/contract/groups.h"
 #include "kernels/ops/conv/as_product.h"
 #include "kernels/ops/families.h"
 
@@ -65,6 +64,7 @@ std::span<const OwnFamily> own_families() {
       serving(kGemmView, hopper_gemm_tf32_family()),
       serving(kGemmView, portable_gemm_family()),
       serving(kGemmView, gemv_family()),
+      serving(kGemmView, hopper_gemm_any_family()),
       with_gathering(hopper_conv_family()),
       with_gathering(hopper_strips_family()),
       with_gathering(hopper_image_family()),
@@ -80,6 +80,7 @@ std::span<const OwnFamily> own_families() {
       serving(kConvView, hopper_gemm_tf32_family()),
       serving(kConvView, portable_gemm_family()),
       serving(kConvView, gemv_family()),
+      hopper_contract_family_for(Form::kConv, conv_as_contraction),
       hopper_gated_family(),
       hopper_gemm_chain_family(),
       hopper_conv_chain_family(),

@@ -1,6 +1,7 @@
 // The families of own kernels, by operation. catalog/own_families.cc registers them.
 #pragma once
 
+#include "kernels/ops/contract/groups.h"
 #include "kernels/ops/gemm/product_family.h"
 
 namespace warptune::kernels {
@@ -15,6 +16,9 @@ OwnFamily hopper_gemm_family();
 
 /// The same kernel, with an operand of f32 transposed in registers instead of by a copy.
 ProductFamily hopper_gemm_tf32_family();
+
+/// The same kernel with producers that load through their registers, for operands that TMA cannot read.
+ProductFamily hopper_gemm_any_family();
 
 /// cp.async with mma.sync or FMA, for every type and any strides, on sm_80 and later.
 ProductFamily portable_gemm_family();
@@ -78,6 +82,9 @@ OwnFamily elementwise_tiled_family();
 
 /// The Hopper main loop, with tensor maps of five dimensions.
 OwnFamily hopper_contract_family();
+
+/// The same for those problems of a form that `modes_of` turns into contractions.
+OwnFamily hopper_contract_family_for(Form form, std::optional<ModeProduct> (*modes_of)(const v1::Problem&));
 
 /// The portable main loop, with a loader that takes any strides.
 OwnFamily portable_contract_family();

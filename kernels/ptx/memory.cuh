@@ -133,20 +133,24 @@ inline void fence_for_cluster() { asm volatile("fence.acq_rel.cluster;" ::: "mem
 
 #endif
 
-/// An element of 16 or 32 bits, or zero unless it is `valid`. The compiler keeps these loads in their order.
+/// Loads 2, 4 or 16 bytes into whole registers, or zeros unless they are `valid`.
 template <class T>
-u32 load_if(const T* from, bool valid) {
-  u32 bits = 0;
+void load_if(u32* to, const T* from, bool valid) {
+#pragma unroll
+  for (int n = 0; 4 * n < sizeof(T); ++n) to[n] = 0;
   if constexpr (sizeof(T) == 2) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.L2::128B.u16 %0, [%1]; }"
-                 : "+r"(bits)
+                 : "+r"(*to)
+                 : "l"(from), "r"(u32{valid}));
+  } else if constexpr (sizeof(T) == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.L2::128B.u32 %0, [%1]; }"
+                 : "+r"(*to)
                  : "l"(from), "r"(u32{valid}));
   } else {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.L2::128B.u32 %0, [%1]; }"
-                 : "+r"(bits)
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.L2::128B.v4.u32 {%0,%1,%2,%3}, [%4]; }"
+                 : "+r"(to[0]), "+r"(to[1]), "+r"(to[2]), "+r"(to[3])
                  : "l"(from), "r"(u32{valid}));
   }
-  return bits;
 }
 
 inline void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }

@@ -101,10 +101,9 @@ class HopperCost {
     const double pixel_bytes =
         p_.is("swap") ? p_.real("right_bytes") / p_.real("cluster_m") : p_.real("left_bytes") / p_.real("cluster_n");
     const double im2col = p_.is("walks_windows") ? on_sm_ * pixel_bytes / 128 * c_.im2col_pixel_clocks : 0;
-    const double by_threads =
-        p_.is("loads_by_threads")
-            ? overlapped(p_.real("thread_clocks"), c_.load_latency_clocks / (4 - p_.real("consumers")))
-            : 0;
+    const double by_threads = p_.is("loads_by_threads") ? overlapped(p_.real("thread_clocks"),
+                                                                     c_.thread_step_clocks / (4 - p_.real("consumers")))
+                                                        : 0;
     const double feed = std::max({im2col, by_threads, on_sm_ * p_.real("stage_bytes") / c_.sm_load_rate,
                                   blocks_ * from_l2_ / c_.l2_rate, c_.load_latency_clocks / p_.real("stages"),
                                   c_.slab_clocks * p_.real("slabs") + c_.step_clocks});

@@ -29,6 +29,7 @@ struct HopperCostConstants {
   double sm_load_rate = 73;
   double l2_rate = 9400;  ///< This limits all SMs together.
   double load_latency_clocks = 1800;
+  double thread_step_clocks = 2900;     ///< A warpgroup that loads through its registers takes this long for a step.
   double step_clocks = 150;             ///< The producer's least time for a step.
   double slab_clocks = 80;              ///< This is added to it for each 128 bytes of K.
   double load_interference_rate = 490;  ///< Loads delay the multiplications even when they overlap with them.

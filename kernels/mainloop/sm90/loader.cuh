@@ -67,9 +67,10 @@ class TmaOperand {
   }
 
   /// The bytes that load_trimmed() leaves out, summed over all the peers.
-  u32 trimmed_bytes(u32 size, u32 row) const {
+  u32 trimmed_bytes(u32 size, u32 row, int empty_slices) const {
+    const int row_bytes = Tile::kSlabs > 1 ? Tile::kSlabs * kSlabRowBytes : kSlabRowBytes - 32 * empty_slices;
     const int rows = share_.args.slab_rows, missing = row + rows - size;
-    return Tile::kIsKMajor ? min(max(missing, 0), rows) * Tile::kSlabs * kSlabRowBytes : 0;
+    return Tile::kIsKMajor ? min(max(missing, 0), rows) * row_bytes : 0;
   }
 
   template <class Batch>
@@ -146,15 +147,13 @@ class MatrixLoader {
 template <HopperConfig C>
 class TrimmingLoader : public MatrixLoader<C> {
  public:
-  static_assert(C.empty_slices == 0, "it counts whole rows");
-
   TrimmingLoader(const TrimmedArguments& args, const ClusterPlace& place)
       : MatrixLoader<C>(args, place), edges_(args) {}
 
   u32 bytes(const WorkTile& work) const {
     const HopperArguments& args = this->args_;
-    return args.pipeline.loaded_bytes - this->left_.trimmed_bytes(args.epilogue.rows, work.corner.row) -
-           this->right_.trimmed_bytes(args.epilogue.columns, work.corner.column);
+    return args.pipeline.loaded_bytes - this->left_.trimmed_bytes(args.epilogue.rows, work.corner.row, C.empty_slices) -
+           this->right_.trimmed_bytes(args.epilogue.columns, work.corner.column, C.empty_slices);
   }
 
   void load(const Stage& stage, const WorkTile& work, u32 step) const {

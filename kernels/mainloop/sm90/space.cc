@@ -105,8 +105,9 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
       .require("slabs == 1 or not loads_by_threads", "tile_k must be 128 bytes")
       .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
-      // Where each tap's channels leave part of a step empty, wgmma passes over it in slices of 32 bytes.
-      .let("empty_slices", "(taps > 1 and not promotes) * max(0, tile_k - k) * element_bytes // 32")
+      // Where K, or each tap's channels, leave part of a step empty, wgmma passes over it in slices of 32 bytes.
+      .let("empty_slices",
+           "((taps > 1 or trims_edges) and not (promotes or transposes)) * max(0, tile_k - k) * element_bytes // 32")
       .require("not transposes or accumulators + 38 + group_rows * tile_k // 128 <= register_limit",
                "the transposed operand does not fit in the registers")
 

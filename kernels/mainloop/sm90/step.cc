@@ -132,14 +132,18 @@ StageOperand stage_operand(const Point& point, bool left) {
       .row_bytes = gpu::kSlabRowBytes - (own("k_major") != 0 && point["slabs"] == 1 ? 32 * point["empty_slices"] : 0)};
 }
 
+v1::TensorMap stage_map(const HopperOperand& operand, const StageOperand& side, int64_t rows, const Point& point) {
+  v1::TensorMap boxes = operand.map(rows);
+  // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
+  boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
+  return boxes;
+}
+
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const StageOperand& side, const Point& point) {
   arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
   if (!operand.map) return 0;
-  v1::TensorMap boxes = operand.map(side.slab_rows / side.peers);
-  // Measured on tiled and im2col loads: a box that is narrower than its swizzle still lands in rows of 128 bytes.
-  boxes.set_box(0, static_cast<uint32_t>(side.row_bytes / point["element_bytes"]));
-  step.bind(map, std::move(boxes));
+  step.bind(map, stage_map(operand, side, side.slab_rows / side.peers, point));
   arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
   arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
   arguments.batched = operand.batched;

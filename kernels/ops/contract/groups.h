@@ -11,6 +11,7 @@ constexpr size_t kOutputTensor = 2;
 
 /// The modes by the tensors that have them, each group in the order that suits memory best.
 struct Groups {
+  Groups() = default;
   explicit Groups(const v1::Problem& problem);
 
   /// The rows of the left operand, or the columns of the right.
@@ -25,6 +26,7 @@ struct Groups {
 struct ModeProduct {
   /// With `needs_one_stride`, an operand's rows are evenly spaced, as TMA's boxes are.
   ModeProduct(const v1::Problem& problem, bool needs_one_stride);
+  ModeProduct(Groups groups, Product product) : groups(std::move(groups)), fits(true), product(std::move(product)) {}
 
   /// The facts that follow from the modes, in place of those of a plain product.
   void correct_facts(const v1::Problem& problem, Values& facts) const;

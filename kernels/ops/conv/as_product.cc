@@ -16,6 +16,7 @@ std::optional<Product> pixels_product(const v1::Problem& problem, const Correlat
     indexing.batch = std::exchange(pixels.outer[3], 1);
     indexing.rows[3] = 1;
     indexing.coordinates.front() = {.name = indexing.coordinates.front().name, .step = 0, .batch_step = 1};
+    indexing.coordinates[1].batch_step = 0;
     pixels.batch_stride = pixels.outer_steps[3];
   }
   const std::optional<Matrix> left = pixels.as_matrix(indexing.batch), right = filter.as_matrix(indexing.batch);
@@ -72,6 +73,29 @@ std::optional<Product> conv_as_product(const v1::Problem& conv) {
   if (whole.is_weight_gradient()) return weight_gradient_product(conv, whole);
   if (whole.pass == v1::Conv::PASS_DGRAD) return data_gradient_product(conv, whole);
   return pixels_product(conv, whole, indexing_of(conv, whole), filter_window(whole));
+}
+
+std::optional<ModeProduct> conv_as_contraction(const v1::Problem& conv) {
+  const Correlation whole = whole_correlation(conv);
+  const Window x = input_window(whole);
+  const Images& y = whole.other;
+  if (!whole.is_weight_gradient() || whole.taps() > 1 || whole.groups > 1 || x.is_padded() || x.table || y.table ||
+      flops_of(conv) == 0 || conv_as_product(conv)) {
+    return std::nullopt;
+  }
+  Product product = product_of(conv, whole);
+  Groups groups;
+  groups.left = 1;
+  groups.right = 0;
+  groups.rows = {{.extent = whole.outputs, .strides = {0, y.channel_stride, product.output.row_stride}}};
+  groups.columns = {{.extent = whole.inputs, .strides = {x.inner_steps[0], 0, product.output.column_stride}}};
+  for (size_t digit = 0; const int64_t extent : x.outer) {
+    if (extent > 1)
+      groups.depth.push_back({.extent = extent, .strides = {x.outer_steps.at(digit), y.strides.at(digit), 0}});
+    ++digit;
+  }
+  groups.depth = merged(groups.depth);
+  return ModeProduct(std::move(groups), std::move(product));
 }
 
 constinit const ProductView kConvView = {Form::kConv, conv_as_product,

@@ -88,7 +88,8 @@ void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, con
     const StageOperand side = stage_operand(point, left);
     const int64_t last_rows = point[left ? "rows" : "columns"] % (side.slab_rows / side.peers);
     if (operand.k_major && last_rows > 0)
-      step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map, operand.map(last_rows));
+      step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map,
+                stage_map(operand, side, last_rows, point));
   }
   finish_hopper_step(step, step.arguments, problem, work, {kHopperHeader, "hopper_gemm", "TrimmedArguments"}, point,
                      plan);

@@ -94,8 +94,8 @@ class MappedOperand {
 };
 
 struct MappedProduct {
-  explicit MappedProduct(const v1::Problem& problem)
-      : modes(problem, true),
+  MappedProduct(const v1::Problem& problem, ModeProduct given)
+      : modes(std::move(given)),
         a(problem, modes.groups, modes.groups.left),
         b(problem, modes.groups, modes.groups.right) {}
 
@@ -107,25 +107,25 @@ struct MappedProduct {
 
 Space hopper_contract_space() {
   Space space;
-  space.facts({"batches_fit", "fits_tma"})
+  space.facts({"is_contraction", "batches_fit", "fits_tma"})
+      .require("is_contraction", "it takes no convolution but the weight gradient of a 1x1 filter")
       .require("batches_fit", "its batches have more than four modes that do not merge")
       .require("fits_tma", "TMA cannot read an operand where it lies");
   return hopper_space(std::move(space));
 }
 
-Values hopper_contract_facts(const v1::Problem& problem, const v1::Device& device) {
-  const MappedProduct mapped(problem);
+Values hopper_contract_facts(const v1::Problem& problem, const MappedProduct& mapped, const v1::Device& device) {
   Values facts = hopper_facts(problem, mapped.work(), device, 0);
   mapped.modes.correct_facts(problem, facts);
   const auto [run, rest] = run_and_rest(mapped.modes.groups);
   facts["k"] = facts["k"] == 0 ? 0 : run.extent;
   facts["taps"] = std::max<int64_t>(1, count_of(rest));
+  facts["is_contraction"] = 1;
   facts["fits_tma"] = mapped.a.fits() && mapped.b.fits() && !is_empty(problem);
   return facts;
 }
 
-void build_hopper_contract(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
-  const MappedProduct mapped(problem);
+void build_hopper_contract(const v1::Problem& problem, const MappedProduct& mapped, const Point& point, Plan& plan) {
   KernelStep<gpu::HopperContractArguments> step;
   step.arguments.run_steps = gpu::Divisor::of(static_cast<gpu::u32>(ceil_div(point["k"], point["tile_k"])));
   std::string config = (point.is("swap") ? mapped.b : mapped.a).bind("Left", step.arguments.outer[0]);
@@ -148,14 +148,24 @@ bool tma_reads_well(const v1::Problem& problem, size_t operand) {
          (depth.empty() || fills_tiles(depth[0].extent, count_of(depth)));
 }
 
+OwnFamily hopper_contract_family_for(Form form, std::optional<ModeProduct> (*modes_of)(const v1::Problem&)) {
+  OwnFamily family{
+      "hopper_contract", form, hopper_contract_space(), revision_of_headers({kHopperContractHeader}), nullptr,
+      predict_hopper_us};
+  family.facts = [modes_of, none = family.space.zero_facts()](const v1::Problem& problem, const v1::Device& device) {
+    const std::optional<ModeProduct> modes = modes_of(problem);
+    return modes ? hopper_contract_facts(problem, {problem, *modes}, device) : none;
+  };
+  family.build = [modes_of](const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
+    if (const std::optional<ModeProduct> modes = modes_of(problem))
+      build_hopper_contract(problem, {problem, *modes}, point, plan);
+  };
+  return family;
+}
+
 OwnFamily hopper_contract_family() {
-  return {.name = "hopper_contract",
-          .form = Form::kContract,
-          .space = hopper_contract_space(),
-          .revision = revision_of_headers({kHopperContractHeader}),
-          .facts = hopper_contract_facts,
-          .predict_us = predict_hopper_us,
-          .build = build_hopper_contract};
+  return hopper_contract_family_for(
+      Form::kContract, [](const v1::Problem& problem) { return std::optional(ModeProduct(problem, true)); });
 }
 
 }  // namespace warptune::kernels

@@ -7,11 +7,11 @@
 namespace warptune::gpu {
 
 struct ThreadOperandArguments {
-  u32 depth;  ///< The extent of K, in the view's elements. Those may be pairs of the tensor's.
+  u32 depth;  ///< The extent of K, in the view's elements. Those may be pairs or vectors of the tensor's.
   WindowView view;
 };
 
-struct AnyConvArguments : HopperArguments {
+struct AnyStrideArguments : HopperArguments {
   ThreadOperandArguments left_view, right_view;
 };
 

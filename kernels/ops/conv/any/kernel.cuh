@@ -34,7 +34,7 @@ void copy_tiles(const HopperArguments& args, const Left& left, const Right& righ
 }
 
 template <class Config, class Scheduler, HopperConfig C = Config::kHopper>
-void produce_in_turn(const AnyConvArguments& args, Pipeline& pipeline, const ClusterPlace& place) {
+void produce_in_turn(const AnyStrideArguments& args, Pipeline& pipeline, const ClusterPlace& place) {
   using Left = typename Config::Left;
   using Right = typename Config::Right;
   constexpr u32 kGroups = C.producer_groups();
@@ -79,7 +79,7 @@ void produce_in_turn(const AnyConvArguments& args, Pipeline& pipeline, const Clu
 }
 
 template <class Config, class EpilogueOp, HopperConfig C = Config::kHopper>
-void hopper_conv_any(const AnyConvArguments& args) {
+void hopper_any(const AnyStrideArguments& args) {
   using Scheduler = MaskedScheduler<C, EpilogueOp>;
   take_roles<C, Scheduler>(
       args,

@@ -26,13 +26,17 @@ struct IndexPart {
   static constexpr u32 kPastEnd = 1U << 31;
 };
 
-/// T is u16, u32 for a pair of those, or f32, which is rounded to tf32.
+/// T is u16, u32 for a pair of those, or f32, which is rounded to tf32. The view's elements are L.words of them.
 template <class T, ThreadLoad L>
 class ThreadOperand {
-  static constexpr int kPerWord = 4 / sizeof(T), kDepth = 32 * kPerWord, kUnitRows = 4 * kUnitElements / kPerWord;
+  using Element = typename Conditional<L.words == 4, uint4, T>::Type;
+  static constexpr int kPerWord = 4 / sizeof(T), kDepth = kSlabRowBytes / sizeof(Element),
+                       kUnitRows = 4 * kUnitElements / kPerWord;
   static constexpr bool kIsPadded = L.checked_q + L.checked_p + L.checked_z > 0;
   /// With the lanes along the rows, each warp takes two of a row's eight 16-byte chunks.
   static constexpr int kPerChunk = 4 * kPerWord, kWalk = 2 * kPerChunk;
+  /// With the lanes along K, so many take a row, and a warp takes L.words rows at once.
+  static constexpr int kRowLanes = 32 / L.words;
 
  public:
   static constexpr int kUnits = (L.rows + kUnitRows - 1) / kUnitRows;
@@ -40,7 +44,7 @@ class ThreadOperand {
   /// For the tile at `first_row` of `rows`. What it stores for rows past the end is arbitrary.
   ThreadOperand(const ThreadOperandArguments& args, u32 batch, u32 first_row, u32 rows)
       : args_(args),
-        data_(static_cast<const T*>(args.view.data) + batch * args.view.batch_stride),
+        data_(static_cast<const Element*>(args.view.data) + batch * args.view.batch_stride),
         warp_(warp_index() % 4),
         first_row_(first_row),
         last_row_(rows - 1) {
@@ -55,9 +59,11 @@ class ThreadOperand {
   void enter_step(u32 step) {
     first_k_ = step * kDepth;
 #pragma unroll
+    for (IndexPart& row : rows_) asm volatile("" : "+r"(row.offset));  // Its multiples would be kept in registers.
+#pragma unroll
     for (int n = 0; n < kOwnDepths; ++n) {
-      const u32 k =
-          L.lanes_along_rows ? own_first_k() + walked(lane_index() % kWalk) : first_k_ + lane_index() * kPerWord + n;
+      const u32 k = L.lanes_along_rows ? own_first_k() + walked(lane_index() % kWalk)
+                                       : first_k_ + lane_index() % kRowLanes * kPerWord + n;
       depths_[n] = part_of<!L.rows_are_outer>(k);
       if (k >= args_.depth) depths_[n].bits |= IndexPart::kPastEnd;
     }
@@ -80,16 +86,20 @@ class ThreadOperand {
         const int row = unit * kUnitRows + n / 2 * 32;
         if (row >= L.rows || (row + 32 > L.rows && row + lane >= L.rows)) continue;
         const u32 chunk = (n % 2 * 4 + warp_) ^ lane % 8;
-        shared_at<uint4>(tile + lane * kSlabRowBytes + chunk * 16, row * kSlabRowBytes) = {
-            word(values, 4 * n), word(values, 4 * n + 1), word(values, 4 * n + 2), word(values, 4 * n + 3)};
+        shared_at<uint4>(tile + lane * kSlabRowBytes + chunk * 16, row * kSlabRowBytes) = words(values, 4 * n);
       }
     } else {
+      const u32 own_row = warp_ + lane / kRowLanes * 4, byte = lane % kRowLanes * 4 * L.words;
 #pragma unroll
-      for (int n = 0; n < kUnitRows / 4; ++n) {
+      for (int n = 0; n < kUnitRows / 4; n += L.words) {
         const int row = unit * kUnitRows + 4 * n;
-        if (row < L.rows)
-          shared_at<u32>(tile + warp_ * kSlabRowBytes + (lane * 4 ^ (row % 8 + warp_) * 16), row * kSlabRowBytes) =
-              word(values, n);
+        if (row >= L.rows || (row + 4 * L.words > L.rows && row + own_row >= L.rows)) continue;
+        const u32 to = tile + own_row * kSlabRowBytes + (byte ^ (row + own_row) % 8 * 16);
+        if constexpr (L.words == 1) {
+          shared_at<u32>(to, row * kSlabRowBytes) = word(values, n);
+        } else {
+          shared_at<uint4>(to, row * kSlabRowBytes) = words(values, n);
+        }
       }
     }
   }
@@ -106,8 +116,8 @@ class ThreadOperand {
                                                                    : args_.view.outer_steps[0]);
   }
   /// `from + elements`. The compiler would regroup a sum of several of these into many more instructions.
-  static const T* advanced(const T* from, i32 elements) {
-    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(from) : "r"(elements), "n"(static_cast<int>(sizeof(T))));
+  static const Element* advanced(const Element* from, i32 elements) {
+    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(from) : "r"(elements), "n"(static_cast<int>(sizeof(Element))));
     return from;
   }
   static IndexPart held_by(u32 lane, IndexPart own) {
@@ -116,7 +126,7 @@ class ThreadOperand {
 
   void load_along_rows(u32 (&values)[kUnitElements], int unit) const {
     const int left = args_.depth - own_first_k();
-    const T* line = advanced(data_, own_first_k() * even_step());
+    const Element* line = advanced(data_, own_first_k() * even_step());
 #pragma unroll
     for (int n = 0; n < kWalk; ++n) {
       const IndexPart depth = L.is_walk_even ? IndexPart{} : held_by(n, depths_[0]);
@@ -127,32 +137,33 @@ class ThreadOperand {
         const int own = unit * kUnitRows / 32 + j;
         if (own >= kOwnRows) continue;
         const bool exists = kIsPadded ? (depth.bits & rows_[own].bits) == 0 : walked(n) < left;
-        values[j * kWalk + n] = load_if(advanced(line, rows_[own].offset), exists);
+        load_if(values + j * kWalk + n, advanced(line, rows_[own].offset), exists);
       }
     }
   }
 
   void load_along_depth(u32 (&values)[kUnitElements], int unit) const {
-    const T* firsts[kPerWord];
+    const u32 own = lane_index() / kRowLanes, first_row = first_row_ + warp_ + 4 * own;
+    const Element* firsts[kPerWord];
     int rows_left[kPerWord];
 #pragma unroll
     for (int e = 0; e < kPerWord; ++e) {
       firsts[e] = advanced(data_, depths_[e].offset);
-      if (L.is_walk_even) firsts[e] = advanced(firsts[e], (first_row_ + warp_ + unit * kUnitRows) * even_step());
-      rows_left[e] = depths_[e].bits & IndexPart::kPastEnd ? 0 : last_row_ + 1 - first_row_ - warp_;
+      if (L.is_walk_even) firsts[e] = advanced(firsts[e], (first_row + unit * kUnitRows) * even_step());
+      rows_left[e] = depths_[e].bits & IndexPart::kPastEnd ? 0 : last_row_ + 1 - first_row;
     }
 #pragma unroll
-    for (int n = 0; n < kUnitRows / 4; ++n) {
+    for (int n = 0; n < kUnitRows / 4; n += L.words) {
       const int i = unit * kUnitRows / 4 + n;
       if (4 * i >= L.rows) continue;
-      const IndexPart row = L.is_walk_even ? IndexPart{} : held_by(i % 32, rows_[i / 32]);
+      const IndexPart row = L.is_walk_even ? IndexPart{} : held_by(i % 32 + own, rows_[i / 32]);
 #pragma unroll
       for (int e = 0; e < kPerWord; ++e) {
-        const T* from = L.is_walk_even ? firsts[e] : advanced(firsts[e], row.offset);
-        if (L.is_walk_even) firsts[e] = advanced(firsts[e], 4 * even_step());
+        const Element* from = L.is_walk_even ? firsts[e] : advanced(firsts[e], row.offset);
+        if (L.is_walk_even) firsts[e] = advanced(firsts[e], 4 * L.words * even_step());
         const bool exists = L.is_walk_even ? 4 * i < rows_left[e]
                                            : (depths_[e].bits & (kIsPadded ? row.bits : IndexPart::kPastEnd)) == 0;
-        values[n * kPerWord + e] = load_if(from, exists);
+        load_if(values + n * kPerWord + e, from, exists);
       }
     }
   }
@@ -185,8 +196,12 @@ class ThreadOperand {
     return bits;
   }
 
+  static uint4 words(const u32 (&values)[kUnitElements], int n) {
+    return {word(values, n), word(values, n + 1), word(values, n + 2), word(values, n + 3)};
+  }
+
   const ThreadOperandArguments& args_;
-  const T* data_;
+  const Element* data_;
   u32 warp_, first_row_, last_row_, first_k_;
   IndexPart rows_[kOwnRows], depths_[kOwnDepths];
 };

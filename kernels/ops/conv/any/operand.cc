@@ -28,13 +28,19 @@ int64_t lines_touched(const PerDigit& extents, const PerDigit& steps, int64_t el
   return std::ssize(lines);
 }
 
-/// Makes an evenly spaced index one digit. Returns whether it is one.
-bool flatten(PerDigit& extents, PerDigit& steps) {
-  const std::optional<int64_t> stride = flat_stride(extents, steps);
-  if (!stride) return false;
-  extents = {count_of(extents), 1, 1, 1};
-  steps = {*stride};
-  return true;
+/// Joins the digits of an index that continue each other. Returns whether only one is left.
+bool join_digits(PerDigit& extents, PerDigit& steps) {
+  PerDigit joined = {1, 1, 1, 1}, joined_steps = {};
+  size_t last = 0;
+  for (size_t digit = 0; digit < extents.size(); ++digit) {
+    if (extents.at(digit) == 1) continue;
+    if (joined.at(last) != 1 && steps.at(digit) != joined_steps.at(last) * joined.at(last)) ++last;
+    if (joined.at(last) == 1) joined_steps.at(last) = steps.at(digit);
+    joined.at(last) *= extents.at(digit);
+  }
+  extents = joined;
+  steps = joined_steps;
+  return last == 0;
 }
 
 double span_of(const PerDigit& extents, const PerDigit& steps) {
@@ -55,31 +61,38 @@ AnyOperand::AnyOperand(Window window, bool rows_are_outer)
                 inner_lines = lines_touched(window_.inner, window_.inner_steps, bytes);
   lanes_along_rows_ = rows_are_outer ? outer_lines <= inner_lines : inner_lines <= outer_lines;
   lines_ = std::min(outer_lines, inner_lines);
-  if (window_.is_padded()) return;
-  const bool is_outer_even = flatten(window_.outer, window_.outer_steps),
-             is_inner_even = flatten(window_.inner, window_.inner_steps);
-  is_walk_even_ = lanes_along_outer() ? is_inner_even : is_outer_even;
-  is_paired_ = bytes == 2 && !lanes_along_rows_ && try_pairing();
+  element_bytes_ = bytes;
+  if (checked_count() == 0) {
+    const bool is_outer_even = join_digits(window_.outer, window_.outer_steps),
+               is_inner_even = join_digits(window_.inner, window_.inner_steps);
+    is_walk_even_ = lanes_along_outer() ? is_inner_even : is_outer_even;
+  }
+  // Padding may lie between two pixels or two taps, but never between two channels.
+  const bool may_widen =
+      !lanes_along_rows_ && (checked_count() == 0 || (rows_are_outer_ && window_.first_tap_digit > 0));
+  if (may_widen && !try_widening(16)) try_widening(4);
 }
 
-/// Two neighbours along K are loaded as one word, if all such pairs are aligned.
-bool AnyOperand::try_pairing() {
-  Window pairs = window_;
-  int64_t& extent = (rows_are_outer_ ? pairs.inner : pairs.outer)[0];
-  int64_t& step = (rows_are_outer_ ? pairs.inner_steps : pairs.outer_steps)[0];
-  if (step != 1) return false;
-  step = 2;
-  bool is_aligned = pairs.first.offset % 2 == 0;
-  const auto halve = [&](int64_t& value) {
-    is_aligned &= value % 2 == 0;
-    value /= 2;
+/// Makes neighbours along K one element of `bytes`, if all such elements are aligned.
+bool AnyOperand::try_widening(int64_t bytes) {
+  const int64_t factor = bytes / element_bytes_;
+  Window wide = window_;
+  int64_t& step = (rows_are_outer_ ? wide.inner_steps : wide.outer_steps)[0];
+  if (step != 1 || factor < 2) return false;
+  step = factor;
+  bool is_aligned = wide.first.offset % factor == 0;
+  const auto divide = [&](int64_t& value) {
+    is_aligned &= value % factor == 0;
+    value /= factor;
   };
-  halve(extent);
-  halve(pairs.batch_stride);
-  std::ranges::for_each(pairs.outer_steps, halve);
-  std::ranges::for_each(pairs.inner_steps, halve);
-  if (is_aligned) window_ = pairs;
-  return is_aligned;
+  divide((rows_are_outer_ ? wide.inner : wide.outer)[0]);
+  divide(wide.batch_stride);
+  std::ranges::for_each(wide.outer_steps, divide);
+  std::ranges::for_each(wide.inner_steps, divide);
+  if (!is_aligned) return false;
+  window_ = wide;
+  element_bytes_ = bytes;
+  return true;
 }
 
 AnyOperand AnyOperand::preferring_tma(const Window& window, bool rows_are_outer, int64_t batch, bool may_copy,
@@ -102,14 +115,15 @@ AnyOperand AnyOperand::preferring_tma(const Window& window, bool rows_are_outer,
 }
 
 bool AnyOperand::fits() const {
-  return loaded_.map || (checked_count() <= kMostCheckedTaps && span_of(window_.outer, window_.outer_steps) < 0x1p31 &&
-                         span_of(window_.inner, window_.inner_steps) < 0x1p31);
+  return loaded_.map ||
+         (!window_.table && checked_count() <= kMostCheckedTaps &&
+          span_of(window_.outer, window_.outer_steps) < 0x1p31 && span_of(window_.inner, window_.inner_steps) < 0x1p31);
 }
 
 int64_t AnyOperand::row_cost() const {
   if (loaded_.map) return 0;
-  const int64_t loads = window_.first.element_bytes() == 2 && !is_paired_ ? 2 : 1;
-  const int64_t shuffles = is_walk_even_ ? 0 : checked_count() > 0 ? 2 : 1;
+  const int64_t loads = row_loads(), shuffles = is_walk_even_ ? 0 : checked_count() > 0 ? 2 : 1;
+  if (element_bytes_ == 16) return 10 * std::min<int64_t>(lines_, 4) + 10 + 3 * shuffles;
   return 10 * loads * std::max<int64_t>(lines_, 2) +
          (lanes_along_rows_ ? 3 + 4 * shuffles * loads : 10 + 10 * shuffles);
 }
@@ -121,17 +135,18 @@ std::string AnyOperand::bind(KernelStepBase& step, gpu::ThreadOperandArguments& 
   const gpu::ThreadLoad load{.rows = static_cast<int>(round_up(rows, 8)),
                              .rows_are_outer = rows_are_outer_,
                              .lanes_along_rows = lanes_along_rows_,
+                             .words = element_bytes_ == 16 ? 4 : 1,
                              .is_walk_even = is_walk_even_,
                              .first_tap_digit = window_.first_tap_digit,
                              .checked_q = checked_taps_[0],
                              .checked_p = checked_taps_[1],
                              .checked_z = checked_taps_[2]};
   return fmt::format("ThreadOperand<{}, {}>",
-                     is_paired_                           ? "u32"
-                     : window_.first.element_bytes() == 2 ? "u16"
-                                                          : "f32",
-                     WARPTUNE_CONFIG_SOURCE(ThreadLoad, load, rows, rows_are_outer, lanes_along_rows, is_walk_even,
-                                            first_tap_digit, checked_q, checked_p, checked_z));
+                     window_.first.element_bytes() == 4 ? "f32"
+                     : element_bytes_ == 2              ? "u16"
+                                                        : "u32",
+                     WARPTUNE_CONFIG_SOURCE(ThreadLoad, load, rows, rows_are_outer, lanes_along_rows, words,
+                                            is_walk_even, first_tap_digit, checked_q, checked_p, checked_z));
 }
 
 }  // namespace warptune::kernels

@@ -18,6 +18,8 @@ class AnyOperand {
 
   /// Whether its offsets fit in 31 bits, and its taps in the bits of one word.
   [[nodiscard]] bool fits() const;
+  /// The registers that each lane fills with one row of one K step.
+  [[nodiscard]] int64_t row_loads() const { return loaded_.map ? 0 : element_bytes_ == 2 ? 2 : 1; }
   /// The time that the threads take for one row of one K step, in tenths of a clock.
   [[nodiscard]] int64_t row_cost() const;
   [[nodiscard]] const HopperOperand& loaded() const { return loaded_; }
@@ -28,7 +30,7 @@ class AnyOperand {
  private:
   [[nodiscard]] bool lanes_along_outer() const { return lanes_along_rows_ == rows_are_outer_; }
   [[nodiscard]] int checked_count() const { return checked_taps_[0] + checked_taps_[1] + checked_taps_[2]; }
-  bool try_pairing();
+  bool try_widening(int64_t bytes);
 
   Window window_;
   bool rows_are_outer_;
@@ -36,8 +38,8 @@ class AnyOperand {
   std::array<int, 3> checked_taps_{};
   bool lanes_along_rows_ = false;
   bool is_walk_even_ = false;
-  bool is_paired_ = false;
-  int64_t lines_ = 0;  ///< The cache lines that a warp's load touches.
+  int64_t element_bytes_ = 0;  ///< The size of what a lane loads at once, which the window counts in.
+  int64_t lines_ = 0;          ///< The cache lines that a warp's load touches.
 };
 
 }  // namespace warptune::kernels
