@@ -105,8 +105,10 @@ const OwnFamily& own_family_named(std::string_view name, const v1::Problem& prob
   fail(Code::kInvalidArgument, "unknown kernel family '{}'; use {}", name, known);
 }
 
-const OwnFamily* find_own_family(std::string_view name) {
-  const auto found = std::ranges::find(own_families(), name, &OwnFamily::name);
+const OwnFamily* find_own_family(std::string_view name, std::optional<Form> form) {
+  const auto found = std::ranges::find_if(own_families(), [&](const OwnFamily& family) {
+    return family.name == name && family.form == form.value_or(family.form);
+  });
   return found == own_families().end() ? nullptr : &*found;
 }
 

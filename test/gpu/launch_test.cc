@@ -106,6 +106,8 @@ using ConvLaunchTest = GpuTest;
 TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
   const std::pair<std::string, std::string> cases[] = {{"hopper_conv", "c=72 k=40"},
                                                        {"hopper_conv", "c=3 k=40"},
+                                                       {"hopper_conv_any", "c=72 k=40"},
+                                                       {"hopper_conv_any", "c=3 k=40"},
                                                        {"image_conv", "c=3 k=40"},
                                                        {"grouped_conv", "c=24 k=24 groups=3"},
                                                        {"hopper_depthwise", "c=8 k=8 groups=8"},
@@ -139,6 +141,12 @@ TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
   const std::pair<std::string, std::string> cases[] = {
       {"hopper_conv", sparse},
       {"portable_conv", sparse},
+      {"hopper_conv_any", "conv pass=wgrad n=3 c=21 k=37 size=13x11 filter=3 pad=1 dtype=f32 math=tf32 layout=nchw"},
+      {"hopper_conv_any", "conv pass=dgrad n=3 c=21 k=37 size=13x11 filter=1 stride=2 dtype=f16 layout=nchw"},
+      {"hopper_gemm_any", "gemm batch=3 m=49 n=49 k=33 dtype=bf16"},
+      {"planes_conv", "conv n=3 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
+      {"planes_conv", "conv pass=wgrad n=30 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
+      {"gemv", "gemm m=3 n=77 k=501 dtype=f16 b=col epilogue=acc+bias[j]"},
       {"elementwise", "elementwise shape=37x101 dtype=f16 expr=x*y+bias[j] x.offset=1 out.offset=3 y.offset=3"},
       {"elementwise_tiled", "elementwise shape=3x72x101 dtype=f16 expr=x+y[i,k,j]+z[k,j] z.offset=1"},
       {"hopper_contract", "contract spec=bqhd,bkhd->bqhk extents=b:2,h:3,q:70,k:40,d:72 dtype=bf16"},

@@ -32,7 +32,7 @@ TEST_F(FirstCheckTest, HappensOnceForEachFamilyAndOutlivesTheServer) {
   EXPECT_EQ(checks, 1);
   stop();
   EXPECT_TRUE(launch_of(kSmall).checked());
-  EXPECT_FALSE(launch_of(kLarge).checked());
+  EXPECT_FALSE(launch_of("gemm m=16 n=264 k=256 dtype=bf16 b=col").checked());
   EXPECT_EQ(checks, 1);
   EXPECT_TRUE(launch_of("conv n=8 c=64 k=64 size=28x28 filter=3 dtype=f16").checked());
   EXPECT_EQ(checks, 2);
@@ -80,7 +80,7 @@ TEST_F(FirstCheckTest, AFamilyThatAlwaysFailsIsNeverServed) {
     throw tuner::CandidateFailure(v1::Failure::KIND_WRONG, "d[0,0] is nan");
   };
   for (int lookups = 0; lookups < 2; ++lookups)
-    EXPECT_THAT([&] { launch_of(kSmall); }, throws_error(Code::kFailedPrecondition, "d[0,0] is nan"));
+    EXPECT_THAT([&] { launch_of(kLarge); }, throws_error(Code::kFailedPrecondition, "d[0,0] is nan"));
   EXPECT_EQ(checks, 16);
 }
 

@@ -144,7 +144,8 @@ TEST_F(NearestTest, AKernelThatFailedACheckIsNotLent) {
 
 TEST_F(NearestTest, EveryOperationLends) {
   for (const char* pattern :
-       {"conv n={} c=64 k=64 size=28x28 filter=3 pad=1 dtype=f16",
+       {"conv n={} c=64 k=64 size=28x28 filter=3 pad=1 dtype=f16", "conv n={} c=64 k=256 size=28x28 filter=1 dtype=f16",
+        "contract spec=bi,bi->b extents=b:{},i:512 dtype=f16",
         "conv n={} c=64 k=64 groups=64 size=28x28 filter=3 dtype=f16", "elementwise shape={}x4096 expr=x+y dtype=f32",
         "contract spec=bqd,bkd->bqk extents=b:{},q:128,k:128,d:64 dtype=f16",
         "gemm m={} n=512 k=512 hidden=2048 dtype=f16", "gemm m={} n=512 k=512 dtype=f32"}) {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kMostSets = 128;
 constexpr int kSamplesOfMedian = 7;
-constexpr int64_t kSeparatorFloats = 4096;
+constexpr int64_t kSeparatorBytes = 16 << 10;
 /// The separator is timed again after this long, since clocks drift.
 constexpr std::chrono::milliseconds kSeparatorTimeLife(500);
 /// A launch that does nothing may seem to take less than no time. The timer cannot tell anything shorter than this.
@@ -51,7 +51,7 @@ DriverHandle<CUgraph> record_graph(CUstream stream, const std::function<void()>&
 Timer::Timer(GpuContext& gpu)
     : gpu_(gpu),
       sweep_(2 * gpu.device().l2_bytes()),
-      separator_data_(kSeparatorFloats * sizeof(float)),
+      separator_data_(kSeparatorBytes),
       start_(make_event()),
       end_(make_event()),
       gate_(make_gate()) {
@@ -126,7 +126,7 @@ TimedGraph Timer::graph_of(int64_t launches, int64_t copies, Spacing spacing,
   const DriverHandle<CUgraph> recorded = record_graph(gpu_.stream(), [&] {
     for (int64_t n = 0; n < launches; ++n) {
       if (spacing == Spacing::kSeparated)
-        gpu_.run("separate", kSeparatorFloats / 4 / reference::kThreads, separator_data_.data());
+        gpu_.run("separate", kSeparatorBytes / 16 / reference::kThreads, separator_data_.data());
       launch(n % copies);
     }
   });

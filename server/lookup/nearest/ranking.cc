@@ -143,9 +143,8 @@ class Ranking {
   }
 
   /// Null for two launches, and for a family that is gone.
-  [[nodiscard]] static const kernels::OwnFamily* family_of(const TimedKernel& kernel) {
-    const auto found = std::ranges::find(kernels::own_families(), kernel.family, &kernels::OwnFamily::name);
-    return found == kernels::own_families().end() ? nullptr : &*found;
+  [[nodiscard]] const kernels::OwnFamily* family_of(const TimedKernel& kernel) const {
+    return kernels::find_own_family(kernel.family, form_of(problem_));
   }
 
   void score_two_launches(const Evidence& evidence) {

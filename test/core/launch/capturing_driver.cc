@@ -33,7 +33,7 @@ WARPTUNE_EXPORT(cuDeviceGetAttribute, int* value, CUdevice_attribute which) {
 WARPTUNE_EXPORT(cuStreamGetCaptureInfo_v2, intptr_t stream, CUstreamCaptureStatus* status, uint64_t* id, void*,
                 intptr_t** nodes, size_t* count) {
   *status = capture().id == 0 ? CU_STREAM_CAPTURE_STATUS_NONE : CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  *id = capture().id;
+  if (id != nullptr) *id = capture().id;
   *nodes = capture().last_nodes.at(stream).data();
   return give(count, capture().last_nodes.at(stream).size());
 }

@@ -71,8 +71,12 @@ WARPTUNE_EXPORT(cuStreamIsCapturing, uintptr_t stream, CUstreamCaptureStatus* st
   return give(status, status_of(stream));
 }
 WARPTUNE_EXPORT(cuStreamGetCaptureInfo_v2, uintptr_t stream, CUstreamCaptureStatus* status, uint64_t* id,
-                uintptr_t* graph) {
-  *id = *graph = fake_gpu().capture_id;
+                uintptr_t* graph, uintptr_t** last_nodes, size_t* count) {
+  if (id != nullptr) *id = *graph = fake_gpu().capture_id;
+  if (last_nodes != nullptr) {
+    *last_nodes = &fake_gpu().last_node;
+    *count = 1;
+  }
   return give(status, status_of(stream));
 }
 WARPTUNE_EXPORT(cuUserObjectCreate, void*, void* object, CUhostFn destroy) {
@@ -106,7 +110,8 @@ WARPTUNE_EXPORT(cuFuncGetModule, uintptr_t* module, uintptr_t function) { return
 WARPTUNE_EXPORT(cuModuleGetGlobal_v2, void*, size_t* bytes) { return give(bytes, size_t{1} << 16); }
 
 WARPTUNE_EXPORT(cuLaunchKernelEx, const CUlaunchConfig* config, uintptr_t function, uintptr_t** parameters) {
-  fake_gpu().kernels.push_back({function, *parameters[0]});
+  fake_gpu().kernels.push_back({function, *parameters[0], config->numAttrs > 0});
+  ++fake_gpu().last_node;
   fake_gpu().order.push_back("kernel on " + std::to_string(std::bit_cast<uintptr_t>(config->hStream)));
   return CUDA_SUCCESS;
 }

@@ -13,6 +13,7 @@ namespace warptune::test {
 struct QueuedKernel {
   uintptr_t module;
   uintptr_t first_parameter;
+  bool is_dependent;
 };
 
 /// A stream's handle is any number, and is its id too.
@@ -25,6 +26,7 @@ struct FakeGpu {
 
   uintptr_t captured_stream = 0;
   uint64_t capture_id = 0;
+  uintptr_t last_node = 0;  ///< Each captured kernel makes it one more.
   std::vector<std::function<void()>> graph_destructors;
 
   std::map<uintptr_t, size_t> allocations;

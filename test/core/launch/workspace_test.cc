@@ -110,6 +110,20 @@ TEST_P(Workspaces, AGraphKeepsItsOwnUntilItIsGone) {
   EXPECT_THAT(gpu.allocations, SizeIs(1));
 }
 
+TEST_P(Workspaces, InAGraphALaunchIsDependentOnlyAfterOneOfOurs) {
+  kernel.set_dependent_launch(true);
+  EXPECT_TRUE(run_on(1).is_dependent);
+  begin_capture(1);
+  gpu.last_node = 1000 * gpu.context_id;
+  EXPECT_FALSE(run_on(1).is_dependent);
+  EXPECT_TRUE(run_on(1).is_dependent);
+
+  ++gpu.last_node;  // Another library's kernel.
+  *launch.add_steps()->mutable_kernel() = v1::KernelStep(kernel);
+  EXPECT_TRUE(run_on(1).is_dependent);
+  EXPECT_FALSE(gpu.kernels.rbegin()[1].is_dependent);
+}
+
 TEST_P(Workspaces, LaunchesThatMayOverlapDoNotShareASymbol) {
   launch.clear_scratch_bytes();
   launch.clear_counter_bytes();

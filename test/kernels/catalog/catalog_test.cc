@@ -116,6 +116,14 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (family.name == "hopper_image") line = "conv n=64 c=3 k=64 size=224x224 filter=3 dtype=f16";
     if (family.name == "hopper_grouped") line = "conv n=64 c=256 k=256 groups=32 size=56x56 filter=3 dtype=f16";
     if (family.name == "hopper_depthwise") line = "conv n=64 c=96 k=96 groups=96 size=56x56 filter=3 dtype=f16";
+    if (family.name.ends_with("_any")) line += is_conv ? " layout=nchw" : " a.offset=1";
+    if (family.name == "planes_conv")
+      line = "conv pass=wgrad n=64 c=96 k=96 groups=96 size=56x56 filter=3 dtype=f16 layout=nchw";
+    if (is_conv && family.name.find("_gemm") != std::string::npos)
+      line = "conv n=64 c=1024 k=512 size=28x28 filter=1 dtype=f32 math=tf32";
+    if (is_conv && (family.name == "hopper_gemm_tf32" || family.name == "hopper_contract"))
+      line = "conv n=64 c=1024 k=512 size=28x28 filter=1 dtype=f32 math=tf32 layout=nchw" +
+             std::string(family.name == "hopper_contract" ? " pass=wgrad" : "");
     problem = parse_problem(line);
     const v1::Candidate start = complete(problem, device, family.name, "");
     const std::vector<v1::Candidate> near = neighbours(problem, device, start);
@@ -284,12 +292,15 @@ TEST_F(Catalog, EachFamilyEstimatesItsRegisters) {
 
 TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
   std::set<std::string> revisions;
+  std::set<std::string_view> names;
   for (const OwnFamily& family : own_families()) {
     v1::Candidate candidate;
     candidate.set_family(std::string(family.name));
-    revisions.insert(revision_of(candidate));
+    EXPECT_EQ(revision_of(candidate), family.revision) << "families of one name must have the same code";
+    revisions.insert(family.revision);
+    names.insert(family.name);
   }
-  EXPECT_EQ(revisions.size(), own_families().size());
+  EXPECT_EQ(revisions.size(), names.size());
   EXPECT_FALSE(revisions.contains(""));
   EXPECT_EQ(revision_of(v1::Candidate()), "");
 }
@@ -345,15 +356,15 @@ TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
 
 TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   test::Dice dice(3);
-  const std::array kinds = {test::random_gemm,        test::random_conv, test::random_conv,
+  const std::array kinds = {test::random_gemm,        test::random_conv, test::random_special_conv,
                             test::random_sparse_conv, test::random_pair, test::random_elementwise,
                             test::random_contraction};
   for (int n = 0; n < 420; ++n) {
     const v1::Problem problem = kinds.at(n % kinds.size())(dice);
     const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");
     SCOPED_TRACE(problem.text() + " on " + device.name());
-    for (const v1::Candidate& each : diverse_candidates(problem, device, 4, 1)) {
-      expect_fits(make_plan(problem, device, each), problem, device);
+    for (const auto& chosen : {diverse_candidates(problem, device, 4, 1), best_of_each_family(problem, device)}) {
+      for (const v1::Candidate& each : chosen) expect_fits(make_plan(problem, device, each), problem, device);
     }
   }
 }

@@ -152,6 +152,26 @@ TEST_F(Compiling, Convolutions) {
   expect_no_defect();
 }
 
+TEST_F(Compiling, ChannelsFirst) {
+  for (const std::string pass : {"fprop", "dgrad", "wgrad"}) {
+    const std::string keys = "n=32 size=28x28 filter=3 pad=1 layout=nchw epilogue=relu(acc+old) pass=" + pass;
+    add_best("hopper_conv_any", keys + " c=128 k=128 dtype=f32 math=tf32");
+    add_best("hopper_conv_any", keys + " c=40 k=72 dtype=bf16");
+    add_best("planes_conv", keys + " c=96 k=96 groups=96 dtype=f16");
+  }
+  add_best("hopper_conv_any", "n=8 c=32 k=64 size=128x128 filter=3 stride=2 pad=1 dtype=f16");
+  // The copy of the input would not fit in the workspace, so the images go in two runs.
+  EXPECT_GE(add_best("hopper_conv", "n=64 c=256 k=64 size=56x56 filter=3 dtype=f32 math=tf32 layout=nchw"), 4);
+  expect_no_defect();
+}
+
+TEST_F(Compiling, ThinAndUnalignedProducts) {
+  add_each_variant("gemv", "m=4 n=4096 k=4096 dtype=f32 b=col epilogue=acc+bias[j]");
+  add_best("gemv", "m=3 n=777 k=501 dtype=f64");
+  add_best("hopper_gemm_any", "batch=512 m=49 n=49 k=32 dtype=bf16");
+  expect_no_defect();
+}
+
 TEST_F(Compiling, GatherAndScatter) {
   const std::string keys = "n=512 size=6x4x4 filter=3 gather=9000 scatter=9000 dtype=f16 ";
   EXPECT_EQ(add_best("hopper_conv", keys + "c=64 k=128"), 2);
@@ -199,6 +219,8 @@ TEST_P(CompilingFor, Portable) {
   add_best("portable_gemm", "m=517 n=259 k=1003 dtype=f32");
   add_best("elementwise_tiled", "shape=512x512 dtype=bf16 out.dtype=e4m3 expr=x[j,i]");
   add_best("portable_conv", "n=4 c=64 k=64 size=14x14 filter=3 dtype=f16");
+  add_best("planes_conv", "pass=dgrad n=4 c=64 k=64 groups=64 size=14x14 filter=1 stride=2 dtype=bf16 layout=nchw");
+  add_best("gemv", "m=1 n=256 k=1024 dtype=f16 b=col");
   add_best("direct_conv", "n=4 c=64 k=64 groups=64 size=14x14 filter=3 dtype=bf16");
   expect_no_defect();
 }

@@ -49,6 +49,10 @@ struct ScriptedBench final : Bench {
     return time_of(compiled.candidate, samples[identity]++);
   }
 
+  std::optional<double> sample_chained(const CompiledCandidate& compiled) override {
+    return chained_time_of(compiled.candidate);
+  }
+
   v1::Conditions conditions() override {
     v1::Conditions conditions;
     conditions.set_sm_clock_mhz(1234);
@@ -62,6 +66,7 @@ struct ScriptedBench final : Bench {
   std::function<void(const v1::Candidate&)> on_check = [](auto&) {};
   /// `earlier` counts the samples that the candidate has had.
   std::function<double(const v1::Candidate&, int earlier)> time_of;
+  std::function<std::optional<double>(const v1::Candidate&)> chained_time_of = [](auto&) { return std::nullopt; };
 
   // What it was asked, by identity.
   std::map<std::string, int> checks;

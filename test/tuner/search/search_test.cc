@@ -119,6 +119,47 @@ TEST_F(Searching, AStoredCustomWinnerDefendsItsPlaceThoughABuiltInKernelIsFaster
   EXPECT_EQ(result.own().candidate().config(), "P=2");
 }
 
+TEST_F(Searching, TheChainedTimeOnlyBreaksATie) {
+  bench.chained_time_of = [&](const v1::Candidate& candidate) { return same(candidate, own[1]) ? 5 : 9; };
+  set_time(own[1], 10.2);
+  EXPECT_TRUE(same(run().own().candidate(), own[0]));
+  set_time(own[1], 10.02);
+  EXPECT_TRUE(same(run().own().candidate(), own[1]));
+  EXPECT_EQ(outcome.result.own().timing().median_us(), 10.02);
+
+  bench.chained_time_of = [&](const v1::Candidate& candidate) {
+    if (same(candidate, own[0])) throw CandidateFailure(v1::Failure::KIND_WRONG, "it races");
+    return 20;
+  };
+  EXPECT_TRUE(same(run().own().candidate(), own[1]));
+  EXPECT_EQ(trial_of(own[0]).failure().reason(), "it races");
+}
+
+TEST_F(Searching, EveryFamilyThatFitsIsTriedHoweverSlowItIsPredictedToBe) {
+  bench.offer = {};
+  bench.time_of = [](const v1::Candidate& candidate, int) { return candidate.family() == "portable_gemm" ? 5 : 10; };
+  ASSERT_EQ(std::ranges::count(kernels::diverse_candidates(problem, bench.model, 20, 1), "portable_gemm",
+                               &v1::Candidate::family),
+            0);
+  EXPECT_EQ(run().own().candidate().family(), "portable_gemm");
+}
+
+TEST_F(Searching, ALibrarysAlgorithmThatHangsIsNotTriedWithOtherSettings) {
+  const v1::Candidate hanging = offer_library(1), sound = offer_library(2);
+  v1::Candidate alike = hanging;
+  alike.set_config(hanging.config().substr(0, hanging.config().rfind('=')) + "=256");
+  bench.offer.candidates.push_back(alike);
+  bench.on_check = [&](const v1::Candidate& candidate) {
+    if (same(candidate, hanging)) throw CandidateFailure(v1::Failure::KIND_TIMEOUT, "no answer");
+  };
+  EXPECT_TRUE(same(run().library().candidate(), sound));
+  EXPECT_FALSE(bench.checks.contains(identity_of(alike)));
+
+  bench.on_check = [](const v1::Candidate&) {};
+  run();
+  EXPECT_TRUE(bench.checks.contains(identity_of(alike)));
+}
+
 TEST_F(Searching, AFinalOnASharedGpuIsRunAgainOrMarked) {
   options.retry_delay = {};
   set_time(own[0], [&](int) { return bench.shared_readings > 0 ? 10.5 : 10; });

@@ -175,6 +175,9 @@ WARPTUNE_EXPORT(cuStreamBeginCapture_v2, Stream* stream) {
 WARPTUNE_EXPORT(cuStreamIsCapturing, Stream* stream, int* status) {
   return give(status, capture && capture->holds(stream) ? 1 : 0);
 }
+WARPTUNE_EXPORT(cuStreamGetCaptureInfo_v2, Stream* stream, int* status) {
+  return give(status, capture && capture->holds(stream) ? 1 : 0);
+}
 WARPTUNE_EXPORT(cuStreamEndCapture, Stream*, Graph** graph) {
   if (!capture) return CUDA_ERROR_ILLEGAL_STATE;
   Capture ended = std::move(*capture);

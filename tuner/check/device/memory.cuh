@@ -100,8 +100,8 @@ extern "C" __global__ void copy(const CopyArguments args) {
 }
 
 /// Stands for another library's kernel between two timed launches. Like most, it does not use dependent launch.
-extern "C" __global__ void separate(float4* data) {
-  float4& own = data[blockIdx.x * kThreads + threadIdx.x];
+extern "C" __global__ void separate(uint4* data) {
+  uint4& own = data[blockIdx.x * kThreads + threadIdx.x];
   own = {own.x + 1, own.y + 1, own.z + 1, own.w + 1};
 }
 
