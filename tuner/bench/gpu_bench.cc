@@ -190,23 +190,26 @@ class GpuBench final : public Bench {
         pacer_.worked_since(start, open_->intensity());
       };
       if (load(compiled).sampled.insert(spacing).second) {
+        // A separated graph is first timed right after its check. Since then, another may have corrupted the inputs.
+        if (spacing == Spacing::kChained) open_->restore_first_copy();
         open_->check_replay(1, replay);
       } else {
         open_->prepare_replay();
         replay();
       }
-      // L2 writes a launch's output back while the separator runs, so the limits hold only for the two together.
-      check_possible(us, graph);
-      return timer_.without_separator(us, graph);
+      const double own_us = timer_.without_separator(us, graph);
+      check_possible(own_us, us, graph);
+      return own_us;
     });
   }
 
-  void check_possible(double us, const TimedGraph& graph) {
+  /// L2 writes a launch's output back while the separator runs, so the limits hold only for the two together.
+  void check_possible(double us, double with_separator_us, const TimedGraph& graph) {
     const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(graph.copies);
     const auto [known, is_new] = least_times_.try_emplace(graph.copies);
     if (is_new) known->second = kernels::least_time(computed_, device(), cached_bytes);
     const kernels::LeastTime& least = known->second;
-    if (us >= least.us) return;
+    if (with_separator_us >= least.us) return;
     reject_fault("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}",
                                  us, least.us, least.limit));
   }

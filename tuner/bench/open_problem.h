@@ -52,6 +52,9 @@ class OpenProblem {
   /// work must be queued on its stream, or fork from it and join it.
   void check_stays_in_stream(GpuContext& gpu, const Runnable& candidate);
 
+  /// Puts the first copy into the state that a check starts from, and returns all its memory.
+  virtual std::span<char> restore_first_copy() = 0;
+
   virtual TimedGraph capture(const Runnable& candidate, Spacing spacing) = 0;
   /// Queues what must happen before each replay of a timed graph.
   virtual void prepare_replay() = 0;
@@ -63,8 +66,6 @@ class OpenProblem {
   [[nodiscard]] virtual double copy_us() const { return 0; }
 
  protected:
-  /// Puts the first copy into the state that a check starts from, and returns all its memory.
-  virtual std::span<char> restore_first_copy() = 0;
   virtual void launch_on_first_copy(const Runnable& candidate, CUstream stream) = 0;
 
   /// The start of an audit: replays of both timed graphs, with every copy verified. Launches that follow each other

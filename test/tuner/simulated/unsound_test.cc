@@ -90,7 +90,7 @@ class UnsoundTest : public testing::Test {
 namespace warptune::tuner {
 
 TEST_F(UnsoundTest, ATimeBeyondTheGpusBandwidthFails) {
-  // The simulated GPU moves 80 KB in the time of a launch.
+  // The simulated GPU moves 160 KB in the time of a launch and its separator.
   const std::string keys = R"(
       kernel = "plainly"
       grid = 1
@@ -101,9 +101,9 @@ TEST_F(UnsoundTest, ATimeBeyondTheGpusBandwidthFails) {
         {{ name = "x", type = "f32", shape = {0} }},
         {{ name = "n", type = "i32", value = {0} }},
       ])";
-  EXPECT_THAT(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 15000)).reasons[""],
-              HasSubstr("it took 10 us, and this GPU needs at least 12.7 us for the problem, given its memory's"));
-  EXPECT_TRUE(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 10000)).result.has_own());
+  EXPECT_THAT(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 25000)).reasons[""],
+              HasSubstr("it took 10 us, and this GPU needs at least 21.8 us for the problem, given its memory's"));
+  EXPECT_TRUE(search_spec("triple.cu", fmt::format(fmt::runtime(keys), 20000)).result.has_own());
 }
 
 TEST_F(UnsoundTest, WhatAMaskMultipliesNeedNotBeRead) {
