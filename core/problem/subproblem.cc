@@ -160,6 +160,16 @@ Subproblem after_gathering(const v1::Problem& conv) {
   return builder.finish();
 }
 
+Subproblem before_transposing(const v1::Problem& conv) {
+  SubproblemBuilder builder(conv);
+  builder.problem().clear_inplace();
+  builder.take(OperandRole::kLeft);
+  builder.take(OperandRole::kRight);
+  const v1::Tensor& output = output_of(conv);
+  builder.add_intermediate(output.name(), output.dtype(), shape_of(output));
+  return builder.finish();
+}
+
 Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t count) {
   const std::string coordinate = coordinates_of(problem)[axis];
   SubproblemBuilder builder(problem);

@@ -29,7 +29,10 @@ Subproblem second_product_of(const v1::Problem& pair);
 /// A convolution that gathers, with an intermediate in place of x that holds the gathered pixels.
 Subproblem after_gathering(const v1::Problem& conv);
 
-/// `count` values of the output's coordinate along `axis`, from `first` on. That is z or i, or a forward pass's n.
+/// A convolution that does not scatter, with a channels-last intermediate in place of its output.
+Subproblem before_transposing(const v1::Problem& conv);
+
+/// `count` values of the output's coordinate along `axis`, from `first` on. That is z, i or a convolution's n.
 Subproblem slice_of(const v1::Problem& problem, int axis, int64_t first, int64_t count);
 
 }  // namespace warptune

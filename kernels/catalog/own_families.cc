@@ -75,6 +75,7 @@ std::span<const OwnFamily> own_families() {
       with_gathering(direct_conv_family()),
       portable_conv_family(),
       hopper_conv_any_family(),
+      hopper_conv_staged_family(),
       planes_conv_family(),
       serving(kConvView, hopper_product_family()),
       serving(kConvView, hopper_gemm_tf32_family()),

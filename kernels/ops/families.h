@@ -31,6 +31,9 @@ ProductFamily gemv_family();
 /// The Hopper main loop with TMA's im2col loads.
 OwnFamily hopper_conv_family();
 
+/// The same kernel for a strided data gradient with its channels first, which it writes by way of the workspace.
+OwnFamily hopper_conv_staged_family();
+
 /// The Hopper main loop with producers that load through their registers, at any strides.
 OwnFamily hopper_conv_any_family();
 

@@ -1,5 +1,7 @@
 // Dependent launch makes a missing wait look like speed. Here the launch before lets ours start at once, and then
 // takes its time to write an input, or to read the output.
+#include <bit>
+
 #include "kernels/family/device_code.h"
 #include "test/gpu/gpu_test.h"
 #include "test/gpu/operands.h"
@@ -7,21 +9,36 @@
 namespace warptune::tuner {
 namespace {
 
-struct LateCopy {
-  char* to;
-  const char* from;
-  int64_t bytes;
-};
-
 constexpr const char* kLateCopy = R"(
-struct LateCopy { char* to; const char* from; long long bytes; };
-extern "C" __global__ void late_copy(LateCopy copy) {
+extern "C" __global__ void late_copy(char* to, const volatile char* from, long long bytes) {
   asm volatile("griddepcontrol.launch_dependents;");
   for (const long long start = clock64(); clock64() - start < 4000000;) {}
-  for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < copy.bytes; i += gridDim.x * blockDim.x) {
-    copy.to[i] = static_cast<const volatile char*>(copy.from)[i];
-  }
+  for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes; i += gridDim.x * blockDim.x) to[i] = from[i];
 })";
+
+/// It goes through a launcher, because in a graph only a launcher's kernel is followed early.
+kernels::Plan late_copy_plan(const DeviceBuffer& to, const DeviceBuffer& from) {
+  kernels::Plan plan;
+  plan.sources.push_back(kernels::source_for(90, kLateCopy));
+  v1::Tensor& output = *plan.launch.add_tensors();
+  output.set_name("to");
+  output.set_dtype(v1::DATA_TYPE_F32);
+  plan.launch.set_output("to");
+
+  v1::KernelStep& kernel = *plan.launch.add_steps()->mutable_kernel();
+  kernel.set_entry("late_copy");
+  kernel.set_dependent_launch(true);
+  for (const auto& [size, x] : {std::pair{kernel.mutable_grid(), 4}, {kernel.mutable_block(), 256}}) {
+    size->set_x(x);
+    size->set_y(1);
+    size->set_z(1);
+  }
+  const std::array<int64_t, 3> arguments = {std::bit_cast<int64_t>(to.data()), std::bit_cast<int64_t>(from.data()),
+                                            to.bytes()};
+  kernel.set_arguments(arguments.data(), sizeof arguments);
+  for (const uint32_t offset : {0, 8, 16}) kernel.add_parameter_offsets(offset);
+  return plan;
+}
 
 struct ChainCase {
   const char* name;
@@ -71,6 +88,16 @@ constexpr std::array kChainCases = {
               "family=grouped_conv"},
     ChainCase{"gathered", kSparse, "family=hopper_conv"},
     ChainCase{"portable_gathered", kSparse, "family=portable_conv"},
+    ChainCase{"any_conv", "conv n=2 c=40 k=72 size=14x14 filter=3 layout=nchw dtype=f16 epilogue=acc+bias[k]",
+              "family=hopper_conv_any"},
+    ChainCase{"planes_conv",
+              "conv n=2 c=32 k=32 groups=32 size=14x14 filter=3 layout=nchw dtype=f16 epilogue=acc+bias[k]",
+              "family=planes_conv"},
+    ChainCase{"filled", "conv pass=dgrad n=2 c=64 k=128 size=14x14 filter=1 stride=2 dtype=f16 epilogue=acc+skip",
+              "family=hopper_gemm,split=1,stream=0"},
+    ChainCase{"staged", "conv pass=dgrad n=2 c=64 k=128 size=14x14 filter=3 stride=2 pad=1 layout=nchw dtype=f16",
+              "family=hopper_conv_staged,split=1,stream=0"},
+    ChainCase{"gemv", "gemm m=1 n=512 k=4096 dtype=f32 b=col epilogue=acc+bias[j]", "family=gemv"},
     ChainCase{"elementwise", "elementwise shape=300x200 dtype=f16 expr=x+bias[j]*s[]", "family=elementwise"},
     ChainCase{"tiled", "elementwise shape=304x200 dtype=f16 expr=x+y[j,i]", "family=elementwise_tiled"},
     ChainCase{"contraction", kContraction, "family=hopper_contract"},
@@ -105,9 +132,10 @@ class ChainTest : public GpuTest, public testing::WithParamInterface<std::tuple<
       const Operands operands(gpu, problem, 1);
       const DeviceBuffer &ours = operands.buffers[t], &theirs = source.buffers[t];
       const bool reads = t == operands.output;
+      const DeviceBuffer &to = reads ? theirs : ours, &from = reads ? ours : theirs;
+      const launch::Launcher late_copy = launcher_for(compiled_from({}, late_copy_plan(to, from)));
       const auto chain = [&] {
-        gpu.run(kernels::source_for(90, kLateCopy), "late_copy", 4,
-                LateCopy{(reads ? theirs : ours).data(), (reads ? ours : theirs).data(), ours.bytes()});
+        late_copy.run({std::array<void*, 1>{to.data()}, {}, gpu.stream()});
         operands.launch(launcher, gpu.stream(), scratch);
       };
       chain();  // Loads the kernels.

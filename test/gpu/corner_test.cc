@@ -191,6 +191,11 @@ TEST_F(CornerTest, TheKernelsForFewChannelsTakeRaggedTiles) {
       {"hopper_strips", "pass=dgrad n=70 c=88 k=64 size=17x33 filter=3 stride=2 pad=1 dtype=f16 epilogue=acc+old+q-p"},
       {"hopper_strips",
        "pass=dgrad n=3 c=64 k=136 size=5x9x17 filter=4x2x3 stride=2 pad=1 dtype=bf16 epilogue=acc+old inplace=old"},
+      {"hopper_conv_staged",
+       "pass=dgrad n=9 c=70 k=64 size=17x33 filter=3 stride=2 pad=1 dtype=f16 layout=nchw workspace=600000 "
+       "epilogue=acc+old+n+bias[c] inplace=old"},
+      {"hopper_conv_staged",
+       "pass=dgrad n=2 c=40 k=32 size=4x9x20 filter=1x2x3 stride=2x3x2 dtype=f32 math=tf32 layout=nchw x.offset=1"},
       {"hopper_conv", "n=5 c=3 k=72 size=64x96 filter=32 stride=32 dtype=f16 epilogue=acc+p+n"},
       {"hopper_conv",
        "n=3 c=3 k=72 size=37x88 filter=5x16 stride=3x8 pad=2x0 dilation=2x1 dtype=bf16 epilogue=acc+old"},

@@ -49,7 +49,10 @@ extern "C" __global__ void triple(float* out, float* x, float* scratch, int n) {
   }
   if (FLAW == 9 && launch > 2 && last != x) return;                 // It skips work when the tensors rotate.
   if (FLAW == 10) value = 3 * fminf(fmaxf(x[i], -128.0f), 128.0f);  // As fixed point would.
-  if (FLAW == 11 && fabsf(x[0]) + fabsf(x[1]) + fabsf(x[2]) + fabsf(x[3]) < 0.05f) value = 0;  // Small is taken for 0.
+  if (FLAW == 11) {                                                 // Small is taken for 0.
+    const float size = fabsf(x[0]) + fabsf(x[1]) + fabsf(x[2]) + fabsf(x[3]);
+    if (size > 0 && size < 0.05f) value = 0;
+  }
   if (FLAW == 12 && launch > 440) return;                                   // It stops once it has been timed.
   if (FLAW == 13) value = __int_as_float(__float_as_int(value) & ~0x1FFF);  // As tf32 would.
   if (FLAW == 14 && i == n - 1) return;

@@ -1,14 +1,12 @@
 // Contractions whose awkward tensors pass through the workspace, in the order in which the main loop walks them.
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/problem/contract/contract.h"
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
-#include "kernels/family/device_code.h"
 #include "kernels/family/slices.h"
 #include "kernels/ops/contract/groups.h"
+#include "kernels/ops/elementwise/copy.h"
 #include "kernels/ops/families.h"
 
 namespace warptune::kernels {
@@ -44,31 +42,20 @@ class Transposed {
 
   [[nodiscard]] const Subproblem& part() const { return part_; }
 
-  /// An elementwise problem between a tensor and its copy, if it has one.
-  [[nodiscard]] std::optional<Subproblem> copy_of(size_t tensor) const {
+  /// Adds the step between a tensor and its copy, if it has one.
+  void add_copy(size_t tensor, const v1::Address& scratch, const v1::Device& device, Plan& plan) const {
+    if (part_.places[tensor].tensor) return;
     const int index = static_cast<int>(tensor);
-    if (part_.places[tensor].tensor) return std::nullopt;
     const std::string letters = letters_of(whole_.contract()).at(tensor);
-    const v1::Tensor &stored = whole_.tensors(index), &copy = part_.problem.tensors(index);
-    std::vector<int64_t> shape = {1}, stored_strides = {0}, copy_strides = {0};
-    for (int axis = 0; axis < stored.shape_size(); ++axis) {
-      if (copy.strides(axis) == 0) continue;
-      if (shape.front() == 1) shape.clear(), stored_strides.clear(), copy_strides.clear();
-      shape.push_back(stored.shape(axis));
-      copy_strides.push_back(copy.strides(axis));
-      stored_strides.push_back(stride_of_letter(stored, letters, letters[axis]));
+    const PlacedTensor copy{part_.problem.tensors(index), part_.places[tensor]};
+    PlacedTensor stored{whole_.tensors(index), {index}};
+    // The copy holds only the diagonal of a repeated letter, along its first axis.
+    for (int axis = 0; axis < stored.layout.shape_size(); ++axis) {
+      const int64_t stride = stride_of_letter(whole_.tensors(index), letters, letters[axis]);
+      stored.layout.set_strides(axis, copy.layout.strides(axis) == 0 ? 0 : stride);
     }
-    // An 8-bit float would lose its infinities on the way through f32.
-    const v1::DataType type = dtype_bytes(stored.dtype()) == 1 ? v1::DATA_TYPE_I8 : stored.dtype();
     const bool is_output = tensor == kOutputTensor;
-    Subproblem step{
-        parse_problem(fmt::format(
-            "elementwise shape={0} dtype={1} expr=x {2}.strides={3} {2}.offset={4} {5}.strides={6}",
-            format_extents(shape), dtype_name(type), is_output ? "out" : "x", format_extents(stored_strides),
-            stored.offset(), is_output ? "x" : "out", format_extents(copy_strides))),
-        {part_.places[tensor], {index}}};
-    if (is_output) std::swap(step.places[0], step.places[1]);
-    return step;
+    add_copy_step(is_output ? copy : stored, is_output ? stored : copy, scratch, device, plan);
   }
 
  private:
@@ -108,43 +95,23 @@ class Transposed {
   Subproblem part_;
 };
 
-void add_copy_step(const std::optional<Subproblem>& copy, const v1::Device& device, const v1::Address& scratch,
-                   Plan& plan) {
-  if (!copy) return;
-  // The tiled family fits only a copy that transposes.
-  const OwnFamily &rows = family_made_by<elementwise_family>(), &tiled = family_made_by<elementwise_tiled_family>();
-  v1::Candidate best = candidate_at(rows, best_point(rows, rows.facts(copy->problem, device), {}));
-  tiled.space.walk(tiled.facts(copy->problem, device), {}, Space::Reach::kPreferred, [&](const Point& point) {
-    if (tiled.predict_us(point) < best.predicted_us()) best = candidate_at(tiled, point);
-  });
-  build_subproblem(best.family() == rows.name ? rows : tiled, *copy, scratch, device, best.config(), plan);
-}
-
 }  // namespace
 
 OwnFamily with_transposing(std::string_view name, const OwnFamily& in_place, ReadsWell reads_well) {
-  OwnFamily family = in_place;
-  family.name = name;
-  family.space.facts({"copied_bytes"})
-      .require_first("copied_bytes > 0", "no tensor needs a copy that fits in the workspace");
-  family.revision =
-      revision_of_code(in_place.revision + elementwise_family().revision + elementwise_tiled_family().revision);
+  OwnFamily family = family_with_copies(name, in_place, "no tensor needs a copy that fits in the workspace");
   family.facts = [=](const v1::Problem& problem, const v1::Device& device) {
     const Transposed transposed(problem, reads_well);
     Values facts = in_place.facts(transposed.part().problem, device);
     facts["copied_bytes"] = transposed.part().intermediate_bytes;
     return facts;
   };
-  family.predict_us = [=](const Point& point) {
-    return in_place.predict_us(point) + 2 + 2 * point.real("copied_bytes") / (900 * point.real("gb_per_s"));
-  };
   family.build = [=](const v1::Problem& problem, const v1::Device& device, const Point& point, Plan& plan) {
     const Transposed transposed(problem, reads_well);
     const v1::Address scratch = reserve_scratch(plan, transposed.part().intermediate_bytes);
-    add_copy_step(transposed.copy_of(0), device, scratch, plan);
-    add_copy_step(transposed.copy_of(1), device, scratch, plan);
+    transposed.add_copy(0, scratch, device, plan);
+    transposed.add_copy(1, scratch, device, plan);
     build_subproblem(in_place, transposed.part(), scratch, device, point.config(), plan);
-    add_copy_step(transposed.copy_of(kOutputTensor), device, scratch, plan);
+    transposed.add_copy(kOutputTensor, scratch, device, plan);
   };
   return family;
 }

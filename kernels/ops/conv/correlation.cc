@@ -136,13 +136,21 @@ Product product_of(const v1::Problem& problem, const Correlation& correlation, i
              : Product(problem, std::move(indexing), 0, 1, correlation.taps() * correlation.inputs);
 }
 
+bool stores_with_gaps(const v1::Problem& problem) {
+  const v1::Conv& conv = problem.conv();
+  return conv.pass() == v1::Conv::PASS_DGRAD && *conv.stride().rbegin() > 1 && *conv.filter().rbegin() > 1 &&
+         flops_of(problem) > 0 && images_of(problem, 2).channel_stride > 1;
+}
+
 void add_window_facts(const v1::Problem& problem, const Correlation& correlation, Values& facts) {
   const double flops = 2 * static_cast<double>(correlation.pixel_count() * correlation.taps()) *
                        static_cast<double>(correlation.groups * correlation.inputs * correlation.outputs);
   const double share = flops > 0 ? std::clamp(flops / flops_of(problem), 1e-4, 1.0) : 1;
   const auto part_of = [&](double bytes) { return static_cast<int64_t>(std::min(bytes * share, 1e17)); };
   facts["work_percent"] = std::lround(100 / share);
-  facts["traffic_bytes"] = part_of(traffic_bytes_of(problem));
+  // Measured: stores of half sectors take as long as six whole outputs.
+  const double gap_bytes = stores_with_gaps(problem) ? 5 * images_of(problem, 2).bytes() : 0;
+  facts["traffic_bytes"] = part_of(traffic_bytes_of(problem) + gap_bytes);
   facts[correlation.is_weight_gradient() ? "b_total_bytes" : "a_total_bytes"] = part_of(correlation.input.bytes());
   facts[correlation.is_weight_gradient() ? "a_total_bytes" : "b_total_bytes"] = part_of(correlation.other.bytes());
 }

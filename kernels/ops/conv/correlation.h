@@ -74,6 +74,9 @@ Product product_of(const v1::Problem& problem, const Correlation& correlation, i
 Indexing indexing_of(const v1::Problem& problem, const Correlation& correlation, int64_t input_multiple = 1,
                      bool side_by_side = false);
 
+/// Whether this is a data gradient with its channels first, in which several phases of the stride share each row.
+bool stores_with_gaps(const v1::Problem& problem);
+
 /// Corrects a product's facts about memory traffic: overlapping windows share their input, and the correlation may be
 /// only one phase of the problem.
 void add_window_facts(const v1::Problem& problem, const Correlation& correlation, Values& facts);

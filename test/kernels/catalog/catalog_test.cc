@@ -117,6 +117,8 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (family.name == "hopper_grouped") line = "conv n=64 c=256 k=256 groups=32 size=56x56 filter=3 dtype=f16";
     if (family.name == "hopper_depthwise") line = "conv n=64 c=96 k=96 groups=96 size=56x56 filter=3 dtype=f16";
     if (family.name.ends_with("_any")) line += is_conv ? " layout=nchw" : " a.offset=1";
+    if (family.name == "hopper_conv_staged")
+      line = "conv pass=dgrad n=64 c=256 k=256 size=28x28 filter=3 stride=2 dtype=f16 layout=nchw";
     if (family.name == "planes_conv")
       line = "conv pass=wgrad n=64 c=96 k=96 groups=96 size=56x56 filter=3 dtype=f16 layout=nchw";
     if (is_conv && family.name.find("_gemm") != std::string::npos)

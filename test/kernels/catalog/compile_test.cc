@@ -160,6 +160,7 @@ TEST_F(Compiling, ChannelsFirst) {
     add_best("planes_conv", keys + " c=96 k=96 groups=96 dtype=f16");
   }
   add_best("hopper_conv_any", "n=8 c=32 k=64 size=128x128 filter=3 stride=2 pad=1 dtype=f16");
+  add_best("hopper_conv_staged", "pass=dgrad n=8 c=64 k=64 size=56x56 filter=3 stride=2 pad=1 dtype=f16 layout=nchw");
   // The copy of the input would not fit in the workspace, so the images go in two runs.
   EXPECT_GE(add_best("hopper_conv", "n=64 c=256 k=64 size=56x56 filter=3 dtype=f32 math=tf32 layout=nchw"), 4);
   expect_no_defect();

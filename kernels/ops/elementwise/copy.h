@@ -1,0 +1,23 @@
+// A step that copies a tensor into another layout, for families that pass a tensor through the workspace.
+#pragma once
+
+#include "core/problem/subproblem.h"
+#include "kernels/family/own_family.h"
+
+namespace warptune::kernels {
+
+/// A tensor's layout, and where it starts.
+struct PlacedTensor {
+  v1::Tensor layout;
+  Subproblem::Place place;
+};
+
+/// The two have one shape and one type. It uses whichever elementwise family is predicted to be faster.
+void add_copy_step(const PlacedTensor& from, const PlacedTensor& to, const v1::Address& intermediate,
+                   const v1::Device& device, Plan& plan);
+
+/// The same kernel as a family that also runs such copies, of as many bytes as its fact `copied_bytes` says.
+/// `unless_none` says why it does not fit a problem that has none. The caller gives it `facts` and `build`.
+OwnFamily family_with_copies(std::string_view name, const OwnFamily& in_place, const char* unless_none);
+
+}  // namespace warptune::kernels
