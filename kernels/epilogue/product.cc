@@ -216,7 +216,7 @@ void declare_product_facts(Space& space) {
               "d_by_column", "scatters", "a_total_bytes", "b_total_bytes", "traffic_bytes", "workspace",
               "formula_instructions"})
       .facts({"architecture", "sm_count", "shared_per_block", "shared_per_sm", "l2_bytes", "clock_mhz", "gb_per_s"})
-      .require("workspace >= 0", "the gathered images do not fit in the problem's workspace")
+      .require("workspace >= 0", "the copied images do not fit in the problem's workspace")
       // The compiler overlaps the elements of a long formula, and each then holds several values.
       .let("formula_registers", "clamp(formula_instructions - 28, 0, 96)");
 }

@@ -147,6 +147,7 @@ TEST_F(CornerTest, ConvolutionsWithNothingToSum) {
   expect_right({"conv n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
                 "conv pass=wgrad n=0 c=8 k=8 size=5x5 filter=3 dtype=f16",
                 "conv n=2 c=0 k=8 size=5x5 filter=3 dtype=f16 epilogue=acc+p",
+                "conv pass=dgrad n=2 c=8 k=8 size=4x1 filter=3x1 pad=1 stride=1x2 dtype=f16 epilogue=acc+p",
                 "conv n=2 c=64 k=8 size=0x5 filter=3 pad=2 dtype=f16",
                 "conv pass=dgrad n=3 c=64 k=64 size=17x19 filter=2x1 stride=3x4 dtype=bf16 epilogue=acc+q"});
 }

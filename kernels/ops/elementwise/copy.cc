@@ -42,10 +42,10 @@ void add_copy_step(const PlacedTensor& from, const PlacedTensor& to, const v1::A
   build_subproblem(best.family() == rows.name ? rows : tiled, copy, intermediate, device, best.config(), plan);
 }
 
-OwnFamily family_with_copies(std::string_view name, const OwnFamily& in_place, const char* unless_none) {
+OwnFamily family_with_copies(std::string_view name, const OwnFamily& in_place, const char* why_no_copies) {
   OwnFamily family = in_place;
   family.name = name;
-  family.space.facts({"copied_bytes"}).require_first("copied_bytes > 0", unless_none);
+  family.space.facts({"copied_bytes"}).require_first("copied_bytes > 0", why_no_copies);
   family.revision =
       revision_of_code(in_place.revision + elementwise_family().revision + elementwise_tiled_family().revision);
   family.predict_us = [=](const Point& point) {

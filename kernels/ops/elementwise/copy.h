@@ -16,8 +16,8 @@ struct PlacedTensor {
 void add_copy_step(const PlacedTensor& from, const PlacedTensor& to, const v1::Address& intermediate,
                    const v1::Device& device, Plan& plan);
 
-/// The same kernel as a family that also runs such copies, of as many bytes as its fact `copied_bytes` says.
-/// `unless_none` says why it does not fit a problem that has none. The caller gives it `facts` and `build`.
-OwnFamily family_with_copies(std::string_view name, const OwnFamily& in_place, const char* unless_none);
+/// Wraps `in_place` as a family that also copies tensors. The caller replaces its `build` and its `facts`, which must
+/// include `copied_bytes`. A problem with nothing to copy is refused, with the reason `why_no_copies`.
+OwnFamily family_with_copies(std::string_view name, const OwnFamily& in_place, const char* why_no_copies);
 
 }  // namespace warptune::kernels

@@ -253,7 +253,7 @@ TEST_F(Catalog, GatheringNeedsNoWorkspace) {
   EXPECT_EQ(candidates(problem, device).front().family(), "hopper_conv");
   problem = parse_problem(line + " workspace=0");
   EXPECT_THAT(candidates(problem, device), testing::Each(testing::Property(&v1::Candidate::family, "portable_conv")));
-  EXPECT_THAT(completing("hopper_conv", ""), throws_error(Code::kInvalidArgument, "gathered images do not fit"));
+  EXPECT_THAT(completing("hopper_conv", ""), throws_error(Code::kInvalidArgument, "copied images do not fit"));
 }
 
 TEST_F(Catalog, AContractionIsReadInPlaceUnlessACopyPaysAndFits) {

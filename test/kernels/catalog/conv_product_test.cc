@@ -1,8 +1,9 @@
 // Convolutions that run on the GEMM families: the product's matrices must address what the convolution's sum does.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <numeric>
 
+#include "core/base/error_context.h"
 #include "core/problem/conv/conv.h"
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
@@ -86,6 +87,46 @@ TEST(ConvAsProduct, SumsWhatTheConvolutionSums) {
     EXPECT_TRUE(sums_of(*product) == sums_of(problem)) << problem.text();
   }
   EXPECT_GE(std::min({by_images, by_windows, others}), 10);
+}
+
+TEST(TinyConvolutions, EveryFamilyPlansOrRefusesThem) {
+  const v1::Device device = test::built_in("h200");
+  test::Dice dice(7);
+  std::vector<std::string> lines = {"conv n=2 c=8 k=8 size=1x1 filter=1 pad=1 stride=2 pass=dgrad dtype=f16",
+                                    "conv n=2 c=8 k=8 size=4x1 filter=3x1 pad=1 stride=1x2 pass=dgrad dtype=f16"};
+  while (lines.size() < 3000) {
+    const auto pair = [&](int64_t least) { return fmt::format("{}x{}", least + dice.below(3), least + dice.below(3)); };
+    const int64_t channels = dice.pick({0, 1, 3, 8, 64});
+    lines.push_back(fmt::format(
+        "conv n={} c={} k={} groups={} size={} filter={} pad={} stride={} dilation={} {} {} {}", dice.below(3),
+        channels, channels, dice.one_in(3) ? std::max<int64_t>(channels, 1) : 1, pair(dice.one_in(8) ? 0 : 1), pair(1),
+        pair(0), pair(1), pair(1), dice.pick({"pass=fprop", "pass=dgrad", "pass=dgrad", "pass=wgrad"}),
+        dice.pick({"dtype=f16", "dtype=f32 math=tf32"}), dice.pick({"", "layout=nchw", "layout=nchw workspace=0"})));
+  }
+  int planned = 0;
+  for (const std::string& line : lines) {
+    const v1::Problem problem = try_or_default([&] { return parse_problem(line); });  // A filter may be too large.
+    if (!problem.has_conv() || is_empty(problem)) continue;
+    for (const v1::Candidate& candidate : best_of_each_family(problem, device))
+      EXPECT_GT(make_plan(problem, device, candidate).launch.steps_size(), 0) << line << " " << candidate.family();
+    ++planned;
+  }
+  EXPECT_GT(planned, 80);
+}
+
+TEST(ChannelsFirst, ASmallWorkspaceLimitsTheLaunchesAndThePartialSums) {
+  const auto families = [](const std::string& keys) {
+    std::vector<std::string> names;
+    const v1::Problem problem = parse_problem("conv layout=nchw dtype=f16 " + keys);
+    for (const v1::Candidate& best : best_of_each_family(problem, test::built_in("h200")))
+      names.push_back(best.family());
+    return names;
+  };
+  const std::string strided = "pass=dgrad n=256 c=64 k=128 size=112x112 filter=3 stride=2 pad=1";
+  EXPECT_THAT(families(strided), testing::Contains("hopper_conv_staged"));
+  EXPECT_THAT(families(strided + " workspace=4MiB"), testing::Not(testing::Contains("hopper_conv_staged")));
+  EXPECT_THAT(families("pass=wgrad n=4 c=512 k=512 groups=512 size=300x300 filter=3 workspace=0"),
+              testing::Contains("planes_conv"));
 }
 
 TEST(DataGradient, OneStepFillsAllThePixelsThatNoTapReaches) {

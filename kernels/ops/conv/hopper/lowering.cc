@@ -206,7 +206,7 @@ bool HopperLowering::try_slicing(const Scratch& scratch) {
 bool HopperLowering::try_folding(const v1::Device& device, Scratch& scratch) {
   const Correlation whole = parts_.front();
   if (parts_.size() > 1 || whole.is_weight_gradient() || whole.groups > 1 || whole.axes[0].dilation > 1 ||
-      whole.taps() == 1 || whole.images * whole.inputs * whole.pixel_count() == 0 || !has_few_channels(whole)) {
+      whole.taps() <= 1 || whole.images * whole.inputs * whole.pixel_count() == 0 || !has_few_channels(whole)) {
     return false;
   }
   Scratch all;

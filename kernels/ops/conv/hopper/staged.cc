@@ -9,13 +9,15 @@
 namespace warptune::kernels {
 namespace {
 
+constexpr int64_t kMostLaunches = 256;
+
 Values staged_facts(const OwnFamily& in_place, const v1::Problem& problem, const v1::Device& device) {
   const Slices slices(problem, before_transposing);
   const Subproblem part = before_transposing(slices.largest());
   Values facts = in_place.facts(part.problem, device);
   facts["work_percent"] *= slices.count();
   facts["copied_bytes"] = part.intermediate_bytes * slices.count();
-  if (!slices.fit()) facts["workspace"] = -1;
+  if (!slices.fit() || slices.count() * std::ssize(correlations_of(problem)) > kMostLaunches) facts["workspace"] = -1;
   return facts;
 }
 

@@ -45,7 +45,9 @@ Space planes_space() {
       .knob("waves", {0, 1, 2, 4, 8}, "2 * sums_pixels")
       .prefer("sums_pixels or waves == 0")
       .let("resident", "clamp(512 // registers, 1, 16)")
-      .let("most_workers", "clamp(waves * sm_count * resident // channels, 1, ceil_div(tiles, 256))")
+      .let("fitting_workers", "workspace // max(4 * channels * taps_p * taps_q, 1)")
+      .let("most_workers",
+           "clamp(min(waves * sm_count * resident // channels, fitting_workers), 1, ceil_div(tiles, 256))")
       .let("iterations", "where(sums_pixels, ceil_div(tiles, 128 * most_workers), 1)")
       .let("workers", "ceil_div(tiles, 128 * iterations)")
       .let("blocks", "workers * where(sums_pixels, channels, 1)")
