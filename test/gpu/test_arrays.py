@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 SLEEP_CYCLES = 200_000_000  # About 0.1 s: ample time for a launch on the wrong stream to run too early.
 LINE = "gemm m=64 n=64 k=64 dtype=f16"
-REPACKED = "gemm m=1024 n=4099 k=1024 dtype=f16"
+REPACKED = "gemm m=1024 n=4099 k=1024 dtype=i8 d.dtype=i32"  # Its b is copied into the workspace.
 """Its rows are not aligned, so that the best kernels copy them into scratch."""
 
 
@@ -202,11 +202,15 @@ def test_integers_are_exact_or_refused():
     assert torch.equal(total, x + 2**24 - 1)
 
 
-@pytest.mark.parametrize("how", ["current", "chosen", "chosen for PyTorch's tensors"])
-def test_destroyed_streams_keep_no_memory(cupy, how):
+def launch_with_scratch(cupy):
     launch = warptune.default_client().lookup(REPACKED, libraries=False)
     assert launch.workspace_bytes > 4 << 20
-    a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
+    return launch, (cupy.ones((1024, 1024), "i1"), cupy.ones((1024, 4099), "i1"), cupy.ones((1024, 4099), "i4"))
+
+
+@pytest.mark.parametrize("how", ["current", "chosen", "chosen for PyTorch's tensors"])
+def test_destroyed_streams_keep_no_memory(cupy, how):
+    launch, (a, b, d) = launch_with_scratch(cupy)
     if "PyTorch" in how:
         a, b, d = (torch.from_dlpack(array) for array in (a, b, d))
     launch(a=a, b=b, d=d)
@@ -228,7 +232,7 @@ def test_destroyed_streams_keep_no_memory(cupy, how):
 def test_a_launch_runs_when_cupys_pool_holds_all_the_memory():
     run_python("""
 import cupy, warptune
-a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
+a, b, d = cupy.ones((1024, 1024), "i1"), cupy.ones((1024, 4099), "i1"), cupy.ones((1024, 4099), "i4")
 assert not (d == 1024).all()
 for stream in cupy.cuda.Stream.null, cupy.cuda.Stream():
     with stream:
@@ -281,8 +285,7 @@ check(8, 64, 16384)
 
 
 def test_a_graph_of_cupys_keeps_its_scratch(cupy):
-    launch = warptune.default_client().lookup(REPACKED, libraries=False)
-    a, b, d = (cupy.ones(shape, "f2") for shape in ((1024, 1024), (1024, 4099), (1024, 4099)))
+    launch, (a, b, d) = launch_with_scratch(cupy)
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
         launch(a=a, b=b, d=d)
@@ -296,8 +299,8 @@ def test_a_graph_of_cupys_keeps_its_scratch(cupy):
 
 
 def test_a_graph_of_cupys_keeps_the_scratch_of_pytorchs_tensors(cupy):
-    launch, stream = warptune.default_client().lookup(REPACKED, libraries=False), cupy.cuda.Stream(non_blocking=True)
-    a, b, d = integers(1024, 1024), integers(1024, 4099), integers(1024, 4099)
+    (launch, arrays), stream = launch_with_scratch(cupy), cupy.cuda.Stream(non_blocking=True)
+    a, b, d = map(torch.from_dlpack, arrays)
     launch(a=a, b=b, d=d, stream=stream)
     torch.cuda.synchronize()
     stream.begin_capture()
@@ -308,7 +311,7 @@ def test_a_graph_of_cupys_keeps_the_scratch_of_pytorchs_tensors(cupy):
         d.zero_()
         graph.launch(stream)
         assert (bystander == 7).all()
-    assert_product(d, a, b)
+        assert (d == 1024).all()
 
 
 def test_a_capture_takes_an_exported_array_and_refuses_another_stream(multiply):

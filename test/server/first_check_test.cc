@@ -1,8 +1,6 @@
 // The check of a family's first untuned answer on an architecture.
 #include <future>
 
-#include <sstream>
-
 #include "kernels/catalog/own_families.h"
 #include "test/server/custom_fixture.h"
 
@@ -139,25 +137,9 @@ TEST_F(FirstCheckTest, ReadersReplicasAndOtherArchitecturesUseNoGpu) {
   EXPECT_EQ(machine.benches_made, 0);
 }
 
-/// The shipped files as if they had been recorded with today's kernels. Recording them needs a GPU.
-std::vector<std::pair<std::string_view, std::string>> with_todays_revisions(std::span<const EmbeddedFile> files) {
-  std::vector<std::pair<std::string_view, std::string>> renewed;
-  for (const EmbeddedFile& file : files) {
-    std::string& text = renewed.emplace_back(file.path, "").second;
-    std::istringstream lines{std::string(file.text)};
-    for (std::string line; std::getline(lines, line); text += line + '\n') {
-      std::string kind, index, name, revision;
-      std::istringstream(line) >> kind >> index >> name >> revision;
-      if (kind == "family" && kernels::find_own_family(name) != nullptr)
-        line.replace(line.find(revision), revision.size(), kernels::find_own_family(name)->revision);
-    }
-  }
-  return renewed;
-}
-
+// It fails after a change to a kernel, until the shipped data is recorded again on a GPU.
 TEST_F(FirstCheckTest, EveryFamilyIsShippedAsPassingOnHopper) {
-  const auto files = with_todays_revisions(shipped_measurements());
-  for (const auto& [path, text] : files) machine.shipped.push_back({path, text});
+  for (const EmbeddedFile& file : shipped_measurements()) machine.shipped.push_back(file);
   const std::vector<tuner::Recording> winners = tuner::load_winners(machine.shipped);
   const Host hopper = host();
   Store store(options.database);
