@@ -45,6 +45,7 @@ def test_a_waiting_command_outlasts_a_restart(serve, recorded, tmp_path, monkeyp
     command = [WARPTUNE, "tune", recorded[1], "--trials=6", "--server", first.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as waiting:
         wait_until(lambda: "job 1:" in first.log)
+        ask("jobs", "--server", first.address)  # The server logs a job just before it tells the client its number.
         first.process.send_signal(how)
         assert first.process.wait(LIMIT_SECONDS) == (0 if how == signal.SIGTERM else -how)
         second = serve(address=first.address)

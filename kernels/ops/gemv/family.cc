@@ -58,7 +58,7 @@ Values gemv_facts(const v1::Problem& problem, const Product& product, const v1::
 }
 
 double predict_gemv_us(const Point& p) {
-  constexpr double kWarps = gpu::kGemvThreads / 32, kLatencyUs = 0.6;
+  constexpr double kWarps = gpu::kGemvThreads / 32.0, kLatencyUs = 0.6;
   const double lines = p.real("tile_m") + p.real("tile_n"), outputs = p.real("tile_m") * p.real("tile_n");
   const double iterations = std::ceil(p.real("vectors") / p.real("lanes") / p.real("unroll"));
   const double passes = iterations * p.real("unroll"), on_sm = std::ceil(p.real("blocks") / p.real("sm_count"));
