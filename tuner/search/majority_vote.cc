@@ -15,7 +15,8 @@ constexpr int kMostRevotes = 10;
 constexpr size_t kMostJudges = 16;
 
 constexpr std::string_view kRemedies =
-    "If an output rightly depends on the configuration, name it in ignore=[...]; to compare nothing, set check=False";
+    "If an output rightly depends on the configuration, name it in ignore=[...]; to compare nothing, set check = false "
+    "in a spec, or pass check=False";
 
 /// The bench holds the outputs of one configuration, the adopted one. Those that agree with it have passed and the
 /// others have failed, until a recount adopts another.
