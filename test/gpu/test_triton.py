@@ -126,6 +126,15 @@ def double_and_sum(x, y, sums, n, BLOCK: tl.constexpr):
     tl.store(sums + tl.program_id(0), tl.sum(values))
 
 
+@triton.jit
+def clamped_copy(x, y, n, BLOCK: tl.constexpr):
+    """With the largest block it is fastest by far, and right only for values of 1 or more."""
+    for start in range(0, n, BLOCK):
+        offsets = start + tl.arange(0, BLOCK)
+        values = tl.load(x + offsets, offsets < n)
+        tl.store(y + offsets, tl.maximum(values, 1) if BLOCK == 4096 else values, offsets < n)
+
+
 def sums_of(x, factor):
     return factor * x.sum(1)
 
@@ -160,6 +169,17 @@ def test_the_majority_rejects_a_block_that_is_too_small(blocks):
     with pytest.warns(UserWarning, match=r"1 of 4 configurations failed.*ignore=.*check=False"):
         assert_sums(kernel, rows())
     assert outcomes(kernel) == [(1, "majority")]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_a_winner_that_is_right_only_on_the_first_data_gives_way(dtype):
+    kernel = warptune.autotune(configs(32, 64, 128, 4096), ["n"])(clamped_copy)
+    x = (1 + torch.rand(N, device="cuda")).to(dtype)
+    y = torch.empty_like(x)
+    with pytest.warns(UserWarning, match="1 of 4 configurations failed"):
+        kernel[(1,)](x, y, N)
+    kernel[(1,)](x - 2, y, N)
+    assert torch.equal(y, x - 2)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

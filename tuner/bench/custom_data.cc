@@ -77,6 +77,11 @@ bool has_any_scale(const v1::Kernel::Buffer& buffer) {
   return is_random(buffer) && !buffer.data().has_uniform() && !is_integer(buffer.dtype());
 }
 
+bool can_halve(const v1::Kernel& kernel, const v1::Kernel::Buffer& buffer) {
+  return !spec::is_output(buffer) && !is_integer(buffer.dtype()) &&
+         (buffer.data().has_artifact() || buffer.data().has_shared()) && spec::reference_kind_of(kernel) == "majority";
+}
+
 void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
                const jit::Artifacts& artifacts, char* to) {
   const v1::Tensor& shape = problem.tensors(tensor);
@@ -106,6 +111,12 @@ void regenerate_data(GpuContext& gpu, const v1::Problem& problem, int tensor, co
   upload_repeated(gpu,
                   spec::generate_elements(shape.dtype(), buffer.data(), std::min(element_count(shape), kPeriod), seed),
                   to, span_bytes(shape));
+}
+
+void halve_data(GpuContext& gpu, const v1::Tensor& tensor, char* at) {
+  const int64_t count = span_bytes(tensor) / dtype_bytes(tensor.dtype());
+  gpu.run("halve", gpu.blocks_for(count),
+          reference::HalveArguments{at, static_cast<reference::Type>(tensor.dtype()), count});
 }
 
 void regenerate_few_elements(const GpuContext& gpu, const v1::Problem& problem, int tensor, uint64_t seed, char* to) {

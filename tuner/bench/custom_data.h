@@ -48,6 +48,10 @@ bool is_random(const v1::Kernel::Buffer& buffer);
 /// Whether it is random floats for which the spec states no range.
 bool has_any_scale(const v1::Kernel::Buffer& buffer);
 
+/// Whether it is an input of given floats that an audit halves to get other data. That keeps their signs, order and
+/// ties. A reference may hold for the given values alone, so this is only for kernels whose configurations vote.
+bool can_halve(const v1::Kernel& kernel, const v1::Kernel::Buffer& buffer);
+
 /// Writes `data` as the elements of a tensor. Throws kInvalidArgument for data of another size.
 void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
                const jit::Artifacts& artifacts, char* to);
@@ -55,7 +59,10 @@ void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, co
 /// Writes other elements for a tensor whose buffer is_random().
 void regenerate_data(GpuContext& gpu, const v1::Problem& problem, int tensor, const Reseed& reseed, char* to);
 
-/// Does the same for only a few of its elements.
+/// Halves the elements of a tensor whose buffer can_halve().
+void halve_data(GpuContext& gpu, const v1::Tensor& tensor, char* at);
+
+/// Like regenerate_data(), for only a few elements.
 void regenerate_few_elements(const GpuContext& gpu, const v1::Problem& problem, int tensor, uint64_t seed, char* to);
 
 /// The problem with other values for the scalars that a caller gives at launch, if it has any that its references

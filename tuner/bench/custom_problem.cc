@@ -58,8 +58,9 @@ class CustomProblem final : public OpenProblem {
     if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, budget);
 
     const std::optional<v1::Problem> other_scalars = with_other_scalars(problem_);
-    const bool reseeds = (other_scalars || std::ranges::any_of(kernel_.buffers(), is_random)) && !has_expected_data() &&
-                         has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
+    const auto can_change = [&](const Buffer& buffer) { return is_random(buffer) || can_halve(kernel_, buffer); };
+    const bool reseeds = (other_scalars || std::ranges::any_of(kernel_.buffers(), can_change)) &&
+                         !has_expected_data() && has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
     const bool moves = reseeds || has_room_for(copy_bytes_);
     const DeviceBuffer spare(moves ? copy_bytes_ + 2 * kShiftBytes : 0);
     const auto shifted = [&](int64_t bytes) {

@@ -43,6 +43,8 @@ CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, cons
   usual.restore(original_);
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (is_random(buffer(index))) regenerate_data(gpu_, problem_, index, reseed, original_.at(index));
+    if (can_halve(problem_.custom().definition(), buffer(index)))
+      halve_data(gpu_, problem_.tensors(index), original_.at(index));
   }
   if (reseed.scale_log2 == 0) {
     add_expected_outputs(Strictness::kEveryElement, &usual);

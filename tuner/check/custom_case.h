@@ -28,7 +28,8 @@ class CustomCase {
 
   /// Uses the spec's own data. The arguments must outlive it.
   CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts);
-  /// Generates the random data of `usual` anew. `problem` is that of `usual`, or differs in its scalars' values.
+  /// Generates the random data of `usual` anew, and halves the given data that can_halve(). `problem` is that of
+  /// `usual`, or differs in its scalars' values.
   CustomCase(const CustomCase& usual, const v1::Problem& problem, const Reseed& reseed);
 
   /// Queues a launch with this case's scalars.

@@ -24,6 +24,12 @@ constexpr int kMaxAxes = 8;
 
 constexpr unsigned char poison_byte(Type type) { return type >= Type::kI8 ? 0xB3 : 0xFF; }
 
+struct HalveArguments {
+  void* data;
+  Type type;  ///< One of the floats.
+  Index count;
+};
+
 struct FillArguments {
   void* data;
   Type type;

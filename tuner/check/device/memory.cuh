@@ -64,6 +64,21 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
   }
 }
 
+template <class Code>
+void halve_small_float(Code& code, Type type) {
+  if (const double value = decode(code, type); isfinite(value)) code = encode(static_cast<float>(value / 2), type);
+}
+
+extern "C" __global__ void halve(const HalveArguments args) {
+  for (Index item = first_item(); item < args.count; item += item_stride()) {
+    if (args.type <= Type::kBf16) halve_small_float(static_cast<unsigned short*>(args.data)[item], args.type);
+    if (args.type == Type::kF32) static_cast<float*>(args.data)[item] /= 2;
+    if (args.type == Type::kF64) static_cast<double*>(args.data)[item] /= 2;
+    if (args.type == Type::kE4m3 || args.type == Type::kE5m2)
+      halve_small_float(static_cast<unsigned char*>(args.data)[item], args.type);
+  }
+}
+
 /// If the output is a table, only the rows that its index names are poisoned.
 extern "C" __global__ void poison(const __grid_constant__ PoisonArguments args) {
   const auto [batches, rows, columns] = args.extents;
