@@ -33,10 +33,6 @@ bool has_epilogue(const std::string& line) {
   }
 }
 
-bool is_wanted(const LookupQuery& query, const v1::LookupResponse& answer) {
-  return !query.tuned_only || is_known_best(answer);
-}
-
 std::string answer_key(const LookupQuery& query, const std::string& device) {
   const v1::LookupRequest& request = query.request;
   const v1::Capabilities& can = request.capabilities();
@@ -60,8 +56,9 @@ std::vector<std::string> artifacts_of(const v1::LookupResponse& answer) {
 
 }  // namespace
 
-bool is_known_best(const v1::LookupResponse& answer) {
-  if (answer.source() != v1::LookupResponse::SOURCE_EXACT) return false;
+bool is_wanted(Wanted wanted, const v1::LookupResponse& answer) {
+  const bool is_exact = answer.source() == v1::LookupResponse::SOURCE_EXACT;
+  if (wanted != Wanted::kKnownBest || !is_exact) return is_exact || wanted == Wanted::kAny;
   const auto is_within = [&](double factor) { return answer.time_us() <= factor * answer.library_time_us(); };
   // A caller that falls back on the library has to run the epilogue as a separate kernel.
   return !answer.has_library_time_us() || is_within(1.01) || (is_within(1.1) && has_epilogue(answer.problem()));
@@ -75,7 +72,7 @@ AnswerSource::AnswerSource(std::shared_ptr<Connection> connection, const ClientO
 std::optional<v1::LookupResponse> AnswerSource::ask(const LookupQuery& query) {
   std::optional<v1::LookupResponse> stored = from_disk(query);
   // A caller with no cached answer and no fallback of its own has to wait for the server.
-  if (!stored && !query.tuned_only) return from_server_with_retries(query);
+  if (!stored && query.wanted == Wanted::kAny) return from_server_with_retries(query);
 
   std::exception_ptr failure = outage();
   try {
@@ -86,7 +83,7 @@ std::optional<v1::LookupResponse> AnswerSource::ask(const LookupQuery& query) {
     try_server_again();
   }
   if (!stored) std::rethrow_exception(failure);
-  return is_wanted(query, *stored) ? std::move(stored) : std::nullopt;
+  return is_wanted(query.wanted, *stored) ? std::move(stored) : std::nullopt;
 }
 
 std::string AnswerSource::artifact(const std::string& key) {
@@ -126,7 +123,7 @@ std::optional<v1::LookupResponse> AnswerSource::from_server(const LookupQuery& q
   const std::string bytes = answer.SerializeAsString();
   disk_.write(answer_key(query, query.request.device()), bytes);
   disk_.write(answer_key(query, answer.device()), bytes);
-  if (!is_wanted(query, answer)) return std::nullopt;
+  if (!is_wanted(query.wanted, answer)) return std::nullopt;
   return answer;
 }
 

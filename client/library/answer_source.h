@@ -15,13 +15,19 @@
 
 namespace warptune::client {
 
-/// Whether the answer was tuned for its problem, and did not clearly lose to a library.
-bool is_known_best(const v1::LookupResponse& answer);
+/// The answers that a caller can use. It gets nothing in place of any other, which is then not compiled.
+enum class Wanted {
+  kAny,
+  kExact,      ///< Tuned for its problem.
+  kKnownBest,  ///< Exact, and not clearly slower than a library that the caller could use instead.
+};
+
+[[nodiscard]] bool is_wanted(Wanted wanted, const v1::LookupResponse& answer);
 
 struct LookupQuery {
   v1::LookupRequest request;
   std::string identity;  ///< The problem's canonical line and, for a custom kernel, its revision.
-  bool tuned_only = false;
+  Wanted wanted = Wanted::kAny;
 };
 
 /// This class is thread-safe.
@@ -29,7 +35,7 @@ class AnswerSource {
  public:
   AnswerSource(std::shared_ptr<Connection> connection, const ClientOptions& options);
 
-  /// Returns nothing, and compiles nothing, if the query is `tuned_only` and the answer is not exact.
+  /// Returns nothing if the answer is not one that the query wants.
   std::optional<v1::LookupResponse> ask(const LookupQuery& query);
 
   /// Returns a cubin or a plugin that an answer names.

@@ -45,7 +45,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 6;
+constexpr int kAbiVersion = 7;
 
 thread_local std::string last_text;
 
@@ -130,7 +130,7 @@ int warptune_client_refresh(Session* client) {
 
 int warptune_client_tune(Session* client, const char* const* problems, size_t count, double budget_seconds,
                          const char* strategy, int trials, uint64_t seed, const char* objective, bool fresh,
-                         int priority, const char* request_id, JobHandle** job, int64_t* id) {
+                         int priority, const char* request_id, const char* device, JobHandle** job, int64_t* id) {
   return guarded([&] {
     const std::vector<std::string> lines(problems, problems + count);
     *job = new JobHandle(client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds),
@@ -140,7 +140,8 @@ int warptune_client_tune(Session* client, const char* const* problems, size_t co
                                               .objective = objective,
                                               .fresh = fresh,
                                               .priority = priority,
-                                              .request_id = request_id}));
+                                              .request_id = request_id,
+                                              .device = device}));
     *id = (**job)->id();
   });
 }
@@ -157,11 +158,11 @@ int warptune_device_of(int ordinal, const void* address, const char** name) {
   return guarded([&] { *name = hand_out(ordinal < 0 ? device_holding(address) : device_numbered(ordinal)); });
 }
 
-/// With `tuned_only`, it sets nothing unless the answer is exact.
-int warptune_client_lookup(Session* client, const char* problem, bool libraries, const char* device, bool tuned_only,
+/// It sets nothing if the answer is not one that is wanted.
+int warptune_client_lookup(Session* client, const char* problem, bool libraries, const char* device, Wanted wanted,
                            LaunchHandle** launch, const char** json) {
   return guarded([&] {
-    LaunchHandle served = client->lookup(problem, {.libraries = libraries, .device = device}, tuned_only);
+    LaunchHandle served = client->lookup(problem, {.libraries = libraries, .device = device}, wanted);
     if (!served) return;
     *json = hand_out(to_json(served->answer()));
     *launch = new LaunchHandle(std::move(served));

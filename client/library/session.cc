@@ -75,12 +75,16 @@ std::string identity_of(const v1::Problem& problem) {
   }
 }
 
+/// Whether an answer in memory also answers this lookup, so that the server is not asked again.
+bool stands(const ServedLaunch& kept, Wanted wanted) {
+  return wanted != Wanted::kExact || is_wanted(wanted, kept.answer());
+}
+
 }  // namespace
 
 ServedLaunch::ServedLaunch(v1::LookupResponse answer, AnswerSource& source, launch::Plugins plugins)
     : answer_(std::move(answer)),
       info_(info_of(answer_)),
-      is_known_best_(client::is_known_best(answer_)),
       launcher_(answer_.launch(), [&](const std::string& key) { return source.artifact(key); }, plugins) {}
 
 Session::Session(ClientOptions options)
@@ -109,11 +113,12 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
   request.set_request_id(options.request_id);
   request.set_budget_seconds(options.budget.count());
   request.set_strategy(options.strategy);
+  request.set_device(options.device);
   return submit(std::move(request));
 }
 
 std::shared_ptr<JobWatch> Session::submit(v1::SubmitJobRequest request) {
-  request.set_device(options_.device);
+  if (request.device().empty()) request.set_device(options_.device);
   request.set_replay(options_.replay);
   if (const std::lock_guard lock(session_mutex); request.libraries().empty()) launch::name_libraries(request);
   // A forked child lacks the watch's thread, and would wait for it for ever.
@@ -134,26 +139,26 @@ bool Session::allows_plugins() const {
 }
 
 std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, const LookupOptions& options,
-                                                    bool tuned_only) {
+                                                    Wanted wanted) {
   const Key spelling{problem, options.device.empty() ? options_.device : options.device, options.libraries};
-  auto served = cached(spelling);
+  auto served = cached(spelling, wanted);
   if (!served) {
     std::vector<v1::Problem> problems = problems_to_look_up(problem, false);
     if (problems.size() > 1) fail(Code::kInvalidArgument, "a lookup takes one problem; give each size one value");
-    served = fetch(spelling, std::move(problems.front()), tuned_only);
-    if (served) served = cache(spelling, served);
+    served = fetch(spelling, std::move(problems.front()), wanted);
+    if (served) served = cache(spelling, served, wanted);
   }
-  return served && (!tuned_only || served->is_known_best()) ? served : nullptr;
+  return served && is_wanted(wanted, served->answer()) ? served : nullptr;
 }
 
-std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, bool tuned_only) {
+std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, Wanted wanted) {
   const auto& [line, device, libraries] = spelling;
-  LookupQuery query{.tuned_only = tuned_only};
+  LookupQuery query{.wanted = wanted};
   {
     const std::lock_guard lock(session_mutex);
     query.identity = identity_of(problem);
-    if (const auto found = answers_.find({query.identity, device, libraries}); found != answers_.end())
-      return found->second;
+    const auto found = answers_.find({query.identity, device, libraries});
+    if (found != answers_.end() && stands(*found->second, wanted)) return found->second;
     *query.request.mutable_capabilities() = launch::capabilities(libraries, line);
   }
   query.request.mutable_capabilities()->set_plugins(allows_plugins());
@@ -162,7 +167,7 @@ std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Prob
   if (auto description = description_to_send(device)) *query.request.mutable_description() = std::move(*description);
   query.request.set_replay(options_.replay);
   query.request.set_no_libraries(!libraries);
-  query.request.set_launch_only_if_exact(tuned_only);
+  query.request.set_launch_only_if_exact(wanted != Wanted::kAny);
   std::optional<v1::LookupResponse> answer = source_.ask(query);
   if (!answer) return nullptr;
 
@@ -170,12 +175,12 @@ std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Prob
   const Key canonical{
       answer->family() == "custom" ? with_revision(answer->problem(), answer->revision()) : answer->problem(),
       answer->device(), libraries};
-  auto served = cached(canonical);
+  auto served = cached(canonical, wanted);
   if (!served) {
     const auto plugins = allows_plugins() ? launch::Plugins::kAllowed : launch::Plugins::kRefused;
-    served = cache(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins));
+    served = cache(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins), wanted);
   }
-  return cache({query.identity, device, libraries}, served);
+  return cache({query.identity, device, libraries}, served, wanted);
 }
 
 void Session::prepare(std::span<const std::string> sweeps, const LookupOptions& options) {
@@ -187,7 +192,7 @@ void Session::prepare(std::span<const std::string> sweeps, const LookupOptions& 
   const auto work = [&] {
     try {
       for (size_t i = next++; i < problems.size(); i = next++)
-        fetch({problems[i].text(), device, options.libraries}, problems[i], false);
+        fetch({problems[i].text(), device, options.libraries}, problems[i], Wanted::kAny);
     } catch (...) {
       next = problems.size();
       throw;
@@ -204,15 +209,18 @@ void Session::refresh() {
   answers_.clear();
 }
 
-std::shared_ptr<const ServedLaunch> Session::cached(const Key& key) {
+std::shared_ptr<const ServedLaunch> Session::cached(const Key& key, Wanted wanted) {
   const std::lock_guard lock(session_mutex);
   const auto found = answers_.find(key);
-  return found == answers_.end() ? nullptr : found->second;
+  return found != answers_.end() && stands(*found->second, wanted) ? found->second : nullptr;
 }
 
-std::shared_ptr<const ServedLaunch> Session::cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served) {
+std::shared_ptr<const ServedLaunch> Session::cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served,
+                                                   Wanted wanted) {
   const std::lock_guard lock(session_mutex);
-  return answers_.try_emplace(key, served).first->second;
+  std::shared_ptr<const ServedLaunch>& kept = answers_[key];
+  if (!kept || !stands(*kept, wanted)) kept = served;
+  return kept;
 }
 
 }  // namespace warptune::client

@@ -22,13 +22,11 @@ class ServedLaunch {
 
   [[nodiscard]] const v1::LookupResponse& answer() const { return answer_; }
   [[nodiscard]] const LaunchInfo& info() const { return info_; }
-  [[nodiscard]] bool is_known_best() const { return is_known_best_; }
   [[nodiscard]] const launch::Launcher& launcher() const { return launcher_; }
 
  private:
   v1::LookupResponse answer_;
   LaunchInfo info_;
-  bool is_known_best_;
   launch::Launcher launcher_;
 };
 
@@ -38,9 +36,10 @@ class Session {
   explicit Session(ClientOptions options);
 
   std::shared_ptr<JobWatch> tune(std::span<const std::string> problems, const TuneOptions& options);
-  /// With `tuned_only`, returns null unless the answer is exact.
+  /// Returns null if the answer is not one that is wanted. The first answer to a problem is kept, except that one that
+  /// is not exact gives way to what a lookup with Wanted::kExact finds.
   std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, const LookupOptions& options,
-                                             bool tuned_only = false);
+                                             Wanted wanted = Wanted::kAny);
   void prepare(std::span<const std::string> sweeps, const LookupOptions& options);
   void refresh();
 
@@ -56,10 +55,11 @@ class Session {
   using Key = std::tuple<std::string, std::string, bool>;
 
   [[nodiscard]] bool allows_plugins() const;
-  std::shared_ptr<const ServedLaunch> cached(const Key& key);
-  /// Caches `served` unless the key has an answer already, and returns the cached answer.
-  std::shared_ptr<const ServedLaunch> cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served);
-  std::shared_ptr<const ServedLaunch> fetch(const Key& spelling, v1::Problem problem, bool tuned_only);
+  std::shared_ptr<const ServedLaunch> cached(const Key& key, Wanted wanted);
+  /// Caches `served` unless the key has an answer that stands, and returns the cached answer.
+  std::shared_ptr<const ServedLaunch> cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served,
+                                            Wanted wanted);
+  std::shared_ptr<const ServedLaunch> fetch(const Key& spelling, v1::Problem problem, Wanted wanted);
 
   const ClientOptions options_;
   const std::shared_ptr<Connection> connection_;

@@ -6,13 +6,15 @@ import json
 import shlex
 import struct
 import subprocess
+import time
 
 import torch
 from client_harness import LIMIT_SECONDS, WARPTUNE, ask
 from simulated_expressions import evaluate, reader
 
-from warptune import InvalidArgumentError, _arrays, _dispatch
+from warptune import DeadlineExceededError, InvalidArgumentError, _arrays, _dispatch
 from warptune._arrays.layout import layout_of
+from warptune._client import Wanted
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "e4m3": torch.float8_e4m3fn}
@@ -49,7 +51,9 @@ def convolve(words, tensors):
     if words.get("pass", "fprop") == "fprop":
         return "y", f"n{'zpq'[-axes:]}k", torch.convolution(x, w, None, *settings).movedim(1, -1)
     of_x, of_w, _ = torch.ops.aten.convolution_backward(y, x, w, None, *settings, (True, True, False))
-    return ("x", "", of_x.movedim(1, -1)) if words["pass"] == "dgrad" else ("w", "", of_w.movedim(1, -1))
+    if words["pass"] == "dgrad":
+        return "x", f"n{'zpq'[-axes:]}c", of_x.movedim(1, -1)
+    return "w", f"k{'trs'[-axes:]}c", of_w.movedim(1, -1)
 
 
 def stored(value, dtype):
@@ -76,9 +80,9 @@ def compute(problem, tensors, scalars):
         output, coordinates, product = "out", "ijklmnop"[: wide["out"].dim()], None
     result = tensors[output]
     if product is not None:
-        tensors = tensors | {
-            "acc": product.to({"i8": torch.int32, "f64": torch.float64}.get(words["dtype"], torch.float32))
-        }
+        products = {"acc": product} | ({"acc2": wide["a"] @ wide["b2"]} if "b2" in wide else {})
+        accumulator = {"i8": torch.int32, "f64": torch.float64}.get(words["dtype"], torch.float32)
+        tensors = tensors | {name: each.to(accumulator) for name, each in products.items()}
     is_f64 = result.dtype in (torch.int32, torch.int64) or any(t.dtype == torch.float64 for t in tensors.values())
     formula, read = words.get("epilogue", words.get("expr", "acc")), reader(tensors, [*coordinates], result.shape)
     result.copy_(stored(evaluate(formula, read, scalars, torch.float64 if is_f64 else torch.float32), result.dtype))
@@ -87,9 +91,10 @@ def compute(problem, tensors, scalars):
 class SimulatedLaunch:
     _address = 0
     workspace_bytes = 0
+    family, time_us = "simulated", 10.0
 
-    def __init__(self, problem, ran):
-        self._problem, self._ran = problem, ran
+    def __init__(self, problem, ran, source="default", config=""):
+        self._problem, self._ran, self.source, self.config = problem, ran, source, config
 
     def _sources(self, layouts):
         if "tensors" not in self._problem:  # The line has not been read, so the caller's word is taken.
@@ -123,29 +128,64 @@ class SimulatedLaunch:
         return 0
 
 
+class SimulatedJob:
+    """It has tuned what it ever will. If that is not all of its problems, it ends only when it is cancelled."""
+
+    def __init__(self, results, has_ended):
+        self._results, self._has_ended = results, has_ended
+
+    def wait(self, timeout=None):
+        if not self._has_ended:
+            time.sleep(timeout)
+            raise DeadlineExceededError
+        return self._results
+
+    def results(self):
+        return self._results
+
+    def cancel(self):
+        self._has_ended = True
+
+
 class SimulatedGpu:
     """While it is installed, the operations take tensors in host memory.
 
     Attributes:
         ran: The canonical line of each launch.
         tuned: The canonical lines that have an exact answer.
+        config: The configuration of every answer.
+        jobs: The lines and the budget of each job.
+        most_tuned: How many of its problems a job gets through.
         reads_lines: Whether the program reads each new line at once, which takes a process. A test with hundreds of
             problems turns that off, and calls `check_lines` at its end. `ran` then has the lines as they were given.
     """
 
     def __init__(self, monkeypatch):
         self.ran, self.tuned, self.reads_lines = [], set(), True
+        self.config, self.jobs, self.most_tuned = "", [], None
         tensor_reader = _arrays.READERS[torch.Tensor]
         monkeypatch.setattr(type(tensor_reader), "layout", lambda self, name, tensor: layout_of(tensor, 0))
         for each in (tensor_reader, _arrays.READERS[torch.nn.Parameter]):
             monkeypatch.setattr(each, "_stream_of", lambda device: 0)
         monkeypatch.setattr(_dispatch, "find_launch", self._find_launch)
+        monkeypatch.setattr(_dispatch, "start_tuning", self._start_tuning)
         _dispatch.CALLS.clear()
 
     def check_lines(self):
         """Fails unless the program accepts every line that ran."""
         assert ask("problems", "-f", "-", stdin="\n".join(dict.fromkeys(self.ran)))
 
-    def _find_launch(self, line, array, tuned_only):
-        problem = parsed(line) if self.reads_lines else {"problem": line}
-        return SimulatedLaunch(problem, self.ran) if not tuned_only or problem["problem"] in self.tuned else None
+    def _problem(self, line):
+        return parsed(line) if self.reads_lines else {"problem": line}
+
+    def _find_launch(self, line, array, wanted):
+        problem = self._problem(line)
+        if problem["problem"] in self.tuned:
+            return SimulatedLaunch(problem, self.ran, "exact", self.config)
+        return SimulatedLaunch(problem, self.ran) if wanted == Wanted.ANY else None
+
+    def _start_tuning(self, lines, array, budget):
+        self.jobs.append((list(lines), budget))
+        done = lines[: self.most_tuned]
+        self.tuned |= {self._problem(line)["problem"] for line in done}
+        return SimulatedJob(done, len(done) == len(lines))

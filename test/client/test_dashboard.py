@@ -13,6 +13,7 @@ from client_harness import ask, stop_embedded_servers, wait_until
 from planting import plant_custom, plant_many
 
 import warptune
+from warptune._client import Wanted
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium or Chrome"),
@@ -60,7 +61,7 @@ def downloaded(browser, name):
 
 def test_what_a_model_asked_for_in_vain_is_offered_for_tuning(browser, serve):
     server = serve(*FLAGS)
-    assert warptune.Client(server.address)._ask(DECODE, True, None, tuned_only=True) is None
+    assert warptune.Client(server.address)._ask(DECODE, True, None, Wanted.KNOWN_BEST) is None
     wait_until(lambda: browser.open(server.dashboard + "/") or browser.texts("td a.problem") == [DECODE])
     browser.follow("td a.problem")
     assert browser.value("document.querySelector('textarea').value") == DECODE

@@ -14,6 +14,7 @@ import pytest
 from client_harness import LIMIT_SECONDS, ask, run
 
 import warptune
+from warptune._client import Wanted
 
 LINE = "elementwise shape={} dtype=f32 expr=x+y"
 SIZES = 4096, 8192, 12288, 16384
@@ -124,11 +125,11 @@ def test_the_server_is_asked_before_the_disk(recorded):
         return warptune.Client(replay="frozen")
 
     running = client()
-    assert running._ask(recorded[1], False, None, tuned_only=True) is None
+    assert running._ask(recorded[1], False, None, Wanted.KNOWN_BEST) is None
     assert running.lookup(recorded[1], libraries=False).source == "default"
     running.tune(recorded[1], trials=1).wait()
     assert running.lookup(recorded[1], libraries=False).source == "default"
-    assert client()._ask(recorded[1], False, None, tuned_only=True).source == "exact"
+    assert client()._ask(recorded[1], False, None, Wanted.KNOWN_BEST).source == "exact"
     running.refresh()
     assert running.lookup(recorded[1], libraries=False).source == "exact"
 
@@ -169,12 +170,12 @@ def test_a_model_is_not_given_a_kernel_that_lost_to_a_library(recorded):
     ask("tune", recorded[1], "--replay", "frozen", "--trials", 1)
     row = json.loads(run("export", "--json").stdout)
     assert (row["family"], row["other_family"]) == ("hopper_gemm", "cublaslt")
-    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, tuned_only=True).family == "hopper_gemm"
+    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, Wanted.KNOWN_BEST).family == "hopper_gemm"
 
     slower = dict.fromkeys(("time_us", "low_us", "high_us"), 2 * row["other_time_us"])
     run("import", "-", "--replace", stdin=json.dumps(row | slower | {"other_revision": "110000"}))
     assert warptune.Client(replay="frozen").lookup(recorded[1]).family == "hopper_gemm"
-    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, tuned_only=True) is None
+    assert warptune.Client(replay="frozen")._ask(recorded[1], True, None, Wanted.KNOWN_BEST) is None
 
 
 @pytest.mark.parametrize(("epilogue", "is_given"), [("", False), (' epilogue="relu(acc)"', True)])
@@ -184,7 +185,9 @@ def test_a_fused_epilogue_makes_up_for_a_narrow_loss_to_a_library(recorded, epil
     row |= dict.fromkeys(("time_us", "low_us", "high_us"), 1.05 * row["other_time_us"])
     row |= {"problem": recorded[1] + epilogue, "other_revision": "110000"}
     run("import", "-", "--replace", stdin=json.dumps(row))
-    assert (warptune.Client(replay="frozen")._ask(row["problem"], True, None, tuned_only=True) is not None) == is_given
+    assert (
+        warptune.Client(replay="frozen")._ask(row["problem"], True, None, Wanted.KNOWN_BEST) is not None
+    ) == is_given
 
 
 def test_tune_takes_a_sweep(recorded):

@@ -19,7 +19,7 @@ class AskedError(Exception):
 
 @pytest.fixture(autouse=True)
 def _stop_at_the_lookup(monkeypatch):
-    def find_launch(line, array, tuned_only):
+    def find_launch(line, array, wanted):
         raise AskedError(line)
 
     monkeypatch.setattr(_dispatch, "find_launch", find_launch)

@@ -147,6 +147,7 @@ struct TuneOptions {
   bool fresh = false;      ///< Measure again what earlier searches have measured.
   int priority = 0;        ///< From -100 to 100. Higher goes first.
   std::string request_id;  ///< If it is not empty, the same request with this id gives the same job.
+  std::string device;      ///< A model of GPU that the server has. Empty means the client's.
 };
 
 struct LookupOptions {

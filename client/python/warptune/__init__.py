@@ -13,7 +13,7 @@ import importlib
 from typing import Any
 
 from ._client import Client, device_of
-from ._dispatch import default_client, set_default_client
+from ._dispatch import default_client, set_default_client, tuning
 from ._errors import (
     CancelledError,
     Code,
@@ -63,6 +63,7 @@ __all__ = [
     "linear",
     "matmul",
     "set_default_client",
+    "tuning",
 ]
 
 

@@ -1,5 +1,6 @@
 """The client, which tunes problems and looks up their launches."""
 
+import enum
 import json
 import os
 import warnings
@@ -13,6 +14,14 @@ from ._arrays.foreign import borrow
 from ._job import Job
 from ._launch import Launch
 from ._native import encode
+
+
+class Wanted(enum.IntEnum):
+    """The answers that a caller can use, as in client/library/answer_source.h."""
+
+    ANY = 0
+    EXACT = 1
+    KNOWN_BEST = 2
 
 
 def _c_lines(given: str | Iterable[str]) -> Any:
@@ -77,6 +86,7 @@ class Client:
         fresh: bool = False,
         priority: int = 0,
         request_id: str | None = None,
+        device: str | None = None,
     ) -> Job:
         """Queues a search for one problem or several. It warns if the server lacks this process's cuBLASLt or cuDNN.
 
@@ -91,10 +101,12 @@ class Client:
             fresh: Measure again what earlier searches have measured.
             priority: From -100 to 100. Higher goes first.
             request_id: A name for this request. Repeating it with the same name gives the same job.
+            device: A model of GPU that the server has, such as `device_of` gives. By default, the client's.
         """
         lines = _c_lines(problems)
         options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        job = Job("client_tune", self._handle, lines, len(lines), *options, priority, encode(request_id or ""))
+        names = encode(request_id or ""), encode(device or "")
+        job = Job("client_tune", self._handle, lines, len(lines), *options, priority, *names)
         if warning := job._described()["warning"]:
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
         return job
@@ -112,7 +124,7 @@ class Client:
         launches = self._launches
         launch = launches.get((problem, libraries, device))
         if launch is None:
-            launch = self._ask(problem, libraries, device, tuned_only=False)
+            launch = self._ask(problem, libraries, device, Wanted.ANY)
             assert launch
             launches[problem, libraries, device] = launch
         return launch
@@ -135,9 +147,9 @@ class Client:
         if self._on_refresh:
             self._on_refresh()
 
-    def _ask(self, problem: str, libraries: bool, device: str | None, tuned_only: bool) -> Launch | None:
-        """Looks up a problem. With `tuned_only`, it returns None unless the answer is exact."""
+    def _ask(self, problem: str, libraries: bool, device: str | None, wanted: Wanted) -> Launch | None:
+        """Looks up a problem. It returns None if the answer is not one that is wanted."""
         handle = _native.Handle("launch")
-        question = encode(problem), libraries, encode(device or ""), tuned_only
+        question = encode(problem), libraries, encode(device or ""), wanted
         answer = _native.text_from("client_lookup", self._handle, *question, handle)
         return Launch(handle, json.loads(answer)) if answer else None

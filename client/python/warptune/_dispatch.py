@@ -1,8 +1,10 @@
 """Runs an operation on arrays. After the first call with some layouts, that is one look-up and one native call."""
 
+import contextlib
+import math
 import sys
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +12,9 @@ from ._arrays import FOREIGN, READERS, are_of_one_library
 from ._arrays.foreign import borrow_all
 from ._arrays.layout import Layout, Shape
 from ._arrays.reader import Reader
-from ._client import Client, device_of
+from ._client import Client, Wanted, device_of
 from ._errors import Error, InvalidArgumentError
+from ._job import Job
 from ._launch import Launch, common_device, picker
 from ._operation import Operation
 from ._plans import Plan, plan_of
@@ -26,7 +29,7 @@ class Call:
 
     line: str
     launch: Launch | None  # None if the output is empty, or the call is declined.
-    declined: bool = False  # The call is left to PyTorch.
+    declined: str = ""  # Why the call is left to PyTorch, if it is.
     allocate: Any = None  # Makes the output, if the caller passes none.
     order: Any = None  # Puts the arrays' addresses and the scalars in the signature's order.
     copies: dict[int, Shape] | None = None
@@ -60,6 +63,7 @@ observers: list[Callable[[str], None]] = []
 """Functions that are told each call's problem. While there is one, accelerated layers are left to PyTorch."""
 
 _client: Client | None = None
+_tuning_budgets: list[float | None] = []  # One for each `tuning` block that some thread is in.
 
 
 def default_client() -> Client:
@@ -85,9 +89,51 @@ def note(line: str) -> None:
         observe(line)
 
 
-def find_launch(line: str, array: Any, tuned_only: bool) -> Launch | None:
+def find_launch(line: str, array: Any, wanted: Wanted) -> Launch | None:
     """The answer for the GPU that holds `array`."""
-    return default_client()._ask(line, True, device_of(array), tuned_only)
+    return default_client()._ask(line, True, device_of(array), wanted)
+
+
+def start_tuning(lines: Sequence[str], array: Any, budget: float | None) -> Job:
+    """Queues searches for the GPU that holds `array`."""
+    return default_client().tune(lines, budget=budget, device=device_of(array))
+
+
+def check_budget(budget: Any) -> None:
+    if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 <= budget < math.inf:
+        raise InvalidArgumentError(f"budget is {budget!r}; give a number of seconds")
+
+
+@contextlib.contextmanager
+def tuning(budget: float | None = None) -> Iterator[None]:
+    """Inside this block, an operation or an accelerated layer is tuned before it runs, unless it has an exact result.
+
+    It applies to all threads, since PyTorch runs backward passes in its own.
+
+    Args:
+        budget: The longest, in seconds, that each problem's search goes on trying candidates. By default 30.
+    """
+    if budget is not None:
+        check_budget(budget)
+    _tuning_budgets.append(budget)
+    try:
+        for key, call in list(CALLS.items()):
+            if call.launch is None or call.launch.source != "exact":
+                CALLS.pop(key, None)
+        yield
+    finally:
+        _tuning_budgets.remove(budget)
+
+
+def _tune_unless_exact(line: str, array: Any, budget: float | None) -> None:
+    if find_launch(line, array, Wanted.EXACT) is None:
+        job = start_tuning([line], array, budget)
+        try:
+            job.wait()
+        except KeyboardInterrupt:
+            job.cancel()
+            raise
+        find_launch(line, array, Wanted.EXACT)  # It replaces an earlier answer in the client's memory.
 
 
 def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> Call:
@@ -97,9 +143,11 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
     # An empty array has no address by which to tell its GPU.
     placed = [array for array in arrays if READERS[type(array)].address(array)]
     on_gpu = placed[0] if placed else allocate() if allocate else out
-    launch = find_launch(plan.line, on_gpu, operation.when == "tuned")
+    for budget in _tuning_budgets[-1:]:
+        _tune_unless_exact(plan.line, on_gpu, budget)
+    launch = find_launch(plan.line, on_gpu, Wanted.KNOWN_BEST if operation.when == "tuned" else Wanted.ANY)
     if launch is None:
-        return Call(plan.line, None, declined=True)
+        return Call(plan.line, None, "it is not tuned, or a library won that this process lacks")
     layouts: dict[str, Layout | None] = {name: layout for name, (_, layout) in plan.tensors.items()}
     positions = [position for position, _ in plan.tensors.values()]
     positions += range(len(arrays) + 1, len(arrays) + 1 + len(operation.scalars))
@@ -112,7 +160,12 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
             return pick(values)
 
     is_of_one_library = are_of_one_library(arrays if out is None else [*arrays, out])
-    return Call(plan.line, launch, False, allocate, order, plan.copies, is_of_one_library)
+    return Call(plan.line, launch, "", allocate, order, plan.copies, is_of_one_library)
+
+
+def bind(operation: Operation, arrays: Sequence[Any], out: Any) -> Call:
+    """The call for these arrays, for a caller that keeps it."""
+    return _bind(operation, _plan(operation, arrays, out), arrays, out)
 
 
 def _names(operation: Operation, count: int) -> list[str]:
@@ -140,7 +193,7 @@ def prepare(key: Hashable, operation: Operation, arrays: Sequence[Any], out: Any
     """Makes the call that `CALLS` lacks, and enters it under `key`."""
     line = ""
     if observers and operation.when != "always":
-        return Call(line, None, declined=True)
+        return Call(line, None, "it is being captured")
     try:
         plan = _plan(operation, arrays, out)
         line = plan.line
@@ -150,7 +203,7 @@ def prepare(key: Hashable, operation: Operation, arrays: Sequence[Any], out: Any
             raise
         if not isinstance(error, InvalidArgumentError):
             warnings.warn(f"warptune leaves a layer to PyTorch: {error}", RuntimeWarning, stacklevel=1)
-        call = Call(line, None, declined=True)
+        call = Call(line, None, str(error))
     note(line)
     if not observers:
         if len(CALLS) >= _MAX_CALLS:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 6
+_ABI_VERSION = 7
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -27,7 +27,7 @@ class ArgumentLayout(ctypes.Structure):
 _NEW_HANDLE = POINTER(c_void_p)
 _NEW_TEXT = POINTER(c_char_p)
 _NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
-_TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool, c_int, c_char_p
+_TUNE_OPTIONS = c_double, c_char_p, c_int, c_uint64, c_char_p, c_bool, c_int, c_char_p, c_char_p
 
 # Each function's result type, then the types of its parameters.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -42,7 +42,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "client_prepare_device": (c_int, c_void_p),
     "client_prepare": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_bool, c_char_p),
     "device_of": (c_int, c_int, c_void_p, _NEW_TEXT),
-    "client_lookup": (c_int, c_void_p, c_char_p, c_bool, c_char_p, c_bool, _NEW_HANDLE, _NEW_TEXT),
+    "client_lookup": (c_int, c_void_p, c_char_p, c_bool, c_char_p, c_int, _NEW_HANDLE, _NEW_TEXT),
     "job_free": (None, c_void_p),
     "job_wait": (c_int, c_void_p, c_int64, POINTER(c_bool)),
     "job_describe": (c_int, c_void_p, _NEW_TEXT),

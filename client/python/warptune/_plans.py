@@ -97,7 +97,7 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
         if name not in (leaf.name for leaf in leaves):
             raise InvalidArgumentError(f"the expression {formula!r} does not use the argument {name}; remove it")
     for name, _ in leaves:
-        if name not in (*names, *extents, "acc"):
+        if name not in (*names, *extents, "acc", *(["acc2"] if len(form.operands) > 2 else [])):
             raise InvalidArgumentError(f"the expression {formula!r} uses {name}; pass it as {name}=")
 
     views = []

@@ -1,8 +1,7 @@
-"""Runs a PyTorch model's linear and convolution layers on tuned kernels.
+"""Runs a PyTorch model's matrix products and convolutions on tuned kernels. Importing it registers the backend.
 
-warptune capture -o shapes.txt -- python app.py
-warptune tune -f shapes.txt
-model = warptune.torch.accelerate(model)
+model = torch.compile(model, backend="warptune")  # Or, with no compiler: warptune.torch.accelerate(model)
+print(warptune.torch.report())
 """
 
 import functools
@@ -10,15 +9,21 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch._dynamo.backends import registry
 
-from .._dispatch import CALLS, observers
-from .._launch import Launch
-from .._layers import ROUTED, is_fusable, is_routable, layer_operation, math_of, parameters_of, runs_of
-from ._custom_ops import is_in_transform, run_as_custom_op
-from ._eager import run_eagerly
-from ._preload import run_preloaded
+from ._dispatch import CALLS, observers
+from ._launch import Launch
+from ._layers import ROUTED, is_fusable, is_routable, layer_operation, math_of, parameters_of, runs_of
+from ._torch.backend import compile_graph
+from ._torch.custom_ops import is_in_transform, run_as_custom_op
+from ._torch.eager import run_eagerly
+from ._torch.preload import run_preloaded
+from ._torch.report import Report, Row, report
 
-__all__ = ["accelerate", "routes"]
+__all__ = ["Report", "Row", "accelerate", "report", "routes"]
+
+if "warptune" not in registry._COMPILER_FNS:  # The package's entry point may have registered it.
+    registry.register_backend(compile_graph, "warptune")
 
 Model = TypeVar("Model", bound=nn.Module)
 

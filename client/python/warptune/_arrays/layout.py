@@ -37,6 +37,11 @@ def strides_of(layout: Layout) -> Sequence[int]:
     return dense_strides(layout.shape) if layout.strides is None else layout.strides
 
 
+def span_of(layout: Layout) -> int:
+    """How many elements of memory an array covers, gaps included. It must not be empty or have a negative stride."""
+    return 1 + sum((extent - 1) * stride for extent, stride in zip(layout.shape, strides_of(layout), strict=True))
+
+
 def in_elements(name: str, byte_strides: Sequence[int], itemsize: int) -> tuple[int, ...]:
     """Converts strides from bytes to elements, and raises if one is not a whole number of them."""
     if any(stride % itemsize for stride in byte_strides):

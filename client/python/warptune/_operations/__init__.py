@@ -28,9 +28,9 @@ class _Runners(dict[type, Callable[..., Any]]):
     def __missing__(self, kind: type) -> Callable[..., Any]:
         torch = sys.modules.get("torch")
         if torch and issubclass(kind, torch.Tensor):
-            from ..torch import _eager
+            from .._torch import eager
 
-            self[kind] = _eager.run_eagerly
+            self[kind] = eager.run_eagerly
         else:
             self[kind] = _dispatch.run
         return self[kind]
@@ -74,8 +74,8 @@ def apply(
         raise InvalidArgumentError("the expression has no array to tell the result's shape; pass out=")
     torch = sys.modules.get("torch")
     if torch is not None and torch.compiler.is_dynamo_compiling():
-        from ..torch._compiling import with_numpy_scalars
-        from ..torch._custom_ops import run_as_custom_op
+        from .._torch.compiling import with_numpy_scalars
+        from .._torch.custom_ops import run_as_custom_op
 
         traced = new_operation(kind, settings, expression, has_bias, tensors, scalars, integers, rounded, dtype, math)
         return run_as_custom_op(*with_numpy_scalars(traced, arrays, values), out)

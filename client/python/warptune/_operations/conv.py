@@ -11,6 +11,7 @@ from . import Array, Math, apply
 
 # Each kind's name in a problem's line, and its tensors: the two operands, then the output.
 _PASSES = {"conv": ("fprop", "xwy"), "conv_dgrad": ("dgrad", "ywx"), "conv_wgrad": ("wgrad", "xyw")}
+_COORDINATES = {"y": "nzpqk", "x": "nzpqc", "w": "ktrsc"}  # Of each tensor as the output, with three spatial axes.
 
 
 class ConvSettings(NamedTuple):
@@ -80,7 +81,7 @@ def _padding(padding: Any, reach: Shape) -> Shape:
     return _per_axis(0 if padding == "valid" else padding, len(reach), "padding", 0)
 
 
-def _is_channels_last(layout: Layout) -> bool:
+def is_channels_last(layout: Layout) -> bool:
     """Decides as PyTorch does, so that an output is laid out as PyTorch's would be."""
     shape, strides = layout.shape, strides_of(layout)
     if len(shape) < 4 or strides[1] == 0:
@@ -94,9 +95,10 @@ def _is_channels_last(layout: Layout) -> bool:
 
 
 def _form(operation: Operation, arrays: Sequence[Layout]) -> Form:
-    """A gradient pass has a third array, which is never read. It gives the output's shape and layout."""
+    """A gradient pass takes its output's shape and layout from the last array: the output, or one that is not read."""
     settings, (which, names) = operation.settings, _PASSES[operation.kind]
-    x, w = arrays[names.index("x")], arrays[names.index("w")]
+    named = dict(zip(names, (*arrays[:2], arrays[-1]), strict=True))
+    x, w = named["x"], named["w"]
     axes = len(x.shape) - 2
     if axes not in (1, 2, 3) or len(w.shape) != len(x.shape):
         raise InvalidArgumentError(
@@ -125,8 +127,9 @@ def _form(operation: Operation, arrays: Sequence[Layout]) -> Form:
         f"conv pass={which} n={n} c={c} k={k} size={joined(size)} filter={joined(taps)} stride={joined(stride)} "
         f"pad={joined(pad)} dilation={joined(dilation)} groups={groups}"
     )
-    has_channels_last = _is_channels_last(x) or _is_channels_last(w)
-    return Form(words, (first, second), output, f"n{'zpq'[-axes:]}k", order if has_channels_last else None)
+    has_channels_last = is_channels_last(x) or is_channels_last(w)
+    in_3d = _COORDINATES[names[-1]]
+    return Form(words, (first, second), output, in_3d[0] + in_3d[-1 - axes :], order if has_channels_last else None)
 
 
 def _gradient(request: GradientRequest) -> Any:
@@ -138,7 +141,7 @@ def _gradient(request: GradientRequest) -> Any:
     kind, names = next((kind, each) for kind, (_, each) in _PASSES.items() if each[-1] == names[request.position])
     operands = [known[name] for name in names[:2]]
     if kind != "conv":  # The operand was not saved, so an uninitialized tensor gives its shape and layout.
-        order = (0, *range(2, len(own.shape)), 1) if _is_channels_last(own) else None
+        order = (0, *range(2, len(own.shape)), 1) if is_channels_last(own) else None
         strides = dense_strides(own.shape, order)
         operands.append(torch.empty_strided(own.shape, strides, dtype=grad.dtype, device=grad.device))
     return request.multiply(kind, request.operation.settings, operands)

@@ -93,6 +93,12 @@ def _matmul_form(operation: Operation, arrays: Sequence[Layout]) -> Form:
     return Form(words, operands, View("d", (*batch, *rows, n), groups), "zij")
 
 
+def _pair_form(operation: Operation, arrays: Sequence[Layout]) -> Form:
+    """`a @ b` and `a @ b2` of matrices, which the epilogue reads as `acc` and `acc2`."""
+    form = _matmul_form(operation, arrays)
+    return form._replace(operands=(*form.operands, form.operands[1]._replace(name="b2")))
+
+
 def _rows(tensor: Any) -> Any:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
@@ -120,4 +126,5 @@ def _matmul_gradient(request: GradientRequest) -> Any:
 
 
 KINDS["matmul"] = Kind(_matmul_form, _matmul_gradient)
+KINDS["matmul_pair"] = Kind(_pair_form)
 KINDS["linear"] = Kind(_linear_form, _linear_gradient)

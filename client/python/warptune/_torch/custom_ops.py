@@ -45,7 +45,7 @@ def run_watched(operation: Operation, tensors: Sequence[Any], scalars: Sequence[
 def is_in_transform() -> bool:
     """Whether one of torch.func's transforms, or forward-mode differentiation, is under way."""
     if torch.compiler.is_dynamo_compiling():
-        from ._compiling import are_transforms_active
+        from .compiling import are_transforms_active
 
         return bool(are_transforms_active() or forward_ad._current_level >= 0)
     return bool(_is_transformed() or forward_ad._current_level >= 0)
@@ -70,7 +70,7 @@ def run_as_custom_op(operation: Operation, tensors: Sequence[Any], scalars: Sequ
     elif is_in_transform():
         result = _run_transformed(repr(operation), tensors, scalars)
     else:
-        from ._compiling import as_constants_or_tensors
+        from .compiling import as_constants_or_tensors
 
         text, (constants, varying) = repr(operation), as_constants_or_tensors(scalars)
         if may_spare_operands:

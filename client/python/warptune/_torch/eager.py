@@ -10,7 +10,7 @@ from .. import _dispatch
 from .._arrays import READERS
 from .._dispatch import CALLS
 from .._operation import Operation
-from ._custom_ops import PLAIN, run_watched
+from .custom_ops import PLAIN, run_watched
 
 _is_grad_enabled = torch.is_grad_enabled
 _dispatch_modes = torch._C._len_torch_dispatch_stack

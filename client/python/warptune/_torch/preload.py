@@ -7,7 +7,7 @@ from torch import nn
 
 from .. import _native
 from .._operation import Operation
-from ._eager import run_eagerly
+from .eager import run_eagerly
 
 _MOST_ROWS = 128  # With more rows, the layer is not memory-bound.
 

@@ -1,0 +1,1 @@
+"""What `warptune.torch` and the operations need of PyTorch. Only `backend` loads its compiler."""

@@ -1,0 +1,141 @@
+"""Finds the matrix products and convolutions of an ATen graph, and states each as one of warptune's operations."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ..._arrays.layout import Layout, Shape, dense_strides, layout_of
+from ..._layers import math_of
+from ..._operation import Operation, form_of, new_operation
+from ..._operations.conv import is_channels_last
+
+aten = torch.ops.aten
+
+_MATMULS = aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default
+_OTHER_PRODUCTS = aten._scaled_mm.default, aten._int_mm.default, aten._grouped_mm.default
+FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+
+
+class UnsupportedError(Exception):
+    """A node stays Inductor's, for the reason in the message."""
+
+
+class Argument(NamedTuple):
+    """A tensor that a launch reads."""
+
+    node: Any
+    stored: Shape  # The strides that Inductor must give the node's tensor.
+    layout: Layout  # How the launch sees that memory.
+
+
+class Product(NamedTuple):
+    """A node whose value is `alpha * product + beta * addend`."""
+
+    node: Any
+    operation: Operation
+    operands: tuple[Argument, ...]
+    output: Layout
+    addend: Any = None  # A node. A convolution's is its bias, and a matrix product's broadcasts against the output.
+    alpha: float = 1
+    beta: float = 1
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.operation.kind != "matmul"
+
+    def coordinates(self) -> str:
+        """The letter by which an epilogue indexes each axis of the output, in PyTorch's order of the axes."""
+        form = form_of(self.operation, [*(operand.layout for operand in self.operands), self.output])
+        return "".join(letter for _, letter in sorted(zip(form.output.groups, form.coordinates, strict=True)))
+
+
+def is_on_gpu(tensor: Any) -> bool:
+    return bool(tensor.is_cuda)
+
+
+def tensor_of(node: Any) -> Any:
+    """The fake tensor that stands for a node's value, if a launch can read or write such a tensor."""
+    tensor = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or not is_on_gpu(tensor):
+        raise UnsupportedError("a tensor is not a dense one on a GPU")
+    if not all(isinstance(size, int) for size in (*tensor.shape, *tensor.stride(), tensor.storage_offset())):
+        raise UnsupportedError("its sizes are dynamic")
+    if tensor.numel() == 0:
+        raise UnsupportedError("it is empty")
+    return tensor
+
+
+def aligned_tensor_of(node: Any) -> Any:
+    tensor = tensor_of(node)
+    if tensor.storage_offset() * tensor.element_size() % 16:
+        raise UnsupportedError("a tensor does not start on a 16-byte boundary")
+    return tensor
+
+
+def nodes_of_products(graph: Any) -> Iterator[Any]:
+    """The nodes whose values are products. A convolution's backward pass has one for each gradient."""
+    for node in graph.nodes:
+        if node.target is operator.getitem:
+            if node.args[0].target is aten.convolution_backward.default and node.args[1] < 2 and node.users:
+                yield node
+        elif node.target in (*_MATMULS, *_OTHER_PRODUCTS, aten.convolution.default):
+            yield node
+
+
+def product_of(node: Any, prefers_channels_last: bool) -> Product:
+    """Raises UnsupportedError unless warptune computes what the node does.
+
+    Args:
+        node: One of `nodes_of_products`.
+        prefers_channels_last: Inductor runs this graph's 2-D convolutions channels-last, whatever was traced.
+    """
+    if node.target in _OTHER_PRODUCTS:
+        raise UnsupportedError(f"the backend does not take {node.target.overloadpacket.__name__}")
+    if tensor_of(node).dtype not in FLOATS:
+        raise UnsupportedError("its type is not a float of 16 bits or more")
+    if node.target in _MATMULS:
+        return _matmul(node)
+    if node.target is aten.convolution.default:
+        x, w, bias, stride, padding, dilation, is_transposed, _, groups = node.args
+        kind, settings = "conv_dgrad" if is_transposed else "conv", (stride, padding, dilation, groups)
+        return _convolution(node, kind, settings, (x, w), (x, w), prefers_channels_last)._replace(addend=bias)
+    grad, x, w, _, stride, padding, dilation, is_transposed, _, groups, _ = node.args[0].args
+    if node.args[1] == 0:
+        kind, operands = "conv" if is_transposed else "conv_dgrad", (grad, w)
+    else:
+        kind, operands = "conv_wgrad", (grad, x) if is_transposed else (x, grad)
+    return _convolution(node, kind, (stride, padding, dilation, groups), operands, (x, w), False)
+
+
+def _dense(tensor: Any, order: Sequence[int] | None = None) -> Layout:
+    return layout_of(tensor)._replace(strides=dense_strides(tensor.shape, order))
+
+
+def _matmul(node: Any) -> Product:
+    *addend, a, b = node.args
+    alpha, beta = node.kwargs.get("alpha", 1), node.kwargs.get("beta", 1)
+    if not all(isinstance(factor, int | float) for factor in (alpha, beta)) or alpha == 0:
+        raise UnsupportedError("its factor is 0 or dynamic")
+    layouts = [layout_of(aligned_tensor_of(operand)) for operand in (a, b)]
+    operands = tuple(Argument(n, tuple(seen.strides or ()), seen) for n, seen in zip((a, b), layouts, strict=True))
+    result = tensor_of(node)
+    operation = Operation("matmul", math=math_of("matmul", result.dtype))
+    return Product(node, operation, operands, _dense(result), addend[0] if addend and beta else None, alpha, beta)
+
+
+def _convolution(
+    node: Any, kind: str, settings: Any, operands: Sequence[Any], x_and_w: Sequence[Any], prefers_channels_last: bool
+) -> Product:
+    """Like PyTorch's, it has all its tensors in one memory format."""
+    result = tensor_of(node)
+    if not all(isinstance(value, int) for values in (*settings[:3], settings[3:]) for value in values):
+        raise UnsupportedError("its stride, padding or groups are dynamic")
+    order = None
+    if (prefers_channels_last and result.dim() == 4) or any(is_channels_last(layout_of(tensor_of(n))) for n in x_and_w):
+        order = (0, *range(2, result.dim()), 1)
+    layouts = [_dense(aligned_tensor_of(operand), order) for operand in operands]
+    arguments = tuple(Argument(n, tuple(seen.strides or ()), seen) for n, seen in zip(operands, layouts, strict=True))
+    operation = new_operation(kind, settings, math=math_of(kind, result.dtype))
+    return Product(node, operation, arguments, _dense(result, order))

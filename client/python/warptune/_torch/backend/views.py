@@ -1,0 +1,51 @@
+"""Follows tensors through the operations that only rearrange them. A tensor here is a meta one: just its strides."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+
+from .pointwise import CAST
+from .products import UnsupportedError, tensor_of
+
+aten = torch.ops.aten
+
+_RESHAPES = aten.reshape.default, aten.view.default, aten._unsafe_view.default
+_IDENTITIES = aten.clone.default, aten.alias.default
+_OTHER_VIEWS = aten.permute.default, aten.expand.default, aten.unsqueeze.default, aten.squeeze.dim, aten.squeeze.dims
+
+
+def is_view(node: Any) -> bool:
+    """Whether the node's values are those of its first argument, in another arrangement."""
+    return node.target in (*_RESHAPES, *_IDENTITIES, *_OTHER_VIEWS)
+
+
+def strided(shape: Sequence[int], strides: Sequence[int]) -> Any:
+    return torch.empty_strided(shape, strides, device="meta")
+
+
+def reshaped(tensor: Any, shape: Sequence[int]) -> Any:
+    try:
+        return tensor.view(shape)
+    except (RuntimeError, ValueError):
+        raise UnsupportedError("no strides describe a reshaped tensor") from None
+
+
+def viewed(node: Any, tensor: Any) -> Any:
+    """What a view node makes of `tensor`."""
+    shape = tensor_of(node).shape
+    if node.target is aten.permute.default:
+        return tensor.permute(node.args[1])
+    return tensor.expand(shape) if node.target is aten.expand.default else reshaped(tensor, shape)
+
+
+def slowest_first(tensor: Any) -> list[int]:
+    """The axes in the order in which they lie in memory."""
+    return sorted(range(tensor.dim()), key=lambda axis: -tensor.stride(axis))
+
+
+def identity_of(node: Any) -> Hashable:
+    """It is equal for nodes that view or cast one tensor in the same way. A graph has such a node for each use."""
+    if is_view(node) or node.target is CAST:
+        return node.target, identity_of(node.args[0]), str(node.args[1:]), str(node.kwargs)
+    return node  # type: ignore[no-any-return]
