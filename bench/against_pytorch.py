@@ -27,16 +27,11 @@ from torch.nn import functional
 import warptune
 from warptune._dtypes import format_of
 from warptune._expressions import Leaf, Node, number, parse, variable
+from warptune._torch.timing import race, sets_needed
 
 Tensors = dict[str, torch.Tensor]
 Call = Callable[[Tensors], Any]
 
-ROTATION_L2S = 3  # The buffers of one rotation fill the L2 cache this many times, unless that takes over MOST_SETS.
-MOST_SETS = 128
-GRAPH_US, MOST_LAUNCHES = 1000, 40  # A graph repeats a short rotation up to either limit.
-ROUNDS = 11
-HEAD_START_CYCLES = 100_000  # The GPU spins while the host queues a graph.
-LEAST_US = 0.1
 ON_PAR = 0.97
 
 SCALAR = 0.25  # The value of every scalar.
@@ -223,41 +218,6 @@ class Row:
     ratio: float | None = None
 
 
-def graph_of(call: Call, sets: Sequence[Tensors], launches: int, spacer: torch.Tensor) -> Any:
-    call(sets[0])  # Compiles, loads, and lets cuDNN choose.
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    results: dict[int, Any] = {}  # Holding PyTorch's results makes their buffers rotate too.
-    graph.capture_begin()
-    try:
-        for launch in range(launches):
-            which = launch % len(sets)
-            results.pop(which, None)
-            spacer.add_(1)
-            results[which] = call(sets[which])
-    finally:
-        graph.capture_end()
-    return graph
-
-
-def race(calls: dict[str, Call], sets: Sequence[Tensors], launches: int) -> dict[str, float]:
-    """The median time of each call, in microseconds. Each round starts with another, and the first only warms up."""
-    spacer = torch.zeros(4096, device="cuda")
-    graphs = [graph_of(call, sets, launches, spacer) for call in (lambda _: None, *calls.values())]
-    samples: list[list[float]] = [[] for _ in graphs]
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    for turn in range((ROUNDS + 1) * len(graphs)):
-        which = (turn + turn // len(graphs)) % len(graphs)
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        start.record()
-        graphs[which].replay()
-        end.record()
-        end.synchronize()
-        samples[which].append(start.elapsed_time(end) * 1e3 / launches)
-    of_spacer, *medians = (statistics.median(each[1:]) for each in samples)
-    return {name: max(median - of_spacer, LEAST_US) for name, median in zip(calls, medians, strict=True)}
-
-
 def measure(row: Row, launch: warptune.Launch) -> None:
     row.family, row.config, row.stored_us = launch.family, launch.config, launch.time_us
     problem = Problem(launch.problem, launch.signature)
@@ -272,13 +232,11 @@ def measure(row: Row, launch: warptune.Launch) -> None:
         row.error = f"{wrong} wrong elements"
         return
 
-    rotation = ROTATION_L2S * torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
-    count = min(MOST_SETS, max(2, math.ceil(rotation / max(1, sum(tensor.nbytes for tensor in first.values())))))
+    count = max(2, sets_needed(sum(tensor.nbytes for tensor in first.values())))
     sets = [first, *(problem.random_tensors() for _ in range(count - 1))]
-    launches = max(count, min(MOST_LAUNCHES, int(GRAPH_US / (launch.time_us or launch.predicted_us or GRAPH_US))))
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = "math" in problem.words
-    times = race({"own": own, **problem.ways()}, sets, launches)
+    times = race({"own": own, **problem.ways()}, sets, launch.time_us or launch.predicted_us)
     row.own_us, row.pytorch_us = times.pop("own"), times
     row.ratio = min(times.values()) / row.own_us
 
@@ -368,7 +326,6 @@ def main() -> int:
 
     machine = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     print(machine)
-    torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
     torch.manual_seed(0)
     done: list[Row] = []
     for rows in arguments.rows:

@@ -1,11 +1,14 @@
 """Lets the backend of torch.compile take graphs on the CPU, with the simulated GPU and races of a given outcome."""
 
+import tempfile
+
 import torch
+from backend_cases import QUICK
 from simulated_gpu import SimulatedGpu
 
 import warptune.torch
-from warptune._torch import timing
-from warptune._torch.backend import choosing, products
+from warptune._torch import report, timing
+from warptune._torch.backend import choosing, products, record
 
 
 class SimulatedBackend(SimulatedGpu):
@@ -23,7 +26,11 @@ class SimulatedBackend(SimulatedGpu):
             monkeypatch.setattr(module, "is_on_gpu", lambda tensor: True)
         monkeypatch.setattr(timing, "sets_needed", lambda size: 1)
         monkeypatch.setattr(timing, "race", self._race)
+        # Only the graphs' caches are new. Inductor's kernels may be kept.
+        folder = tempfile.TemporaryDirectory()
+        monkeypatch.setattr(record, "cache_dir", lambda: folder.name)
         torch.compiler.reset()
+        report.COMPILED.clear()
 
     def _race(self, calls, sets, guess_us):
         calls["warptune"](sets[0])
@@ -33,8 +40,9 @@ class SimulatedBackend(SimulatedGpu):
         return {"warptune": 10.0, "inductor": 20.0 if self.wins(self.raced[-1]) else 10.0}
 
 
-def compiled(function, **options):
-    return torch.compile(function, backend="warptune", **{"fullgraph": True, "dynamic": False, **options})
+def compiled(function, options=None, **others):
+    others = {"fullgraph": True, "dynamic": False, **others}
+    return torch.compile(function, backend="warptune", options=QUICK | (options or {}), **others)
 
 
 def problems():

@@ -43,6 +43,10 @@ class Fusion:
         return self.nodes[-1]
 
     @property
+    def operand_dtype(self) -> Any:
+        return tensor_of(self.products[0].node).dtype
+
+    @property
     def tensors(self) -> tuple[Argument, ...]:
         return self.arguments[1 + len(self.products) :]
 
@@ -188,7 +192,8 @@ def _widens(node: Any) -> bool:
 def _longest_fusion(products: Sequence[Product], positions: Mapping[Any, int], taken: Collection[Any]) -> Fusion | None:
     """None if the products' values never meet in one node."""
     epilogue, roots = _Epilogue(products), [product.node for product in products]
-    waiting, nodes, unread = sorted((positions[root], root) for root in roots), [], {}
+    waiting, nodes = sorted((positions[root], root) for root in roots), []
+    unread: dict[Any, set[Any]] = {}  # Each value's users that have not been taken in.
     longest = None
     while waiting:
         _, node = heapq.heappop(waiting)
@@ -200,7 +205,6 @@ def _longest_fusion(products: Sequence[Product], positions: Mapping[Any, int], t
             elif any(each in epilogue.values for each in node.all_input_nodes):
                 break
             nodes.append(node)
-            # Each value's users that have not been taken in.
             unread = {each: rest for each, users in unread.items() if (rest := users - {node})} | {node: {*node.users}}
             # Inductor views and widens a value for free, where it reads it.
             is_worth_storing = not is_view(node) and not _widens(node) and tensor_of(node).dtype in FLOATS
@@ -229,7 +233,8 @@ def fusions_of(products: Sequence[Product], positions: Mapping[Any, int]) -> tup
         products: In the graph's order.
         positions: The place of each node that may be fused.
     """
-    fusions, reasons, taken = [], {}, set()
+    fusions, reasons = [], {}
+    taken: set[Any] = set()
     # The later of two products takes their sum. So each term of a long sum has one addition, instead of the first all.
     for index, product in reversed([*enumerate(products)]):
         if product.node in taken:

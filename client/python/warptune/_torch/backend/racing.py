@@ -15,9 +15,8 @@ from ..._launch import Launch
 from ..._layers import in_pytorch
 from .. import timing
 from .fusion import Fusion
-from .launching import run_product
+from .launching import constants_of, run_product
 from .products import Product, tensor_of
-from .rewriting import constants_of
 from .traffic import Savings, bytes_of
 
 
@@ -61,7 +60,7 @@ def _pass_over(size: int, device: Any) -> Callable[[], Any]:
 
 def times_of(fusion: Fusion, savings: Savings, launch: Launch) -> tuple[float, float]:
     """The microseconds that the fusion takes with warptune, and with Inductor."""
-    device, constants = tensor_of(fusion.last).device, constants_of(fusion)
+    device, constants = tensor_of(fusion.last).device, constants_of(fusion.operation, fusion.operand_dtype)
     generator = torch.Generator(device)  # The program's own random numbers must not change.
     layouts = [argument.layout for argument in fusion.arguments]
     addends = [_addend_layout(product) for product in fusion.products]

@@ -10,19 +10,13 @@ from torch._inductor.select_algorithm import extern_kernels
 from ..._arrays.layout import strides_of
 from ..._gradients.variables import torch_dtype
 from .fusion import Fusion
-from .launching import run_product
+from .launching import constants_of, run_product
 from .products import tensor_of
 
 aten = torch.ops.aten
 
 # The generated code finds its library calls here, also when it comes from the cache.
 extern_kernels.warptune = run_product
-
-
-def constants_of(fusion: Fusion) -> tuple[str, str, str]:
-    """The arguments of `run_product` that follow the tensors."""
-    is_f32 = tensor_of(fusion.products[0].node).dtype == torch.float32
-    return repr(fusion.operation), fusion.line, fusion.operation.kind if is_f32 else ""
 
 
 def _as_argument(tensor: Any, stored: Sequence[int], shape: Sequence[int], strides: Sequence[int]) -> Any:
@@ -60,7 +54,7 @@ def _new_node(fusion: Fusion) -> Any:
         [(each.stored, [*each.layout.shape], [*strides_of(each.layout)]) for each in fusion.arguments],
         (torch_dtype(output.dtype), [*output.shape], [*strides_of(output)]),
         ([*tensor_of(last).shape], fusion.axes),
-        constants_of(fusion),
+        constants_of(fusion.operation, fusion.operand_dtype),
         convolutions,
     )
     with graph.inserting_after(last):
