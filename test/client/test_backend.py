@@ -99,6 +99,18 @@ def test_each_term_of_a_sum_of_products_adds_one_tensor():
     assert epilogues() == ["t0 + acc"] * 3
 
 
+@pytest.mark.parametrize(
+    ("dtype", "formula"), [(torch.bfloat16, "acc + bias[j]"), (torch.float32, "t1 + acc + bias[j]")]
+)
+@torch.no_grad()
+def test_a_residual_sum_is_not_rounded_where_inductor_would_not_round_it(dtype, formula):
+    layer, x = nn.Linear(16, 16, dtype=dtype), 0.01 * torch.randn(8, 16, dtype=dtype)
+    skip = torch.full_like(x, 1024)  # In bf16, a sum with it has no digit of the product.
+    found = compiled(lambda x, skip: functional.layer_norm(skip + layer(x), [16]))(x, skip)
+    torch.testing.assert_close(found, functional.layer_norm(layer(x), [16]), rtol=0, atol=0.05)
+    assert epilogues() == [formula]
+
+
 def test_autocasts_products_and_their_gradients_are_taken():
     model, x = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.Linear(32, 16)), torch.randn(8, 16, requires_grad=True)
 

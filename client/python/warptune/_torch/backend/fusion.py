@@ -17,6 +17,7 @@ from ..._operation import Operation
 from ..._plans import plan_of
 from .pointwise import CAST, fill_value_of, filled, formula_of, literal
 from .products import FLOATS, Argument, Product, UnsupportedError, aligned_tensor_of, tensor_of
+from .readers import needs_memory, readers_of
 from .views import identity_of, is_view, reshaped, slowest_first, strided, viewed
 
 # The limits of docs/limits.md.
@@ -189,6 +190,15 @@ def _widens(node: Any) -> bool:
     return bool(node.target is CAST and node.meta["val"].dtype.itemsize >= node.args[0].meta["val"].dtype.itemsize)
 
 
+def _is_worth_storing(node: Any, formula: Node) -> bool:
+    dtype = tensor_of(node).dtype
+    if is_view(node) or _widens(node) or dtype not in FLOATS:  # Inductor does those for free, where it reads a value.
+        return False
+    # A residual sum that only a norm reads stays in f32 in Inductor's kernel. Stored in 16 bits, it would lose digits.
+    reads_whole_tensor = any(leaf.coordinates is None and not leaf.name.startswith("acc") for leaf in formula.leaves)
+    return dtype.itemsize > 2 or not reads_whole_tensor or any(map(needs_memory, readers_of(node)))
+
+
 def _longest_fusion(products: Sequence[Product], positions: Mapping[Any, int], taken: Collection[Any]) -> Fusion | None:
     """None if the products' values never meet in one node."""
     epilogue, roots = _Epilogue(products), [product.node for product in products]
@@ -206,9 +216,8 @@ def _longest_fusion(products: Sequence[Product], positions: Mapping[Any, int], t
                 break
             nodes.append(node)
             unread = {each: rest for each, users in unread.items() if (rest := users - {node})} | {node: {*node.users}}
-            # Inductor views and widens a value for free, where it reads it.
-            is_worth_storing = not is_view(node) and not _widens(node) and tensor_of(node).dtype in FLOATS
-            if len(unread) == 1 and is_worth_storing and all(root in nodes for root in roots):
+            is_whole = len(unread) == 1 and all(root in nodes for root in roots)
+            if is_whole and (node in roots or _is_worth_storing(node, epilogue.values[node].formula)):
                 longest = epilogue.ending_at(nodes)
         except UnsupportedError:
             if node in roots:
