@@ -170,6 +170,6 @@ def an_accelerated_model_infers(device):
 def an_accelerated_model_trains(device):
     model = nn.Sequential(nn.Linear(16, 24), nn.Tanh()).to(device, torch.float64)
     fast, x = warptune.torch.accelerate(copy.deepcopy(model), untuned=True), reals(device, 3, 5, 16)
-    assert "warptune" in type(fast[0](x).grad_fn).__name__
+    assert "WithGradients" in type(fast[0](x).grad_fn).__name__
     found, wanted = (torch.autograd.grad(each(x).sum(), [x, *each.parameters()]) for each in (fast, model))
     torch.testing.assert_close(found, wanted)

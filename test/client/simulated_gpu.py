@@ -91,7 +91,7 @@ def compute(problem, tensors, scalars):
 class SimulatedLaunch:
     _address = 0
     workspace_bytes = 0
-    family, time_us = "simulated", 10.0
+    family, time_us = "simulated", 1000.0
 
     def __init__(self, problem, ran, source="default", config=""):
         self._problem, self._ran, self.source, self.config = problem, ran, source, config

@@ -14,6 +14,7 @@ import pytest
 from client_harness import LIMIT_SECONDS, ask, run
 
 import warptune
+from warptune import _dispatch
 from warptune._client import Wanted
 
 LINE = "elementwise shape={} dtype=f32 expr=x+y"
@@ -118,6 +119,24 @@ def test_a_lookup_is_tried_again_after_growing_pauses():
     assert isinstance(lookup.exception(), warptune.UnavailableError)
     assert 2 <= len(times) <= 5
     assert times[-1] - times[0] >= 0.04 * (2 ** (len(times) - 1) - 1)
+
+
+def test_tuning_replaces_the_answer_in_memory_for_its_problem_alone(recorded, monkeypatch):
+    client = warptune.Client(replay="frozen")
+    monkeypatch.setattr(_dispatch, "_client", client)
+    monkeypatch.setattr(_dispatch, "device_of", lambda array: "h200-sxm")
+
+    def source_of(line):
+        return _dispatch.find_launch(line, None, Wanted.ANY).source
+
+    assert [source_of(line) for line in recorded[:2]] == ["default"] * 2
+    client.tune(recorded[0], trials=1).wait()
+    for _ in range(2):
+        _dispatch._tune_unless_exact(recorded[1], None, 0.01)
+    assert [source_of(line) for line in recorded[:2]] == ["default", "exact"]
+    assert len(ask("jobs")) == 2
+    with pytest.raises(warptune.Error, match="a100"):
+        client.tune(recorded[0], device="a100")
 
 
 def test_the_server_is_asked_before_the_disk(recorded):

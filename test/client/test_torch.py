@@ -142,10 +142,10 @@ def test_an_untuned_backward_pass_is_left_to_pytorch(gpu):
     found, wanted = (torch.autograd.grad(each(x).sum(), [x, *each.parameters()]) for each in (fast, model))
     torch.testing.assert_close(found, wanted)
     assert sorted(gpu.ran) == sorted(gpu.tuned)
-    assert len(gpu.ran) == 2
+    assert len(gpu.ran) == 3
 
 
-@pytest.mark.parametrize(("untuned", "launches"), [(True, 2), (False, 0)])
+@pytest.mark.parametrize(("untuned", "launches"), [(True, 3), (False, 0)])
 def test_an_accelerated_model_compiles(gpu, untuned, launches):
     model, x = small_model("cpu")
     torch.compiler.reset()
@@ -206,6 +206,25 @@ def test_a_layer_runs_with_the_weights_that_pytorch_would_use(gpu, change):
     change(warptune.torch.accelerate(layer, untuned=True))
     assert_equal(layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias))
     assert gpu.ran
+
+
+def test_inside_tuning_each_new_problem_is_tuned_before_it_runs(gpu):
+    model, x = small_model("cpu")
+    fast, a = warptune.torch.accelerate(model), torch.ones(4, 4)
+    warptune.matmul(a, a)
+    fast(x)
+    assert (len(gpu.ran), gpu.jobs) == (1, [])
+    for _ in range(2):
+        gpu.ran.clear()
+        with warptune.tuning(budget=2):
+            warptune.matmul(a, a)
+            fast(x).sum().backward()
+        assert len(gpu.ran) == 9
+        assert [(parsed(line)["problem"], budget) for (line,), budget in gpu.jobs] == [(line, 2) for line in gpu.ran]
+    warptune.matmul(a, a[:, :2])
+    assert len(gpu.jobs) == 9
+    with pytest.raises(warptune.InvalidArgumentError, match="number of seconds"), warptune.tuning("1s"):
+        pass
 
 
 def test_an_accelerated_model_is_saved_as_it_was():

@@ -21,6 +21,8 @@ from ._plans import Plan, plan_of
 from ._queueing import queue_in_order, queue_launch
 
 _MAX_CALLS = 1 << 14
+# With its two gradients, a product this long keeps the GPU busy while the host runs Python for all three.
+_LONG_US = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +64,10 @@ CALLS: dict[Hashable, Call] = {}
 observers: list[Callable[[str], None]] = []
 """Functions that are told each call's problem. While there is one, accelerated layers are left to PyTorch."""
 
+tuning_budgets: list[float | None] = []
+"""The budget of each `tuning` block that some thread is in."""
+
 _client: Client | None = None
-_tuning_budgets: list[float | None] = []  # One for each `tuning` block that some thread is in.
 
 
 def default_client() -> Client:
@@ -115,14 +119,14 @@ def tuning(budget: float | None = None) -> Iterator[None]:
     """
     if budget is not None:
         check_budget(budget)
-    _tuning_budgets.append(budget)
+    tuning_budgets.append(budget)
     try:
         for key, call in list(CALLS.items()):
             if call.launch is None or call.launch.source != "exact":
                 CALLS.pop(key, None)
         yield
     finally:
-        _tuning_budgets.remove(budget)
+        tuning_budgets.remove(budget)
 
 
 def _tune_unless_exact(line: str, array: Any, budget: float | None) -> None:
@@ -143,11 +147,13 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
     # An empty array has no address by which to tell its GPU.
     placed = [array for array in arrays if READERS[type(array)].address(array)]
     on_gpu = placed[0] if placed else allocate() if allocate else out
-    for budget in _tuning_budgets[-1:]:
+    for budget in tuning_budgets[-1:]:
         _tune_unless_exact(plan.line, on_gpu, budget)
-    launch = find_launch(plan.line, on_gpu, Wanted.KNOWN_BEST if operation.when == "tuned" else Wanted.ANY)
+    launch = find_launch(plan.line, on_gpu, Wanted.KNOWN_BEST if operation.when in ("tuned", "long") else Wanted.ANY)
     if launch is None:
         return Call(plan.line, None, "it is not tuned, or a library won that this process lacks")
+    if operation.when == "long" and (launch.time_us or 0) < _LONG_US:
+        return Call(plan.line, None, "it is so short that with gradients, outside a CUDA graph, the host would lag")
     layouts: dict[str, Layout | None] = {name: layout for name, (_, layout) in plan.tensors.items()}
     positions = [position for position, _ in plan.tensors.values()]
     positions += range(len(arrays) + 1, len(arrays) + 1 + len(operation.scalars))

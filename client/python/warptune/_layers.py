@@ -13,8 +13,9 @@ from torch.nn.modules import module as modules
 
 from ._operation import Operation, When, new_operation
 
-ROUTED: dict[Any, Any] = {kind: kind for kind in (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)}
-"""The classes whose `forward` is known, and PyTorch's class behind each."""
+_CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
+FUSED_INTO = [nn.Linear, *_CONVOLUTIONS]
+"""The classes of the layers that take an activation. Their subclasses may have another `forward`."""
 
 _ACTIVATIONS = {nn.ReLU: "relu(acc)", nn.ReLU6: "clamp(acc, 0, 6)", nn.SiLU: "silu(acc)", nn.GELU: "gelu(acc)"}
 _ACTIVATIONS |= {nn.Sigmoid: "sigmoid(acc)", nn.Tanh: "tanh(acc)"}
@@ -59,25 +60,22 @@ def parameters_of(layer: Any) -> tuple[Any, Any]:
 
 
 def is_routable(layer: Any, x: Any, weight: Any, bias: Any) -> bool:
-    """Whether warptune computes what the layer would, and a search has timed the kernel that PyTorch would use."""
-    if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled("cuda"):
-        return False
+    """Whether warptune computes what the layer would, autocast aside."""
     if x.dtype != weight.dtype or (bias is not None and bias.dtype != x.dtype):
         return False
-    if isinstance(layer, nn.Linear):
+    if not isinstance(layer, _CONVOLUTIONS):
         return x.dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-    # PyTorch has kernels of its own for depthwise layers, and lays out f64 results otherwise.
-    is_depthwise = layer.groups > 1 and layer.groups == layer.in_channels
-    is_plain = layer.padding_mode == "zeros" and x.dim() == weight.dim() and not is_depthwise
+    is_plain = layer.padding_mode == "zeros" and x.dim() == weight.dim()
     if layer.padding == "same":
         is_plain = is_plain and all(n % 2 == 1 for n in layer.kernel_size)
+    # PyTorch lays out f64 results otherwise.
     return is_plain and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
 
 
 def is_fusable(layer: Any, x: Any) -> bool:
     """The backward pass of a fused activation would compute the product again, so only inference fuses."""
     tensors = x, *parameters_of(layer)
-    if not is_routable(layer, *tensors):
+    if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled(x.device.type) or not is_routable(layer, *tensors):
         return False
     return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
@@ -101,7 +99,7 @@ def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
     members, start = list(sequence), 0
     while start < len(members):
         end, epilogue = start + 1, None
-        if type(members[start]) in ROUTED:
+        if type(members[start]) in FUSED_INTO:
             while end < len(members) and type(members[end]) is nn.Identity:
                 end += 1
             if end < len(members) and all(_has_no_hooks(member) for member in members[start : end + 1]):
@@ -114,7 +112,7 @@ def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
 def in_pytorch(operation: Operation, tensors: Sequence[Any]) -> Any:
     """Runs a layer's operation, or one of its backward pass, on PyTorch's kernels."""
     if operation.kind == "matmul":
-        return torch.matmul(*tensors)
+        return functional.linear(tensors[0], tensors[1].T, tensors[2]) if operation.bias else torch.matmul(*tensors)
     if operation.kind == "linear":
         result = functional.linear(*tensors)
     elif operation.kind == "conv":

@@ -11,8 +11,8 @@ from ._errors import InvalidArgumentError
 
 Groups = tuple[tuple[int, ...], ...]
 
-When = Literal["always", "possible", "tuned"]
-"""When warptune runs a call: always, if it can, or if the problem is tuned. Otherwise PyTorch runs it."""
+When = Literal["always", "possible", "tuned", "long"]
+"""When warptune runs a call: always, if it can, if the problem is tuned, or if it is also long. Else PyTorch does."""
 
 
 class Operation(NamedTuple):

@@ -176,7 +176,7 @@ class _Recorder(TorchFunctionMode):
 
 def _forward_of_sequence(sequence: Any, input: Any) -> Any:
     """Tells the recorder which activations `accelerate` would fuse."""
-    if type(sequence) is not nn.Sequential and type(sequence).__module__ != "warptune.torch":
+    if type(sequence) not in [nn.Sequential]:  # An accelerated one's class is equal to it.
         runs: Any = [([member], None) for member in sequence]
     else:
         runs = runs_of(sequence)

@@ -35,7 +35,10 @@ def run_watched(operation: Operation, tensors: Sequence[Any], scalars: Sequence[
     is_dense = all(isinstance(t, torch.Tensor) and t.layout == torch.strided and not t.is_nested for t in given)
     if operation.when != "always":
         is_plain = is_dense and all(type(tensor) in PLAIN for tensor in given)
-        if not is_plain or is_in_transform() or _is_traced() or _dispatch.call_for(operation, tensors, out)[0].declined:
+        # A dispatch mode, such as a counter of flops, knows only PyTorch's own operations.
+        is_watched = is_in_transform() or _is_traced() or torch._C._len_torch_dispatch_stack()
+        is_plain = is_plain and not any(map(_is_batched_gradient, given))
+        if not is_plain or is_watched or _dispatch.call_for(operation, tensors, out)[0].declined:
             return None
     if not is_dense:
         raise InvalidArgumentError("every array must be a dense PyTorch tensor if the first is; convert the others")
@@ -197,12 +200,17 @@ def _save_for_backward(ctx: Any, inputs: tuple[str, Sequence[Any], Sequence[Any]
     ctx.save_for_backward(*[(*tensors, output)[position] for position in ctx.backward_pass.saved])
 
 
-def _gradients(ctx: Any, grad: Any) -> list[Any]:
-    # With the output's layout, the backward problems follow from the forward one, whatever comes after it.
+def in_layout_of_output(grad: Any, strides: tuple[int, ...]) -> Any:
+    """With the output's layout, the backward problems follow from the forward one, whatever comes after it."""
     is_plain = not _is_transformed() and not _is_batched_gradient(grad)
-    if is_plain and (grad.stride() != ctx.strides or grad.storage_offset() != 0):
-        grad = grad.new_empty_strided(grad.shape, ctx.strides).copy_(grad)
-    found: list[Any] = ctx.backward_pass.run(_call, ctx.saved_tensors, ctx.scalars, grad.resolve_neg())
+    if is_plain and (grad.stride() != strides or grad.storage_offset() != 0):
+        grad = grad.new_empty_strided(grad.shape, strides).copy_(grad)
+    return grad.resolve_neg()
+
+
+def _gradients(ctx: Any, grad: Any) -> list[Any]:
+    grad = in_layout_of_output(grad, ctx.strides)
+    found: list[Any] = ctx.backward_pass.run(_call, ctx.saved_tensors, ctx.scalars, grad)
     return found
 
 

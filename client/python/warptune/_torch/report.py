@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._dispatch import CALLS
+from .._launch import Launch
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,8 @@ def report() -> Report:
         elif call.declined:
             rows.append(Row("", call.line, 1, "pytorch", call.declined, stage="eager"))
     return Report(rows)
+
+
+def routes() -> dict[str, Launch | None]:
+    """The problems that have been looked up since the last refresh: each one's launch, or None if PyTorch runs it."""
+    return {call.line: call.launch for call in list(CALLS.values()) if call.line and (call.launch or call.declined)}

@@ -1,0 +1,127 @@
+"""One call of an accelerated layer: its casts under autocast, its launch, and its backward pass."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._arrays.layout import layout_of
+from .._dispatch import CALLS, Call, tuning_budgets
+from .._layers import in_pytorch, is_routable, layer_operation, math_of, parameters_of
+from .._operation import KINDS, GradientRequest, Operation
+from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
+from .eager import run_eagerly
+from .preload import run_preloaded
+
+_is_capturing = torch.cuda.is_current_stream_capturing
+_is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+_set_grad_enabled = torch._C._set_grad_enabled
+_cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
+_CASTABLE = torch.float16, torch.bfloat16, torch.float32
+
+
+def run_layer(layer: Any, kind: str, x: Any, epilogue: str | None) -> Any:
+    """The layer's output, or None if the call is left to PyTorch."""
+    weight, bias = parameters_of(layer)
+    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
+        return None
+    settings = (layer.stride, layer.padding, layer.dilation, layer.groups) if kind == "conv" else None
+    tensors = (x, weight) if bias is None else (x, weight, bias)
+    if torch.compiler.is_dynamo_compiling():
+        if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
+            return None
+        # The op reads PyTorch's precision each time it runs.
+        operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
+        return run_as_custom_op(operation, tensors, (), None)
+    if _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
+        return _run_under_autocast(layer, kind, settings, tensors)
+    return _run(layer, kind, settings, tensors, epilogue) if is_routable(layer, x, weight, bias) else None
+
+
+def _run(layer: Any, kind: str, settings: Any, tensors: tuple[Any, ...], epilogue: str | None) -> Any:
+    x, when = tensors[0], layer._warptune_when
+    is_captured = x.is_cuda and _is_capturing()
+    needs_gradient = torch.is_grad_enabled() and (
+        x.requires_grad or tensors[1].requires_grad or tensors[-1].requires_grad
+    )
+    if needs_gradient and when == "tuned" and not is_captured and not tuning_budgets:
+        when = "long"
+    operation = _cached_operation(kind, settings, math_of(kind, x.dtype), len(tensors) > 2, epilogue, when)
+    if needs_gradient:
+        _set_grad_enabled(False)
+    try:
+        if is_captured and layer._warptune_preloads and kind == "linear":
+            output = run_preloaded(operation, tensors)
+        else:
+            output = run_eagerly(operation, tensors, (), None)
+    finally:
+        if needs_gradient:
+            _set_grad_enabled(True)
+    if output is None or not needs_gradient:
+        return output
+    return _WithGradients.apply((kind, settings, layer._warptune_when, output), *tensors)
+
+
+def _cast(tensor: Any, dtype: Any) -> Any:
+    if type(tensor) is nn.Parameter and tensor.dtype != dtype and not torch.is_grad_enabled():
+        # Autocast casts a parameter once for its whole block. On a GPU, this einsum gives a view of that copy.
+        tensor = torch.einsum("...->...", tensor)
+    return tensor.to(dtype)
+
+
+def _run_under_autocast(layer: Any, kind: str, settings: Any, tensors: tuple[Any, ...]) -> Any:
+    x, weight = tensors[:2]
+    if x.layout != torch.strided or x.is_nested or is_in_transform() or any(t.dtype not in _CASTABLE for t in tensors):
+        return None
+    # PyTorch makes casts of its own, so a call that is left to it is recognized before ours are made.
+    dtype, is_captured = torch.get_autocast_dtype(x.device.type), x.is_cuda and _is_capturing()
+    modes = dtype, torch.is_grad_enabled(), is_captured, layer._warptune_when
+    key = kind, settings, len(tensors), x.dtype, x.shape, x.stride(), x.device, weight.shape, weight.stride(), modes
+    if key in CALLS:
+        return None
+    x, weight, *bias = cast = tuple([_cast(tensor, dtype) for tensor in tensors])
+    output = (
+        _run(layer, kind, settings, cast, None) if is_routable(layer, x, weight, bias[0] if bias else None) else None
+    )
+    if output is None and not torch._C._len_torch_dispatch_stack() and not torch._C._is_tracing():
+        CALLS[key] = Call("", None, "its casts are left to PyTorch too")
+    return output
+
+
+class _WithGradients(torch.autograd.Function):  # type: ignore[misc]
+    """Enters a layer's finished output in autograd's graph. The operations' custom ops cost several times as much."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, ...], x: Any, weight: Any, bias: Any = None) -> Any:
+        *ctx.call, output = call
+        ctx.strides, ctx.layouts = output.stride(), (layout_of(x), layout_of(weight))
+        ctx.save_for_backward(x if weight.requires_grad else None, weight if x.requires_grad else None)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
+        (kind, settings, when), operands, needs = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[1:]
+        grad, math = in_layout_of_output(grad, ctx.strides), math_of(kind, grad.dtype)
+        forward, gradient = _cached_operation(kind, settings, math, False, None, when), KINDS[kind].gradient
+        assert gradient
+
+        def multiply(kind: str, settings: Any, tensors: Sequence[Any]) -> Any:
+            operation = Operation(kind, settings, math=math, when=when)
+            result = run_eagerly(operation, tensors, (), None)
+            if result is not None:
+                return result
+            with torch._C._DisableAutocast():
+                return in_pytorch(operation, tensors)
+
+        found = [
+            gradient(GradientRequest(forward, own, ctx.layouts[own], {1 - own: operands[1 - own]}, grad, multiply))
+            if needs[own]
+            else None
+            for own in (0, 1)
+        ]
+        if len(needs) > 2:
+            summed = [0, *range(2, grad.dim())] if kind == "conv" else [*range(grad.dim() - 1)]
+            found.append(None if not needs[2] else grad.sum(summed) if summed else grad)
+        return None, *found

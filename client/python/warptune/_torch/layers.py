@@ -1,0 +1,156 @@
+"""`accelerate`, and the classes that it gives to a model's layers."""
+
+# mypy: allow-incomplete-defs, allow-untyped-defs
+
+import sys
+import types
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from .._dispatch import observers
+from .._layers import FUSED_INTO, is_fusable, runs_of
+from .layer_calls import run_layer
+
+Model = TypeVar("Model", bound=nn.Module)
+
+ACCELERATED: dict[type, type] = {}
+"""The class that stands in for each of PyTorch's."""
+
+
+class StandIn(type):
+    """Makes a class equal to the one that it stands in for. Quantization and `fuse_modules` look layers up by type."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> "StandIn":
+        is_direct = not any(isinstance(base, StandIn) for base in bases)  # Others may derive from it.
+        return super().__new__(cls, name, bases, {**members, "_equal_to": bases[0] if is_direct else None})
+
+    def __init__(cls, *definition: Any) -> None:
+        super().__init__(*definition)
+        if original := cls.original():
+            ACCELERATED[original] = cls
+
+    def original(cls) -> type | None:
+        found: type | None = vars(cls)["_equal_to"]
+        return found
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or (other is not None and other is cls.original())
+
+    def __hash__(cls) -> int:
+        return type.__hash__(cls.original() or cls)
+
+
+# TorchScript compiles these methods without their branches for warptune.
+
+
+class Linear(nn.Linear, metaclass=StandIn):
+    """An accelerated `torch.nn.Linear`."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not torch.jit.is_scripting():
+            output = run_layer(self, "linear", input, None)
+            if output is not None:
+                return output
+        return functional.linear(input, self.weight, self.bias)
+
+
+def _convolve(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
+    if not torch.jit.is_scripting():
+        output = run_layer(self, "conv", input, None)
+        if output is not None:
+            return output
+    return self._conv_forward(input, self.weight, self.bias)
+
+
+class Conv1d(nn.Conv1d, metaclass=StandIn):
+    """An accelerated `torch.nn.Conv1d`."""
+
+    forward = _convolve
+
+
+class Conv2d(nn.Conv2d, metaclass=StandIn):
+    """An accelerated `torch.nn.Conv2d`."""
+
+    forward = _convolve
+
+
+class Conv3d(nn.Conv3d, metaclass=StandIn):
+    """An accelerated `torch.nn.Conv3d`."""
+
+    forward = _convolve
+
+
+class Sequential(nn.Sequential, metaclass=StandIn):
+    """A `torch.nn.Sequential` in which a layer and the activation after it are one kernel."""
+
+    def forward(self, input: torch.Tensor):  # TorchScript must infer what the last member returns.
+        if not torch.jit.is_scripting():
+            return _run_sequence(self, input)
+        for member in self:
+            input = member(input)
+        return input
+
+
+def _run_sequence(sequence: Any, input: Any) -> Any:
+    if observers:
+        return nn.Sequential.forward(sequence, input)
+    for members, epilogue in runs_of(sequence):
+        first, output = members[0], None
+        if epilogue is not None and isinstance(first, (Linear, Conv1d, Conv2d, Conv3d)) and is_fusable(first, input):
+            output = run_layer(first, "linear" if isinstance(first, nn.Linear) else "conv", input, epilogue)
+        if output is not None:
+            input = output
+            continue
+        for member in members:
+            input = member(input)
+    return input
+
+
+def _set_class(module: Any, kind: type) -> None:
+    """The hooks of a `device_map` keep the layer's bound `forward`, which must follow."""
+    for name in "forward", "_old_forward":
+        if getattr(vars(module).get(name), "__func__", None) is type(module).forward:
+            vars(module)[name] = types.MethodType(kind.forward, module)  # type: ignore[attr-defined]
+    module.__class__ = kind
+
+
+def accelerate(model: Model, *, untuned: bool = False, preload: bool = True) -> Model:
+    """Routes a model's linear and convolution layers through warptune, in place, and returns the model.
+
+    Its parameters, hooks and `state_dict` stay as they are. Each call whose problem has been tuned for this GPU runs
+    the winner, and any other is left to PyTorch: `report` tells which. In inference, an activation that follows a
+    layer in a `Sequential` is fused into it.
+
+    Args:
+        model: Any module. Subclasses of the layers are left alone.
+        untuned: Also route problems that have not been tuned. They may run slower than in PyTorch.
+        preload: In a CUDA graph, read a linear layer's weights into L2 while the kernels before it run.
+    """
+    if "transformers.pytorch_utils" in sys.modules:
+        from . import transformers_layers  # noqa: F401
+    for module in model.modules():
+        kind = ACCELERATED.get(type(module))
+        if kind is Sequential:
+            if any(type(member) in FUSED_INTO for member in module):
+                _set_class(module, kind)
+        elif kind is not None:
+            _set_class(module, kind)
+            module._warptune_when = "possible" if untuned else "tuned"
+            module._warptune_preloads = preload
+    return model
+
+
+def restore(model: Model) -> Model:
+    """Undoes `accelerate`, in place, and returns the model."""
+    for module in model.modules():
+        kind = type(module)
+        if isinstance(kind, StandIn) and (original := kind.original()):
+            _set_class(module, original)
+            vars(module).pop("_warptune_when", None)
+            vars(module).pop("_warptune_preloads", None)
+        elif hasattr(module, "_warptune_when"):  # A parametrization has given it a class of its own.
+            module._warptune_when = None
+    return model

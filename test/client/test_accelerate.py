@@ -1,0 +1,147 @@
+"""Accelerated layers under autocast and beside other tools, with the GPU simulated."""
+
+import copy
+import pickle
+
+import pytest
+
+import warptune
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+
+from operation_cases import reals, small_model  # noqa: E402
+from simulated_gpu import SimulatedGpu, SimulatedLaunch  # noqa: E402
+from torch import nn  # noqa: E402
+from torch.ao import quantization  # noqa: E402
+from torch.nn.utils import parametrize  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def gpu(monkeypatch):
+    torch.manual_seed(0)
+    return SimulatedGpu(monkeypatch)
+
+
+def accelerated(model, **options):
+    return warptune.torch.accelerate(copy.deepcopy(model), **{"untuned": True, **options})
+
+
+def passes(model, x):
+    y = model(x)
+    return y, *torch.autograd.grad(y.float().square().sum(), [x, *model.parameters()])
+
+
+@pytest.mark.parametrize("shape", [(8,), (3, 8), (2, 3, 8), (0, 8)])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_layer_has_first_and_second_gradients(gpu, shape, has_bias):
+    layer, x = nn.Linear(8, 4, has_bias, dtype=torch.float64), reals("cpu", *shape)
+    fast = accelerated(layer)
+    torch.testing.assert_close(passes(fast, x), passes(layer, x))
+    assert gpu.ran
+
+    def call(x, *parameters):
+        return torch.func.functional_call(fast, dict(zip(("weight", "bias"), parameters, strict=False)), x)
+
+    assert 0 in shape or torch.autograd.gradgradcheck(call, (x, *fast.parameters()), fast_mode=True)
+
+
+def test_a_frozen_layer_does_not_keep_its_input():
+    fast, h = accelerated(nn.Linear(8, 8).requires_grad_(False)), torch.randn(2, 8, requires_grad=True).clone()
+    h += fast(h)
+    h.sum().backward()
+
+
+def test_under_autocast_every_pass_runs_in_its_type(gpu):
+    model, x = small_model("cpu")
+    with torch.autocast("cpu", torch.bfloat16):
+        found, wanted = (passes(each, x.requires_grad_()) for each in (accelerated(model), model))
+        with torch.no_grad():
+            torch.testing.assert_close(accelerated(model)(x), wanted[0], rtol=0.03, atol=0.03)
+    torch.testing.assert_close(found, wanted, rtol=0.03, atol=0.03)
+    assert len(gpu.ran) == 12
+    assert all("dtype=bf16" in line and "f32" not in line for line in gpu.ran)
+
+
+def test_under_autocast_an_untuned_layer_is_pytorchs_until_it_is_tuned(gpu):
+    layer, x = nn.Linear(8, 8), torch.randn(4, 8)
+    fast = accelerated(layer, untuned=False)
+    with torch.autocast("cpu", torch.bfloat16), torch.no_grad():
+        assert torch.equal(fast(x), layer(x))
+        ((line, launch),) = warptune.torch.routes().items()
+        assert ("dtype=bf16" in line, launch) == (True, None)
+        with warptune.tuning():
+            fast(x)
+    assert len(gpu.ran) == 1
+
+
+@pytest.mark.parametrize(("time_us", "launches"), [(5.0, 0), (500.0, 3)])
+def test_a_short_layer_is_left_to_pytorch_when_it_needs_gradients(gpu, monkeypatch, time_us, launches):
+    monkeypatch.setattr(SimulatedLaunch, "time_us", time_us)
+    fast, x = accelerated(nn.Linear(8, 8), untuned=False), torch.randn(4, 8, requires_grad=True)
+    with warptune.tuning():
+        passes(fast, x)
+    gpu.ran.clear()
+    passes(fast, x)
+    assert len(gpu.ran) == launches
+    assert ("the host would lag" in str(warptune.torch.report())) == (not launches)
+    with torch.no_grad():
+        fast(x)
+    assert len(gpu.ran) == launches + 1
+
+
+def test_the_linear_layers_of_gpt2_are_routed(gpu):
+    layer = pytest.importorskip("transformers.pytorch_utils").Conv1D(4, 8)
+    nn.init.normal_(layer.bias)
+    fast, x = pickle.loads(pickle.dumps(accelerated(layer))), torch.randn(2, 3, 8, requires_grad=True)
+    torch.testing.assert_close(passes(fast, x), passes(layer, x))
+    assert len(gpu.ran) == 3
+    compiled = torch.compile(accelerated(layer, untuned=False), backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(passes(compiled, x), passes(layer, x))
+
+
+def test_a_layer_with_the_hook_of_a_device_map_is_routed(gpu):
+    layer, x = nn.Linear(8, 8), torch.randn(2, 8)
+    wanted = layer(2 * x)
+    layer._old_forward, layer.forward = layer.forward, lambda x: layer._old_forward(2 * x)
+    for change, launches in (lambda m: warptune.torch.accelerate(m, untuned=True), 1), (warptune.torch.restore, 1):
+        torch.testing.assert_close(change(layer)(x), wanted)
+        assert len(gpu.ran) == launches
+
+
+def test_restoring_gives_back_the_plain_model(gpu):
+    model, x = small_model("cpu")
+    fast = accelerated(model)
+    parametrize.register_parametrization(fast[0], "weight", nn.Identity())
+    assert torch.equal(warptune.torch.restore(fast)(x), model(x))
+    assert not gpu.ran
+    assert b"warptune" not in pickle.dumps(warptune.torch.restore(accelerated(model)))
+
+
+def test_torchscript_compiles_pytorchs_layers(gpu):
+    model, x = small_model("cpu")
+    fast = accelerated(model)
+    assert torch.equal(torch.jit.script(fast)(x), model(x))
+    assert not gpu.ran
+    fast(x)
+    assert gpu.ran
+
+
+def test_modules_can_be_fused_and_quantized(gpu):
+    model = nn.Sequential(nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(16, 8)).eval()
+    fast, x = accelerated(model), torch.randn(2, 4, 2, 2)
+    torch.testing.assert_close(quantization.fuse_modules(fast, ["0", "1", "2"])(x), model(x))
+    for which in None, {nn.Linear}:
+        assert isinstance(quantization.quantize_dynamic(fast, which)[4], torch.ao.nn.quantized.dynamic.Linear)
+
+
+def test_flops_are_counted():
+    def flops(model):
+        with FlopCounterMode(display=False) as counter:
+            model(x).sum().backward()
+        return counter.get_total_flops()
+
+    model, x = small_model("cpu")
+    assert flops(accelerated(model)) == flops(model) > 0
