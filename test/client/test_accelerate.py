@@ -1,5 +1,6 @@
 """Accelerated layers under autocast and beside other tools, with the GPU simulated."""
 
+import contextlib
 import copy
 import pickle
 
@@ -14,6 +15,7 @@ from simulated_gpu import SimulatedGpu, SimulatedLaunch  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.ao import quantization  # noqa: E402
 from torch.nn.utils import parametrize  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -90,6 +92,46 @@ def test_a_short_layer_is_left_to_pytorch_when_it_needs_gradients(gpu, monkeypat
     with torch.no_grad():
         fast(x)
     assert len(gpu.ran) == launches + 1
+
+
+@pytest.mark.parametrize("casts", [False, True])
+@pytest.mark.parametrize("around_forward", [warptune.tuning, lambda: FlopCounterMode(display=False)])
+@pytest.mark.parametrize("shape", [(8, 8), (2, 3, 8)])
+def test_a_checkpoint_may_be_recomputed_by_another_route(gpu, monkeypatch, around_forward, shape, casts):
+    def gradients(model, around):
+        with around, torch.autocast("cpu", torch.bfloat16, enabled=casts):
+            y = checkpoint(model, x, use_reentrant=False)
+        return torch.autograd.grad(y.float().square().sum(), [x, *model.parameters()])
+
+    monkeypatch.setattr(SimulatedLaunch, "time_us", 5.0)
+    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(inplace=True), nn.Linear(8, 8, bias=False))
+    fast, x = accelerated(model, untuned=around_forward is not warptune.tuning), torch.randn(shape, requires_grad=True)
+    found, wanted = gradients(fast, around_forward()), gradients(model, contextlib.nullcontext())
+    torch.testing.assert_close(found, wanted, **({"rtol": 0.02, "atol": 0.02} if casts else {}))
+    assert gpu.ran
+
+
+def test_under_autocast_a_layer_that_is_left_to_pytorch_takes_no_other_with_it(gpu):
+    x = torch.randn(1, 4, 5, 5)
+    with torch.autocast("cpu", torch.bfloat16):
+        for mode in "reflect", "zeros":
+            accelerated(nn.Conv2d(4, 4, 3, padding=1, padding_mode=mode))(x)
+    assert len(gpu.ran) == 1
+
+
+def test_a_weight_is_computed_once_when_pytorch_runs_the_layer():
+    layer, x = nn.Linear(8, 8), torch.randn(2, 8)
+    fast = accelerated(layer, untuned=False)
+    for each in layer, fast:
+        parametrize.register_parametrization(each, "weight", nn.Dropout())
+    assert torch.equal(*((torch.manual_seed(1), each(x))[1] for each in (layer, fast)))
+
+
+def test_a_layer_made_from_an_accelerated_ones_class_is_plain(gpu):
+    layer = type(accelerated(nn.Conv1d(4, 4, 1)))(4, 4, 1)
+    layer.forward = layer.forward  # As a removed hook leaves it.
+    assert pickle.loads(pickle.dumps(layer))(torch.randn(1, 4, 3)).shape == (1, 4, 3)
+    assert not gpu.ran
 
 
 def test_the_linear_layers_of_gpt2_are_routed(gpu):

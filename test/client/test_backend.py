@@ -14,6 +14,7 @@ from torch import nn  # noqa: E402
 from torch._inductor.utils import run_and_get_code  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
+from warptune._torch import timing  # noqa: E402
 from warptune._torch.backend import choosing, launching, rewriting  # noqa: E402
 
 
@@ -232,6 +233,13 @@ def test_a_race_credits_only_the_traffic_that_the_fusion_saves(monkeypatch, afte
     a, b, skip = torch.randn(3, 2, 4, 4)
     compiled(lambda a, b, skip: after(a @ b, skip))(a, b, skip)
     assert seen == [(savings[0] * skip.nbytes, *savings[1:])]
+
+
+def test_a_race_counts_the_gaps_in_the_tensors_that_it_allocates(monkeypatch):
+    sizes, hidden = [], torch.randn(8, 1000, 4)
+    monkeypatch.setattr(timing, "sets_needed", lambda size: sizes.append(size) or 1)
+    compiled(lambda hidden, w: hidden[:, 0] @ w)(hidden, torch.randn(4, 4))
+    assert sizes[0] > 0.8 * hidden.nbytes
 
 
 def test_compiling_draws_none_of_the_programs_random_numbers():

@@ -13,6 +13,7 @@ from torch.nn.modules import module as modules
 
 from ._operation import Operation, When, new_operation
 
+_CASTABLE = torch.float16, torch.bfloat16, torch.float32
 _CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
 FUSED_INTO = [nn.Linear, *_CONVOLUTIONS]
 """The classes of the layers that take an activation. Their subclasses may have another `forward`."""
@@ -59,17 +60,18 @@ def parameters_of(layer: Any) -> tuple[Any, Any]:
     return layer.weight, layer.bias
 
 
-def is_routable(layer: Any, x: Any, weight: Any, bias: Any) -> bool:
-    """Whether warptune computes what the layer would, autocast aside."""
-    if x.dtype != weight.dtype or (bias is not None and bias.dtype != x.dtype):
+def is_routable(layer: Any, x: Any, weight: Any, bias: Any, is_cast: bool = False) -> bool:
+    """Whether warptune computes what the layer would. With `is_cast`, autocast gives its tensors one type first."""
+    allowed = _CASTABLE if is_cast else (x.dtype,)
+    if x.dtype not in allowed or weight.dtype not in allowed or (bias is not None and bias.dtype not in allowed):
         return False
     if not isinstance(layer, _CONVOLUTIONS):
-        return x.dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+        return x.dtype in _CASTABLE or x.dtype == torch.float64
     is_plain = layer.padding_mode == "zeros" and x.dim() == weight.dim()
     if layer.padding == "same":
         is_plain = is_plain and all(n % 2 == 1 for n in layer.kernel_size)
     # PyTorch lays out f64 results otherwise.
-    return is_plain and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
+    return is_plain and x.dtype in _CASTABLE
 
 
 def is_fusable(layer: Any, x: Any) -> bool:

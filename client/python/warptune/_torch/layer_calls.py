@@ -9,7 +9,7 @@ from torch import nn
 
 from .._arrays.layout import layout_of
 from .._dispatch import CALLS, Call, tuning_budgets
-from .._layers import in_pytorch, is_routable, layer_operation, math_of, parameters_of
+from .._layers import in_pytorch, is_routable, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
@@ -19,12 +19,12 @@ _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 _set_grad_enabled = torch._C._set_grad_enabled
 _cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
-_CASTABLE = torch.float16, torch.bfloat16, torch.float32
+# An older PyTorch does not tell whether there are such hooks, so they are assumed.
+_saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
 
 
-def run_layer(layer: Any, kind: str, x: Any, epilogue: str | None) -> Any:
+def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """The layer's output, or None if the call is left to PyTorch."""
-    weight, bias = parameters_of(layer)
     if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
         return None
     settings = (layer.stride, layer.padding, layer.dilation, layer.groups) if kind == "conv" else None
@@ -35,27 +35,37 @@ def run_layer(layer: Any, kind: str, x: Any, epilogue: str | None) -> Any:
         # The op reads PyTorch's precision each time it runs.
         operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
         return run_as_custom_op(operation, tensors, (), None)
-    if _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
-        return _run_under_autocast(layer, kind, settings, tensors)
-    return _run(layer, kind, settings, tensors, epilogue) if is_routable(layer, x, weight, bias) else None
-
-
-def _run(layer: Any, kind: str, settings: Any, tensors: tuple[Any, ...], epilogue: str | None) -> Any:
-    x, when = tensors[0], layer._warptune_when
-    is_captured = x.is_cuda and _is_capturing()
-    needs_gradient = torch.is_grad_enabled() and (
-        x.requires_grad or tensors[1].requires_grad or tensors[-1].requires_grad
-    )
+    is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
+    if not is_routable(layer, x, weight, bias, is_cast):
+        return None
+    when, is_captured = layer._warptune_when, x.is_cuda and _is_capturing()
+    needs_gradient = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad or tensors[-1].requires_grad)
     if needs_gradient and when == "tuned" and not is_captured and not tuning_budgets:
         when = "long"
-    operation = _cached_operation(kind, settings, math_of(kind, x.dtype), len(tensors) > 2, epilogue, when)
+    # A checkpoint runs the layer twice, and matches what the two runs save by position. PyTorch saves other tensors
+    # than we do, and which of us runs the product may change in between. So then we save them in either case.
+    must_save = needs_gradient and _saved_tensor_hooks(False) is not None and _is_ordinary(x)
+
+    declined = None
+    if is_cast:
+        if not _is_ordinary(x):
+            return None
+        # PyTorch makes casts of its own, so a call that is left to it is recognized before ours are made.
+        dtype = torch.get_autocast_dtype(x.device.type)
+        declined = kind, settings, when, dtype, *map(_key_of, tensors)
+        if declined in CALLS and not must_save:
+            return None
+        tensors = tuple([_cast(tensor, dtype) for tensor in tensors])
+    operation = _cached_operation(kind, settings, math_of(kind, tensors[0].dtype), bias is not None, epilogue, when)
+    run = run_preloaded if is_captured and layer._warptune_preloads and kind == "linear" else run_eagerly
     if needs_gradient:
         _set_grad_enabled(False)
     try:
-        if is_captured and layer._warptune_preloads and kind == "linear":
-            output = run_preloaded(operation, tensors)
-        else:
-            output = run_eagerly(operation, tensors, (), None)
+        output = run(operation, tensors, (), None)
+        if output is None and declined and not torch._C._len_torch_dispatch_stack():
+            CALLS[declined] = Call("", None, "its casts are left to PyTorch too")
+        if output is None and must_save:
+            output = in_pytorch(operation, tensors).detach()  # A view could not be changed in place.
     finally:
         if needs_gradient:
             _set_grad_enabled(True)
@@ -64,30 +74,19 @@ def _run(layer: Any, kind: str, settings: Any, tensors: tuple[Any, ...], epilogu
     return _WithGradients.apply((kind, settings, layer._warptune_when, output), *tensors)
 
 
+def _is_ordinary(x: Any) -> bool:
+    return x.layout == torch.strided and not (x.is_nested or is_in_transform() or torch._C._is_tracing())
+
+
+def _key_of(tensor: Any) -> Any:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset() % 8, tensor.get_device()
+
+
 def _cast(tensor: Any, dtype: Any) -> Any:
-    if type(tensor) is nn.Parameter and tensor.dtype != dtype and not torch.is_grad_enabled():
+    if type(tensor) is nn.Parameter and tensor.dtype != dtype:
         # Autocast casts a parameter once for its whole block. On a GPU, this einsum gives a view of that copy.
         tensor = torch.einsum("...->...", tensor)
     return tensor.to(dtype)
-
-
-def _run_under_autocast(layer: Any, kind: str, settings: Any, tensors: tuple[Any, ...]) -> Any:
-    x, weight = tensors[:2]
-    if x.layout != torch.strided or x.is_nested or is_in_transform() or any(t.dtype not in _CASTABLE for t in tensors):
-        return None
-    # PyTorch makes casts of its own, so a call that is left to it is recognized before ours are made.
-    dtype, is_captured = torch.get_autocast_dtype(x.device.type), x.is_cuda and _is_capturing()
-    modes = dtype, torch.is_grad_enabled(), is_captured, layer._warptune_when
-    key = kind, settings, len(tensors), x.dtype, x.shape, x.stride(), x.device, weight.shape, weight.stride(), modes
-    if key in CALLS:
-        return None
-    x, weight, *bias = cast = tuple([_cast(tensor, dtype) for tensor in tensors])
-    output = (
-        _run(layer, kind, settings, cast, None) if is_routable(layer, x, weight, bias[0] if bias else None) else None
-    )
-    if output is None and not torch._C._len_torch_dispatch_stack() and not torch._C._is_tracing():
-        CALLS[key] = Call("", None, "its casts are left to PyTorch too")
-    return output
 
 
 class _WithGradients(torch.autograd.Function):  # type: ignore[misc]

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from .._dispatch import observers
-from .._layers import FUSED_INTO, is_fusable, runs_of
+from .._layers import FUSED_INTO, is_fusable, parameters_of, runs_of
 from .layer_calls import run_layer
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -25,7 +25,9 @@ class StandIn(type):
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> "StandIn":
         is_direct = not any(isinstance(base, StandIn) for base in bases)  # Others may derive from it.
-        return super().__new__(cls, name, bases, {**members, "_equal_to": bases[0] if is_direct else None})
+        # A layer that is made from this class, as peft makes them, runs on PyTorch until it is accelerated.
+        added = {"_equal_to": bases[0] if is_direct else None, "_warptune_when": None}
+        return super().__new__(cls, name, bases, members | added)
 
     def __init__(cls, *definition: Any) -> None:
         super().__init__(*definition)
@@ -51,36 +53,37 @@ class Linear(nn.Linear, metaclass=StandIn):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if not torch.jit.is_scripting():
-            output = run_layer(self, "linear", input, None)
-            if output is not None:
-                return output
+            weight, bias = parameters_of(self)
+            output = run_layer(self, "linear", input, weight, bias, None)
+            return functional.linear(input, weight, bias) if output is None else output
         return functional.linear(input, self.weight, self.bias)
 
 
-def _convolve(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
+def forward(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
+    """The method of the three convolutions. A bound method is pickled by its function's name."""
     if not torch.jit.is_scripting():
-        output = run_layer(self, "conv", input, None)
-        if output is not None:
-            return output
+        weight, bias = parameters_of(self)
+        output = run_layer(self, "conv", input, weight, bias, None)
+        return self._conv_forward(input, weight, bias) if output is None else output
     return self._conv_forward(input, self.weight, self.bias)
 
 
 class Conv1d(nn.Conv1d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv1d`."""
 
-    forward = _convolve
+    forward = forward
 
 
 class Conv2d(nn.Conv2d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv2d`."""
 
-    forward = _convolve
+    forward = forward
 
 
 class Conv3d(nn.Conv3d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv3d`."""
 
-    forward = _convolve
+    forward = forward
 
 
 class Sequential(nn.Sequential, metaclass=StandIn):
@@ -100,7 +103,8 @@ def _run_sequence(sequence: Any, input: Any) -> Any:
     for members, epilogue in runs_of(sequence):
         first, output = members[0], None
         if epilogue is not None and isinstance(first, (Linear, Conv1d, Conv2d, Conv3d)) and is_fusable(first, input):
-            output = run_layer(first, "linear" if isinstance(first, nn.Linear) else "conv", input, epilogue)
+            kind = "linear" if isinstance(first, nn.Linear) else "conv"
+            output = run_layer(first, kind, input, *parameters_of(first), epilogue)
         if output is not None:
             input = output
             continue
@@ -151,6 +155,6 @@ def restore(model: Model) -> Model:
             _set_class(module, original)
             vars(module).pop("_warptune_when", None)
             vars(module).pop("_warptune_preloads", None)
-        elif hasattr(module, "_warptune_when"):  # A parametrization has given it a class of its own.
+        elif "_warptune_when" in vars(module):  # A parametrization has given it a class of its own.
             module._warptune_when = None
     return model

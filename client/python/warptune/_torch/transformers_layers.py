@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from torch.nn import functional
 from transformers import pytorch_utils
 
+from .._layers import parameters_of
 from .layer_calls import run_layer
 from .layers import StandIn
 
@@ -12,5 +14,6 @@ class Conv1D(pytorch_utils.Conv1D, metaclass=StandIn):
     """Its weight is (inputs, outputs)."""
 
     def forward(self, x: Any) -> Any:
-        output = run_layer(self, "matmul", x, None)
-        return super().forward(x) if output is None else output
+        weight, bias = parameters_of(self)
+        output = run_layer(self, "matmul", x, weight, bias, None)
+        return functional.linear(x, weight.T, bias) if output is None else output

@@ -80,7 +80,8 @@ def _raced(fusion: Fusion, savings: Savings, answer: Launch | str) -> Row:
     try:
         with torch.cuda.device(device.index if device.type == "cuda" else -1):
             ours, theirs = times_of(fusion, savings, answer)
-    except (Error, torch.OutOfMemoryError) as error:  # The row names no kernel, so the next compilation tries again.
+    except (Error, RuntimeError) as error:
+        # Most often memory has run out. The row names no kernel, so the next compilation tries again.
         return dataclasses.replace(row, reason=f"it could not be timed: {str(error).splitlines()[0]}")
     row = dataclasses.replace(row, kernel=kernel_of(answer), warptune_us=ours, pytorch_us=theirs)
     if theirs >= _LEAST_GAIN * ours:

@@ -17,7 +17,7 @@ from .. import timing
 from .fusion import Fusion
 from .launching import constants_of, run_product
 from .products import Product, tensor_of
-from .traffic import Savings, bytes_of
+from .traffic import Savings
 
 
 class _Tensors(NamedTuple):
@@ -70,7 +70,9 @@ def times_of(fusion: Fusion, savings: Savings, launch: Launch) -> tuple[float, f
             [layout and _random(layout, generator) for layout in addends],
             _random(fusion.output, generator),
         )
-        for _ in range(timing.sets_needed(sum(map(bytes_of, [*layouts, fusion.output]))))
+        for _ in range(
+            timing.sets_needed(sum(span_of(layout) * layout.bits // 8 for layout in (*layouts, fusion.output)))
+        )
     ]
     # A gradient pass reads only the shape and the strides of this.
     like = sets[0].out if fusion.output == fusion.products[0].output else _random(fusion.products[0].output, generator)
