@@ -162,6 +162,7 @@ def test_restoring_gives_back_the_plain_model(gpu):
     assert b"warptune" not in pickle.dumps(warptune.torch.restore(accelerated(model)))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
 def test_torchscript_compiles_pytorchs_layers(gpu):
     model, x = small_model("cpu")
     fast = accelerated(model)

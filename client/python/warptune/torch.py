@@ -4,7 +4,7 @@ model = torch.compile(model, backend="warptune")  # Or, with no compiler: warptu
 print(warptune.torch.report())
 """
 
-from torch._dynamo.backends import registry
+import torch._dynamo
 
 from ._torch.backend import compile_graph
 from ._torch.layers import Conv1d, Conv2d, Conv3d, Linear, Sequential, accelerate, restore
@@ -13,5 +13,5 @@ from ._torch.report import Report, Row, report, routes
 __all__ = ["Report", "Row", "accelerate", "report", "restore", "routes"]
 __all__ += ["Conv1d", "Conv2d", "Conv3d", "Linear", "Sequential"]  # A pickled model may name them here.
 
-if "warptune" not in registry._COMPILER_FNS:  # The package's entry point may have registered it.
-    registry.register_backend(compile_graph, "warptune")
+if "warptune" not in torch._dynamo.list_backends():  # An installed package has an entry point for it.
+    torch._dynamo.register_backend(compile_graph, "warptune")

@@ -100,6 +100,7 @@ class _WithGradients(torch.autograd.Function):  # type: ignore[misc]
         return output
 
     @staticmethod
+    @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
         (kind, settings, when), operands, needs = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[1:]
         grad, math = in_layout_of_output(grad, ctx.strides), math_of(kind, grad.dtype)

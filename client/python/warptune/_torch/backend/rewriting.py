@@ -1,13 +1,14 @@
 """Replaces a fusion's nodes with one, and lowers that to a call of `run_product` in Inductor's generated code."""
 
+import ast
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._inductor import ir, lowering
 from torch._inductor.select_algorithm import extern_kernels
 
-from ..._arrays.layout import strides_of
+from ..._arrays.layout import Layout, layout_of, strides_of
 from ..._gradients.variables import torch_dtype
 from .fusion import Fusion
 from .launching import constants_of, run_product
@@ -17,6 +18,25 @@ aten = torch.ops.aten
 
 # The generated code finds its library calls here, also when it comes from the cache.
 extern_kernels.warptune = run_product
+
+# This op exists only between the pass and the lowering, so it has no kernel.
+torch.library.define("warptune::fused_product", "(Tensor[] tensors, Tensor[] convolutions, str plan) -> Tensor")
+_PRODUCT = torch.ops.warptune.fused_product.default
+lowering.needs_realized_inputs.add(_PRODUCT)
+
+Spacing = tuple[list[int], list[int]]
+"""A shape and its strides."""
+
+
+class _Plan(NamedTuple):
+    """What the op knows of its fusion. It passes through the graph as text."""
+
+    arguments: list[tuple[list[int], list[int], list[int]]]  # The strides to store each with, and how it is read.
+    dtype: str
+    output: Spacing  # What the launch writes.
+    result: Spacing  # The value that the op replaces.
+    axes: tuple[int, ...]  # As in `Fusion`.
+    constants: tuple[str, str, str]
 
 
 def _as_argument(tensor: Any, stored: Sequence[int], shape: Sequence[int], strides: Sequence[int]) -> Any:
@@ -29,36 +49,39 @@ def _as_argument(tensor: Any, stored: Sequence[int], shape: Sequence[int], strid
     )
 
 
-def warptune_product(
-    tensors: Sequence[Any], views: Sequence[Any], output: Any, result: Any, constants: Sequence[str], _: Any
-) -> Any:
-    """The lowering of a fusion's node. See `_new_node` for its arguments."""
-    inputs = [_as_argument(tensor, *view) for tensor, view in zip(tensors, views, strict=True)]
-    (dtype, shape, strides), (result_shape, axes) = output, result
-    layout = ir.FixedLayout(inputs[0].get_device(), dtype, shape, strides)
-    call = ir.ExternKernelOut(layout, inputs, constants, python_kernel_name="extern_kernels.warptune")
-    in_order = lowering.view(ir.TensorBox.create(call), [result_shape[axis] for axis in axes])
-    return lowering.permute(in_order, [axes.index(axis) for axis in range(len(axes))])
+@torch.library.register_fake(_PRODUCT)  # type: ignore[untyped-decorator]
+def _traced_result(tensors: Sequence[Any], convolutions: Sequence[Any], text: str) -> Any:
+    plan = _Plan(*ast.literal_eval(text))
+    return tensors[0].new_empty_strided(*plan.result, dtype=torch_dtype(plan.dtype))
 
 
-warptune_product._inductor_lowering_function = True  # type: ignore[attr-defined]
-lowering.needs_realized_inputs.add(warptune_product)
+@lowering.register_lowering(_PRODUCT, type_promotion_kind=None)  # type: ignore[untyped-decorator]
+def _lowered(tensors: Sequence[Any], convolutions: Sequence[Any], text: str) -> Any:
+    plan = _Plan(*ast.literal_eval(text))
+    inputs = [_as_argument(tensor, *view) for tensor, view in zip(tensors, plan.arguments, strict=True)]
+    layout = ir.FixedLayout(inputs[0].get_device(), torch_dtype(plan.dtype), *plan.output)
+    call = ir.ExternKernelOut(layout, inputs, plan.constants, python_kernel_name="extern_kernels.warptune")
+    in_order = lowering.view(ir.TensorBox.create(call), [plan.result[0][axis] for axis in plan.axes])
+    return lowering.permute(in_order, [plan.axes.index(axis) for axis in range(len(plan.axes))])
 
 
 def _new_node(fusion: Fusion) -> Any:
-    graph, last, output = fusion.last.graph, fusion.last, fusion.output
+    def spacing_of(layout: Layout) -> Spacing:
+        return [*layout.shape], [*strides_of(layout)]
+
+    graph, last = fusion.last.graph, fusion.last
+    plan = _Plan(
+        [([*argument.stored], *spacing_of(argument.layout)) for argument in fusion.arguments],
+        fusion.output.dtype,
+        spacing_of(fusion.output),
+        spacing_of(layout_of(tensor_of(last))),
+        fusion.axes,
+        constants_of(fusion.operation, fusion.operand_dtype),
+    )
     # Inductor chooses a graph's memory format by its convolutions. This one stays for that, and is never run.
     convolutions = [product.node for product in fusion.products if product.node.target is aten.convolution.default]
-    arguments = (
-        [argument.node for argument in fusion.arguments],
-        [(each.stored, [*each.layout.shape], [*strides_of(each.layout)]) for each in fusion.arguments],
-        (torch_dtype(output.dtype), [*output.shape], [*strides_of(output)]),
-        ([*tensor_of(last).shape], fusion.axes),
-        constants_of(fusion.operation, fusion.operand_dtype),
-        convolutions,
-    )
     with graph.inserting_after(last):
-        node = graph.call_function(warptune_product, arguments)
+        node = graph.call_function(_PRODUCT, ([each.node for each in fusion.arguments], convolutions, repr((*plan,))))
     node.meta.update(last.meta)
     return node
 
