@@ -1,5 +1,6 @@
 """What the backend of torch.compile fuses and computes. Inductor compiles for the CPU, and the GPU is simulated."""
 
+import random
 import re
 
 import pytest
@@ -15,7 +16,7 @@ from torch._inductor.utils import run_and_get_code  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
 from warptune._torch import timing  # noqa: E402
-from warptune._torch.backend import choosing, launching, rewriting  # noqa: E402
+from warptune._torch.backend import choosing, launching, products, rewriting, views  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +44,34 @@ def test_random_programs_give_pytorchs_results(gpu, seeds, with_gradients):
     check_random_programs(seeds, "cpu", torch.float64, with_gradients, 1e-6)
     assert sum("epilogue" in line for line in gpu.ran) >= len(seeds) // 2
     gpu.check_lines()
+
+
+def test_a_reshape_has_the_strides_that_pytorch_gives_a_real_tensor():
+    rng, outcomes = random.Random(0), set()
+    for _ in range(3000):
+        shape = rng.choices([1, 1, 2, 3, 4], k=rng.randrange(6))
+        order, stored = rng.sample(range(len(shape)), len(shape)), [rng.choice([n, n, n, 1]) for n in shape]
+        real = torch.arange(torch.Size(stored).numel()).view(stored).expand(shape).permute(order)
+        wanted = [1] * rng.randrange(1, 5)
+        for extent in shape:
+            for factor in [2, 2] if extent == 4 else [extent]:
+                wanted[rng.randrange(len(wanted))] *= factor
+        try:
+            strides = views.reshaped(views.strided(real.shape, real.stride()), wanted).stride()
+        except products.UnsupportedError:
+            with pytest.raises(RuntimeError, match="not compatible"):
+                real.view(wanted)
+            outcomes.add("refused")
+        else:
+            assert torch.equal(real.as_strided(wanted, strides), real.reshape(wanted))
+            outcomes.add("viewed")
+    assert len(outcomes) == 2
+
+
+def test_a_tensor_whose_axes_cannot_merge_around_one_of_extent_1_is_left_to_inductor():
+    a, b, scale = torch.randn(6, 4), torch.randn(4, 4), torch.randn(2, 1, 3, 1).permute(2, 1, 0, 3)
+    check(lambda a, b, scale: (a @ b).view(3, 1, 2, 4) * scale, a, b, scale)
+    assert epilogues() == ["acc"]
 
 
 def test_activations_become_the_languages_functions():

@@ -78,7 +78,7 @@ class _Epilogue:
 
     def _spread_addend(self, tensor: Any) -> Any:
         if self._products[0].is_convolution:
-            tensor = tensor.view(-1, *[1] * (len(self._output.shape) - 2))
+            tensor = reshaped(tensor, [tensor.numel(), *[1] * (len(self._output.shape) - 2)])
         return tensor.expand(self._output.shape)
 
     def add(self, node: Any) -> None:

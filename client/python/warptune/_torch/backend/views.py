@@ -25,10 +25,21 @@ def strided(shape: Sequence[int], strides: Sequence[int]) -> Any:
 
 
 def reshaped(tensor: Any, shape: Sequence[int]) -> Any:
-    try:
-        return tensor.view(shape)
-    except (RuntimeError, ValueError):
-        raise UnsupportedError("no strides describe a reshaped tensor") from None
+    """Like `view`, whose kernel for meta tensors merges any two axes that have one of extent 1 between them."""
+    runs: list[tuple[int, int]] = []  # The extents and strides of the evenly spaced runs of axes, the fastest last.
+    for extent, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        if extent > 1:
+            continues = runs and runs[-1][1] == extent * stride
+            runs.append((runs.pop()[0] * extent if continues else extent, stride))
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape))):
+        if shape[axis] > 1:
+            left, strides[axis] = runs.pop()
+            if left % shape[axis]:
+                raise UnsupportedError("no strides describe a reshaped tensor")
+            if left > shape[axis]:
+                runs.append((left // shape[axis], strides[axis] * shape[axis]))
+    return strided(shape, strides)
 
 
 def viewed(node: Any, tensor: Any) -> Any:
