@@ -33,7 +33,7 @@ BINARY = [
     torch.mul,
     torch.maximum,
     lambda y, t: t - y,
-    lambda y, t: torch.add(-y, t, alpha=-0.5),  # Inductor 2.11 itself drops alpha from a product's sum.
+    lambda y, t: torch.add(y, t, alpha=-0.5),
     lambda y, t: torch.sub(t, y, alpha=2),
     lambda y, t: y / (t * t + 1),
     lambda y, t: y * t.sigmoid() + t,

@@ -200,6 +200,18 @@ def test_an_input_that_is_updated_in_place_is_read_before_that():
     assert problems()
 
 
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_sum_with_a_product_keeps_its_factor(gpu, is_taken):
+    def scaled(a, c):
+        return torch.add(a @ a, c, alpha=-0.5), torch.add(c, c @ a, alpha=3)
+
+    gpu.wins = lambda line: is_taken
+    a, c = torch.randn(2, 4, 4)
+    check(scaled, a, c)
+    check(lambda a, c: torch.cond(a.sum() < 99, scaled, scaled, (a, c)), a.clone(), c.clone())
+    assert bool(gpu.ran) == is_taken
+
+
 def test_an_addend_with_a_factor_of_zero_is_not_read():
     check(lambda c, a: torch.addmm(c, a, a, beta=0).relu(), torch.full((4, 4), torch.nan), torch.randn(4, 4))
     assert epilogues() == ["reluacc"]

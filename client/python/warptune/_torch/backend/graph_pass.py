@@ -37,6 +37,22 @@ def _outside_the_trace() -> Iterator[None]:
         yield
 
 
+def _spell_out_factors(module: Any) -> None:
+    """Writes `add(x, y, alpha=a)` as `x + y * a`. Inductor 2.11 drops `a` when it merges such a sum with a product."""
+    add, graph = torch.ops.aten.add.Tensor, module.graph
+    for node in graph.find_nodes(op="call_function", target=add):
+        x, y = node.args
+        value = y.meta.get("val") if isinstance(y, torch.fx.Node) else None
+        if "alpha" not in node.kwargs or not isinstance(value, torch.Tensor):
+            continue
+        if value.dtype == node.meta["val"].dtype != torch.bool:  # Otherwise it is not merged.
+            with graph.inserting_before(node):
+                scaled = graph.call_function(torch.ops.aten.mul.Tensor, (y, node.kwargs["alpha"]))
+            scaled.meta["val"] = torch.empty_like(value)
+            node.args, node.kwargs = (x, scaled), {}
+    module.recompile()
+
+
 class _Pass(CustomGraphPass):  # type: ignore[misc]
     def __init__(self, record: Record, answers: Answers, earlier: Any) -> None:
         """`earlier` is the program's own pass, if it has one."""
@@ -58,6 +74,9 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
             "backward" if options.get("is_backward") else "inference" if options.get("is_inference") else "forward"
         )
         self._rows = []
+        for each in module.modules():
+            if isinstance(each, torch.fx.GraphModule):
+                _spell_out_factors(each)
         return compile_fx_inner(module, inputs, **options)
 
     def __call__(self, graph: Any) -> None:
