@@ -223,8 +223,9 @@ def test_inside_tuning_each_new_problem_is_tuned_before_it_runs(gpu):
         assert [(parsed(line)["problem"], budget) for (line,), budget in gpu.jobs] == [(line, 2) for line in gpu.ran]
     warptune.matmul(a, a[:, :2])
     assert len(gpu.jobs) == 9
-    with pytest.raises(warptune.InvalidArgumentError, match="number of seconds"), warptune.tuning("1s"):
-        pass
+    for budget in "1s", 0:
+        with pytest.raises(warptune.InvalidArgumentError, match="number of seconds"), warptune.tuning(budget):
+            pass
 
 
 def test_an_accelerated_model_is_saved_as_it_was():

@@ -119,6 +119,8 @@ def tuning(budget: float | None = None) -> Iterator[None]:
     """
     if budget is not None:
         check_budget(budget)
+    if budget == 0:  # The server would take it for its default.
+        raise InvalidArgumentError("budget is 0; give a number of seconds above 0, or leave the block out")
     tuning_budgets.append(budget)
     try:
         for key, call in list(CALLS.items()):
