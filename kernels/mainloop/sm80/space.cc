@@ -19,7 +19,7 @@ double multiplier_rate(const Point& p) {
 
 }  // namespace
 
-Space portable_space(Space space, std::string_view loader_registers) {
+Space portable_space(Space space, PortableLoaders loaders) {
   declare_product(space);
   space
       .facts(
@@ -48,7 +48,8 @@ Space portable_space(Space space, std::string_view loader_registers) {
       .let("warp_n", "tile_n // warps_n")
       .require("min(warp_m, warp_n) >= 16 and max(warp_m, warp_n) <= 64", "a warp takes 16 to 64 rows and columns")
       .prefer("threads <= 256 and (threads >= 128 or tile_m * tile_n <= 512) and warp_m <= 2 * warp_n")
-      .let("loader_registers", loader_registers)
+      .let("loader_registers", loaders.registers)
+      .let("splits_each_piece", loaders.splits_each_piece)
       .let("slice_registers",
            "where(multiplier == 2, warp_m + 2 * warp_n, (warp_m + warp_n) // where(element_bytes == 8, 1, 2) + 24 * "
            "widen)")
@@ -108,13 +109,15 @@ double predict_portable_us(const Point& p) {
   const auto copy_clocks = [&](double rows, double vector) {
     const bool is_synchronous = vector * p.real("element_bytes") < 4;
     return rows * tile_k *
-           std::max(p.real("element_bytes") / 48, (is_synchronous             ? 0.5
-                                                   : p.is("loader_registers") ? 0.3
-                                                                              : 0.12) /
+           std::max(p.real("element_bytes") / 48, (is_synchronous              ? 0.5
+                                                   : p.is("splits_each_piece") ? 0.3
+                                                                               : 0.12) /
                                                       vector);
   };
   const double copies = copy_clocks(tile_m, p.real("left_vector")) + copy_clocks(tile_n, p.real("right_vector"));
-  const double addressing = p.is("loader_registers") ? 400 + 2 * copies : 0;
+  const double addressing = p.is("splits_each_piece")  ? 400 + 2 * copies
+                            : p.is("loader_registers") ? 100 + copies / 2
+                                                       : 0;
   const double work = addressing + std::max({multiply, shared_reads, copies}) + 0.15 * (shared_reads + copies);
   const double step = std::max(on_sm * work + 120 / on_sm, 1000 / (p.real("stages") - 0.75));
   const double store = 1500 + tile_m * tile_n * 0.12;

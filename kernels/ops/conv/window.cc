@@ -1,10 +1,21 @@
 #include "kernels/ops/conv/window.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace warptune::kernels {
 namespace {
+
+constexpr int64_t kCacheLineBytes = 128;
+constexpr int64_t kMostCheckedTaps = 31;
+
+double span_of(const PerDigit& extents, const PerDigit& steps) {
+  return std::transform_reduce(extents.begin(), extents.end(), steps.begin(), 0.0, std::plus(),
+                               [](double extent, double step) { return (extent - 1) * std::abs(step); });
+}
 
 void advance(Window& window, int64_t elements) {
   if (window.table) return window.table->advance(elements);
@@ -25,6 +36,29 @@ bool Window::is_padded(int axis) const {
   const int64_t last =
       lower + (outer.at(axis) - 1) * bound.stride + (inner.at(first_tap_digit + axis) - 1) * bound.dilation;
   return lower < 0 || last >= bound.size;
+}
+
+std::optional<std::string> Window::index_parts() const {
+  std::array<int64_t, 3> checked{};
+  for (int axis = 0; axis < 3; ++axis) checked.at(axis) = is_padded(axis) ? inner.at(first_tap_digit + axis) : 0;
+  if (table || checked[0] + checked[1] + checked[2] > kMostCheckedTaps || span_of(outer, outer_steps) >= 0x1p31 ||
+      span_of(inner, inner_steps) >= 0x1p31) {
+    return std::nullopt;
+  }
+  return fmt::format("IndexParts<{}, {}>", is_padded() ? first_tap_digit : 1, fmt::join(checked, ", "));
+}
+
+int64_t Window::cache_lines_along(bool is_outer) const {
+  const PerDigit &extents = is_outer ? outer : inner, &steps = is_outer ? outer_steps : inner_steps;
+  const int64_t lanes = std::clamp<int64_t>(count_of(extents), 1, 32);
+  const gpu::Nest nest = nest_of(extents);
+  std::set<int64_t> lines;
+  for (gpu::u32 lane = 0; lane < lanes; ++lane) {
+    const gpu::Digits digits = nest.split(lane);
+    const int64_t offset = std::inner_product(steps.begin(), steps.end(), digits.of, int64_t{0});
+    lines.insert(offset * first.element_bytes() / kCacheLineBytes);
+  }
+  return std::ssize(lines);
 }
 
 std::optional<Matrix> Window::as_matrix(int64_t batch) const {
@@ -51,6 +85,12 @@ Matrix Window::runs() const {
     if (inner.at(digit) > 1 && digit > 0) runs.row_stride = std::gcd(runs.row_stride, inner_steps.at(digit));
   }
   return runs;
+}
+
+Correlation in_memory_order(Correlation correlation) {
+  const Images& input = correlation.input;
+  correlation.taps_first = input.channel_stride > input.strides[0] && input.extents[0] > 1;
+  return correlation;
 }
 
 Window plain_window(const Images& images, int64_t channels) {

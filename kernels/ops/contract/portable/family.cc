@@ -111,9 +111,10 @@ OwnFamily portable_contract_family() {
       .require("batches_fit", "its batches have more than four modes that do not merge");
   return {.name = "portable_contract",
           .form = Form::kContract,
-          .space = portable_space(std::move(space),
-                                  "24 * (where(swap, b_run, a_run) % tile_m + where(swap, a_run, b_run) % tile_n + "
-                                  "k_run * element_bytes % 128 > 0)"),
+          .space = portable_space(
+              std::move(space),
+              {.registers = "24 * (where(swap, b_run, a_run) % tile_m + where(swap, a_run, b_run) % tile_n + "
+                            "k_run * element_bytes % 128 > 0)"}),
           .revision = revision_of_headers({kPortableContractHeader}),
           .facts = portable_contract_facts,
           .predict_us = predict_portable_us,

@@ -15,12 +15,6 @@ constexpr std::string_view kAnyHeader = "kernels/ops/conv/any/kernel.cuh";
 /// From so many multiply-adds on, a launch that copies the filter costs less than loading it by threads for each tile.
 constexpr double kWorthAFilterCopy = 0x1p29;
 
-/// The terms of a window are taken in the order of the input's memory, so that neighbours share cache lines.
-Correlation in_memory_order(Correlation part) {
-  part.taps_first = part.input.channel_stride > part.input.strides[0] && part.input.extents[0] > 1;
-  return part;
-}
-
 struct AnyProduct {
   AnyProduct(const v1::Problem& problem, const Correlation& part, Scratch& scratch)
       : product(product_of(problem, part)),

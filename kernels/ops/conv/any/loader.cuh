@@ -9,6 +9,7 @@
 #include "kernels/mainloop/sm90/pipeline.cuh"
 #include "kernels/ops/conv/any/arguments.h"
 #include "kernels/ops/conv/any/config.h"
+#include "kernels/ops/conv/index_parts.cuh"
 #include "kernels/ptx/elements.cuh"
 
 namespace warptune::gpu {
@@ -16,23 +17,13 @@ namespace warptune::gpu {
 /// A thread loads this many elements, a unit, before it stores them.
 constexpr int kUnitElements = 32;
 
-/// One index's part of an element's place. An element is a zero of the padding if its two parts have a bit in common:
-/// a tap has a bit for each axis, and a pixel has the bits of the taps that fall outside the tensor.
-struct IndexPart {
-  i32 offset;
-  u32 bits;
-
-  /// Every row has this bit, and so has a K past the end.
-  static constexpr u32 kPastEnd = 1U << 31;
-};
-
 /// T is u16, u32 for a pair of those, or f32, which is rounded to tf32. The view's elements are L.words of them.
-template <class T, ThreadLoad L>
+template <class T, ThreadLoad L, class Parts>
 class ThreadOperand {
   using Element = typename Conditional<L.words == 4, uint4, T>::Type;
   static constexpr int kPerWord = 4 / sizeof(T), kDepth = kSlabRowBytes / sizeof(Element),
                        kUnitRows = 4 * kUnitElements / kPerWord;
-  static constexpr bool kIsPadded = L.checked_q + L.checked_p + L.checked_z > 0;
+  static constexpr bool kIsPadded = Parts::kIsPadded;
   /// With the lanes along the rows, each warp takes two of a row's eight 16-byte chunks.
   static constexpr int kPerChunk = 4 * kPerWord, kWalk = 2 * kPerChunk;
   /// With the lanes along K, so many take a row, and a warp takes L.words rows at once.
@@ -120,16 +111,13 @@ class ThreadOperand {
     asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(from) : "r"(elements), "n"(static_cast<int>(sizeof(Element))));
     return from;
   }
-  static IndexPart held_by(u32 lane, IndexPart own) {
-    return {__shfl_sync(~0U, own.offset, lane), kIsPadded ? __shfl_sync(~0U, own.bits, lane) : 0};
-  }
 
   void load_along_rows(u32 (&values)[kUnitElements], int unit) const {
     const int left = args_.depth - own_first_k();
     const Element* line = advanced(data_, own_first_k() * even_step());
 #pragma unroll
     for (int n = 0; n < kWalk; ++n) {
-      const IndexPart depth = L.is_walk_even ? IndexPart{} : held_by(n, depths_[0]);
+      const IndexPart depth = L.is_walk_even ? IndexPart{} : Parts::held_by(n, depths_[0]);
       if (!L.is_walk_even) line = advanced(data_, depth.offset);
       if (L.is_walk_even && n > 0) line = advanced(line, (walked(n) - walked(n - 1)) * even_step());
 #pragma unroll
@@ -156,7 +144,7 @@ class ThreadOperand {
     for (int n = 0; n < kUnitRows / 4; n += L.words) {
       const int i = unit * kUnitRows / 4 + n;
       if (4 * i >= L.rows) continue;
-      const IndexPart row = L.is_walk_even ? IndexPart{} : held_by(i % 32 + own, rows_[i / 32]);
+      const IndexPart row = L.is_walk_even ? IndexPart{} : Parts::held_by(i % 32 + own, rows_[i / 32]);
 #pragma unroll
       for (int e = 0; e < kPerWord; ++e) {
         const Element* from = L.is_walk_even ? firsts[e] : advanced(firsts[e], row.offset);
@@ -170,23 +158,7 @@ class ThreadOperand {
 
   template <bool kOuter>
   IndexPart part_of(u32 index) const {
-    const WindowView& view = args_.view;
-    const Digits digits = (kOuter ? view.outer : view.inner).split(index);
-    u32 offset = 0, bits = 0;
-#pragma unroll
-    for (int digit = 0; digit < kDigits; ++digit)
-      offset += digits.of[digit] * static_cast<u32>((kOuter ? view.outer_steps : view.inner_steps)[digit]);
-    constexpr int kChecked[3] = {L.checked_q, L.checked_p, L.checked_z};
-#pragma unroll
-    for (int axis = 0, first_bit = 0; axis < 3; first_bit += kChecked[axis++]) {
-      const WindowBound& bound = view.bounds[axis];
-      if (!kOuter && kChecked[axis] > 0) bits |= 1U << (first_bit + digits.of[L.first_tap_digit + axis]);
-#pragma unroll
-      for (int tap = 0; kOuter && tap < kChecked[axis]; ++tap)
-        bits |= u32{bound.lower + digits.of[axis] * bound.stride + tap * bound.dilation >= bound.size}
-                << (first_bit + tap);
-    }
-    return {static_cast<i32>(offset), bits};
+    return Parts::template of<kOuter>(args_.view, index);
   }
 
   static u32 word(const u32 (&values)[kUnitElements], int n) {

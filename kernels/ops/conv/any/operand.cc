@@ -1,8 +1,6 @@
 #include "kernels/ops/conv/any/operand.h"
 
 #include <algorithm>
-#include <numeric>
-#include <set>
 
 #include "kernels/mainloop/config_source.h"
 #include "kernels/mainloop/sm90/tensor_maps.h"
@@ -11,22 +9,6 @@
 
 namespace warptune::kernels {
 namespace {
-
-constexpr int64_t kCacheLineBytes = 128;
-constexpr int kMostCheckedTaps = 31;
-
-/// The cache lines that 32 neighbouring values of an index touch. An index that is shorter leaves lanes idle.
-int64_t lines_touched(const PerDigit& extents, const PerDigit& steps, int64_t element_bytes) {
-  const int64_t lanes = std::clamp<int64_t>(count_of(extents), 1, 32);
-  const gpu::Nest nest = nest_of(extents);
-  std::set<int64_t> lines;
-  for (gpu::u32 lane = 0; lane < lanes; ++lane) {
-    const gpu::Digits digits = nest.split(lane);
-    const int64_t offset = std::inner_product(steps.begin(), steps.end(), digits.of, int64_t{0});
-    lines.insert(offset * element_bytes / kCacheLineBytes);
-  }
-  return std::ssize(lines);
-}
 
 /// Joins the digits of an index that continue each other. Returns whether only one is left.
 bool join_digits(PerDigit& extents, PerDigit& steps) {
@@ -43,33 +25,24 @@ bool join_digits(PerDigit& extents, PerDigit& steps) {
   return last == 0;
 }
 
-double span_of(const PerDigit& extents, const PerDigit& steps) {
-  return std::transform_reduce(extents.begin(), extents.end(), steps.begin(), 0.0, std::plus(),
-                               [](double extent, double step) { return (extent - 1) * std::abs(step); });
-}
-
 }  // namespace
 
 AnyOperand::AnyOperand(Window window, bool rows_are_outer)
-    : window_(std::move(window)), rows_are_outer_(rows_are_outer) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const int64_t taps = std::min<int64_t>(window_.inner.at(window_.first_tap_digit + axis), kMostCheckedTaps + 1);
-    checked_taps_.at(axis) = window_.is_padded(axis) ? static_cast<int>(taps) : 0;
-  }
-  const int64_t bytes = window_.first.element_bytes();
-  const int64_t outer_lines = lines_touched(window_.outer, window_.outer_steps, bytes),
-                inner_lines = lines_touched(window_.inner, window_.inner_steps, bytes);
+    : window_(std::move(window)),
+      rows_are_outer_(rows_are_outer),
+      is_padded_(window_.is_padded()),
+      parts_(window_.index_parts()) {
+  const int64_t outer_lines = window_.cache_lines_along(true), inner_lines = window_.cache_lines_along(false);
   lanes_along_rows_ = rows_are_outer ? outer_lines <= inner_lines : inner_lines <= outer_lines;
   lines_ = std::min(outer_lines, inner_lines);
-  element_bytes_ = bytes;
-  if (checked_count() == 0) {
+  element_bytes_ = window_.first.element_bytes();
+  if (!is_padded_) {
     const bool is_outer_even = join_digits(window_.outer, window_.outer_steps),
                is_inner_even = join_digits(window_.inner, window_.inner_steps);
     is_walk_even_ = lanes_along_outer() ? is_inner_even : is_outer_even;
   }
   // Padding may lie between two pixels or two taps, but never between two channels.
-  const bool may_widen =
-      !lanes_along_rows_ && (checked_count() == 0 || (rows_are_outer_ && window_.first_tap_digit > 0));
+  const bool may_widen = !lanes_along_rows_ && (!is_padded_ || (rows_are_outer_ && window_.first_tap_digit > 0));
   if (may_widen && !try_widening(16)) try_widening(4);
 }
 
@@ -114,15 +87,11 @@ AnyOperand AnyOperand::preferring_tma(const Window& window, bool rows_are_outer,
   return operand;
 }
 
-bool AnyOperand::fits() const {
-  return loaded_.map ||
-         (!window_.table && checked_count() <= kMostCheckedTaps &&
-          span_of(window_.outer, window_.outer_steps) < 0x1p31 && span_of(window_.inner, window_.inner_steps) < 0x1p31);
-}
+bool AnyOperand::fits() const { return loaded_.map || parts_; }
 
 int64_t AnyOperand::row_cost() const {
   if (loaded_.map) return 0;
-  const int64_t loads = row_loads(), shuffles = is_walk_even_ ? 0 : checked_count() > 0 ? 2 : 1;
+  const int64_t loads = row_loads(), shuffles = is_walk_even_ ? 0 : is_padded_ ? 2 : 1;
   if (element_bytes_ == 16) return 10 * std::min<int64_t>(lines_, 4) + 10 + 3 * shuffles;
   return 10 * loads * std::max<int64_t>(lines_, 2) +
          (lanes_along_rows_ ? 3 + 4 * shuffles * loads : 10 + 10 * shuffles);
@@ -136,17 +105,14 @@ std::string AnyOperand::bind(KernelStepBase& step, gpu::ThreadOperandArguments& 
                              .rows_are_outer = rows_are_outer_,
                              .lanes_along_rows = lanes_along_rows_,
                              .words = element_bytes_ == 16 ? 4 : 1,
-                             .is_walk_even = is_walk_even_,
-                             .first_tap_digit = window_.first_tap_digit,
-                             .checked_q = checked_taps_[0],
-                             .checked_p = checked_taps_[1],
-                             .checked_z = checked_taps_[2]};
-  return fmt::format("ThreadOperand<{}, {}>",
-                     window_.first.element_bytes() == 4 ? "f32"
-                     : element_bytes_ == 2              ? "u16"
-                                                        : "u32",
-                     WARPTUNE_CONFIG_SOURCE(ThreadLoad, load, rows, rows_are_outer, lanes_along_rows, words,
-                                            is_walk_even, first_tap_digit, checked_q, checked_p, checked_z));
+                             .is_walk_even = is_walk_even_};
+  return fmt::format(
+      "ThreadOperand<{}, {}, {}>",
+      window_.first.element_bytes() == 4 ? "f32"
+      : element_bytes_ == 2              ? "u16"
+                                         : "u32",
+      WARPTUNE_CONFIG_SOURCE(ThreadLoad, load, rows, rows_are_outer, lanes_along_rows, words, is_walk_even),
+      parts_.value_or(""));
 }
 
 }  // namespace warptune::kernels

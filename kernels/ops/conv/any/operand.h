@@ -29,13 +29,13 @@ class AnyOperand {
 
  private:
   [[nodiscard]] bool lanes_along_outer() const { return lanes_along_rows_ == rows_are_outer_; }
-  [[nodiscard]] int checked_count() const { return checked_taps_[0] + checked_taps_[1] + checked_taps_[2]; }
   bool try_widening(int64_t bytes);
 
   Window window_;
   bool rows_are_outer_;
+  bool is_padded_;
+  std::optional<std::string> parts_;
   HopperOperand loaded_;
-  std::array<int, 3> checked_taps_{};
   bool lanes_along_rows_ = false;
   bool is_walk_even_ = false;
   int64_t element_bytes_ = 0;  ///< The size of what a lane loads at once, which the window counts in.
