@@ -16,7 +16,6 @@
 #include "client/library/signature.h"
 #include "client/rpc/json.h"
 #include "core/base/fail.h"
-#include "core/launch/preload.h"
 #include "core/launch/shared_memory.h"
 #include "core/launch/stream_order.h"
 #include "core/problem/dtype.h"
@@ -45,7 +44,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 7;
+constexpr int kAbiVersion = 8;
 
 thread_local std::string last_text;
 
@@ -254,14 +253,6 @@ int warptune_share_memory(const void* address, size_t bytes, void* stream, launc
 }
 
 void warptune_shared_free(launch::SharedCopy* copy) { delete copy; }
-
-int warptune_mark_end_of_layer(void* stream) {
-  return guarded([&] { launch::mark_end_of_layer(stream); });
-}
-
-int warptune_preload(void* stream, const void* weights, size_t bytes) {
-  return guarded([&] { launch::preload(stream, weights, bytes); });
-}
 
 }  // extern "C"
 #pragma GCC visibility pop

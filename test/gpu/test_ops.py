@@ -1,7 +1,6 @@
 """The operations, `accelerate` and `capture`, on a real GPU."""
 
 import copy
-import ctypes
 import importlib
 import os
 import shutil
@@ -202,30 +201,3 @@ def test_a_captured_and_tuned_layer_is_routed_and_another_is_not(tmp_path):
         torch.testing.assert_close(fast(x), model(x), rtol=1e-2, atol=1e-2)
     routed = {line: launch for line, launch in warptune.torch.routes().items() if launch}
     assert [("m=16" in line, launch.source) for line, launch in routed.items()] == [(True, "exact")]
-
-
-def nodes_captured_so_far():
-    cuda, graph, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_size_t()
-    stream, status = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream), ctypes.c_int()
-    assert cuda.cuStreamGetCaptureInfo_v2(stream, ctypes.byref(status), None, ctypes.byref(graph), None, None) == 0
-    assert cuda.cuGraphGetNodes(graph, None, ctypes.byref(count)) == 0
-    return count.value
-
-
-def test_a_graph_preloads_the_weights_of_layers_that_follow_other_kernels():
-    nn = torch.nn
-    layers = nn.Linear(520, 1032), nn.LayerNorm(1032), nn.Linear(1032, 520), nn.Linear(520, 520), nn.Softsign()
-    model = nn.Sequential(*layers, nn.Linear(520, 520), nn.Softsign()).cuda().half().requires_grad_(False)
-    x = integers("cuda", 3, 520)
-    nodes = []
-    for preload in False, True, True:  # A capture must not branch off the one before.
-        warptune.torch.accelerate(model, untuned=True, preload=preload)
-        model(x)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            y = model(x.clone())
-            nodes.append(nodes_captured_so_far())
-        model[2].weight.neg_()
-        graph.replay()
-        assert torch.equal(y, model(x))
-    assert nodes == [nodes[0], nodes[0] + 2, nodes[0] + 2]

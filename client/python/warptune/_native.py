@@ -9,7 +9,7 @@ from typing import Any
 
 from ._errors import FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 7
+_ABI_VERSION = 8
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -54,8 +54,6 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "await_event": (c_int, c_void_p),
     "share_memory": (c_int, c_void_p, c_size_t, c_void_p, _NEW_HANDLE, _NEW_TEXT),
     "shared_free": (None, c_void_p),
-    "mark_end_of_layer": (c_int, c_void_p),
-    "preload": (c_int, c_void_p, c_void_p, c_size_t),
 }
 
 

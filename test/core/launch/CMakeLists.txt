@@ -1,12 +1,6 @@
 warptune_test(launch SOURCES cublaslt_api_test.cc cudnn_step_test.cc launcher_test.cc USES warptune_launch)
 
 # The launcher takes a libcuda.so.1 that is loaded already.
-add_library(capturing_driver SHARED capturing_driver.cc)
-set_target_properties(capturing_driver PROPERTIES
-  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(capturing_driver PRIVATE warptune_options cuda_headers)
-warptune_test(preload SOURCES preload_test.cc USES warptune_launch capturing_driver)
-
 add_library(memory_driver SHARED memory_driver.cc)
 set_target_properties(memory_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/memory_driver_library)

@@ -13,7 +13,6 @@ from .._layers import in_pytorch, is_routable, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
-from .preload import run_preloaded
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
@@ -38,9 +37,9 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
     is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
     if not is_routable(layer, x, weight, bias, is_cast):
         return None
-    when, is_captured = layer._warptune_when, x.is_cuda and _is_capturing()
+    when = layer._warptune_when
     needs_gradient = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad or tensors[-1].requires_grad)
-    if needs_gradient and when == "tuned" and not is_captured and not tuning_budgets:
+    if needs_gradient and when == "tuned" and not tuning_budgets and not (x.is_cuda and _is_capturing()):
         when = "long"
     # A checkpoint runs the layer twice, and matches what the two runs save by position. PyTorch saves other tensors
     # than we do, and which of us runs the product may change in between. So then we save them in either case.
@@ -57,11 +56,10 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
             return None
         tensors = tuple([_cast(tensor, dtype) for tensor in tensors])
     operation = _cached_operation(kind, settings, math_of(kind, tensors[0].dtype), bias is not None, epilogue, when)
-    run = run_preloaded if is_captured and layer._warptune_preloads and kind == "linear" else run_eagerly
     if needs_gradient:
         _set_grad_enabled(False)
     try:
-        output = run(operation, tensors, (), None)
+        output = run_eagerly(operation, tensors, (), None)
         if output is None and declined and not torch._C._len_torch_dispatch_stack():
             CALLS[declined] = Call("", None, "its casts are left to PyTorch too")
         if output is None and must_save:

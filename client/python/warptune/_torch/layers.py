@@ -121,7 +121,7 @@ def _set_class(module: Any, kind: type) -> None:
     module.__class__ = kind
 
 
-def accelerate(model: Model, *, untuned: bool = False, preload: bool = True) -> Model:
+def accelerate(model: Model, *, untuned: bool = False) -> Model:
     """Routes a model's linear and convolution layers through warptune, in place, and returns the model.
 
     Its parameters, hooks and `state_dict` stay as they are. Each call whose problem has been tuned for this GPU runs
@@ -131,7 +131,6 @@ def accelerate(model: Model, *, untuned: bool = False, preload: bool = True) -> 
     Args:
         model: Any module. Subclasses of the layers are left alone.
         untuned: Also route problems that have not been tuned. They may run slower than in PyTorch.
-        preload: In a CUDA graph, read a linear layer's weights into L2 while the kernels before it run.
     """
     if "transformers.pytorch_utils" in sys.modules:
         from . import transformers_layers  # noqa: F401
@@ -143,7 +142,6 @@ def accelerate(model: Model, *, untuned: bool = False, preload: bool = True) -> 
         elif kind is not None:
             _set_class(module, kind)
             module._warptune_when = "possible" if untuned else "tuned"
-            module._warptune_preloads = preload
     return model
 
 
@@ -154,7 +152,6 @@ def restore(model: Model) -> Model:
         if isinstance(kind, StandIn) and (original := kind.original()):
             _set_class(module, original)
             vars(module).pop("_warptune_when", None)
-            vars(module).pop("_warptune_preloads", None)
         elif "_warptune_when" in vars(module):  # A parametrization has given it a class of its own.
             module._warptune_when = None
     return model
