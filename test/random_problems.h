@@ -223,6 +223,28 @@ inline v1::Problem random_pair(Dice& dice) {
   return parse_problem(line + dice.pick({" epilogue=silu(acc)*acc2", " epilogue=acc-2*acc2+old+i+bias[j]"}));
 }
 
+/// A GEMM whose right operand has two or three parts.
+inline v1::Problem random_joined(Dice& dice) {
+  const int64_t multiple = dice.pick({1, 8, 64, 64, 128, 256}), m = 1 + dice.below(dice.pick({20, 200, 900}));
+  const int64_t k = dice.pick({8, 72, 200, 1024, 1031}), batch = dice.one_in(5) ? 1 + dice.below(3) : 0;
+  std::vector<int64_t> parts(2 + dice.below(2));
+  for (int64_t& part : parts) part = multiple * (1 + dice.below(6));
+  parts.back() += dice.pick({0, 0, 8, 3});
+  const int64_t n = std::reduce(parts.begin(), parts.end());
+  std::string line =
+      fmt::format("gemm m={} n={} k={} parts={}{}", m, n, k, fmt::join(parts, "x"), random_types(dice, "a", "d"));
+  if (batch > 0) line += fmt::format(" batch={}", batch);
+  line += random_layout(dice, "a", batch, m, k, !dice.one_in(4));
+  line += random_layout(dice, "d", batch, m, n, !dice.one_in(3));
+  const bool are_alike = !dice.one_in(4), by_column = !dice.one_in(3);
+  for (size_t index = 0; index < parts.size(); ++index) {
+    const char* name = std::array{"b", "b2", "b3"}.at(index);
+    line += !are_alike ? random_layout(dice, name, batch, k, parts[index], dice.one_in(2))
+                       : fmt::format(" {}={}", name, by_column ? "col" : "row");
+  }
+  return with_random_epilogue(dice, line);
+}
+
 /// The axes in any order, padded or not. An input may also broadcast or overlap.
 inline std::string random_strides(Dice& dice, const v1::Tensor& tensor, bool is_output) {
   if (tensor.shape().empty() || dice.one_in(2)) return "";

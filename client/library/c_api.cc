@@ -209,6 +209,10 @@ int warptune_job_cancel(const JobHandle* job) {
 
 void warptune_launch_free(LaunchHandle* launch) { delete launch; }
 
+int warptune_launch_with_rows(const LaunchHandle* planned, int64_t rows, LaunchHandle** launch) {
+  return guarded([&] { *launch = new LaunchHandle(std::make_shared<const ServedLaunch>(**planned, rows)); });
+}
+
 /// Calls match_arguments. The caller caches the outcome for later calls with the same layouts.
 int warptune_launch_match(const LaunchHandle* launch, const ArgumentLayout* layouts, size_t count, int32_t* sources) {
   return guarded([&] {

@@ -87,6 +87,10 @@ ServedLaunch::ServedLaunch(v1::LookupResponse answer, AnswerSource& source, laun
       info_(info_of(answer_)),
       launcher_(answer_.launch(), [&](const std::string& key) { return source.artifact(key); }, plugins) {}
 
+ServedLaunch::ServedLaunch(const ServedLaunch& planned, int64_t rows) : info_{}, launcher_(planned.launcher_, rows) {
+  info_.signature = signature_of(launcher_.launch());
+}
+
 Session::Session(ClientOptions options)
     : options_(std::move(options)),
       connection_(std::make_shared<Connection>(options_.address, options_.db, options_.timeout,

@@ -19,6 +19,8 @@ namespace warptune::client {
 class ServedLaunch {
  public:
   ServedLaunch(v1::LookupResponse answer, AnswerSource& source, launch::Plugins plugins);
+  /// The same kernels for fewer rows. It has a signature, and describes no answer.
+  ServedLaunch(const ServedLaunch& planned, int64_t rows);
 
   [[nodiscard]] const v1::LookupResponse& answer() const { return answer_; }
   [[nodiscard]] const LaunchInfo& info() const { return info_; }

@@ -67,7 +67,7 @@ void copy_to_symbol(CUfunction function, const v1::KernelStep::Symbol& symbol, c
 
 class KernelCall final : public Step {
  public:
-  KernelCall(const v1::KernelStep& step, std::string cubin) : step_(step), cubin_(std::move(cubin)) {}
+  KernelCall(const v1::KernelStep& step, const std::string& cubin) : step_(step), cubin_(cubin) {}
 
   void load(const Bindings& bindings) const override { loaded_for(bindings); }
 
@@ -124,20 +124,20 @@ class KernelCall final : public Step {
   }
 
   const v1::KernelStep& step_;
-  std::string cubin_;
+  const std::string& cubin_;
   mutable std::mutex mutex_;
   mutable std::map<ModuleCopy, Loaded> loaded_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, std::string cubin) {
+std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, const std::string& cubin) {
   const auto has_source = [&](const auto& symbol) { return is_within(launch, symbol.from()); };
   if (!are_well_formed(launch, step.arguments(), step.parameter_offsets(), step.patches()) ||
       !std::ranges::all_of(step.symbols(), has_source)) {
     fail(Code::kInternal, "the arguments of the kernel {} are malformed; look the problem up again", step.entry());
   }
-  return std::make_unique<KernelCall>(step, std::move(cubin));
+  return std::make_unique<KernelCall>(step, cubin);
 }
 
 }  // namespace warptune::launch

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/base/error_context.h"
+#include "core/launch/fewer_rows.h"
 #include "core/launch/placement.h"
 #include "core/launch/step.h"
 #include "core/launch/stream_order.h"
@@ -48,7 +49,9 @@ v1::Capabilities capabilities(bool libraries, std::string_view problem) {
 }
 
 Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins)
-    : launch_(std::move(launch)), placement_(std::make_unique<Placement>(launch_)) {
+    : launch_(std::move(launch)),
+      cubins_(std::make_shared<Cubins>()),
+      placement_(std::make_unique<Placement>(launch_)) {
   if (launch_.level() > kLauncherLevel) {
     fail(Code::kFailedPrecondition, "this launch needs launcher level {} and this is level {}; update the client",
          launch_.level(), kLauncherLevel);
@@ -56,7 +59,9 @@ Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins
   for (const v1::Step& step : launch_.steps()) {
     has_symbols_ |= !step.kernel().symbols().empty();
     if (step.has_kernel()) {
-      steps_.push_back(make_kernel_step(launch_, step.kernel(), fetch(step.kernel().cubin())));
+      const auto [cubin, is_new] = cubins_->try_emplace(step.kernel().cubin());
+      if (is_new) cubin->second = fetch(cubin->first);
+      steps_.push_back(make_kernel_step(launch_, step.kernel(), cubin->second));
     } else if (!step.has_plugin()) {
       steps_.push_back(make_library_step(launch_, step.library()));
     } else if (plugins == Plugins::kAllowed) {
@@ -66,6 +71,15 @@ Launcher::Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins
            "this launch runs host code from the server; allow plugins in the client's options");
     }
   }
+}
+
+Launcher::Launcher(const Launcher& planned, int64_t rows)
+    : launch_(with_rows(planned.launch_, rows)),
+      cubins_(planned.cubins_),
+      placement_(std::make_unique<Placement>(launch_)),
+      has_symbols_(planned.has_symbols_) {
+  for (const v1::Step& step : launch_.steps())
+    steps_.push_back(make_kernel_step(launch_, step.kernel(), cubins_->at(step.kernel().cubin())));
 }
 
 Launcher::~Launcher() = default;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -44,6 +45,8 @@ class Launcher {
   /// Fetches the cubins and starts no CUDA. Throws kFailedPrecondition for a Launch of a higher level,
   /// and for one with host code unless that is allowed.
   Launcher(v1::Launch launch, const CubinFetcher& fetch, Plugins plugins = Plugins::kRefused);
+  /// Runs `with_rows(planned.launch(), rows)`, and throws as that does. It fetches nothing, and may outlive `planned`.
+  Launcher(const Launcher& planned, int64_t rows);
   ~Launcher();
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
@@ -58,9 +61,12 @@ class Launcher {
   [[nodiscard]] const v1::Launch& launch() const { return launch_; }
 
  private:
+  using Cubins = std::map<std::string, std::string>;
+
   void queue_steps(Bindings bindings) const;
 
   v1::Launch launch_;
+  std::shared_ptr<Cubins> cubins_;  ///< Their images by key.
   std::unique_ptr<Placement> placement_;
   std::vector<std::unique_ptr<Step>> steps_;
   bool has_symbols_ = false;

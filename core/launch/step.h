@@ -34,8 +34,9 @@ class Step {
 
 // In each of these, `step` is part of `launch`, which must outlive the result. They throw kInternal if it is malformed.
 
-/// The cubin is loaded by the first run in each context, and stays loaded, because a graph may still hold the kernel.
-std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, std::string cubin);
+/// `cubin` must outlive it too. It is loaded by the first run in each context, and stays loaded, because a graph may
+/// still hold the kernel.
+std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, const std::string& cubin);
 
 /// The shared object is loaded at the first run, and stays until the process ends.
 std::unique_ptr<Step> make_plugin_step(const v1::Launch& launch, const v1::PluginStep& step, std::string object);

@@ -90,11 +90,10 @@ void check_product_types(const v1::Problem& problem) {
     fail(Code::kInvalidArgument, "a {} cannot multiply {}; make {} and {} one of {}", operation_of(problem).name,
          dtype_name(a.dtype()), a.name(), b.name(), join(dtype_names(NumberFormat::Use::kMultiplied), ", "));
   }
-  if (has_operand(problem, OperandRole::kSecondRight)) {
-    const v1::Tensor& second = operand_of(problem, OperandRole::kSecondRight);
-    if (second.dtype() != b.dtype()) {
+  for (const int position : right_operands_of(problem)) {
+    if (const v1::Tensor& other = problem.tensors(position); other.dtype() != b.dtype()) {
       fail(Code::kInvalidArgument, "{} is {} and {} is {}; give them one type", b.name(), dtype_name(b.dtype()),
-           second.name(), dtype_name(second.dtype()));
+           other.name(), dtype_name(other.dtype()));
     }
   }
   if (problem.tf32() && a.dtype() != v1::DATA_TYPE_F32) {

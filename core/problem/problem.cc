@@ -30,6 +30,14 @@ const v1::Tensor& operand_of(const v1::Problem& problem, OperandRole role) {
   return problem.tensors(*index);
 }
 
+std::vector<int> right_operands_of(const v1::Problem& problem) {
+  std::vector<int> positions;
+  for (const OperandRole role : {OperandRole::kRight, OperandRole::kSecondRight, OperandRole::kThirdRight}) {
+    if (const std::optional<int> position = find_operand(problem, role)) positions.push_back(*position);
+  }
+  return positions;
+}
+
 OperandRole role_of(const v1::Problem& problem, int index) {
   for (const Operand& operand : operation_of(problem).operands) {
     if (find_operand(problem, operand.role) == index) return operand.role;

@@ -26,7 +26,8 @@ enum class Form {
   kConv,
   kGemmChain,  ///< With `hidden`: one product feeds another.
   kConvChain,
-  kGated,  ///< A GEMM whose epilogue reads a second product, `acc2`.
+  kGated,   ///< A GEMM whose epilogue reads a second product, `acc2`.
+  kJoined,  ///< With `parts`: a GEMM whose right operand is several tensors side by side.
   kElementwise,
   kContract,
   kCustom,  ///< It has no operands or coordinates: its tensors are its kernel's buffers.
@@ -36,7 +37,8 @@ enum class Form {
 enum class OperandRole {
   kLeft,          ///< The left factor of the terms that are summed into `acc`.
   kRight,         ///< Their right factor.
-  kSecondRight,   ///< The right factor of a pair's other product.
+  kSecondRight,   ///< The right factor of a pair's other product, or the second part of a joined GEMM's.
+  kThirdRight,    ///< Its third part.
   kGatherIndex,   ///< It names a row of the left operand for each pixel.
   kScatterIndex,  ///< It names a row of the output for each pixel.
   kOutput,
@@ -59,6 +61,9 @@ inline bool has_operand(const v1::Problem& problem, OperandRole role) {
 /// Of a role that the problem has.
 const v1::Tensor& operand_of(const v1::Problem& problem, OperandRole role);
 inline const v1::Tensor& output_of(const v1::Problem& problem) { return operand_of(problem, OperandRole::kOutput); }
+
+/// The positions of the right factors, in the order of their roles.
+std::vector<int> right_operands_of(const v1::Problem& problem);
 
 /// The role of problem.tensors(index).
 OperandRole role_of(const v1::Problem& problem, int index);

@@ -10,6 +10,7 @@
 #include "core/base/hash.h"
 #include "core/problem/exactness.h"
 #include "kernels/catalog/own_families.h"
+#include "kernels/catalog/row_tensors.h"
 #include "kernels/catalog/unfused.h"
 #include "kernels/ops/custom/custom.h"
 #include "kernels/ops/vendor/cublaslt.h"
@@ -63,7 +64,9 @@ v1::Candidate complete(const v1::Problem& problem, const v1::Device& device, std
 
 Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::Candidate& candidate) {
   check_exact(problem);
-  return family_of(problem, candidate.family()).plan(problem, device, candidate);
+  Plan plan = family_of(problem, candidate.family()).plan(problem, device, candidate);
+  list_row_tensors(problem, plan.launch);
+  return plan;
 }
 
 std::vector<v1::Candidate> neighbours(const v1::Problem& problem, const v1::Device& device,
@@ -88,7 +91,14 @@ void name_entries(const jit::Cubin& cubin, v1::Launch& launch) {
   }
 }
 
-std::string digest_of(const v1::Launch& launch) {
+std::string digest_of(v1::Launch launch) {
+  // These have no bearing on what the launch runs.
+  launch.clear_row_tensors();
+  for (v1::Step& step : *launch.mutable_steps()) {
+    if (!step.has_kernel()) continue;
+    step.mutable_kernel()->clear_rows_offset();
+    step.mutable_kernel()->clear_edge_map_offset();
+  }
   std::string bytes;
   {
     google::protobuf::io::StringOutputStream stream(&bytes);

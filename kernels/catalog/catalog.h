@@ -51,6 +51,6 @@ std::string revision_of(const v1::Problem& problem, const v1::Candidate& candida
 void name_entries(const jit::Cubin& cubin, v1::Launch& launch);
 
 /// Equal for equal launches.
-std::string digest_of(const v1::Launch& launch);
+std::string digest_of(v1::Launch launch);
 
 }  // namespace warptune::kernels

@@ -32,9 +32,8 @@ double half_flops_per_clock(int architecture) {
 
 std::vector<const v1::Tensor*> factors_of(const v1::Problem& problem) {
   std::vector<const v1::Tensor*> factors;
-  for (const OperandRole role : {OperandRole::kLeft, OperandRole::kRight}) {
-    if (has_operand(problem, role)) factors.push_back(&operand_of(problem, role));
-  }
+  if (has_accumulator(problem)) factors.push_back(&operand_of(problem, OperandRole::kLeft));
+  for (const int position : right_operands_of(problem)) factors.push_back(&problem.tensors(position));
   return factors;
 }
 

@@ -193,6 +193,10 @@ void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, cons
   });
 }
 
+void mark_rows(KernelStepBase& step, const gpu::EpilogueArguments& arguments, const Point& point) {
+  step.step().set_rows_offset(step.offset_of(point.is("swap") ? &arguments.columns : &arguments.rows));
+}
+
 EpilogueNeeds::EpilogueNeeds(const Product& product, int64_t groups, Fetching fetching) {
   if (product.output.row_steps || product.output.column_steps || product.output.batch_steps)
     registers = product.output.table ? 16 : 8;

@@ -57,6 +57,10 @@ inline void finish_step(KernelStepBase& step, const v1::Problem& problem, const 
 void bind_epilogue(KernelStepBase& step, gpu::EpilogueArguments& arguments, const v1::Problem& problem,
                    const Product& product);
 
+/// Declares that the kernel also computes fewer rows of `a` than it is planned for. It must know them only from these
+/// arguments and its tensor maps, and pass over the tiles that lie beyond them.
+void mark_rows(KernelStepBase& step, const gpu::EpilogueArguments& arguments, const Point& point);
+
 /// The resources that the epilogue's operands need, for patches of `groups` groups of 8 columns.
 struct EpilogueNeeds {
   EpilogueNeeds(const Product& product, int64_t groups, Fetching fetching);

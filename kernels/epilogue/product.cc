@@ -69,18 +69,18 @@ Indexing gemm_indexing(const Panel& panel) {
       .is_plain = batches.first + rows.first + columns.first == 0};
 }
 
-/// a, or b transposed.
+/// a, or a right operand transposed.
 Matrix gemm_operand(const v1::Problem& problem, int index, Range batches, Range rows) {
   const v1::Tensor& tensor = problem.tensors(index);
-  const int first_axis = tensor.shape_size() - 2;
-  const int64_t batch_stride = first_axis == 1 ? tensor.strides(0) : 0, row_stride = tensor.strides(first_axis + index);
+  const int first_axis = tensor.shape_size() - 2, side = index == 0 ? 0 : 1;
+  const int64_t batch_stride = first_axis == 1 ? tensor.strides(0) : 0, row_stride = tensor.strides(first_axis + side);
   Matrix matrix = matrix_at(problem, index, batches.first * batch_stride + rows.first * row_stride);
   matrix.batch = batches.count;
   matrix.batch_stride = batches.count > 1 ? batch_stride : 0;
   matrix.rows = rows.count;
   matrix.row_stride = rows.count > 1 ? row_stride : 0;
   matrix.columns = problem.gemm().k();
-  matrix.column_stride = tensor.strides(first_axis + 1 - index);
+  matrix.column_stride = tensor.strides(first_axis + 1 - side);
   return matrix;
 }
 
@@ -175,7 +175,11 @@ bool Matrix::has_aligned_pairs() const { return columns % 2 == 0 && has_rows_ali
 Product::Product(const v1::Problem& problem, const Panel& panel)
     : Product(problem, gemm_indexing(panel), 0, 1, problem.gemm().k()) {
   left = gemm_operand(problem, 0, panel.batches, panel.rows);
-  right = gemm_operand(problem, 1, panel.batches, panel.columns);
+  const auto& parts = problem.gemm().parts();
+  Range columns = panel.columns;
+  int part = 0;
+  while (part + 1 < parts.size() && columns.first >= parts[part]) columns.first -= parts[part++];
+  right = gemm_operand(problem, part == 0 ? 1 : right_operands_of(problem)[part], panel.batches, columns);
 }
 
 Product::Product(const v1::Problem& problem, Indexing its_indexing, int left_tensor, int right_tensor, int64_t depth)

@@ -98,7 +98,8 @@ Panel whole_of(const v1::Gemm& gemm);
 
 /// output[rows, columns] = formula(left[rows, k] times right[columns, k], operands[rows, columns]...).
 struct Product {
-  /// The product of a GEMM problem, or of one panel of it.
+  /// The product of a GEMM problem, or of one panel of it. If the right operand has parts, `right` is the one in which
+  /// the panel starts.
   explicit Product(const v1::Problem& problem) : Product(problem, whole_of(problem.gemm())) {}
   Product(const v1::Problem& problem, const Panel& panel);
   /// The operands get their types and extents only. Their loader supplies the strides.

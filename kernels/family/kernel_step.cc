@@ -34,7 +34,7 @@ void KernelStepBase::finish(const std::string& entry, jit::Source source, Plan& 
 
 v1::Patch& KernelStepBase::patch_at(const void* field) {
   v1::Patch& patch = *step_.add_patches();
-  patch.set_offset(static_cast<uint32_t>(static_cast<const char*>(field) - block_));
+  patch.set_offset(offset_of(field));
   return patch;
 }
 

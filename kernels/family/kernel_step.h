@@ -26,6 +26,11 @@ class KernelStepBase {
   void bind(gpu::TensorMap& field, v1::TensorMap map) { *patch_at(&field).mutable_tensor_map() = std::move(map); }
   void bind_scalar(double& field, int index) { patch_at(&field).set_scalar(index); }
 
+  /// Where a field starts in the arguments.
+  [[nodiscard]] uint32_t offset_of(const void* field) const {
+    return static_cast<uint32_t>(static_cast<const char*>(field) - block_);
+  }
+
   /// A line of `blocks` blocks.
   void set_geometry(int64_t blocks, int64_t threads);
 

@@ -64,6 +64,13 @@ OwnFamily portable_conv_family();
 /// workspace, as many images at a time as fit there.
 OwnFamily with_gathering(const OwnFamily& dense);
 
+// Products of one input, side by side in one output.
+
+/// The Hopper main loop, whose loader takes each tile of weights from the part that holds it.
+OwnFamily hopper_joined_family();
+/// The family with a step for each part. It keeps its name.
+OwnFamily part_by_part(const ProductFamily& kernels);
+
 // Two products in one launch.
 
 /// A GEMM whose epilogue reads a second product of the same input.

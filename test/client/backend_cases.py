@@ -5,6 +5,7 @@ import math
 import random
 
 import torch
+from torch import nn
 from torch.nn import functional
 
 # These spare Inductor most of its time in the C++ compiler.
@@ -42,6 +43,29 @@ BINARY = [
     lambda y, t: y + t.cumsum(-1),
     lambda y, t: y * t.float(),
 ]
+
+
+class Attention(nn.Module):
+    """Four heads of queries share two of keys and values. `biases` says which of q, k and v have one."""
+
+    def __init__(self, biases, width=128):
+        super().__init__()
+        self.q, self.k, self.v = (nn.Linear(width, width // n, bias) for n, bias in zip((1, 2, 2), biases, strict=True))
+        self.out = nn.Linear(width, width)
+
+    def forward(self, x):
+        heads = (layer(x).unflatten(-1, (-1, x.shape[-1] // 4)).transpose(1, 2) for layer in (self.q, self.k, self.v))
+        return self.out(functional.scaled_dot_product_attention(*heads, enable_gqa=True).transpose(1, 2).flatten(2))
+
+
+class GatedInOne(nn.Module):
+    def __init__(self, bias, width=16):
+        super().__init__()
+        self.both = nn.Linear(width, 2 * width, bias)
+
+    def forward(self, x):
+        gate, up = self.both(x).chunk(2, -1)
+        return functional.silu(gate) * up
 
 
 class Program:

@@ -1,8 +1,10 @@
 """Stands in for the GPU: computes a problem on host memory, knowing only its line and the addresses in a call."""
 
+import copy
 import ctypes
 import functools
 import json
+import re
 import shlex
 import struct
 import subprocess
@@ -18,6 +20,7 @@ from warptune._client import Wanted
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "e4m3": torch.float8_e4m3fn}
+WEIGHTS = "b", "b2", "b3"
 
 
 @functools.cache
@@ -70,6 +73,8 @@ def compute(problem, tensors, scalars):
     words = dict(word.split("=", 1) for word in rest)
     wide = {name: tensor.double() for name, tensor in tensors.items()}
     if kind == "gemm":
+        if "parts" in words:
+            wide["b"] = torch.cat([wide.pop(name) for name in WEIGHTS if name in wide], -1)
         output, coordinates, product = "d", "zij"[-wide["d"].dim() :], wide["a"] @ wide["b"]
     elif kind == "contract":
         output, coordinates = "d", words["spec"].split(">")[1]
@@ -92,6 +97,7 @@ class SimulatedLaunch:
     _address = 0
     workspace_bytes = 0
     family, time_us = "simulated", 1000.0
+    _takes_fewer_rows = True
 
     def __init__(self, problem, ran, source="default", config=""):
         self._problem, self._ran, self.source, self.config = problem, ran, source, config
@@ -112,6 +118,19 @@ class SimulatedLaunch:
         self._block = struct.Struct(f"4Q{len(self._problem['tensors'])}Q{len(self._problem['scalars'])}d")
         self._pack = self._block.pack
         return [list(layouts).index(name) for name in names]
+
+    def _with_rows(self, rows):
+        """Its problem keeps its line."""
+        fewer, line = copy.copy(self), self._problem["problem"]
+        assert 1 <= rows <= int(re.search(r" m=(\d+)", line)[1])
+        tensors = [
+            tensor | {"shape": [rows, tensor["shape"][1]]}
+            if len(tensor["shape"]) == 2 and tensor["name"] not in WEIGHTS
+            else tensor
+            for tensor in self._problem["tensors"]
+        ]
+        fewer._problem = self._problem | {"tensors": tensors}
+        return fewer
 
     def _run(self, block):
         values, problem = self._block.unpack(block)[4:], self._problem
@@ -152,6 +171,7 @@ class SimulatedGpu:
 
     Attributes:
         ran: The canonical line of each launch.
+        lookups: How many there have been.
         tuned: The canonical lines that have an exact answer.
         config: The configuration of every answer.
         jobs: The lines and the budget of each job.
@@ -162,7 +182,7 @@ class SimulatedGpu:
 
     def __init__(self, monkeypatch):
         self.ran, self.tuned, self.reads_lines = [], set(), True
-        self.config, self.jobs, self.most_tuned = "", [], None
+        self.config, self.jobs, self.most_tuned, self.lookups = "", [], None, 0
         tensor_reader = _arrays.READERS[torch.Tensor]
         monkeypatch.setattr(type(tensor_reader), "layout", lambda self, name, tensor: layout_of(tensor, 0))
         for each in (tensor_reader, _arrays.READERS[torch.nn.Parameter]):
@@ -178,7 +198,8 @@ class SimulatedGpu:
     def _problem(self, line):
         return parsed(line) if self.reads_lines else {"problem": line}
 
-    def _find_launch(self, line, array, wanted):
+    def _find_launch(self, line, array, wanted, libraries=True):
+        self.lookups += 1
         problem = self._problem(line)
         if problem["problem"] in self.tuned:
             return SimulatedLaunch(problem, self.ran, "exact", self.config)

@@ -5,18 +5,16 @@ import re
 
 import pytest
 
-import warptune
-
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
 from backend_cases import QUICK, check_random_programs  # noqa: E402
-from simulated_backend import SimulatedBackend, compiled, problems  # noqa: E402
+from simulated_backend import SimulatedBackend, check, compiled, problems  # noqa: E402
 from torch import nn  # noqa: E402
 from torch._inductor.utils import run_and_get_code  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
 from warptune._torch import timing  # noqa: E402
-from warptune._torch.backend import choosing, launching, products, rewriting, views  # noqa: E402
+from warptune._torch.backend import choosing, launching, rewriting, tensors, views  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -29,13 +27,6 @@ def epilogues():
     """The formulas that warptune runs, without the brackets that only group."""
     found = [re.search(r'epilogue="(.*)"', line) for line in problems()]
     return sorted(re.sub(r"[()]", "", match[1]) if match else "acc" for match in found)
-
-
-def check(function, *inputs, tolerance=1e-4):
-    """Returns the generated code."""
-    found, code = run_and_get_code(compiled(function), *inputs)
-    torch.testing.assert_close(found, function(*inputs), rtol=tolerance, atol=tolerance, check_stride=True)
-    return "\n".join(code)
 
 
 @pytest.mark.parametrize(("seeds", "with_gradients"), [(range(24), False), (range(100, 108), True)])
@@ -58,7 +49,7 @@ def test_a_reshape_has_the_strides_that_pytorch_gives_a_real_tensor():
                 wanted[rng.randrange(len(wanted))] *= factor
         try:
             strides = views.reshaped(views.strided(real.shape, real.stride()), wanted).stride()
-        except products.UnsupportedError:
+        except tensors.UnsupportedError:
             with pytest.raises(RuntimeError, match="not compatible"):
                 real.view(wanted)
             outcomes.add("refused")
@@ -226,18 +217,6 @@ def test_a_product_that_loses_is_compiled_as_inductor_compiles_it(gpu):
     assert (len(gpu.raced), gpu.ran) == (1, [])
 
 
-def test_dynamic_sizes_are_left_to_inductor_and_cause_no_lookup(gpu):
-    function, w = compiled(lambda x, w: ((x @ w).relu(), w @ w), dynamic=None), torch.randn(8, 8)
-    for rows in 3, 5, 17:
-        torch._dynamo.mark_dynamic(x := torch.randn(rows, 8), 0)
-        torch.testing.assert_close(function(x, w), ((x @ w).relu(), w @ w))
-    assert [(row.runner, row.reason) for row in warptune.torch.report().rows] == [
-        ("warptune", "it is faster"),
-        ("pytorch", "its sizes are dynamic"),
-    ]
-    assert len(gpu.jobs) == 1
-
-
 def test_a_compiled_convolution_follows_the_precision_as_it_changes(gpu, monkeypatch):
     function, tensors = compiled(functional.conv1d), (torch.randn(2, 4, 8), torch.randn(4, 4, 3))
     for allows in True, False, True:
@@ -270,7 +249,7 @@ def test_a_tensor_that_arrives_misaligned_is_copied(gpu, monkeypatch):
 )
 def test_a_race_credits_only_the_traffic_that_the_fusion_saves(monkeypatch, after, savings):
     seen = []
-    monkeypatch.setattr(choosing, "times_of", lambda fusion, savings, launch: seen.append(savings) or (1.0, 2.0))
+    monkeypatch.setattr(choosing, "times_of", lambda fusion, savings, *_: seen.append(savings) or (1.0, 2.0))
     a, b, skip = torch.randn(3, 2, 4, 4)
     compiled(lambda a, b, skip: after(a @ b, skip))(a, b, skip)
     assert seen == [(savings[0] * skip.nbytes, *savings[1:])]

@@ -4,34 +4,12 @@
 #include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
 #include "test/gpu/gpu_test.h"
-#include "test/random_problems.h"
+#include "test/gpu/random_candidate.h"
 
 namespace warptune::tuner {
 namespace {
 
 using test::Dice;
-
-/// Any legal configuration, however slow, with random steps along its knobs. Empty if the family has none.
-std::optional<v1::Candidate> random_candidate(Dice& dice, const kernels::OwnFamily& family, const v1::Problem& problem,
-                                              const v1::Device& device) {
-  const kernels::Values facts = family.facts(problem, device);
-  kernels::Values pinned;
-  if (!family.space.allows(facts, pinned)) return std::nullopt;
-  for (const kernels::Space::Parameter& parameter : family.space.parameters()) {
-    const std::string name(parameter.name);
-    std::vector<int64_t> values = parameter.values;
-    while (!pinned.contains(name) && !values.empty()) {  // A knob whose steps do not fit keeps its default.
-      const auto value = values.begin() + dice.below(std::ssize(values));
-      pinned[name] = *value;
-      values.erase(value);
-      if (!family.space.allows(facts, pinned)) pinned.erase(name);
-    }
-  }
-  std::optional<v1::Candidate> found;
-  family.space.walk(facts, pinned, kernels::Space::Reach::kLegal,
-                    [&](const kernels::Point& point) { found = kernels::candidate_at(family, point); });
-  return found;
-}
 
 class RandomTest : public GpuTest, public testing::WithParamInterface<v1::Problem (*)(Dice&)> {};
 
@@ -66,12 +44,13 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   }
 }
 
-constexpr std::array kKindNames = {"gemm", "conv", "special_conv", "sparse", "pair", "elementwise", "contraction"};
+constexpr std::array kKindNames = {"gemm", "conv",        "special_conv", "sparse",
+                                   "pair", "elementwise", "contraction",  "joined"};
 
 INSTANTIATE_TEST_SUITE_P(Operations, RandomTest,
                          testing::Values(test::random_gemm, test::random_conv, test::random_special_conv,
                                          test::random_sparse_conv, test::random_pair, test::random_elementwise,
-                                         test::random_contraction),
+                                         test::random_contraction, test::random_joined),
                          [](const auto& info) { return kKindNames.at(info.index); });
 
 }  // namespace

@@ -9,7 +9,7 @@ import warptune
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
-from backend_cases import check_random_programs  # noqa: E402
+from backend_cases import Attention, GatedInOne, check_random_programs  # noqa: E402
 from torch import nn  # noqa: E402
 
 from warptune._torch.backend import choosing  # noqa: E402
@@ -63,6 +63,21 @@ def test_a_block_is_as_exact_as_with_inductor(graphs):
         assert ours < 1.05 * theirs
     assert runners() == ["warptune"] * 2
     assert all(1 < row.warptune_us < 100 and 1 < row.pytorch_us < 100 for row in warptune.torch.report().rows)
+
+
+@pytest.mark.usefixtures("always_taken")
+@torch.no_grad()
+def test_a_decoder_layer_takes_any_length_with_no_lookup(monkeypatch):
+    model = nn.Sequential(Attention((True, False, True), 512), GatedInOne(True, 512), Block()).cuda().half()
+    fast, exact = (
+        torch.compile(model, backend="warptune", dynamic=True, options={"budget": 10}),
+        copy.deepcopy(model).float(),
+    )
+    for shape in (2, 37), (3, 2), (2, 411), (5, 77), (9, 1001):
+        x = torch.randn(*shape, 512, device="cuda", dtype=torch.float16)
+        torch.testing.assert_close(fast(x).float(), exact(x.float()), rtol=0, atol=0.002)
+        monkeypatch.setattr(warptune.default_client(), "_ask", None)
+    assert "warptune" in runners()
 
 
 def test_a_training_step_under_autocast_is_as_exact_as_with_inductor():

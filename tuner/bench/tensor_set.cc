@@ -148,8 +148,8 @@ int TensorSet::scale_of(int index) const {
   const int of_first =
       factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), data_.scale_log2);
   if (index < factor_count_) return index == 0 ? of_first : -of_first;
-  if (index != output_ + 1 || !is_pair(form_of(problem_))) return scale_within(type, data_.scale_log2 / 2);
-  return form_of(problem_) == Form::kGated ? -of_first : 0;
+  if (std::ranges::count(right_operands_of(problem_), index) == 0) return scale_within(type, data_.scale_log2 / 2);
+  return is_chain(form_of(problem_)) ? 0 : -of_first;
 }
 
 void TensorSet::fill_elements(GpuContext& gpu, int index, Pattern pattern) const {

@@ -47,6 +47,8 @@ struct LoopNest {
   /// the second the rows'. With none there is no `acc`.
   std::vector<TensorAccess> factors;
   TensorAccess output;  ///< Its axes are the problem's coordinates, in their order.
+  /// These are added to the second factor. With windows, they join several tensors into one.
+  std::vector<TensorAccess> right_addends;
 };
 
 /// The number of iterations of the loops together.

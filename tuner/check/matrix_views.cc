@@ -70,6 +70,14 @@ reference::Matrices MatrixViews::right(std::span<void* const> tensors, const dou
   return view(tensors, nest_.factors.at(1), nest_.columns, nest_.reduction);
 }
 
+std::vector<reference::Matrices> MatrixViews::right_addends(std::span<void* const> tensors) const {
+  std::vector<reference::Matrices> addends(nest_.right_addends.size());
+  std::ranges::transform(nest_.right_addends, addends.begin(), [&](const TensorAccess& addend) {
+    return view(tensors, addend, nest_.columns, nest_.reduction);
+  });
+  return addends;
+}
+
 reference::Matrices MatrixViews::output(std::span<void* const> tensors) const {
   return view(tensors, nest_.output, nest_.rows, nest_.columns);
 }

@@ -30,6 +30,8 @@ class MatrixViews {
   [[nodiscard]] reference::Matrices left(std::span<void* const> tensors) const;
   /// The second factor, as columns by depth. If there is only one factor, every element of this is `*one`.
   [[nodiscard]] reference::Matrices right(std::span<void* const> tensors, const double* one = nullptr) const;
+  /// What is added to that, likewise.
+  [[nodiscard]] std::vector<reference::Matrices> right_addends(std::span<void* const> tensors) const;
   [[nodiscard]] reference::Matrices output(std::span<void* const> tensors) const;
   /// An element that the epilogue reads, for each element of the output.
   [[nodiscard]] reference::Matrices operand(std::span<void* const> tensors, const v1::Expr::Element& read) const;

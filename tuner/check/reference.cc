@@ -138,14 +138,19 @@ Reference::Reference(GpuContext& gpu, const v1::Problem& problem, bool may_sampl
 
 DeviceBuffer Reference::multiply(const Matrices& left, const Matrices& right, bool takes_magnitudes) const {
   DeviceBuffer acc(blocks_ * coverage_.block_rows * coverage_.block_columns * int64_t{sizeof(double)});
+  multiply_into(acc, left, right, takes_magnitudes, false);
+  return acc;
+}
+
+void Reference::multiply_into(const DeviceBuffer& acc, const Matrices& left, const Matrices& right,
+                              bool takes_magnitudes, bool adds) const {
   // A weight gradient has few outputs and very long sums, which would keep only a few SMs busy.
   const int64_t wanted = kBlocksPerSm * gpu_.device().sm_count() / std::max<int64_t>(blocks_, 1);
   const auto parts = static_cast<int>(std::max<int64_t>(1, std::min(wanted, views_.depth() / kShortestPart)));
-  if (parts > 1) gpu_.set_bytes(acc.data(), 0, acc.bytes());
-  gpu_.run(
-      "product", blocks_ * parts,
-      reference::ProductArguments{coverage_, left, right, views_.depth(), acc.data<double>(), takes_magnitudes, parts});
-  return acc;
+  if (parts > 1 && !adds) gpu_.set_bytes(acc.data(), 0, acc.bytes());
+  gpu_.run("product", blocks_ * parts,
+           reference::ProductArguments{coverage_, left, right, views_.depth(), acc.data<double>(), takes_magnitudes,
+                                       parts, adds || parts > 1});
 }
 
 std::pair<DeviceBuffer, DeviceBuffer> Reference::intervals_for(std::span<void* const> tensors,
@@ -186,6 +191,8 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
     std::tie(acc, slack) = chained_acc(first, tensors, pattern);
   } else if (views_.factor_count() > 0) {
     acc = multiply(views_.left(tensors), views_.right(tensors, one_.data<double>()));
+    for (const Matrices& addend : views_.right_addends(tensors))
+      multiply_into(acc, views_.left(tensors), addend, false, true);
     if (first_) acc2 = multiply(views_.left(tensors), MatrixViews(first_->problem).right(first));
   }
   DeviceBuffer bounds(blocks_ * coverage_.block_rows * coverage_.block_columns * bounds_bytes_of(problem));

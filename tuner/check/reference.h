@@ -48,6 +48,9 @@ class Reference {
  private:
   [[nodiscard]] DeviceBuffer multiply(const reference::Matrices& left, const reference::Matrices& right,
                                       bool takes_magnitudes = false) const;
+  /// Queues the sums, which replace those in `acc` or are added to them.
+  void multiply_into(const DeviceBuffer& acc, const reference::Matrices& left, const reference::Matrices& right,
+                     bool takes_magnitudes, bool adds) const;
   /// The accumulators of a chain's second product, and how far each may be off.
   [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> chained_acc(const std::vector<void*>& first,
                                                                   const std::vector<void*>& second,

@@ -93,9 +93,9 @@ def note(line: str) -> None:
         observe(line)
 
 
-def find_launch(line: str, array: Any, wanted: Wanted) -> Launch | None:
+def find_launch(line: str, array: Any, wanted: Wanted, libraries: bool = True) -> Launch | None:
     """The answer for the GPU that holds `array`."""
-    return default_client()._ask(line, True, device_of(array), wanted)
+    return default_client()._ask(line, libraries, device_of(array), wanted)
 
 
 def start_tuning(lines: Sequence[str], array: Any, budget: float | None) -> Job:
@@ -142,6 +142,14 @@ def _tune_unless_exact(line: str, array: Any, budget: float | None) -> None:
         find_launch(line, array, Wanted.EXACT)  # It replaces an earlier answer in the client's memory.
 
 
+def order_of(operation: Operation, plan: Plan, launch: Launch) -> Callable[[list[Any]], Sequence[Any]]:
+    """Puts the addresses of the arrays and of the output, and then the scalars, in the order of the signature."""
+    layouts: dict[str, Layout | None] = {name: layout for name, (_, layout) in plan.tensors.items()}
+    positions = [position for position, _ in plan.tensors.values()]
+    positions += range(max(positions) + 1, max(positions) + 1 + len(operation.scalars))
+    return picker([positions[source] for source in launch._sources(layouts | dict.fromkeys(operation.scalars))])
+
+
 def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> Call:
     allocate = READERS[type(arrays[0])].allocator(arrays[0], plan.output) if out is None else None
     if 0 in plan.output.shape:
@@ -156,11 +164,7 @@ def _bind(operation: Operation, plan: Plan, arrays: Sequence[Any], out: Any) -> 
         return Call(plan.line, None, "it is not tuned, or a library won that this process lacks")
     if operation.when == "long" and (launch.time_us or 0) < _LONG_US:
         return Call(plan.line, None, "it is so short that with gradients, outside a CUDA graph, the host would lag")
-    layouts: dict[str, Layout | None] = {name: layout for name, (_, layout) in plan.tensors.items()}
-    positions = [position for position, _ in plan.tensors.values()]
-    positions += range(len(arrays) + 1, len(arrays) + 1 + len(operation.scalars))
-    sources = launch._sources(layouts | dict.fromkeys(operation.scalars))
-    order = pick = picker([positions[source] for source in sources])
+    order = pick = order_of(operation, plan, launch)
     if check_scalars := plan.check_scalars:
 
         def order(values: list[Any]) -> Sequence[Any]:

@@ -1,5 +1,6 @@
 """A lookup's answer, and the path from a Python call to the launcher."""
 
+import copy
 import operator
 import shlex
 import struct
@@ -125,6 +126,7 @@ class Launch:
         self.signature = _signature_of(answer["launch"])
 
         self._written = {self.signature.output, self.signature.inplace, *answer["launch"]["outputs"]}
+        self._takes_fewer_rows = bool(answer["launch"]["row_tensors"])
         self._handle = handle
         self._address = handle.value
         self._matches: dict[Hashable, _Match] = {}
@@ -183,6 +185,14 @@ class Launch:
     def check(self, /, **arguments: Any) -> None:
         """Raises InvalidArgumentError if a call would refuse these names, types, shapes or strides. Runs nothing."""
         self._match({name: borrow(name, argument) for name, argument in arguments.items()})
+
+    def _with_rows(self, rows: int) -> "Launch":
+        """The same kernels for fewer rows, made with no server. Its attributes are still this one's: only queue it."""
+        fewer = copy.copy(self)
+        fewer._handle = _native.Handle("launch")
+        _native.call("launch_with_rows", self._handle, rows, fewer._handle)
+        fewer._address = fewer._handle.value
+        return fewer
 
     def _output_among(self, arguments: dict[str, Any]) -> str:
         """The name by which the output is given. If it is missing, any name does, as `_match` then raises."""

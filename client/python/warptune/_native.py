@@ -48,6 +48,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "job_describe": (c_int, c_void_p, _NEW_TEXT),
     "job_cancel": (c_int, c_void_p),
     "launch_free": (None, c_void_p),
+    "launch_with_rows": (c_int, c_void_p, c_int64, _NEW_HANDLE),
     "launch_match": (c_int, c_void_p, POINTER(ArgumentLayout), c_size_t, POINTER(c_int32)),
     "launch_run": (c_int, c_char_p),
     "launch_run_ordered": (c_int, *[POINTER(c_void_p), c_size_t] * 2, POINTER(c_void_p), c_char_p),

@@ -1,9 +1,13 @@
 // d[z,i,j] = sum over k of a[z,i,k] * b[z,k,j].
+#include <numeric>
+
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/expr/expr.h"
+#include "core/problem/layout.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
+#include "core/problem/words.h"
 
 namespace warptune {
 namespace {
@@ -21,6 +25,21 @@ bool asks_for_acc2(const Fields& fields) {
   return epilogue.find("acc2") != std::string::npos && expr::uses_name(expr::parse(epilogue), "acc2");
 }
 
+void read_parts(const Fields& fields, v1::Gemm& gemm) {
+  const std::optional<std::string> text = fields.find("parts");
+  if (!text) return;
+  if (gemm.has_hidden() || asks_for_acc2(fields))
+    fail(Code::kInvalidArgument, "parts= does not go with hidden= or acc2; make those products another problem");
+  for (const std::string& part : split_list(*text, "xX")) gemm.add_parts(parse_count(part, "each of parts", gemm.n()));
+  const auto& parts = gemm.parts();
+  if (parts.size() < 2 || parts.size() > 3 || std::ranges::count(parts, 0) > 0 ||
+      std::reduce(parts.begin(), parts.end()) != gemm.n()) {
+    fail(Code::kInvalidArgument,
+         "parts={} must be two or three widths above 0 that add up to n={}, as in n=6144 parts=4096x1024x1024", *text,
+         gemm.n());
+  }
+}
+
 std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
   constexpr std::string_view kRemedy = "a gemm needs m=, n= and k=";
   v1::Gemm& gemm = *problem.mutable_gemm();
@@ -29,6 +48,7 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
   gemm.set_k(fields.required_extent("k", kRemedy));
   if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
   if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
+  read_parts(fields, gemm);
 
   std::vector<LayoutWord> layouts;
   const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
@@ -43,12 +63,19 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
     layouts.push_back(matrix_layout(matrix, layout == "col"));
   };
   add_matrix("a", gemm.m(), gemm.k());
-  add_matrix("b", gemm.k(), gemm.has_hidden() ? gemm.hidden() : gemm.n());
+  add_matrix("b", gemm.k(), !gemm.parts().empty() ? gemm.parts(0) : gemm.has_hidden() ? gemm.hidden() : gemm.n());
   add_matrix("d", gemm.m(), gemm.n());
   if (gemm.has_hidden() || asks_for_acc2(fields)) {
     add_matrix("b2", gemm.has_hidden() ? gemm.hidden() : gemm.k(), gemm.n());
+  } else if (!gemm.parts().empty()) {
+    add_matrix("b2", gemm.k(), gemm.parts(1));
   } else if (fields.find("b2")) {
-    fail(Code::kInvalidArgument, "b2 belongs to a second product; add hidden=, or use acc2 in the epilogue");
+    fail(Code::kInvalidArgument, "b2 belongs to a second product; add hidden= or parts=, or use acc2 in the epilogue");
+  }
+  if (gemm.parts_size() == 3) {
+    add_matrix("b3", gemm.k(), gemm.parts(2));
+  } else if (fields.find("b3")) {
+    fail(Code::kInvalidArgument, "b3 is the third part of the right operand; give parts= three widths");
   }
   return layouts;
 }
@@ -59,11 +86,12 @@ std::vector<std::string> gemm_size_words(const v1::Problem& problem) {
                                     fmt::format("k={}", gemm.k())};
   if (gemm.has_batch()) words.insert(words.begin(), fmt::format("batch={}", gemm.batch()));
   if (gemm.has_hidden()) words.push_back(fmt::format("hidden={}", gemm.hidden()));
+  if (!gemm.parts().empty()) words.push_back("parts=" + format_extents({gemm.parts().begin(), gemm.parts().end()}));
   return words;
 }
 
 std::vector<LayoutWord> gemm_layout_words(const v1::Problem& problem) {
-  std::vector<LayoutWord> words(is_pair(form_of(problem)) ? 4 : 3);
+  std::vector<LayoutWord> words(2 + right_operands_of(problem).size());
   for (int index = 0; LayoutWord & word : words) word = matrix_layout(problem.tensors(index++), true);
   return words;
 }
@@ -82,6 +110,7 @@ double gemm_flops(const v1::Problem& problem) {
 
 Form gemm_form(const v1::Problem& problem) {
   if (problem.gemm().has_hidden()) return Form::kGemmChain;
+  if (!problem.gemm().parts().empty()) return Form::kJoined;
   return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;
 }
 
@@ -114,8 +143,11 @@ const Operation& gemm_operation() {
       .operands = {{OperandRole::kLeft},
                    {OperandRole::kRight},
                    {OperandRole::kOutput},
-                   {OperandRole::kSecondRight, [](const v1::Problem& problem) { return is_pair(gemm_form(problem)); }}},
-      .keys = {"m", "n", "k", "batch", "hidden", "a", "b", "d", "b2", "math", "activation"},
+                   {OperandRole::kSecondRight,
+                    [](const v1::Problem& problem) { return gemm_form(problem) != Form::kGemm; }},
+                   {OperandRole::kThirdRight,
+                    [](const v1::Problem& problem) { return problem.gemm().parts_size() == 3; }}},
+      .keys = {"m", "n", "k", "batch", "hidden", "parts", "a", "b", "d", "b2", "b3", "math", "activation"},
       .reserved_coordinates = {"z", "i", "j"},
       .read = read_gemm,
       .size_words = gemm_size_words,

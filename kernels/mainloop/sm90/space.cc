@@ -73,6 +73,8 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .prefer("tile_m < rows + 64 and (consumers > 1 or tile_m <= 128)")
       .choose("tile_n", every_eighth_width())
       .require("not is_integer or tile_n <= 24 or tile_n % 16 == 0", "with i8, tile_n must be a multiple of 16")
+      .let("columns_multiple", variant.columns_multiple)
+      .require("columns_multiple % where(swap, tile_m, tile_n) == 0", "a tile would have columns of two parts")
       .let("store_n", variant.store_n)
       .let("stored_columns", variant.stored_columns)
       .let("further_clocks", variant.further_clocks)

@@ -17,6 +17,7 @@ struct HopperVariant {
   std::string_view trims_edges = "0";       ///< No row past the end of an operand is loaded.
   std::string_view loads_by_threads = "0";  ///< The warpgroups that do not multiply load operands through registers.
   std::string_view thread_clocks = "0";     ///< The clocks that they take for one K step.
+  std::string_view columns_multiple = "0";  ///< A tile's columns of the output must divide this.
 };
 
 /// Adds to a space that may have facts and requirements of its own.

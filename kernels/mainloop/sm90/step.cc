@@ -98,6 +98,7 @@ void add_reduction_step(const v1::Problem& problem, const Product& product, cons
   std::memcpy(&step.arguments.scheduler, &scheduler, sizeof scheduler);  // With its zeroed padding.
   step.bind(step.arguments.scheduler.partial_sums, partial_sums);
   bind_epilogue(step, step.arguments.epilogue, problem, product);
+  mark_rows(step, step.arguments.epilogue, point);
   const int64_t elements = point["tail"] * point["cluster"] * point["tile_m"] * point["tile_n"];
   step.set_geometry(elements / 4 / gpu::kSettleThreads, gpu::kSettleThreads);
   step.step().set_dependent_launch(true);
@@ -151,6 +152,18 @@ gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperand
   arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
   for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
   return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * side.row_bytes);
+}
+
+void bind_edge_map(KernelStepBase& step, gpu::TrimmedArguments& arguments, const HopperProduct& work,
+                   const Point& point, bool left) {
+  const bool is_a = left != point.is("swap");
+  const HopperOperand& operand = is_a ? work.a : work.b;
+  if (!operand.k_major) return;
+  gpu::TensorMap& map = left ? arguments.left_edge_map : arguments.right_edge_map;
+  if (is_a) step.step().set_edge_map_offset(step.offset_of(&map));
+  const StageOperand side = stage_operand(point, left);
+  const int64_t last_rows = point[left ? "rows" : "columns"] % (side.slab_rows / side.peers);
+  if (last_rows > 0) step.bind(map, stage_map(operand, side, last_rows, point));
 }
 
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,

@@ -49,6 +49,10 @@ v1::TensorMap stage_map(const HopperOperand& operand, const StageOperand& side, 
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const StageOperand& side, const Point& point);
 
+/// Binds the edge map of the left or the right operand, if it needs one.
+void bind_edge_map(KernelStepBase& step, gpu::TrimmedArguments& arguments, const HopperProduct& work,
+                   const Point& point, bool left);
+
 /// The facts of hopper_space(). `scratch_bytes` is what the operands' copies take.
 Values hopper_facts(const v1::Problem& problem, const HopperProduct& work, const v1::Device& device,
                     int64_t scratch_bytes);

@@ -83,14 +83,8 @@ Values hopper_gemm_facts(const v1::Problem& problem, const v1::Device& device) {
 
 void add_trimmed_step(const v1::Problem& problem, const HopperProduct& work, const Point& point, Plan& plan) {
   KernelStep<gpu::TrimmedArguments> step;
-  for (const bool left : {true, false}) {
-    const HopperOperand& operand = left == point.is("swap") ? work.b : work.a;
-    const StageOperand side = stage_operand(point, left);
-    const int64_t last_rows = point[left ? "rows" : "columns"] % (side.slab_rows / side.peers);
-    if (operand.k_major && last_rows > 0)
-      step.bind(left ? step.arguments.left_edge_map : step.arguments.right_edge_map,
-                stage_map(operand, side, last_rows, point));
-  }
+  for (const bool left : {true, false}) bind_edge_map(step, step.arguments, work, point, left);
+  mark_rows(step, step.arguments.epilogue, point);
   finish_hopper_step(step, step.arguments, problem, work, {kHopperHeader, "hopper_gemm", "TrimmedArguments"}, point,
                      plan);
 }

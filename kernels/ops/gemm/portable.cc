@@ -24,6 +24,7 @@ void build_portable_gemm(const v1::Problem& problem, const Product& given, const
   KernelStep<gpu::PortableArguments<gpu::View>> step;
   bind_view(step, step.arguments.left, product.left);
   bind_view(step, step.arguments.right, product.right);
+  mark_rows(step, step.arguments.epilogue, point);
   const KernelText text{kPortableHeader, "portable_gemm", "PortableArguments<View>",
                         portable_config(product, point, kLoader, kLoader)};
   finish_portable_step(step, problem, product, text, point, plan);

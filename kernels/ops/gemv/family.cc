@@ -91,6 +91,7 @@ void build_gemv(const v1::Problem& problem, const Product& given, const Point& p
   arguments.column_tiles = gpu::Divisor::of(point.u32("column_tiles"));
   arguments.row_tiles = gpu::Divisor::of(point.u32("row_tiles"));
   bind_epilogue(step, arguments.epilogue, problem, product);
+  mark_rows(step, arguments.epilogue, point);
   step.set_geometry(point["blocks"], gpu::kGemvThreads);
   step.step().set_dependent_launch(point["architecture"] >= 90);
   const std::string config = fmt::format(R"(

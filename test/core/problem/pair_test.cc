@@ -50,6 +50,35 @@ TEST(Pair, RefusesWhatDoesNotGoTogether) {
   }
 }
 
+TEST(Joined, ReadsBackFromItsLineAndFromItsTypedFields) {
+  const std::string line = R"x(gemm m=8 n=9 k=4 parts=2x3x4 dtype=f16 b=col b3=col epilogue="acc + bias[j]")x";
+  v1::Problem problem = parse_problem(line);
+  EXPECT_EQ(problem.text(), line);
+  EXPECT_THAT(problem.tensors(tensor_index(problem, "b3")).shape(), testing::ElementsAre(4, 4));
+  EXPECT_EQ(flops_of(problem), 2 * 8 * 9 * 4);
+  problem.clear_text();
+  EXPECT_EQ(normalize(problem).text(), line);
+}
+
+TEST(Joined, LeavesTheNameOfAThirdPartFreeInOtherProblems) {
+  EXPECT_EQ(parse_problem("gemm m=8 n=6 k=4 dtype=f16 epilogue=acc+b3[j] b3.dtype=f32").tensors(3).name(), "b3");
+}
+
+TEST(Joined, RefusesWhatDoesNotGoTogether) {
+  const std::pair<const char*, const char*> cases[] = {{"parts=6", "two or three widths"},
+                                                       {"parts=2x2", "add up to n=6"},
+                                                       {"parts=6x0", "above 0"},
+                                                       {"parts=1x1x2x2", "two or three widths"},
+                                                       {"parts=3x3 b3=col", "give parts= three widths"},
+                                                       {"parts=3x3 hidden=2", "does not go with hidden="},
+                                                       {"parts=3x3 epilogue=acc2", "or acc2"},
+                                                       {"parts=2x2x2 b3.dtype=f32", "b is f16 and b3 is f32"}};
+  for (const auto& each : cases) {
+    EXPECT_THAT([&] { parse_problem(std::string("gemm m=8 n=6 k=4 dtype=f16 ") + each.first); },
+                test::throws_error(Code::kInvalidArgument, each.second));
+  }
+}
+
 TEST(Subproblem, AChainIsTwoProductsThatMeetInAlignedRows) {
   const v1::Problem chain =
       parse_problem("gemm m=16 n=6 k=4 hidden=3 dtype=f16 b2=col activation=acc+u[j] epilogue=acc+v[i] workspace=1000");

@@ -1,1 +1,1 @@
-warptune_test(catalog SOURCES *_test.cc USES warptune_catalog)
+warptune_test(catalog SOURCES *_test.cc USES warptune_catalog warptune_launch)

@@ -70,6 +70,12 @@ TEST_F(Compiling, HopperVariants) {
   expect_no_defect();
 }
 
+TEST_F(Compiling, JoinedVariants) {
+  add_each_variant("hopper_joined", "m=4096 n=6144 k=4096 parts=4096x1024x1024 dtype=bf16 b=col b2=col b3=col");
+  add_best("hopper_joined", "m=16 n=2304 k=768 parts=768x1536 dtype=f16 epilogue=acc+bias[j]");
+  expect_no_defect();
+}
+
 TEST_F(Compiling, TheWidestTileOfThreeConsumers) {
   for (const auto& [name, keys] : {std::pair{"hopper_gemm", "dtype=bf16 b=col"},
                                    std::pair{"hopper_gemm_tf32", "dtype=f32 math=tf32 a=col b=col"}}) {

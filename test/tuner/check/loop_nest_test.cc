@@ -63,6 +63,8 @@ class HostTensors {
     const auto [batches, rows, columns] = views.extents();
     for_each_index<4>({batches, rows, columns, views.depth()}, [&](int64_t z, int64_t i, int64_t j, int64_t k) {
       found.at(output.offset_of({z, i, j})) += load(left, {z, i, k}) * load(right, {z, j, k});
+      for (const reference::Matrices& addend : views.right_addends(tensors))
+        found.at(output.offset_of({z, i, j})) += load(left, {z, i, k}) * load(addend, {z, j, k});
     });
     EXPECT_THAT(expected, testing::Contains(testing::Gt(0)));
     EXPECT_EQ(found, expected) << problem.text();
@@ -74,6 +76,19 @@ class HostTensors {
  private:
   std::vector<std::vector<double>> values_;
 };
+
+TEST(LoopNest, JoinsThePartsOfARightOperand) {
+  for (const int64_t second : {1, 3}) {
+    HostTensors t(fmt::format("gemm m=3 n=8 k=7 parts=2x{}x{} b2=col", second, 6 - second));
+    for_each_index<3>({3, 8, 7}, [&](auto i, auto j, auto k) {
+      const double weight = j < 2            ? t("b", {k, j})
+                            : j < 2 + second ? t("b2", {k, j - 2})
+                                             : t("b3", {k, j - 2 - second});
+      t("d", {i, j}) += t("a", {i, k}) * weight;
+    });
+    t.expect_output();
+  }
+}
 
 TEST(LoopNest, GivesAGemmInAnyLayout) {
   for (const std::string layout : {"", "a=col", "b=col d.strides=9x1", "a.strides=0x1"}) {
@@ -169,7 +184,7 @@ TEST(LoopNest, EveryOperationKeepsItsIndicesInTheirGroups) {
   test::Dice dice(1);
   for (int round = 0; round < 200; ++round) {
     for (const auto make : {test::random_gemm, test::random_conv, test::random_sparse_conv, test::random_pair,
-                            test::random_elementwise, test::random_contraction}) {
+                            test::random_elementwise, test::random_contraction, test::random_joined}) {
       const v1::Problem problem = make(dice);
       EXPECT_NO_THROW(MatrixViews{problem}) << problem.text();
     }

@@ -164,7 +164,8 @@ struct ProductArguments {
   Index depth;
   double* acc;
   bool takes_magnitudes;  ///< Whether b's absolute values are used.
-  int parts = 1;          ///< The blocks that share each sum. If there are several, `acc` must start as zeros.
+  int parts = 1;          ///< The blocks that share each sum.
+  bool adds = false;      ///< Whether the sums are added to `acc`. They must be if there are several parts.
 };
 
 struct PoisonArguments {

@@ -46,10 +46,10 @@ extern "C" __global__ __launch_bounds__(kThreads, 3) void product(const __grid_c
     const int row = first_row + e / 4 * 16, column = first_column + e % 4 * 16;
     if (row >= coverage.block_rows || column >= coverage.block_columns) continue;
     double* sum = block + row * coverage.block_columns + column;
-    if (args.parts == 1) {
-      *sum = acc[e];
-    } else {
+    if (args.adds) {
       atomicAdd(sum, acc[e]);
+    } else {
+      *sum = acc[e];
     }
   }
 }

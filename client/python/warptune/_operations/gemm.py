@@ -6,7 +6,7 @@ from typing import Any
 
 from .._arrays.layout import Layout, Shape
 from .._errors import InvalidArgumentError
-from .._operation import KINDS, Form, GradientRequest, Kind, Operation, View, broadcast, unmerged
+from .._operation import KINDS, Form, GradientRequest, Kind, Operation, View, broadcast, joined, unmerged
 from . import Array, Math, apply
 
 
@@ -99,6 +99,15 @@ def _pair_form(operation: Operation, arrays: Sequence[Layout]) -> Form:
     return form._replace(operands=(*form.operands, form.operands[1]._replace(name="b2")))
 
 
+def _joined_form(operation: Operation, arrays: Sequence[Layout]) -> Form:
+    """A matrix times several others, side by side. The settings are their number."""
+    a, parts = tuple(arrays[0].shape), [tuple(part.shape) for part in arrays[1 : 1 + operation.settings]]
+    widths = [part[1] for part in parts]
+    form = _plain_product(a, View("b", (a[-1], sum(widths)), unmerged(0, 1)))
+    views = [View(name, part, unmerged(0, 1)) for name, part in zip(("b", "b2", "b3"), parts, strict=False)]
+    return form._replace(words=f"{form.words} parts={joined(widths)}", operands=(form.operands[0], *views))
+
+
 def _rows(tensor: Any) -> Any:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
@@ -127,4 +136,5 @@ def _matmul_gradient(request: GradientRequest) -> Any:
 
 KINDS["matmul"] = Kind(_matmul_form, _matmul_gradient)
 KINDS["matmul_pair"] = Kind(_pair_form)
+KINDS["matmul_joined"] = Kind(_joined_form)
 KINDS["linear"] = Kind(_linear_form, _linear_gradient)

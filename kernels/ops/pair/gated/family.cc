@@ -46,6 +46,7 @@ void build_gated(const v1::Problem& problem, const v1::Device& /*device*/, const
   arguments.pipeline.loaded_bytes =
       bind_operand(step, arguments.third_map, arguments.third, work.b2, stage_operand(point, swap), point);
   arguments.third.offset = point.u32("left_bytes") + (swap ? 0 : point.u32("right_bytes"));
+  mark_rows(step, arguments.epilogue, point);
   finish_hopper_step(step, arguments, problem, work.first, {kGatedHeader, "hopper_gated", "HopperArguments"}, point,
                      plan);
 }

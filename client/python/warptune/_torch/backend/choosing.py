@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Iterable, Sequence
+import statistics
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,14 +12,19 @@ from ..._errors import Error
 from ..._launch import Launch
 from ..report import Row
 from .answers import Answers
-from .fusion import Fusion, fusions_of
-from .products import UnsupportedError, is_on_gpu, nodes_of_products, product_of, tensor_of
+from .calls import call_of, range_of_rows
+from .finding import Found
+from .fusion import Fusion
+from .ladder import rung_for
 from .racing import conditions_of, times_of
 from .record import kernel_of
-from .traffic import Savings, bytes_of, savings_of
+from .tensors import rows_of, tensor_of
+from .traffic import bytes_of, savings_of
 
 _LEAST_GAIN = 1.01  # A smaller one may be noise.
 _FLOPS_PER_BYTE = 200  # About where a GPU's arithmetic and its memory take equally long. It only orders the searches.
+# Dynamic rows are timed at these counts and at the traced one, and tuned on the rungs that take them.
+_SAMPLED_ROWS = 11, 50, 250, 1000, 4000
 
 
 def _name_of(node: Any) -> str:
@@ -33,12 +39,29 @@ def _work_of(fusion: Fusion) -> float:
     first, kind = fusion.products[0], fusion.products[0].operation.kind
     left, right = (operand.layout.shape for operand in first.operands)
     if kind == "matmul":
-        terms = math.prod(first.output.shape) * left[-1]
+        terms = math.prod(fusion.output.shape) * left[-1]
     else:  # Each element of y meets one filter.
         y, w = {"conv": (first.output.shape, right), "conv_dgrad": (left, right)}.get(kind, (right, first.output.shape))
         terms = math.prod(y) * math.prod(w[1:])
     moved = sum(bytes_of(argument.layout) for argument in fusion.arguments) + bytes_of(fusion.output)
-    return max(2 * terms * len(fusion.products), _FLOPS_PER_BYTE * moved)
+    return max(2 * terms * (1 if fusion.parts else len(fusion.products)), _FLOPS_PER_BYTE * moved)
+
+
+def _samples_of(fusion: Fusion) -> list[Fusion]:
+    """The fusion with each count of rows that it is timed at. The first is the graph's own."""
+    if not fusion.is_dynamic:
+        return [fusion]
+    fewest, most = range_of_rows(fusion)
+    traced = rows_of(fusion.products[0].node).node.hint or min(max(fewest, _SAMPLED_ROWS[2]), most)
+    others = [rows for rows in _SAMPLED_ROWS if fewest <= rows <= most and rung_for(rows) != rung_for(traced)]
+    return [fusion.with_rows(rows) for rows in (traced, *others)]
+
+
+def _tuned_for(fusion: Fusion) -> list[Fusion]:
+    """For each of those, the fusion whose problem is tuned."""
+    if not fusion.is_dynamic:
+        return [fusion]
+    return [fusion.with_rows(rung_for(sample.output.shape[0])) for sample in _samples_of(fusion)]
 
 
 def _heaviest_first(fusions: Iterable[Fusion]) -> list[str]:
@@ -48,74 +71,67 @@ def _heaviest_first(fusions: Iterable[Fusion]) -> list[str]:
     return sorted(work, key=lambda line: -work[line])
 
 
-def _movable_nodes(graph: Any) -> dict[Any, int]:
-    """The nodes before the first that writes to a tensor in place. A fusion reads its inputs later than they did."""
-    positions: dict[Any, int] = {}
-    for node in graph.nodes:
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
-            break
-        positions[node] = len(positions)
-    return positions
-
-
-def _find_fusions(graph: Any, prefers_channels_last: bool) -> tuple[list[Fusion], dict[Any, str]]:
-    positions, products, reasons = _movable_nodes(graph), [], {}
-    for node in nodes_of_products(graph):
-        try:
-            if node not in positions:
-                raise UnsupportedError("it follows an operation that writes in place")
-            products.append(product_of(node, prefers_channels_last))
-        except UnsupportedError as error:
-            if isinstance(value := node.meta.get("val"), torch.Tensor) and is_on_gpu(value):
-                reasons[node] = str(error)
-    fusions, more_reasons = fusions_of(products, positions)
-    return fusions, reasons | more_reasons
-
-
-def _raced(fusion: Fusion, savings: Savings, answer: Launch | str) -> Row:
-    device = tensor_of(fusion.last).device
-    row = Row(_name_of(fusion.products[0].node), fusion.line, 0, "pytorch", device=str(device))
-    if isinstance(answer, str):
-        return dataclasses.replace(row, reason=answer)
+def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch | str]) -> Row:
+    device, lines = tensor_of(fusion.last).device, [each.line for each in _tuned_for(fusion)]
+    row = Row(_name_of(fusion.products[0].node), lines[0], 0, "pytorch", device=str(device))
+    launches = [answers[line] for line in lines]
+    if isinstance(launches[0], str):
+        return dataclasses.replace(row, reason=launches[0])
     try:
         with torch.cuda.device(device.index if device.type == "cuda" else -1):
-            ours, theirs = times_of(fusion, savings, answer)
+            times = [
+                times_of(sample, savings_of(sample, fused), call_of(fusion), getattr(launch, "time_us", None))
+                for sample, launch in zip(_samples_of(fusion), launches, strict=True)
+            ]
     except (Error, RuntimeError) as error:
         # Most often memory has run out. The row names no kernel, so the next compilation tries again.
         return dataclasses.replace(row, reason=f"it could not be timed: {str(error).splitlines()[0]}")
-    row = dataclasses.replace(row, kernel=kernel_of(answer), warptune_us=ours, pytorch_us=theirs)
-    if theirs >= _LEAST_GAIN * ours:
-        return dataclasses.replace(row, runner="warptune", reason="it is faster")
-    return dataclasses.replace(row, reason="warptune is not clearly faster")
+    kernel = kernel_of(launches[0]) if all(map(kernel_of, launches)) else None
+    row = dataclasses.replace(row, kernel=kernel, warptune_us=times[0][0], pytorch_us=times[0][1])
+    gains = [theirs / ours for ours, theirs in times]
+    gain = statistics.geometric_mean(gains)
+    if gain < _LEAST_GAIN or gains[0] < min(_LEAST_GAIN, 1):
+        return dataclasses.replace(row, reason="warptune is not clearly faster")
+    reason = f"over its dynamic rows, it is {gain:.2f} times as fast" if fusion.is_dynamic else "it is faster"
+    return dataclasses.replace(row, runner="warptune", reason=reason)
 
 
-def choose(
-    graph: Any, prefers_channels_last: bool, answers: Answers, share: float
-) -> tuple[Sequence[Fusion], Sequence[Row]]:
+def _winners(
+    fusions: Sequence[Fusion], fused: Collection[Any], answers: Answers, share: float, rows: dict[Hashable, Row]
+) -> list[Fusion]:
+    """Tunes and races the fusions, and counts each in `rows`."""
+    winners = []
+    for device in dict.fromkeys(tensor_of(fusion.last).device for fusion in fusions):
+        tuned = {fusion: _tuned_for(fusion) for fusion in fusions if tensor_of(fusion.last).device == device}
+        lines = _heaviest_first(each for group in tuned.values() for each in group)
+        found = answers.find(lines, device, share)
+        for fusion in sorted(tuned, key=lambda fusion: lines.index(tuned[fusion][0].line)):
+            key = conditions_of(fusion, savings_of(fusion, fused))
+            row = rows.get(key) or _raced(fusion, fused, found)
+            has_won = row.runner == "warptune"
+            # The parts of a join that has lost are counted on their own.
+            rows[key] = dataclasses.replace(row, count=row.count + (has_won or not fusion.parts))
+            winners += [fusion] * has_won
+    return winners
+
+
+def choose(found: Found, answers: Answers, share: float) -> tuple[Sequence[Fusion], Sequence[Row]]:
     """The fusions to give to warptune, and a row of the report for each kind of product.
 
     Args:
-        graph: A functional ATen graph.
-        prefers_channels_last: As for `product_of`.
+        found: What it could run.
         answers: Where to get the launches.
         share: How much of the remaining budget this graph may take.
     """
-    fusions, reasons = _find_fusions(graph, prefers_channels_last)
-    fused = {node for fusion in fusions for node in fusion.nodes}
+    fused = {node for fusion in found.fusions for node in fusion.nodes}
+    parts = {part for join in found.joins for part in join.parts}
     rows: dict[Hashable, Row] = {}
-    chosen = []
-    for device in dict.fromkeys(tensor_of(fusion.last).device for fusion in fusions):
-        on_device = [fusion for fusion in fusions if tensor_of(fusion.last).device == device]
-        lines = _heaviest_first(on_device)
-        found = answers.find(lines, device, share)
-        for fusion in sorted(on_device, key=lambda fusion: lines.index(fusion.line)):
-            savings = savings_of(fusion, fused)
-            key = conditions_of(fusion, savings)
-            row = rows.get(key) or _raced(fusion, savings, found[fusion.line])
-            rows[key] = dataclasses.replace(row, count=row.count + 1)
-            if row.runner == "warptune":
-                chosen.append(fusion)
-    for node, reason in reasons.items():
+    chosen = _winners(
+        [*found.joins, *(each for each in found.fusions if each not in parts)], fused, answers, share, rows
+    )
+    left = [part for join in found.joins if join not in chosen for part in join.parts]
+    chosen += _winners(left, fused, answers, share, rows)
+    for node, reason in found.reasons.items():
         row = rows.get(reason) or Row(_name_of(node), "", 0, "pytorch", reason)
         rows[reason] = dataclasses.replace(row, count=row.count + 1)
     return chosen, [*rows.values()]

@@ -3,6 +3,8 @@
 A launch has one output. So a fusion is a set of nodes of which only the last is read by the rest of the graph.
 """
 
+import dataclasses
+import functools
 import heapq
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,9 +18,10 @@ from ..._expressions import Leaf, Node, parse, variable
 from ..._operation import Operation
 from ..._plans import plan_of
 from .pointwise import CAST, fill_value_of, filled, formula_of, literal
-from .products import FLOATS, Argument, Product, UnsupportedError, aligned_tensor_of, tensor_of
+from .products import FLOATS, Argument, Product
 from .readers import needs_memory, readers_of
-from .views import identity_of, is_view, reshaped, slowest_first, strided, viewed
+from .tensors import UnsupportedError, aligned_tensor_of, has_rows, is_dynamic, rows_of, tensor_of, with_rows
+from .views import expanded, identity_of, is_view, reshaped, slowest_first, strided, viewed
 
 # The limits of docs/limits.md.
 _MOST_TENSORS, _MOST_NODES, _MOST_LEVELS = 8, 512, 40
@@ -27,9 +30,9 @@ ToOutput = Callable[[Any], Any]
 """Takes a tensor of some node's shape, and views it with the axes of the product's output."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fusion:
-    """One product, or two that share an input, with the nodes that the launch's epilogue replaces."""
+    """One product, or several that share an input, with the nodes that the launch's epilogue replaces."""
 
     products: tuple[Product, ...]
     nodes: tuple[Any, ...]  # In the graph's order, with the products' own.
@@ -37,7 +40,34 @@ class Fusion:
     arguments: tuple[Argument, ...]  # The operands, then the epilogue's tensors.
     output: Layout
     axes: tuple[int, ...]  # The last node's axes, in the order in which they are a reshape of the output.
-    line: str
+    rivals: tuple[Product, ...]  # What ATen would compute instead.
+    parts: tuple["Fusion", ...] = ()  # If it joins fusions, these are its output's columns.
+
+    @functools.cached_property
+    def line(self) -> str:
+        layouts = [argument.layout for argument in self.arguments]
+        plan = plan_of(self.operation, layouts, self.output, [0] * (len(layouts) + 1))
+        assert not plan.copies
+        return plan.line
+
+    @property
+    def is_dynamic(self) -> bool:
+        return is_dynamic(self.output)
+
+    def with_rows(self, rows: int) -> "Fusion":
+        """The fusion when its dynamic rows are so many."""
+
+        def resized(arguments: Sequence[Argument]) -> tuple[Argument, ...]:
+            return tuple(each._replace(layout=with_rows(each.layout, rows)) for each in arguments)
+
+        products, rivals = (
+            tuple(each._replace(operands=resized(each.operands), output=with_rows(each.output, rows)) for each in group)
+            for group in (self.products, self.rivals)
+        )
+        output = with_rows(self.output, rows)
+        return dataclasses.replace(
+            self, products=products, rivals=rivals, arguments=resized(self.arguments), output=output
+        )
 
     @property
     def last(self) -> Any:
@@ -64,7 +94,7 @@ class _Epilogue:
 
     def __init__(self, products: Sequence[Product]) -> None:
         self._products, self._output = tuple(products), products[0].output
-        self._letters = products[0].coordinates()
+        self._letters, self._rows = products[0].coordinates(), rows_of(products[0].node)
         self._is_f64 = tensor_of(products[0].node).dtype == torch.float64
         self._tensors: dict[Argument, Leaf] = {}
         self.values: dict[Any, _Value] = {}
@@ -79,13 +109,13 @@ class _Epilogue:
     def _spread_addend(self, tensor: Any) -> Any:
         if self._products[0].is_convolution:
             tensor = reshaped(tensor, [tensor.numel(), *[1] * (len(self._output.shape) - 2)])
-        return tensor.expand(self._output.shape)
+        return expanded(tensor, self._output.shape)
 
     def add(self, node: Any) -> None:
         """Takes in a node that reads one of `values`, or raises UnsupportedError."""
         known = [self.values[each] for each in node.all_input_nodes if each in self.values]
         places = known[0].places
-        if tensor_of(node).numel() != places.numel():
+        if tensor_of(node).numel() != places.numel() or not has_rows(node, self._rows):
             raise UnsupportedError("the product is broadcast or reduced")
         if is_view(node):
             self.values[node] = known[0]._replace(places=viewed(node, places))
@@ -95,7 +125,7 @@ class _Epilogue:
             raise UnsupportedError("the product meets itself at another place")
 
         def to_output(tensor: Any) -> Any:
-            return reshaped(tensor.expand(places.shape).permute(slowest_first(places)), self._output.shape)
+            return reshaped(expanded(tensor, places.shape).permute(slowest_first(places)), self._output.shape)
 
         def formula_of_input(other: Any) -> Node:
             return self.values[other].formula if other in self.values else self._read(other, to_output)
@@ -114,6 +144,8 @@ class _Epilogue:
         """
         if (constant := fill_value_of(node)) is not None:
             return constant
+        if rows_of(node) is not None and not has_rows(node, self._rows):
+            raise UnsupportedError("a tensor has other dynamic rows than the product")
         is_input, before = node.op in ("placeholder", "get_attr"), dict(self._tensors)
         try:
             if is_view(node):
@@ -130,7 +162,7 @@ class _Epilogue:
         shape = tensor_of(node).shape
 
         def formula_of_input(other: Any) -> Node:
-            return self._read(other, lambda tensor: to_output(tensor.expand(shape)), name, must_be_input)
+            return self._read(other, lambda tensor: to_output(expanded(tensor, shape)), name, must_be_input)
 
         formula = formula_of(node, formula_of_input, self._is_f64)
         if formula.size > _MOST_NODES or sum(leaf.coordinates is None for leaf in formula.leaves) > 1:
@@ -173,12 +205,13 @@ class _Epilogue:
         arguments = (*first.operands, *(other.operands[1] for other in others), *(key[0] for key in used))
         result = layout_of(tensor_of(nodes[-1]))
         output = self._output._replace(dtype=result.dtype, bits=result.bits)
+        axes = (*slowest_first(places),)
+        fusion = Fusion(self._products, (*nodes,), operation, arguments, output, axes, rivals=self._products)
         try:
-            plan = plan_of(operation, [argument.layout for argument in arguments], output, [0] * (len(arguments) + 1))
+            _ = fusion.line
         except InvalidArgumentError as error:
             raise UnsupportedError(str(error)) from None
-        assert not plan.copies
-        return Fusion(self._products, (*nodes,), operation, arguments, output, (*slowest_first(places),), plan.line)
+        return fusion
 
 
 def _spacing_of(places: Any) -> tuple[tuple[int, int, int], ...]:

@@ -16,6 +16,7 @@ from ..._errors import InvalidArgumentError
 from ..report import COMPILED
 from .answers import Answers
 from .choosing import choose
+from .finding import Found
 from .record import Record, key_of
 from .rewriting import rewrite
 
@@ -86,10 +87,12 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
         is_inference = self._stage == "inference"
         prefers_channels_last = GraphLowering.decide_layout_opt(graph.owning_module, is_inference=is_inference)
         with _outside_the_trace():
-            chosen, rows = choose(graph, prefers_channels_last, self._answers, _SHARES[self._stage])
+            found = Found(graph, prefers_channels_last)
+            chosen, rows = choose(found, self._answers, _SHARES[self._stage])
+        found.settle(chosen)
         if any(row.warptune_us for row in rows):
             torch.cuda.empty_cache()  # The races' graphs had memory pools of their own.
-        rewrite(chosen)
+        rewrite(graph, chosen)
         self._rows += rows
         self._record.rows[self._stage] = self._rows
         self._record.save()

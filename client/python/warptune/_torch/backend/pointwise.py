@@ -11,7 +11,8 @@ import torch
 from torch._inductor import inductor_prims
 
 from ..._expressions import Node, constant_of, number, parse
-from .products import FLOATS, UnsupportedError, tensor_of
+from .products import FLOATS
+from .tensors import UnsupportedError, tensor_of
 
 aten, prims = torch.ops.aten, torch.ops.prims
 

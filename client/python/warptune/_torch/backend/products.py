@@ -10,16 +10,13 @@ from ..._arrays.layout import Layout, Shape, dense_strides, layout_of
 from ..._layers import math_of
 from ..._operation import Operation, form_of, new_operation
 from ..._operations.conv import is_channels_last
+from .tensors import UnsupportedError, aligned_tensor_of, rows_of, tensor_of
 
 aten = torch.ops.aten
 
 _MATMULS = aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default
 _OTHER_PRODUCTS = aten._scaled_mm.default, aten._int_mm.default, aten._grouped_mm.default
 FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
-
-
-class UnsupportedError(Exception):
-    """A node stays Inductor's, for the reason in the message."""
 
 
 class Argument(NamedTuple):
@@ -51,29 +48,6 @@ class Product(NamedTuple):
         return "".join(letter for _, letter in sorted(zip(form.output.groups, form.coordinates, strict=True)))
 
 
-def is_on_gpu(tensor: Any) -> bool:
-    return bool(tensor.is_cuda)
-
-
-def tensor_of(node: Any) -> Any:
-    """The fake tensor that stands for a node's value, if a launch can read or write such a tensor."""
-    tensor = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
-    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or not is_on_gpu(tensor):
-        raise UnsupportedError("a tensor is not a dense one on a GPU")
-    if not all(isinstance(size, int) for size in (*tensor.shape, *tensor.stride(), tensor.storage_offset())):
-        raise UnsupportedError("its sizes are dynamic")
-    if tensor.numel() == 0:
-        raise UnsupportedError("it is empty")
-    return tensor
-
-
-def aligned_tensor_of(node: Any) -> Any:
-    tensor = tensor_of(node)
-    if tensor.storage_offset() * tensor.element_size() % 16:
-        raise UnsupportedError("a tensor does not start on a 16-byte boundary")
-    return tensor
-
-
 def nodes_of_products(graph: Any) -> Iterator[Any]:
     """The nodes whose values are products. A convolution's backward pass has one for each gradient."""
     for node in graph.nodes:
@@ -93,7 +67,7 @@ def product_of(node: Any, prefers_channels_last: bool) -> Product:
     """
     if node.target in _OTHER_PRODUCTS:
         raise UnsupportedError(f"the backend does not take {node.target.overloadpacket.__name__}")
-    if tensor_of(node).dtype not in FLOATS:
+    if node.meta["val"].dtype not in FLOATS:
         raise UnsupportedError("its type is not a float of 16 bits or more")
     if node.target in _MATMULS:
         return _matmul(node)
@@ -118,6 +92,8 @@ def _matmul(node: Any) -> Product:
     alpha, beta = node.kwargs.get("alpha", 1), node.kwargs.get("beta", 1)
     if not all(isinstance(factor, int | float) for factor in (alpha, beta)) or alpha == 0:
         raise UnsupportedError("its factor is 0 or dynamic")
+    if rows_of(b) is not None or (rows_of(a) is not None and a.meta["val"].dim() > 2):
+        raise UnsupportedError("other sizes than its rows are dynamic")
     layouts = [layout_of(aligned_tensor_of(operand)) for operand in (a, b)]
     operands = tuple(Argument(n, tuple(seen.strides or ()), seen) for n, seen in zip((a, b), layouts, strict=True))
     result = tensor_of(node)
@@ -129,9 +105,11 @@ def _convolution(
     node: Any, kind: str, settings: Any, operands: Sequence[Any], x_and_w: Sequence[Any], prefers_channels_last: bool
 ) -> Product:
     """Like PyTorch's, it has all its tensors in one memory format."""
-    result = tensor_of(node)
+    if any(rows_of(each) is not None for each in (node, *operands)):
+        raise UnsupportedError("it is a convolution with a dynamic batch or size")
     if not all(isinstance(value, int) for values in (*settings[:3], settings[3:]) for value in values):
         raise UnsupportedError("its stride, padding or groups are dynamic")
+    result = tensor_of(node)
     order = None
     if (prefers_channels_last and result.dim() == 4) or any(is_channels_last(layout_of(tensor_of(n))) for n in x_and_w):
         order = (0, *range(2, result.dim()), 1)

@@ -11,29 +11,32 @@ import torch
 
 from ..._arrays.layout import Layout, layout_of, span_of
 from ..._gradients.variables import torch_dtype
-from ..._launch import Launch
 from ..._layers import in_pytorch
 from .. import timing
+from .calls import call_of
 from .fusion import Fusion
-from .launching import constants_of, run_product
-from .products import Product, tensor_of
+from .products import Product
+from .tensors import tensor_of, with_rows
 from .traffic import Savings
 
 
 class _Tensors(NamedTuple):
     arguments: list[Any]
-    addends: list[Any]  # Of ATen's calls.
     out: Any
+    of_rivals: list[tuple[Any, Any]]  # The right operand and the addend of each of ATen's calls.
 
 
 def _addend_layout(product: Product) -> Layout | None:
     """Inductor adds a convolution's bias in its own kernel."""
-    return None if product.addend is None or product.is_convolution else layout_of(tensor_of(product.addend))
+    if product.addend is None or product.is_convolution:
+        return None
+    return with_rows(layout_of(tensor_of(product.addend)), product.output.shape[0])
 
 
 def conditions_of(fusion: Fusion, savings: Savings) -> Hashable:
     """It is equal for fusions whose races are the same."""
-    return fusion.line, savings, *map(_addend_layout, fusion.products), tensor_of(fusion.last).device
+    rivals = [(_addend_layout(rival), rival.output) for rival in fusion.rivals]
+    return call_of(fusion)[1], savings, *rivals, tensor_of(fusion.last).device
 
 
 def _random(layout: Layout, generator: Any) -> Any:
@@ -58,38 +61,46 @@ def _pass_over(size: int, device: Any) -> Callable[[], Any]:
     return lambda: memory.add_(1)
 
 
-def times_of(fusion: Fusion, savings: Savings, launch: Launch) -> tuple[float, float]:
-    """The microseconds that the fusion takes with warptune, and with Inductor."""
-    device, constants = tensor_of(fusion.last).device, constants_of(fusion.operation, fusion.operand_dtype)
+def _new_tensors(fusion: Fusion, generator: Any) -> _Tensors:
+    arguments = [_random(argument.layout, generator) for argument in fusion.arguments]
+    of_rivals = []
+    for rival, own, tensor in zip(fusion.rivals, fusion.arguments[1:], arguments[1:], strict=False):
+        right, addend = rival.operands[1].layout, _addend_layout(rival)
+        of_rivals.append(
+            (tensor if right == own.layout else _random(right, generator), addend and _random(addend, generator))
+        )
+    return _Tensors(arguments, _random(fusion.output, generator), of_rivals)
+
+
+def times_of(fusion: Fusion, savings: Savings, call: tuple[Any, Any], guess_us: float | None) -> tuple[float, float]:
+    """The microseconds that the fusion takes with warptune, and with Inductor.
+
+    Args:
+        fusion: Its rows are fixed.
+        savings: What it saves with those.
+        call: As `call_of` gives it.
+        guess_us: About how long it takes.
+    """
+    device, (run, constants), first = tensor_of(fusion.last).device, call, fusion.rivals[0]
     generator = torch.Generator(device)  # The program's own random numbers must not change.
-    layouts = [argument.layout for argument in fusion.arguments]
-    addends = [_addend_layout(product) for product in fusion.products]
-    sets = [
-        _Tensors(
-            [_random(layout, generator) for layout in layouts],
-            [layout and _random(layout, generator) for layout in addends],
-            _random(fusion.output, generator),
-        )
-        for _ in range(
-            timing.sets_needed(sum(span_of(layout) * layout.bits // 8 for layout in (*layouts, fusion.output)))
-        )
-    ]
-    # A gradient pass reads only the shape and the strides of this.
-    like = sets[0].out if fusion.output == fusion.products[0].output else _random(fusion.products[0].output, generator)
+    layouts = *(argument.layout for argument in fusion.arguments), fusion.output
+    count = timing.sets_needed(sum(span_of(layout) * layout.bits // 8 for layout in layouts))
+    sets = [_new_tensors(fusion, generator) for _ in range(count)]
+    # A convolution's gradient pass reads only the shape and the strides of this.
+    like = _random(first.output, generator) if first.is_convolution and first.output != fusion.output else sets[0].out
     pass_before, pass_after = _pass_over(savings.bytes, device), _pass_over(-savings.bytes, device)
 
     def with_warptune(tensors: _Tensors) -> None:
-        run_product(*tensors.arguments, *constants, out=tensors.out)
+        run(*tensors.arguments, *constants, out=tensors.out)
         if savings.kernel_after:
             pass_after()
 
     def with_inductor(tensors: _Tensors) -> list[Any]:
-        a, *others = tensors.arguments
-        members = zip(fusion.products, others, tensors.addends, strict=False)
-        results = [_in_aten(product, (a, b), addend, like) for product, b, addend in members]
+        members = zip(fusion.rivals, tensors.of_rivals, strict=True)
+        results = [_in_aten(rival, (tensors.arguments[0], b), addend, like) for rival, (b, addend) in members]
         if savings.kernel_before:
             pass_before()
         return results
 
-    times = timing.race({"warptune": with_warptune, "inductor": with_inductor}, sets, launch.time_us)
+    times = timing.race({"warptune": with_warptune, "inductor": with_inductor}, sets, guess_us)
     return times["warptune"], times["inductor"]

@@ -10,6 +10,7 @@ from torch._inductor import lowering
 from .views import is_view
 
 _SLICES = torch.ops.aten.slice.Tensor, torch.ops.aten.select.int
+_AS_TYPE = torch.ops.aten.view.dtype
 
 
 def needs_memory(node: Any) -> bool:
@@ -31,3 +32,15 @@ def readers_of(node: Any) -> Iterator[Any]:
     """The nodes that read its value, directly or through views."""
     for user in node.users:
         yield from readers_of(user) if _is_free_view(user) else [user]
+
+
+def takes_any_strides(node: Any) -> bool:
+    """Whether nothing depends on how the node's value lies in memory, as an output or a user's own kernel may."""
+    for user in node.users:
+        target = user.target
+        is_of_aten = isinstance(target, torch._ops.OpOverload) and target.namespace in ("aten", "prims")
+        if target is not operator.getitem and (not is_of_aten or "strided" in target.name() or target is _AS_TYPE):
+            return False
+        if (target is operator.getitem or target.is_view or _is_free_view(user)) and not takes_any_strides(user):
+            return False
+    return True

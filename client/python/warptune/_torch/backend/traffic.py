@@ -34,6 +34,8 @@ def _is_stored_anyway(node: Any, fused: Collection[Any], fusion: Fusion) -> bool
 def savings_of(fusion: Fusion, fused: Collection[Any]) -> Savings:
     """`fused` holds the nodes of all the graph's fusions."""
     first = fusion.products[0]
+    if fusion.parts:  # A small kernel joins the parts' biases.
+        return Savings(0, False, bool(fusion.tensors))
     if len(fusion.nodes) == 1 and not (first.is_convolution and first.addend is not None):
         return Savings(0, False, False)  # ATen's matrix products add their addends themselves.
     from_memory = [needs_memory(reader) or reader in fused for reader in readers_of(fusion.last)]

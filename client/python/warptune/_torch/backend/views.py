@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .pointwise import CAST
-from .products import UnsupportedError, tensor_of
+from .tensors import UnsupportedError, rows_of, tensor_of
 
 aten = torch.ops.aten
 
@@ -42,12 +42,23 @@ def reshaped(tensor: Any, shape: Sequence[int]) -> Any:
     return strided(shape, strides)
 
 
+def expanded(tensor: Any, shape: Sequence[int]) -> Any:
+    """Like `expand`. A shape with dynamic rows may have fewer axes than the tensor, or not fit it."""
+    extra = max(tensor.dim() - len(shape), 0)
+    wanted = [*[1] * extra, *shape]
+    if any(has not in (1, wants) for has, wants in zip(tensor.shape[::-1], wanted[::-1], strict=False)):
+        raise UnsupportedError("a tensor is broadcast along only some of the dynamic rows")
+    return strided(tensor.shape[extra:], tensor.stride()[extra:]).expand(shape)
+
+
 def viewed(node: Any, tensor: Any) -> Any:
     """What a view node makes of `tensor`."""
     shape = tensor_of(node).shape
-    if node.target is aten.permute.default:
-        return tensor.permute(node.args[1])
-    return tensor.expand(shape) if node.target is aten.expand.default else reshaped(tensor, shape)
+    if node.target is aten.expand.default:
+        return expanded(tensor, shape)
+    if rows_of(node) is not None and (node.target is aten.permute.default or tensor.shape != shape):
+        raise UnsupportedError("a view rearranges dynamic rows")
+    return tensor.permute(node.args[1]) if node.target is aten.permute.default else reshaped(tensor, shape)
 
 
 def slowest_first(tensor: Any) -> list[int]:
