@@ -1,92 +1,61 @@
 #!/usr/bin/env python3
-"""Times stock models with warptune against torch.compile and eager PyTorch, and prints Markdown.
+"""Times stock models with the backend "warptune" against torch.compile, and prints Markdown.
 
-The models come from transformers, with random weights and their real widths. Each is timed in a CUDA graph and without
-one. A ratio is PyTorch's time over warptune's, so above 1 favours warptune. An error is the distance from the same
-model in f32 without tf32, relative to its norm. Exit status 1 if warptune's error is clearly larger than PyTorch's.
+Each model is timed in a CUDA graph and without one. A ratio is torch.compile's time over the backend's, so above 1
+favours warptune. An error is the distance from the same model in f32 without tf32, relative to its norm. The models
+compile at once, in a process each, and take turns on the GPU. Exit status 1 if one fails, or if the backend's error is
+clearly larger than torch.compile's.
 """
 
 import argparse
+import contextlib
 import copy
+import dataclasses
 import functools
+import importlib.util
+import json
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
-import transformers
+from filelock import FileLock
+from model_scenarios import SCENARIOS, Scenario, built, step
 from torch import nn
 
 import warptune.torch
+from warptune._torch.backend import choosing, graph_pass
 
 ROUNDS, ROUND_MS = 11, 20
 MOST_ERROR_RATIO = 1.25
+TRACED_LENGTH = 37
+HEADER = (
+    "| model | torch.compile, ms | backend, ms | ratio | ratio without a graph | torch.compile's error "
+    "| backend's error | tuning, s |\n|---|" + "--:|" * 7
+)
 
 
 @dataclass(frozen=True)
-class Scenario:
-    """A model, the shapes of its inputs, and how it is run."""
+class Outcome:
+    milliseconds: dict[str, float]
+    errors: dict[str, float]
+    tuning_seconds: float
+    report: str
 
-    kind: str  # transformers' class.
-    config: dict[str, Any]
-    inputs: dict[str, tuple[int, ...]]
-    dtype: torch.dtype = torch.bfloat16
-    trains: bool = False
-    autocast: bool = False
-    channels_last: bool = False
+    def ratios(self) -> list[float]:
+        return [
+            self.milliseconds[f"inductor{how}"] / self.milliseconds[f"warptune{how}"] for how in (" in a graph", "")
+        ]
 
-
-LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
-LLAMA = LLAMA_8B | {"num_hidden_layers": 4, "use_cache": False}
-BERT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-SENTENCES, IMAGES = {"input_ids": (64, 128)}, {"pixel_values": (64, 3, 224, 224)}
-SCENARIOS = {
-    "llama_1_token": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 1)}),
-    "llama_32_tokens": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (32, 1)}),
-    "llama_prefill": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 2048)}),
-    "gpt2": Scenario("GPT2LMHeadModel", {"use_cache": False}, {"input_ids": (8, 1024)}),
-    "bert": Scenario("BertModel", BERT, SENTENCES),
-    "bert_training": Scenario("BertModel", BERT | {"num_hidden_layers": 4}, SENTENCES, trains=True),
-    "bert_autocast": Scenario("BertModel", BERT | {"num_hidden_layers": 4}, SENTENCES, torch.float32, True, True),
-    "resnet50_f32": Scenario("ResNetForImageClassification", {}, IMAGES, torch.float32),
-    "resnet50_f16": Scenario("ResNetForImageClassification", {}, IMAGES, torch.float16, channels_last=True),
-    "convnext": Scenario("ConvNextForImageClassification", {"layer_scale_init_value": 0.5}, IMAGES, channels_last=True),
-    "vit": Scenario("ViTModel", {}, IMAGES),
-    "whisper": Scenario(
-        "WhisperModel", {"use_cache": False}, {"input_features": (8, 80, 3000), "decoder_input_ids": (8, 64)}
-    ),
-}
-
-
-def built(scenario: Scenario, device: str) -> tuple[nn.Module, dict[str, torch.Tensor]]:
-    kind = getattr(transformers, scenario.kind)
-    with torch.device(device):
-        model = kind(kind.config_class(**scenario.config)).to(scenario.dtype).eval()
-        inputs = {
-            name: torch.randint(model.config.vocab_size, shape)
-            if name.endswith("ids")
-            else torch.randn(shape).to(scenario.dtype)
-            for name, shape in scenario.inputs.items()
-        }
-    if scenario.channels_last:
-        model = model.to(memory_format=torch.channels_last)
-        inputs = {name: tensor.contiguous(memory_format=torch.channels_last) for name, tensor in inputs.items()}
-    return model, inputs
-
-
-def step(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], casts: bool) -> list[torch.Tensor]:
-    """The model's output or, in training, the gradients of its matrices."""
-    device = next(iter(inputs.values())).device.type
-    with torch.set_grad_enabled(scenario.trains), torch.autocast(device, torch.bfloat16, enabled=casts):
-        output = model(**inputs)[0]
-        if not scenario.trains:
-            return [output]
-        loss = output.float().sin().mean()
-    found = torch.autograd.grad(loss, [*model.parameters()], materialize_grads=True)
-    return [each for each in found if each.dim() > 1]
+    def is_wrong(self) -> bool:
+        return not self.errors["warptune"] <= MOST_ERROR_RATIO * self.errors["inductor"] + 1e-5
 
 
 def exact_result(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
@@ -124,80 +93,98 @@ def times_of(runs: dict[str, Callable[[], Any]]) -> dict[str, float]:
     return {name: statistics.median(each[name] for each in rounds) for name in runs}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    milliseconds: dict[str, float]
-    errors: dict[str, float]
-    first_call_seconds: dict[str, float]
+def compiled(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], name: str, gpu: FileLock) -> Any:
+    """The model's first run has the GPU to itself, since Inductor and cuDNN time their kernels then."""
+    turn, is_first_run = contextlib.ExitStack(), True
 
-    def ratios(self) -> list[float]:
-        pairs = [(theirs + graph, ours + graph) for ours, theirs in RIVALS.items() for graph in (" in a graph", "")]
-        return [self.milliseconds[theirs] / self.milliseconds[ours] for theirs, ours in pairs]
+    def backend(module: Any, examples: Sequence[Any]) -> Callable[..., Any]:
+        run = torch._dynamo.lookup_backend(name)(module, examples)
 
-    def is_wrong(self) -> bool:
-        return not all(self.errors[a] <= MOST_ERROR_RATIO * self.errors[b] + 1e-5 for a, b in RIVALS.items())
+        def run_in_turn(*arguments: Any) -> Any:
+            if is_first_run:
+                turn.enter_context(gpu)
+            return run(*arguments)
+
+        return run_in_turn
+
+    fast = torch.compile(model, backend=backend)
+    if scenario.is_dynamic:
+        inputs = {"input_ids": inputs["input_ids"][:, :TRACED_LENGTH].clone()}
+        torch._dynamo.maybe_mark_dynamic(inputs["input_ids"], 1)
+    with turn, torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+        step(scenario, fast, inputs, scenario.autocast)
+        torch.cuda.synchronize()
+    is_first_run = False
+    return fast
 
 
-RIVALS = {"backend": "inductor", "accelerate": "eager"}
-HEADER = (
-    "| model | torch.compile in a graph, ms | backend in a graph | backend | accelerate in a graph | accelerate "
-    "| backend's error | torch.compile's | first call, s | torch.compile's |\n|---|" + "--:|" * 9
-)
-
-
-def measure(scenario: Scenario, device: str, budget: float | None) -> Outcome:
-    torch.compiler.reset()
+def measure(scenario: Scenario, gpu: FileLock) -> Outcome:
     torch.manual_seed(0)
-    model, inputs = built(scenario, device)
-    exact = exact_result(scenario, model, inputs)
-    shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
-    models = {
-        "eager": model,
-        "inductor": torch.compile(model),
-        "backend": torch.compile(model, backend="warptune", options={} if budget is None else {"budget": budget}),
-        "accelerate": warptune.torch.accelerate(copy.deepcopy(model, shared)),
-    }
+    torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
+    model, inputs = built(scenario, "cuda")
+    torch.backends.cudnn.benchmark = True
+    seconds = []
+
+    def choose_in_turn(*arguments: Any) -> Any:
+        with gpu:
+            start, chosen = time.monotonic(), choosing.choose(*arguments)
+        seconds.append(time.monotonic() - start)
+        return chosen
+
+    with mock.patch.object(graph_pass, "choose", choose_in_turn):
+        models = {name: compiled(scenario, model, inputs, name, gpu) for name in ("warptune", "inductor")}
     runs = {name: functools.partial(step, scenario, each, inputs, scenario.autocast) for name, each in models.items()}
-    errors, seconds = {}, {}
-    for name, run in runs.items():
-        start = time.monotonic()
-        if name == "accelerate":
-            with warptune.tuning(budget=1):
-                run()
-        errors[name], seconds[name] = error_of(run(), exact), time.monotonic() - start
-    return Outcome(times_of(runs), errors, seconds)
+    with gpu, torch.compiler.set_stance("fail_on_recompile"):
+        exact = exact_result(scenario, model, inputs)
+        errors = {name: error_of(run(), exact) for name, run in runs.items()}
+        return Outcome(times_of(runs), errors, sum(seconds), str(warptune.torch.report()))
 
 
-def table_row(name: str, outcome: Outcome) -> str:
-    cells = [f"{outcome.milliseconds['inductor in a graph']:.3f}", *(f"{ratio:.3f}" for ratio in outcome.ratios())]
-    cells += [f"{outcome.errors[each]:.1e}" for each in ("backend", "inductor")]
-    cells += [f"{outcome.first_call_seconds[each]:.0f}" for each in ("backend", "inductor")]
+def in_a_process(name: str, lock: str) -> Outcome | None:
+    done = subprocess.run([sys.executable, __file__, name, "--lock", lock], stdout=subprocess.PIPE, text=True)
+    return None if done.returncode else Outcome(**json.loads(done.stdout.splitlines()[-1]))
+
+
+def table_row(name: str, outcome: Outcome | None) -> str:
+    if outcome is None:
+        return f"| {name} **failed** |{' |' * 7}"
+    cells = [f"{outcome.milliseconds[f'{each} in a graph']:.3f}" for each in ("inductor", "warptune")]
+    cells += [f"{ratio:.2f}" for ratio in outcome.ratios()]
+    cells += [*(f"{outcome.errors[each]:.1e}" for each in ("inductor", "warptune")), f"{outcome.tuning_seconds:.0f}"]
     return f"| {name}{' **wrong**' if outcome.is_wrong() else ''} | {' | '.join(cells)} |"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"some of {', '.join(SCENARIOS)}; by default all")
-    parser.add_argument("--budget", type=float, metavar="SECONDS", help="the backend's, for each model")
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help=f"of {', '.join(SCENARIOS)}; by default, all there are packages for"
+    )
+    parser.add_argument("--jobs", type=int, default=len(SCENARIOS), metavar="N", help="how many models to hold at once")
     parser.add_argument("--report", action="store_true", help="also print warptune's report on each model")
+    parser.add_argument(
+        "--lock", metavar="FILE", help="measure one model here, in turns with this file's other holders"
+    )
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.models if name not in SCENARIOS]:
         parser.error(f"there is no model {unknown[0]!r}; choose from {', '.join(SCENARIOS)}")
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; run this on a machine that has one")
-    torch.backends.cudnn.benchmark = True
-    torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
+    if arguments.lock:
+        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], FileLock(arguments.lock)))))
+        return 0
+
+    names = arguments.models or [name for name, each in SCENARIOS.items() if importlib.util.find_spec(each.package)]
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n\n{HEADER}")
     outcomes = []
-    for name in arguments.models or SCENARIOS:
-        warptune.default_client().refresh()
-        outcomes.append(measure(SCENARIOS[name], "cuda", arguments.budget))
-        print(table_row(name, outcomes[-1]), flush=True)
-        if arguments.report:
-            print(warptune.torch.report(), file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
+        for name, outcome in zip(names, pool.map(in_a_process, names, [f"{folder}/gpu"] * len(names)), strict=True):
+            print(table_row(name, outcome), flush=True)
+            if outcome and arguments.report:
+                print(f"{name}\n{outcome.report}", file=sys.stderr)
+            outcomes += [outcome] if outcome else []
     means = [statistics.geometric_mean(each) for each in zip(*(outcome.ratios() for outcome in outcomes), strict=True)]
-    print(f"| geometric mean | | {' | '.join(f'{mean:.3f}' for mean in means)} | | | | |")
-    return int(any(outcome.is_wrong() for outcome in outcomes))
+    print(f"| geometric mean | | | {' | '.join(f'{mean:.2f}' for mean in means)} | | | |")
+    return int(len(outcomes) < len(names) or any(outcome.is_wrong() for outcome in outcomes))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+import warptune
+
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
 from backend_cases import QUICK, check_random_programs  # noqa: E402
@@ -214,7 +216,16 @@ def test_a_product_that_loses_is_compiled_as_inductor_compiles_it(gpu):
     ours = check(model, x)
     _, (theirs,) = run_and_get_code(torch.compile(model, options=QUICK), x)
     assert re.sub(r"# AOT ID.*", "", ours) == re.sub(r"# AOT ID.*", "", theirs)
-    assert (len(gpu.raced), gpu.ran) == (1, [])
+    assert (len(gpu.raced), gpu.ran) == (2, [])
+
+
+@torch.no_grad()
+def test_a_fusion_that_loses_gives_way_to_its_bare_products(gpu):
+    gpu.wins = lambda line: "acc2" not in line
+    gate, up = nn.Linear(8, 16, bias=False), nn.Linear(8, 16, bias=False)
+    check(lambda x: functional.silu(gate(x)) * up(x), torch.randn(4, 8))
+    assert epilogues() == ["acc", "acc"]
+    assert [row.count for row in warptune.torch.report().rows] == [0, 2]
 
 
 def test_a_compiled_convolution_follows_the_precision_as_it_changes(gpu, monkeypatch):

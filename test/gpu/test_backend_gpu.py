@@ -12,6 +12,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 from backend_cases import Attention, GatedInOne, check_random_programs  # noqa: E402
 from torch import nn  # noqa: E402
 
+import warptune.torch  # noqa: E402
 from warptune._torch.backend import choosing  # noqa: E402
 
 

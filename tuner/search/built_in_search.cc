@@ -12,6 +12,8 @@ namespace {
 // A guided search starts from this many cubins, in this many configurations each, and climbs from the best few.
 constexpr int kSeedCubins = 20;
 constexpr int kSeedVariants = 3;
+/// So many of those cubins may be tried past the budget. A slow kernel is often the first to compile.
+constexpr int kLateCubins = 3;
 constexpr size_t kClimbs = 3;
 constexpr int kRacersPerCubin = 2;
 constexpr int kLongestClimb = 4;
@@ -47,9 +49,11 @@ class CostModelProposer final : public Proposer {
     }
     if (const std::optional<v1::Candidate> unfused = tune_unfused()) first.push_back(*unfused);
     std::ranges::copy(still_fitting(options_.hints), std::back_inserter(first));
-    if (options_.strategy != Strategy::kRandom)
-      std::ranges::copy(seeds_of(problem_, device_), std::back_inserter(first));
+    const bool has_seeds = options_.strategy != Strategy::kRandom;
+    if (has_seeds) std::ranges::copy(seeds_of(problem_, device_), std::back_inserter(first));
     runner_.screen(first);
+    if (has_seeds && runner_.is_out_of_time())
+      runner_.try_promising(kernels::diverse_candidates(problem_, device_, kLateCubins, 1));
     screen_the_rest();
     return climb_from_the_best();
   }

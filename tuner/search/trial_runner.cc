@@ -198,6 +198,16 @@ TrialList TrialRunner::screen(std::span<const v1::Candidate> candidates) {
   return ranked(trials);
 }
 
+void TrialRunner::try_promising(std::span<const v1::Candidate> candidates) {
+  for (const v1::Candidate& candidate : candidates) {
+    TrialState& trial = *by_identity_.at(identity_of(candidate));
+    if (trial.is_tried || known_digests_.contains(identity_of(candidate))) continue;
+    if (candidate.predicted_us() >= best_own_us_.value_or(INFINITY)) continue;
+    while (!must_end() && !trial.is_compiled(5ms)) continue;
+    if (!must_end()) try_out(trial);
+  }
+}
+
 void TrialRunner::try_out(TrialState& trial) {
   trial.is_tried = true;
   own_tried_ += trial.is_library() ? 0 : 1;
@@ -377,9 +387,12 @@ TrialList TrialRunner::passed(TrialRole role) {
   return ranked(trials);
 }
 
+bool TrialRunner::must_end() const {
+  return options.stop.stop_requested() || (options.trials > 0 && own_tried_ >= options.trials);
+}
+
 bool TrialRunner::is_out_of_time() const {
-  return options.stop.stop_requested() || (options.trials > 0 && own_tried_ >= options.trials) ||
-         (best_own_us_ && elapsed() + closing_time() > budget_);
+  return must_end() || (best_own_us_ && elapsed() + closing_time() > budget_);
 }
 
 std::chrono::duration<double> TrialRunner::closing_time() const {

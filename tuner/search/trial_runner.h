@@ -115,6 +115,9 @@ class TrialRunner {
   /// Returns those among `candidates` that have passed, fastest first.
   TrialList screen(std::span<const v1::Candidate> candidates);
 
+  /// Tries those of the screened `candidates` that the budget cut off, if they are predicted to beat the best so far.
+  void try_promising(std::span<const v1::Candidate> candidates);
+
   /// Checks and times a failed trial again, because its outputs have turned out to be right after all.
   void reinstate(TrialState& trial);
 
@@ -153,6 +156,7 @@ class TrialRunner {
   jit::Compiler& compiler;
 
  private:
+  [[nodiscard]] bool must_end() const;
   [[nodiscard]] std::chrono::duration<double> closing_time() const;
   void time_briefly(TrialState& trial);
   bool sample(TrialState& trial);

@@ -349,6 +349,20 @@ TEST_F(Searching, ASpentBudgetEndsTheTrialsOnceAnOwnKernelHasPassed) {
   EXPECT_TRUE(result.has_library());
 }
 
+TEST_F(Searching, AShortBudgetDoesNotSettleForASlowKernelThatCameFirst) {
+  const std::vector<v1::Candidate> all = kernels::candidates(problem, bench.model);
+  bench.offer = {};
+  options.budget = {};
+  options.hints = {all.back()};
+  set_time(all.back(), 1000);
+  run();
+  EXPECT_EQ(winner(), own[0].config());
+  EXPECT_LE(outcome.result.tried(), 4);
+
+  set_time(all.back(), own[0].predicted_us() * 0.99);
+  EXPECT_EQ(run().tried(), 1);
+}
+
 TEST_F(Searching, ASlowCompileHoldsUpNoOtherAndIsDroppedInTheEnd) {
   options.budget = std::chrono::seconds(1);
   own.resize(2);

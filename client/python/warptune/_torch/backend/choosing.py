@@ -14,7 +14,7 @@ from ..report import Row
 from .answers import Answers
 from .calls import call_of, range_of_rows
 from .finding import Found
-from .fusion import Fusion
+from .fusion import Fusion, bare_products_of
 from .ladder import rung_for
 from .racing import conditions_of, times_of
 from .record import kernel_of
@@ -99,8 +99,10 @@ def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch 
 def _winners(
     fusions: Sequence[Fusion], fused: Collection[Any], answers: Answers, share: float, rows: dict[Hashable, Row]
 ) -> list[Fusion]:
-    """Tunes and races the fusions, and counts each in `rows`."""
-    winners = []
+    """Tunes and races the fusions, then smaller ones in place of those that lose, and counts each in `rows`."""
+    winners: list[Fusion] = []
+    stand_ins: list[Fusion] = []
+    freed: set[Any] = set()  # The nodes that go back to Inductor.
     for device in dict.fromkeys(tensor_of(fusion.last).device for fusion in fusions):
         tuned = {fusion: _tuned_for(fusion) for fusion in fusions if tensor_of(fusion.last).device == device}
         lines = _heaviest_first(each for group in tuned.values() for each in group)
@@ -109,10 +111,13 @@ def _winners(
             key = conditions_of(fusion, savings_of(fusion, fused))
             row = rows.get(key) or _raced(fusion, fused, found)
             has_won = row.runner == "warptune"
-            # The parts of a join that has lost are counted on their own.
-            rows[key] = dataclasses.replace(row, count=row.count + (has_won or not fusion.parts))
+            # Where it has lost, its products are counted with what stands in for it.
+            instead = [] if has_won else [*fusion.parts] or (bare_products_of(fusion) if row.warptune_us else [])
+            rows[key] = dataclasses.replace(row, count=row.count + (not instead))
             winners += [fusion] * has_won
-    return winners
+            stand_ins += instead
+            freed |= set() if has_won else {*fusion.nodes} - {node for each in instead for node in each.nodes}
+    return winners + _winners(stand_ins, {*fused} - freed, answers, share, rows) if stand_ins else winners
 
 
 def choose(found: Found, answers: Answers, share: float) -> tuple[Sequence[Fusion], Sequence[Row]]:
@@ -129,8 +134,6 @@ def choose(found: Found, answers: Answers, share: float) -> tuple[Sequence[Fusio
     chosen = _winners(
         [*found.joins, *(each for each in found.fusions if each not in parts)], fused, answers, share, rows
     )
-    left = [part for join in found.joins if join not in chosen for part in join.parts]
-    chosen += _winners(left, fused, answers, share, rows)
     for node, reason in found.reasons.items():
         row = rows.get(reason) or Row(_name_of(node), "", 0, "pytorch", reason)
         rows[reason] = dataclasses.replace(row, count=row.count + 1)

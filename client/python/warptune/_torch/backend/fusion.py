@@ -262,6 +262,13 @@ def _longest_fusion(products: Sequence[Product], positions: Mapping[Any, int], t
     return longest
 
 
+def bare_products_of(fusion: Fusion) -> list[Fusion]:
+    """A fusion for each of its products, with nothing but the addend. There are none if that is all it has."""
+    if len(fusion.nodes) == 1 or fusion.rivals != fusion.products:
+        return []
+    return [_Epilogue([product]).ending_at([product.node]) for product in fusion.products]
+
+
 def _can_pair(first: Product, second: Product) -> bool:
     (a, b), (other_a, other_b) = first.operands, second.operands
     is_alike = len(a.layout.shape) == 2 and (a.layout, b.layout.shape) == (other_a.layout, other_b.layout.shape)
