@@ -118,6 +118,29 @@ def test_work_that_tells_the_rows_apart_stays_right(after):
     assert len(problems()) == 1
 
 
+@torch.no_grad()
+def test_results_keep_their_axes_when_a_bias_follows_the_reshape():
+    key, value = nn.Linear(64, 64), nn.Linear(64, 64)
+
+    def program(x):
+        x = x.transpose(1, 2)
+        return (key(x).softmax(1) * value(x).cumsum(1)).flatten(0, 1)
+
+    list(check_shapes(program, lambda batch, time: [torch.randn(batch, 64, time)], [(2, 7), (3, 9)]))
+    assert problems()
+
+
+@torch.no_grad()
+def test_a_block_that_tunes_keeps_the_ladders(gpu):
+    layer = nn.Linear(8, 8)
+    calls = check_shapes(layer, lambda rows: [torch.randn(rows, 8)], [(5,), (9,)])
+    next(calls)
+    asked = gpu.lookups
+    with warptune.tuning(1):
+        next(calls)
+    assert gpu.lookups == asked > 0
+
+
 def test_other_dynamic_sizes_are_left_to_inductor():
     w, filters = torch.randn(8, 8), torch.randn(4, 8, 3)
 

@@ -26,6 +26,8 @@ def bias_of(part: Fusion) -> Any:
 def _can_be_a_part(fusion: Fusion) -> bool:
     if fusion.operation.kind != "matmul" or len(fusion.output.shape) != 2 or fusion.axes != (0, 1):
         return False
+    if fusion.last.meta["val"].dim() != 2:  # `tensor_of` shows dynamic leading axes as one.
+        return False
     formula = str(fusion.operation.expression).strip("()").replace("t0", "bias")
     has_plain_bias = formula == _BIASED and tensor_of(bias_of(fusion)).shape == fusion.output.shape[1:]
     return (formula == "acc" or has_plain_bias) and tensor_of(fusion.last).shape == fusion.output.shape

@@ -9,6 +9,7 @@ import torch
 from torch._inductor import ir, lowering
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.select_algorithm import extern_kernels
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from ..._arrays.layout import Layout, layout_of, strides_of
 from ..._gradients.variables import torch_dtype
@@ -133,6 +134,7 @@ def rewrite(graph: Any, fusions: Sequence[Fusion]) -> None:
     for fusion in fusions:
         replacements |= (_replacements_of_parts if fusion.parts else _replacements_of_one)(fusion)
     for old, new in replacements.items():
+        assert statically_known_true(sym_eq(old.meta["val"].shape, new.meta["val"].shape))
         old.replace_all_uses_with(new, lambda user, new=new: user is not new)
     for fusion in fusions:
         source = fusion.products[0].node.args[0]
