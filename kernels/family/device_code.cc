@@ -55,7 +55,7 @@ std::string pasted_header(std::string_view path, std::span<const EmbeddedFile> f
 
 jit::Source source_for(int architecture, std::string_view code) {
   return {fmt::format("#define WARPTUNE_ARCHITECTURE {}\n", architecture).append(code),
-          fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : "")};
+          fmt::format("sm_{}{}", architecture, architecture >= 90 ? "a" : "")};
 }
 
 std::string revision_of_code(std::string_view code) { return sha256(code).substr(0, 16); }

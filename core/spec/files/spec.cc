@@ -125,6 +125,7 @@ void add_option(Spec& spec, const std::string& option) {
     if (option.starts_with(flag))
       fail(Code::kInvalidArgument, "the option {} names a file; use -IFOLDER, and #include", option);
   }
+  if (option.empty()) return;  // KTT writes one when it has none.
   // NVRTC always optimizes, and refuses to be told so.
   if (option.starts_with("-O") && kernel_of(spec).compiler() == v1::Kernel::COMPILER_NVRTC) return;
   if (!option.starts_with("-I")) return kernel_of(spec).add_options(option);

@@ -170,6 +170,23 @@ TEST_F(SpecTest, ReadsKernelTunersT1) {
   EXPECT_EQ(reference_kind_of(convolution->custom().definition()), "majority");
 }
 
+TEST_F(SpecTest, AnEmptyOptionOfKttsIsNone) {
+  write("t1.cu", "__global__ void k(float* y) { *y = B; }");
+  write("t1.json", R"({"ConfigurationSpace": {"TuningParameters": [{"Name": "B", "Values": "[32]"}]},
+      "KernelSpecification": {"Language": "CUDA", "KernelName": "k", "KernelFile": "t1.cu", "CompilerOptions": [""],
+        "GlobalSizeType": "CUDA", "GlobalSize": {"X": "1"}, "LocalSize": {"X": "B"},
+        "Arguments": [{"Name": "y", "Type": "float", "MemoryType": "Vector", "AccessType": "WriteOnly", "Size": 1,
+                       "FillType": "Constant", "FillValue": 0}]}})");
+  EXPECT_EQ(jit::compile(plan(problem("", "t1.json"), "").sources.front(), artifacts.folder()).defect, "");
+}
+
+TEST_F(SpecTest, AKernelMayUseItsArchitecturesOwnFeatures) {
+  for (const auto& [number, name] : {std::pair{89, "sm_89"}, {90, "sm_90a"}, {100, "sm_100a"}, {120, "sm_120a"}}) {
+    device.set_architecture(number);
+    EXPECT_EQ(plan(problem(), "").sources.front().architecture, name);
+  }
+}
+
 TEST_F(SpecTest, ReadsKttsT1) {
   const auto coulomb = sample("coulomb_sum.t1.json", {"CoulombSum3d.cu", "Coulomb3d.bin"});
   if (!coulomb) GTEST_SKIP() << "WARPTUNE_WORKLOADS has no samples";
