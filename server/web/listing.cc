@@ -93,6 +93,11 @@ Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t las
   return rows_of(std::span(at(first), at(last)), [](const Entry* entry) { return result_row(*entry); });
 }
 
+v1::Device device_named(Service& service, const std::string& name) {
+  const std::optional<v1::Device> known = service.devices().describe(name);
+  return known ? *known : service.devices().resolve(name, "").device;
+}
+
 std::string chosen_device(const std::vector<std::string>& devices, const Query& query) {
   std::string device = query.text("device");
   if (device.empty()) return devices.empty() ? "" : devices.front();

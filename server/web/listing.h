@@ -15,6 +15,9 @@ Listing filtered(const Entries& entries, const Query& query);
 /// The rows from `first` to before `last` of a sort by `key`. "-KEY" descends. Throws kInvalidArgument.
 Json sorted_rows(Listing listing, std::string_view key, size_t first, size_t last);
 
+/// A device that is named means itself, even where the server's --replay would stand in for it.
+v1::Device device_named(Service& service, const std::string& name);
+
 /// The query's device, or else the first of `devices`, or empty. Throws kNotFound if it is not among them.
 std::string chosen_device(const std::vector<std::string>& devices, const Query& query);
 

@@ -4,6 +4,7 @@
 #include "core/base/disassembler.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
+#include "server/web/listing.h"
 #include "server/web/rows.h"
 #include "tuner/replay/replay_bench.h"
 #include "tuner/search/statistics.h"
@@ -20,12 +21,6 @@ struct Subject {
   std::vector<v1::Result> history;   ///< Newest first, and any shipped result last.
   std::optional<v1::Result> result;  ///< The one that `result` names, else the newest.
 };
-
-/// A device that is named means itself, even where the server's --replay would stand in for it.
-v1::Device device_named(Service& service, const std::string& name) {
-  const std::optional<v1::Device> known = service.devices().describe(name);
-  return known ? *known : service.devices().resolve(name, "").device;
-}
 
 Subject subject_of(Service& service, const Query& query) {
   Subject subject{.problem = parse_problem(query.text("problem")),
@@ -172,7 +167,7 @@ Json all_trial_rows(const Site& site, const Query& query) {
 Json code_view(const Site& site, const Query& query) {
   const Subject subject = subject_of(site.service, query);
   const std::string form = query.text("form");
-  if (form != "source" && form != "ptx" && form != "sass") {
+  if (!form.empty() && form != "source" && form != "ptx" && form != "sass") {
     fail(Code::kInvalidArgument, "unknown form '{}'; use source, ptx or sass", form);
   }
   if (subject.problem.has_custom()) refuse_guest(site.caller, "see a stored custom kernel's code");
@@ -191,7 +186,7 @@ Json code_view(const Site& site, const Query& query) {
                        own.candidate().config());
     if (subject.problem.has_custom()) request.mutable_problem()->mutable_custom()->set_revision(own.revision());
   }
-  if (form != "sass") request.add_forms(form);
+  if (!form.empty() && form != "sass") request.add_forms(form);
 
   v1::ShowCandidateResponse shown = site.service.show_candidate(request);
   Json kernels = Json::array();

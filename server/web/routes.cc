@@ -40,7 +40,8 @@ Reply download(const Site& site, const std::string& path, const Query& query) {
   if (path == "/results.csv") return reply(result_row(Entry({})), all_result_rows(site, query));
   if (path == "/trials.csv") return reply(trial_row({}), all_trial_rows(site, query));
   if (path == "/jobs.csv") return reply(job_row({}), all_job_rows(site, query));
-  fail(Code::kNotFound, "there is no {}; ask for /results.csv, /trials.csv or /jobs.csv", path);
+  if (path == "/compare.csv") return reply(match_row({}), all_match_rows(site, query));
+  fail(Code::kNotFound, "there is no {}; ask for /results.csv, /trials.csv, /jobs.csv or /compare.csv", path);
 }
 
 Reply act(const Site& site, const httplib::Request& request) {
@@ -61,8 +62,8 @@ Reply route(const Site& site, const httplib::Request& request) {
   static const std::map<std::string, Json (*)(const Site&, const Query&)> kViews{
       {"/api/overview", overview_view}, {"/api/results", results_view}, {"/api/problem", problem_view},
       {"/api/code", code_view},         {"/api/charts", charts_view},   {"/api/devices", devices_view},
-      {"/api/jobs", jobs_view},         {"/api/job", job_view}};
-  static const std::set<std::string> kPages{"/", "/results", "/problem", "/charts", "/jobs", "/job"};
+      {"/api/jobs", jobs_view},         {"/api/job", job_view},         {"/api/compare", compare_view}};
+  static const std::set<std::string> kPages{"/", "/results", "/problem", "/charts", "/compare", "/jobs", "/job"};
   if (request.method == "POST") return act(site, request);
   const Query query(request.target);
   if (const auto view = kViews.find(request.path); view != kViews.end()) {

@@ -109,6 +109,24 @@ Json job_row(const v1::Job& job) {
   return row;
 }
 
+Json match_row(const Match& match) {
+  const auto result_of = [](const Figure& figure) -> const v1::Result& {
+    return figure.result != nullptr ? *figure.result : v1::Result::default_instance();
+  };
+  const v1::Result& any = result_of(match.a.result != nullptr ? match.a : match.b);
+  Json row{{"problem", any.problem()},
+           {"name", any.name()},
+           {"change", match.is_comparable() ? Json(match.change()) : Json()},
+           {"verdict", match.verdict},
+           {"remarks", remarks_on(match)}};
+  for (const auto& [prefix, figure] : {std::pair<std::string, Figure>("a_", match.a), {"b_", match.b}}) {
+    row[prefix + "device"] = result_of(figure).device();
+    row[prefix + "result_id"] = result_of(figure).id();
+    add_timed_config(figure.trial != nullptr ? *figure.trial : v1::Trial::default_instance(), prefix, row);
+  }
+  return row;
+}
+
 Json message_as_json(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions style;
   style.preserve_proto_field_names = true;

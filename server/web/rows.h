@@ -1,6 +1,7 @@
-// Results, trials and jobs as flat objects, which are the rows of both the pages and the downloads.
+// Results, trials, jobs and comparisons as flat objects, which are the rows of both the pages and the downloads.
 #pragma once
 
+#include "core/problem/comparison.h"
 #include "server/web/views.h"
 
 namespace warptune::server::web {
@@ -8,6 +9,7 @@ namespace warptune::server::web {
 Json result_row(const Entry& entry);
 Json trial_row(const v1::Trial& trial);
 Json job_row(const v1::Job& job);
+Json match_row(const Match& match);
 
 /// An array with `row_of` each of the first `most` items.
 template <class Items, class RowOf>

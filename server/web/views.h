@@ -26,6 +26,7 @@ Json results_view(const Site& site, const Query& query);
 Json problem_view(const Site& site, const Query& query);
 Json code_view(const Site& site, const Query& query);
 Json charts_view(const Site& site, const Query& query);
+Json compare_view(const Site& site, const Query& query);
 Json devices_view(const Site& site, const Query& query);
 Json jobs_view(const Site& site, const Query& query);
 Json job_view(const Site& site, const Query& query);
@@ -37,6 +38,7 @@ Json cancel_job(const Site& site, const Json& form);
 /// The rows of a download.
 Json all_result_rows(const Site& site, const Query& query);
 Json all_trial_rows(const Site& site, const Query& query);
+Json all_match_rows(const Site& site, const Query& query);
 Json all_job_rows(const Site& site, const Query& query);
 
 }  // namespace warptune::server::web

@@ -137,6 +137,61 @@ def test_errors_say_what_to_do(browser, serve):
     browser.errors.clear()
 
 
+def test_a_problems_page_has_its_resources_and_the_parameters_that_matter(browser, serve):
+    server = serve(*FLAGS)
+    (result,) = ask("tune", DECODE, "--server", server.address)
+    winner = result["own"]["candidate"]
+    (shown,) = ask("show", DECODE, "--server", server.address)[0]["kernels"]
+    browser.open(server.dashboard + problem_path(DECODE))
+    browser.wait_for_text(f"{shown['resources']['registers']} a thread", "#resources")
+    browser.wait_for_text(f"{shown['occupancy']:.0%}: {shown['blocks_per_sm']} block", "#resources")
+
+    best = {}
+    for trial in ask("results", DECODE, "--trials", "--server", server.address):
+        if trial["timing"] and trial["candidate"]["family"] == winner["family"]:
+            for key, value in (word.split("=") for word in trial["candidate"]["config"].split(",")):
+                times = best.setdefault(key, {})
+                times[value] = min(times.get(value, 1e9), trial["timing"]["median_us"])
+    losses = {key: sorted(times.values())[:2][-1] / min(times.values()) - 1 for key, times in best.items()}
+    key, value, next_best, _ = browser.texts("[aria-label=Parameters] tbody tr:first-child td")
+    assert losses[key] == max(losses.values())
+    assert value == min(best[key], key=best[key].get)
+    assert next_best.startswith(f"+{losses[key]:.1%}")
+
+
+def test_the_page_that_compares_gives_the_verdicts_of_the_command(browser, serve):
+    server = serve(*FLAGS)
+    at = "--server", server.address
+    ask("tune", f'{DECODE} name="{MARKUP}"', *at)
+    ask("bench", DECODE, "--config", slowest_config(DECODE, at), *at)
+    (match,) = ask("compare", 1, 2, *at)
+    assert match["verdict"] == "slower"
+
+    browser.open(server.dashboard + "/compare")
+    browser.type("[name=a]", "1")
+    browser.type("[name=b]", "2")
+    browser.follow("form button")
+    problem, _, _, change, verdict = browser.texts("tbody td")
+    assert (problem, change, verdict) == (f"{DECODE}\n{MARKUP}: other config", f"{match['change']:+.1%}", "slower")
+    (row,) = downloaded(browser, "compare.csv")
+    assert (row["name"], float(row["b_time_us"])) == ("'" + MARKUP, match["b"]["time_us"])
+    browser.follow("tbody a")
+    assert browser.texts("h1") == [DECODE]
+
+    browser.open(server.dashboard + "/compare?a=1&b=2&noise=9000%25")
+    assert browser.texts("td .badge") == ["too close to tell"]
+    for query, message in ("a=1&b=9", "job 9"), ("a=1&b=x.db", "unknown device"), ("a=1&b=2&noise=2", "percent"):
+        browser.open(f"{server.dashboard}/compare?{query}")
+        browser.wait_for_text(message, ".failure")
+    browser.errors.clear()
+
+
+def slowest_config(problem, at):
+    trials = [trial for trial in ask("results", problem, "--trials", *at) if trial["timing"]]
+    own = [trial for trial in trials if trial["candidate"]["family"] == "hopper_gemm"]
+    return "family=hopper_gemm," + max(own, key=lambda trial: trial["timing"]["median_us"])["candidate"]["config"]
+
+
 def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkeypatch):
     monkeypatch.delenv("WARPTUNE_NO_SHIPPED")
     for _ in range(3):
@@ -150,9 +205,10 @@ def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkey
         "results": ("/results", ["shipped", "replayed", "Page 1 of"]),
         "charts": ("/charts?device=h200-sxm", ["Roofline", "gemm m=*"]),
         "own_charts": ("/charts", ["Roofline", "replayed"]),
+        "compare": ("/compare?a=h100&b=h200", ["A is h100-sxm, and B is h200-sxm", "faster", "Page 1 of"]),
         "jobs": ("/jobs", ["tune 3"]),
         "job": ("/job?id=1", [DECODE]),
-        "problem": (problem_path(DECODE) + "&form=source", ["replayed", "History", "occupancy"]),
+        "problem": (problem_path(DECODE) + "&form=source", ["replayed", "History", "Occupancy"]),
         "shipped": (problem_path(SQUARE, "h200"), ["shipped", "Candidates", "winner"]),
         "untuned": (problem_path("gemm m=3 n=8 k=8 dtype=f32", "h100"), ["Not tuned", "unchecked"]),
         "custom": (
@@ -191,10 +247,10 @@ def test_every_page_fits_a_phone_in_both_themes(browser, serve, database, monkey
 def test_the_keyboard_reaches_the_pages_and_the_theme(browser, serve):
     browser.open(serve(*FLAGS).dashboard)
     reached = []
-    for _ in range(7):
+    for _ in range(8):
         browser.press("Tab")
         reached.append(browser.value("document.activeElement.innerText"))
-    assert reached[2:6] == ["Overview", "Results", "Charts", "Jobs"]
+    assert reached[2:7] == ["Overview", "Results", "Charts", "Compare", "Jobs"]
     browser.press("Enter")
     browser.open(browser.value("location.href"))
     assert browser.value("document.documentElement.dataset.theme") == "dark"

@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
@@ -15,39 +13,16 @@
 #include "core/base/environment.h"
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
+#include "core/problem/comparison.h"
 
 namespace warptune::cli {
 namespace {
-
-/// A timing's interval covers the noise within one run. This fraction allows for the drift between runs.
-constexpr double kDefaultNoise = 0.02;
-
-constexpr std::string_view kFaster = "faster", kSlower = "slower", kTooClose = "too close to tell";
-constexpr std::string_view kTimedDifferently = "timed differently";
 
 /// The results that the argument A or B names.
 struct ResultSet {
   std::string label;
   Repeated<v1::Result> results;
   bool is_bench = false;  ///< A bench is compared by its own kernel, even where the library won.
-};
-
-/// One side's measurement of a problem.
-struct Figure {
-  const v1::Result* result = nullptr;
-  const v1::Trial* trial = nullptr;
-};
-
-/// One of the figures may be absent.
-struct Match {
-  Figure a;
-  Figure b;
-  std::string verdict;
-
-  [[nodiscard]] bool has_both() const { return a.trial != nullptr && b.trial != nullptr; }
-  [[nodiscard]] bool is_comparable() const { return has_both() && are_timed_alike(*a.result, *b.result); }
-  [[nodiscard]] const v1::Result& any() const { return a.result != nullptr ? *a.result : *b.result; }
-  [[nodiscard]] double change() const { return b.trial->timing().median_us() / a.trial->timing().median_us() - 1; }
 };
 
 ResultSet job_side(int64_t id, const Options& options) {
@@ -97,60 +72,6 @@ ResultSet read_side(const std::string& word, const Options& options) {
   return word.find_first_of("./") == std::string::npos ? device_side(word, options) : database_side(word, options);
 }
 
-/// B differs from A only if their intervals are further apart than `noise`, which is a fraction of the time.
-std::string_view verdict_of(const Match& match, double noise) {
-  if (!match.has_both()) return match.a.trial != nullptr ? "only in A" : "only in B";
-  if (!match.is_comparable()) return kTimedDifferently;
-  const v1::Trial &a = *match.a.trial, &b = *match.b.trial;
-  // Two searches of one space can end on different configurations, which adds to the drift.
-  const bool is_other_config = a.revision() == b.revision() && a.candidate().family() == b.candidate().family() &&
-                               a.candidate().config() != b.candidate().config();
-  const double margin = 1 + (is_other_config ? 2 * noise : noise);
-  if (b.timing().low_us() > a.timing().high_us() * margin) return kSlower;
-  return a.timing().low_us() > b.timing().high_us() * margin ? kFaster : kTooClose;
-}
-
-/// "3%" gives 0.03. A bare number is refused, since 0.03 and 3 could each mean either.
-double parse_percentage(std::string_view text, std::string_view flag) {
-  double percent = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
-  if (error != std::errc() || text.substr(end - text.data()) != "%" || !std::isfinite(percent) || percent < 0) {
-    fail(Code::kInvalidArgument, "{} '{}' is not a percentage; give one such as 3%", flag, text);
-  }
-  return percent / 100;
-}
-
-bool has_several_devices(const ResultSet& side) {
-  return std::ranges::any_of(side.results, [&](const v1::Result& r) { return r.device() != side.results[0].device(); });
-}
-
-/// Pairs the results by problem, in A's order and then B's.
-std::vector<Match> match_up(const ResultSet& a, const ResultSet& b, bool by_device, bool own_only, double noise) {
-  std::vector<Match> matches;
-  std::map<std::pair<std::string, std::string>, size_t> positions;
-  for (const auto& [side, figure] : {std::pair(&a, &Match::a), std::pair(&b, &Match::b)}) {
-    for (const v1::Result& result : side->results) {
-      const v1::Trial* trial = own_only ? &result.own() : &winner_of(result);
-      if (!(trial->timing().median_us() > 0)) continue;
-      const auto [at, is_new] =
-          positions.try_emplace({result.problem(), by_device ? result.device() : ""}, matches.size());
-      if (is_new) matches.emplace_back();
-      matches[at->second].*figure = {&result, trial};
-    }
-  }
-  for (Match& match : matches) match.verdict = verdict_of(match, noise);
-  return matches;
-}
-
-std::string caveat(std::string_view side, const Figure& figure) {
-  if (figure.trial == nullptr) return "";
-  const v1::Result& result = *figure.result;
-  const char* label = is_disturbed(result) ? "disturbed" : result.stale() ? "stale" : result.shipped() ? "shipped" : "";
-  const std::string labels =
-      joined({label, is_chained(result) ? "chained" : "", result.imported_by().empty() ? "" : "imported"}, " and ");
-  return labels.empty() ? "" : fmt::format("{} is {}", side, labels);
-}
-
 nlohmann::ordered_json figure_as_json(const Figure& figure) {
   if (figure.trial == nullptr) return nullptr;
   const v1::Timing& timing = figure.trial->timing();
@@ -183,21 +104,6 @@ void print_match_as_json(const Match& match) {
   print_line(object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace));
 }
 
-/// Lists what else differs between the two sides, since it may be the cause of the change.
-std::string differences_in(const Match& match) {
-  if (!match.is_comparable() || match.verdict == kTooClose) return "";
-  const auto moved = [](std::string_view what, const std::string& from, const std::string& to) {
-    return from == to ? "" : fmt::format("{}{} -> {}", what, from, to);
-  };
-  const v1::Trial &a = *match.a.trial, &b = *match.b.trial;
-  const bool has_one_family = a.candidate().family() == b.candidate().family();
-  return joined({moved("", a.candidate().family(), b.candidate().family()),
-                 has_one_family && a.revision() != b.revision() ? "other revision" : "",
-                 has_one_family && a.candidate().config() != b.candidate().config() ? "other config" : "",
-                 moved("driver ", match.a.result->driver(), match.b.result->driver()),
-                 moved("", match.a.result->compiler(), match.b.result->compiler())});
-}
-
 void print_matches(const std::vector<Match>& matches, bool by_device) {
   TextTable table({{"problem", kLeft},
                    {"device", kLeft},
@@ -215,9 +121,8 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
       cells.push_back(trial == nullptr ? "-" : figure(trial->timing().median_us()));
       cells.push_back(trial == nullptr ? "-" : interval_of(trial->timing()));
     }
-    cells.insert(cells.end(),
-                 {match.is_comparable() ? fmt::format("{:+.1f}%", 100 * match.change()) : "-", match.verdict,
-                  joined({differences_in(match), caveat("A", match.a), caveat("B", match.b)})});
+    cells.insert(cells.end(), {match.is_comparable() ? fmt::format("{:+.1f}%", 100 * match.change()) : "-",
+                               match.verdict, remarks_on(match)});
     table.add(std::move(cells));
   }
   table.print();
@@ -225,13 +130,11 @@ void print_matches(const std::vector<Match>& matches, bool by_device) {
 
 void print_tally(const std::vector<Match>& matches, double noise) {
   const auto count = [&](std::string_view verdict) { return std::ranges::count(matches, verdict, &Match::verdict); };
-  const auto compared = static_cast<double>(std::ranges::count_if(matches, &Match::is_comparable));
-  if (compared == 0) return;
-  double log_sum = 0;
-  for (const Match& match : matches) log_sum += match.is_comparable() ? std::log1p(match.change()) : 0;
+  const std::optional<double> change = mean_change(matches);
+  if (!change) return;
   print_text(fmt::format(
       "\n{} faster, {} slower and {} too close to tell, with {:g}% allowed for noise. Geomean of the times: {:+.1f}%\n",
-      count(kFaster), count(kSlower), count(kTooClose), 100 * noise, 100 * std::expm1(log_sum / compared)));
+      count(kFaster), count(kSlower), count(kTooClose), 100 * noise, 100 * *change));
 }
 
 void explain_timing(int64_t count) {
@@ -262,9 +165,9 @@ ExitStatus run_compare(const Options& options) {
   const Selection selection(options);
   ResultSet a = read_side(options.words.at(0), options), b = read_side(options.words.at(1), options);
   for (ResultSet* side : {&a, &b}) selection.narrow(side->results);
-  const bool by_device = has_several_devices(a) || has_several_devices(b);
+  const bool by_device = has_several_devices(side_of(a.results)) || has_several_devices(side_of(b.results));
   const bool own_only = options.no_libraries || a.is_bench || b.is_bench;
-  const std::vector<Match> matches = match_up(a, b, by_device, own_only, noise);
+  const std::vector<Match> matches = match_up(side_of(a.results), side_of(b.results), own_only, noise);
   if (std::ranges::none_of(matches, &Match::has_both)) {
     fail(Code::kInvalidArgument, "there is nothing to compare: {} has {}, {} has {}, and they share no problem",
          a.label, counted(a.results.size(), "result"), b.label, b.results.size());

@@ -48,6 +48,7 @@ export function candidatesCard(view, timed) {
         { title: "95% interval", class: "number", cell: interval },
         { title: `${figure(least)} to ${figure(most)} µs`, class: "word", cell: (trial) => intervalBar(trial, winner, least, most) },
         winner.objective === "energy" && { title: "mJ", class: "number", cell: (trial) => figure(trial.joules && 1000 * trial.joules) },
+        { title: "Registers", class: "number", cell: (trial) => trial.registers || "" },
         { title: "Samples", class: "number", cell: (trial) => trial.samples || "" },
         { title: "Parameters that differ", class: "wide long", cell: config },
       ], rows),

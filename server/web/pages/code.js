@@ -1,17 +1,31 @@
-// The best own kernel's source, PTX and SASS, compiled when they are asked for.
+// What compiling the best own kernel tells: its resources, and on request its source, PTX and SASS.
 import { get, remember } from "./api.js";
-import { card, choices, code, empty, failure, fill, h, note } from "./dom.js";
-import { whole } from "./format.js";
+import { card, choices, code, empty, facts, failure, fill, h, note } from "./dom.js";
+import { counted, percent, whole } from "./format.js";
 
 const FORMS = [["source", "Source"], ["ptx", "PTX"], ["sass", "SASS"]];
 
-function kernel({ entry, resources = {}, threads, occupancy = 0, defect, key, log, forms }, form) {
-  const geometry = threads && `, ${whole(resources.shared_bytes ?? 0)} shared bytes, ${threads} threads, ${Math.round(100 * occupancy)}% occupancy`;
-  return [
-    h("p", {}, h("span", { class: "problem" }, entry), key && [`: ${resources.registers ?? 0} registers`, geometry]),
-    defect && failure({ message: defect }),
-    code(forms?.[form] ?? log ?? ""),
-  ];
+function kernel({ entry, defect, log, forms }, form) {
+  return [h("p", { class: "problem" }, entry), defect && failure({ message: defect }), code(forms?.[form] ?? log ?? "")];
+}
+
+/** Host code launches its own kernels, so their geometry is not known. */
+function resources({ entry, resources: used = {}, threads, blocks_per_sm: blocks = 0, occupancy = 0, defect }) {
+  return [h("p", { class: "problem" }, entry), defect && failure({ message: defect }), facts(
+    ["Registers", used.registers && `${used.registers} a thread`],
+    ["Shared memory", threads && `${whole(used.shared_bytes ?? 0)} bytes a block`],
+    ["Occupancy", threads && `${percent(occupancy)}: ${counted(blocks, "block")} of ${threads} threads on an SM`])];
+}
+
+export function resourcesCard(view, subject) {
+  const body = h("div", { id: "resources", class: "stack tight", "aria-live": "polite" });
+  if (view.may_compile) {
+    fill(body, note("Compiling…"));
+    get("code", subject).then(({ kernels }) => kernels.map(resources), failure).then((parts) => fill(body, parts));
+  } else {
+    fill(body, view.own.registers ? facts(["Registers", `${view.own.registers} a thread`], ["Shared memory", `${whole(view.own.shared_bytes)} bytes a block`]) : empty("None are on record."));
+  }
+  return card("The best own kernel's resources", null, body);
 }
 
 export function codeCard(view, subject, query) {

@@ -3,7 +3,7 @@ import { remember } from "./api.js";
 import { distinct, parseConfig } from "./config.js";
 import { card, empty, fill, h, note, select } from "./dom.js";
 import { change, figure } from "./format.js";
-import { varyingParameters } from "./search-charts.js";
+import { varyingParameters } from "./importance.js";
 
 const TILE = "tile_m × tile_n";
 const SHADES = [1.01, 1.03, 1.1, 1.25];

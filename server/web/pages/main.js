@@ -1,6 +1,7 @@
 // Shows the page that the address names. Every page is a function from the address's parameters to its elements.
 import { drawCharts } from "./plot.js";
 import { chartsPage } from "./charts-page.js";
+import { comparePage } from "./compare-page.js";
 import { failure, h } from "./dom.js";
 import { jobPage } from "./job-page.js";
 import { jobsPage } from "./jobs-page.js";
@@ -14,6 +15,7 @@ const PAGES = {
   "/results": { title: "Results", build: resultsPage, under: "/results" },
   "/problem": { title: "Problem", build: problemPage, under: "/results" },
   "/charts": { title: "Charts", build: chartsPage, under: "/charts" },
+  "/compare": { title: "Compare", build: comparePage, under: "/compare" },
   "/jobs": { title: "Jobs", build: jobsPage, under: "/jobs" },
   "/job": { title: "Job", build: jobPage, under: "/jobs" },
 };

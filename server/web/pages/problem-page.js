@@ -1,12 +1,13 @@
 // One problem on one device.
 import { address, get } from "./api.js";
 import { candidatesCard, failuresCard } from "./candidates.js";
-import { codeCard } from "./code.js";
+import { codeCard, resourcesCard } from "./code.js";
 import { spaced } from "./config.js";
 import { badge, card, columns, download, empty, facts, figures, h, note } from "./dom.js";
 import { figure, interval, micros, percent, times, when, whole } from "./format.js";
 import { heatMapCard } from "./heat-map.js";
 import { historyCard } from "./history.js";
+import { importanceCard } from "./importance.js";
 import { launchCard } from "./launch.js";
 import { labels, WITHOUT_REFERENCE } from "./result-table.js";
 import { parameterCard, progressCard } from "./search-charts.js";
@@ -82,9 +83,10 @@ export async function problemPage(query) {
     summary(view),
     timed.length > 0 ? [
       candidatesCard(view, timed),
+      view.own && columns(importanceCard(family), resourcesCard(view, subject)),
       columns(parameterCard(family, view.own, query), heatMapCard(family, query)),
       columns(progressCard(timed), failuresCard(view.trials)),
-    ] : note("This result came without its trials."),
+    ] : [note("This result came without its trials."), view.own && resourcesCard(view, subject)],
     historyCard(view),
     view.own && codeCard(view, subject, query),
     launchCard(view, query),

@@ -2,6 +2,7 @@
 import { address, get } from "./api.js";
 import { download, empty, failure, field, h, heading, select } from "./dom.js";
 import { counted, whole } from "./format.js";
+import { pager } from "./pager.js";
 import { resultTable } from "./result-table.js";
 
 const ANY = ["", "any"];
@@ -26,12 +27,6 @@ function filterForm(query, { operations = [], dtypes = [], devices = [] }) {
     h("button", { class: "primary" }, "Filter"));
 }
 
-function pager(query, view) {
-  const link = (page, text, rel) => page >= 1 && page <= view.pages && h("a", { class: "button", rel, href: address("/results", { ...query, page }) }, text);
-  return h("nav", { class: "pager", "aria-label": "Pages of results" },
-    link(view.page - 1, "Previous", "prev"), `Page ${whole(view.page)} of ${whole(view.pages)}`, link(view.page + 1, "Next", "next"));
-}
-
 export async function resultsPage(query) {
   let view;
   try {
@@ -48,6 +43,6 @@ export async function resultsPage(query) {
     heading("h1", title, download(address("/results.csv", { ...query, page: "" }))),
     filterForm(query, view),
     h("section", { class: "card" }, view.rows.length ? resultTable(view.rows, query.sort || "-measured_at", sortAddress) : nothing),
-    view.pages > 1 && pager(query, view),
+    view.pages > 1 && pager("/results", query, view),
   ];
 }

@@ -4,25 +4,13 @@ import { axis, drawCharts, logAxis, pointChart, series } from "./plot.js";
 import { difference, distinct, parseConfig } from "./config.js";
 import { card, empty, fill, h, select } from "./dom.js";
 import { micros } from "./format.js";
+import { varyingParameters } from "./importance.js";
 
 /** One slow candidate would flatten the rest of a linear axis. */
 function timeAxis(trials) {
   const times = trials.map((trial) => trial.time_us);
   const [least, most] = [Math.min(...times), Math.max(...times)];
   return most > 4 * least ? logAxis("µs", { min: least / 1.1, max: most * 1.1 }) : axis("µs", { grace: "3%" });
-}
-
-/** The parameters that vary among the trials, the one whose values' best times differ most first. */
-export function varyingParameters(trials) {
-  const best = new Map();
-  for (const trial of trials) {
-    for (const [key, value] of parseConfig(trial.config)) {
-      if (!best.has(key)) best.set(key, new Map());
-      best.get(key).set(value, Math.min(best.get(key).get(value) ?? Infinity, trial.time_us));
-    }
-  }
-  const spread = (key) => Math.max(...best.get(key).values()) / Math.min(...best.get(key).values());
-  return [...best.keys()].filter((key) => best.get(key).size > 1).sort((a, b) => spread(b) - spread(a));
 }
 
 export function parameterCard(trials, own, query) {
