@@ -62,7 +62,7 @@ def test_a_block_is_as_exact_as_with_inductor(graphs):
     for x in torch.randn(4, 256, 512, device="cuda", dtype=torch.bfloat16):
         ours, theirs = ((each(x) - exact(x.double())).norm() for each in (fast, plain))
         assert ours < 1.05 * theirs
-    assert runners() == ["warptune"] * 2
+    assert runners() == ["warptune"] * 2, str(warptune.torch.report())
     assert all(1 < row.warptune_us < 100 and 1 < row.pytorch_us < 100 for row in warptune.torch.report().rows)
 
 
@@ -78,7 +78,7 @@ def test_a_decoder_layer_takes_any_length_with_no_lookup(monkeypatch):
         x = torch.randn(*shape, 512, device="cuda", dtype=torch.float16)
         torch.testing.assert_close(fast(x).float(), exact(x.float()), rtol=0, atol=0.002)
         monkeypatch.setattr(warptune.default_client(), "_ask", None)
-    assert "warptune" in runners()
+    assert "warptune" in runners(), str(warptune.torch.report())
 
 
 def test_a_training_step_under_autocast_is_as_exact_as_with_inductor():

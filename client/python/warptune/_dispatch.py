@@ -124,7 +124,7 @@ def tuning(budget: float | None = None) -> Iterator[None]:
     tuning_budgets.append(budget)
     try:
         for key, call in list(CALLS.items()):
-            if call.launch.source != "exact" if call.launch else call.line:  # A compiled graph's ladder has neither.
+            if call.declined or (call.launch and call.launch.source != "exact"):
                 CALLS.pop(key, None)
         yield
     finally:
