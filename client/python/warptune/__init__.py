@@ -33,8 +33,6 @@ from ._operations.conv import conv
 from ._operations.einsum import einsum
 from ._operations.elementwise import elementwise
 from ._operations.gemm import linear, matmul
-from ._packed import pack
-from ._packed.weight import PackedWeight
 from ._version import __version__
 
 __all__ = [
@@ -49,7 +47,6 @@ __all__ = [
     "Launch",
     "Measurement",
     "NotFoundError",
-    "PackedWeight",
     "Parameter",
     "PermissionDeniedError",
     "ResourceExhaustedError",
@@ -65,7 +62,6 @@ __all__ = [
     "elementwise",
     "linear",
     "matmul",
-    "pack",
     "set_default_client",
     "tuning",
 ]
