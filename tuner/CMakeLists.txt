@@ -12,6 +12,7 @@ warptune_library(space_file SOURCES search/space_file/*.cc USES warptune_strateg
 target_link_libraries(warptune_space_file PRIVATE warptune_csv nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 warptune_library(replay SOURCES replay/*.cc USES warptune_catalog)
+target_link_libraries(warptune_replay PRIVATE ZLIB::ZLIB)
 warptune_embed(warptune_replay shipped_measurements replay/data/*.recording replay/data/*.winners)
 
 warptune_messages(wire worker/worker.proto)

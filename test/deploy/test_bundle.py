@@ -39,11 +39,10 @@ def environment(tmp_path):
     return inherited | {"WARPTUNE_DB": str(tmp_path / "results.db"), "WARPTUNE_CACHE": str(tmp_path / "cache")}
 
 
-def test_is_under_45_mib_without_the_tests(bundle):
+def test_is_under_45_mib(bundle):
     if BUILD.name == "debug":
         pytest.skip("the limit is for optimised builds")
-    added_by_tests = {*bundle.glob("bin/gpu*_test"), *bundle.glob("bin/example_*")}
-    assert sum(file.stat().st_size for file in {*bundle.rglob("*")} - added_by_tests if file.is_file()) < 45 * 2**20
+    assert sum(file.stat().st_size for file in bundle.rglob("*") if file.is_file()) < 45 * 2**20
 
 
 def test_libraries_come_from_the_bundle_under_names_of_their_own(bundle):

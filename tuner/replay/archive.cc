@@ -1,5 +1,8 @@
 #include "tuner/replay/archive.h"
 
+#include <zlib.h>
+
+#include <array>
 #include <fstream>
 #include <sstream>
 
@@ -15,6 +18,23 @@ Recording read_recording_file(const std::filesystem::path& file) {
   std::ostringstream text;
   text << stream.rdbuf();
   return parse_recording(text.str(), file.string());
+}
+
+std::string gunzipped(const EmbeddedFile& file) {
+  constexpr int kGzipWindowBits = MAX_WBITS + 16;
+  std::vector<Bytef> input(file.text.begin(), file.text.end());
+  z_stream stream{.next_in = input.data(), .avail_in = static_cast<uInt>(input.size())};
+  std::string text;
+  int status = inflateInit2(&stream, kGzipWindowBits);
+  for (std::array<Bytef, 1 << 14> piece{}; status == Z_OK;) {
+    stream.next_out = piece.data();
+    stream.avail_out = piece.size();
+    status = inflate(&stream, Z_NO_FLUSH);
+    text.append(piece.data(), stream.next_out);
+  }
+  inflateEnd(&stream);
+  if (status != Z_STREAM_END) fail(Code::kInternal, "cannot decompress {}: {}", file.path, zError(status));
+  return text;
 }
 
 std::string recording_name(const std::filesystem::path& file) {
@@ -35,8 +55,12 @@ std::vector<Recording> load_winners(std::span<const EmbeddedFile> files) {
 
 Archive::Archive(std::span<const EmbeddedFile> files) {
   for (const EmbeddedFile& file : files) {
-    if (!file.path.ends_with(".recording")) continue;
-    entries_[recording_name(file.path)] = {.load = [file] { return parse_recording(file.text, file.path); }};
+    if (file.path.ends_with(".recording")) {
+      entries_[recording_name(file.path)] = {.load = [file] { return parse_recording(file.text, file.path); }};
+    } else if (file.path.ends_with(".recording.gz")) {
+      entries_[recording_name(std::filesystem::path(file.path).stem())] = {
+          .load = [file] { return parse_recording(gunzipped(file), file.path); }};
+    }
   }
 }
 

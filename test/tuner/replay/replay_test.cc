@@ -214,7 +214,9 @@ TEST(Archive, FindsRecordingsByNameAndNeverByPath) {
 
 TEST(Archive, EveryShippedFileParsesAndIsNamedAfterItsDevice) {
   for (const EmbeddedFile& file : shipped_measurements()) {
-    const Recording recording = parse_recording(file.text, file.path);
+    const Archive archive({&file, 1});
+    const Recording recording =
+        file.path.ends_with(".winners") ? load_winners({&file, 1}).at(0) : *archive.find(archive.names().at(0));
     EXPECT_THAT(file.path, HasSubstr("/" + recording.device.name() + "."));
     EXPECT_FALSE(recording.searches.empty());
   }
