@@ -245,6 +245,31 @@ inline v1::Problem random_joined(Dice& dice) {
   return with_random_epilogue(dice, line);
 }
 
+/// A GEMM with packed weights, or a gated pair of them.
+inline v1::Problem random_packed(Dice& dice) {
+  const auto size = [&](int64_t most) {
+    const int64_t any = 1 + dice.below(most), multiple = dice.pick({1, 8, 128, 128});
+    return (any + multiple - 1) / multiple * multiple;
+  };
+  const int64_t m = 1 + dice.below(dice.pick({2, 20, 70, 600})), n = size(1500), k = size(dice.pick({300, 5000}));
+  const std::string codes = dice.pick({"u4", "u4", "u8", "e2m1", "e4m3", "e4m3"});
+  const std::string group = dice.pick({"16", "32", "64", "128", "128", "16x128"});
+  std::string line = fmt::format(
+      "gemm m={} n={} k={} packed={} group={} dtype={}{}{}", m, n, k, codes, group, dice.pick({"f16", "bf16"}),
+      dice.pick({"", "", "", " d.dtype=f32"}),
+      dice.pick({"", "", "", " scales=f16", " scales=bf16", " scales=f32", " scales=e4m3", " scales=e8m0"}));
+  if (codes[0] == 'u' && group != "16x128" && dice.one_in(2)) line += " zeros=1";
+  if (codes == "e4m3" && group.ends_with("128") && !dice.one_in(3)) {
+    line += " activations=e4m3";
+  } else if (dice.one_in(6)) {
+    line += " transposed=1";
+  }
+  if (dice.one_in(8)) line += " workspace=2MiB";
+  if (dice.one_in(3)) line += random_layout(dice, "a", 0, m, k, dice.one_in(2));
+  if (dice.one_in(3)) line += random_layout(dice, "d", 0, m, n, dice.one_in(2));
+  return dice.one_in(5) ? parse_problem(line + " epilogue=silu(acc)*acc2") : with_random_epilogue(dice, line);
+}
+
 /// The axes in any order, padded or not. An input may also broadcast or overlap.
 inline std::string random_strides(Dice& dice, const v1::Tensor& tensor, bool is_output) {
   if (tensor.shape().empty() || dice.one_in(2)) return "";

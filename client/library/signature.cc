@@ -13,7 +13,7 @@ namespace warptune::client {
 namespace {
 
 static_assert(static_cast<int>(DataType::kF16) == v1::DATA_TYPE_F16 &&
-              static_cast<int>(DataType::kU64) == v1::DataType_MAX);
+              static_cast<int>(DataType::kU64) == v1::DATA_TYPE_U64);
 
 constexpr int32_t kUnfilled = -1;
 

@@ -16,7 +16,8 @@ void require_well_formed(bool condition) {
 }
 
 void set_rows(const v1::Launch& launch, uint32_t rows, v1::KernelStep& step) {
-  require_well_formed(step.has_rows_offset() && step.rows_offset() + sizeof rows <= step.arguments().size());
+  if (!step.has_rows_offset()) return;
+  require_well_formed(step.rows_offset() + sizeof rows <= step.arguments().size());
   std::memcpy(step.mutable_arguments()->data() + step.rows_offset(), &rows, sizeof rows);
 
   const auto planned = std::move(*step.mutable_patches());
@@ -50,7 +51,10 @@ v1::Launch with_rows(v1::Launch launch, int64_t rows) {
       fail(Code::kInvalidArgument, "this launch takes 1 to {} rows, not {}", tensor.shape(0), rows);
     tensor.set_shape(0, rows);
   }
-  for (v1::Step& step : *launch.mutable_steps()) set_rows(launch, static_cast<uint32_t>(rows), *step.mutable_kernel());
+  for (v1::Step& step : *launch.mutable_steps()) {
+    require_well_formed(step.has_kernel());
+    set_rows(launch, static_cast<uint32_t>(rows), *step.mutable_kernel());
+  }
   return launch;
 }
 

@@ -13,10 +13,11 @@ namespace warptune {
 namespace {
 
 void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
-  // The line's `dtype` is that of the last factor. With no factor, it is that of the first input, which follows the
-  // output, or else the output's.
+  // The line's `dtype` is that of the last factor that is not packed. With no factor, it is that of the first input,
+  // which follows the output, or else the output's.
   const int fallback = find_operand(problem, OperandRole::kLeft).value_or(std::min(1, problem.tensors_size() - 1));
-  const v1::DataType dtype = problem.tensors(find_operand(problem, OperandRole::kRight).value_or(fallback)).dtype();
+  const OperandRole last = problem.gemm().has_packing() ? OperandRole::kLeft : OperandRole::kRight;
+  const v1::DataType dtype = problem.tensors(find_operand(problem, last).value_or(fallback)).dtype();
   words.push_back(fmt::format("dtype={}", dtype_name(dtype)));
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const v1::Tensor& tensor = problem.tensors(index);

@@ -25,6 +25,9 @@ constexpr auto kNumberFormats = std::to_array<NumberFormat>({
     {v1::DATA_TYPE_U16, "u16", 16, 0, Use::kCustomKernels, {"uint16"}},
     {v1::DATA_TYPE_U32, "u32", 32, 0, Use::kCustomKernels, {"uint32", "uint", "unsigned"}},
     {v1::DATA_TYPE_U64, "u64", 64, 0, Use::kCustomKernels, {"uint64", "size_t"}},
+    {v1::DATA_TYPE_U4, "u4", 4, 0, Use::kPacked, {"uint4"}},
+    {v1::DATA_TYPE_E2M1, "e2m1", 4, 1, Use::kPacked, {"fp4", "float4_e2m1fn"}, 0x7},
+    {v1::DATA_TYPE_E8M0, "e8m0", 8, 0, Use::kPacked, {"ue8m0", "float8_e8m0fnu"}, 0xFE},
 });
 
 }  // namespace

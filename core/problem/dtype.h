@@ -14,6 +14,7 @@ namespace warptune {
 struct NumberFormat {
   /// What built-in operations do with it. Each use includes the ones before.
   enum class Use {
+    kPacked,         ///< Only packed weights hold it, as their codes or scales.
     kCustomKernels,  ///< Only users' kernels take it.
     kStored,         ///< An output, or an input of an expression.
     kMultiplied,     ///< A factor of a product.
@@ -24,14 +25,14 @@ struct NumberFormat {
   std::string_view name;
   /// Of one element. Elements of fewer than 8 bits are packed, with the first in a byte's lowest bits.
   int bits;
-  /// The bits after a float's binary point, or 0 for an integer.
+  /// The bits after a float's binary point, or 0 for an integer or a bare exponent.
   int fraction_bits;
   Use use;
   std::array<std::string_view, 4> aliases;
   /// For a float that C++ has no type for, the encoding of its largest finite value.
   unsigned largest_code = 0;
 
-  [[nodiscard]] constexpr bool is_integer() const { return fraction_bits == 0; }
+  [[nodiscard]] constexpr bool is_integer() const { return fraction_bits == 0 && largest_code == 0; }
   /// The whole bytes that hold `count` elements.
   [[nodiscard]] constexpr int64_t bytes_for(int64_t count) const {
     return count / 8 * bits + (count % 8 * bits + 7) / 8;

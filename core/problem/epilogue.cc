@@ -59,7 +59,7 @@ class LeafResolver {
       const std::string name = leaf.name();
       if (name == "acc" && has_accumulator(problem_)) return;
       if (has_name(coordinates_, name)) return check_countable(name);
-      if (name == "acc2" && form_of(problem_) == Form::kGemm)
+      if (name == "acc2" && (form_of(problem_) == Form::kGemm || form_of(problem_) == Form::kPacked))
         return count(elements_, name, kMaxEpilogueElements, "tensor elements");
       if (is_scalar(name)) return count(scalars_, name, kMaxScalars, "scalars");
       leaf.mutable_element()->set_tensor(name);

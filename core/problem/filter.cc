@@ -19,6 +19,7 @@ ProblemFacts facts_of(const v1::Problem& problem) {
         !has_accumulator(problem))
       facts.dtypes.push_back(problem.tensors(index).dtype());
   }
+  if (problem.gemm().has_packing()) facts.dtypes[1] = problem.gemm().packing().codes();
   return facts;
 }
 
@@ -28,7 +29,7 @@ ProblemFilter::ProblemFilter(std::string_view operation, std::string_view dtype,
   if (!operation_.empty() && std::ranges::count(operations, operation_) == 0) {
     fail(Code::kInvalidArgument, "unknown operation '{}'; {}", operation, suggest(operation_, operations));
   }
-  if (!dtype.empty()) dtype_ = parse_dtype(dtype);
+  if (!dtype.empty()) dtype_ = parse_dtype(dtype, NumberFormat::Use::kPacked);
   while (!sizes.empty()) {
     const std::string_view word = sizes.substr(0, sizes.find_first_of(", "));
     if (!word.empty()) ranges_.push_back(parse_range(word));

@@ -28,6 +28,8 @@ enum class Form {
   kConvChain,
   kGated,   ///< A GEMM whose epilogue reads a second product, `acc2`.
   kJoined,  ///< With `parts`: a GEMM whose right operand is several tensors side by side.
+  kPacked,  ///< A GEMM with quantized weights.
+  kPackedGated,
   kElementwise,
   kContract,
   kCustom,  ///< It has no operands or coordinates: its tensors are its kernel's buffers.
@@ -51,7 +53,8 @@ inline constexpr int kMaxAxes = 8;
 Form form_of(const v1::Problem& problem);
 
 inline bool is_chain(Form form) { return form == Form::kGemmChain || form == Form::kConvChain; }
-inline bool is_pair(Form form) { return is_chain(form) || form == Form::kGated; }
+inline bool is_gated(Form form) { return form == Form::kGated || form == Form::kPackedGated; }
+inline bool is_pair(Form form) { return is_chain(form) || is_gated(form); }
 
 /// The position in problem.tensors() of the operand that has this role, if there is one.
 std::optional<int> find_operand(const v1::Problem& problem, OperandRole role);

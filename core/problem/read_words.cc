@@ -125,6 +125,8 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
 v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype) {
   const OperandRole role = role_of(problem, index);
   if (role == OperandRole::kGatherIndex || role == OperandRole::kScatterIndex) return v1::DATA_TYPE_I32;
+  if (problem.gemm().has_packing() && (role == OperandRole::kRight || role == OperandRole::kSecondRight))
+    return v1::DATA_TYPE_I32;
   return role == OperandRole::kExpressionInput && must_state_output_dtype(problem, dtype) ? v1::DATA_TYPE_F32 : dtype;
 }
 

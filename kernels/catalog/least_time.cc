@@ -38,7 +38,7 @@ std::vector<const v1::Tensor*> factors_of(const v1::Problem& problem) {
 }
 
 double flops_per_clock(const v1::Problem& problem, int architecture) {
-  int bits = 64;
+  int bits = problem.gemm().packing().rounds_activations() ? 8 : 64;
   for (const v1::Tensor* factor : factors_of(problem)) bits = std::min(bits, format_of(factor->dtype()).bits);
   if (bits <= 16 || problem.tf32()) return half_flops_per_clock(architecture) * 16 / bits;
   if (architecture == 80) return 128;

@@ -71,6 +71,15 @@ OwnFamily hopper_joined_family();
 /// The family with a step for each part. It keeps its name.
 OwnFamily part_by_part(const ProductFamily& kernels);
 
+// Products with packed weights.
+
+/// The Hopper main loop, whose consumers unpack the weights in their registers. The form may be the gated one.
+OwnFamily hopper_packed_family(Form form);
+/// mma.sync straight from global memory, for few tokens, on sm_80 and later.
+OwnFamily portable_packed_family();
+/// A step that unpacks the weights into the workspace, and then a dense family.
+OwnFamily after_unpacking(std::string_view name, const ProductFamily& kernels);
+
 // Two products in one launch.
 
 /// A GEMM whose epilogue reads a second product of the same input.

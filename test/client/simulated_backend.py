@@ -37,6 +37,8 @@ class SimulatedBackend(SimulatedGpu):
         calls["warptune"](sets[0])
         self.raced.append(self.ran[-1])
         del self.ran[before:]
+        if "inductor" not in calls:
+            return {"warptune": 10.0}
         shapes, out = [result.shape for result in calls["inductor"](sets[0])], sets[0].out.shape
         assert {shape[:-1] for shape in shapes} == {out[:-1]}
         assert sum(shape[-1] for shape in shapes) == out[-1] * (2 if "acc2" in self.raced[-1] else 1)

@@ -13,6 +13,7 @@ import time
 import torch
 from client_harness import LIMIT_SECONDS, WARPTUNE, ask
 from simulated_expressions import evaluate, reader
+from simulated_packing import factors_of
 
 from warptune import DeadlineExceededError, InvalidArgumentError, _arrays, _dispatch
 from warptune._arrays.layout import layout_of
@@ -73,6 +74,8 @@ def compute(problem, tensors, scalars):
     words = dict(word.split("=", 1) for word in rest)
     wide = {name: tensor.double() for name, tensor in tensors.items()}
     if kind == "gemm":
+        if "packed" in words:
+            wide |= {name: factor.double() for name, factor in factors_of(words, tensors).items()}
         if "parts" in words:
             wide["b"] = torch.cat([wide.pop(name) for name in WEIGHTS if name in wide], -1)
         output, coordinates, product = "d", "zij"[-wide["d"].dim() :], wide["a"] @ wide["b"]

@@ -218,7 +218,7 @@ def test_published_models(in_process):
     assert sizes(in_process(sample("nemotron_h_56b")))["up"] == [(32768, 8192, 54)]
     assert sizes(in_process(sample("gemma4_31b_nvfp4"), "--dtype", "bf16"))["up"] == [(43008, 5376, 60)]
     gemma = sizes(in_process(sample("gemma4_31b_nvfp4")))
-    assert (gemma["qkv"], gemma["up"]) == ([(16384, 5376, 50), (18432, 5376, 10)], [])
+    assert (gemma["qkv"], gemma["up"]) == ([(16384, 5376, 50), (18432, 5376, 10)], [(43008, 5376, 60)])
     assert sizes(in_process(sample("gpt_oss_20b"))).keys() == {"qkv", "out", "router", "head"}
     fp8 = problems(sample("qwen3_32b_fp8_tensor"), "--strict").stdout.splitlines()
     assert ["e4m3" in line and "a_scale[] * b_scale[]" in line for line in fp8] == [True] * 4 + [False]

@@ -56,6 +56,8 @@ constexpr const char* kContraction = "contract spec=cik,cjk->ijc extents=c:8,i:6
 
 constexpr const char* kMlp = "gemm m=384 k=256 hidden=128 n=256 dtype=bf16 activation=acc+bias[j] epilogue=acc+skip";
 
+constexpr const char* kPacked = "gemm m=16 n=512 k=1024 packed=u4 dtype=f16 epilogue=acc+bias[j]";
+
 constexpr std::array kChainCases = {
     ChainCase{"cooperative", kFused, "family=hopper_gemm,consumers=2,pingpong=0,cluster_m=2,split=1,stream=0"},
     ChainCase{"pingpong", kFused, "family=hopper_gemm,pingpong=1,split=1,stream=0"},
@@ -104,6 +106,11 @@ constexpr std::array kChainCases = {
     ChainCase{"transposed", kContraction, "family=hopper_contract_transposed"},
     ChainCase{"portable_contraction", kContraction, "family=portable_contract"},
     ChainCase{"gated", "gemm m=384 n=512 k=256 dtype=bf16 epilogue=silu(acc)*acc2", "family=hopper_gated"},
+    ChainCase{"packed", kPacked, "family=hopper_packed"},
+    ChainCase{"portable_packed", kPacked, "family=portable_packed"},
+    ChainCase{"packed_unpacked", kPacked, "family=hopper_unpacked"},
+    ChainCase{"packed_rounded", "gemm m=16 n=512 k=1024 packed=e4m3 activations=e4m3 dtype=bf16",
+              "family=hopper_packed"},
     ChainCase{"two_gemms", kMlp, "family=hopper_gemm_chain"},
     ChainCase{"two_launches", kMlp, "family=hopper_gemm+hopper_gemm"},
     ChainCase{"two_convs", "conv n=2 c=64 hidden=64 k=128 size=14x14 filter=3 dtype=f16 epilogue=acc+skip",

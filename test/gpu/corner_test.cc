@@ -38,6 +38,9 @@ class CornerTest : public GpuTest {
 TEST_F(CornerTest, EmptyProblemsSucceed) {
   expect_right({"gemm m=0 n=64 k=64 dtype=bf16", "gemm batch=0 m=8 n=8 k=8 dtype=f16", "gemm m=70 n=33 k=0 dtype=f32",
                 R"(gemm m=200 n=136 k=0 dtype=bf16 b=col epilogue="acc + bias[j] + i")"});
+  expect_right({"gemm m=8 n=33 k=0 packed=u4 dtype=f16 epilogue=acc+bias[j]", "gemm m=0 n=32 k=128 packed=u4 dtype=f16",
+                "gemm m=8 n=33 k=0 packed=u4 transposed=1 dtype=f16"},
+               false);
 }
 
 TEST_F(CornerTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {

@@ -11,6 +11,10 @@ namespace {
 std::string random_keys(test::Dice& dice) {
   const int64_t n = 128 * (3 + dice.below(6)) + dice.pick({0, 0, 8, 72});
   const std::string sizes = fmt::format(" n={} k={} ", n, dice.pick({40, 256, 1000, 4096}));
+  if (dice.one_in(4)) {
+    return sizes + dice.pick({"packed=u4 dtype=f16", "packed=u8 zeros=1 dtype=bf16 epilogue=acc+skip",
+                              "packed=e2m1 dtype=bf16 epilogue=silu(acc)*acc2", "packed=u4 transposed=1 dtype=f16"});
+  }
   const std::string type = dice.pick({"dtype=bf16", "dtype=f16", "dtype=bf16 d.dtype=f32", "dtype=f32 math=tf32"});
   return sizes + type + " " +
          dice.pick<std::string>({"b=col", "epilogue=relu(acc+bias[j])", "b=col epilogue=acc*gate+skip",

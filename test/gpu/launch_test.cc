@@ -151,6 +151,12 @@ TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
       {"elementwise_tiled", "elementwise shape=3x72x101 dtype=f16 expr=x+y[i,k,j]+z[k,j] z.offset=1"},
       {"hopper_contract", "contract spec=bqhd,bkhd->bqhk extents=b:2,h:3,q:70,k:40,d:72 dtype=bf16"},
       {"portable_contract", "contract spec=aebf,dfce->abcd extents=a:3,b:5,c:7,d:4,e:6,f:9 dtype=f32"},
+      {"hopper_packed", "gemm m=13 n=77 k=328 packed=u4 zeros=1 dtype=f16 epilogue=acc+bias[j]"},
+      {"hopper_packed", "gemm m=13 n=77 k=331 packed=e4m3 activations=e4m3 dtype=bf16"},
+      {"portable_packed", "gemm m=13 n=77 k=331 packed=e2m1 group=32 scales=e8m0 dtype=bf16"},
+      {"portable_packed", "gemm m=13 n=77 k=330 packed=e4m3 group=16x128 scales=f32 dtype=bf16"},
+      {"portable_packed", "gemm m=13 n=77 k=336 packed=e4m3 activations=e4m3 dtype=bf16"},
+      {"hopper_unpacked", "gemm m=13 n=77 k=328 packed=u8 transposed=1 dtype=f16"},
       {"hopper_gated", "gemm m=70 n=136 k=72 dtype=bf16 epilogue=silu(acc)*acc2"},
       {"hopper_gemm_chain", "gemm m=131 k=72 hidden=41 n=77 dtype=f16 activation=acc+bias[j]+old epilogue=acc+skip"},
       {"hopper_conv_chain", "conv n=2 c=24 hidden=40 k=72 size=13x11 filter=3 dtype=f16 activation=acc+bias[k]"}};

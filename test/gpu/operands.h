@@ -47,7 +47,7 @@ class Operands {
                                          1,
                                          {count},
                                          {1}};
-      ask_for_row_numbers(problem, static_cast<int>(tensors.size()) - 1, arguments);
+      ask_for_fitting_values(problem, static_cast<int>(tensors.size()) - 1, arguments);
       gpu.run("fill", gpu.blocks_for(count), arguments);
     }
     WARPTUNE_CUDA(cuCtxSynchronize);

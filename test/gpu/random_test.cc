@@ -44,13 +44,13 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   }
 }
 
-constexpr std::array kKindNames = {"gemm", "conv",        "special_conv", "sparse",
-                                   "pair", "elementwise", "contraction",  "joined"};
+constexpr std::array kKindNames = {"gemm",        "conv",        "special_conv", "sparse", "pair",
+                                   "elementwise", "contraction", "joined",       "packed"};
 
 INSTANTIATE_TEST_SUITE_P(Operations, RandomTest,
                          testing::Values(test::random_gemm, test::random_conv, test::random_special_conv,
                                          test::random_sparse_conv, test::random_pair, test::random_elementwise,
-                                         test::random_contraction, test::random_joined),
+                                         test::random_contraction, test::random_joined, test::random_packed),
                          [](const auto& info) { return kKindNames.at(info.index); });
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
 #include "tuner/check/matrix_views.h"
+#include "tuner/check/unpacking.h"
 
 namespace warptune::tuner {
 namespace {
@@ -46,7 +47,9 @@ std::vector<double> scalars_for(const v1::Problem& problem) {
   return scalars;
 }
 
-void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments) {
+void ask_for_fitting_values(const v1::Problem& problem, int index, reference::FillArguments& arguments) {
+  if (problem.gemm().has_packing() && std::ranges::count(right_operands_of(problem), index) > 0)
+    arguments.packing = reference_packing_of(problem.gemm().packing());
   for (const v1::Tensor& table : problem.tensors()) {
     if (index_of_table(problem, table.name()) != index) continue;
     arguments.pattern = table.name() == output_of(problem).name() ? Pattern::kDistinctRows : Pattern::kRows;
@@ -120,13 +123,14 @@ void TensorSet::replace_inputs(GpuContext& gpu, InputData data) {
 void TensorSet::change_few_inputs(GpuContext& gpu, uint64_t seed) const {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     reference::FillArguments arguments{.pattern = data_.pattern, .scale_log2 = scale_of(index)};
-    ask_for_row_numbers(problem_, index, arguments);
+    ask_for_fitting_values(problem_, index, arguments);
     if (index == output_ || arguments.pattern != data_.pattern) continue;
     v1::Tensor element;
     element.set_dtype(problem_.tensors(index).dtype());
     for (const int64_t place : few_places_in(problem_.tensors(index), seed)) {
       arguments.data = static_cast<char*>(tensors_[index]) + place;
       arguments.seed = ++seed;
+      arguments.first_word = place / 4;
       fill_tensor(gpu, element, arguments);
     }
   }
@@ -145,8 +149,9 @@ void TensorSet::restore_output(GpuContext& gpu) const {
 int TensorSet::scale_of(int index) const {
   const v1::DataType type = problem_.tensors(index).dtype();
   if (factor_count_ == 0) return scale_within(type, data_.scale_log2);
-  const int of_first =
-      factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), data_.scale_log2);
+  const v1::DataType of_scales = problem_.gemm().packing().scales();
+  const int wanted = of_scales == v1::DATA_TYPE_E4M3 ? 0 : data_.scale_log2;  // Its range is too narrow for another.
+  const int of_first = factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), wanted);
   if (index < factor_count_) return index == 0 ? of_first : -of_first;
   if (std::ranges::count(right_operands_of(problem_), index) == 0) return scale_within(type, data_.scale_log2 / 2);
   return is_chain(form_of(problem_)) ? 0 : -of_first;
@@ -157,7 +162,7 @@ void TensorSet::fill_elements(GpuContext& gpu, int index, Pattern pattern) const
                                      .pattern = pattern,
                                      .seed = data_.seed << 8 | static_cast<uint64_t>(index),
                                      .scale_log2 = scale_of(index)};
-  ask_for_row_numbers(problem_, index, arguments);
+  ask_for_fitting_values(problem_, index, arguments);
   fill_tensor(gpu, problem_.tensors(index), arguments);
 }
 

@@ -15,8 +15,8 @@ inline constexpr int64_t kGuardBytes = 4096;
 /// What the bench gives a problem's scalars. None is 0 or 1, which would hide a mistake.
 std::vector<double> scalars_for(const v1::Problem& problem);
 
-/// Changes the pattern if the tensor at `index` names the rows of a table.
-void ask_for_row_numbers(const v1::Problem& problem, int index, reference::FillArguments& arguments);
+/// Changes the arguments if the tensor at `index` names the rows of a table, or holds packed weights.
+void ask_for_fitting_values(const v1::Problem& problem, int index, reference::FillArguments& arguments);
 
 /// Queues the filling of a tensor's elements. The type and the axes of `arguments` come from `tensor`.
 void fill_tensor(GpuContext& gpu, const v1::Tensor& tensor, reference::FillArguments arguments);

@@ -8,6 +8,7 @@
 #include "core/problem/expression_cuda.h"
 #include "core/problem/problem.h"
 #include "tuner/check/sources.h"
+#include "tuner/check/unpacking.h"
 
 namespace warptune::tuner {
 namespace {
@@ -69,7 +70,8 @@ int64_t bounds_bytes_of(const v1::Problem& problem) {
 double allowed_error(const v1::Problem& problem, const MatrixViews& views) {
   const auto k = static_cast<double>(views.depth());
   const double roundings = 16 + (views.repeats_terms() ? k : std::sqrt(k));  // Random errors cancel.
-  const v1::DataType type = problem.tensors(0).dtype();
+  const v1::DataType type =
+      problem.gemm().packing().rounds_activations() ? v1::DATA_TYPE_E4M3 : problem.tensors(0).dtype();
   if (is_integer(type)) return 0;
   if (type == v1::DATA_TYPE_F64) return 0x1p-50 * roundings;
   if (type == v1::DATA_TYPE_F32 && !problem.tf32()) return 0x1p-21 * roundings;
@@ -109,7 +111,7 @@ int64_t Reference::bytes_for(const v1::Problem& problem, int patterns, bool may_
   const int64_t per_element = accumulators * int64_t{sizeof(double)} + patterns * bounds_bytes_of(problem);
   const int64_t own =
       grid.checked * (per_element * grid.coverage.block_rows * grid.coverage.block_columns + sizeof(MatrixIndex));
-  if (!is_chain(form_of(problem))) return own;
+  if (!is_chain(form_of(problem))) return own + unpacked_bytes(problem);
   return own + bytes_for(first_product_of(problem).problem, 1, false) + 2 * widened_bytes(last);
 }
 
@@ -187,18 +189,24 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
   const std::vector<void*> tensors = tensors_of(last_, whole);
   const std::vector<void*> first = first_ ? tensors_of(*first_, whole) : std::vector<void*>();
   DeviceBuffer acc, acc2, slack;
+  Factor left, right, second_right;
   if (hidden_) {
     std::tie(acc, slack) = chained_acc(first, tensors, pattern);
   } else if (views_.factor_count() > 0) {
-    acc = multiply(views_.left(tensors), views_.right(tensors, one_.data<double>()));
-    for (const Matrices& addend : views_.right_addends(tensors))
-      multiply_into(acc, views_.left(tensors), addend, false, true);
-    if (first_) acc2 = multiply(views_.left(tensors), MatrixViews(first_->problem).right(first));
+    left = left_factor(gpu_, problem, views_.left(tensors));
+    right = right_factor(gpu_, problem, views_.right(tensors, one_.data<double>()));
+    acc = multiply(left.matrices, right.matrices);
+    for (const Matrices& addend : views_.right_addends(tensors)) multiply_into(acc, left.matrices, addend, false, true);
+    if (first_) {
+      second_right = right_factor(gpu_, problem, MatrixViews(first_->problem).right(first));
+      acc2 = multiply(left.matrices, second_right.matrices);
+    }
   }
   DeviceBuffer bounds(blocks_ * coverage_.block_rows * coverage_.block_columns * bounds_bytes_of(problem));
 
   const int64_t k = views_.depth();
-  const double error = pattern == reference::Pattern::kNormal && k > 0 ? allowed_error(problem, views_) : 0;
+  const bool is_exact = pattern != reference::Pattern::kNormal && !problem.gemm().packing().rounds_activations();
+  const double error = !is_exact && k > 0 ? allowed_error(problem, views_) : 0;
   reference::BoundsArguments arguments{
       coverage_,           acc.data<double>(),  error, 16 + std::sqrt(static_cast<double>(k)),
       acc2.data<double>(), slack.data<double>()};

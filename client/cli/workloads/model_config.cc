@@ -79,11 +79,18 @@ Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, 
                  "d.dtype=" + model.dtype,
                  fmt::format("count={}", layer.count)};
   if (batched) words.push_back(fmt::format("batch={}", layer.experts));
-  words.push_back("dtype=" + (quantization != nullptr ? quantization->dtype : model.dtype));
+  const bool is_packed = quantization != nullptr && !quantization->packing.empty();
+  words.push_back("dtype=" + (quantization != nullptr && !is_packed ? quantization->dtype : model.dtype));
 
   const std::string_view expert = batched ? "z," : "";
   std::string sum = "acc";
-  if (quantization != nullptr) {
+  if (is_packed) {
+    words.insert(words.end(), quantization->packing.begin(), quantization->packing.end());
+    if (quantization->has_outer_scale) {
+      sum += " * b_scale[]";
+      words.emplace_back("b_scale.dtype=f32");
+    }
+  } else if (quantization != nullptr) {
     sum += quantization->scales_tokens ? fmt::format(" * row[{}i]", expert) : " * a_scale[]";
     sum += quantization->scales_channels ? fmt::format(" * col[{}j]", expert)
            : batched                     ? " * b_scale[z]"
@@ -94,7 +101,7 @@ Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, 
     words.push_back("bias.dtype=" + model.dtype);
   }
   words.push_back(fmt::format("epilogue={}({})", layer.activation, sum));
-  if (!layer.weights_by_rows) words.emplace_back("b=col");
+  if (!layer.weights_by_rows && !is_packed) words.emplace_back("b=col");
   words.push_back(fmt::format("name={}_{}", layer.name, tokens));
   return words;
 }
@@ -151,6 +158,10 @@ void add_layers(Model& model, const std::vector<LinearLayer>& layers, Collector&
         fail(Code::kInvalidArgument,
              "the {} layer is quantized by {}, which no problem expresses; --dtype takes it unquantized", layer->name,
              quantization->obstacle);
+      }
+      if (quantization != nullptr && !quantization->packing.empty() && layer->experts > 0) {
+        fail(Code::kInvalidArgument,
+             "the {} layer has packed experts, which no problem expresses; --dtype takes it unquantized", layer->name);
       }
       layer->activation = activation_function(layer->activation, out);
       Words key = layer_words(model, *layer, 1, quantization);

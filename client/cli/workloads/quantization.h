@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "client/cli/workloads/config_section.h"
 #include "client/cli/workloads/module_patterns.h"
@@ -9,9 +10,11 @@
 namespace warptune::workloads {
 
 struct Quantization {
-  /// Why no problem expresses a quantized layer. If it is empty, the next three describe one.
+  /// Why no problem expresses a quantized layer. If it is empty, either `packing` or the three after it describe one.
   std::string obstacle;
-  std::string dtype;  ///< Both operands have this type.
+  std::vector<std::string> packing;  ///< The keys of packed weights, which multiply 16-bit activations.
+  bool has_outer_scale = false;      ///< One more number scales all of those weights.
+  std::string dtype;                 ///< Both operands have this type.
   bool scales_tokens = false;
   bool scales_channels = false;
 

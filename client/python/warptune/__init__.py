@@ -33,6 +33,8 @@ from ._operations.conv import conv
 from ._operations.einsum import einsum
 from ._operations.elementwise import elementwise
 from ._operations.gemm import linear, matmul
+from ._packed import pack
+from ._packed.weight import PackedWeight
 from ._version import __version__
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "Launch",
     "Measurement",
     "NotFoundError",
+    "PackedWeight",
     "Parameter",
     "PermissionDeniedError",
     "ResourceExhaustedError",
@@ -62,6 +65,7 @@ __all__ = [
     "elementwise",
     "linear",
     "matmul",
+    "pack",
     "set_default_client",
     "tuning",
 ]

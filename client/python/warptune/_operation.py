@@ -51,6 +51,7 @@ class Form(NamedTuple):
     output: View
     coordinates: str  # The letter by which the expression indexes each axis of the problem's output.
     order: Sequence[int] | None = None  # A new output's axes, slowest first. None means row-major.
+    factor: str = ""  # The operand, if there is one, that is a number which multiplies the product.
 
 
 class GradientRequest(NamedTuple):
@@ -72,6 +73,7 @@ class Kind(NamedTuple):
     gradient: Callable[[GradientRequest], Any] | None = None  # None if it has no operand with a gradient.
     settings: Callable[..., Any] | None = None
     """If the settings are a NamedTuple, the function that makes it. Its parameters are the tuple's fields."""
+    has_packed_weight: bool = False  # Then the gradient of its product is rounded to the first operand's type.
 
 
 KINDS: dict[str, Kind] = {}

@@ -23,13 +23,16 @@ class Plan(NamedTuple):
     check_scalars: Callable[[tuple[float, ...]], object] | None  # Raises for values that would overflow an integer.
 
 
+def _replacing_acc(formula: str, node: Node) -> str:
+    return str(parse(formula).with_leaves(lambda leaf: node if leaf == Leaf("acc") else Node("leaf", value=leaf)))
+
+
 def _with_bias(operation: Operation, form: Form) -> str:
     """The expression, with the bias added to each `acc`."""
     text = " ".join(("acc" if operation.expression is None else operation.expression).split())
     if not operation.bias:
         return text
-    biased = Node("+", variable("acc"), Node("leaf", value=Leaf("bias", (form.coordinates[-1],))))
-    return str(parse(text).with_leaves(lambda leaf: biased if leaf == Leaf("acc") else Node("leaf", value=leaf)))
+    return _replacing_acc(text, Node("+", variable("acc"), Node("leaf", value=Leaf("bias", (form.coordinates[-1],)))))
 
 
 def formula_of(operation: Operation, form: Form, dtypes: Sequence[str], result: str) -> str:
@@ -97,7 +100,12 @@ def _expression_views(operation: Operation, form: Form, formula: str) -> list[Vi
         if name not in (leaf.name for leaf in leaves):
             raise InvalidArgumentError(f"the expression {formula!r} does not use the argument {name}; remove it")
     for name, _ in leaves:
-        if name not in (*names, *extents, "acc", *(["acc2"] if len(form.operands) > 2 else [])):
+        if name not in (
+            *names,
+            *extents,
+            "acc",
+            *(["acc2"] if any(view.name == "b2" for view in form.operands) else []),
+        ):
             raise InvalidArgumentError(f"the expression {formula!r} uses {name}; pass it as {name}=")
 
     views = []
@@ -159,6 +167,9 @@ def plan_of(
     first_extra = len(arrays) - len(operation.tensors)
     views = dict(enumerate(form.operands))
     views |= dict(enumerate(_expression_views(operation, form, formula), first_extra))
+
+    if form.factor:
+        formula = _replacing_acc(formula, Node("*", variable("acc"), Node("leaf", value=Leaf(form.factor, ()))))
 
     written = _seen_as(form.output, output)
     if written is None:

@@ -4,6 +4,7 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/expr/expr.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/layout.h"
 #include "core/problem/operation.h"
 #include "core/problem/problem.h"
@@ -49,9 +50,14 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
   if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
   if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
   read_parts(fields, gemm);
+  read_packing(fields, gemm);
 
   std::vector<LayoutWord> layouts;
   const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {
+    if (gemm.has_packing() && name[0] == 'b') {
+      add_operand(problem, name, PackedShape(gemm).words);
+      return;
+    }
     const v1::Tensor& matrix = add_operand(
         problem, name, gemm.has_batch() ? std::vector{gemm.batch(), rows, columns} : std::vector{rows, columns});
     const std::optional<std::string> typed = fields.find(name);
@@ -87,6 +93,7 @@ std::vector<std::string> gemm_size_words(const v1::Problem& problem) {
   if (gemm.has_batch()) words.insert(words.begin(), fmt::format("batch={}", gemm.batch()));
   if (gemm.has_hidden()) words.push_back(fmt::format("hidden={}", gemm.hidden()));
   if (!gemm.parts().empty()) words.push_back("parts=" + format_extents({gemm.parts().begin(), gemm.parts().end()}));
+  std::ranges::move(packing_words(problem), std::back_inserter(words));
   return words;
 }
 
@@ -105,13 +112,15 @@ double gemm_flops(const v1::Problem& problem) {
   const v1::Gemm& gemm = problem.gemm();
   const int64_t weights = gemm.has_hidden() ? gemm.hidden() * (gemm.k() + gemm.n()) : gemm.k() * gemm.n();
   const int64_t rows = gemm.m() * (gemm.has_batch() ? gemm.batch() : 1);
-  return (form_of(problem) == Form::kGated ? 4 : 2) * static_cast<double>(rows) * static_cast<double>(weights);
+  return (is_gated(form_of(problem)) ? 4 : 2) * static_cast<double>(rows) * static_cast<double>(weights);
 }
 
 Form gemm_form(const v1::Problem& problem) {
   if (problem.gemm().has_hidden()) return Form::kGemmChain;
   if (!problem.gemm().parts().empty()) return Form::kJoined;
-  return expr::uses_name(problem.epilogue(), "acc2") ? Form::kGated : Form::kGemm;
+  const bool has_second = expr::uses_name(problem.epilogue(), "acc2");
+  if (problem.gemm().has_packing()) return has_second ? Form::kPackedGated : Form::kPacked;
+  return has_second ? Form::kGated : Form::kGemm;
 }
 
 NamedSizes gemm_sizes(const v1::Problem& problem) {
@@ -126,7 +135,7 @@ SizePoint gemm_size_point(const v1::Problem& problem) {
   constexpr int64_t kSmallTile = 32;   // Extents that lie within one tile are much alike.
   constexpr float kSumWeight = 0.35F;  // The length of a sum does not change how many tiles there are.
   const v1::Gemm& gemm = problem.gemm();
-  SizePoint point{"gemm",
+  SizePoint point{"gemm" + join(packing_words(problem), " "),
                   {log_size(gemm.m() + kSmallTile), log_size(gemm.n() + kSmallTile), kSumWeight * log_size(gemm.k())}};
   if (gemm.has_batch()) point.position.push_back(log_size(gemm.batch()));
   if (gemm.has_hidden()) point.position.push_back(log_size(gemm.hidden() + kSmallTile));
@@ -144,15 +153,21 @@ const Operation& gemm_operation() {
                    {OperandRole::kRight},
                    {OperandRole::kOutput},
                    {OperandRole::kSecondRight,
-                    [](const v1::Problem& problem) { return gemm_form(problem) != Form::kGemm; }},
+                    [](const v1::Problem& problem) {
+                      return gemm_form(problem) != Form::kGemm && gemm_form(problem) != Form::kPacked;
+                    }},
                    {OperandRole::kThirdRight,
                     [](const v1::Problem& problem) { return problem.gemm().parts_size() == 3; }}},
-      .keys = {"m", "n", "k", "batch", "hidden", "parts", "a", "b", "d", "b2", "b3", "math", "activation"},
+      .keys = {"m", "n", "k", "batch", "hidden", "parts", "a", "b", "d", "b2", "b3", "math", "activation", "packed",
+               "group", "scales", "zeros", "transposed", "activations"},
       .reserved_coordinates = {"z", "i", "j"},
       .read = read_gemm,
       .size_words = gemm_size_words,
       .layout_words = gemm_layout_words,
-      .check_types = check_product_types,
+      .check_types =
+          [](const v1::Problem& problem) {
+            (problem.gemm().has_packing() ? check_packed_tensors : check_product_types)(problem);
+          },
       .coordinates = gemm_coordinates,
       .longest_sum = [](const v1::Problem& problem) { return std::max(problem.gemm().k(), problem.gemm().hidden()); },
       .flops = gemm_flops,

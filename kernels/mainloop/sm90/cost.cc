@@ -90,7 +90,10 @@ class HopperCost {
 
   [[nodiscard]] double step() const {
     // A wgmma takes tile_n / 2 clocks, unless reading its operands at 128 bytes a clock takes longer.
-    const double multiply = wgmmas_ * (std::max(tile_n_ / 2, (64 + tile_n_) / 4) + c_.wgmma_issue_clocks);
+    const double reading = p_.is("is_packed") ? 0 : (64 + tile_n_) / 4;
+    const double on_tensor_cores = wgmmas_ * (std::max(tile_n_ / 2, reading) + c_.wgmma_issue_clocks);
+    const double multiply =
+        p_.is("is_packed") ? overlapped(on_tensor_cores, p_.real("unpack_clocks")) : on_tensor_cores;
     // A warpgroup that transposes pauses before each step, and only another one can fill the gap.
     const bool is_alone = (p_["consumers"] == 1 || p_.is("pingpong")) && on_sm_ == 1;
     const double pause = p_.is("transposes")

@@ -40,13 +40,15 @@ void declare_operands(Space& space) {
       .require("element_bytes <= 2 or tf32", "wgmma has no f32 or f64")
       .require("min(m, n, k) > 0", "the product is empty")
       .require("max(m, n, k) <= 2147480000", "TMA's coordinates are 32 bits")
+      .require("swap or not is_packed", "packed weights must be the left operand")
       .let("left_k_major", "where(swap, b_k_major, a_k_major)")
       .let("right_k_major", "where(swap, a_k_major, b_k_major)")
       // A 32-bit operand that does not run along K passes through registers, as only the left one can.
       .let("transposes", "element_bytes == 4 and not left_k_major")
       .require("right_k_major or element_bytes == 2", "the operand that is transposed must be the left one")
       .prefer(
-          "transposes or where(swap, m <= 128 or (m < 2048 and m % 64 > 0) or 32 < n <= 64 or d_by_column or"
+          "transposes or is_packed or where(swap, m <= 128 or (m < 2048 and m % 64 > 0) or 32 < n <= 64 or d_by_column "
+          "or"
           " (store_path_plain == direct_path and store_path_swapped != direct_path), n <= 128 or not d_by_column)")
       .let("store_path", "where(swap, store_path_swapped, store_path_plain)")
       .let("by_tma", "store_path >= tma_path")
@@ -93,7 +95,10 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .require("blocks <= occupancy", "two blocks on an SM need an occupancy of 2")
       .let("held_columns", variant.held_columns)
       .let("accumulators", "group_rows // 64 * held_columns // 2")
-      .let("registers", "accumulators + 30 + max(promotes * (tile_n // 2 + 4), epilogue_registers + formula_registers)")
+      .let("operand_registers", variant.operand_registers)
+      .let("registers",
+           "accumulators + 30 + max(operand_registers + promotes * (tile_n // 2 + 4 * (not is_packed)),"
+           " epilogue_registers + formula_registers)")
       .let("register_limit",
            "where(loads_by_threads, where(consumers == 1, 200, 160),"
            " where(occupancy == 2, where(consumers == 1, 168, 96), where(consumers == 1, 248, 480 // consumers)))")
@@ -106,10 +111,14 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .let("slabs", "tile_k * element_bytes // slab_row_bytes")
       .require("slabs >= 1 and slabs <= 4", "tile_k must be 128, 256 or 512 bytes")
       .require("slabs == 1 or not loads_by_threads", "tile_k must be 128 bytes")
-      .prefer("slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384)")
+      .require("tile_k >= 128 or not is_packed", "tile_k must be whole panels of 128")
+      .prefer(
+          "where(is_packed, tile_k == 128 or (2 * tile_k <= k and tile_n <= 64),"
+          " slabs == 1 or (tile_k <= k and 2 * tile_k <= taps * k and slabs * (min(tile_m, rows) + tile_n) <= 384))")
       // Where K, or each tap's channels, leave part of a step empty, wgmma passes over it in slices of 32 bytes.
       .let("empty_slices",
-           "((taps > 1 or trims_edges) and not (promotes or transposes)) * max(0, tile_k - k) * element_bytes // 32")
+           "((taps > 1 or trims_edges) and not (promotes or transposes or is_packed)) * max(0, tile_k - k) * "
+           "element_bytes // 32")
       .require("not transposes or accumulators + 38 + group_rows * tile_k // 128 <= register_limit",
                "the transposed operand does not fit in the registers")
 
@@ -131,7 +140,11 @@ void declare_shared_sizes(Space& space, const HopperVariant& variant) {
       .let("thread_clocks", variant.thread_clocks)
       .let("left_slab", "slab_row_bytes * where(left_k_major, round_up(left_rows, 8), tile_k)")
       .let("right_slab", "slab_row_bytes * where(right_k_major, tile_n, tile_k)")
-      .let("left_bytes", "left_slab * where(left_k_major, slabs, tile_m * element_bytes // slab_row_bytes)")
+      .let("packed_bytes", variant.packed_bytes)
+      .let("unpack_clocks", variant.unpack_clocks)
+      .let("left_bytes",
+           "where(is_packed, round_up(packed_bytes, 1024),"
+           " left_slab * where(left_k_major, slabs, tile_m * element_bytes // slab_row_bytes))")
       .let("right_bytes", "right_slab * where(right_k_major, slabs, ceil_div(tile_n, 64))")
       // A second product's weights follow the first's.
       .let("all_left_bytes", "left_bytes * where(swap, products, 1)")
@@ -139,7 +152,8 @@ void declare_shared_sizes(Space& space, const HopperVariant& variant) {
       .let("least_stage_bytes", variant.least_stage_bytes)
       .let("stage_bytes", "max(all_left_bytes + all_right_bytes, least_stage_bytes)")
       // wgmma reads all tile_m rows even if fewer are loaded. The padding keeps that within shared memory.
-      .let("padding_bytes", "left_k_major * max(0, slab_row_bytes * tile_m - left_slab - right_bytes)")
+      .let("padding_bytes",
+           "(left_k_major and not is_packed) * max(0, slab_row_bytes * tile_m - left_slab - right_bytes)")
       .let("slot_bytes", "4 * consumers * staged_bytes")
       // The driver takes 1 KiB of an SM for each block.
       .let("block_bytes", "where(occupancy == 2, shared_per_sm // 2 - 1024, shared_per_block)")
@@ -206,6 +220,7 @@ Space hopper_space(Space space, const HopperVariant& variant) {
   space.let("products", variant.products)
       .let("walks_windows", variant.walks_windows)
       .let("trims_edges", variant.trims_edges)
+      .let("is_packed", variant.is_packed)
       .let("loads_by_threads", variant.loads_by_threads);
   declare_operands(space);
   declare_tile(space, variant);

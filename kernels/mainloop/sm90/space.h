@@ -18,6 +18,10 @@ struct HopperVariant {
   std::string_view loads_by_threads = "0";  ///< The warpgroups that do not multiply load operands through registers.
   std::string_view thread_clocks = "0";     ///< The clocks that they take for one K step.
   std::string_view columns_multiple = "0";  ///< A tile's columns of the output must divide this.
+  std::string_view is_packed = "0";  ///< The left operand is packed weights, which the consumers unpack in registers.
+  std::string_view packed_bytes = "0";       ///< A tile of those.
+  std::string_view operand_registers = "0";  ///< What unpacking takes.
+  std::string_view unpack_clocks = "0";      ///< Its time for one K step.
 };
 
 /// Adds to a space that may have facts and requirements of its own.

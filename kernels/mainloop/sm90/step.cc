@@ -63,7 +63,7 @@ std::string hopper_config_source(const gpu::HopperConfig& config, const Product&
       consumer_registers, dynamic, splits_tiles, settle, store_path);
   return "\n  static constexpr auto kHopper = " + fields + ";" +
          wgmma_function({config.tile_n, product.left.dtype, product.right.dtype, config.left_k_major,
-                         config.right_k_major, point.is("transposes")});
+                         config.right_k_major, point.is("transposes") || point.is("is_packed")});
 }
 
 void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
@@ -140,17 +140,21 @@ v1::TensorMap stage_map(const HopperOperand& operand, const StageOperand& side, 
   return boxes;
 }
 
+void bind_sharing(gpu::TmaOperandArguments& arguments, const StageOperand& side, const Point& point) {
+  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
+  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
+  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
+}
+
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const StageOperand& side, const Point& point) {
   arguments.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
   if (!operand.map) return 0;
   step.bind(map, stage_map(operand, side, side.slab_rows / side.peers, point));
-  arguments.l2_policy = side.is_larger && point.is("evict") ? kEvictFirst : kEvictNormal;
-  arguments.readers = gpu::Divisor::of(static_cast<gpu::u32>(side.readers));
+  bind_sharing(arguments, side, point);
   arguments.batched = operand.batched;
   arguments.slab_rows = static_cast<gpu::u32>(side.slab_rows);
   arguments.share_rows = static_cast<gpu::u32>(side.slab_rows / side.peers);
-  for (int64_t peer = 0; peer < side.peers; ++peer) arguments.peers |= 1U << peer * side.peer_step;
   return static_cast<gpu::u32>(side.tile_bytes / side.slab_bytes * side.slab_rows * side.row_bytes);
 }
 

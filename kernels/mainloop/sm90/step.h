@@ -45,6 +45,9 @@ StageOperand stage_operand(const Point& point, bool left);
 /// The map for loads of so many rows of an operand's slab.
 v1::TensorMap stage_map(const HopperOperand& operand, const StageOperand& side, int64_t rows, const Point& point);
 
+/// Fills in which blocks load an operand's tiles together, and how long L2 keeps them.
+void bind_sharing(gpu::TmaOperandArguments& arguments, const StageOperand& side, const Point& point);
+
 /// Fills in an operand's map and arguments. Returns the bytes of it that TMA writes into a stage.
 gpu::u32 bind_operand(KernelStepBase& step, gpu::TensorMap& map, gpu::TmaOperandArguments& arguments,
                       const HopperOperand& operand, const StageOperand& side, const Point& point);

@@ -78,13 +78,33 @@ TEST(ModelConfig, QuantizedLayersAreExpressedOrReported) {
               testing::IsSupersetOf(
                   canonical({"gemm m=5 n=64 k=96 dtype=i8 d.dtype=bf16 b=col epilogue=acc*row[i]*col[j] count=3",
                              "gemm m=5 n=1001 k=64 dtype=bf16 b=col count=1"})));
-  expect_skipped(replaced(w8a8, "channel", "group"), 4, "scales by group", kFiveTokens);
-  expect_skipped(quantized(R"("quant_method": "fp8", "weight_block_size": [128, 128])"), 4, "by block", kFiveTokens);
 
-  const std::string awq = quantized(R"("quant_method": "awq", "bits": 4)");
-  expect_skipped(awq, 4, "the down layer is quantized by awq to 4 bits", kFiveTokens);
-  EXPECT_EQ(lines_of(awq, kFiveTokens), layers({"m=5 n=1001 k=64 count=1"}));
-  EXPECT_EQ(lines_of(awq, {"5", {}, "bf16"}), lines_of(small_model(), kFiveTokens));
+  const std::string narrow = quantized(R"("quant_method": "gptq", "bits": 3)");
+  expect_skipped(narrow, 4, "the down layer is quantized by gptq to 3 bits", kFiveTokens);
+  EXPECT_EQ(lines_of(narrow, kFiveTokens), layers({"m=5 n=1001 k=64 count=1"}));
+  EXPECT_EQ(lines_of(narrow, {"5", {}, "bf16"}), lines_of(small_model(), kFiveTokens));
+  expect_skipped(quantized(R"("quant_method": "awq", "group_size": 8)"), 4, "groups of 8 inputs", kFiveTokens);
+  expect_refused(quantized(R"("quant_method": "fp8", "weight_block_size": 128)"), "two sizes", kFiveTokens);
+}
+
+TEST(ModelConfig, QuantizedWeightsArePacked) {
+  const auto compressed = [](const std::string& weights) {
+    return R"("quant_method": "compressed-tensors", "config_groups": {"g": {"weights": {)" + weights + "}}}";
+  };
+  const std::pair<std::string, std::string> cases[] = {
+      {R"("quant_method": "gptq", "bits": 4, "group_size": 32)", "packed=u4 group=32 scales=f16"},
+      {R"("quant_method": "gptq", "bits": 8, "group_size": -1, "sym": false)", "packed=u8 scales=f16 zeros=1"},
+      {R"("quant_method": "awq", "bits": 4, "group_size": 192)", "packed=u4 group=64 scales=f16 zeros=1"},
+      {R"("quant_method": "fp8", "weight_block_size": [128, 128])", "packed=e4m3 group=16x128 scales=f32"},
+      {R"("quant_algo": "NVFP4")", "packed=e2m1 group=16 scales=e4m3 epilogue=acc*b_scale[] b_scale.dtype=f32"},
+      {compressed(R"("num_bits": 4, "strategy": "group", "group_size": 64, "symmetric": false)"),
+       "packed=u4 group=64 zeros=1"},
+      {compressed(R"("num_bits": 8, "type": "float", "strategy": "channel")"), "packed=e4m3"},
+      {compressed(R"("num_bits": 4, "type": "float", "group_size": 32)"), "packed=e2m1 group=32 scales=e8m0"}};
+  for (const auto& [fields, keys] : cases) {
+    EXPECT_THAT(lines_of(small_model("\"quantization_config\": {" + fields + "}"), kFiveTokens),
+                testing::IsSupersetOf(canonical({"gemm m=5 n=64 k=96 dtype=bf16 count=3 " + keys})));
+  }
 }
 
 TEST(ModelConfig, ExemptModulesKeepTheirType) {

@@ -111,6 +111,7 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
                                : "gemm m=4096 n=4096 k=4096 dtype=bf16";
     if (is_pair(family.form)) line += is_chain(family.form) ? " hidden=128" : " epilogue=acc*acc2";
     if (family.form == Form::kJoined) line += " parts=2048x1024x1024";
+    if (family.form == Form::kPacked || family.form == Form::kPackedGated) line += " packed=u4";
     if (family.form == Form::kElementwise) line = "elementwise shape=4096x4096 dtype=f16 expr=x+y[j,i]";
     if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
     if (family.name == "hopper_gemm_tf32") line = "gemm m=4096 n=4096 k=4096 dtype=f32 math=tf32";
@@ -359,9 +360,9 @@ TEST(Suites, EveryLineHasCandidatesThatFitTheDevice) {
 
 TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   test::Dice dice(3);
-  const std::array kinds = {test::random_gemm,        test::random_conv,  test::random_special_conv,
-                            test::random_sparse_conv, test::random_pair,  test::random_elementwise,
-                            test::random_contraction, test::random_joined};
+  const std::array kinds = {test::random_gemm,        test::random_conv,   test::random_special_conv,
+                            test::random_sparse_conv, test::random_pair,   test::random_elementwise,
+                            test::random_contraction, test::random_joined, test::random_packed};
   for (int n = 0; n < 420; ++n) {
     const v1::Problem problem = kinds.at(n % kinds.size())(dice);
     const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");

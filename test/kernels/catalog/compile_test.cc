@@ -76,6 +76,27 @@ TEST_F(Compiling, JoinedVariants) {
   expect_no_defect();
 }
 
+TEST_F(Compiling, PackedVariants) {
+  add_each_variant("hopper_packed", "m=16 n=8192 k=8192 packed=u4 dtype=f16");
+  add_each_variant("hopper_packed", kSquare + "packed=u4 zeros=1 dtype=bf16");
+  add_each_variant("hopper_packed", kSquare + "packed=e4m3 group=16x128 scales=f32 activations=e4m3 dtype=bf16");
+  add_each_variant("portable_packed", "m=16 n=4096 k=4096 packed=u4 zeros=1 dtype=f16");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, PackedFormats) {
+  for (const std::string format : {"u8 zeros=1 group=32 dtype=bf16", "e2m1 group=32 scales=e8m0 dtype=bf16",
+                                   "e2m1 group=16 scales=e4m3 dtype=f16", "e4m3 group=16x128 scales=f32 dtype=f16"}) {
+    for (const char* family : {"hopper_packed", "portable_packed", "hopper_unpacked"})
+      add_best(family, "m=24 n=1000 k=2880 packed=" + format);
+  }
+  add_best("hopper_packed", "m=4 n=14336 k=4096 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2");
+  device = test::built_in("a100");
+  add_best("portable_packed", "m=3 n=1000 k=2880 packed=e4m3 activations=e4m3 dtype=bf16");
+  add_best("portable_unpacked", kSquare + "packed=u4 transposed=1 dtype=bf16");
+  expect_no_defect();
+}
+
 TEST_F(Compiling, TheWidestTileOfThreeConsumers) {
   for (const auto& [name, keys] : {std::pair{"hopper_gemm", "dtype=bf16 b=col"},
                                    std::pair{"hopper_gemm_tf32", "dtype=f32 math=tf32 a=col b=col"}}) {

@@ -183,8 +183,9 @@ TEST(LoopNest, AnIndexInTheWrongGroupIsRefused) {
 TEST(LoopNest, EveryOperationKeepsItsIndicesInTheirGroups) {
   test::Dice dice(1);
   for (int round = 0; round < 200; ++round) {
-    for (const auto make : {test::random_gemm, test::random_conv, test::random_sparse_conv, test::random_pair,
-                            test::random_elementwise, test::random_contraction, test::random_joined}) {
+    for (const auto make :
+         {test::random_gemm, test::random_conv, test::random_sparse_conv, test::random_pair, test::random_elementwise,
+          test::random_contraction, test::random_joined, test::random_packed}) {
       const v1::Problem problem = make(dice);
       EXPECT_NO_THROW(MatrixViews{problem}) << problem.text();
     }

@@ -9,7 +9,25 @@ using Index = long long;
 using Word = unsigned long long;
 
 /// The values of v1::DataType.
-enum class Type { kF16 = 1, kBf16, kF32, kF64, kE4m3, kE5m2, kI8, kI32, kI64, kI16, kU8, kU16, kU32, kU64 };
+enum class Type {
+  kF16 = 1,
+  kBf16,
+  kF32,
+  kF64,
+  kE4m3,
+  kE5m2,
+  kI8,
+  kI32,
+  kI64,
+  kI16,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kU4,
+  kE2m1,
+  kE8m0
+};
 
 enum class Pattern {
   kPoison,    ///< NaN, or an unlikely integer.
@@ -30,6 +48,23 @@ struct HalveArguments {
   Index count;
 };
 
+/// The format of packed weights, and where the parts of a panel start, in bytes. `panel_bytes` is 0 for other tensors.
+struct Packing {
+  Type codes, scales;
+  int group;
+  bool shares_scales, has_zero_points;
+  int scales_at, zero_points_at, panel_bytes;
+};
+
+/// Turns packed weights into f32, as [outputs][inputs].
+struct DecodeArguments {
+  const unsigned char* packed;
+  Packing packing;
+  Index outputs, inputs;
+  Type rounding;  ///< The weights are rounded to this type.
+  float* weights;
+};
+
 struct FillArguments {
   void* data;
   Type type;
@@ -41,6 +76,8 @@ struct FillArguments {
   Index strides[kMaxAxes];
   Index table_rows;
   int scale_log2;  ///< Normal floats are scaled by this power of two.
+  Packing packing;
+  Index first_word;  ///< Of packed weights, the place of `data` among them.
 };
 
 struct ChecksumArguments {
@@ -166,6 +203,13 @@ struct ProductArguments {
   bool takes_magnitudes;  ///< Whether b's absolute values are used.
   int parts = 1;          ///< The blocks that share each sum.
   bool adds = false;      ///< Whether the sums are added to `acc`. They must be if there are several parts.
+};
+
+/// Rounds activations to e4m3 by each row's groups of 128, and writes what they then stand for as [rows][depth].
+struct RoundingArguments {
+  Matrices activations;
+  Index rows, depth;
+  float* rounded;
 };
 
 struct PoisonArguments {

@@ -2,5 +2,6 @@
 #pragma once
 
 #include "tuner/check/device/memory.cuh"
+#include "tuner/check/device/packed.cuh"
 #include "tuner/check/device/product.cuh"
 #include "tuner/check/device/tolerance.cuh"

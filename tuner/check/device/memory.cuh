@@ -34,6 +34,33 @@ inline Index row_number(const FillArguments& args, Index item, Word random) {
   return (item * 2654435761ULL + args.seed) % max(args.table_rows, args.count);
 }
 
+inline int scale_bytes(Type type) { return type == Type::kF32 ? 4 : type <= Type::kBf16 ? 2 : 1; }
+
+/// Normal weights have about the size 1, and the others are small multiples of a half.
+inline unsigned packed_word(const FillArguments& args, int byte, Word random) {
+  const Packing& packing = args.packing;
+  const bool is_normal = args.pattern == Pattern::kNormal;
+  if (byte >= packing.zero_points_at && packing.has_zero_points)
+    return random & (packing.codes == Type::kU4 ? 0x0F0F0F0F : ~0U);
+  if (byte < packing.scales_at && packing.codes != Type::kE4m3) return random;
+
+  const Type type = byte < packing.scales_at ? Type::kE4m3 : packing.scales;
+  const int codes_log2 = packing.codes == Type::kU4     ? 3
+                         : packing.codes == Type::kE2m1 ? 2
+                                                        : 6 + (packing.codes == Type::kU8);
+  unsigned word = 0;
+  for (int shift = 0; shift < 32; shift += 8 * scale_bytes(type)) {
+    random = scramble(random + 1);
+    const float code = is_normal ? 64 * normal_from(random) : static_cast<unsigned>(random) % 5 - 2.0F;
+    const float scale =
+        is_normal ? scalbnf(0.5F + (random >> 40) * 0x1.8p-24F, args.scale_log2 - codes_log2) : 1 + random % 2;
+    const float value = byte < packing.scales_at ? code : scale;
+    const unsigned bits = __float_as_uint(value);
+    word |= (type == Type::kF32 ? bits : type == Type::kE8m0 ? bits >> 23 : encode(value, type)) << shift;
+  }
+  return word;
+}
+
 /// An element's value depends on its address alone, so filling again restores it, even where strides overlap.
 extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
   for (Index item = first_item(); item < args.count; item += item_stride()) {
@@ -45,6 +72,10 @@ extern "C" __global__ void fill(const __grid_constant__ FillArguments args) {
     offset += rest * args.strides[args.axes - 1];
 
     const Word random = scramble(scramble(args.seed) + offset * 0x9E3779B97F4A7C15);
+    if (const int words = args.packing.panel_bytes / 4; words > 0) {
+      put<unsigned>(args, offset, packed_word(args, (args.first_word + offset) % words * 4, random));
+      continue;
+    }
     if (args.pattern >= Pattern::kRows) {
       if (args.type == Type::kI32) put<int>(args, offset, row_number(args, item, random));
       if (args.type == Type::kI64) put<Index>(args, offset, row_number(args, item, random));

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from .._arrays.layout import Layout, Shape
 from .._errors import InvalidArgumentError
 from .._operation import KINDS, Form, GradientRequest, Kind, Operation, View, broadcast, joined, unmerged
-from . import Array, Math, apply
+from .._packed.weight import PackedWeight
+from . import Array, Math, apply, packed
 
 
 def matmul(
@@ -43,11 +44,12 @@ def matmul(
 
 def linear(
     x: Array,
-    weight: Array,
+    weight: Array | PackedWeight,
     /,
     bias: Array | None = None,
     *,
     epilogue: str | None = None,
+    activations: Literal["e4m3"] | None = None,
     out: Array | None = None,
     dtype: Any = None,
     math: Math = None,
@@ -55,9 +57,18 @@ def linear(
 ) -> Array:
     """`x @ weight.T + bias`, as PyTorch's `linear`. The epilogue's `acc` includes the bias.
 
-    The other arguments are those of `matmul`.
+    The weight may come from `pack`. If it is block-scaled fp8, `activations="e4m3"` rounds `x` too, with a scale for
+    each row's 128 inputs. The other arguments are those of `matmul`.
     """
-    result: Array = apply("linear", None, (x, weight), bias, epilogue, arguments, out, dtype, math)
+    kind, settings = "linear", None
+    operands: tuple[Any, ...] = x, weight
+    if isinstance(weight, PackedWeight):
+        kind, (settings, operands) = "packed_linear", packed.operands_of(x, weight, activations)
+    elif isinstance(activations, str):
+        raise InvalidArgumentError("activations= needs a weight from warptune.pack; pack it, or leave that out")
+    elif activations is not None:  # It is one of the epilogue's arguments.
+        arguments["activations"] = activations
+    result: Array = apply(kind, settings, operands, bias, epilogue, arguments, out, dtype, math)
     return result
 
 

@@ -37,8 +37,8 @@ def _name_of(node: Any) -> str:
 def _work_of(fusion: Fusion) -> float:
     """An estimate in arithmetic operations, whichever of arithmetic and memory limits it."""
     first, kind = fusion.products[0], fusion.products[0].operation.kind
-    left, right = (operand.layout.shape for operand in first.operands)
-    if kind == "matmul":
+    left, right = (operand.layout.shape for operand in first.operands[:2])
+    if not first.is_convolution:
         terms = math.prod(fusion.output.shape) * left[-1]
     else:  # Each element of y meets one filter.
         y, w = {"conv": (first.output.shape, right), "conv_dgrad": (left, right)}.get(kind, (right, first.output.shape))
@@ -75,7 +75,8 @@ def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch 
     device, lines = tensor_of(fusion.last).device, [each.line for each in _tuned_for(fusion)]
     row = Row(_name_of(fusion.products[0].node), lines[0], 0, "pytorch", device=str(device))
     launches = [answers[line] for line in lines]
-    if isinstance(launches[0], str):
+    is_packed = fusion.products[0].is_packed
+    if isinstance(launches[0], str) and not is_packed:
         return dataclasses.replace(row, reason=launches[0])
     try:
         with torch.cuda.device(device.index if device.type == "cuda" else -1):
@@ -88,6 +89,9 @@ def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch 
         return dataclasses.replace(row, reason=f"it could not be timed: {str(error).splitlines()[0]}")
     kernel = kernel_of(launches[0]) if all(map(kernel_of, launches)) else None
     row = dataclasses.replace(row, kernel=kernel, warptune_us=times[0][0], pytorch_us=times[0][1])
+    if is_packed:
+        reason = f"its weight is packed, and {launches[0]}" if isinstance(launches[0], str) else "its weight is packed"
+        return dataclasses.replace(row, runner="warptune", reason=reason, pytorch_us=None)
     gains = [theirs / ours for ours, theirs in times]
     gain = statistics.geometric_mean(gains)
     if gain < _LEAST_GAIN or gains[0] < min(_LEAST_GAIN, 1):

@@ -26,6 +26,8 @@ from .views import expanded, identity_of, is_view, reshaped, slowest_first, stri
 # The limits of docs/limits.md.
 _MOST_TENSORS, _MOST_NODES, _MOST_LEVELS = 8, 512, 40
 
+_PAIRS = {"matmul": "matmul_pair", "packed_linear": "packed_pair"}
+
 ToOutput = Callable[[Any], Any]
 """Takes a tensor of some node's shape, and views it with the axes of the product's output."""
 
@@ -79,7 +81,7 @@ class Fusion:
 
     @property
     def tensors(self) -> tuple[Argument, ...]:
-        return self.arguments[1 + len(self.products) :]
+        return self.arguments[len(self.arguments) - len(self.operation.tensors) :]
 
 
 class _Value(NamedTuple):
@@ -199,9 +201,8 @@ class _Epilogue:
         formula, places = self.values[nodes[-1]]
         used = {argument: leaf.name for argument, leaf in self._tensors.items() if leaf in formula.leaves}
         first, *others = self._products
-        operation = first.operation._replace(
-            kind="matmul_pair" if others else first.operation.kind, expression=str(formula), tensors=(*used.values(),)
-        )
+        kind = _PAIRS[first.operation.kind] if others else first.operation.kind
+        operation = first.operation._replace(kind=kind, expression=str(formula), tensors=(*used.values(),))
         arguments = (*first.operands, *(other.operands[1] for other in others), *(key[0] for key in used))
         result = layout_of(tensor_of(nodes[-1]))
         output = self._output._replace(dtype=result.dtype, bits=result.bits)
@@ -270,6 +271,8 @@ def bare_products_of(fusion: Fusion) -> list[Fusion]:
 
 
 def _can_pair(first: Product, second: Product) -> bool:
+    if first.operation != second.operation or first.operation.kind not in _PAIRS or len(first.operands) > 2:
+        return False
     (a, b), (other_a, other_b) = first.operands, second.operands
     is_alike = len(a.layout.shape) == 2 and (a.layout, b.layout.shape) == (other_a.layout, other_b.layout.shape)
     return is_alike and identity_of(a.node) == identity_of(other_a.node)

@@ -8,14 +8,16 @@ import torch
 
 from ..._arrays.layout import Layout, Shape, dense_strides, layout_of
 from ..._layers import math_of
-from ..._operation import Operation, form_of, new_operation
+from ..._operation import Operation, form_of, new_operation, parse_operation
 from ..._operations.conv import is_channels_last
+from .. import custom_ops  # noqa: F401
 from .tensors import UnsupportedError, aligned_tensor_of, rows_of, tensor_of
 
 aten = torch.ops.aten
 
 _MATMULS = aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default
 _OTHER_PRODUCTS = aten._scaled_mm.default, aten._int_mm.default, aten._grouped_mm.default
+_PACKED = torch.ops.warptune.packed_linear.default
 FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
@@ -40,7 +42,11 @@ class Product(NamedTuple):
 
     @property
     def is_convolution(self) -> bool:
-        return self.operation.kind != "matmul"
+        return self.operation.kind.startswith("conv")
+
+    @property
+    def is_packed(self) -> bool:
+        return self.operation.kind == "packed_linear"
 
     def coordinates(self) -> str:
         """The letter by which an epilogue indexes each axis of the output, in PyTorch's order of the axes."""
@@ -54,7 +60,7 @@ def nodes_of_products(graph: Any) -> Iterator[Any]:
         if node.target is operator.getitem:
             if node.args[0].target is aten.convolution_backward.default and node.args[1] < 2 and node.users:
                 yield node
-        elif node.target in (*_MATMULS, *_OTHER_PRODUCTS, aten.convolution.default):
+        elif node.target in (*_MATMULS, *_OTHER_PRODUCTS, aten.convolution.default, _PACKED):
             yield node
 
 
@@ -71,6 +77,8 @@ def product_of(node: Any, prefers_channels_last: bool) -> Product:
         raise UnsupportedError("its type is not a float of 16 bits or more")
     if node.target in _MATMULS:
         return _matmul(node)
+    if node.target is _PACKED:
+        return _packed(node)
     if node.target is aten.convolution.default:
         x, w, bias, stride, padding, dilation, is_transposed, _, groups = node.args
         kind, settings = "conv_dgrad" if is_transposed else "conv", (stride, padding, dilation, groups)
@@ -87,6 +95,22 @@ def _dense(tensor: Any, order: Sequence[int] | None = None) -> Layout:
     return layout_of(tensor)._replace(strides=dense_strides(tensor.shape, order))
 
 
+def _as_they_lie(nodes: Sequence[Any]) -> tuple[Argument, ...]:
+    layouts = [layout_of(aligned_tensor_of(node)) for node in nodes]
+    return tuple(Argument(node, tuple(seen.strides or ()), seen) for node, seen in zip(nodes, layouts, strict=True))
+
+
+def _packed(node: Any) -> Product:
+    operation, (x, *others) = parse_operation(node.args[0]), node.args[1]
+    if operation.expression is not None or x.meta["val"].dim() != 2 or operation.dtype is not None:
+        raise UnsupportedError("it is a call of warptune.linear, which runs as it was written")
+    if "activations=" in operation.settings and rows_of(x) is not None:
+        raise UnsupportedError("rounded activations have no ladder, so it runs as a call of warptune.linear")
+    addend = others.pop() if operation.bias else None
+    bare = Operation(operation.kind, operation.settings)
+    return Product(node, bare, _as_they_lie([x, *others]), _dense(tensor_of(node)), addend)
+
+
 def _matmul(node: Any) -> Product:
     *addend, a, b = node.args
     alpha, beta = node.kwargs.get("alpha", 1), node.kwargs.get("beta", 1)
@@ -94,9 +118,7 @@ def _matmul(node: Any) -> Product:
         raise UnsupportedError("its factor is 0 or dynamic")
     if rows_of(b) is not None or (rows_of(a) is not None and a.meta["val"].dim() > 2):
         raise UnsupportedError("other sizes than its rows are dynamic")
-    layouts = [layout_of(aligned_tensor_of(operand)) for operand in (a, b)]
-    operands = tuple(Argument(n, tuple(seen.strides or ()), seen) for n, seen in zip((a, b), layouts, strict=True))
-    result = tensor_of(node)
+    operands, result = _as_they_lie([a, b]), tensor_of(node)
     operation = Operation("matmul", math=math_of("matmul", result.dtype))
     return Product(node, operation, operands, _dense(result), addend[0] if addend and beta else None, alpha, beta)
 

@@ -102,5 +102,8 @@ def times_of(fusion: Fusion, savings: Savings, call: tuple[Any, Any], guess_us: 
             pass_before()
         return results
 
+    if first.is_packed:  # PyTorch has no rival.
+        own = timing.race({"warptune": with_warptune}, sets, guess_us)["warptune"]
+        return own, own
     times = timing.race({"warptune": with_warptune, "inductor": with_inductor}, sets, guess_us)
     return times["warptune"], times["inductor"]

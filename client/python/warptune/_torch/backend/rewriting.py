@@ -138,7 +138,7 @@ def rewrite(graph: Any, fusions: Sequence[Fusion]) -> None:
         old.replace_all_uses_with(new, lambda user, new=new: user is not new)
     for fusion in fusions:
         source = fusion.products[0].node.args[0]
-        if source.target is aten.convolution_backward.default:  # ATen now leaves out this gradient.
+        if getattr(source, "target", None) is aten.convolution_backward.default:  # ATen now leaves out this gradient.
             which = fusion.products[0].node.args[1]
             source.update_arg(10, [is_wanted and index != which for index, is_wanted in enumerate(source.args[10])])
     for old in replacements:
