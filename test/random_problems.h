@@ -252,14 +252,16 @@ inline v1::Problem random_packed(Dice& dice) {
     return (any + multiple - 1) / multiple * multiple;
   };
   const int64_t m = 1 + dice.below(dice.pick({2, 20, 70, 600})), n = size(1500), k = size(dice.pick({300, 5000}));
-  const std::string codes = dice.pick({"u4", "u4", "u8", "e2m1", "e4m3", "e4m3"});
-  const std::string group = dice.pick({"16", "32", "64", "128", "128", "16x128"});
+  const bool is_rounded = dice.one_in(4);
+  const std::string codes = is_rounded ? "e4m3" : dice.pick({"u4", "u4", "u8", "e2m1", "e4m3"});
+  const std::string group =
+      is_rounded ? dice.pick({"128", "16x128"}) : dice.pick({"16", "32", "64", "128", "128", "16x128"});
   std::string line = fmt::format(
       "gemm m={} n={} k={} packed={} group={} dtype={}{}{}", m, n, k, codes, group, dice.pick({"f16", "bf16"}),
       dice.pick({"", "", "", " d.dtype=f32"}),
       dice.pick({"", "", "", " scales=f16", " scales=bf16", " scales=f32", " scales=e4m3", " scales=e8m0"}));
   if (codes[0] == 'u' && group != "16x128" && dice.one_in(2)) line += " zeros=1";
-  if (codes == "e4m3" && group.ends_with("128") && !dice.one_in(3)) {
+  if (is_rounded) {
     line += " activations=e4m3";
   } else if (dice.one_in(6)) {
     line += " transposed=1";

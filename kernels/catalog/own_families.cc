@@ -87,6 +87,8 @@ std::span<const OwnFamily> own_families() {
       part_by_part(portable_gemm_family()),
       hopper_packed_family(Form::kPacked),
       hopper_packed_family(Form::kPackedGated),
+      hopper_scaled_family(Form::kPacked),
+      hopper_scaled_family(Form::kPackedGated),
       portable_packed_family(),
       after_unpacking("hopper_unpacked", hopper_product_family()),
       after_unpacking("portable_unpacked", portable_gemm_family()),

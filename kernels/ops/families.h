@@ -75,6 +75,7 @@ OwnFamily part_by_part(const ProductFamily& kernels);
 
 /// The Hopper main loop, whose consumers unpack the weights in their registers. The form may be the gated one.
 OwnFamily hopper_packed_family(Form form);
+OwnFamily hopper_scaled_family(Form form);
 /// mma.sync straight from global memory, for few tokens, on sm_80 and later.
 OwnFamily portable_packed_family();
 /// A step that unpacks the weights into the workspace, and then a dense family.

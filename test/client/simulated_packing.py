@@ -19,7 +19,11 @@ def decoded(words, keys):
         return panels[output // 16, column // 128, offset]
 
     piece, eight = input // (128 // bits), input % (128 // bits) // 8
-    word = 512 * (piece // 2) + 16 * (4 * row + input % 8 // 2) + 4 * (2 * (piece % 2) + half)
+    lane = 4 * row + input % 8 // 2
+    if bits == 4:
+        word = 4 * (128 * (piece // 2) + 4 * lane + 2 * (piece % 2) + half)
+    else:
+        word = 4 * (256 * half + 128 * (piece // 4) + 4 * (lane ^ lane // 8) + piece % 4)
     place = 4 * (input % 2) + eight if bits == 4 else 2 * eight + input % 2
     codes = (byte(word + place * bits // 8) >> place * bits % 8) & (2**bits - 1)
 

@@ -110,7 +110,7 @@ constexpr std::array kChainCases = {
     ChainCase{"portable_packed", kPacked, "family=portable_packed"},
     ChainCase{"packed_unpacked", kPacked, "family=hopper_unpacked"},
     ChainCase{"packed_rounded", "gemm m=16 n=512 k=1024 packed=e4m3 activations=e4m3 dtype=bf16",
-              "family=hopper_packed"},
+              "family=hopper_scaled"},
     ChainCase{"two_gemms", kMlp, "family=hopper_gemm_chain"},
     ChainCase{"two_launches", kMlp, "family=hopper_gemm+hopper_gemm"},
     ChainCase{"two_convs", "conv n=2 c=64 hidden=64 k=128 size=14x14 filter=3 dtype=f16 epilogue=acc+skip",

@@ -152,7 +152,7 @@ TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
       {"hopper_contract", "contract spec=bqhd,bkhd->bqhk extents=b:2,h:3,q:70,k:40,d:72 dtype=bf16"},
       {"portable_contract", "contract spec=aebf,dfce->abcd extents=a:3,b:5,c:7,d:4,e:6,f:9 dtype=f32"},
       {"hopper_packed", "gemm m=13 n=77 k=328 packed=u4 zeros=1 dtype=f16 epilogue=acc+bias[j]"},
-      {"hopper_packed", "gemm m=13 n=77 k=331 packed=e4m3 activations=e4m3 dtype=bf16"},
+      {"hopper_scaled", "gemm m=13 n=77 k=331 packed=e4m3 activations=e4m3 dtype=bf16"},
       {"portable_packed", "gemm m=13 n=77 k=331 packed=e2m1 group=32 scales=e8m0 dtype=bf16"},
       {"portable_packed", "gemm m=13 n=77 k=330 packed=e4m3 group=16x128 scales=f32 dtype=bf16"},
       {"portable_packed", "gemm m=13 n=77 k=336 packed=e4m3 activations=e4m3 dtype=bf16"},

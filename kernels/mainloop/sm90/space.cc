@@ -97,7 +97,7 @@ void declare_tile(Space& space, const HopperVariant& variant) {
       .let("accumulators", "group_rows // 64 * held_columns // 2")
       .let("operand_registers", variant.operand_registers)
       .let("registers",
-           "accumulators + 30 + max(operand_registers + promotes * (tile_n // 2 + 4 * (not is_packed)),"
+           "accumulators + 30 + max(operand_registers + promotes * (tile_n // 2 + 4),"
            " epilogue_registers + formula_registers)")
       .let("register_limit",
            "where(loads_by_threads, where(consumers == 1, 200, 160),"

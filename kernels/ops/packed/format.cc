@@ -61,6 +61,7 @@ void add_packed_facts(const v1::Problem& problem, Values& facts) {
       std::ssize(right_operands_of(problem)) * span_bytes(operand_of(problem, OperandRole::kRight));
   facts["is_transposed"] = packing.transposed();
   facts["is_rounded"] = packing.rounds_activations();
+  facts["shares_scales"] = packing.shares_scales();
   facts["panel_bytes"] = format.bytes;
   facts["panel_registers"] =
       2 * format.bits() + 128 / format.group * (1 + (dtype_bytes(packing.scales()) == 4) + format.has_zero_points);
@@ -69,7 +70,7 @@ void add_packed_facts(const v1::Problem& problem, Values& facts) {
 
 Space declare_packed_facts() {
   Space space;
-  space.facts({"is_transposed", "is_rounded", "panel_bytes", "panel_registers", "pair_instructions"})
+  space.facts({"is_transposed", "is_rounded", "shares_scales", "panel_bytes", "panel_registers", "pair_instructions"})
       .require("not is_transposed", "it takes no transposed weights");
   return space;
 }

@@ -62,6 +62,24 @@ u32 exact_pair(u32 word, int pair, u32 zero_point) {
   }
 }
 
+template <bool kCondition, class Then, class Otherwise>
+using If = typename Conditional<kCondition, Then, Otherwise>::Type;
+
+/// A scale as it is stored. A u8 is an e8m0.
+template <PanelFormat F>
+using ScaleOf = If<F.scales == ScaleType::kF16, f16,
+                   If<F.scales == ScaleType::kBf16, bf16,
+                      If<F.scales == ScaleType::kF32, f32, If<F.scales == ScaleType::kE4m3, e4m3, u8>>>>;
+
+template <class Scale>
+f32 scale_value(Scale stored) {
+  if constexpr (kSame<Scale, u8>) {
+    return __uint_as_float(max(u32{stored} << 23, 1U << 22));
+  } else {
+    return widen(stored);
+  }
+}
+
 /// A lane's part of a panel. It has outputs lane / 4 and lane / 4 + 8, which are its rows 0 and 1.
 template <PanelFormat F>
 class Panel {
@@ -69,10 +87,12 @@ class Panel {
   /// `memory.read<V>(offset)` gives the value at so many bytes into the panel.
   template <class Memory>
   void load(const Memory& memory) {
+    // Codes of 8 bits are swizzled, so that wgmma can also read them as they are.
+    const u32 place = F.bits() == 8 ? lane_index() ^ lane_index() / 8 : lane_index();
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      const uint4 words = memory.template read<uint4>(16 * lane_index() + 512 * chunk);
-      codes[chunk][0] = words.x, codes[chunk][1] = words.y, codes[chunk][2] = words.z, codes[chunk][3] = words.w;
+      const uint4 words = memory.template read<uint4>(16 * place + 512 * chunk);
+      codes_[chunk][0] = words.x, codes_[chunk][1] = words.y, codes_[chunk][2] = words.z, codes_[chunk][3] = words.w;
     }
     const u32 own = F.shares_scales ? 0 : lane_index() / 4;
 #pragma unroll
@@ -105,31 +125,15 @@ class Panel {
     constexpr int kSlicesInWord = 8 / F.bits();
     const int piece = slice / kSlicesInWord, row = n % 2, group = 16 * slice / F.group;
     const u32 zero_point = F.has_zero_points ? zero_points_[group] >> 8 * row & 0xFF : 1U << (F.bits() - 1);
-    return exact_pair<F.codes, T>(codes[piece / 2][2 * (piece % 2) + row], 2 * (slice % kSlicesInWord) + n / 2,
-                                  zero_point);
+    const u32 word = F.bits() == 8 ? codes_[2 * row + piece / 4][piece % 4] : codes_[piece / 2][2 * (piece % 2) + row];
+    return exact_pair<F.codes, T>(word, 2 * (slice % kSlicesInWord) + n / 2, zero_point);
   }
 
-  f32 scale(int group, int row) const {
-    const Scale stored = scales_[group][F.shares_scales ? 0 : row];
-    if constexpr (F.scales == ScaleType::kE8m0) {
-      return __uint_as_float(max(u32{stored} << 23, 1U << 22));
-    } else {
-      return widen(stored);
-    }
-  }
-
-  static constexpr int kChunks = F.bits() / 2;
-  /// Of 8-bit floats, a chunk is also the left operand of a wgmma. It then takes each 16 inputs in the order of the
-  /// codes.
-  u32 codes[kChunks][4];
+  f32 scale(int group, int row) const { return scale_value(scales_[group][F.shares_scales ? 0 : row]); }
 
  private:
-  static constexpr int kGroups = 128 / F.group;
-
-  template <ScaleType kType, class Then, class Otherwise>
-  using If = typename Conditional<F.scales == kType, Then, Otherwise>::Type;
-  using Scale =
-      If<ScaleType::kF16, f16, If<ScaleType::kBf16, bf16, If<ScaleType::kF32, f32, If<ScaleType::kE4m3, e4m3, u8>>>>;
+  static constexpr int kChunks = F.bits() / 2, kGroups = 128 / F.group;
+  using Scale = ScaleOf<F>;
   using Scales = Pair<Scale>;
 
   /// If T holds both the codes and the scales, one multiplication in T rounds as one in f32 and a conversion would.
@@ -148,6 +152,7 @@ class Panel {
     }
   }
 
+  u32 codes_[kChunks][4];
   Scales scales_[kGroups];
   u32 zero_points_[kGroups];
 };

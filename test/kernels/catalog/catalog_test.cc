@@ -112,6 +112,7 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (is_pair(family.form)) line += is_chain(family.form) ? " hidden=128" : " epilogue=acc*acc2";
     if (family.form == Form::kJoined) line += " parts=2048x1024x1024";
     if (family.form == Form::kPacked || family.form == Form::kPackedGated) line += " packed=u4";
+    if (family.name == "hopper_scaled") line.replace(line.find("u4"), 2, "e4m3 activations=e4m3");
     if (family.form == Form::kElementwise) line = "elementwise shape=4096x4096 dtype=f16 expr=x+y[j,i]";
     if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
     if (family.name == "hopper_gemm_tf32") line = "gemm m=4096 n=4096 k=4096 dtype=f32 math=tf32";

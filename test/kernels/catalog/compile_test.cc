@@ -79,7 +79,7 @@ TEST_F(Compiling, JoinedVariants) {
 TEST_F(Compiling, PackedVariants) {
   add_each_variant("hopper_packed", "m=16 n=8192 k=8192 packed=u4 dtype=f16");
   add_each_variant("hopper_packed", kSquare + "packed=u4 zeros=1 dtype=bf16");
-  add_each_variant("hopper_packed", kSquare + "packed=e4m3 group=16x128 scales=f32 activations=e4m3 dtype=bf16");
+  add_each_variant("hopper_scaled", kSquare + "packed=e4m3 group=16x128 scales=f32 activations=e4m3 dtype=bf16");
   add_each_variant("portable_packed", "m=16 n=4096 k=4096 packed=u4 zeros=1 dtype=f16");
   expect_no_defect();
 }
@@ -91,6 +91,7 @@ TEST_F(Compiling, PackedFormats) {
       add_best(family, "m=24 n=1000 k=2880 packed=" + format);
   }
   add_best("hopper_packed", "m=4 n=14336 k=4096 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2");
+  add_best("hopper_scaled", "m=4 n=2048 k=7168 packed=e4m3 activations=e4m3 dtype=bf16 epilogue=silu(acc)*acc2");
   device = test::built_in("a100");
   add_best("portable_packed", "m=3 n=1000 k=2880 packed=e4m3 activations=e4m3 dtype=bf16");
   add_best("portable_unpacked", kSquare + "packed=u4 transposed=1 dtype=bf16");

@@ -14,8 +14,9 @@ inline float scale_from(const unsigned char* bytes, Type type) {
 inline float weight_at(const unsigned char* panel, const Packing& packing, int output, int input) {
   const int bits = packing.codes == Type::kU4 || packing.codes == Type::kE2m1 ? 4 : 8;
   const int run = 128 / bits, piece = input / run, within = input % run;
-  const int lane = 4 * (output % 8) + within % 8 / 2,
-            word = 128 * (piece / 2) + 4 * lane + 2 * (piece % 2) + output / 8;
+  const int lane = 4 * (output % 8) + within % 8 / 2;
+  const int word = bits == 4 ? 128 * (piece / 2) + 4 * lane + 2 * (piece % 2) + output / 8
+                             : 256 * (output / 8) + 128 * (piece / 4) + 4 * (lane ^ lane / 8) + piece % 4;
   const int place = bits == 4 ? 4 * (within % 2) + within / 8 : 2 * (within / 8) + within % 2;
   const unsigned code = reinterpret_cast<const unsigned*>(panel)[word] >> bits * place & ((1U << bits) - 1);
 

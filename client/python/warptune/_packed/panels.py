@@ -38,12 +38,14 @@ def _of_codes(codes: Any, has_nibbles: bool) -> Any:
     experts, outputs, inputs = codes.shape
     codes = functional.pad(codes, (0, -inputs % _INPUTS, 0, -outputs % _OUTPUTS))
     strips, panels = codes.size(1) // _OUTPUTS, codes.size(2) // _INPUTS
-    chunks, eights = (2, 4) if has_nibbles else (4, 2)
     # An output is (half, row), and an input is (chunk, piece, eight, pair, element). A lane is (row, pair).
-    codes = codes.reshape(experts * strips, 2, 8, panels, chunks, 2, eights, 4, 2)
-    codes = codes.permute(0, 3, 4, 2, 7, 5, 1, *((8, 6) if has_nibbles else (6, 8)))
-    codes = codes.reshape(experts, strips, panels, -1)
-    return codes[..., ::2] | codes[..., 1::2] << 4 if has_nibbles else codes
+    codes = codes.reshape(experts * strips, 2, 8, panels, 2, *((2, 4) if has_nibbles else (4, 2)), 4, 2)
+    if has_nibbles:
+        codes = codes.permute(0, 3, 4, 2, 7, 5, 1, 8, 6).reshape(experts, strips, panels, -1)
+        return codes[..., ::2] | codes[..., 1::2] << 4
+    by_lane = codes.permute(0, 3, 1, 4, 2, 7, 5, 6, 8).reshape(-1, 32, 16).view(torch.int64)
+    lanes = torch.arange(32, device=codes.device)
+    return by_lane[:, lanes ^ lanes // 8].view(torch.uint8).reshape(experts, strips, panels, -1)
 
 
 def _of_blocks(values: Any, weight: Quantized, group: int, is_shared: bool) -> Any:

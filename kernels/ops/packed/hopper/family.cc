@@ -7,48 +7,32 @@
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/packed/format.h"
-#include "kernels/ops/packed/hopper/arguments.h"
-#include "kernels/ops/packed/rounding/rounding.h"
 
 namespace warptune::kernels {
 namespace {
 
 constexpr std::string_view kPackedHeader = "kernels/ops/packed/hopper/kernel.cuh";
 
-struct PackedProduct {
-  PackedProduct(const v1::Problem& problem, Scratch& scratch)
-      : work{packed_product(problem, whole_of(problem.gemm()))} {
-    Product& product = work.product;
-    if (problem.gemm().packing().rounds_activations()) {
-      const RoundedActivations rounded = round_activations(product.left, 90, scratch);
-      product.left = rounded.codes;
-      product.right.dtype = product.left.dtype;
-      scales = rounded.scales;
-    }
-    const bool is_k_major = TmaAccess(product.left).k_major;
-    work.a = matrix_operand(is_k_major ? product.left : repack(product.left, scratch), scratch);
-  }
-
-  HopperProduct work;  ///< Its `b` has no map: bind_weights() makes that.
-  std::optional<Matrix> scales;
-};
+/// Its `b` has no map: bind_weights() makes that.
+HopperProduct with_packed_weights(const v1::Problem& problem, Scratch& scratch) {
+  const Product product = packed_product(problem, whole_of(problem.gemm()));
+  const bool is_k_major = TmaAccess(product.left).k_major;
+  return {product, matrix_operand(is_k_major ? product.left : repack(product.left, scratch), scratch)};
+}
 
 Space packed_space(std::string_view products) {
   Space space = declare_packed_facts();
-  space.choose("wgmma", {0, 1}).require("wgmma or not is_rounded", "8-bit floats need wgmma");
-  space =
-      hopper_space(std::move(space),
-                   {.products = products,
-                    .least_stage_bytes =
-                        "all_left_bytes + all_right_bytes + is_rounded * round_up(4 * tile_n * tile_k // 128, 1024)",
-                    .trims_edges = "1",
-                    .is_packed = "1",
-                    .packed_bytes = "tile_m // 16 * (tile_k // 128) * panel_bytes",
-                    .operand_registers = "where(is_rounded, 16, where(wgmma, 40 + panel_registers,"
-                                         " tile_n // 2 + group_rows // 64 * products * panel_registers))",
-                    .unpack_clocks = "where(is_rounded, tile_m * tile_k * products // 128, tile_m * tile_k * products *"
-                                     " (4 * pair_instructions + where(wgmma, 3, tile_n // 4)) //"
-                                     " where(consumers * blocks == 1 or (pingpong and blocks == 1), 450, 750))"});
+  space.require("not is_rounded", "it takes no rounded activations").choose("wgmma", {0, 1});
+  space = hopper_space(
+      std::move(space),
+      {.products = products,
+       .trims_edges = "1",
+       .is_packed = "1",
+       .packed_bytes = "tile_m // 16 * (tile_k // 128) * panel_bytes",
+       .operand_registers =
+           "where(wgmma, 40 + panel_registers, tile_n // 2 + group_rows // 64 * products * panel_registers)",
+       .unpack_clocks = "tile_m * tile_k * products * (4 * pair_instructions + where(wgmma, 3, tile_n // 4)) //"
+                        " where(consumers * blocks == 1 or (pingpong and blocks == 1), 450, 750)"});
   space.require("wgmma or tile_n <= 64", "mma.sync takes at most 64 tokens")
       .require("tile_m // cluster_n % 64 == 0", "each block of a cluster must load a multiple of 64 outputs")
       .prefer("wgmma or tile_n <= 32")
@@ -59,8 +43,8 @@ Space packed_space(std::string_view products) {
 
 Values packed_facts(const v1::Problem& problem, const v1::Device& device) {
   Scratch scratch;
-  const PackedProduct packed(problem, scratch);
-  Values facts = hopper_facts(problem, packed.work, device, scratch.bytes);
+  const HopperProduct work = with_packed_weights(problem, scratch);
+  Values facts = hopper_facts(problem, work, device, scratch.bytes);
   add_packed_facts(problem, facts);
   return facts;
 }
@@ -91,9 +75,9 @@ gpu::u32 bind_weights(KernelStepBase& step, gpu::TensorMap& field, gpu::TmaOpera
 
 void build_packed(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {
   Scratch scratch{&plan};
-  const PackedProduct packed(problem, scratch);
-  KernelStep<gpu::PackedArguments> step;
-  gpu::PackedArguments& arguments = step.arguments;
+  const HopperProduct work = with_packed_weights(problem, scratch);
+  KernelStep<gpu::TrimmedArguments> step;
+  gpu::TrimmedArguments& arguments = step.arguments;
   gpu::u32& loaded_bytes = arguments.pipeline.loaded_bytes;
   const std::vector<int> weights = right_operands_of(problem);
   loaded_bytes = bind_weights(step, arguments.left_map, arguments.left, problem, weights[0], point);
@@ -101,22 +85,15 @@ void build_packed(const v1::Problem& problem, const v1::Device& /*device*/, cons
     loaded_bytes += bind_weights(step, arguments.third_map, arguments.third, problem, weights[1], point);
     arguments.third.offset = point.u32("left_bytes");
   }
-  if (packed.scales) {
-    v1::TensorMap map = tensor_map_of(*packed.scales, point["slabs"], point["tile_n"]);
-    map.set_swizzle_bytes(0);
-    step.bind(arguments.scales_map, map);
-    arguments.scales_offset = point.u32("all_left_bytes") + point.u32("all_right_bytes");
-    loaded_bytes += point.u32("slabs") * point.u32("tile_n") * sizeof(float);
-  }
-  bind_edge_map(step, arguments, packed.work, point, false);
+  bind_edge_map(step, arguments, work, point, false);
   mark_rows(step, arguments.epilogue, point);
   const std::string config = fmt::format(R"(
   using Element = {};
   static constexpr auto kFormat = {};
   static constexpr bool kUsesWgmma = {};)",
-                                         dtype_name(packed.work.product.left.dtype),
+                                         dtype_name(work.product.left.dtype),
                                          panel_format_source(problem.gemm().packing()), point.is("wgmma"));
-  finish_hopper_step(step, arguments, problem, packed.work, {kPackedHeader, "hopper_packed", "PackedArguments", config},
+  finish_hopper_step(step, arguments, problem, work, {kPackedHeader, "hopper_packed", "TrimmedArguments", config},
                      point, plan);
 }
 
@@ -126,7 +103,7 @@ OwnFamily hopper_packed_family(Form form) {
   return {.name = "hopper_packed",
           .form = form,
           .space = packed_space(is_gated(form) ? "2" : "1"),
-          .revision = revision_of_headers({kPackedHeader, kRepackHeader, kRoundingHeader}),
+          .revision = revision_of_headers({kPackedHeader, kRepackHeader}),
           .facts = packed_facts,
           .predict_us = predict_hopper_us,
           .build = build_packed};

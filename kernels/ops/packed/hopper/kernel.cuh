@@ -26,14 +26,12 @@ class PackedAccumulator {
 
   f32 values[kAllBlocks * kPerBlock];
 
-  PackedAccumulator(const PackedArguments& args, u32 first_row)
+  PackedAccumulator(const TrimmedArguments& args, u32 first_row)
       : args_(args), own_strip_((first_row / 16 + warp_index() % 4) * kStripBytes<C, F>) {}
 
   template <class Issued>
   void multiply(Pipeline& pipeline, u32 steps, Issued issued) {
-    if constexpr (C.promotes) {
-      multiply_promoting(pipeline, steps, issued);
-    } else if constexpr (Config::kUsesWgmma) {
+    if constexpr (Config::kUsesWgmma) {
       multiply_by_warpgroup(pipeline, steps, issued);
     } else {
       multiply_by_warp(pipeline, steps, issued);
@@ -49,13 +47,6 @@ class PackedAccumulator {
     const u32 tile = stage.address + (block < kBlocks ? 0 : args_.third.offset);
     panel.load(SharedMemory{tile + own_strip_ + (block % kBlocks * 4 * kStripBytes<C, F> + number * F.bytes)});
     return panel;
-  }
-
-  /// Without the fence, TMA could refill the stage while a load from it is still under way.
-  static void release_after_loads(Pipeline& pipeline, const Stage& stage) {
-    fence_for_tma();
-    __syncwarp();
-    pipeline.release(stage);
   }
 
   /// Half a panel is unpacked while the tensor cores multiply the half before.
@@ -132,58 +123,18 @@ class PackedAccumulator {
         }
       }
       issued(step);
-      release_after_loads(pipeline, stage);
+      fence_for_tma();  // Without it, TMA could refill the stage while a load from it is still under way.
+      __syncwarp();
+      pipeline.release(stage);
     }
   }
 
-  /// Both operands are 8-bit floats. Each panel's sums are scaled, and added to the f32 accumulators.
-  template <class Issued>
-  void multiply_promoting(Pipeline& pipeline, u32 steps, Issued issued) {
-    Stage previous;
-#pragma unroll
-    for (f32& value : values) value = 0;
-#pragma unroll 1
-    for (u32 step = 0; step < steps; ++step) {
-      const Stage stage = pipeline.wait_full();
-      const RightTile<C> activations(args_.right, stage.address, 0);
-#pragma unroll
-      for (int run = 0; run < kPanels * kAllBlocks; ++run) {
-        const int block = run % kAllBlocks, number = run / kAllBlocks;
-        Panel<F> panel = panel_of(stage, block, number);
-        f32 partial[kPerBlock];
-#pragma unroll
-        for (auto& fragment : panel.codes) pin(fragment);
-        wgmma_fence();
-#pragma unroll
-        for (int n = 0; n < 4; ++n) Config::wgmma(partial, panel.codes[n], activations.slice(0, 4 * number + n), n > 0);
-        wgmma_commit();
-        if (run == 0 && step > 0) release_after_loads(pipeline, previous);
-        if (run == kPanels * kAllBlocks - 1) issued(step);
-        wgmma_wait<0>();
-        pin(partial);
-        const u32 scales = stage.address + args_.scales_offset + (number * C.tile_n + lane_index() % 4 * 2) * 4;
-#pragma unroll
-        for (int first = 0; first < kPerBlock; first += 4) {
-          const float2 of_tokens = shared_at<float2>(scales, 8 * first);
-#pragma unroll
-          for (int n = 0; n < 4; ++n) {
-            const f32 scale = (n % 2 == 0 ? of_tokens.x : of_tokens.y) * panel.scale(0, n / 2);
-            values[block * kPerBlock + first + n] += partial[first + n] * scale;
-          }
-        }
-      }
-      pin(values);
-      previous = stage;
-    }
-    release_after_loads(pipeline, previous);
-  }
-
-  const PackedArguments& args_;
+  const TrimmedArguments& args_;
   u32 own_strip_;  ///< Where this warp's first strip lies in a tile.
 };
 
 template <class Config, class EpilogueOp>
-void hopper_packed(const PackedArguments& args) {
+void hopper_packed(const TrimmedArguments& args) {
   run_hopper<Config, EpilogueOp, PackedLoader<Config::kHopper, Config::kFormat>,
              MaskedScheduler<Config::kHopper, EpilogueOp>, PackedAccumulator<Config>>(args);
 }

@@ -1,10 +1,9 @@
-// The stage loader for packed weights. A stage has the strips of its tile, then the activations, then any scales of
-// those.
+// The stage loader for packed weights. A stage has the strips of its tile, and then the activations. The weights'
+// `share_rows` count strips.
 #pragma once
 
 #include "kernels/mainloop/sm90/loader.cuh"
 #include "kernels/ops/packed/config.h"
-#include "kernels/ops/packed/hopper/arguments.h"
 
 namespace warptune::gpu {
 
@@ -15,7 +14,7 @@ constexpr u32 kStripBytes = C.tile_k / 128 * F.bytes;
 template <HopperConfig C, PanelFormat F>
 class PackedLoader {
  public:
-  PackedLoader(const PackedArguments& args, const ClusterPlace& place)
+  PackedLoader(const TrimmedArguments& args, const ClusterPlace& place)
       : args_(args),
         weights_(TileShare::left(args, place)),
         second_weights_(C.products > 1 ? TileShare::third(args, place, true) : weights_),
@@ -30,10 +29,6 @@ class PackedLoader {
     load_strips(weights_, stage, work, step);
     if constexpr (C.products > 1) load_strips(second_weights_, stage, work, step);
     activations_.load_trimmed(args_.right_edge_map, args_.epilogue.columns, stage, 0, work.corner.column, step);
-    if constexpr (C.promotes) {
-      load_box(stage.address + args_.scales_offset, args_.scales_map,
-               BoxCorner{work.corner.column, step * (C.tile_k / 128), 0}, stage.full, args_.right.l2_policy);
-    }
   }
 
   void prefetch(const WorkTile& work) const {
@@ -59,7 +54,7 @@ class PackedLoader {
     }
   }
 
-  const PackedArguments& args_;
+  const TrimmedArguments& args_;
   TileShare weights_, second_weights_;
   TmaOperand<RightTile<C>> activations_;
 };

@@ -17,14 +17,14 @@ template <class C>
 void load_activations(u32 (&fragments)[8][2], const PortablePackedArguments& args, u32 token, u32 panel) {
   using T = typename Conditional<C::kIsRounded, u8, typename C::Element>::Type;
   const T* row = element_at<T>(args.activations, 0, min(token, args.epilogue.columns - 1), 0);
-  const u32 first = 128 * panel + lane_index() % 4 * (C::kIsRounded ? 4 : 2);
+  const u32 first = 128 * panel + lane_index() % 4 * (C::kIsRounded ? 16 : 2);
   const u32* words = reinterpret_cast<const u32*>(row + first);
 #pragma unroll
   for (u32 n = 0; n < 16; ++n) {
     u32& fragment = fragments[n / 2][n % 2];
     const u32 input = first + 8 * n;
     if constexpr (C::kIsRounded) {
-      fragment = exact_pair<CodeType::kE4m3, f16>(words[n / 2 * 4], n % 2, 0);
+      fragment = exact_pair<CodeType::kE4m3, f16>(words[n / 8 * 16 + n / 2 % 4], n % 2, 0);
     } else if constexpr (C::kHasPairs) {
       fragment = C::kHasWholePanels || input < args.depth ? words[4 * n] : 0;
     } else {

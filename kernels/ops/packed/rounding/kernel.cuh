@@ -1,5 +1,5 @@
-// Rounds activations to e4m3, with a scale for each row's 128 inputs. A thread takes 16 inputs, and writes them in the
-// order that the weights' codes have.
+// Rounds activations to e4m3, with a scale for each row's 128 inputs. A thread takes 16 inputs. They are written in
+// the order that the weights' codes have.
 #pragma once
 
 #include "kernels/ops/packed/rounding/arguments.h"
@@ -7,6 +7,21 @@
 #include "kernels/ptx/grid.cuh"
 
 namespace warptune::gpu {
+
+/// Word n of lane l changes places with word l of lane n, in each four lanes.
+inline void transpose_among_four_lanes(u32 (&words)[4]) {
+#pragma unroll
+  for (int apart = 1; apart < 4; apart *= 2) {
+    const bool is_upper = lane_index() & apart;
+#pragma unroll
+    for (int n = 0; n < 4; ++n) {
+      if (n & apart) continue;
+      const u32 received = __shfl_xor_sync(~0U, is_upper ? words[n] : words[n + apart], apart);
+      words[n] = is_upper ? received : words[n];
+      words[n + apart] = is_upper ? words[n + apart] : received;
+    }
+  }
+}
 
 /// With kHasVectors, the rows are aligned and made of whole runs of 16 inputs.
 template <class T, bool kHasVectors>
@@ -38,14 +53,18 @@ void round_activations(const RoundingArguments& args) {
   for (u32 apart = 1; apart < kThreadsInGroup; apart *= 2)
     largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, apart));
   const f32 scale = __fmul_rn(largest, 1.0F / 448);
-  if (item >= args.count) return;
 
   const auto pair = [&](int k) -> u32 {
     return narrow<e4m3>(__fdiv_rn(widen(run.values[k]), scale), __fdiv_rn(widen(run.values[k + 1]), scale)).bits;
   };
-  const auto word = [&](int lane) { return pair(2 * lane) | pair(2 * lane + 8) << 16; };
-  *reinterpret_cast<uint4*>(args.codes + u64{row} * args.groups.value * 128 + first) = {word(0), word(1), word(2),
-                                                                                        word(3)};
+  u32 words[4];
+#pragma unroll
+  for (int n = 0; n < 4; ++n) words[n] = pair(2 * n) | pair(2 * n + 8) << 16;
+  transpose_among_four_lanes(words);
+  if (item >= args.count) return;
+
+  *reinterpret_cast<uint4*>(args.codes + u64{row} * args.groups.value * 128 + first) = {words[0], words[1], words[2],
+                                                                                        words[3]};
   if (threadIdx.x % kThreadsInGroup == 0) args.scales[u64{group} * args.scales_pitch + row] = scale;
 }
 
