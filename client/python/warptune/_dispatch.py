@@ -21,8 +21,8 @@ from ._plans import Plan, plan_of
 from ._queueing import queue_in_order, queue_launch
 
 _MAX_CALLS = 1 << 14
-# With its two gradients, a product this long keeps the GPU busy while the host runs Python for all three.
-_LONG_US = 50
+# With its two gradients, a product this long keeps the GPU busy while a slow host runs Python for all three.
+_LONG_US = 250
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,7 +109,9 @@ def _winners(
     freed: set[Any] = set()  # The nodes that go back to Inductor.
     for device in dict.fromkeys(tensor_of(fusion.last).device for fusion in fusions):
         tuned = {fusion: _tuned_for(fusion) for fusion in fusions if tensor_of(fusion.last).device == device}
-        lines = _heaviest_first(each for group in tuned.values() for each in group)
+        # A fusion is taken once the rung of its traced rows is tuned, so those rungs come before the others.
+        traced = _heaviest_first(group[0] for group in tuned.values())
+        lines = [*dict.fromkeys(traced + _heaviest_first(each for group in tuned.values() for each in group))]
         found = answers.find(lines, device, share)
         for fusion in sorted(tuned, key=lambda fusion: lines.index(tuned[fusion][0].line)):
             key = conditions_of(fusion, savings_of(fusion, fused))
