@@ -170,7 +170,8 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; run this on a machine that has one")
     if arguments.lock:
-        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], FileLock(arguments.lock)))))
+        gpu = FileLock(arguments.lock, thread_local=False)  # A backward pass runs in a thread of its own.
+        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], gpu))))
         return 0
 
     names = arguments.models or [name for name, each in SCENARIOS.items() if importlib.util.find_spec(each.package)]
