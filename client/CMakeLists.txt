@@ -15,7 +15,7 @@ target_link_options(warptune_client PRIVATE LINKER:--version-script=${exports} L
 warptune_library(workloads SOURCES cli/workloads/*.cc USES warptune_problem warptune_csv)
 target_link_libraries(warptune_workloads PRIVATE nlohmann_json::nlohmann_json)
 
-warptune_sources(sources cli/*.cc cli/commands/*.cc)
+warptune_sources(sources cli/*.cc cli/commands/*.cc cli/standalone/*.cc)
 add_executable(warptune ${sources})
 target_compile_definitions(warptune PRIVATE WARPTUNE_VERSION="${PROJECT_VERSION}")
 # The program only parses flags and prints, so its size matters more than its speed.

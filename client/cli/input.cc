@@ -12,7 +12,9 @@
 #include "core/base/error_context.h"
 #include "core/base/files.h"
 #include "core/base/process.h"
+#include "core/base/spelling.h"
 #include "core/problem/sweep.h"
+#include "core/spec/files/making_cases.h"
 
 namespace warptune::cli {
 namespace {
@@ -29,18 +31,21 @@ std::string requoted(const std::string& word) {
 
 constexpr size_t kLargestUserFile = size_t{256} << 20;
 
+ProgramOutcome run_python(std::string_view module, const std::vector<std::string>& arguments) {
+  try {
+    std::vector<std::string> command = python_command(module, arguments);
+    command.insert(command.begin(), "/usr/bin/env");  // env searches PATH for the program.
+    return run_program(std::move(command));
+  } catch (const Error& error) {
+    return {.output = error.what()};
+  }
+}
+
 /// Runs client/python/warptune/_models on a model's config.json, and returns its output.
 std::string build_model(const std::string& config) {
   const Descriptor question = make_unnamed_file(), answer = make_unnamed_file();
   if (!question.write_all(config)) fail(Code::kResourceExhausted, "cannot write a temporary file: {}", error_text());
-  ProgramOutcome outcome;
-  try {
-    std::vector<std::string> command = python_command("_models", {question.path(), answer.path()});
-    command.insert(command.begin(), "/usr/bin/env");  // env searches PATH for the program.
-    outcome = run_program(std::move(command));
-  } catch (const Error& error) {
-    outcome.output = error.what();
-  }
+  const ProgramOutcome outcome = run_python("_models", {question.path(), answer.path()});
   if (outcome.succeeded) return read_user_file(answer.path());
   fail(Code::kInvalidArgument,
        "this model_type is read with transformers, and Python failed ({}); set WARPTUNE_PYTHON to a Python that has "
@@ -119,6 +124,15 @@ std::vector<v1::Problem> problems_in_file(std::string_view bytes, const Options&
   }
   if (workload.problems.empty()) fail(Code::kInvalidArgument, "{} holds no problem; write one a line", name);
   return std::move(workload.problems);
+}
+
+void add_cases(spec::Spec& kernel, v1::Problem& problem) {
+  spec::add_cases(kernel, problem, [](const std::filesystem::path& folder) {
+    const ProgramOutcome outcome = run_python("_reference", {folder});
+    if (outcome.succeeded) return;
+    fail(Code::kInvalidArgument, "the reference failed in Python, which WARPTUNE_PYTHON may name:\n{}",
+         outcome.was_killed ? "it was killed" : trimmed(outcome.output));
+  });
 }
 
 v1::Problem read_one_problem(const Options& options) { return only_problem(read_problems(options)); }

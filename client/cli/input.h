@@ -19,6 +19,9 @@ std::string problem_line(const std::vector<std::string>& words);
 /// Returns the problems of PROBLEM or of the file, at least one. It reports a file's unusable parts on stderr.
 std::vector<v1::Problem> read_problems(const Options& options);
 
+/// Adds what a job needs of a spec's samples and its Python function.
+void add_cases(spec::Spec& kernel, v1::Problem& problem);
+
 /// Returns the problem of a command that takes no sweep.
 v1::Problem read_one_problem(const Options& options);
 

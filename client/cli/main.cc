@@ -218,6 +218,8 @@ void add_commands(CLI::App& app, Options& options) {
                                    {"llir", "Triton's LLVM IR"}}) {
     forms.add_flag_callback(std::string("--") + form, [&options, name = form] { options.form = name; }, help);
   }
+  forms.add_option("--export", options.export_folder, "Write it as CUDA source that needs no warptune")
+      ->type_name("DIR");
 
   CLI::App& space = add("space", run_space, "List a problem's candidates, best predicted first");
   add_problem(space, options)->required();

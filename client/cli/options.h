@@ -31,6 +31,7 @@ struct Options {
   bool names = false;
 
   std::string format;  ///< This and the next three are for export and import.
+  std::optional<std::string> export_folder;
   std::string output;
   bool shipped = false;
   bool replace = false;

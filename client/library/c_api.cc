@@ -14,11 +14,13 @@
 #include "client/library/device_of.h"
 #include "client/library/session.h"
 #include "client/library/signature.h"
+#include "client/library/tracer.h"
 #include "client/rpc/json.h"
 #include "core/base/fail.h"
 #include "core/launch/shared_memory.h"
 #include "core/launch/stream_order.h"
 #include "core/problem/dtype.h"
+#include "core/problem/problem.h"
 
 namespace warptune::client {
 
@@ -44,7 +46,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 8;
+constexpr int kAbiVersion = 9;
 
 thread_local std::string last_text;
 
@@ -73,6 +75,12 @@ Message message_of(const char* json) {
   const auto status = google::protobuf::util::JsonStringToMessage(json, &message);
   if (!status.ok()) fail(Code::kInvalidArgument, "the request is malformed: {}", status.ToString());
   return message;
+}
+
+std::string protobuf_json_of(const google::protobuf::Message& message) {
+  std::string text;
+  std::ignore = google::protobuf::util::MessageToJsonString(message, &text);
+  return text;
 }
 
 Argument argument_of(const ArgumentLayout& layout) {
@@ -127,20 +135,27 @@ int warptune_client_refresh(Session* client) {
   return guarded([&] { client->refresh(); });
 }
 
+/// `answer` is as a spec::Answerer, and returns whether it succeeded.
 int warptune_client_tune(Session* client, const char* const* problems, size_t count, double budget_seconds,
                          const char* strategy, int trials, uint64_t seed, const char* objective, bool fresh,
-                         int priority, const char* request_id, const char* device, JobHandle** job, int64_t* id) {
+                         int priority, const char* request_id, const char* device, bool (*answer)(const char*),
+                         JobHandle** job, int64_t* id) {
   return guarded([&] {
     const std::vector<std::string> lines(problems, problems + count);
-    *job = new JobHandle(client->tune(lines, {.budget = std::chrono::duration<double>(budget_seconds),
-                                              .strategy = strategy,
-                                              .trials = trials,
-                                              .seed = seed,
-                                              .objective = objective,
-                                              .fresh = fresh,
-                                              .priority = priority,
-                                              .request_id = request_id,
-                                              .device = device}));
+    const auto answer_or_fail = [&](const std::filesystem::path& folder) {
+      if (!answer(folder.c_str())) fail(Code::kInvalidArgument, "the reference failed");
+    };
+    *job = new JobHandle(client->tune(lines,
+                                      {.budget = std::chrono::duration<double>(budget_seconds),
+                                       .strategy = strategy,
+                                       .trials = trials,
+                                       .seed = seed,
+                                       .objective = objective,
+                                       .fresh = fresh,
+                                       .priority = priority,
+                                       .request_id = request_id,
+                                       .device = device},
+                                      answer_or_fail));
     *id = (**job)->id();
   });
 }
@@ -178,11 +193,60 @@ int warptune_client_submit(Session* client, const char* request, JobHandle** job
 
 /// Takes a LookupRequest in Protobuf's JSON.
 int warptune_client_read_answer(Session* client, const char* request, const char** json) {
-  return guarded([&] { *json = hand_out(to_json(client->read_answer(message_of<v1::LookupRequest>(request)))); });
+  return guarded([&] {
+    *json = hand_out(to_json(client->connection().lookup(client->addressed(message_of<v1::LookupRequest>(request)))));
+  });
+}
+
+int warptune_client_look_up_anew(Session* client, const char* problem, LaunchHandle** launch, const char** json) {
+  return guarded([&] {
+    LaunchHandle served = client->look_up_anew(problem);
+    *json = hand_out(to_json(served->answer()));
+    *launch = new LaunchHandle(std::move(served));
+  });
+}
+
+int warptune_client_show(Session* client, const char* problem, const char** json) {
+  return guarded([&] { *json = hand_out(to_json(client->show(problem))); });
+}
+
+/// Takes a ListResultsRequest in Protobuf's JSON.
+int warptune_client_list_results(Session* client, const char* request, const char** json) {
+  return guarded([&] {
+    *json = hand_out(
+        to_json(client->connection().list_all(client->addressed(message_of<v1::ListResultsRequest>(request)))));
+  });
+}
+
+int warptune_client_list_trials(Session* client, int64_t result_id, const char** json) {
+  return guarded([&] {
+    v1::ListTrialsRequest request;
+    request.set_result_id(result_id);
+    *json = hand_out(to_json(client->connection().list_all(request)));
+  });
+}
+
+/// Takes a ProposeConfigsRequest in Protobuf's JSON.
+int warptune_client_propose_configs(Session* client, const char* request, const char** json) {
+  return guarded([&] {
+    *json = hand_out(to_json(client->connection().propose_configs(message_of<v1::ProposeConfigsRequest>(request))));
+  });
+}
+
+/// Takes a RecordTimingsRequest in Protobuf's JSON.
+int warptune_client_record_timings(Session* client, const char* request, const char** json) {
+  return guarded([&] {
+    *json = hand_out(to_json(client->connection().record_timings(message_of<v1::RecordTimingsRequest>(request))));
+  });
+}
+
+/// Hands out the canonical line.
+int warptune_parse_problem(const char* line, const char** canonical) {
+  return guarded([&] { *canonical = hand_out(parse_problem(line).text()); });
 }
 
 int warptune_client_put_artifact(Session* client, const char* bytes, size_t size, const char** key) {
-  return guarded([&] { *key = hand_out(client->put_artifact({bytes, size})); });
+  return guarded([&] { *key = hand_out(client->connection().put_artifact({bytes, size})); });
 }
 
 int warptune_client_prepare_device(Session* client) {
@@ -249,14 +313,35 @@ int warptune_share_memory(const void* address, size_t bytes, void* stream, launc
                           const char** json) {
   return guarded([&] {
     auto made = std::make_unique<launch::SharedCopy>(address, bytes, static_cast<CUstream>(stream));
-    std::string text;
-    std::ignore = google::protobuf::util::MessageToJsonString(made->description(), &text);
-    *json = hand_out(std::move(text));
+    *json = hand_out(protobuf_json_of(made->description()));
     *copy = made.release();
   });
 }
 
 void warptune_shared_free(launch::SharedCopy* copy) { delete copy; }
+
+int warptune_tracer_new(Tracer** tracer) {
+  return guarded([&] { *tracer = new Tracer(); });
+}
+
+void warptune_tracer_free(Tracer* tracer) { delete tracer; }
+
+int warptune_tracer_begin_sample(Tracer* tracer) {
+  return guarded([&] { tracer->begin_sample(); });
+}
+
+int warptune_tracer_end_sample(Tracer* tracer, double* busy_us, int64_t* operations) {
+  return guarded([&] {
+    const Tracer::Sample sample = tracer->end_sample();
+    *busy_us = sample.busy_us;
+    *operations = sample.operations;
+  });
+}
+
+/// Hands out a RecordTimingsRequest with no functions, in Protobuf's JSON.
+int warptune_tracer_describe(Tracer* tracer, const char** json) {
+  return guarded([&] { *json = hand_out(protobuf_json_of(tracer->describe())); });
+}
 
 }  // extern "C"
 #pragma GCC visibility pop

@@ -97,7 +97,12 @@ Session::Session(ClientOptions options)
                                                Credentials{options_.token, options_.ca})),
       source_(connection_, options_) {}
 
-std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, const TuneOptions& options) {
+std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, const TuneOptions& options,
+                                        const spec::Answerer& answer) {
+  const auto refuse = [](const std::filesystem::path&) {
+    fail(Code::kInvalidArgument,
+         "the spec's reference is a Python function; tune it with `warptune tune`, or from Python");
+  };
   v1::SubmitJobRequest request;
   for (const std::string& line : problems) {
     const auto parts = spec::split_spec_line(line);
@@ -105,8 +110,9 @@ std::shared_ptr<JobWatch> Session::tune(std::span<const std::string> problems, c
       add_line_or_sweep(line, request);
       continue;
     }
-    const spec::Spec kernel = spec::read_spec(parts->first);
-    for (v1::Problem& problem : spec::problems_of(kernel, parts->second)) *request.add_problems() = std::move(problem);
+    spec::Spec kernel = spec::read_spec(parts->first);
+    for (v1::Problem& problem : spec::problems_of(kernel, parts->second))
+      spec::add_cases(kernel, *request.add_problems() = std::move(problem), answer ? answer : refuse);
     connection_->put_missing_artifacts(kernel.artifacts);
   }
   request.set_trials(options.trials);
@@ -132,14 +138,26 @@ std::shared_ptr<JobWatch> Session::submit(v1::SubmitJobRequest request) {
   return {new JobWatch(connection_, connection_->submit_job(std::move(request))), destroy};
 }
 
-v1::LookupResponse Session::read_answer(v1::LookupRequest request) {
-  request.set_device(options_.device);
-  request.set_replay(options_.replay);
-  return connection_->lookup(request);
+v1::ShowCandidateResponse Session::show(const std::string& line) {
+  const auto parts = spec::split_spec_line(line);
+  if (!parts) fail(Code::kInvalidArgument, "'{}' names no spec", line);
+  const spec::Spec kernel = spec::read_spec(parts->first);
+  v1::ShowCandidateRequest request;
+  *request.mutable_problem() = spec::problems_of(kernel, parts->second).front();
+  connection_->put_missing_artifacts(kernel.artifacts);
+  return connection_->show_candidate(addressed(request));
 }
 
-bool Session::allows_plugins() const {
-  return options_.allow_plugins || environment_variable("WARPTUNE_ALLOW_PLUGINS") == "1";
+std::shared_ptr<const ServedLaunch> Session::look_up_anew(const std::string& line) {
+  v1::Problem problem = problems_to_look_up(line, false).front();
+  const std::optional<v1::LookupResponse> answer =
+      source_.ask(query_for({line, options_.device, false}, std::move(problem), Wanted::kAny));
+  return std::make_shared<const ServedLaunch>(answer.value(), source_, plugins());
+}
+
+launch::Plugins Session::plugins() const {
+  const bool allows = options_.allow_plugins || environment_variable("WARPTUNE_ALLOW_PLUGINS") == "1";
+  return allows ? launch::Plugins::kAllowed : launch::Plugins::kRefused;
 }
 
 std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, const LookupOptions& options,
@@ -155,23 +173,28 @@ std::shared_ptr<const ServedLaunch> Session::lookup(const std::string& problem, 
   return served && is_wanted(wanted, served->answer()) ? served : nullptr;
 }
 
-std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, Wanted wanted) {
+LookupQuery Session::query_for(const Key& spelling, v1::Problem problem, Wanted wanted) const {
   const auto& [line, device, libraries] = spelling;
   LookupQuery query{.wanted = wanted};
   {
     const std::lock_guard lock(session_mutex);
     query.identity = identity_of(problem);
-    const auto found = answers_.find({query.identity, device, libraries});
-    if (found != answers_.end() && stands(*found->second, wanted)) return found->second;
     *query.request.mutable_capabilities() = launch::capabilities(libraries, line);
   }
-  query.request.mutable_capabilities()->set_plugins(allows_plugins());
+  query.request.mutable_capabilities()->set_plugins(plugins() == launch::Plugins::kAllowed);
   *query.request.mutable_problem() = std::move(problem);
   query.request.set_device(device);
   if (auto description = description_to_send(device)) *query.request.mutable_description() = std::move(*description);
   query.request.set_replay(options_.replay);
   query.request.set_no_libraries(!libraries);
   query.request.set_launch_only_if_exact(wanted != Wanted::kAny);
+  return query;
+}
+
+std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Problem problem, Wanted wanted) {
+  const auto& [line, device, libraries] = spelling;
+  const LookupQuery query = query_for(spelling, std::move(problem), wanted);
+  if (auto kept = cached({query.identity, device, libraries}, wanted)) return kept;
   std::optional<v1::LookupResponse> answer = source_.ask(query);
   if (!answer) return nullptr;
 
@@ -180,10 +203,8 @@ std::shared_ptr<const ServedLaunch> Session::fetch(const Key& spelling, v1::Prob
       answer->family() == "custom" ? with_revision(answer->problem(), answer->revision()) : answer->problem(),
       answer->device(), libraries};
   auto served = cached(canonical, wanted);
-  if (!served) {
-    const auto plugins = allows_plugins() ? launch::Plugins::kAllowed : launch::Plugins::kRefused;
-    served = cache(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins), wanted);
-  }
+  if (!served)
+    served = cache(canonical, std::make_shared<const ServedLaunch>(std::move(*answer), source_, plugins()), wanted);
   return cache({query.identity, device, libraries}, served, wanted);
 }
 

@@ -11,6 +11,7 @@
 #include "client/rpc/connection.h"
 #include "client/rpc/job_watch.h"
 #include "core/launch/launcher.h"
+#include "core/spec/files/making_cases.h"
 #include "warptune/client.h"
 
 namespace warptune::client {
@@ -37,7 +38,9 @@ class Session {
  public:
   explicit Session(ClientOptions options);
 
-  std::shared_ptr<JobWatch> tune(std::span<const std::string> problems, const TuneOptions& options);
+  /// Without `answer`, a spec whose reference is a Python function is refused.
+  std::shared_ptr<JobWatch> tune(std::span<const std::string> problems, const TuneOptions& options,
+                                 const spec::Answerer& answer = {});
   /// Returns null if the answer is not one that is wanted. The first answer to a problem is kept, except that one that
   /// is not exact gives way to what a lookup with Wanted::kExact finds.
   std::shared_ptr<const ServedLaunch> lookup(const std::string& problem, const LookupOptions& options,
@@ -45,18 +48,29 @@ class Session {
   void prepare(std::span<const std::string> sweeps, const LookupOptions& options);
   void refresh();
 
-  // These serve kernels that the caller has compiled itself.
+  // These serve the authors of kernels.
   std::shared_ptr<JobWatch> submit(v1::SubmitJobRequest request);
-  /// Returns the answer without loading or caching it.
-  v1::LookupResponse read_answer(v1::LookupRequest request);
-  std::string put_artifact(std::string_view bytes) { return connection_->put_artifact(bytes); }
+  /// Compiles the default configuration of a spec's line.
+  v1::ShowCandidateResponse show(const std::string& line);
+  /// The server's answer of now, whichever is kept.
+  std::shared_ptr<const ServedLaunch> look_up_anew(const std::string& line);
   void prepare_device() { connection_->prepare_device(options_.device); }
+  Connection& connection() { return *connection_; }
+
+  /// The request, for this client's device.
+  template <class Request>
+  [[nodiscard]] Request addressed(Request request) const {
+    request.set_device(options_.device);
+    request.set_replay(options_.replay);
+    return request;
+  }
 
  private:
   /// A problem and a device, as the caller spelled them, and whether libraries may serve the problem.
   using Key = std::tuple<std::string, std::string, bool>;
 
-  [[nodiscard]] bool allows_plugins() const;
+  [[nodiscard]] launch::Plugins plugins() const;
+  [[nodiscard]] LookupQuery query_for(const Key& spelling, v1::Problem problem, Wanted wanted) const;
   std::shared_ptr<const ServedLaunch> cached(const Key& key, Wanted wanted);
   /// Caches `served` unless the key has an answer that stands, and returns the cached answer.
   std::shared_ptr<const ServedLaunch> cache(const Key& key, const std::shared_ptr<const ServedLaunch>& served,

@@ -263,6 +263,15 @@ v1::ImportResultsResponse Connection::import_results(v1::ImportResultsRequest re
   return impl_->unary(&Stub::ImportResults, request, Intent::kStore);
 }
 
+v1::Job Connection::record_timings(v1::RecordTimingsRequest request) {
+  request.set_client(user_at_host(geteuid()));
+  return impl_->unary(&Stub::RecordTimings, request, Intent::kStore);
+}
+
+v1::ProposeConfigsResponse Connection::propose_configs(const v1::ProposeConfigsRequest& request) {
+  return impl_->unary(&Stub::ProposeConfigs, request, Intent::kStore);
+}
+
 v1::Removed Connection::forget_problems(const v1::ForgetProblemsRequest& request) {
   return impl_->unary(&Stub::ForgetProblems, request);
 }

@@ -50,6 +50,8 @@ class Connection {
   void put_missing_artifacts(const std::map<std::string, std::string>& artifacts);
   void prepare_device(const std::string& device);
   v1::ImportResultsResponse import_results(v1::ImportResultsRequest request);
+  v1::Job record_timings(v1::RecordTimingsRequest request);
+  v1::ProposeConfigsResponse propose_configs(const v1::ProposeConfigsRequest& request);
   v1::Removed forget_problems(const v1::ForgetProblemsRequest& request);
   v1::Removed prune_history(const v1::PruneHistoryRequest& request);
 

@@ -81,9 +81,9 @@ Json object_of(const Message& message) {
   Json object = Json::object();
   for (int i = 0; i < type->field_count(); ++i) {
     const FieldDescriptor* field = type->field(i);
-    // A Launch's steps, an Expr's tree and a Kernel are for the launcher and the compiler.
+    // A Launch's steps, an Expr's tree, a Kernel and its cases are for the launcher, the compiler and the checker.
     if (field->message_type() == v1::Step::descriptor() || field->message_type() == v1::Expr::descriptor() ||
-        field->message_type() == v1::Kernel::descriptor())
+        field->message_type() == v1::Kernel::descriptor() || field->message_type() == v1::Case::descriptor())
       continue;
     if (field->message_type() == v1::Device::descriptor()) {
       object.update(element_of(message, field, 0));

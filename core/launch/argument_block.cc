@@ -5,10 +5,14 @@
 #include <cstring>
 #include <utility>
 
+#include "core/problem/dtype.h"
+
 namespace warptune::launch {
 namespace {
 
-bool is_f32(const v1::Patch& patch) { return patch.scalar_type() == v1::DATA_TYPE_F32; }
+v1::DataType type_of_scalar(const v1::Patch& patch) {
+  return patch.scalar_type() == v1::DATA_TYPE_UNSPECIFIED ? v1::DATA_TYPE_F64 : patch.scalar_type();
+}
 
 void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
   // Both enumerations count 0 for none, then the powers of two from their smallest size.
@@ -28,9 +32,10 @@ void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
                   window.upper_corner().data(), map.box(0), map.box(1), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                   swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
-    WARPTUNE_CUDA(cuTensorMapEncodeTiled, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
-                  map.extents().data(), map.byte_strides().data(), map.box().data(), steps.data(),
-                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    WARPTUNE_CUDA(
+        cuTensorMapEncodeTiled, &encoded, type, map.extents_size(), resolve(map.base(), bindings), map.extents().data(),
+        map.byte_strides().data(), map.box().data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
+        map.fills_nan() ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   std::memcpy(to, &encoded, sizeof encoded);
 }
@@ -38,7 +43,13 @@ void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
 bool is_well_formed(const v1::Launch& launch, size_t block_bytes, const v1::Patch& patch) {
   const auto fits = [&](size_t bytes) { return patch.offset() + bytes <= block_bytes; };
   if (patch.has_address()) return fits(8) && is_within(launch, patch.address());
-  if (patch.has_scalar()) return fits(is_f32(patch) ? 4 : 8) && std::cmp_less(patch.scalar(), launch.scalars_size());
+  if (patch.has_scalar()) {
+    const v1::DataType type = type_of_scalar(patch);
+    const bool is_known =
+        type == v1::DATA_TYPE_F32 || type == v1::DATA_TYPE_F64 ||
+        (is_integer(type) && std::ranges::count(launch.integers(), patch.scalar(), &v1::Launch::Integer::scalar) > 0);
+    return is_known && fits(dtype_bytes(type)) && std::cmp_less(patch.scalar(), launch.scalars_size());
+  }
   const v1::TensorMap& map = patch.tensor_map();
   const int rank = map.extents_size();
   const v1::TensorMap::Im2col& window = map.im2col();
@@ -60,10 +71,13 @@ ArgumentBlock::ArgumentBlock(const std::string& bytes, const ParameterOffsets& o
       encode(patch.tensor_map(), bindings, to);
     } else if (patch.has_address()) {
       write(reinterpret_cast<CUdeviceptr>(resolve(patch.address(), bindings)));
-    } else if (is_f32(patch)) {
-      write(static_cast<float>(bindings.scalars[patch.scalar()]));
+    } else if (const double value = bindings.scalars[patch.scalar()]; patch.scalar_type() == v1::DATA_TYPE_F32) {
+      write(static_cast<float>(value));
+    } else if (type_of_scalar(patch) == v1::DATA_TYPE_F64) {
+      write(value);
     } else {
-      write(bindings.scalars[patch.scalar()]);
+      const auto whole = static_cast<int64_t>(value);
+      std::memcpy(to, &whole, dtype_bytes(patch.scalar_type()));
     }
   }
   std::ranges::transform(offsets, parameters_.begin(), [&](uint32_t at) { return bytes_.data() + at; });

@@ -26,7 +26,7 @@ class ArgumentBlock {
   void** parameters() { return parameters_.data(); }
 
  private:
-  alignas(64) std::array<char, kMaxBytes> bytes_;
+  alignas(128) std::array<char, kMaxBytes> bytes_;
   std::array<void*, kMaxParameters> parameters_;
 };
 

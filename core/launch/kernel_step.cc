@@ -75,6 +75,10 @@ class KernelCall final : public Step {
     ArgumentBlock block(step_.arguments(), step_.parameter_offsets(), step_.patches(), bindings);
     const Loaded loaded = loaded_for(bindings);
     for (const v1::KernelStep::Symbol& symbol : step_.symbols()) copy_to_symbol(loaded.function, symbol, bindings);
+    for (const v1::KernelStep::Zeroing& clear : step_.clears()) {
+      WARPTUNE_CUDA(cuMemsetD8Async, reinterpret_cast<CUdeviceptr>(resolve(clear.start(), bindings)), 0, clear.bytes(),
+                    bindings.stream);
+    }
     std::array<CUlaunchAttribute, 2> attributes{};
     CUlaunchConfig config = configure(attributes, step_.dependent_launch() && bindings.may_overlap);
     config.gridDimX = loaded.grid_x;
@@ -92,10 +96,11 @@ class KernelCall final : public Step {
     CUlaunchConfig config{
         step_.grid().x(),  step_.grid().y(),     step_.grid().z(), step_.block().x(), step_.block().y(),
         step_.block().z(), step_.shared_bytes(), nullptr,          attributes.data(), 0};
-    if (step_.cluster() > 1) {
+    if (std::max({step_.cluster(), step_.cluster_y(), step_.cluster_z()}) > 1) {
       CUlaunchAttribute& attribute = attributes.at(config.numAttrs++);
       attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-      attribute.value.clusterDim = {step_.cluster(), 1, 1};
+      attribute.value.clusterDim = {std::max(step_.cluster(), 1U), std::max(step_.cluster_y(), 1U),
+                                    std::max(step_.cluster_z(), 1U)};
     }
     if (dependent) {
       CUlaunchAttribute& attribute = attributes.at(config.numAttrs++);
@@ -133,8 +138,9 @@ class KernelCall final : public Step {
 
 std::unique_ptr<Step> make_kernel_step(const v1::Launch& launch, const v1::KernelStep& step, const std::string& cubin) {
   const auto has_source = [&](const auto& symbol) { return is_within(launch, symbol.from()); };
+  const auto has_target = [&](const auto& clear) { return is_within(launch, clear.start()); };
   if (!are_well_formed(launch, step.arguments(), step.parameter_offsets(), step.patches()) ||
-      !std::ranges::all_of(step.symbols(), has_source)) {
+      !std::ranges::all_of(step.clears(), has_target) || !std::ranges::all_of(step.symbols(), has_source)) {
     fail(Code::kInternal, "the arguments of the kernel {} are malformed; look the problem up again", step.entry());
   }
   return std::make_unique<KernelCall>(step, cubin);

@@ -1,5 +1,6 @@
 #include "core/launch/launcher.h"
 
+#include <cmath>
 #include <optional>
 
 #include "core/base/error_context.h"
@@ -14,10 +15,22 @@
 namespace warptune::launch {
 namespace {
 
-constexpr uint32_t kLauncherLevel = 2;
+constexpr uint32_t kLauncherLevel = 3;
 
 std::unique_ptr<Step> make_library_step(const v1::Launch& launch, const v1::LibraryStep& step) {
   return step.has_cudnn() ? make_cudnn_step(launch, step) : make_cublaslt_step(launch, step);
+}
+
+void check_integers(const v1::Launch& launch, std::span<const double> scalars) {
+  for (const v1::Launch::Integer& integer : launch.integers()) {
+    if (integer.scalar() >= scalars.size()) fail(Code::kInternal, "the launch is malformed; look the problem up again");
+    const double value = scalars[integer.scalar()];
+    if (value >= static_cast<double>(integer.least()) && value <= static_cast<double>(integer.most()) &&
+        value == std::floor(value))
+      continue;
+    fail(Code::kInvalidArgument, "{} is {}, and the spec's range is the whole numbers from {} to {}",
+         launch.scalars(static_cast<int>(integer.scalar())), value, integer.least(), integer.most());
+  }
 }
 
 /// The node that the next work on a captured stream will follow, or null if there are none or several.
@@ -90,6 +103,7 @@ void Launcher::run(const Arguments& arguments) const {
     fail(Code::kInvalidArgument, "the launch takes {} tensors and {} scalars, not {} and {}", launch_.tensors_size(),
          launch_.scalars_size(), arguments.tensors.size(), arguments.scalars.size());
   }
+  check_integers(launch_, arguments.scalars);
   if (steps_.empty()) return;
   placement_->check_tensors(arguments.tensors);
   if (arguments.workspace != nullptr)

@@ -18,11 +18,16 @@ inline constexpr v1::TimingMethod kTimingMethod = v1::TIMING_METHOD_INTERLEAVED;
 
 inline bool is_chained(const v1::Result& result) { return result.timing_method() == v1::TIMING_METHOD_CHAINED; }
 
+/// Whether it is the time of a client's own function, of which the server has no code.
+inline bool is_traced(const v1::Result& result) { return result.timing_method() == v1::TIMING_METHOD_TRACED; }
+
 /// If not, their times must be neither compared nor pooled.
 inline bool are_timed_alike(const v1::Result& a, const v1::Result& b) { return a.timing_method() == b.timing_method(); }
 
 /// The method's name in files and tables.
-inline std::string_view timing_word(const v1::Result& result) { return is_chained(result) ? "chained" : "interleaved"; }
+inline std::string_view timing_word(const v1::Result& result) {
+  return is_chained(result) ? "chained" : is_traced(result) ? "traced" : "interleaved";
+}
 
 /// Empty if the word names no method.
 inline std::optional<v1::TimingMethod> timing_method_named(std::string_view word) {

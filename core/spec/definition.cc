@@ -3,7 +3,8 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <numeric>
+#include <array>
+#include <cmath>
 
 #include "core/base/error_context.h"
 #include "core/base/hash.h"
@@ -14,7 +15,9 @@
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
 #include "core/problem/problem.h"
+#include "core/spec/elements.h"
 #include "core/spec/limits.h"
+#include "core/spec/tensors.h"
 
 namespace warptune::spec {
 namespace {
@@ -67,36 +70,12 @@ void bind_computed_problem(v1::Problem& problem) {
   custom.set_flops(flops_of(computes));
 }
 
-/// Axes of extent 1 are ignored, and a vector matches any shape with as many elements.
-void check_file_shape(const v1::Kernel::Data& data, const v1::Tensor& tensor) {
-  std::vector<int64_t> in_file(data.shape().begin(), data.shape().end()), stated = shape_of(tensor);
-  if (in_file.empty()) return;
-  const std::string message =
-      fmt::format("its file has the shape [{}], and at these sizes it has [{}]; make the two agree",
-                  format_extents(in_file), format_extents(stated));
-  const double count = std::accumulate(in_file.begin(), in_file.end(), 1.0, std::multiplies());
-  std::erase(in_file, 1);
-  std::erase(stated, 1);
-  if (count != static_cast<double>(element_count(tensor)) ||
-      (in_file != stated && in_file.size() > 1 && stated.size() > 1))
-    throw Error(Code::kInvalidArgument, message);
-}
-
-void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
-  v1::Tensor& tensor = *problem.add_tensors();
-  tensor.set_name(buffer.name());
-  tensor.set_dtype(buffer.dtype());
-  if (buffer.shape_size() > kMaxAxes) fail(Code::kInvalidArgument, "it has more than {} axes", kMaxAxes);
-  double bytes = dtype_bytes(buffer.dtype());
-  for (const std::string& formula : buffer.shape()) {
-    const int64_t extent = HostFormula(formula).integer(names_of(problem));
-    bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
-    if (extent < 0 || bytes > 0x1p48) fail(Code::kInvalidArgument, "an extent of {} is out of range", extent);
-    tensor.add_shape(extent);
-  }
-  for (const int64_t stride : row_major_strides(tensor)) tensor.add_strides(stride);
-  check_file_shape(buffer.data(), tensor);
-  check_file_shape(buffer.expected(), tensor);
+void bind_buffer(const Buffer& buffer, const Names& names, v1::Problem& problem) {
+  const v1::Tensor& tensor = *problem.add_tensors() = tensor_of(buffer, names);
+  for (const v1::Kernel::Data* data : {&buffer.data(), &buffer.expected()})
+    check_file_shape({data->shape().begin(), data->shape().end()}, tensor);
+  if (!buffer.typed_by().empty() && (buffer.data().has_artifact() || buffer.has_expected()))
+    fail(Code::kInvalidArgument, "its type varies, so its data must be a sample, and its reference no file");
   if (buffer.access() == Buffer::ACCESS_PARTIAL && buffer.has_expression())
     fail(Code::kInvalidArgument,
          "an expression gives every element; use access = \"inout\", and where() for those that are kept");
@@ -113,7 +92,15 @@ void bind_buffer(const Buffer& buffer, v1::Problem& problem) {
 
 void bind_buffers(v1::Problem& problem) {
   const v1::Kernel& kernel = problem.custom().definition();
-  for (const Buffer& buffer : kernel.buffers()) with_context(buffer.name(), [&] { bind_buffer(buffer, problem); });
+  const std::string layout = layouts_of(kernel).front();
+  const Names names = names_in_layout(problem, layout);
+  for (const Buffer& buffer : kernel.buffers())
+    with_context(buffer.name(), [&] { bind_buffer(buffer, names, problem); });
+  if (const std::string kind = reference_kind_of(kernel); !layout.empty() && (kind == "majority" || kind == "kernel")) {
+    fail(Code::kInvalidArgument,
+         "the tensors depend on a parameter, so configurations cannot be compared with each other or with a kernel; "
+         "give each output an expression or a function as its reference, or ignore it");
+  }
   for (const v1::Kernel::Scalar& scalar : kernel.scalars()) problem.add_scalars(scalar.name());
   if (std::ranges::none_of(kernel.buffers(), is_output))
     fail(Code::kInvalidArgument, "no argument is an output, so nothing could be checked; give one access = \"out\"");
@@ -123,21 +110,60 @@ void bind_buffers(v1::Problem& problem) {
   }
 }
 
+void check_place(const v1::Kernel::Place& place, int64_t bytes, const v1::Problem& problem) {
+  const auto tensor = std::ranges::find(problem.tensors(), place.buffer(), &v1::Tensor::name);
+  if (tensor == problem.tensors().end() || place.byte_offset() < 0 || bytes < 0 ||
+      bytes > span_bytes(*tensor) - place.byte_offset())
+    fail(Code::kInvalidArgument, "a place lies outside '{}'", place.buffer());
+}
+
+void check_scalar_argument(const std::string& name, v1::DataType type, const v1::Kernel& kernel) {
+  const auto scalar = std::ranges::find(kernel.scalars(), name, &v1::Kernel::Scalar::name);
+  if (scalar == kernel.scalars().end() || !scalar->has_range()) {
+    if (type == v1::DATA_TYPE_F32 || type == v1::DATA_TYPE_F64) return;
+    fail(Code::kInvalidArgument, "{} is given at launch, so its type must be f32 or f64", name);
+  }
+  if (!is_integer(type)) fail(Code::kInvalidArgument, "{} is a float, which has no range; remove that", name);
+  for (const double number : {scalar->range().low(), scalar->value(), scalar->range().high()}) {
+    std::array<char, 8> bytes{};
+    store_element(type, number, bytes.data());
+    if (load_element(type, bytes.data()) != number || std::abs(number) > 0x1p53)
+      fail(Code::kInvalidArgument, "{} cannot be {}: it is {}, and given as an f64", name, number, dtype_name(type));
+  }
+  if (scalar->value() < scalar->range().low() || scalar->value() > scalar->range().high())
+    fail(Code::kInvalidArgument, "the value of {} lies outside its range; give one within", name);
+}
+
 void check_argument(const v1::Kernel::Argument& argument, const v1::Problem& problem, const Names& names) {
+  if (argument.has_structure()) {
+    if (argument.structure().fields().empty()) fail(Code::kInvalidArgument, "a struct has no fields; give it some");
+    for (const v1::Kernel::Argument& field : argument.structure().fields()) check_argument(field, problem, names);
+    return;
+  }
   if (argument.has_value() || argument.has_scratch()) {
     HostFormula(argument.has_value() ? argument.value() : argument.scratch()).check_names(names);
+    if (!argument.typed_by().empty()) return HostFormula(argument.typed_by()).check_names(names);
     if (argument.has_value()) dtype_bytes(argument.dtype());
     return;
   }
-  const std::string& name = argument.has_buffer() ? argument.buffer() : argument.scalar();
+  const v1::Kernel::Argument::TensorMap& map = argument.tensor_map();
+  for (const auto* formulas : {&map.box(), &map.shape(), &map.strides()}) {
+    for (const std::string& formula : *formulas) HostFormula(formula).check_names(names);
+  }
+  for (const std::string& formula : {map.swizzle_bytes(), map.l2_promotion_bytes()}) {
+    if (!formula.empty()) HostFormula(formula).check_names(names);
+  }
+  const std::string& name = argument.has_tensor_map() ? map.buffer()
+                            : argument.has_buffer()   ? argument.buffer()
+                                                      : argument.scalar();
   std::vector<std::string> known(problem.scalars().begin(), problem.scalars().end());
   if (std::ranges::count(known, name) > 0) {
-    if (argument.dtype() == v1::DATA_TYPE_F32 || argument.dtype() == v1::DATA_TYPE_F64) return;
-    fail(Code::kInvalidArgument, "{} is given at launch, so its type must be f32 or f64", name);
+    if (argument.has_tensor_map()) fail(Code::kInvalidArgument, "{} is no tensor; remove its box", name);
+    return check_scalar_argument(name, argument.dtype(), problem.custom().definition());
   }
   for (const v1::Tensor& tensor : problem.tensors()) {
     if (known.emplace_back(tensor.name()) != name) continue;
-    if (argument.dtype() != v1::DATA_TYPE_UNSPECIFIED && argument.dtype() != tensor.dtype())
+    if (argument.dtype() != v1::DATA_TYPE_UNSPECIFIED && argument.dtype() != tensor.dtype() && map.shape().empty())
       fail(Code::kInvalidArgument, "{} is {} in the problem; correct its type", name, dtype_name(tensor.dtype()));
     if (argument.byte_offset() < 0 || argument.byte_offset() > span_bytes(tensor))
       fail(Code::kInvalidArgument, "an argument points outside {}", name);
@@ -167,6 +193,7 @@ void check_call(const v1::Kernel::Call& call, const v1::Problem& problem, const 
     if (!formula.empty()) HostFormula(formula).check_names(names);
   }
   for (const v1::Kernel::Argument& argument : call.arguments()) check_argument(argument, problem, names);
+  for (const v1::Kernel::Call::Zeroing& clear : call.clears()) check_place(clear.start(), clear.bytes(), problem);
 }
 
 void check_parameter(const v1::Kernel::Parameter& parameter) {
@@ -210,6 +237,14 @@ void check_definition(const v1::Problem& problem) {
   for (const Buffer& buffer : kernel.buffers()) {
     if (!(buffer.rtol() >= 0 && buffer.atol() >= 0 && buffer.total_tolerance() >= 0))
       fail(Code::kInvalidArgument, "{} has a negative tolerance; give 0 or more", buffer.name());
+    for (const auto& [offset, target] : buffer.pointers()) {
+      if (is_output(buffer)) fail(Code::kInvalidArgument, "{} holds pointers, so it must be an input", buffer.name());
+      v1::Kernel::Place place;
+      place.set_buffer(buffer.name());
+      place.set_byte_offset(offset);
+      check_place(place, sizeof(void*), problem);
+      check_place(target, 0, problem);
+    }
   }
   if (!(kernel.timeout_seconds() >= 0 && kernel.timeout_seconds() <= kLongestTimeoutSeconds))
     fail(Code::kInvalidArgument, "the timeout is out of range; give up to {} seconds", kLongestTimeoutSeconds);
@@ -270,8 +305,14 @@ std::string revision_of(const v1::Kernel& kernel) {
   return sha256(text + join({files.begin(), files.end()}, "\n")).substr(0, kDigits);
 }
 
-std::set<std::string> artifacts_of(const v1::Kernel& kernel) {
+std::set<std::string> artifacts_of(const v1::Custom& custom) {
+  const v1::Kernel& kernel = custom.definition();
   std::set<std::string> keys;
+  for (const v1::Case& each : custom.cases()) {
+    for (const auto* entries : {&each.data(), &each.expected()}) {
+      for (const auto& entry : *entries) keys.insert(entry.second.artifact());
+    }
+  }
   for (const auto& file : kernel.files()) keys.insert(file.second);
   for (const Buffer& buffer : kernel.buffers()) keys.insert({buffer.data().artifact(), buffer.expected().artifact()});
   for (const v1::Kernel::Variant& variant : kernel.variants()) keys.insert(variant.cubin());
@@ -298,7 +339,8 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
   const v1::Kernel& kernel = problem.custom().definition();
   Names constants = names_of(problem);
   for (const v1::Kernel::Scalar& scalar : kernel.scalars())
-    constants.emplace_back(scalar.name(), Value{scalar.value()});
+    constants.emplace_back(scalar.name(),
+                           scalar.has_range() ? Value{static_cast<int64_t>(scalar.value())} : Value{scalar.value()});
 
   const v1::Tensor& output = problem.tensors(buffer);
   const std::vector<int64_t> shape = output.shape().empty() ? std::vector<int64_t>{1} : shape_of(output);
@@ -324,7 +366,11 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
   const v1::Expr formula = expr::parse(kernel.buffers(buffer).expression(), {.resolve = resolve});
   std::string line = fmt::format("elementwise shape={0} dtype={1} out.dtype={1} expr=\"{2}\"", format_extents(shape),
                                  dtype_name(output.dtype()), expr::format(formula));
-  for (const int index : used) line += fmt::format(" t{}.dtype={}", index, dtype_name(problem.tensors(index).dtype()));
+  for (const int index : used) {
+    const v1::Tensor& read = problem.tensors(index);
+    line += fmt::format(" t{}.dtype={}", index, dtype_name(read.dtype()));
+    if (!is_dense(read)) line += fmt::format(" t{}.strides={}", index, format_extents(strides_of(read)));
+  }
 
   v1::Problem elementwise = parse_problem(line);
   for (const int index : used) {
@@ -339,6 +385,7 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer) {
 
 std::string reference_kind_of(const v1::Kernel& kernel) {
   if (!kernel.reference_problem().empty()) return "problem";
+  if (!kernel.reference_function().empty()) return "function";
   const auto has = [&](Buffer::ReferenceCase kind) {
     return std::ranges::any_of(kernel.buffers(),
                                [&](const Buffer& each) { return is_output(each) && each.reference_case() == kind; });

@@ -10,15 +10,15 @@
 
 namespace warptune::spec {
 
-/// Completes a custom problem that has its definition: the sizes' defaults, the text, the revision, the tensors and
-/// the scalars. It finds every mistake that needs no configuration.
+/// Completes a custom problem that has its definition: the sizes' defaults, the text, the revision, the scalars and
+/// the tensors of the default layout. It finds every mistake that needs no configuration.
 v1::Problem bind(const v1::Problem& problem);
 
 /// Hashes the definition with its sources and headers, leaving out the search space and the files' location.
 std::string revision_of(const v1::Kernel& kernel);
 
 /// Returns the keys of the sources, data and cubins that tuning the kernel needs.
-std::set<std::string> artifacts_of(const v1::Kernel& kernel);
+std::set<std::string> artifacts_of(const v1::Custom& custom);
 
 /// Returns the problem's sizes, as variables for formulas.
 Names names_of(const v1::Problem& problem);
@@ -34,5 +34,10 @@ v1::Problem expression_problem(const v1::Problem& problem, int buffer);
 std::string reference_kind_of(const v1::Kernel& kernel);
 
 inline bool is_output(const v1::Kernel::Buffer& buffer) { return buffer.access() != v1::Kernel::Buffer::ACCESS_IN; }
+
+/// Whether a buffer starts with data, and not with poison.
+inline bool starts_with_data(const v1::Kernel::Buffer& buffer) {
+  return !is_output(buffer) || buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT;
+}
 
 }  // namespace warptune::spec

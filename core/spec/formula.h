@@ -25,6 +25,9 @@ class HostFormula {
   /// Throws if the formula uses a name that is not among `names`, even in a branch that is never taken.
   void check_names(const Names& names) const;
 
+  /// The variables that it may read.
+  [[nodiscard]] std::set<std::string> free_names() const { return free_names_; }
+
   struct Evaluation;
   using Node = std::function<Value(Evaluation&)>;
 

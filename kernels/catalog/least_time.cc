@@ -142,9 +142,9 @@ NeededWork needed_work_of_custom(const v1::Problem& problem, int architecture) {
   bool has_bytes = false;
   for (int index = 0; index < std::min(buffers.size(), problem.tensors_size()); ++index) {
     const v1::Kernel::Buffer& buffer = buffers[index];
-    has_bytes |= dtype_bytes(buffer.dtype()) == 1;
+    has_bytes |= dtype_bytes(problem.tensors(index).dtype()) == 1;
     if (buffer.access() != v1::Kernel::Buffer::ACCESS_OUT || buffer.is_unchecked()) continue;
-    const auto bytes = static_cast<double>(span_bytes(problem.tensors(index)));
+    const auto bytes = distinct_bytes(problem, problem.tensors(index));
     written += bytes;
     if (buffer.has_expression())
       most_read =

@@ -163,6 +163,20 @@ class Handlers final : public v1::Tuner::Service {
     return forward(__func__, *context, Role::kRead, &Core::list_results, *request, *response);
   }
 
+  grpc::Status RecordTimings(Context* context, const v1::RecordTimingsRequest* request, v1::Job* response) override {
+    return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {
+      refuse_guest(caller, "record times");
+      v1::RecordTimingsRequest named = *request;
+      named.set_client(caller.recorded_name(request->client()));
+      *response = core.record_timings(named);
+    });
+  }
+
+  grpc::Status ProposeConfigs(Context* context, const v1::ProposeConfigsRequest* request,
+                              v1::ProposeConfigsResponse* response) override {
+    return forward(__func__, *context, Role::kCustom, &Core::propose_configs, *request, *response);
+  }
+
   grpc::Status ImportResults(Context* context, const v1::ImportResultsRequest* request,
                              v1::ImportResultsResponse* response) override {
     return handle(__func__, *context, Role::kTune, [&](Core& core, const Caller& caller) {

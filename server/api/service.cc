@@ -15,6 +15,8 @@
 #include "server/base/ticker.h"
 #include "server/results/importing/checks.h"
 #include "server/results/importing/importing.h"
+#include "server/results/importing/timings.h"
+#include "tuner/search/proposals.h"
 
 namespace warptune::server {
 namespace {
@@ -307,6 +309,20 @@ v1::ImportResultsResponse Service::import_results(const v1::ImportResultsRequest
   v1::ImportResultsResponse response = server::import_results(request, devices_, results_, store_);
   precomputer_.catch_up();
   return response;
+}
+
+v1::Job Service::record_timings(const v1::RecordTimingsRequest& request) {
+  require_writable();
+  const std::shared_lock lock(removal_mutex_);
+  const int64_t id = server::record_timings(request, devices_, store_);
+  precomputer_.catch_up();
+  return get_job(id);
+}
+
+v1::ProposeConfigsResponse Service::propose_configs(const v1::ProposeConfigsRequest& request) {
+  FairSemaphore::Permit permit(lookup_.ranking_semaphore(), {});
+  permit.acquire();
+  return tuner::propose_configs(request);
 }
 
 std::vector<std::string> Service::stored_lines_of(const v1::Problem& problem) const {

@@ -47,6 +47,8 @@ class Service {
 
   v1::ListResultsResponse list_results(const v1::ListResultsRequest& request);
   v1::ImportResultsResponse import_results(const v1::ImportResultsRequest& request);
+  v1::Job record_timings(const v1::RecordTimingsRequest& request);
+  v1::ProposeConfigsResponse propose_configs(const v1::ProposeConfigsRequest& request);
   v1::Removed forget_problems(const v1::ForgetProblemsRequest& request);
   v1::Removed prune_history(const v1::PruneHistoryRequest& request);
   v1::ListTrialsResponse list_trials(const v1::ListTrialsRequest& request);

@@ -11,6 +11,8 @@
 #include "core/problem/exactness.h"
 #include "core/problem/objective.h"
 #include "core/problem/problem.h"
+#include "core/spec/cases.h"
+#include "core/spec/tensors.h"
 #include "kernels/catalog/catalog.h"
 #include "server/jobs/hints.h"
 
@@ -62,6 +64,10 @@ void for_each_problem(const v1::SubmitJobRequest& request, Step step) {
 }
 
 bool have_one_signature(const v1::Problem& a, const v1::Problem& b) {
+  const auto is_fixed = [](const v1::Problem& each) {
+    return spec::layouts_of(each.custom().definition()).front().empty();
+  };
+  if (!is_fixed(a) || !is_fixed(b)) return false;
   const auto bytes = [](const v1::Tensor& tensor) { return tensor.SerializeAsString(); };
   return std::ranges::equal(a.tensors(), b.tensors(), {}, bytes, bytes) && std::ranges::equal(a.scalars(), b.scalars());
 }
@@ -124,7 +130,7 @@ IdempotencyKey idempotency_key_of(const v1::SubmitJobRequest& request) {
 }
 
 std::string search_key(const Task& task, size_t position) {
-  if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss) return "";
+  if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss || task.request.trials_only()) return "";
   const v1::Problem& problem = task.problems[position];
   const tuner::SearchOptions& options = task.options;
   return fmt::format("{} {} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
@@ -175,6 +181,7 @@ Task make_task(const v1::SubmitJobRequest& request, const JobContext& context) {
   const v1::Device& device = task.target.device;
   for_each_problem(request, [&](int i) {
     check_fits_memory(task.problems[i], device);
+    if (task.problems[i].has_custom()) spec::problems_of_cases(task.problems[i]);  // It throws if there are none.
     if (task.kind == v1::JOB_KIND_BENCH) {
       task.benched.push_back(chosen_kernel(task.problems[i], device, request.config(), context));
     }

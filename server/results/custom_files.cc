@@ -23,7 +23,7 @@ bool CustomFiles::restore(const std::string& key) const {
 
 bool CustomFiles::restore(const v1::Problem& problem) const {
   bool has_restored = false;
-  for (const std::string& key : spec::artifacts_of(problem.custom().definition())) has_restored |= restore(key);
+  for (const std::string& key : spec::artifacts_of(problem.custom())) has_restored |= restore(key);
   return has_restored;
 }
 

@@ -68,7 +68,7 @@ v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
 v1::Problem CustomKernels::given(const v1::Problem& problem) const {
   if (!problem.custom().has_definition()) return stored(problem);
   v1::Problem bound = spec::bind(problem);
-  for (const std::string& key : spec::artifacts_of(bound.custom().definition())) {
+  for (const std::string& key : spec::artifacts_of(bound.custom())) {
     if (!files_.has(key))
       fail(Code::kFailedPrecondition, "the server lacks the file {}; send it with PutArtifact", key);
   }
@@ -81,7 +81,7 @@ v1::Problem CustomKernels::given(const v1::Problem& problem) const {
 
 void CustomKernels::admit(const v1::Problem& problem, bool is_tuned) {
   if (!problem.has_custom()) return;
-  const std::set<std::string> needed = spec::artifacts_of(problem.custom().definition());
+  const std::set<std::string> needed = spec::artifacts_of(problem.custom());
   store_.kernels.put(problem, is_tuned, [&](const std::string& key) {
     return needed.contains(key) ? std::optional(files_.cache().get(key)) : files_.cache().find(key);
   });

@@ -82,6 +82,7 @@ void Results::set_limit(v1::Result& result) const {
 }
 
 bool Results::is_stale(const v1::Result& result) const {
+  if (is_traced(result)) return false;
   const v1::Trial& trial = result.has_own() ? result.own() : result.library();
   return is_stale_code(result, trial, latest_revision(result, trial)) ||
          is_stale_driver(result.device(), result.driver());

@@ -5,6 +5,7 @@
 
 #include "core/base/hash.h"
 #include "core/problem/objective.h"
+#include "core/spec/definition.h"
 #include "server/store/rows.h"
 
 namespace warptune::server {
@@ -18,7 +19,7 @@ constexpr int64_t kWorthShrinkingBytes = 16 << 20;
 
 /// How long a file is needed.
 enum class FileUse {
-  kJob,     ///< The tensors of a Triton call. Its client sends them again whenever it tunes.
+  kJob,     ///< Cases, and the tensors of a Triton call. A client sends them again whenever it tunes.
   kKernel,  ///< As long as the definition is stored.
 };
 
@@ -34,6 +35,12 @@ std::map<std::string, FileUse> files_of(const v1::Kernel& kernel) {
     for (const auto& [form, key] : variant.forms()) files[key] = FileUse::kKernel;
   }
   files.erase("");
+  return files;
+}
+
+std::map<std::string, FileUse> files_of(const v1::Custom& custom) {
+  std::map<std::string, FileUse> files = files_of(custom.definition());
+  for (const std::string& key : spec::artifacts_of(custom)) files.try_emplace(key, FileUse::kJob);
   return files;
 }
 
@@ -100,7 +107,7 @@ KernelsInJobs kernels_in_jobs(sql::Connection& db) {
     for (const auto request = row_message<v1::SubmitJobRequest>(rows); const v1::Problem& each : request.problems()) {
       if (!each.has_custom()) continue;
       in_jobs.names.insert(each.custom().kernel());
-      for (const auto& [key, use] : files_of(each.custom().definition())) in_jobs.files.insert(key);
+      for (const auto& [key, use] : files_of(each.custom())) in_jobs.files.insert(key);
     }
   }
   return in_jobs;
@@ -125,7 +132,7 @@ void KernelStore::put(const v1::Problem& problem, bool is_tuned, const ReadFile&
   const bool is_for_one = custom.definition().compiler() == v1::Kernel::COMPILER_TRITON;
   const std::string line = is_for_one ? with_objective(problem.text(), v1::OBJECTIVE_TIME) : "";
   database_.write([&](sql::Connection& db) {
-    for (const auto& [key, use] : files_of(custom.definition())) {
+    for (const auto& [key, use] : files_of(custom)) {
       if (holds_file(db, key)) {
         if (use == FileUse::kJob) continue;
         update_row(db, "files", db.integer("SELECT rowid FROM files WHERE key = ? AND is_transient", key),

@@ -9,10 +9,13 @@
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
 #include "core/spec/elements.h"
+#include "core/spec/tensors.h"
 #include "tuner/bench/tensor_set.h"
 
 namespace warptune::tuner {
 namespace {
+
+using Way = reference::StridedArguments::Way;
 
 int64_t room_for(const v1::Tensor& tensor) {
   return (span_bytes(tensor) + 1023) / 1024 * 1024 + 2 * CustomTensors::kMarginBytes;
@@ -25,26 +28,29 @@ void upload_repeated(const GpuContext& gpu, const std::string& first, char* to, 
 }
 
 void check_size(const v1::Tensor& tensor, int64_t bytes) {
-  if (bytes == span_bytes(tensor)) return;
+  if (bytes == span_bytes(spec::densely(tensor))) return;
   fail(Code::kInvalidArgument,
        "a file for {} has {} elements, and at these sizes its shape is [{}]; make the two agree", tensor.name(),
        bytes / dtype_bytes(tensor.dtype()), format_extents(shape_of(tensor)));
 }
 
-/// Whether the references can tell what `changed`, which differs in that scalar alone, must give. An expression may
-/// have the value written out, and a reference kernel may not take it.
-bool references_follow(const v1::Problem& problem, const v1::Problem& changed, const std::string& scalar) {
-  const v1::Kernel& kernel = problem.custom().definition();
-  bool has_expression = false, is_in_expression = false;
-  for (int index = 0; index < kernel.buffers_size(); ++index) {
-    if (!kernel.buffers(index).has_expression()) continue;
-    has_expression = true;
-    is_in_expression |=
-        spec::expression_problem(problem, index).text() != spec::expression_problem(changed, index).text();
-  }
-  if (has_expression && !is_in_expression) return false;
-  return !kernel.has_reference_call() ||
-         std::ranges::count(kernel.reference_call().arguments(), scalar, &v1::Kernel::Argument::scalar) > 0;
+void move_strided(GpuContext& gpu, const v1::Tensor& tensor, reference::StridedArguments arguments) {
+  arguments.element_bytes = dtype_bytes(tensor.dtype());
+  arguments.count = element_count(tensor);
+  arguments.axes = tensor.shape_size();
+  std::ranges::copy(tensor.shape(), arguments.extents);
+  std::ranges::copy(tensor.strides(), arguments.strides);
+  gpu.run("move_strided", gpu.blocks_for(arguments.count), arguments);
+}
+
+/// Has `write` fill a dense array, and puts that into the tensor's elements.
+template <class Write>
+void write_elements(GpuContext& gpu, const v1::Tensor& tensor, char* to, Write write) {
+  if (spec::is_dense(tensor)) return write(to, span_bytes(tensor));
+  const DeviceBuffer dense(span_bytes(spec::densely(tensor)));
+  write(dense.data(), dense.bytes());
+  move_strided(gpu, tensor, {Way::kScatter, to, dense.data()});
+  WARPTUNE_CUDA(cuStreamSynchronize, gpu.stream());
 }
 
 }  // namespace
@@ -63,44 +69,53 @@ CustomTensors::CustomTensors(const v1::Problem& problem, char* memory) : memory_
   }
 }
 
-bool starts_with_data(const v1::Kernel::Buffer& buffer) {
-  return !spec::is_output(buffer) || buffer.access() == v1::Kernel::Buffer::ACCESS_INOUT;
-}
-
 bool is_random(const v1::Kernel::Buffer& buffer) {
   const v1::Kernel::Data& data = buffer.data();
-  return starts_with_data(buffer) &&
+  return spec::starts_with_data(buffer) &&
          (data.kind_case() == v1::Kernel::Data::KIND_NOT_SET || data.uniform().low() < data.uniform().high());
 }
 
-bool has_any_scale(const v1::Kernel::Buffer& buffer) {
-  return is_random(buffer) && !buffer.data().has_uniform() && !is_integer(buffer.dtype());
+bool has_any_scale(const v1::Problem& problem, int tensor) {
+  const v1::Kernel::Buffer& buffer = problem.custom().definition().buffers(tensor);
+  return is_random(buffer) && !buffer.data().has_uniform() && !is_integer(problem.tensors(tensor).dtype());
 }
 
-bool can_halve(const v1::Kernel& kernel, const v1::Kernel::Buffer& buffer) {
-  return !spec::is_output(buffer) && !is_integer(buffer.dtype()) &&
+bool can_halve(const v1::Problem& problem, int tensor) {
+  const v1::Kernel& kernel = problem.custom().definition();
+  const v1::Kernel::Buffer& buffer = kernel.buffers(tensor);
+  return !spec::is_output(buffer) && !is_integer(problem.tensors(tensor).dtype()) &&
          (buffer.data().has_artifact() || buffer.data().has_shared()) && spec::reference_kind_of(kernel) == "majority";
 }
 
-void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
+void set_elements(GpuContext& gpu, const v1::Tensor& tensor, char* at, unsigned char byte) {
+  if (spec::is_dense(tensor)) return gpu.set_bytes(at, byte, span_bytes(tensor));
+  move_strided(gpu, tensor, {Way::kFill, at, nullptr, byte});
+}
+
+void gather_elements(GpuContext& gpu, const v1::Tensor& tensor, const char* from, char* to) {
+  move_strided(gpu, tensor, {Way::kGather, const_cast<char*>(from), to});
+}
+
+void load_data(GpuContext& gpu, const v1::Tensor& tensor, const v1::Kernel::Data& data, uint64_t seed,
                const jit::Artifacts& artifacts, char* to) {
-  const v1::Tensor& shape = problem.tensors(tensor);
-  if (data.has_shared()) {
-    check_size(shape, data.shared().bytes());
-    return launch::read_shared_copy(data.shared(), to, gpu.stream());
-  }
-  const std::string first = data.has_artifact()
-                                ? artifacts.get(data.artifact())
-                                : spec::generate_elements(shape.dtype(), data, element_count(shape), tensor);
-  if (data.has_artifact()) check_size(shape, std::ssize(first));
-  upload_repeated(gpu, first, to, span_bytes(shape));
+  write_elements(gpu, tensor, to, [&](char* dense, int64_t bytes) {
+    if (data.has_shared()) {
+      check_size(tensor, data.shared().bytes());
+      return launch::read_shared_copy(data.shared(), dense, gpu.stream());
+    }
+    const std::string first = data.has_artifact()
+                                  ? artifacts.get(data.artifact())
+                                  : spec::generate_elements(tensor.dtype(), data, element_count(tensor), seed);
+    if (data.has_artifact()) check_size(tensor, std::ssize(first));
+    upload_repeated(gpu, first, dense, bytes);
+  });
 }
 
 void regenerate_data(GpuContext& gpu, const v1::Problem& problem, int tensor, const Reseed& reseed, char* to) {
   const v1::Tensor& shape = problem.tensors(tensor);
   const v1::Kernel::Buffer& buffer = problem.custom().definition().buffers(tensor);
   const uint64_t seed = reseed.seed << 8 | static_cast<uint64_t>(tensor);
-  if (has_any_scale(buffer)) {
+  if (has_any_scale(problem, tensor)) {
     return fill_tensor(gpu, shape,
                        {.data = to,
                         .pattern = reference::Pattern::kNormal,
@@ -108,9 +123,9 @@ void regenerate_data(GpuContext& gpu, const v1::Problem& problem, int tensor, co
                         .scale_log2 = scale_within(shape.dtype(), reseed.scale_log2)});
   }
   constexpr int64_t kPeriod = 65'521;  // A prime. The host draws these slowly.
-  upload_repeated(gpu,
-                  spec::generate_elements(shape.dtype(), buffer.data(), std::min(element_count(shape), kPeriod), seed),
-                  to, span_bytes(shape));
+  const std::string first =
+      spec::generate_elements(shape.dtype(), buffer.data(), std::min(element_count(shape), kPeriod), seed);
+  write_elements(gpu, shape, to, [&](char* dense, int64_t bytes) { upload_repeated(gpu, first, dense, bytes); });
 }
 
 void halve_data(GpuContext& gpu, const v1::Tensor& tensor, char* at) {
@@ -127,19 +142,6 @@ void regenerate_few_elements(const GpuContext& gpu, const v1::Problem& problem, 
   const size_t size = dtype_bytes(shape.dtype());
   for (size_t n = 0; n < places.size(); ++n) gpu.upload(to + places[n], &values[n * size], size);
   WARPTUNE_CUDA(cuStreamSynchronize, gpu.stream());
-}
-
-std::optional<v1::Problem> with_other_scalars(const v1::Problem& problem) {
-  std::optional<v1::Problem> other;
-  for (int index = 0; index < problem.custom().definition().scalars_size(); ++index) {
-    const v1::Problem& before = other ? *other : problem;
-    v1::Problem changed = before;
-    v1::Kernel::Scalar& scalar = *changed.mutable_custom()->mutable_definition()->mutable_scalars(index);
-    const double factor = 3.0 / (4 + index);
-    scalar.set_value(factor * (scalar.value() == 0 ? 0.5 : scalar.value()));
-    if (references_follow(before, changed, scalar.name())) other = std::move(changed);
-  }
-  return other;
 }
 
 }  // namespace warptune::tuner

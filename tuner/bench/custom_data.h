@@ -1,7 +1,6 @@
 // A custom problem's tensors on the GPU, and the data that its spec describes for them.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,19 +40,23 @@ struct Reseed {
   int scale_log2 = 0;  ///< It scales the floats that have no range, as far as their type has room.
 };
 
-/// Whether a buffer starts with data, and not with poison.
-bool starts_with_data(const v1::Kernel::Buffer& buffer);
-/// Whether that data is random, so that another seed gives other data.
+/// Whether a buffer starts with random data, so that another seed gives other data.
 bool is_random(const v1::Kernel::Buffer& buffer);
 /// Whether it is random floats for which the spec states no range.
-bool has_any_scale(const v1::Kernel::Buffer& buffer);
+bool has_any_scale(const v1::Problem& problem, int tensor);
 
 /// Whether it is an input of given floats that an audit halves to get other data. That keeps their signs, order and
 /// ties. A reference may hold for the given values alone, so this is only for kernels whose configurations vote.
-bool can_halve(const v1::Kernel& kernel, const v1::Kernel::Buffer& buffer);
+bool can_halve(const v1::Problem& problem, int tensor);
+
+/// Sets every byte of a tensor's elements, and leaves the gaps between them alone.
+void set_elements(GpuContext& gpu, const v1::Tensor& tensor, char* at, unsigned char byte);
+
+/// Copies a tensor's elements to an array with no gaps.
+void gather_elements(GpuContext& gpu, const v1::Tensor& tensor, const char* from, char* to);
 
 /// Writes `data` as the elements of a tensor. Throws kInvalidArgument for data of another size.
-void load_data(const GpuContext& gpu, const v1::Problem& problem, int tensor, const v1::Kernel::Data& data,
+void load_data(GpuContext& gpu, const v1::Tensor& tensor, const v1::Kernel::Data& data, uint64_t seed,
                const jit::Artifacts& artifacts, char* to);
 
 /// Writes other elements for a tensor whose buffer is_random().
@@ -64,9 +67,5 @@ void halve_data(GpuContext& gpu, const v1::Tensor& tensor, char* at);
 
 /// Like regenerate_data(), for only a few elements.
 void regenerate_few_elements(const GpuContext& gpu, const v1::Problem& problem, int tensor, uint64_t seed, char* to);
-
-/// The problem with other values for the scalars that a caller gives at launch, if it has any that its references
-/// follow. A value keeps its sign and shrinks, so that a probability or a count stays valid, and 0 becomes a fraction.
-std::optional<v1::Problem> with_other_scalars(const v1::Problem& problem);
 
 }  // namespace warptune::tuner

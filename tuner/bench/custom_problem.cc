@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/problem/problem.h"
+#include "core/spec/cases.h"
 #include "core/spec/definition.h"
 #include "tuner/check/custom_case.h"
 
@@ -15,16 +16,17 @@ namespace {
 std::string scalars_text(const v1::Problem& problem) {
   std::vector<std::string> words;
   for (const v1::Kernel::Scalar& scalar : problem.custom().definition().scalars())
-    words.push_back(fmt::format("{}={:g}", scalar.name(), scalar.value()));
+    words.push_back(fmt::format("{}={:.9g}", scalar.name(), scalar.value()));
   return fmt::format("{}", fmt::join(words, " "));
 }
 
 class CustomProblem final : public OpenProblem {
  public:
-  CustomProblem(GpuContext& gpu, Timer& timer, v1::Problem problem, const jit::Artifacts& artifacts)
+  CustomProblem(GpuContext& gpu, Timer& timer, const v1::Problem& problem, const jit::Artifacts& artifacts)
       : gpu_(gpu),
         timer_(timer),
-        problem_(std::move(problem)),
+        artifacts_(artifacts),
+        cases_(spec::problems_of_cases(problem)),
         memory_(affordable_copies() * copy_bytes_),
         usual_(gpu, problem_, artifacts) {
     for (int64_t at = 0; at < memory_.bytes(); at += copy_bytes_) copies_.emplace_back(problem_, memory_.data() + at);
@@ -57,10 +59,12 @@ class CustomProblem final : public OpenProblem {
     is_dirty_ = true;
     if (std::ranges::any_of(kernel_.buffers(), is_random)) audit_small_change(candidate, budget);
 
-    const std::optional<v1::Problem> other_scalars = with_other_scalars(problem_);
-    const auto can_change = [&](const Buffer& buffer) { return is_random(buffer) || can_halve(kernel_, buffer); };
-    const bool reseeds = (other_scalars || std::ranges::any_of(kernel_.buffers(), can_change)) &&
-                         !has_expected_data() && has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
+    const std::vector<v1::Problem> other_scalars =
+        has_more_cases() ? std::vector(cases_.begin() + 2, cases_.end()) : spec::with_other_scalars(problem_);
+    const bool can_change =
+        !other_scalars.empty() || std::ranges::any_of(kernel_.buffers(), is_random) || any_tensor(can_halve);
+    const bool reseeds = (has_more_cases() || (can_change && !has_expected_data())) &&
+                         has_room_for(copy_bytes_ + CustomCase::bytes_for(problem_));
     const bool moves = reseeds || has_room_for(copy_bytes_);
     const DeviceBuffer spare(moves ? copy_bytes_ + 2 * kShiftBytes : 0);
     const auto shifted = [&](int64_t bytes) {
@@ -121,6 +125,21 @@ class CustomProblem final : public OpenProblem {
     return std::ranges::count(kernel_.buffers(), Buffer::ACCESS_INOUT, &Buffer::access) > 0;
   }
 
+  [[nodiscard]] bool any_tensor(bool (*test)(const v1::Problem&, int)) const {
+    for (int index = 0; index < problem_.tensors_size(); ++index) {
+      if (test(problem_, index)) return true;
+    }
+    return false;
+  }
+
+  /// Whether the client has made the audit's data.
+  [[nodiscard]] bool has_more_cases() const { return cases_.size() > 1; }
+
+  [[nodiscard]] CustomCase fresh_case(const v1::Problem& problem) const {
+    if (has_more_cases()) return {gpu_, problem, artifacts_, &usual_};
+    return {usual_, problem, {fresh_seed()}};
+  }
+
   /// Expected data holds for the spec's own inputs alone.
   [[nodiscard]] bool has_expected_data() const { return std::ranges::any_of(kernel_.buffers(), &Buffer::has_expected); }
 
@@ -139,8 +158,7 @@ class CustomProblem final : public OpenProblem {
 
   /// Launches on newly generated inputs at the timed addresses. The judges, and half of the repeats, get `moved`.
   void audit_fresh_data(const Runnable& candidate, const TimedGraph& graph, std::span<const Runnable> judges,
-                        const std::optional<v1::Problem>& other_scalars, const CustomTensors& moved,
-                        AuditBudget& budget) {
+                        std::span<const v1::Problem> other_scalars, const CustomTensors& moved, AuditBudget& budget) {
     const auto verify_launch = [&](CustomCase expected, const std::string& occasion, std::string_view remedy) {
       expected.restore_but_outputs(copies_.front());
       expected.launch(candidate, copies_.front(), gpu_.stream());
@@ -149,19 +167,19 @@ class CustomProblem final : public OpenProblem {
       reject(occasion, fault.empty() ? "" : fmt::format("{}; {}", fault, remedy));
     };
     for (const int scale_log2 : {4, 10, -10}) {
-      if (std::ranges::none_of(kernel_.buffers(), has_any_scale)) break;
+      if (!any_tensor(has_any_scale)) break;
       verify_launch({usual_, problem_, {fresh_seed(), scale_log2}},
                     fmt::format("on fresh data scaled by up to 2^{}", scale_log2),
                     "if it is meant for some values only, give its inputs a range");
       if (budget.is_late()) break;
     }
-    if (other_scalars) {
-      verify_launch({usual_, *other_scalars, {fresh_seed()}}, "on fresh data with " + scalars_text(*other_scalars),
+    for (const v1::Problem& other : other_scalars) {
+      verify_launch(fresh_case(other), "on fresh data with " + scalars_text(other),
                     "if a scalar is meant to be fixed, write its value in quotes");
     }
 
     // No launch outside the graph has seen this data, so none can have done the graph's work.
-    CustomCase fresh(usual_, problem_, {fresh_seed()});
+    CustomCase fresh = fresh_case(cases_.at(has_more_cases() ? 1 : 0));
     fresh.restore_but_outputs(copies_.front());
     graph.replay(gpu_.stream());
     budget.count(1);
@@ -244,7 +262,9 @@ class CustomProblem final : public OpenProblem {
 
   GpuContext& gpu_;
   Timer& timer_;
-  const v1::Problem problem_;
+  const jit::Artifacts& artifacts_;
+  const std::vector<v1::Problem> cases_;
+  const v1::Problem& problem_ = cases_.front();
   const v1::Kernel& kernel_ = problem_.custom().definition();
   const int64_t copy_bytes_ = CustomTensors::bytes_for(problem_);
   DeviceBuffer memory_;

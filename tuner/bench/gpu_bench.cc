@@ -6,7 +6,9 @@
 #include <optional>
 #include <set>
 
+#include "core/launch/gpu_state.h"
 #include "core/launch/vendor/libraries.h"
+#include "core/spec/tensors.h"
 #include "kernels/catalog/least_time.h"
 #include "kernels/ops/vendor/cublaslt.h"
 #include "kernels/ops/vendor/cudnn.h"
@@ -83,31 +85,32 @@ class GpuBench final : public Bench {
   BenchCandidates open(const v1::Problem& problem) override {
     loaded_.clear();
     scratch_ = {};
-    open_.reset();
+    layouts_.clear();
+    open_ = nullptr;
+    problem_ = problem;
     const v1::Problem& computed = problem.custom().has_computes() ? problem.custom().computes() : problem;
-    computed_ = computed;
-    least_times_.clear();
     usual_scratch_bytes_ = std::min(computed.workspace_bytes(), kReservedBytes / 3);
     if (computed.has_custom()) {
-      open_ = open_custom(gpu_, timer_, problem, artifacts_);
+      if (spec::layouts_of(problem.custom().definition()).front().empty()) enter("");
       return {};
     }
-    open_ = open_built_in(gpu_, timer_, computed, stated_tolerance(problem.custom().definition()));
+    open_ = &(layouts_[""] = {computed,
+                              open_built_in(gpu_, timer_, computed, stated_tolerance(problem.custom().definition()))});
     return {.candidates = library_candidates(computed, gpu_.context_id())};
   }
 
   void check(const CompiledCandidate& compiled) override {
-    checking(compiled, [&](const Runnable& candidate) { open_->check(candidate); });
+    checking(compiled, [&](const Runnable& candidate) { open_->data->check(candidate); });
   }
 
   Vote vote(const CompiledCandidate& compiled) override {
     Vote vote;
-    checking(compiled, [&](const Runnable& candidate) { vote = open_->vote(candidate); });
+    checking(compiled, [&](const Runnable& candidate) { vote = open_->data->vote(candidate); });
     return vote;
   }
 
   void adopt(const CompiledCandidate& compiled) override {
-    checking(compiled, [&](const Runnable& candidate) { open_->adopt(candidate); });
+    checking(compiled, [&](const Runnable& candidate) { open_->data->adopt(candidate); });
   }
 
   int audit(const CompiledCandidate& compiled, const AuditRequest& request) override {
@@ -115,8 +118,8 @@ class GpuBench final : public Bench {
     checking(compiled, [&](const Runnable& candidate) {
       std::vector<Runnable> judges;
       for (const CompiledCandidate* judge : request.judges) judges.push_back({load(*judge).launcher, scratch_});
-      open_->audit(candidate, {graph_of(compiled, Spacing::kSeparated), graph_of(compiled, Spacing::kChained)}, judges,
-                   budget);
+      open_->data->audit(candidate, {graph_of(compiled, Spacing::kSeparated), graph_of(compiled, Spacing::kChained)},
+                         judges, budget);
     });
     return budget.launches();
   }
@@ -137,7 +140,7 @@ class GpuBench final : public Bench {
       const auto replays = static_cast<int>(std::clamp(kBatchUs / (us * launches), 1.0, 100.0));
       const auto batch = [&] {
         for (int n = 0; n < replays; ++n) {
-          open_->prepare_replay();
+          open_->data->prepare_replay();
           graph.replay(gpu_.stream());
         }
         WARPTUNE_CUDA(cuStreamSynchronize, gpu_.stream());
@@ -147,34 +150,61 @@ class GpuBench final : public Bench {
   }
 
   v1::Conditions conditions() override {
-    v1::Conditions conditions = read_conditions(uuid_);
+    v1::Conditions conditions = launch::read_conditions(uuid_);
     conditions.set_shared(timer_.is_gpu_shared());
-    if (open_) conditions.set_copy_us(open_->copy_us());
+    if (open_ != nullptr) conditions.set_copy_us(open_->data->copy_us());
     return conditions;
   }
 
  private:
+  /// The problem with one layout of its tensors. Only a custom kernel may have several.
+  struct OpenLayout {
+    v1::Problem computed;
+    std::unique_ptr<OpenProblem> data;
+    std::map<int64_t, kernels::LeastTime> least_times;  ///< They are keyed by the copies that a graph uses.
+  };
+
   struct LoadedCandidate {
-    explicit LoadedCandidate(const CompiledCandidate& compiled)
+    LoadedCandidate(const CompiledCandidate& compiled, const v1::Problem& problem)
         : launcher(
               compiled.launch, [&](const std::string& key) { return compiled.cubins.at(key)->image; },
-              launch::Plugins::kAllowed) {}
+              launch::Plugins::kAllowed),
+          layout(spec::layout_of(problem.custom().definition(), compiled.candidate.config())) {}
 
     launch::Launcher launcher;
+    std::string layout;
     std::map<Spacing, TimedGraph> graphs;
     std::set<Spacing> sampled;
     bool stays_in_stream = std::ranges::none_of(launcher.launch().steps(), &v1::Step::has_plugin);
   };
+
+  /// Makes a layout the open one. The others give way if memory is short.
+  void enter(const std::string& layout) {
+    if (!layouts_.contains(layout)) {
+      OpenLayout opened{spec::in_layout(problem_, layout)};
+      try {
+        opened.data = open_custom(gpu_, timer_, opened.computed, artifacts_);
+      } catch (const Error& error) {
+        if (error.code() != Code::kResourceExhausted || layouts_.empty()) throw;
+        for (auto& [identity, loaded] : loaded_) loaded.graphs.clear();
+        open_ = nullptr;
+        layouts_.clear();
+        return enter(layout);
+      }
+      layouts_[layout] = std::move(opened);
+    }
+    open_ = &layouts_.at(layout);
+  }
 
   void checking(const CompiledCandidate& compiled, const std::function<void(const Runnable&)>& check) {
     blaming_the_candidate([&] {
       LoadedCandidate& loaded = load(compiled);
       const Runnable candidate{loaded.launcher, scratch_};
       const auto start = Pacer::Clock::now();
-      if (!loaded.stays_in_stream) open_->check_stays_in_stream(gpu_, candidate);
+      if (!loaded.stays_in_stream) open_->data->check_stays_in_stream(gpu_, candidate);
       loaded.stays_in_stream = true;
       check(candidate);
-      pacer_.worked_since(start, open_->intensity());
+      pacer_.worked_since(start, open_->data->intensity());
     });
   }
 
@@ -187,14 +217,14 @@ class GpuBench final : public Bench {
         pacer_.rest();
         const auto start = Pacer::Clock::now();
         us = timer_.sample_us(graph);
-        pacer_.worked_since(start, open_->intensity());
+        pacer_.worked_since(start, open_->data->intensity());
       };
       if (load(compiled).sampled.insert(spacing).second) {
         // A separated graph is first timed right after its check. Since then, another may have corrupted the inputs.
-        if (spacing == Spacing::kChained) open_->restore_first_copy();
-        open_->check_replay(1, replay);
+        if (spacing == Spacing::kChained) open_->data->restore_first_copy();
+        open_->data->check_replay(1, replay);
       } else {
-        open_->prepare_replay();
+        open_->data->prepare_replay();
         replay();
       }
       const double own_us = timer_.without_separator(us, graph);
@@ -206,27 +236,30 @@ class GpuBench final : public Bench {
   /// L2 writes a launch's output back while the separator runs, so the limits hold only for the two together.
   void check_possible(double us, double with_separator_us, const TimedGraph& graph) {
     const double cached_bytes = static_cast<double>(device().l2_bytes()) / static_cast<double>(graph.copies);
-    const auto [known, is_new] = least_times_.try_emplace(graph.copies);
-    if (is_new) known->second = kernels::least_time(computed_, device(), cached_bytes);
+    const auto [known, is_new] = open_->least_times.try_emplace(graph.copies);
+    if (is_new) known->second = kernels::least_time(open_->computed, device(), cached_bytes);
     const kernels::LeastTime& least = known->second;
     if (with_separator_us >= least.us) return;
     reject_fault("", fmt::format("it took {:.3g} us, and this GPU needs at least {:.3g} us for the problem, given {}",
                                  us, least.us, least.limit));
   }
 
+  /// It also opens the candidate's layout.
   LoadedCandidate& load(const CompiledCandidate& compiled) {
     if (const int64_t needed = compiled.launch.scratch_bytes() + kGuardBytes; needed > scratch_.bytes()) {
       for (auto& [identity, loaded] : loaded_) loaded.graphs.clear();  // They point into the old scratch.
       scratch_ = {};
       scratch_ = DeviceBuffer(std::max(needed, usual_scratch_bytes_ + kGuardBytes));
     }
-    return loaded_.try_emplace(identity_of(compiled.candidate), compiled).first->second;
+    LoadedCandidate& loaded = loaded_.try_emplace(identity_of(compiled.candidate), compiled, problem_).first->second;
+    enter(loaded.layout);
+    return loaded;
   }
 
   const TimedGraph& graph_of(const CompiledCandidate& compiled, Spacing spacing) {
     LoadedCandidate& loaded = load(compiled);
     if (!loaded.graphs.contains(spacing))
-      loaded.graphs.emplace(spacing, open_->capture({loaded.launcher, scratch_}, spacing));
+      loaded.graphs.emplace(spacing, open_->data->capture({loaded.launcher, scratch_}, spacing));
     return loaded.graphs.at(spacing);
   }
 
@@ -235,9 +268,9 @@ class GpuBench final : public Bench {
   GpuContext gpu_;
   Timer timer_;
   Pacer pacer_;
-  std::unique_ptr<OpenProblem> open_;
-  v1::Problem computed_;
-  std::map<int64_t, kernels::LeastTime> least_times_;  ///< They are keyed by the copies that a graph uses.
+  v1::Problem problem_;
+  std::map<std::string, OpenLayout> layouts_;
+  OpenLayout* open_ = nullptr;
   int64_t usual_scratch_bytes_ = 0;
   DeviceBuffer scratch_;
   std::map<std::string, LoadedCandidate> loaded_;

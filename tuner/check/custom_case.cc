@@ -4,6 +4,7 @@
 
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
+#include "core/spec/tensors.h"
 
 namespace warptune::tuner {
 namespace {
@@ -19,23 +20,25 @@ int64_t CustomCase::bytes_for(const v1::Problem& problem) {
   int64_t bytes = CustomTensors::bytes_for(problem);
   for (int index = 0; index < problem.tensors_size(); ++index) {
     if (is_compared(problem.custom().definition().buffers(index))) bytes += ExpectedOutput::bytes_for(problem, index);
+    if (!spec::is_dense(problem.tensors(index))) bytes += 2 * span_bytes(problem.tensors(index));
   }
   return bytes;
 }
 
-CustomCase::CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts)
+CustomCase::CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts,
+                       const CustomCase* alike)
     : gpu_(gpu), problem_(problem), artifacts_(artifacts) {
   for (int index = 0; index < problem.tensors_size(); ++index) {
     const std::span<char> region = original_.region(index);
     gpu.set_bytes(region.data(), spec::is_output(buffer(index)) ? kOutputMargin : CustomTensors::kPoison,
                   std::ssize(region));
-    if (starts_with_data(buffer(index))) {
-      load_data(gpu, problem, index, buffer(index).data(), artifacts, original_.at(index));
+    if (spec::starts_with_data(buffer(index))) {
+      load_data(gpu, problem.tensors(index), buffer(index).data(), index, artifacts, original_.at(index));
     } else {
-      gpu.set_bytes(original_.at(index), CustomTensors::kPoison, span_bytes(problem.tensors(index)));
+      set_elements(gpu, problem.tensors(index), original_.at(index), CustomTensors::kPoison);
     }
   }
-  add_expected_outputs(Strictness::kEveryElement);
+  add_expected_outputs(Strictness::kEveryElement, alike);
 }
 
 CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, const Reseed& reseed)
@@ -43,8 +46,7 @@ CustomCase::CustomCase(const CustomCase& usual, const v1::Problem& problem, cons
   usual.restore(original_);
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     if (is_random(buffer(index))) regenerate_data(gpu_, problem_, index, reseed, original_.at(index));
-    if (can_halve(problem_.custom().definition(), buffer(index)))
-      halve_data(gpu_, problem_.tensors(index), original_.at(index));
+    if (can_halve(problem_, index)) halve_data(gpu_, problem_.tensors(index), original_.at(index));
   }
   if (reseed.scale_log2 == 0) {
     add_expected_outputs(Strictness::kEveryElement, &usual);
@@ -72,10 +74,19 @@ void CustomCase::launch(const Runnable& candidate, const CustomTensors& copy, CU
 
 void CustomCase::restore(const CustomTensors& copy) const {
   gpu_.copy(copy.memory().data(), memory_.data(), memory_.bytes());
+  for (int index = 0; index < problem_.tensors_size(); ++index) write_pointers(copy, index);
+}
+
+void CustomCase::write_pointers(const CustomTensors& copy, int index) const {
+  for (const auto& [offset, target] : buffer(index).pointers()) {
+    const char* address = copy.at(tensor_index(problem_, target.buffer())) + target.byte_offset();
+    gpu_.upload(copy.at(index) + offset, static_cast<const void*>(&address), sizeof address);
+  }
 }
 
 void CustomCase::restore_tensor(const CustomTensors& copy, int index) const {
   gpu_.copy(copy.at(index), original_.at(index), span_bytes(problem_.tensors(index)));
+  write_pointers(copy, index);
 }
 
 void CustomCase::restore_but_outputs(const CustomTensors& copy) const {
@@ -86,9 +97,9 @@ void CustomCase::restore_but_outputs(const CustomTensors& copy) const {
 
 void CustomCase::restore_outputs(const CustomTensors& copy, unsigned char byte) const {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (starts_with_data(buffer(index))) continue;
-    gpu_.set_bytes(copy.at(index), buffer(index).access() == Buffer::ACCESS_OUT ? byte : CustomTensors::kPoison,
-                   span_bytes(problem_.tensors(index)));
+    if (spec::starts_with_data(buffer(index))) continue;
+    set_elements(gpu_, problem_.tensors(index), copy.at(index),
+                 buffer(index).access() == Buffer::ACCESS_OUT ? byte : CustomTensors::kPoison);
   }
   restore_updated(copy);
 }
@@ -115,6 +126,17 @@ reference::Word CustomCase::checksum() const {
 void CustomCase::count_changes(const char* now, const char* before, int64_t bytes, int tensor) const {
   gpu_.run("count_changes", gpu_.blocks_for(bytes / 8),
            reference::ChangesArguments{now, before, bytes, &report_.data<reference::Mismatch>()[tensor].changed_bytes});
+}
+
+void CustomCase::count_changes_in_gaps(const char* now, int index) const {
+  const v1::Tensor& tensor = problem_.tensors(index);
+  const int64_t bytes = span_bytes(tensor);
+  const DeviceBuffer gaps(bytes), untouched(bytes);
+  gpu_.copy(gaps.data(), now, bytes);
+  set_elements(gpu_, tensor, gaps.data(), kOutputMargin);
+  gpu_.set_bytes(untouched.data(), kOutputMargin, bytes);
+  count_changes(gaps.data(), untouched.data(), bytes, index);
+  WARPTUNE_CUDA(cuStreamSynchronize, gpu_.stream());
 }
 
 std::vector<reference::Mismatch> CustomCase::fetch_report() const {
@@ -150,8 +172,13 @@ std::string CustomCase::fault_beside_outputs(const CustomTensors& copy) const {
     const char *now = copy.at(index), *before = original_.at(index);
     const int64_t bytes = span_bytes(problem_.tensors(index));
     const int64_t rest = spec::is_output(buffer(index)) ? bytes : bytes / 8 * 8;
+    // Each copy has pointers of its own.
+    for (const auto& entry : buffer(index).pointers())
+      gpu_.copy(copy.at(index) + entry.first, before + entry.first, sizeof(void*));
     count_changes(now - kMargin, before - kMargin, kMargin + (spec::is_output(buffer(index)) ? 0 : rest), index);
     count_changes(now + rest, before + rest, kMargin, index);
+    write_pointers(copy, index);
+    if (spec::is_output(buffer(index)) && !spec::is_dense(problem_.tensors(index))) count_changes_in_gaps(now, index);
   }
   const std::vector<reference::Mismatch> mismatches = fetch_report();
   for (int index = 0; index < problem_.tensors_size(); ++index) {

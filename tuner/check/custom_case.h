@@ -26,8 +26,9 @@ class CustomCase {
   /// The most device memory that it takes.
   static int64_t bytes_for(const v1::Problem& problem);
 
-  /// Uses the spec's own data. The arguments must outlive it.
-  CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts);
+  /// Uses the spec's own data. The arguments must outlive it. `alike` has data of the same kind.
+  CustomCase(GpuContext& gpu, const v1::Problem& problem, const jit::Artifacts& artifacts,
+             const CustomCase* alike = nullptr);
   /// Generates the random data of `usual` anew, and halves the given data that can_halve(). `problem` is that of
   /// `usual`, or differs in its scalars' values.
   CustomCase(const CustomCase& usual, const v1::Problem& problem, const Reseed& reseed);
@@ -60,10 +61,12 @@ class CustomCase {
 
   [[nodiscard]] const Buffer& buffer(int index) const { return problem_.custom().definition().buffers(index); }
   void restore_tensor(const CustomTensors& copy, int index) const;
+  void write_pointers(const CustomTensors& copy, int index) const;
   void add_expected_outputs(Strictness strictness, const CustomCase* alike = nullptr);
   /// A hash of the data and the expected outputs, which no launch may change.
   [[nodiscard]] reference::Word checksum() const;
   void count_changes(const char* now, const char* before, int64_t bytes, int tensor) const;
+  void count_changes_in_gaps(const char* now, int index) const;
   [[nodiscard]] std::vector<reference::Mismatch> fetch_report() const;
 
   GpuContext& gpu_;

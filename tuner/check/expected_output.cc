@@ -11,6 +11,7 @@
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
 #include "core/spec/elements.h"
+#include "core/spec/tensors.h"
 
 namespace warptune::tuner {
 namespace {
@@ -30,8 +31,10 @@ double default_rtol(v1::DataType type) {
 }  // namespace
 
 int64_t ExpectedOutput::bytes_for(const v1::Problem& problem, int tensor) {
-  if (!problem.custom().definition().buffers(tensor).has_expression()) return span_bytes(problem.tensors(tensor));
-  return Reference::bytes_for(spec::expression_problem(problem, tensor), 1, false) +
+  const int64_t dense = span_bytes(spec::densely(problem.tensors(tensor)));
+  const int64_t gathered = spec::is_dense(problem.tensors(tensor)) ? 0 : dense;
+  if (!problem.custom().definition().buffers(tensor).has_expression()) return gathered + dense;
+  return gathered + Reference::bytes_for(spec::expression_problem(problem, tensor), 1, false) +
          16 * element_count(problem.tensors(tensor));
 }
 
@@ -43,11 +46,13 @@ ExpectedOutput::ExpectedOutput(GpuContext& gpu, const v1::Problem& problem, int 
       buffer_(problem.custom().definition().buffers(tensor)),
       is_strict_(strictness == Strictness::kEveryElement),
       least_atol_(least_atol) {
+  const v1::Tensor dense = spec::densely(tensor_);
+  if (!spec::is_dense(tensor_)) gathered_ = DeviceBuffer(span_bytes(dense));
   if (buffer_.has_expression()) {
     evaluate(problem, inputs);
   } else {
-    values_ = DeviceBuffer(span_bytes(tensor_));
-    if (buffer_.has_expected()) load_data(gpu, problem, tensor, buffer_.expected(), artifacts, values_.data());
+    values_ = DeviceBuffer(span_bytes(dense));
+    if (buffer_.has_expected()) load_data(gpu, dense, buffer_.expected(), tensor, artifacts, values_.data());
   }
   if (!is_adopted()) choose_tolerance();
 }
@@ -61,8 +66,14 @@ void ExpectedOutput::evaluate(const v1::Problem& problem, const CustomTensors& i
       Reference(gpu_, elementwise, false).intervals_for(operands, reference::Pattern::kNormal);
 }
 
+const char* ExpectedOutput::without_gaps(const char* elements) const {
+  if (spec::is_dense(tensor_)) return elements;
+  gather_elements(gpu_, tensor_, elements, gathered_.data());
+  return gathered_.data();
+}
+
 void ExpectedOutput::adopt(const char* elements) {
-  gpu_.copy(values_.data(), elements, values_.bytes());
+  gpu_.copy(values_.data(), without_gaps(elements), values_.bytes());
   choose_tolerance();
 }
 
@@ -100,7 +111,7 @@ double ExpectedOutput::typical_magnitude() const {
 void ExpectedOutput::compare(const char* found, reference::Mismatch* mismatch) const {
   const int64_t count = element_count(tensor_);
   gpu_.run("compare_within", gpu_.blocks_for(count),
-           reference::ToleranceArguments{found, static_cast<reference::Type>(tensor_.dtype()),
+           reference::ToleranceArguments{without_gaps(found), static_cast<reference::Type>(tensor_.dtype()),
                                          dtype_bytes(tensor_.dtype()), values_.data(), spreads_.data<double>(), count,
                                          tolerance_.rtol, tolerance_.atol, is_adopted(), !is_strict_, mismatch});
 }
@@ -138,7 +149,8 @@ std::string ExpectedOutput::fault_in(const char* found, const reference::Mismatc
                        tensor_.name(), name_of(static_cast<int64_t>(~mismatch.inverse_first)));
   }
   const auto worst = static_cast<int64_t>(~mismatch.worst & ((reference::Word{1} << reference::kIndexBits) - 1));
-  const double is = element(found, tensor_.dtype(), worst), should_be = element(values_.data(), expected_type(), worst);
+  const double is = element(without_gaps(found), tensor_.dtype(), worst),
+               should_be = element(values_.data(), expected_type(), worst);
   std::string fault = fmt::format("{} of {} elements are wrong. The worst, {}, is {:.9g} and should be {:.9g}",
                                   mismatch.wrong, count, name_of(worst), is, should_be);
   if (!std::isfinite(is - should_be)) return fault;

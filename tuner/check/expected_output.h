@@ -42,6 +42,8 @@ class ExpectedOutput {
  private:
   void evaluate(const v1::Problem& problem, const CustomTensors& inputs);
   void choose_tolerance();
+  /// The tensor's elements in a row, until the next call.
+  [[nodiscard]] const char* without_gaps(const char* elements) const;
   [[nodiscard]] double typical_magnitude() const;
   [[nodiscard]] v1::DataType expected_type() const {
     return buffer_.has_expression() ? v1::DATA_TYPE_F64 : tensor_.dtype();
@@ -57,6 +59,7 @@ class ExpectedOutput {
   double least_atol_;
   DeviceBuffer values_;
   DeviceBuffer spreads_;
+  DeviceBuffer gathered_;
   Tolerance tolerance_;
 };
 

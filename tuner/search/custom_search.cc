@@ -19,17 +19,8 @@ constexpr int kHopelessFailures = 32;
 
 /// The numbers that an optimizer sees of a space, which must outlive them. A Choice is a point of the domain.
 strategy::Domain domain_of(const ConfigSpace& space) {
-  strategy::Domain domain{
-      .allows = [&space](const Choice& choice) { return space.broken_constraint(choice) == nullptr; }};
-  for (const std::vector<spec::Value>& values : space.values()) {
-    strategy::Axis& axis = domain.axes.emplace_back();
-    std::set<double> distinct;
-    for (const spec::Value& value : values) distinct.insert(value.is_number() ? value.real() : 0);
-    axis.is_numeric = distinct.size() == values.size() && std::ranges::all_of(values, &spec::Value::is_number);
-    for (const spec::Value& value : values)
-      axis.values.push_back(axis.is_numeric ? value.real() : static_cast<double>(axis.values.size()));
-  }
-  return domain;
+  return {.axes = axes_of(space.values()),
+          .allows = [&space](const Choice& choice) { return space.broken_constraint(choice) == nullptr; }};
 }
 
 /// An optimizer that starts from `hints`, or else from the default, and has been told the other known trials.
@@ -188,6 +179,19 @@ std::optional<v1::Failure::Kind> custom_planning_failure(const v1::Problem& prob
 }
 
 }  // namespace
+
+std::vector<strategy::Axis> axes_of(const std::vector<std::vector<spec::Value>>& parameters) {
+  std::vector<strategy::Axis> axes;
+  for (const std::vector<spec::Value>& values : parameters) {
+    strategy::Axis& axis = axes.emplace_back();
+    std::set<double> distinct;
+    for (const spec::Value& value : values) distinct.insert(value.is_number() ? value.real() : 0);
+    axis.is_numeric = distinct.size() == values.size() && std::ranges::all_of(values, &spec::Value::is_number);
+    for (const spec::Value& value : values)
+      axis.values.push_back(axis.is_numeric ? value.real() : static_cast<double>(axis.values.size()));
+  }
+  return axes;
+}
 
 constinit const SearchMethod kCustomSearch = {
     .make_proposer = [](TrialRunner& runner) -> std::unique_ptr<Proposer> {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/spec/value.h"
 #include "tuner/search/trial_runner.h"
 
 namespace warptune::tuner {
@@ -49,5 +50,8 @@ const SearchMethod& method_for(const v1::Problem& problem);
 
 /// The oracle of a custom kernel that has no reference. It trusts what most configurations write.
 std::unique_ptr<Oracle> make_majority_vote(TrialRunner& runner);
+
+/// An optimizer's axes for the values of a user's parameters.
+std::vector<strategy::Axis> axes_of(const std::vector<std::vector<spec::Value>>& parameters);
 
 }  // namespace warptune::tuner

@@ -4,7 +4,7 @@
 #include <future>
 #include <thread>
 
-#include "tuner/bench/gpus.h"
+#include "core/launch/gpu_state.h"
 #include "warptune/error.h"
 
 namespace warptune::tuner {
@@ -25,8 +25,9 @@ struct EnergyReading {
 /// Only at a step does the counter say what has been used until then.
 EnergyReading next_step(const std::string& uuid) {
   const auto deadline = EnergyClock::now() + 2s;
-  for (const double before = read_energy(uuid); EnergyClock::now() < deadline; std::this_thread::sleep_for(500us)) {
-    if (const double joules = read_energy(uuid); joules != before) return {EnergyClock::now(), joules};
+  for (const double before = launch::read_energy(uuid); EnergyClock::now() < deadline;
+       std::this_thread::sleep_for(500us)) {
+    if (const double joules = launch::read_energy(uuid); joules != before) return {EnergyClock::now(), joules};
   }
   throw Error(Code::kFailedPrecondition, "this GPU's energy counter stands still; leave --objective out");
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/launch/gpu_state.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
 
@@ -103,11 +104,9 @@ double Timer::median_us(const TimedGraph& graph) {
 }
 
 bool Timer::is_gpu_shared() {
-  // The driver gives each process that has work about 2 ms at a time.
-  constexpr unsigned long long kWatchedNs = 5'000'000, kShortestTurnNs = 100'000;
   auto* const stored = sweep_.data<unsigned long long>();
-  gpu_.run("watch", 1, reference::WatchArguments{stored, kWatchedNs});
-  return gpu_.fetch(stored) > kShortestTurnNs;
+  gpu_.run("watch", 1, reference::WatchArguments{stored, launch::kWatchedNs});
+  return gpu_.fetch(stored) > launch::kShortestTurnNs;
 }
 
 TimedGraph Timer::capture(const v1::Problem& problem, int64_t sets, Spacing spacing,

@@ -10,16 +10,32 @@
 #include "core/launch/launcher.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
+#include "core/spec/cases.h"
 #include "core/spec/elements.h"
+#include "core/spec/tensors.h"
 
 namespace warptune::cli {
 namespace {
+
+/// Puts elements that come row by row where the tensor has them.
+std::string with_gaps(const v1::Tensor& tensor, const std::string& elements) {
+  if (spec::is_dense(tensor)) return elements;
+  const int64_t size = dtype_bytes(tensor.dtype());
+  std::string spread(span_bytes(tensor), '\0');
+  for (int64_t item = 0; item < std::min(element_count(tensor), std::ssize(elements) / size); ++item) {
+    int64_t offset = 0, rest = item;
+    for (int axis = tensor.shape_size() - 1; axis >= 0; rest /= tensor.shape(axis--))
+      offset += rest % tensor.shape(axis) * tensor.strides(axis);
+    elements.copy(&spread[offset * size], size, item * size);
+  }
+  return spread;
+}
 
 /// Allocates and fills a tensor on the GPU. The memory lasts until the process ends.
 void* filled_tensor(const v1::Tensor& tensor, const v1::Kernel::Data& data, uint64_t seed,
                     client::Connection& connection) {
   const int64_t size = dtype_bytes(tensor.dtype()), bytes = span_bytes(tensor);
-  const std::string first = data.has_artifact() ? connection.get_artifact(data.artifact())
+  const std::string first = data.has_artifact() ? with_gaps(tensor, connection.get_artifact(data.artifact()))
                                                 : spec::generate_elements(tensor.dtype(), data, bytes / size, seed);
   CUdeviceptr memory = 0;
   WARPTUNE_CUDA(cuMemAlloc, &memory, bytes + 16);
@@ -27,6 +43,19 @@ void* filled_tensor(const v1::Tensor& tensor, const v1::Kernel::Data& data, uint
   for (int64_t done = 0; done < bytes && !first.empty(); done += std::ssize(first))
     WARPTUNE_CUDA(cuMemcpyHtoD, memory + done, first.data(), std::min(std::ssize(first), bytes - done));
   return std::bit_cast<void*>(memory);
+}
+
+/// The problem with the candidate's tensors, and with their samples.
+v1::Problem with_its_data(const v1::ShowCandidateResponse& shown, const Options& options,
+                          client::Connection& connection) {
+  v1::Problem problem = shown.problem();
+  if (!problem.has_custom()) return problem;
+  if (std::optional<spec::Spec> kernel = read_spec(options)) {
+    add_cases(*kernel, problem);
+    connection.put_missing_artifacts(kernel->artifacts);
+  }
+  const std::string layout = spec::layout_of(problem.custom().definition(), shown.candidate().config());
+  return spec::problems_of_cases(spec::in_layout(problem, layout)).front();
 }
 
 /// Launches the kernel once in this process, and no other kernel, so that a profiler can wrap the command.
@@ -49,7 +78,7 @@ ExitStatus run_profile(const Options& options) {
       allows ? launch::Plugins::kAllowed : launch::Plugins::kRefused);
 
   const launch::ContextScope context(0);
-  const v1::Problem& problem = shown.problem();
+  const v1::Problem problem = with_its_data(shown, options, connection);
   const v1::Kernel& kernel = problem.custom().definition();
   const bool has_own_data = problem.has_custom() && !problem.custom().has_computes();
   std::vector<void*> tensors;

@@ -39,7 +39,7 @@ void print_failures(client::Connection& connection, const v1::Result& result) {
 ExitStatus submit_job(const Options& options, bool is_bench) {
   if (options.stale || !options.against.empty()) require_named_database(options);
   if (!options.t4.empty()) check_output(options.t4);
-  const std::optional<spec::Spec> kernel = read_spec(options);
+  std::optional<spec::Spec> kernel = read_spec(options);
   const bool takes_all_stale = options.stale && options.words.empty() && options.file.empty();
   std::vector<v1::Problem> problems = takes_all_stale ? std::vector<v1::Problem>() : read_problems(options, kernel);
   if (options.stale) problems = stale_problems(options, std::move(problems));
@@ -77,7 +77,10 @@ ExitStatus submit_job(const Options& options, bool is_bench) {
   }
 
   const auto connection = std::make_shared<client::Connection>(options.server, options.db);
-  if (kernel) connection->put_missing_artifacts(kernel->artifacts);
+  if (kernel) {
+    for (v1::Problem& problem : *request.mutable_problems()) add_cases(*kernel, problem);
+    connection->put_missing_artifacts(kernel->artifacts);
+  }
   cancel_on_interrupt();
   const v1::Job job = with_size_as_input([&] { return connection->submit_job(request); });
   if (!job.warning().empty()) print_remark(job.warning());

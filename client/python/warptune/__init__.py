@@ -12,6 +12,7 @@ launch(a=x, b=w.T, d=y)
 import importlib
 from typing import Any
 
+from ._bench import Timing, Timings, bench
 from ._client import Client, device_of
 from ._dispatch import default_client, set_default_client, tuning
 from ._errors import (
@@ -28,6 +29,8 @@ from ._errors import (
     UnavailableError,
 )
 from ._job import Job, Measurement, Result
+from ._kernels.tune import tune_kernel
+from ._kernels.tuned import TunedKernel
 from ._launch import Launch, Parameter, Signature
 from ._operations.conv import conv
 from ._operations.einsum import einsum
@@ -55,9 +58,13 @@ __all__ = [
     "ResourceExhaustedError",
     "Result",
     "Signature",
+    "Timing",
+    "Timings",
+    "TunedKernel",
     "UnauthenticatedError",
     "UnavailableError",
     "__version__",
+    "bench",
     "conv",
     "default_client",
     "device_of",
@@ -67,6 +74,7 @@ __all__ = [
     "matmul",
     "pack",
     "set_default_client",
+    "tune_kernel",
     "tuning",
 ]
 

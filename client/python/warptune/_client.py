@@ -6,11 +6,13 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from ctypes import c_char_p
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import _native
+from . import _native, _reference
 from ._arrays import READERS
 from ._arrays.foreign import borrow
+from ._errors import Error
 from ._job import Job
 from ._launch import Launch
 from ._native import encode
@@ -22,6 +24,24 @@ class Wanted(enum.IntEnum):
     ANY = 0
     EXACT = 1
     KNOWN_BEST = 2
+
+
+class TuneOptions(NamedTuple):
+    """As `Client.tune` describes them."""
+
+    budget: float | None = None
+    strategy: str | None = None
+    trials: int | None = None
+    seed: int = 0
+    objective: str = "time"
+    fresh: bool = False
+    priority: int = 0
+    request_id: str | None = None
+    device: str | None = None
+
+    def native(self) -> tuple[Any, ...]:
+        search = self.budget or 0.0, encode(self.strategy or ""), self.trials or 0, self.seed, encode(self.objective)
+        return *search, self.fresh, self.priority, encode(self.request_id or ""), encode(self.device or "")
 
 
 def _c_lines(given: str | Iterable[str]) -> Any:
@@ -103,12 +123,31 @@ class Client:
             request_id: A name for this request. Repeating it with the same name gives the same job.
             device: A model of GPU that the server has, such as `device_of` gives. By default, the client's.
         """
+        options = TuneOptions(budget, strategy, trials, seed, objective, fresh, priority, request_id, device)
+        return self._tune(problems, options, _reference.answer_from_file)
+
+    def _tune(self, problems: str | Iterable[str], options: TuneOptions, answer: Callable[[Path], None]) -> Job:
+        """`answer` is for the specs that have a Python function as their reference."""
+        raised: list[BaseException] = []
+
+        def try_to_answer(folder: bytes) -> bool:
+            try:
+                answer(Path(os.fsdecode(folder)))
+            except BaseException as error:  # It cannot pass through the native call.
+                raised.append(error)
+            return not raised
+
         lines = _c_lines(problems)
-        options = budget or 0.0, encode(strategy or ""), trials or 0, seed, encode(objective), fresh
-        names = encode(request_id or ""), encode(device or "")
-        job = Job("client_tune", self._handle, lines, len(lines), *options, priority, *names)
+        try:
+            job = Job(
+                "client_tune", self._handle, lines, len(lines), *options.native(), _native.Answerer(try_to_answer)
+            )
+        except Error:
+            if raised:
+                raise raised.pop() from None
+            raise
         if warning := job._described()["warning"]:
-            warnings.warn(warning, RuntimeWarning, stacklevel=2)
+            warnings.warn(warning, RuntimeWarning, stacklevel=3)
         return job
 
     def lookup(self, problem: str, libraries: bool = True, *, device: str | None = None) -> Launch:

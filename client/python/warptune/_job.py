@@ -1,5 +1,6 @@
 """A search on the server, and its results."""
 
+import contextlib
 import json
 import math
 import time
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._errors import DeadlineExceededError
+from ._errors import DeadlineExceededError, Error
 
 # Python handles signals only between native calls, so this is how long Ctrl-C can take.
 _POLL_SECONDS = 0.1
@@ -45,13 +46,15 @@ class Result:
     tried: int
     failed: int
     reference: str = ""
-    """What a custom kernel's outputs were compared with: "expression", "problem", "kernel" or "data".
+    """What a custom kernel's outputs were compared with: "expression", "problem", "kernel", "function" or "data".
 
     Otherwise it is unchecked: "majority" means only that most configurations agree, "first" that an older release
     compared them with the first that ran, and "none" that nothing was compared.
     """
     limit_us: float | None = None
     """The problem's time at the device's arithmetic peak and memory bandwidth, if they are known."""
+    id: int = 0
+    """Its number in the server's database."""
 
 
 def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
@@ -70,9 +73,15 @@ def _measurement_of(trial: dict[str, Any] | None) -> Measurement | None:
 
 
 def _result_of(result: dict[str, Any]) -> Result:
-    keys = "problem", "name", "device", "tie", "tried", "failed", "reference", "limit_us"
+    keys = "problem", "name", "device", "tie", "tried", "failed", "reference", "limit_us", "id"
     plain = {key: result[key] for key in keys}
     return Result(own=_measurement_of(result["own"]), library=_measurement_of(result["library"]), **plain)
+
+
+def trials_of(client: _native.Handle, result_id: int) -> list[dict[str, Any]]:
+    """The API's Trials of a result."""
+    trials: list[dict[str, Any]] = json.loads(_native.text_from("client_list_trials", client, result_id))["trials"]
+    return trials
 
 
 class Job:
@@ -108,6 +117,16 @@ class Job:
                 return self.results()
             if time.monotonic() >= deadline:
                 raise DeadlineExceededError(f"job {self.id} has not ended after {timeout} s; wait again, or cancel it")
+
+    def _wait_or_cancel(self) -> list[Result]:
+        """Like `wait`, for a job that is of no use without its caller."""
+        try:
+            return self.wait()
+        except KeyboardInterrupt:
+            with contextlib.suppress(Error):
+                self.cancel()
+                self.wait(timeout=5)  # The worker may read the caller's memory until then.
+            raise
 
     def results(self) -> list[Result]:
         """The results so far, in the order of the request. A problem that failed has none."""

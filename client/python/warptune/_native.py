@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import os
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from ._errors import FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 8
+_ABI_VERSION = 9
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -24,6 +25,9 @@ class ArgumentLayout(ctypes.Structure):
     )
 
 
+Answerer = ctypes.CFUNCTYPE(c_bool, c_char_p)
+"""Answers the question in a folder with a spec's Python function, and returns whether it could."""
+
 _NEW_HANDLE = POINTER(c_void_p)
 _NEW_TEXT = POINTER(c_char_p)
 _NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
@@ -35,9 +39,16 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "client_new": (c_int, c_char_p, c_char_p, c_char_p, c_char_p, c_bool, c_double, c_char_p, c_char_p, _NEW_HANDLE),
     "client_free": (None, c_void_p),
     "client_refresh": (c_int, c_void_p),
-    "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, *_TUNE_OPTIONS, *_NEW_JOB),
+    "client_tune": (c_int, c_void_p, POINTER(c_char_p), c_size_t, *_TUNE_OPTIONS, Answerer, *_NEW_JOB),
     "client_submit": (c_int, c_void_p, c_char_p, *_NEW_JOB),
     "client_read_answer": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "client_look_up_anew": (c_int, c_void_p, c_char_p, _NEW_HANDLE, _NEW_TEXT),
+    "client_show": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "client_list_results": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "client_list_trials": (c_int, c_void_p, c_int64, _NEW_TEXT),
+    "client_propose_configs": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "client_record_timings": (c_int, c_void_p, c_char_p, _NEW_TEXT),
+    "parse_problem": (c_int, c_char_p, _NEW_TEXT),
     "client_put_artifact": (c_int, c_void_p, c_void_p, c_size_t, _NEW_TEXT),
     "client_prepare_device": (c_int, c_void_p),
     "client_prepare": (c_int, c_void_p, POINTER(c_char_p), c_size_t, c_bool, c_char_p),
@@ -55,6 +66,11 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "await_event": (c_int, c_void_p),
     "share_memory": (c_int, c_void_p, c_size_t, c_void_p, _NEW_HANDLE, _NEW_TEXT),
     "shared_free": (None, c_void_p),
+    "tracer_new": (c_int, _NEW_HANDLE),
+    "tracer_free": (None, c_void_p),
+    "tracer_begin_sample": (c_int, c_void_p),
+    "tracer_end_sample": (c_int, c_void_p, POINTER(c_double), POINTER(c_int64)),
+    "tracer_describe": (c_int, c_void_p, _NEW_TEXT),
 }
 
 
@@ -111,6 +127,11 @@ def text_from(function: str, *arguments: Any) -> str:
     return (text.value or b"").decode()
 
 
+def ask(function: str, client: c_void_p, request: Any) -> Any:
+    """Calls a function of a client that takes and gives JSON."""
+    return json.loads(text_from(f"client_{function}", client, json.dumps(request).encode()))
+
+
 def encode(text: str) -> bytes:
     """The text as a C string. It refuses a NUL character, which would cut the string short."""
     if "\0" in text:
@@ -119,11 +140,14 @@ def encode(text: str) -> bytes:
 
 
 class Handle(c_void_p):
-    """Owns a native object: one of "client", "job", "launch" or "shared"."""
+    """Owns a native object: one of "client", "job", "launch", "shared" or "tracer"."""
 
     def __init__(self, kind: str) -> None:
         self._free = getattr(library(), f"warptune_{kind}_free")
 
-    def __del__(self) -> None:
+    def close(self) -> None:
         if self.value:
             self._free(self)
+            self.value = None
+
+    __del__ = close

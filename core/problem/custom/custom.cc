@@ -81,7 +81,7 @@ v1::Problem read_custom(const Operation& /*operation*/, std::span<const std::str
   return problem;
 }
 
-/// It keeps the definition and the revision, and drops what the server sets.
+/// It keeps the definition, the cases and the revision, and drops what the server sets.
 v1::Problem normalize_custom(const v1::Problem& problem) {
   const v1::Custom& given = problem.custom();
   v1::Problem normal;
@@ -101,6 +101,7 @@ v1::Problem normalize_custom(const v1::Problem& problem) {
     if (least_energy) aim_at_least_energy(normal);
   }
   if (given.has_definition()) *normal.mutable_custom()->mutable_definition() = given.definition();
+  *normal.mutable_custom()->mutable_cases() = given.cases();
   normal.mutable_custom()->set_revision(given.revision());
   return normal;
 }

@@ -17,6 +17,16 @@ struct Spec {
   v1::Problem problem;
   /// The contents of the files that the definition names, by key.
   std::map<std::string, std::string> artifacts;
+  /// The .npy files of the buffers that have samples, by the buffers' names.
+  std::map<std::string, std::string> samples;
+
+  struct Function {
+    std::filesystem::path file;
+    std::string name;
+  };
+  /// The Python function that is its reference, if one is.
+  std::optional<Function> function;
+
   /// The budget that a T1 file states. Each is 0 if the file does not state it.
   double budget_seconds = 0;
   int trials = 0;

@@ -1,17 +1,16 @@
 // From a configuration of a user's kernel to its source and its Launch.
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
-#include "core/problem/dtype.h"
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
-#include "core/spec/elements.h"
+#include "core/spec/tensors.h"
 #include "kernels/family/device_code.h"
 #include "kernels/family/kernel_step.h"
 #include "kernels/jit/source_tree.h"
+#include "kernels/ops/custom/arguments.h"
 #include "kernels/ops/custom/custom.h"
 
 namespace warptune::kernels::custom {
@@ -19,7 +18,6 @@ namespace {
 
 using Call = v1::Kernel::Call;
 
-constexpr uint32_t kCustomLevel = 2;
 constexpr int64_t kMostThreads = 1024;
 
 /// Calls the user's function with the launcher's parameters, and turns what it returns into a message.
@@ -55,14 +53,6 @@ extern "C" __attribute__((visibility("default"))) const char* warptune_launch(vo
 }
 )";
 
-void write_value(v1::DataType type, const spec::Value& value, char* to) {
-  if (!is_integer(type)) return spec::store_element(type, value.real(), to);
-  const int64_t whole = value.integer();
-  std::memcpy(to, &whole, dtype_bytes(type));
-  if (dtype_bytes(type) < 8 && spec::load_element(type, to) != value.real())
-    fail(Code::kInvalidArgument, "{} does not fit in an argument of type {}; use a wider one", whole, dtype_name(type));
-}
-
 class Planner {
  public:
   Planner(const v1::Problem& problem, const v1::Device& device, const Call& call, const spec::Names& names)
@@ -71,7 +61,7 @@ class Planner {
   /// `cubin` is the artifact of a kernel that the client compiled.
   Plan build(const std::string& cubin, bool line_info) {
     write_signature();
-    for (const v1::Kernel::Argument& argument : call_.arguments()) add_argument(argument);
+    write_arguments({problem_, device_, names_, toolchain_of(kernel_)}, call_, step_, plan_);
     jit::Source source =
         cubin.empty() ? source_to_compile(line_info) : jit::Source{.text = cubin, .toolchain = jit::Toolchain::kGiven};
     source.entry = call_.entry();
@@ -87,8 +77,10 @@ class Planner {
       step_.set_cubin(jit::key_of(source));
       write_geometry();
       add_symbols();
-      *step.mutable_kernel() = std::move(step_);
+      add_clears();
     }
+    plan_.launch.set_level(level_needed());
+    if (!call_.is_host_code()) *step.mutable_kernel() = std::move(step_);
     plan_.sources.push_back(std::move(source));
     return std::move(plan_);
   }
@@ -96,10 +88,18 @@ class Planner {
  private:
   void write_signature() {
     v1::Launch& launch = plan_.launch;
-    launch.set_level(kCustomLevel);
     *launch.mutable_tensors() = problem_.tensors();
     *launch.mutable_scalars() = problem_.scalars();
     launch.set_inplace(problem_.inplace());
+    for (uint32_t index = 0; const v1::Kernel::Scalar& scalar : kernel_.scalars()) {
+      if (scalar.has_range()) {
+        v1::Launch::Integer& integer = *launch.add_integers();
+        integer.set_scalar(index);
+        integer.set_least(static_cast<int64_t>(scalar.range().low()));
+        integer.set_most(static_cast<int64_t>(scalar.range().high()));
+      }
+      ++index;
+    }
     if (problem_.custom().has_computes()) return launch.set_output(output_of(problem_.custom().computes()).name());
     for (const v1::Kernel::Buffer& buffer : kernel_.buffers()) {
       if (spec::is_output(buffer)) launch.add_outputs(buffer.name());
@@ -108,37 +108,7 @@ class Planner {
   }
 
   [[nodiscard]] int64_t count_of(const std::string& formula, std::string_view what, int64_t least, int64_t most) const {
-    const int64_t count = formula.empty() ? least : spec::HostFormula(formula).integer(names_);
-    if (count < least || count > most)
-      fail(Code::kInvalidArgument, "{} is {}, and must be from {} to {}", what, count, least, most);
-    return count;
-  }
-
-  void add_argument(const v1::Kernel::Argument& argument) {
-    const std::string& name = argument.has_buffer() ? argument.buffer() : argument.scalar();
-    const auto scalar = std::ranges::find(problem_.scalars(), name);
-    const bool is_address = !argument.has_value() && scalar == problem_.scalars().end();
-    const int size = is_address ? 8 : dtype_bytes(argument.dtype());
-    std::string& block = *step_.mutable_arguments();
-    const auto offset = static_cast<uint32_t>(round_up(std::ssize(block), size));
-    block.resize(offset + size);
-    step_.add_parameter_offsets(offset);
-    step_.add_parameter_bytes(size);
-    if (argument.has_value())
-      return write_value(argument.dtype(), spec::HostFormula(argument.value())(names_), &block[offset]);
-
-    v1::Patch& patch = *step_.add_patches();
-    patch.set_offset(offset);
-    if (!is_address) {
-      patch.set_scalar(scalar - problem_.scalars().begin());
-      patch.set_scalar_type(argument.dtype());
-    } else if (argument.has_scratch()) {
-      *patch.mutable_address() =
-          reserve_scratch(plan_, count_of(argument.scratch(), "the scratch", 0, device_.memory_bytes()));
-    } else {
-      patch.mutable_address()->set_tensor(tensor_index(problem_, name));
-      patch.mutable_address()->set_byte_offset(argument.byte_offset());
-    }
+    return custom::count_of(formula, names_, what, least, most);
   }
 
   void write_geometry() {
@@ -156,8 +126,47 @@ class Planner {
     const uint32_t threads = step_.block().x() * step_.block().y() * step_.block().z();
     if (threads > kMostThreads)
       fail(Code::kInvalidArgument, "the block has {} threads, and may have {}", threads, kMostThreads);
-    step_.set_cluster(count_of(call_.cluster(), "the cluster", 1, 8));
+    write_cluster();
     step_.set_shared_bytes(count_of(call_.shared_bytes(), "the shared memory", 0, device_.shared_bytes_per_block()));
+  }
+
+  void write_cluster() {
+    constexpr int64_t kMostBlocks = 8;
+    const spec::Value given = spec::HostFormula(call_.cluster().empty() ? "1" : call_.cluster())(names_);
+    spec::Value::List axes = given.is_list() ? given.list() : spec::Value::List{given};
+    if (axes.empty() || axes.size() > 3)
+      fail(Code::kInvalidArgument, "the cluster has {} axes; give it 1 to 3", axes.size());
+    axes.resize(3, {int64_t{1}});
+    const std::array grid = {step_.grid().x(), step_.grid().y(), step_.grid().z()};
+    std::array<uint32_t, 3> blocks{};
+    for (size_t axis = 0; axis < 3; ++axis) {
+      blocks.at(axis) = count_of(axes[axis].text(), "the cluster", 1, kMostBlocks);
+      if (grid.at(axis) % blocks.at(axis) != 0)
+        fail(Code::kInvalidArgument, "the grid's {} is {}, which is no multiple of the cluster's {}; use round_up",
+             "xyz"[axis], grid.at(axis), blocks.at(axis));
+    }
+    if (const uint32_t all = blocks[0] * blocks[1] * blocks[2]; all > kMostBlocks)
+      fail(Code::kInvalidArgument, "the cluster has {} blocks, and may have {}", all, kMostBlocks);
+    step_.set_cluster(blocks[0]);
+    if (blocks[1] * blocks[2] == 1) return;
+    step_.set_cluster_y(blocks[1]);
+    step_.set_cluster_z(blocks[2]);
+  }
+
+  void add_clears() {
+    for (const Call::Zeroing& stated : call_.clears()) {
+      v1::KernelStep::Zeroing& clear = *step_.add_clears();
+      clear.mutable_start()->set_tensor(tensor_index(problem_, stated.start().buffer()));
+      clear.mutable_start()->set_byte_offset(stated.start().byte_offset());
+      clear.set_bytes(stated.bytes());
+    }
+  }
+
+  /// A launcher of level 2 would overlook these.
+  [[nodiscard]] uint32_t level_needed() const {
+    const bool fills_nan =
+        std::ranges::any_of(step_.patches(), [](const v1::Patch& patch) { return patch.tensor_map().fills_nan(); });
+    return fills_nan || step_.cluster_y() > 0 || !step_.clears().empty() || !plan_.launch.integers().empty() ? 3 : 2;
   }
 
   void add_symbols() {
@@ -256,8 +265,10 @@ Plan make_plan(const v1::Problem& problem, const v1::Device& device, const v1::C
   const ConfigSpace space(problem, device);
   const Choice choice = space.complete(candidate.config());
   const v1::Kernel::Variant* variant = variant_of(problem, space.candidate(choice));
-  if (variant == nullptr)
-    return Planner(problem, device, problem.custom().definition().call(), space.names(choice)).build("", line_info);
+  if (const v1::Kernel& kernel = problem.custom().definition(); variant == nullptr) {
+    const v1::Problem laid_out = spec::in_layout(problem, spec::layout_of(kernel, space.candidate(choice).config()));
+    return Planner(laid_out, device, kernel.call(), space.names(choice)).build("", line_info);
+  }
   if (variant->cubin().empty()) fail(Code::kInvalidArgument, "{}", variant->error());
   return Planner(problem, device, variant->call(), space.names(choice)).build(variant->cubin(), false);
 }

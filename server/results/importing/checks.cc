@@ -72,19 +72,7 @@ class TrialChecker {
   }
 
   [[nodiscard]] v1::Timing timing(const v1::Timing& given) const {
-    constexpr double kHourUs = 3600e6;
-    const double median = given.median_us();
-    if (!(median > 0)) fail(Code::kInvalidArgument, "a time of {} us is not above 0", median);
-    v1::Timing timing;
-    timing.set_median_us(median);
-    timing.set_low_us(given.low_us() == 0 ? median : given.low_us());
-    timing.set_high_us(given.high_us() == 0 ? median : given.high_us());
-    if (!(timing.low_us() > 0 && timing.low_us() <= median && median <= timing.high_us())) {
-      fail(Code::kInvalidArgument, "the time of {} us lies outside its interval, {} to {}", median, timing.low_us(),
-           timing.high_us());
-    }
-    if (timing.high_us() > kHourUs)
-      fail(Code::kInvalidArgument, "a time of {} us is over an hour; times are in microseconds", timing.high_us());
+    v1::Timing timing = checked_timing(given);
     if (timing.low_us() < least_.us) {
       fail(Code::kInvalidArgument,
            "a time of {:.4g} us is impossible on {}, where {} makes it {:.4g} us at least; times are in microseconds",
@@ -141,15 +129,6 @@ int64_t checked_date(int64_t unix_ms) {
   return std::min(unix_ms, now);
 }
 
-v1::Conditions checked_conditions(const v1::Conditions& given) {
-  if (std::min({given.sm_clock_mhz(), given.memory_clock_mhz(), given.power_limit_w()}) < 0 ||
-      !(given.copy_us() >= 0 && std::isfinite(given.copy_us()))) {
-    fail(Code::kInvalidArgument,
-         "its conditions have a clock, a power limit or a copy's time that is negative or no number");
-  }
-  return given;
-}
-
 v1::Problem problem_of_import(const v1::Result& given) {
   v1::Problem problem;
   problem.set_text(given.problem());
@@ -172,6 +151,32 @@ std::string checked_note(const std::string& text, std::string_view what, size_t 
          longest);
   }
   return text;
+}
+
+v1::Timing checked_timing(const v1::Timing& given) {
+  constexpr double kHourUs = 3600e6;
+  const double median = given.median_us();
+  if (!(median > 0)) fail(Code::kInvalidArgument, "a time of {} us is not above 0", median);
+  v1::Timing timing;
+  timing.set_median_us(median);
+  timing.set_low_us(given.low_us() == 0 ? median : given.low_us());
+  timing.set_high_us(given.high_us() == 0 ? median : given.high_us());
+  if (!(timing.low_us() > 0 && timing.low_us() <= median && median <= timing.high_us())) {
+    fail(Code::kInvalidArgument, "the time of {} us lies outside its interval, {} to {}", median, timing.low_us(),
+         timing.high_us());
+  }
+  if (timing.high_us() > kHourUs)
+    fail(Code::kInvalidArgument, "a time of {} us is over an hour; times are in microseconds", timing.high_us());
+  return timing;
+}
+
+v1::Conditions checked_conditions(const v1::Conditions& given) {
+  if (std::min({given.sm_clock_mhz(), given.memory_clock_mhz(), given.power_limit_w()}) < 0 ||
+      !(given.copy_us() >= 0 && std::isfinite(given.copy_us()))) {
+    fail(Code::kInvalidArgument,
+         "its conditions have a clock, a power limit or a copy's time that is negative or no number");
+  }
+  return given;
 }
 
 void check_device(const v1::Device& device) {
@@ -220,7 +225,7 @@ StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequ
   result.set_compiler(checked_note(given.compiler(), "compiler"));
   result.set_driver(checked_note(given.driver(), "driver"));
   result.set_measured_unix_ms(checked_date(given.measured_unix_ms()));
-  if (!v1::TimingMethod_IsValid(given.timing_method()))
+  if (!v1::TimingMethod_IsValid(given.timing_method()) || is_traced(given))
     fail(Code::kInvalidArgument, "its timing method is unknown here; upgrade the server");
   result.set_timing_method(given.timing_method());
   result.set_tie(given.tie());

@@ -22,4 +22,8 @@ void check_library_limits(const v1::Problem& problem, const v1::Candidate& candi
 StoredSearch checked_search(const v1::Result& given, const v1::ImportResultsRequest::Trials& trials,
                             const v1::Device& device);
 
+/// It has no samples.
+v1::Timing checked_timing(const v1::Timing& given);
+v1::Conditions checked_conditions(const v1::Conditions& given);
+
 }  // namespace warptune::server

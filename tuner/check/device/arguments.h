@@ -95,6 +95,21 @@ struct CopyArguments {
   Index pieces;
 };
 
+/// Moves a tensor's elements between its own strides and a dense array.
+struct StridedArguments {
+  enum class Way { kGather, kScatter, kFill };
+
+  Way way;
+  void* strided;
+  void* dense;
+  unsigned char byte;  ///< For kFill, which has no dense array.
+  int element_bytes;
+  Index count;
+  int axes;
+  Index extents[kMaxAxes];
+  Index strides[kMaxAxes];
+};
+
 struct FlushArguments {
   const void* data;  ///< It is read only to push everything else out of L2.
   Index bytes;

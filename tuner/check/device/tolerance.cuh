@@ -63,6 +63,25 @@ extern "C" __global__ void compare_within(const ToleranceArguments args) {
   atomicMax(&args.mismatch->worst, own.worst);
 }
 
+extern "C" __global__ void move_strided(const __grid_constant__ StridedArguments args) {
+  using Way = StridedArguments::Way;
+  for (Index item = first_item(); item < args.count; item += item_stride()) {
+    Index offset = 0, rest = item;
+    for (int axis = args.axes - 1; axis >= 0; rest /= args.extents[axis--])
+      offset += rest % args.extents[axis] * args.strides[axis];
+    for (int byte = 0; byte < args.element_bytes; ++byte) {
+      unsigned char& strided = static_cast<unsigned char*>(args.strided)[offset * args.element_bytes + byte];
+      if (args.way == Way::kFill) {
+        strided = args.byte;
+        continue;
+      }
+      unsigned char& dense = static_cast<unsigned char*>(args.dense)[item * args.element_bytes + byte];
+      if (args.way == Way::kGather) dense = strided;
+      if (args.way == Way::kScatter) strided = dense;
+    }
+  }
+}
+
 extern "C" __global__ void count_changes(const ChangesArguments args) {
   const bool is_aligned =
       (reinterpret_cast<Word>(args.now) | reinterpret_cast<Word>(args.before) | args.bytes) % 8 == 0;

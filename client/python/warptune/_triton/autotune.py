@@ -21,6 +21,7 @@ def autotune(
     atol: float | None = None,
     ignore: Sequence[str] = (),
     check: bool = True,
+    budget: float | None = 30,
     client: Client | None = None,
     **options: Any,
 ) -> Callable[[Any], Tuner]:
@@ -34,12 +35,16 @@ def autotune(
         rtol: With `atol`, how far an element may be off. By default they suit its type and the kernel's rounding.
         ignore: Outputs that are not compared, since they rightly depend on the configuration.
         check: If false, no output is compared.
+        budget: With more than 64 configurations, the guided search picks those to compile and try for about so many
+            seconds. None tries them all.
         client: By default, one as `Client()` gives.
     """
     if reference is not None and not check:
         raise InvalidArgumentError("check=False would leave reference= unused; remove one of them")
     if reference is not None and not callable(reference):
         raise InvalidArgumentError("reference= must be a function of the kernel's arguments")
+    if budget is not None and not budget >= 0:
+        raise InvalidArgumentError("budget= must be a number of seconds, or None")
     tolerances = {name: value for name, value in (("rtol", rtol), ("atol", atol)) if value is not None}
     ignored = [ignore] if isinstance(ignore, str) else list(ignore or ())
 
@@ -50,6 +55,6 @@ def autotune(
             )
         lists = set(ignored if check else fn.arg_names), list(reset_to_zero or ()), list(restore_value or ())
         checks = Checks(reference, tolerances, *lists)
-        return Tuner(fn, configs or [], key, checks, client, prune_configs_by=prune_configs_by, **options)
+        return Tuner(fn, configs or [], key, checks, client, budget, prune_configs_by=prune_configs_by, **options)
 
     return decorate

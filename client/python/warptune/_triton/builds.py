@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,16 +12,24 @@ import torch
 import triton
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .._dtypes import FORMATS
+from .hooks import cleared_by
+from .unsupported import UnsupportedError
 
 SCALAR_TYPES = {each.triton_scalar: each.name for each in FORMATS if each.triton_scalar}
 """The format of each type of scalar in a Triton kernel's signature."""
 SCALAR_TYPES |= {"i1": "u8", "u1": "u8", "f32": "f32"}
 
 
-class UnsupportedError(Exception):
-    """The server cannot launch this kernel."""
+def is_descriptor(value: Any) -> bool:
+    return isinstance(value, TensorDescriptor)
+
+
+def tensor_of(value: Any) -> Any:
+    """The tensor that a descriptor describes. Any other argument stays as it is."""
+    return value.base if isinstance(value, TensorDescriptor) else value
 
 
 def config_text(config: Any) -> str:
@@ -35,7 +44,11 @@ def jit_function_of(fn: Any) -> Any:
     return fn
 
 
-@dataclasses.dataclass
+def _shared_bytes_of_gpu() -> float:
+    return torch.cuda.get_device_properties().shared_memory_per_block_optin if torch.cuda.is_available() else math.inf
+
+
+@dataclasses.dataclass(eq=False)
 class Build:
     """One configuration, specialized for one call's arguments."""
 
@@ -48,14 +61,28 @@ class Build:
     parameters: dict[str, str]
     """The type of each argument that is not compiled in."""
     grid: Sequence[int]
+    cleared: set[str]
+    """The arguments that its hook sets to zero before each launch."""
     kernel: Any = None
     error: str = ""
 
-    def can_launch(self) -> bool:
-        """Whether it compiled, and the GPU has the shared memory that it needs."""
-        if not self.kernel or not torch.cuda.is_available():
-            return bool(self.kernel)
-        return bool(self.kernel.metadata.shared <= torch.cuda.get_device_properties().shared_memory_per_block_optin)
+    def lacks_shared_memory(self) -> bool:
+        return bool(self.kernel and self.kernel.metadata.shared > _shared_bytes_of_gpu())
+
+    def tensor_maps(self) -> dict[str, dict[str, Any] | None]:
+        """What the compiler says of each descriptor's CUtensorMap. Before Hopper a descriptor has none."""
+        names = [name for name in self.parameters if is_descriptor(self.arguments[name])]
+        return dict(
+            zip(names, getattr(self.kernel.metadata, "tensordesc_meta", None) or [None] * len(names), strict=True)
+        )
+
+    def parameters_in_ir(self) -> list[str]:
+        """The argument that each parameter of the compiled function points to. A descriptor's sizes have none."""
+        names, maps = [], self.tensor_maps()
+        for name in self.parameters:
+            rank = len(self.arguments[name].shape) if name in maps else 0
+            names += [name] + [""] * (2 * rank if maps.get(name, True) else 4 * rank + 1)
+        return names
 
     def compile(self) -> None:
         if 0 in self.grid:
@@ -81,11 +108,24 @@ class Build:
             triton.runtime.driver.active.launcher_cls(self.source, None)
 
 
-def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any]) -> Build:
-    """Specializes as JITFunction.run does, so that Triton finds the winner in its cache."""
+def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any], *, knows_hook: bool) -> Build:
+    """Specializes as JITFunction.run does, so that Triton finds the winner in its cache.
+
+    With `knows_hook`, it raises UnsupportedError unless the server can do what the configuration's hook does.
+    """
     if conflicts := kwargs.keys() & config.kwargs.keys():
         raise ValueError(f"{', '.join(sorted(conflicts))} is both passed and tuned; leave it out of the call")
     given = named | kwargs | config.all_kwargs()
+    bases = [tensor_of(value) for value in named.values()]
+    cleared: set[str] = set()
+    if config.pre_hook:
+        try:
+            cleared = cleared_by(config.pre_hook, given)
+        except UnsupportedError:
+            if knows_hook:
+                raise
+    if any(base is not tensor_of(value) for base, value in zip(bases, named.values(), strict=True)):
+        raise UnsupportedError("its pre_hook gives a descriptor another tensor")
     function = jit_function_of(fn)
     while fn is not function:
         for name, heuristic in fn.values.items():
@@ -105,12 +145,20 @@ def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any])
     parameters = {name: kind for name, kind in signature.items() if kind != "constexpr"}
     for name, kind in parameters.items():
         if not isinstance(kind, str) or not (
-            kind in SCALAR_TYPES or (kind.startswith("*") and hasattr(arguments[name], "untyped_storage"))
+            kind in SCALAR_TYPES
+            or (kind.startswith(("*", "tensordesc")) and isinstance(tensor_of(arguments[name]), torch.Tensor))
         ):
-            raise UnsupportedError(f"its argument {name} is neither a number nor a PyTorch tensor")
+            raise UnsupportedError(f"its argument {name} is no number, PyTorch tensor or descriptor of one")
     source = function.ASTSource(function, signature, constants, attributes)
     extents = [int(extent) for extent in (grid(arguments) if callable(grid) else grid)]
-    return Build(config_text(config), function, source, target, options.__dict__, dict(arguments), parameters, extents)
+    # The next configuration's hook changes the descriptors again.
+    kept = {
+        name: TensorDescriptor(each.base, [*each.shape], [*each.strides], [*each.block_shape], each.padding)
+        if is_descriptor(each)
+        else each
+        for name, each in arguments.items()
+    }
+    return Build(config_text(config), function, source, target, options.__dict__, kept, parameters, extents, cleared)
 
 
 def compile_all(builds: Sequence[Build]) -> None:

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from .._dtypes import format_of
+from .unsupported import UnsupportedError
 
 _VALUE = re.compile(r"%[\w.$-]+(?:#\d+)?")
 _POINTER = re.compile(r"!tt\.(ptr|tensordesc)")
+POINTED_TO = "[]"
+
 _TF32_RTOL = 0.01
 _READS = {"tt.load", "tt.descriptor_load", "tt.descriptor_gather"}
 _WRITES = {"tt.store", "tt.descriptor_store", "tt.descriptor_scatter"}
@@ -28,7 +31,10 @@ _PASSES_ON = {
 
 
 class Accesses(NamedTuple):
-    """The names of the arguments that are read and written. Where the IR leaves doubt, an argument is in both."""
+    """The names of the arguments that are read and written. Where the IR leaves doubt, an argument is in both.
+
+    A name with POINTED_TO at its end stands for the memory that the argument's elements point to.
+    """
 
     read: set[str]
     written: set[str]
@@ -65,11 +71,23 @@ def _rounding_of(ttir: str) -> float:
     return max(found)
 
 
-def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
+def _with_sources(values: Iterable[str], sources: Mapping[str, set[str]]) -> set[str]:
+    found = set(values)
+    waiting = list(found)
+    while waiting:
+        fresh = sources.get(waiting.pop(), set()) - found
+        found |= fresh
+        waiting += fresh
+    return found
+
+
+def _accesses_in(ttir: str, names: list[str]) -> Accesses:
     sources: defaultdict[str, set[str]] = defaultdict(set)  # The values that each may be derived from.
     read: set[str] = set()
     written: set[str] = set()
     parameters: list[str] = []
+    loaded_from: dict[str, str] = {}
+    made_of_integer: dict[str, str] = {}  # The pointers that are.
     scopes: list[_Scope] = []  # The scopes around the current line.
 
     def pass_on(values: list[str], targets: list[str]) -> None:
@@ -101,6 +119,9 @@ def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
                 pass_on(scopes[-1].carried, defined)
         elif name in _READS | _WRITES:
             (read if name in _READS else written).update(used[:1])
+            loaded_from |= dict.fromkeys(defined, used[0])
+        elif name == "tt.int_to_ptr":
+            made_of_integer |= dict.fromkeys(defined, used[0])
         elif name in _PASSES_ON:
             for target in defined:
                 sources[target].update(used)
@@ -108,20 +129,27 @@ def _add_accesses(ttir: str, names: list[str], accesses: Accesses) -> None:
             read.update(used)
             written.update(used)
 
-    for values, found in ((read, accesses.read), (written, accesses.written)):
-        waiting = list(values)
-        while waiting:
-            fresh = sources[waiting.pop()] - values
-            values |= fresh
-            waiting += fresh
+    def arguments_behind(values: Iterable[str]) -> set[str]:
+        found = _with_sources(values, sources)
         is_understood = len(parameters) == len(names)
-        found.update(name for n, name in enumerate(names) if not is_understood or parameters[n] in values)
+        arguments = {name for n, name in enumerate(names) if name and (not is_understood or parameters[n] in found)}
+        for pointer in found & made_of_integer.keys():
+            places = [
+                loaded_from[each] for each in _with_sources([made_of_integer[pointer]], sources) if each in loaded_from
+            ]
+            if not places or not is_understood or _with_sources(places, sources) & made_of_integer.keys():
+                raise UnsupportedError("it makes pointers of integers that come from no table among its arguments")
+            arguments |= {name + POINTED_TO for name in arguments_behind(places)}
+        return arguments
+
+    return Accesses(arguments_behind(read), arguments_behind(written), _rounding_of(ttir))
 
 
-def accesses_of(kernels: Iterable[tuple[str, Iterable[str]]]) -> Accesses:
-    """The accesses of all configurations together. Each is given by its TTIR and its parameters' names."""
+def accesses_of(kernels: Iterable[tuple[str, list[str], Collection[str]]]) -> Accesses:
+    """Those of all configurations. Each has its TTIR, its parameters' names, and those that it clears first."""
     accesses = Accesses(set(), set())
-    for ttir, names in kernels:
-        _add_accesses(ttir, list(names), accesses)
-        accesses = accesses._replace(rounding=max(accesses.rounding, _rounding_of(ttir)))
+    for ttir, names, cleared in kernels:
+        own = _accesses_in(ttir, names)
+        read, written = own.read.difference(cleared), own.written.union(cleared)
+        accesses = Accesses(accesses.read | read, accesses.written | written, max(accesses.rounding, own.rounding))
     return accesses

@@ -7,7 +7,7 @@ import torch
 from triton.runtime.errors import OutOfResources
 
 from .._errors import FailedPreconditionError
-from .builds import Build
+from .builds import SCALAR_TYPES, Build
 from .memory import Memory
 from .values import count_nans, is_zero, may_hide_faults, mismatch
 
@@ -32,7 +32,7 @@ class LocalCheck:
                 continue
             copies = self._memory.copies()
             try:
-                self._launch(build.config, copies)
+                self._launch(build.config, self._memory.as_arguments(copies))
             except OutOfResources as error:
                 self.failures[build.config] = str(error)
                 continue
@@ -63,7 +63,7 @@ class LocalCheck:
         memory = self._memory
         if not memory.compared:
             return ()
-        scalars = [name for name, kind in self._builds[0].parameters.items() if not kind.startswith("*")]
+        scalars = [name for name, kind in self._builds[0].parameters.items() if kind in SCALAR_TYPES]
         inputs = {name: memory.value_of(name) for name in scalars + memory.inputs}
         doubtful = {name: value for name, value in inputs.items() if may_hide_faults(value)}
         # A configuration that crashes here takes the process with it, so none is launched without cause.

@@ -10,9 +10,12 @@ import torch
 from .._dtypes import find_format
 from .._errors import InvalidArgumentError
 from . import values
-from .builds import UnsupportedError
-from .ir import Accesses
+from .builds import is_descriptor, tensor_of
+from .ir import POINTED_TO, Accesses
+from .tables import targets_of
+from .unsupported import UnsupportedError
 
+_MOST_BUFFERS = 128
 _ALIGNMENT = 16  # Triton specializes a kernel on whether each pointer is a multiple of this.
 
 
@@ -89,8 +92,18 @@ class Memory:
 
     def __init__(self, arguments: Mapping[str, Any], accesses: Accesses, checks: Checks, *, may_vary: bool) -> None:
         """With `may_vary`, float inputs that are nearly constant are replaced by random ones."""
-        self._arguments, self._accesses, self._checks = arguments, accesses, checks
-        tensors = {name: value.detach() for name, value in arguments.items() if isinstance(value, torch.Tensor)}
+        self._descriptors = {name: value for name, value in arguments.items() if is_descriptor(value)}
+        self._arguments = {name: tensor_of(value) for name, value in arguments.items()}
+        self._tables = self._add_targets_of_tables(accesses)
+        self._accesses = accesses = accesses._replace(
+            read=self._spelled_out(accesses.read), written=self._spelled_out(accesses.written)
+        )
+        ignore, restore = (
+            self._spelled_out({*names, *(name + POINTED_TO for name in names)})
+            for names in (checks.ignore, checks.restore_value)
+        )
+        self._checks = checks = dataclasses.replace(checks, ignore=ignore, restore_value=sorted(restore))
+        tensors = {name: value.detach() for name, value in self._arguments.items() if isinstance(value, torch.Tensor)}
         self._regions: list[_Region] = []
         for name, tensor in sorted(tensors.items(), key=lambda item: item[1].data_ptr()):
             start = tensor.data_ptr()
@@ -109,6 +122,33 @@ class Memory:
         self._first_states = {region: self._first_state(region, varied) for region in self._regions}
         self.expected = self._run_reference(checks.reference) if checks.reference else {}
         self.compared = list(self.expected) or self.compared
+
+    def _add_targets_of_tables(self, accesses: Accesses) -> dict[str, list[str | None]]:
+        """They become arguments too. It returns their names, by table."""
+        names = sorted(
+            name.removesuffix(POINTED_TO) for name in accesses.read | accesses.written if name.endswith(POINTED_TO)
+        )
+        if written := [name for name in names if name in accesses.written]:
+            raise UnsupportedError(f"it writes {written[0]}, which holds its pointers")
+        found = targets_of(
+            {name: self._arguments[name] for name in names if isinstance(self._arguments[name], torch.Tensor)}
+        )
+        tables: dict[str, list[str | None]] = {table: [] for table in found}
+        for table, targets in found.items():
+            for position, target in enumerate(targets):
+                name = f"{table}_{position}"
+                while name in self._arguments:
+                    name += "_"
+                self._arguments[name] = target
+                tables[table].append(None if target is None else name)
+        return tables
+
+    def _spelled_out(self, names: Collection[str]) -> set[str]:
+        """With the targets of a table in place of the name that stands for them all."""
+        targets = {
+            target for table, own in self._tables.items() if table + POINTED_TO in names for target in own if target
+        }
+        return targets | {name for name in names if not name.endswith(POINTED_TO)}
 
     def _should_vary(self, name: str) -> bool:
         """An output is never varied, since the kernel may rely on a running sum that starts at zero."""
@@ -142,14 +182,16 @@ class Memory:
             raise InvalidArgumentError("the kernel writes no tensor that is not ignored, so reference= checks nothing")
         wanted = inspect.signature(reference).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
-        arguments = {name: value for name, value in self._arguments.items() if takes_all or name in wanted}
+        targets = {target for own in self._tables.values() for target in own}
+        taken = [name for name in self._arguments if name not in targets and (takes_all or name in wanted)]
+        needed = {each for name in taken for each in self._tables.get(name, [name])}
+        copies = dict(self._arguments)
         for region in self._regions:
-            if names := region.tensors.keys() & arguments.keys():
+            if names := region.tensors.keys() & needed:
                 copy = self._first_states[region].clone()
-                arguments |= {name: region.view(copy, name) for name in names}
-        given = reference(**arguments)
-        if isinstance(given, torch.Tensor) and len(self.compared) == 1:
-            given = {self.compared[0]: given}
+                copies |= {name: region.view(copy, name) for name in names}
+        lists = {table: [target and copies[target] for target in own] for table, own in self._tables.items()}
+        given = self._by_output(reference(**{name: lists.get(name, copies[name]) for name in taken}))
         if not (isinstance(given, Mapping) and given.keys() <= set(self._outputs) and given.keys() & self.compared):
             raise InvalidArgumentError(
                 f"the kernel may write {', '.join(self.compared)}; let reference return a dictionary of those"
@@ -161,6 +203,24 @@ class Memory:
                 raise InvalidArgumentError(f"{name} has {output.numel()} elements, but reference gave {value.numel()}")
             expected[name] = value.to(output.device, output.dtype).reshape(output.shape)
         return expected
+
+    def _by_output(self, given: Any) -> Any:
+        """What a reference has returned, by the tensors' names. For a table, it returns a list."""
+        tables = [table for table, targets in self._tables.items() if set(targets) & set(self.compared)]
+        if isinstance(given, torch.Tensor) and len(self.compared) == 1:
+            return {self.compared[0]: given}
+        if isinstance(given, list | tuple) and len(tables) == 1:
+            given = {tables[0]: given}
+        if not isinstance(given, Mapping):
+            return given
+        by_name = {name: value for name, value in given.items() if name not in tables}
+        for table in filter(given.__contains__, tables):
+            if len(given[table]) != len(self._tables[table]):
+                raise InvalidArgumentError(
+                    f"{table} has {len(self._tables[table])} pointers, but reference gave {len(given[table])} tensors"
+                )
+            by_name |= {name: value for name, value in zip(self._tables[table], given[table], strict=True) if name}
+        return by_name
 
     def advice_on_mismatch(self) -> str:
         if self._checks.reference:
@@ -194,6 +254,22 @@ class Memory:
             copies |= {name: region.view(contents, name) for name in region.tensors}
         return copies
 
+    def as_arguments(self, copies: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+        """The kernel's own arguments for `copies`, with descriptors and tables that lead to them."""
+        targets = {target for own in self._tables.values() for target in own}
+        arguments = {name: tensor for name, tensor in copies.items() if name not in targets}
+        for table, own in self._tables.items():
+            arguments[table] = (
+                copies[table]
+                .new_tensor([copies[name].data_ptr() if name else 0 for name in own])
+                .view_as(copies[table])
+            )
+        for name, each in self._descriptors.items():
+            arguments[name] = type(each)(
+                copies[name], [*each.shape], [*each.strides], [*each.block_shape], each.padding
+            )
+        return arguments
+
     def informative(self, outputs: Mapping[str, torch.Tensor]) -> set[str]:
         """Those of the compared outputs whose values can tell configurations apart."""
         return {
@@ -216,6 +292,21 @@ class Memory:
         """The API's Kernel.Argument for a tensor."""
         region = self._region_of[name]
         return {"buffer": next(iter(region.tensors)), "byte_offset": region.tensors[name].data_ptr() - region.start}
+
+    def clear(self, name: str) -> dict[str, Any]:
+        """The API's Kernel.Call.Zeroing for a tensor."""
+        tensor = self._arguments[name]
+        if _span(tensor) != tensor.nbytes:
+            raise UnsupportedError(f"its pre_hook clears {name}, which has gaps")
+        return {"start": self.argument(name), "bytes": tensor.nbytes}
+
+    def _pointers_in(self, region: _Region) -> dict[int, dict[str, Any]]:
+        return {
+            self.argument(table)["byte_offset"] + 8 * position: self.argument(target)
+            for table in region.tensors.keys() & self._tables.keys()
+            for position, target in enumerate(self._tables[table])
+            if target
+        }
 
     def _compared_in(self, region: _Region) -> list[str]:
         """The server compares a region whole, as elements of one type."""
@@ -247,6 +338,8 @@ class Memory:
 
     def describe(self, send: Callable[[torch.Tensor], dict[str, Any]]) -> list[dict[str, Any]]:
         """The API's Kernel.Buffers. `send` turns a tensor of bytes into a Kernel.Data."""
+        if len(self._regions) > _MOST_BUFFERS:
+            raise UnsupportedError(f"it reaches more than {_MOST_BUFFERS} tensors")
         buffers = []
         for region, compared in [(region, self._compared_in(region)) for region in self._regions]:
             dtype, *other_types = {region.tensors[name].dtype for name in compared or region.tensors}
@@ -268,5 +361,9 @@ class Memory:
                     buffer["expected"] = send(self._expected_contents(region, compared))
             elif self._is_written(region):
                 buffer["is_unchecked"] = True
+            if pointers := self._pointers_in(region):
+                if self._is_written(region):
+                    raise UnsupportedError(f"the table {buffer['name']} overlaps an output in memory")
+                buffer["pointers"] = pointers
             buffers.append(buffer)
         return buffers

@@ -1,12 +1,11 @@
 """Asks the server for a Triton kernel's stored winner, and has it search for one."""
 
-import contextlib
 import hashlib
 import json
 import re
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,19 +14,23 @@ import torch
 from .. import _native
 from .._client import Client
 from .._errors import Error, FailedPreconditionError, InvalidArgumentError, NotFoundError, ResourceExhaustedError
-from .._job import Job, Result
-from .builds import SCALAR_TYPES, Build, UnsupportedError
+from .._job import Job, Result, trials_of
+from .builds import Build, tensor_of
 from .memory import Memory
+from .variants import variant_of
 
 _MOST_WORD_LENGTH = 40
 # A problem line has these keys of its own, so an argument with such a name gets an underscore.
 _RESERVED: tuple[str, ...] = ("kernel", "name", "count", "objective", "types", "configs", "zero")
 _RESERVED += ("sm_count", "architecture", "shared_per_block")
-_FORMS = ("ttir", "ttgir", "llir", "ptx")
 _GIB = 1 << 30
 _LARGEST_ARTIFACT = 8 * _GIB
 _out_of_reach: "weakref.WeakSet[Client]" = weakref.WeakSet()
 """Clients whose server cannot read this process's GPU memory."""
+
+
+Timings = dict[str, dict[str, float] | None]
+"""By configuration, the API's Timing. One that has failed has None."""
 
 
 class _CannotShareError(Exception):
@@ -49,7 +52,9 @@ def problem_of(
 ) -> dict[str, Any]:
     """The API's Custom message, without its definition. `named` holds the kernel's arguments."""
     sizes = {name + "_" * (name in _RESERVED): _word(named[name]) for name in keys if name in named}
-    types = [str(value.dtype).removeprefix("torch.") for value in named.values() if hasattr(value, "dtype")]
+    types = [
+        str(value.dtype).removeprefix("torch.") for value in map(tensor_of, named.values()) if hasattr(value, "dtype")
+    ]
     sizes["types"] = _word("+".join(types if len(set(types)) > 1 else types[:1]) or "none")
     sizes["configs"] = "x" + sha256(" ".join(sorted(configs)))[:8]
     if zeros:
@@ -59,11 +64,30 @@ def problem_of(
 
 def stored_winner(client: Client, problem: dict[str, Any], hashed: str) -> str | None:
     """The winner of an earlier `search` with these arguments, if there is one."""
-    request = json.dumps({"problem": {"custom": problem | {"revision": sha256(hashed)[:16]}}})
+    request = {"problem": {"custom": problem | {"revision": sha256(hashed)[:16]}}}
     try:
-        return str(json.loads(_native.text_from("client_read_answer", client._handle, request.encode()))["config"])
+        return str(_native.ask("read_answer", client._handle, request)["config"])
     except NotFoundError:
         return None
+
+
+def timings_of(client: Client, result_id: int) -> Timings:
+    trials = trials_of(client._handle, result_id)
+    return {each["candidate"]["config"]: each["timing"] for each in trials}
+
+
+def stored_timings(client: Client, problem: dict[str, Any]) -> Timings:
+    results = _native.ask("list_results", client._handle, {"problem": {"custom": problem}})["results"]
+    return timings_of(client, max(each["id"] for each in results)) if results else {}
+
+
+def propose(client: Client, configs: Iterable[str], tried: Timings, count: int) -> list[str]:
+    """The configurations that the guided search would try next."""
+    times = {config: timing["median_us"] if timing else 0 for config, timing in tried.items()}
+    proposed: list[str] = _native.ask(
+        "propose_configs", client._handle, {"configs": [*configs], "times_us": times, "count": count}
+    )["configs"]
+    return proposed
 
 
 def start_worker(client: Client) -> threading.Thread:
@@ -104,84 +128,31 @@ def _share(client: Client, contents: torch.Tensor, copies: list[_native.Handle])
     return {"shared": json.loads(text)}
 
 
-def _number_text(value: float) -> str:
-    """A number as a spec's formula. Formulas have no infinity or NaN, but a power that overflows gives them."""
-    value -= 2**64 if isinstance(value, int) and value >= 2**63 else 0  # The same bits.
-    return (
-        repr(int(value) if isinstance(value, int) else float(value))
-        .replace("inf", "2.0**9999")
-        .replace("nan", "2.0**9999*0")
-    )
-
-
-def _variant(client: Client, build: Build, memory: Memory) -> dict[str, Any]:
-    """The API's Kernel.Variant, which says how to launch a configuration. This uploads its code."""
-    if not build.kernel:
-        return {"config": build.config, "error": build.error}
-    metadata, asm = build.kernel.metadata, build.kernel.asm
-    if metadata.launch_cooperative_grid:
-        raise UnsupportedError("it is a cooperative launch")
-    arguments = [
-        memory.argument(name)
-        if kind.startswith("*")
-        else {"value": _number_text(build.arguments[name]), "dtype": "DATA_TYPE_" + SCALAR_TYPES[kind].upper()}
-        for name, kind in build.parameters.items()
-    ]
-    grid = [build.grid[0] * metadata.num_ctas, *build.grid[1:]]
-    # Triton's own scratch, and its profiler's, follow the user's arguments.
-    entry = re.search(r"\.entry \w+\((.*?)\)", asm["ptx"], re.DOTALL)
-    scratches = metadata.global_scratch_size, getattr(metadata, "profile_scratch_size", 0)
-    for size in scratches[: (entry[1].count(".param") if entry else 0) - len(arguments)]:
-        arguments.append({"scratch": f"{size} * prod({grid})"})
-    call = {
-        "entry": metadata.name,
-        "arguments": arguments,
-        "grid": [str(extent) for extent in grid],
-        "block": [str(32 * metadata.num_warps)],
-        "cluster": str(metadata.num_ctas),
-        "shared_bytes": str(metadata.shared),
-    }
-    texts = {form: asm[form].encode() for form in _FORMS} | {"source": build.function.src.encode()}
-    forms = {form: _put(client, text, len(text)) for form, text in texts.items()}
-    return {
-        "config": build.config,
-        "cubin": _put(client, asm["cubin"], len(asm["cubin"])),
-        "call": call,
-        "forms": forms,
-    }
-
-
-def _run_job(client: Client, problem: dict[str, Any], definition: dict[str, Any]) -> Result:
+def _run_job(client: Client, problem: dict[str, Any], definition: dict[str, Any], trials_only: bool) -> Result:
     request = {
         "problems": [{"custom": problem | {"definition": definition}}],
         "trials": len(definition["variants"]),
         "strategy": "exhaustive",
         "fresh": True,  # Earlier trials ran on other data.
+        "trials_only": trials_only,
     }
-    job = Job("client_submit", client._handle, json.dumps(request).encode())
-    try:
-        return job.wait()[0]
-    except KeyboardInterrupt:
-        with contextlib.suppress(Error):
-            job.cancel()
-            job.wait(timeout=5)  # The worker reads shared memory until then.
-        raise
+    return Job("client_submit", client._handle, json.dumps(request).encode())._wait_or_cancel()[0]
 
 
-def _search_on(client: Client, problem: dict[str, Any], definition: dict[str, Any]) -> Result:
+def _search_on(run: Callable[[list[dict[str, Any]]], Result], buffers: list[dict[str, Any]]) -> Result:
     try:
-        return _run_job(client, problem, definition)
+        return run(buffers)
     except FailedPreconditionError as error:
         # If no configuration writes all of an output, the kernel is not meant to.
-        whole = [each for each in definition["buffers"] if each["access"] == "ACCESS_OUT" and "expected" not in each]
+        whole = [each for each in buffers if each["access"] == "ACCESS_OUT" and "expected" not in each]
         if not whole or "unwritten" not in str(error):
             raise
     for buffer in whole:
         buffer["access"] = "ACCESS_PARTIAL"
-    return _run_job(client, problem, definition)
+    return run(buffers)
 
 
-def _search_on_shared(client: Client, problem: dict[str, Any], definition: dict[str, Any], memory: Memory) -> Result:
+def _search_on_shared(client: Client, run: Callable[[list[dict[str, Any]]], Result], memory: Memory) -> Result:
     if client in _out_of_reach:
         raise _CannotShareError("it is on another host, in another container or on another GPU")
     copies: list[_native.Handle] = []
@@ -189,7 +160,7 @@ def _search_on_shared(client: Client, problem: dict[str, Any], definition: dict[
         buffers = memory.describe(lambda contents: _share(client, contents, copies))
         if sum(memory.sizes_to_send().values()) > _GIB:
             torch.cuda.empty_cache()  # The worker needs room for its own copies.
-        return _search_on(client, problem, definition | {"buffers": buffers})
+        return _search_on(run, buffers)
     except FailedPreconditionError as error:
         if "out of reach" not in str(error):
             raise
@@ -199,18 +170,32 @@ def _search_on_shared(client: Client, problem: dict[str, Any], definition: dict[
         copies.clear()  # An exception's traceback would keep them.
 
 
-def search(client: Client, problem: dict[str, Any], hashed: str, builds: Sequence[Build], memory: Memory) -> Result:
+def search(
+    client: Client,
+    problem: dict[str, Any],
+    hashed: str,
+    builds: Sequence[Build],
+    memory: Memory,
+    *,
+    trials_only: bool = False,
+) -> Result:
     """The data stays on the GPU if the server can read it there. The revision is the hash of `hashed`."""
     with ThreadPoolExecutor(8) as pool:
-        variants = list(pool.map(lambda build: _variant(client, build, memory), builds))
+        variants = list(
+            pool.map(lambda build: variant_of(build, memory, lambda file: _put(client, file, len(file))), builds)
+        )
     definition = {
         "compiler": "COMPILER_TRITON",
         "variants_hash": hashed,
         "sizes": problem["sizes"],
         "variants": variants,
     }
+
+    def run(buffers: list[dict[str, Any]]) -> Result:
+        return _run_job(client, problem, definition | {"buffers": buffers}, trials_only)
+
     try:
-        return _search_on_shared(client, problem, definition, memory)
+        return _search_on_shared(client, run, memory)
     except _CannotShareError as error:
         for name, size in memory.sizes_to_send().items():
             if size > _LARGEST_ARTIFACT:
@@ -220,4 +205,4 @@ def search(client: Client, problem: dict[str, Any], hashed: str, builds: Sequenc
                     "on this GPU"
                 ) from None
     buffers = memory.describe(lambda contents: _upload(client, contents))
-    return _search_on(client, problem, definition | {"buffers": buffers})
+    return _search_on(run, buffers)

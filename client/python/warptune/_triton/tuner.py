@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 import os
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -16,13 +17,15 @@ from triton.runtime.autotuner import Autotuner
 
 from .._client import Client
 from .._errors import FailedPreconditionError, InvalidArgumentError
+from .._fingerprint import fingerprint
 from .._job import Result
 from . import server
-from .builds import Build, UnsupportedError, compile_all, config_text, jit_function_of, prepare
-from .fingerprint import fingerprint
+from .builds import Build, compile_all, config_text, is_descriptor, jit_function_of, prepare
 from .ir import accesses_of
 from .local_check import LocalCheck
 from .memory import Checks, Memory
+from .rounds import LONGEST_SHORT_LIST, Rounds
+from .unsupported import UnsupportedError
 from .values import is_zero
 
 _CHECK_VERSION = 2  # Raise it when winners that earlier checks let through must not be served.
@@ -48,6 +51,8 @@ class _Call:
     configs: dict[str, Any]
     """The configurations that pruning leaves, by their text."""
     builds: list[Build] = dataclasses.field(default_factory=list)
+    """Those that are compiled. Of a long list, those of one round."""
+    rounds: Rounds | None = None
 
 
 class Tuner(Autotuner):  # type: ignore[misc]
@@ -55,16 +60,28 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     Attributes:
         best_config: The configuration of the last call.
+        configs_timings: For each configuration that the last search tried, its median time and the ends of its 95%
+            interval, in milliseconds. They are infinite if it failed.
         results: The outcome of each search that this process has run, by its problem line.
     """
 
     def __init__(
-        self, fn: Any, configs: Sequence[Any], key: Sequence[str], checks: Checks, client: Client | None, **options: Any
+        self,
+        fn: Any,
+        configs: Sequence[Any],
+        key: Sequence[str],
+        checks: Checks,
+        client: Client | None,
+        budget: float | None,
+        **options: Any,
     ) -> None:
         lists = checks.reset_to_zero, checks.restore_value
         super().__init__(fn, fn.arg_names, list(configs), key, *lists, **options)
         self.results: dict[str, Result] = {}
         self._name, self._checks, self._client = self.base_fn.__name__, checks, client
+        self._budget = budget
+        self._key_places = [(self.arg_names.index(name), name) for name in self.keys if name in self.arg_names]
+        self._timings: Callable[[], dict[Any, list[float]]] | None = None
         self._has_own_timing = any(options.get(name) for name in ("pre_hook", "post_hook", "do_bench"))
         self._left_to_triton: set[Hashable] = set()
         # By key, winners that serve only calls in which the same arguments are zero.
@@ -88,6 +105,27 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def user_defined_pre_hook(self, value: bool) -> None:
         self._has_pre_hook = value
 
+    @property
+    def configs_timings(self) -> dict[Any, list[float]]:
+        if self._timings is None:
+            raise AttributeError("configs_timings")
+        return self._timings()
+
+    @configs_timings.setter
+    def configs_timings(self, timings: dict[Any, list[float]]) -> None:
+        self._timings = lambda: timings
+
+    def _note_timings(self, call: _Call, fetch: Callable[[], server.Timings]) -> None:
+        """The server is asked only if someone wants them."""
+        configs, keys = call.configs, ("median_us", "low_us", "high_us")
+        self._timings = functools.cache(
+            lambda: {
+                configs[text]: [timing[key] / 1e3 if timing else math.inf for key in keys]
+                for text, timing in fetch().items()
+                if text in configs
+            }
+        )
+
     def run(self, *args: Any, **kwargs: Any) -> Any:
         # Under torch.compile, this runs after a graph break. Importing dynamo to say so would take seconds.
         if self._checks.reference and not self._is_hidden_from_dynamo and "torch._dynamo" in sys.modules:
@@ -96,20 +134,28 @@ class Tuner(Autotuner):  # type: ignore[misc]
             return self.run(*args, **kwargs)
         if len(self.configs) == 1 and not self._checks.reference:
             return super().run(*args, **kwargs)
-        named = dict(zip(self.arg_names, args, strict=False)) | {k: v for k, v in kwargs.items() if k in self.arg_names}
-        key = (
-            *[named[name] for name in self.keys if name in named],
-            *[str(v.dtype) for v in named.values() if hasattr(v, "dtype")],
-        )
-        config = self.cache.get(key)
+        # This runs on every call.
+        count = len(args)
+        words = [
+            args[at] if at < count else kwargs[name] for at, name in self._key_places if at < count or name in kwargs
+        ]
+        for value in *args, *kwargs.values():
+            if (dtype := getattr(value, "dtype", None)) is not None:
+                words.append(str(dtype))
+            elif type(value) is not int and is_descriptor(value):
+                words.append(str(value.base.dtype))
+        config = self.cache.get(key := tuple(words))
         if config is None and key not in self._left_to_triton:
+            named = dict(zip(self.arg_names, args, strict=False)) | {
+                k: v for k, v in kwargs.items() if k in self.arg_names
+            }
             with self._lock:
                 config = self._known(key, named) or self._choose(key, named, args, kwargs)
         if config is None:
             return super().run(*args, **kwargs)
         self.best_config = config
         if config.pre_hook:
-            config.pre_hook(named | kwargs | config.all_kwargs())
+            config.pre_hook({**dict(zip(self.arg_names, args, strict=False)), **kwargs, **config.all_kwargs()})
         return self.fn.run(*args, **kwargs, **config.all_kwargs())
 
     def _known(self, key: Hashable, named: dict[str, Any]) -> Any:
@@ -129,7 +175,7 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if kwargs.get("warmup"):  # It only compiles.
             return next(iter(call.configs.values()))
         is_first = key not in self._provisional and key not in self._winners_on_zeros
-        start = time.monotonic()
+        start, self._timings = time.monotonic(), None
         try:
             config = self._tune(call)
         except UnsupportedError as error:
@@ -142,10 +188,22 @@ class Tuner(Autotuner):  # type: ignore[misc]
             self._left_to_triton.add(key)
             return None
         self.bench_time = time.monotonic() - start
+        if triton.knobs.autotuning.print and is_first:
+            self._print_choice(key, config)
         # Triton resets the arguments after tuning, and not on later calls.
         if is_first and len(self.configs) > 1:
             self._call_pre_hook(named | kwargs | config.all_kwargs(), reset_only=True)
         return config
+
+    def _print_choice(self, key: Hashable, chosen: Any) -> None:
+        """The last lines are Triton's own, which people search their logs for."""
+        for config, (median, *_) in getattr(self, "configs_timings", {}).items():
+            outcome = "it failed" if math.isinf(median) else f"{median:.4g} ms"
+            print(f"Autotuning kernel {self._name} with config {config}: {outcome}")
+        print(
+            f"Triton autotuning for function {self._name},\nwith key as {key},\n"
+            f"finished after {self.bench_time:.2f}s,\nbest config selected: {chosen};"
+        )
 
     def _call_pre_hook(self, arguments: dict[str, Any], **options: bool) -> None:
         if self._has_pre_hook:
@@ -159,39 +217,62 @@ class Tuner(Autotuner):  # type: ignore[misc]
         first = next(iter(call.configs.values()))
         if len(call.configs) == 1 and not self._checks.reference:
             return self._remember(call, (), config_text(first))
-        has_hooks = self._has_own_timing or any(config.pre_hook for config in call.configs.values())
-        if not has_hooks and (stored := self._stored(call, ())):
+        if not self._has_own_timing and (stored := self._stored(call, ())):
             return self._remember(call, (), stored)
         if _is_capturing():
             return self._choose_in_capture(call)
 
-        call.builds = [prepare(self.fn, config, call.named, call.kwargs) for config in call.configs.values()]
+        obstacle = self._prepare(call)
         if all(0 in build.grid for build in call.builds):
             return first  # Nothing is launched.
-        worker = None if has_hooks else server.start_worker(self._client or _default_client())
-        compile_all(call.builds)
-        if worker:
-            worker.join()
-        if not any(build.kernel for build in call.builds):
-            reasons = "".join(f"\n  {build.config}: {build.error}" for build in call.builds)
-            raise FailedPreconditionError(f"no configuration of {self._name} compiles:{reasons}")
-        hooks = UnsupportedError("it has a hook or a do_bench, which only this process can call")
-        if has_hooks and not self._checks.reference:
-            raise hooks
-
+        self._compile(call, on_server=obstacle is None)
         memory = self._memory(call, may_vary=True)
         zeros = self._local_check(call, memory).limiting_zeros()
         if zeros is None:
             return self._choose_for_this_call(call)
         try:
-            if has_hooks:
-                raise hooks
+            if obstacle:
+                raise obstacle
             winner = (zeros and self._stored(call, zeros)) or self._search(call, zeros, memory)
         except UnsupportedError as error:
             if not self._checks.reference and not self._checks.ignore:
                 raise
             winner = self._search_here(call, memory, str(error))
         return self._remember(call, zeros, winner)
+
+    def _prepare(self, call: _Call) -> UnsupportedError | None:
+        """Returns what keeps the search in this process, if a reference makes that worth while. Otherwise it raises."""
+        try:
+            if self._has_own_timing:
+                raise UnsupportedError("its decorator has a hook or a do_bench, which only this process can call")
+            call.builds = [
+                prepare(self.fn, each, call.named, call.kwargs, knows_hook=True) for each in call.configs.values()
+            ]
+        except UnsupportedError as error:
+            if not self._checks.reference:
+                raise
+            call.builds = [
+                prepare(self.fn, each, call.named, call.kwargs, knows_hook=False) for each in call.configs.values()
+            ]
+            return error
+        return None
+
+    def _compile(self, call: _Call, *, on_server: bool) -> None:
+        builds, worker = call.builds, server.start_worker(self._server) if on_server else None
+        if on_server and self._budget is not None and len(builds) > LONGEST_SHORT_LIST:
+            call.rounds = Rounds(self._server, builds, self._budget)
+            call.builds = call.rounds.compile_next()
+        else:
+            compile_all(builds)
+        if worker:
+            worker.join()
+        if not any(build.kernel for build in call.builds):
+            reasons = "".join(f"\n  {build.config}: {build.error}" for build in builds)
+            raise FailedPreconditionError(f"no configuration of {self._name} compiles:{reasons}")
+
+    @property
+    def _server(self) -> Client:
+        return self._client or _default_client()
 
     def _remember(self, call: _Call, zeros: tuple[str, ...], winner: str) -> Any:
         if zeros:
@@ -212,10 +293,9 @@ class Tuner(Autotuner):  # type: ignore[misc]
     def _memory(self, call: _Call, *, may_vary: bool) -> Memory:
         if any(build.kernel and "ttir" not in build.kernel.asm for build in call.builds):
             raise UnsupportedError("it is written in Gluon, so its inputs cannot be told from its outputs")
-        compiled = [(build.kernel.asm["ttir"], build.parameters) for build in call.builds if build.kernel]
-        if any("tt.int_to_ptr" in ttir for ttir, _ in compiled):
-            raise UnsupportedError("it makes pointers of integers, so its data cannot be copied")
-        accesses = accesses_of(compiled)
+        accesses = accesses_of(
+            (each.kernel.asm["ttir"], each.parameters_in_ir(), each.cleared) for each in call.builds if each.kernel
+        )
         if not accesses.written:
             raise UnsupportedError("it writes none of its arguments")
         return Memory(call.builds[0].arguments | call.named, accesses, self._checks, may_vary=may_vary)
@@ -254,18 +334,33 @@ class Tuner(Autotuner):  # type: ignore[misc]
         checks = self._checks
         rules = fingerprint(checks.reference), checks.tolerances, sorted(checks.ignore)
         code = triton.__version__, jit_function_of(self.fn).cache_key
-        return server.sha256(repr((_CHECK_VERSION, code, rules, self.reset_to_zero, self.restore_value)))
+        hooks = [fingerprint(hook) for hook in dict.fromkeys(config.pre_hook for config in self.configs) if hook]
+        if hooks:
+            hooks.append(repr([config.pre_hook is None for config in self.configs]))
+        return server.sha256(repr((_CHECK_VERSION, code, rules, self.reset_to_zero, self.restore_value, *hooks)))
 
     def _stored(self, call: _Call, zeros: tuple[str, ...]) -> str | None:
         hashed = self._variants_hash
         if os.environ.get("WARPTUNE_FRESH") == "1":
             return None
-        return server.stored_winner(self._client or _default_client(), self._problem(call, zeros), hashed)
+        client, problem = self._server, self._problem(call, zeros)
+        if winner := server.stored_winner(client, problem, hashed):
+            self._note_timings(call, lambda: server.stored_timings(client, problem))
+        return winner
 
     def _search(self, call: _Call, zeros: tuple[str, ...], memory: Memory) -> str:
-        client, problem = self._client or _default_client(), self._problem(call, zeros)
+        client, problem, first = self._server, self._problem(call, zeros), call.builds
+
+        def search(builds: list[Build], *, trials_only: bool) -> Result:
+            call.builds = builds
+            data = memory if builds == first else self._memory(call, may_vary=True)
+            return server.search(client, problem, self._variants_hash, builds, data, trials_only=trials_only)
+
+        def try_out(builds: list[Build]) -> server.Timings:
+            return server.timings_of(client, search(builds, trials_only=True).id)
+
         try:
-            result = server.search(client, problem, self._variants_hash, call.builds, memory)
+            result = search(call.rounds.finalists(first, try_out) if call.rounds else first, trials_only=False)
         except FailedPreconditionError as error:
             if "unwritten" in str(error) and self._checks.reference:
                 raise FailedPreconditionError(f"{self._name}: {error}{memory.advice_on_unwritten()}") from None
@@ -274,13 +369,22 @@ class Tuner(Autotuner):  # type: ignore[misc]
             raise FailedPreconditionError(f"{self._name}: {error}\n{memory.advice_on_mismatch()}") from None
         assert result.own
         self.results[result.problem] = result
-        if result.failed:
-            ran = result.failed > sum(not build.can_launch() for build in call.builds)
-            warnings.warn(
-                f"{result.failed} of {result.tried} configurations failed; `warptune results {result.problem} "
-                f"--trials` says why. {memory.advice_on_mismatch() if ran and memory.compared else ''}".strip(),
-                stacklevel=6,
+        earlier = call.rounds.timings if call.rounds else {}
+        self._note_timings(call, lambda: earlier | server.timings_of(client, result.id))
+        if call.rounds:
+            tried, failed, where = (
+                len(earlier),
+                len(call.rounds.failures()) + result.failed,
+                "`warptune jobs` lists the rounds",
             )
+            builds = call.rounds.failures()
+        else:
+            builds, where = call.builds, f"`warptune results {result.problem} --trials` says why"
+            tried, failed = result.tried, result.failed
+        if failed := failed - sum(build.lacks_shared_memory() for build in builds):
+            ran = failed > sum(not build.kernel for build in builds)
+            advice = memory.advice_on_mismatch() if ran and memory.compared else ""
+            warnings.warn(f"{failed} of {tried} configurations failed; {where}. {advice}".strip(), stacklevel=6)
         return result.own.config
 
     def _search_here(self, call: _Call, memory: Memory, cause: str) -> str:
@@ -293,5 +397,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
         )
         if len(passing) == 1:
             return passing[0]
-        arguments, self.nargs = call.named | call.kwargs | memory.copies(), {}
-        return min(passing, key=lambda text: self._bench(config=call.configs[text], **arguments))
+        copies = memory.copies()  # A table of pointers does not keep its targets.
+        arguments, self.nargs = call.named | call.kwargs | memory.as_arguments(copies), {}
+        timings = {call.configs[text]: self._bench(config=call.configs[text], **arguments) for text in passing}
+        self.configs_timings = timings
+        return min(passing, key=lambda text: timings[call.configs[text]])

@@ -2,16 +2,22 @@
 
 import functools
 import inspect
+import sys
 import sysconfig
 import types
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _DEEPEST = 12
+
+
+def _is_plain(value: Any) -> bool:
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    return isinstance(
+        value, (*_PLAIN, *([torch.dtype] if torch else []), *([numpy.dtype, numpy.generic] if numpy else []))
+    )
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -27,14 +33,14 @@ def _parts_of(value: Any, is_first: bool) -> list[Any]:
     if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, frozenset | set):
-        return sorted(repr(each) for each in value if isinstance(each, _PLAIN))
+        return sorted(repr(each) for each in value if _is_plain(each))
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, types.MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
-    if isinstance(value, torch.Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return [value.dtype, tuple(value.shape)]
     if isinstance(value, types.FunctionType):
         if value.__code__.co_filename.startswith(_INSTALLED) and not is_first:
@@ -56,7 +62,7 @@ def fingerprint(reference: Any) -> str:
     seen: dict[int, Any] = {}  # It holds the objects, so that no id is used twice.
 
     def describe(value: Any, depth: int) -> str:
-        if isinstance(value, _PLAIN):
+        if _is_plain(value):
             return repr(value)
         name = getattr(value if inspect.isroutine(value) or inspect.isclass(value) else type(value), "__name__", "")
         if id(value) in seen or depth > _DEEPEST:

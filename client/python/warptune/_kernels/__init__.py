@@ -1,0 +1,1 @@
+"""Tunes a CUDA kernel from Python, by writing its spec."""

@@ -1,0 +1,2 @@
+class UnsupportedError(Exception):
+    """The server cannot launch this kernel."""
