@@ -71,9 +71,10 @@ class Declarations {
 
   void read_declaration() {
     if (peek().starts_with('#') || is_any(peek(), {";", "}", ":", "public", "protected", "private"})) return skip();
-    while (peek() == "template" || peek() == "[") {
-      if (peek() == "template") ++next_;
-      peek() == "<" ? skip_template_arguments() : skip();
+    while (is_any(peek(), {"template", "requires", "["})) {
+      if (peek() != "[") ++next_;
+      if (peek() != "<") skip();
+      if (peek() == "<") skip_template_arguments();
     }
     if (is_any(peek(), {"namespace", "struct", "class", "union"})) {
       while (!at_end() && !is_any(peek(), {"{", ";"})) peek() == "<" ? skip_template_arguments() : skip();

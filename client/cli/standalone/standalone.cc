@@ -174,7 +174,8 @@ std::string enclosed(std::string_view source, const std::string& space, int arch
   std::istringstream lines(with_execution_spaces(source));
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("#line ") || (line.empty() && text.ends_with("\n\n"))) continue;
-    text.append(line).append("\n");
+    // nvcc's pass for the host must also see the declarations that device functions use.
+    text.append(line == "#ifdef __CUDA_ARCH__" ? "#if 1" : line).append("\n");
   }
   constexpr std::string_view kLinkage = "extern \"C\" ";
   const size_t entry = text.rfind(kLinkage), body = text.find('\n', entry) + 1;
