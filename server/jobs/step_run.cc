@@ -217,8 +217,8 @@ void StepRun::keep_best_so_far(tuner::SearchOutcome outcome) {
   v1::Result& result = outcome.result;
   result.set_cut_short(true);
   // A miss stays one until it has had a whole search.
-  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && !task_.request.trials_only() &&
-                       is_given_up && result.has_own() &&
+  const bool is_kept = task_.kind == v1::JOB_KIND_TUNE && !task_.for_miss && !task_.trials_only && is_given_up &&
+                       result.has_own() &&
                        replaces_all(context_.results.of(problem_.text()), Challenger::Origin::kStoppedSearch, outcome);
   store(result, outcome.trials, is_kept ? Outcome::kTuned : Outcome::kCutShort);
 }
@@ -228,7 +228,7 @@ int64_t StepRun::keep(const tuner::SearchOutcome& outcome) {
   const bool benched = task_.kind == v1::JOB_KIND_BENCH;
   if (result.has_own() || (result.has_library() && !benched)) {
     const auto origin = task_.fresh ? Challenger::Origin::kFreshSearch : Challenger::Origin::kSearch;
-    const bool gains = benched || (!task_.request.trials_only() &&
+    const bool gains = benched || (!task_.trials_only &&
                                    replaces_all(context_.store.searches.current_of(problem_.text()), origin, outcome));
     const v1::Trial& winner = winner_of(result);
     spdlog::info("job {}: {}: {} takes {:.2f} us; tried {}, failed {}, in {:.1f} s{}", step_.job_id, problem_.text(),

@@ -130,7 +130,7 @@ IdempotencyKey idempotency_key_of(const v1::SubmitJobRequest& request) {
 }
 
 std::string search_key(const Task& task, size_t position) {
-  if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss || task.request.trials_only()) return "";
+  if (task.kind != v1::JOB_KIND_TUNE || task.total_budget || task.for_miss || task.trials_only) return "";
   const v1::Problem& problem = task.problems[position];
   const tuner::SearchOptions& options = task.options;
   return fmt::format("{} {} {} {} {} {} {} {} {}", task.target.device.name(), options.budget.count(),
@@ -162,6 +162,7 @@ Task make_task(const v1::SubmitJobRequest& request, const JobContext& context) {
                         .trials = request.trials(),
                         .seed = request.seed()},
             .fresh = request.fresh(),
+            .trials_only = request.trials_only(),
             .priority = request.priority(),
             .idempotency_key = idempotency_key_of(request)};
   if (request.total_budget_seconds() != 0) {

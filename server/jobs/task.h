@@ -40,6 +40,7 @@ struct Task {
   std::vector<std::pair<v1::Problem, v1::Candidate>> against;  ///< For --against, an earlier revision's winner.
   tuner::SearchOptions options;                                ///< The options that all its problems share.
   bool fresh = false;
+  bool trials_only = false;
   std::optional<std::chrono::duration<double>> total_budget;
   int priority = 0;
   IdempotencyKey idempotency_key;
