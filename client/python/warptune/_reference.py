@@ -29,7 +29,10 @@ def to_numpy(array: Any) -> Any:
 
 def names_taken(function: Callable[..., Any], offered: Collection[str]) -> list[str]:
     """Those of the offered arguments that a reference takes. Raises if it needs another."""
-    parameters = inspect.signature(function).parameters.values()
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise InvalidArgumentError("the reference does not say which arguments it takes; call it in a lambda") from None
     for each in parameters:
         if (
             each.default is each.empty
@@ -49,15 +52,22 @@ def by_output(returned: Any, outputs: Collection[str]) -> Mapping[str, Any]:
                 f"let the reference return a dictionary of its outputs, such as dict({next(iter(outputs), 'y')}=...)"
             )
         return dict.fromkeys(outputs, returned)
-    if missing := [name for name in outputs if name not in returned]:
+    if missing := [name for name in outputs if returned.get(name) is None]:
         raise InvalidArgumentError(f"the reference gives no {missing[0]}; let it return that, or list it in ignore")
     return returned
 
 
 def answer(
-    folder: Path, function: Callable[..., Any], adapt: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    folder: Path,
+    function: Callable[..., Any],
+    adapt: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+    with_twins: Callable[[list[str]], list[str]] = list,
 ) -> None:
-    """`adapt` turns the question's arrays and numbers into those that the function may take."""
+    """Writes the function's outputs, and the names of the arguments that the audit may change.
+
+    `adapt` turns the question's arrays and numbers into those that the function may take. `with_twins` adds to some
+    arguments' names those that must change along with them.
+    """
     import numpy
 
     question = json.loads((folder / "question.json").read_text())
@@ -70,7 +80,7 @@ def answer(
     returned = by_output(function(**{name: offered[name] for name in taken}), question["outputs"])
     for name in question["outputs"]:
         numpy.save(folder / f"{name}.npy", to_numpy(returned[name]), allow_pickle=False)
-    (folder / "taken.txt").write_text(" ".join(taken))
+    (folder / "taken.txt").write_text(" ".join(with_twins(taken)))
 
 
 def answer_from_file(folder: Path) -> None:

@@ -4,7 +4,7 @@ import json
 import numbers
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,26 @@ def word_of(value: Any) -> str:
         raise InvalidArgumentError(f"{value!r} is neither a number nor a text")
     plain = value.item() if hasattr(value, "item") else value
     return str(int(plain)) if isinstance(plain, int) else repr(float(plain))
+
+
+def value_of(word: str) -> int | float | str:
+    for kind in int, float:
+        try:
+            return kind(word)
+        except ValueError:
+            continue
+    return word
+
+
+def renamed(formulas: Any, names: Collection[str]) -> Any:
+    """With an underscore after these names."""
+    if isinstance(formulas, Mapping):
+        return {key: renamed(each, names) for key, each in formulas.items()}
+    if isinstance(formulas, list | tuple):
+        return [renamed(each, names) for each in formulas]
+    for name in names if isinstance(formulas, str) else ():
+        formulas = re.sub(rf"\b{name}\b", f"{name}_", formulas)
+    return formulas
 
 
 def _toml_of(value: Any) -> str:

@@ -1,7 +1,6 @@
 """`tune_kernel`: from a source and arrays to a spec, its search, and its launch."""
 
 import functools
-import inspect
 import os
 import re
 import tempfile
@@ -13,120 +12,39 @@ from typing import Any
 from .. import _reference
 from .._client import Client, TuneOptions
 from .._errors import FailedPreconditionError, InvalidArgumentError
-from .._fingerprint import fingerprint
-from .arguments import RESERVED_SIZES, Argument, arguments_of, check_names, with_fields
-from .signature import ParameterType, parameter_types
+from .arguments import arguments_of
+from .draft import Draft
 from .spec import use_spec, word_of
 from .tuned import TunedKernel
 
 Formula = int | str
-Reference = Callable[..., Any] | Mapping[str, Any]
-
-_FORMULAS = "grid", "block", "cluster", "shared", "constraints", "defines", "flops"
 
 
 def _listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
-def _renamed(formulas: Any, names: Iterable[str]) -> Any:
-    """With an underscore after these names."""
-    if isinstance(formulas, Mapping):
-        return {key: _renamed(each, names) for key, each in formulas.items()}
-    if isinstance(formulas, list | tuple):
-        return [_renamed(each, names) for each in formulas]
-    for name in names if isinstance(formulas, str) else ():
-        formulas = re.sub(rf"\b{name}\b", f"{name}_", formulas)
-    return formulas
+def _space_of(parameters: Mapping[str, Iterable[Any]]) -> dict[str, list[str]]:
+    if not isinstance(parameters, Mapping):
+        raise InvalidArgumentError("the parameters must have names; give a dict of each macro's values")
+    for name, values in parameters.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InvalidArgumentError(f"the parameter {name} has no list of values; write [{values!r}]")
+    return {name: list(dict.fromkeys(map(word_of, values))) for name, values in parameters.items()}
 
 
-class _Draft:
-    """A spec in the making, in a folder of its own."""
-
-    def __init__(self, folder: Path, keys: dict[str, Any], arguments: list[Argument], sizes: Mapping[str, Any]) -> None:
-        self.folder, self.keys, self._arguments = folder, keys, arguments
-        self.by_name = {each.name: each for each in with_fields(arguments)}
-        self.tensors = {name: each for name, each in self.by_name.items() if each.is_tensor}
-        self.sizes = {name: size for each in self.by_name.values() for name, size in each.sizes().items()} | dict(sizes)
-        keys["sizes"] = list(self.sizes)
-        keys |= {key: _renamed(keys.get(key), self.by_name.keys() & set(RESERVED_SIZES)) for key in _FORMULAS}
-        self._writable: list[str] = []
-
-    def add_source(self, source: str | os.PathLike[str]) -> None:
-        if isinstance(source, str) and any(sign in source for sign in ("\n", "{", "#include")):
-            self.keys["source"] = f"{self.keys['name']}.cu"
-            (self.folder / self.keys["source"]).write_text(source, "utf-8")
-            self.keys["include"].append(Path.cwd())
-        elif not os.path.isfile(source):
-            raise InvalidArgumentError(f"there is no file {os.fspath(source)}; give a kernel's source, or its path")
-        else:
-            self.keys["source"] = Path(source).absolute()
-
-    def settle_types(self, client: Client, must_find_outputs: bool) -> None:
-        declared = [ParameterType()] * len(self._arguments)
-        passed = [each for each in self._arguments if not each.keys.get("symbol")]
-        is_needed = must_find_outputs or any(each.is_untyped for each in passed)
-        if is_needed or not (self.keys.get("cutlass") or self.keys.get("compiler") == "nvcc"):  # nvcc takes long.
-            try:
-                declared = parameter_types(client, self.keys, self.sizes, self.folder)
-            except FailedPreconditionError:
-                if is_needed:
-                    raise
-            else:
-                if len(declared) != len(passed):
-                    raise InvalidArgumentError(
-                        f"{self.keys['kernel']} takes {len(declared)} arguments, and {len(passed)} are given"
-                    )
-        for argument, each in zip(passed, declared, strict=False):
-            argument.settle_type(each)
-            self._writable += [argument.name] if each.is_writable and argument.is_tensor else []
-        for argument in self.by_name.values():
-            argument.settle_type(ParameterType())
-
-    def adapted(self, offered: dict[str, Any]) -> dict[str, Any]:
-        """A case's arguments, as the reference gets them."""
-        numbers = {name: each.number for name, each in self.by_name.items() if each.number is not None}
-        return (
-            numbers
-            | offered
-            | {name: each.like_given(offered[name]) for name, each in self.tensors.items() if name in offered}
-        )
-
-    def outputs_of(self, reference: Reference | None) -> list[str]:
-        """For a caller who has named none."""
-        if not callable(reference):
-            return list(reference) if isinstance(reference, Mapping) else self._writable
-        if any(each.array is None for each in self.tensors.values()):
-            raise InvalidArgumentError(
-                "the reference cannot be tried before every tensor has data; name the outputs in outputs="
-            )
-        offered = self.adapted(
-            self.sizes | {name: _reference.to_numpy(each.array).copy() for name, each in self.tensors.items()}
-        )
-        returned = reference(**{name: offered[name] for name in _reference.names_taken(reference, offered)})
-        return list(_reference.by_output(returned, () if isinstance(returned, Mapping) else self._writable))
-
-    def add_reference(self, reference: Reference | None, outputs: list[str], inout: list[str]) -> None:
-        import numpy
-
-        if callable(reference):
-            (self.folder / "reference.py").write_text(fingerprint(reference), "utf-8")
-            self.keys["reference"] = "reference.py:function"
-            inout = [*inout, *(name for name in inspect.signature(reference).parameters if name in outputs)]
-        for name, values in reference.items() if isinstance(reference, Mapping) else ():
-            check_names("reference", [name], self.tensors)
-            self.tensors[name].keys["reference"] = values if isinstance(values, str) else f"{name}.expected.npy"
-            if not isinstance(values, str):
-                numpy.save(self.folder / f"{name}.expected.npy", _reference.to_numpy(values), allow_pickle=False)
-        for name in (*inout, *outputs):
-            self.tensors[name].keys.setdefault("access", "inout" if name in inout else "out")
-
-    def finish(self, reference: Reference | None) -> None:
-        # Expected values hold for their own inputs alone, which then belong to the revision.
-        has_values = isinstance(reference, Mapping) and not all(isinstance(each, str) for each in reference.values())
-        self.keys["arguments"] = [
-            each.in_spec(self.folder, "data" if has_values else "sample") for each in self._arguments
-        ]
+def _search(client: Client, draft: Draft, options: TuneOptions, line: str) -> TunedKernel:
+    answer = functools.partial(
+        _reference.answer, function=draft.function, adapt=draft.adapted, with_twins=draft.with_twins
+    )
+    try:
+        (result,) = client._tune(line, options, answer)._wait_or_cancel()
+    except FailedPreconditionError as error:
+        if advice := draft.advice_on(str(error)):
+            raise FailedPreconditionError("\n".join([str(error), *advice])) from None
+        raise
+    space = draft.keys["parameters"]
+    return TunedKernel(client, f"{line} objective={options.objective}", result, space, draft.fixed_numbers())
 
 
 def tune_kernel(
@@ -164,7 +82,8 @@ def tune_kernel(
         parameters: The macros to tune, and their values.
         grid: A formula or up to three, like `block`. They can use the parameters and the integer arguments.
         reference: A function that takes arguments by name, and returns a dict of what the kernel must write. Or such
-            a dict itself, of arrays or expressions. Without it, most configurations must agree.
+            a dict itself, of arrays or expressions, or a dict with another `kernel`, its `grid` and its `block`.
+            Without it, most configurations must agree.
         outputs: The arrays that the kernel writes whole. By default, those that the reference gives.
         inout: The outputs whose contents before the launch matter. Those that the reference takes count as such. With
             neither a reference nor `outputs`, so does every array that the kernel does not take as const.
@@ -178,22 +97,13 @@ def tune_kernel(
     """
     if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
         raise InvalidArgumentError("reference= must be a function of the kernel's arguments, or a dict of its outputs")
-    if unusable := [
-        key for key, values in parameters.items() if isinstance(values, str) or not isinstance(values, Iterable)
-    ]:
-        raise InvalidArgumentError(
-            f"the parameter {unusable[0]} has no list of values; write [{parameters[unusable[0]]!r}]"
-        )
-    client, outputs, inout, ignore = client or Client(), _listed(outputs), _listed(inout), _listed(ignore)
     keys |= {
         "name": re.sub(r"[^\w.-]", "_", name or kernel.partition("<")[0], flags=re.ASCII),
         "kernel": kernel,
         "grid": grid,
         "block": block,
-    }
-    keys |= {
-        "ignore": ignore,
-        "parameters": {key: list(dict.fromkeys(map(word_of, values))) for key, values in parameters.items()},
+        "ignore": _listed(ignore),
+        "parameters": _space_of(parameters),
     }
     keys |= {key: [Path(each).absolute() for each in _listed(keys.get(key))] for key in ("include", "headers")}
     keys["options"] = [
@@ -201,43 +111,21 @@ def tune_kernel(
         for each in _listed(keys.get("options"))
     ]
 
+    client, options = client or Client(), TuneOptions(budget, strategy, trials, seed, objective, fresh)
     with tempfile.TemporaryDirectory(prefix="warptune-") as folder:
-        draft = _Draft(Path(folder), keys, arguments_of(arguments), sizes or {})
+        draft = Draft(Path(folder), keys, arguments_of(arguments), sizes or {}, reference)
         draft.add_source(source)
-        outputs += [name for name, each in draft.tensors.items() if each.keys.get("access", "in") != "in"]
-        draft.settle_types(client, must_find_outputs=not (outputs or inout or isinstance(reference, Mapping)))
-        if not outputs and (reference is not None or not inout):
-            outputs = draft.outputs_of(reference)
-            inout += outputs if reference is None else []
-        for option, names in {"outputs": outputs, "inout": inout, "ignore": ignore}.items():
-            check_names(
-                option if names is not outputs or reference is None else "the reference or outputs",
-                names,
-                draft.tensors,
-            )
-        draft.add_reference(reference, outputs, [*inout, *ignore])
-        for each in (each for each in draft.tensors.values() if each.keys.get("access", "in") != "in"):
-            each.keys = {
-                key: value for key, value in {"rtol": rtol, "atol": atol}.items() if value is not None
-            } | each.keys
-        draft.finish(reference)
-
-        def search(line: str) -> TunedKernel:
-            options = TuneOptions(budget, strategy, trials, seed, objective, fresh)
-            answer = functools.partial(_reference.answer, function=reference, adapt=draft.adapted)  # type: ignore[arg-type]
-            try:
-                (result,) = client._tune(line, options, answer)._wait_or_cancel()
-            except FailedPreconditionError as error:
-                whole = [name for name, each in draft.tensors.items() if each.keys.get("access") == "out"]
-                if not whole or not re.search(r"unwritten|is nan", str(error)):
-                    raise
-                raise FailedPreconditionError(
-                    f"{error}\nIf the kernel reads an output, or writes only part of it, pass inout={whole}."
-                ) from None
-            fixed = {name: each.number for name, each in draft.by_name.items() if each.is_fixed}
-            return TunedKernel(client, f"{line} objective={objective}", result, list(parameters), fixed)
-
-        tuned = use_spec(keys, draft.folder / "spec.toml", draft.sizes, search)
+        draft.settle_types(client, are_outputs_named=bool(outputs or inout))
+        draft.settle_outputs(_listed(outputs), _listed(inout), {"rtol": rtol, "atol": atol})
+        draft.add_data()
+        tuned = use_spec(
+            keys, draft.folder / "spec.toml", draft.sizes, functools.partial(_search, client, draft, options)
+        )
+    if draft.proves_little():
+        warnings.warn(
+            f"every array that {kernel} reads is constant, so a wrong configuration could pass; tune it on real data",
+            stacklevel=2,
+        )
     if wrong := [row for row in tuned.trials if row["failure"] in ("wrong", "crash", "timeout")]:
         warnings.warn(
             f"{len(wrong)} of the {len(tuned.trials)} configurations of {kernel} are faulty, as its trials show. "
