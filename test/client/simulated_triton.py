@@ -39,6 +39,11 @@ class Server:
     def __init__(self):
         self.jobs, self.errors, self.stored, self.artifacts, self.shared = [], [], {}, {}, []
         self.failed, self.cancelled, self.freed, self.sharing_errors = 0, 0, 0, []
+        self.trials_only = []
+        self.time_us = lambda config, job: 1  # None makes a trial fail.
+
+    def variants(self, job=-1):
+        return {variant["config"]: variant for variant in self.jobs[job]["definition"]["variants"]}
 
     def buffers(self, job=-1):
         return {buffer["name"]: buffer for buffer in self.jobs[job]["definition"]["buffers"]}
@@ -79,6 +84,26 @@ class Server:
 
     def warptune_client_submit(self, client, request, handle, job_id):
         self.jobs.append(json.loads(request)["problems"][0]["custom"])
+        self.trials_only.append(json.loads(request)["trials_only"])
+        return 0
+
+    def warptune_client_list_results(self, client, request, text):
+        text.value = json.dumps({"results": [{"id": len(self.jobs) - 1}]}).encode()
+        return 0
+
+    def warptune_client_list_trials(self, client, job, text):
+        trials = []
+        for config, variant in self.variants(job).items():
+            us = "cubin" in variant and self.time_us(config, job)
+            timing = {"median_us": us, "low_us": us / 2, "high_us": 2 * us} if us else None
+            trials.append({"candidate": {"config": config}, "timing": timing})
+        text.value = json.dumps({"trials": trials}).encode()
+        return 0
+
+    def warptune_client_propose_configs(self, client, request, text):
+        request = json.loads(request)
+        untried = [config for config in request["configs"] if config not in request["times_us"]]
+        text.value = json.dumps({"configs": untried[:2]}).encode()
         return 0
 
     def warptune_job_wait(self, job, milliseconds, ended):
@@ -103,7 +128,7 @@ class Server:
         own = {"candidate": {"family": "custom", "config": winner}, "timing": timing, "joules": None}
         own["audited_launches"] = 1500
         result = {"problem": str(custom["sizes"]), "name": "", "device": "", "tie": False, "reference": "", "own": own}
-        result["limit_us"] = None
+        result |= {"limit_us": None, "id": len(self.jobs) - 1}
         result |= {"library": None, "tried": len(variants), "failed": self.failed}
         text.value = json.dumps({"results": [result]}).encode()
         return 0

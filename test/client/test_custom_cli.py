@@ -64,6 +64,6 @@ def test_pointers_are_followed_through_tritons_loops():
         }
         %old = tt.atomic_rmw fadd, acq_rel, gpu, %d, %x : (!tt.ptr<f32>, f32) -> f32
       }"""
-    accesses = accesses_of([(ttir, "abcdn")])
+    accesses = accesses_of([(ttir, [*"abcdn"], ())])
     assert (accesses.read, accesses.written) == (set("abd"), set("cd"))
-    assert accesses_of([("another dialect", "ab")]) == Accesses(read=set("ab"), written=set("ab"), rounding=0.0)
+    assert accesses_of([("another dialect", [*"ab"], ())]) == Accesses(read=set("ab"), written=set("ab"), rounding=0.0)

@@ -170,9 +170,9 @@ def test_a_lone_configuration_is_checked_against_the_reference(server, sizes):
     assert "expected" in server.buffers()["out"]
 
 
-def test_a_kernel_with_hooks_is_checked_in_this_process(server):
+def test_a_kernel_with_a_hook_that_the_server_cannot_follow_is_checked_in_this_process(server):
     def hooked(*sizes):
-        hook = {"pre_hook": lambda named: named["out"].zero_()}
+        hook = {"pre_hook": lambda named: named["out"].fill_(1)}
         return warptune.autotune(configs(*sizes, **hook), ["n"], reference=sums_of)(row_sum)
 
     x = torch.randn(ROWS, N)
@@ -327,7 +327,7 @@ def test_a_masked_store_is_told_how_to_meet_its_reference(server):
         )
 
     server.errors = ["it left 30 of the 64 elements of out unwritten"]
-    hooked = configs(32, 64, pre_hook=lambda arguments: None)
+    hooked = configs(32, 64, pre_hook=lambda arguments: arguments["x"].tolist())
     for configurations in (configs(64, 128), hooked):
         with pytest.raises(warptune.FailedPreconditionError, match=r"restore_value=\['out'\]"):
             run(configurations)

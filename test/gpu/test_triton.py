@@ -99,12 +99,65 @@ def test_reset_to_zero_and_pruning():
     assert [(result.tried, result.failed) for result in kernel.results.values()] == [(2, 0)]
 
 
-def test_a_hook_leaves_the_search_to_triton():
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_what_a_hook_clears_is_cleared_before_each_launch():
     hooked = [triton.Config({"BLOCK": size}, pre_hook=lambda named: named["out"].zero_()) for size in (64, 128)]
-    x, out = torch.ones(N, device="cuda"), torch.ones(1, device="cuda")
-    with pytest.warns(UserWarning, match="left to Triton's own tuner"):
-        warptune.autotune(hooked, ["n"])(total)[grid](x, out, N)
-    assert out.item() == N
+    kernel = warptune.autotune(hooked, ["n"], reference=lambda x: x.sum())(total)
+    x, out = torch.rand(N, device="cuda"), torch.ones(1, device="cuda")
+    for _ in range(2):
+        kernel[grid](x, out, N)
+        torch.testing.assert_close(out[0], x.sum(), rtol=1e-4, atol=0)
+    assert outcomes(kernel) == [(0, "data")]
+
+
+@triton.jit
+def double_tiles(x, y, BLOCK: tl.constexpr):
+    """Wrong with the largest block."""
+    row = tl.program_id(0) * BLOCK
+    y.store([row, 0], (3 if BLOCK == 128 else 2) * x.load([row, 0]))
+
+
+def test_descriptors_get_each_configurations_block():
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    def set_blocks(named):
+        named["x"].block_shape = named["y"].block_shape = [named["BLOCK"], 64]
+
+    hooked = [triton.Config({"BLOCK": size}, pre_hook=set_blocks) for size in (128, 16, 64)]
+    kernel = warptune.autotune(hooked, [], reference=lambda x: 2 * x)(double_tiles)
+    x, y = torch.randn(2, N, 64, device="cuda", dtype=torch.float16)
+    with pytest.warns(UserWarning, match="1 of 3 configurations failed"):
+        kernel[grid](*(TensorDescriptor.from_tensor(each, [1, 1]) for each in (x, y)))
+    assert torch.equal(y, 2 * x)
+
+
+@triton.jit
+def double_each(xs, ys, n, BLOCK: tl.constexpr):
+    """Wrong unless BLOCK >= n."""
+    x = tl.load(xs + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    y = tl.load(ys + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    offsets = tl.arange(0, BLOCK)
+    tl.store(y + offsets, 2 * tl.load(x + offsets, offsets < n), offsets < n)
+
+
+@pytest.mark.parametrize("reference", [lambda xs: [2 * x for x in xs], None])
+def test_the_tensors_behind_a_table_of_pointers_are_checked(reference):
+    xs, ys = ([torch.randn(N, device="cuda") for _ in range(3)] for _ in range(2))
+    tables = [torch.tensor([each.data_ptr() for each in tensors], device="cuda") for tensors in (xs, ys)]
+    with pytest.warns(UserWarning, match="1 of 3 configurations failed"):
+        warptune.autotune(configs(4096, 8192, 16384), ["n"], reference=reference)(double_each)[(3,)](*tables, N)
+    torch.testing.assert_close(ys, [2 * x for x in xs], rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_long_list_is_searched_within_its_budget():
+    blocks, warps = (64, 128, 256, 512, 1024, 2048), (1, 2, 4, 8)
+    many = [triton.Config({"BLOCK": b}, num_warps=w, num_stages=s) for b in blocks for w in warps for s in range(1, 9)]
+    kernel = warptune.autotune(many, ["n"], budget=0.1, reference=lambda x: 2 * x)(scale)
+    x, y = torch.randn(2, N, device="cuda")
+    kernel[grid](x, y, 2.0, N)
+    assert torch.equal(y, 2 * x)
+    assert 16 <= len(kernel.configs_timings) < len(many)
 
 
 COLUMNS = 4096
@@ -228,8 +281,8 @@ def test_a_lone_wrong_configuration_raises(blocks):
         sum_rows(warptune.autotune(configs(*blocks), ["n"], pruning, reference=sums_of)(row_sum), rows())
 
 
-def test_a_reference_is_honoured_beside_a_hook():
-    hooked = [triton.Config({"BLOCK": size}, pre_hook=lambda named: named["out"].zero_()) for size in BLOCKS]
+def test_a_reference_is_honoured_beside_any_hook():
+    hooked = [triton.Config({"BLOCK": size}, pre_hook=lambda named: named["out"].fill_(1)) for size in BLOCKS]
     with pytest.warns(UserWarning, match=r"(?s)in this process.*BLOCK=2048"):
         assert_sums(warptune.autotune(hooked, ["n"], reference=sums_of)(row_sum), rows())
 

@@ -12,4 +12,5 @@ class UnsoundTest : public GpuTest {
 
 }  // namespace warptune::tuner
 
+#include "test/unsound/argument_cases.h"
 #include "test/unsound/cases.h"

@@ -123,6 +123,19 @@ TEST_F(Launching, CountsTensorsAndScalars) {
   EXPECT_THAT(running({kA, kB, kD}), throws_error(Code::kInvalidArgument, "1 scalars, not 3 and 0"));
 }
 
+TEST_F(Launching, AnIntegerMustBeWholeAndInItsRange) {
+  launch.clear_steps();
+  launch.add_scalars("count");
+  v1::Launch::Integer& integer = *launch.add_integers();
+  integer.set_least(-1);
+  integer.set_most(8);
+  const auto run_with = [&](double count) { make().run({.tensors = std::array<void*, 3>{}, .scalars = {&count, 1}}); };
+  EXPECT_NO_THROW(run_with(-1));
+  EXPECT_NO_THROW(run_with(8));
+  for (const double count : {-2.0, 9.0, 0.5, std::nan("")})
+    EXPECT_THAT([&] { run_with(count); }, throws_error(Code::kInvalidArgument, "whole numbers from -1 to 8")) << count;
+}
+
 TEST_F(Launching, AnEmptyProblemNeedsNeitherMemoryNorAGpu) {
   launch.clear_steps();
   EXPECT_NO_THROW(running({0, 0, 0})());

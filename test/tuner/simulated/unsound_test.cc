@@ -85,6 +85,7 @@ class UnsoundTest : public testing::Test {
 
 }  // namespace warptune::tuner
 
+#include "test/unsound/argument_cases.h"
 #include "test/unsound/cases.h"
 
 namespace warptune::tuner {
