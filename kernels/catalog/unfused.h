@@ -1,4 +1,5 @@
-// A pair of products as two launches, with the intermediate in the workspace.
+// A pair of products as two launches, with the intermediate in the workspace. A mixture of experts is such a pair,
+// with a sort before it and a sum after it.
 //
 // Its candidates are made of two others. The family is "FIRST+SECOND", and each key starts with "first." or "second.".
 #pragma once

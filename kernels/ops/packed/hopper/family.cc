@@ -7,6 +7,7 @@
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/packed/format.h"
+#include "kernels/ops/packed/strips.h"
 
 namespace warptune::kernels {
 namespace {
@@ -52,24 +53,11 @@ Values packed_facts(const v1::Problem& problem, const v1::Device& device) {
 /// Returns the bytes that TMA writes into a stage.
 gpu::u32 bind_weights(KernelStepBase& step, gpu::TensorMap& field, gpu::TmaOperandArguments& arguments,
                       const v1::Problem& problem, int tensor, const Point& point) {
-  const gpu::PanelFormat format = panel_format_of(problem.gemm().packing());
-  const PackedShape shape(problem.gemm());
   const StageOperand side = stage_operand(point, true);
-  const int64_t strips = point["tile_m"] / kPanelOutputs, row_bytes = format.bytes / format.map_rows();
-  const Matrix rows{.base = matrix_at(problem, tensor).base,
-                    .dtype = v1::DATA_TYPE_I64,
-                    .batch = shape.strips,
-                    .rows = shape.panels * format.map_rows(),
-                    .columns = row_bytes / 8,
-                    .batch_stride = shape.panels * format.bytes / 8,
-                    .row_stride = row_bytes / 8,
-                    .column_stride = 1};
-  v1::TensorMap map = tensor_map_of(rows, point["tile_k"] / kPanelInputs * format.map_rows(), rows.columns);
-  map.set_box(2, static_cast<uint32_t>(strips / side.peers));
-  map.set_l2_promotion_bytes(128);
-  step.bind(field, map);
+  const int64_t strips = point["tile_m"] / kPanelOutputs / side.peers;
+  step.bind(field, Strips(problem, tensor).panels_map(point["tile_k"] / kPanelInputs, strips));
   bind_sharing(arguments, side, point);
-  arguments.share_rows = map.box(2);
+  arguments.share_rows = static_cast<gpu::u32>(strips);
   return point.u32("packed_bytes");
 }
 
