@@ -60,9 +60,8 @@ class TwoLaunches final : public Family {
 
   [[nodiscard]] std::string revision(const v1::Problem& /*problem*/, const v1::Candidate& candidate) const override {
     const Both<v1::Candidate> parts = split(candidate.family(), "");
-    const OwnFamily* first = find_own_family(parts[0].family());
-    const bool is_mixture = first != nullptr && first->form == Form::kGrouped;
-    return revision_of_code(revision_of(parts[0]) + revision_of(parts[1]) + (is_mixture ? mixture_revision() : ""));
+    return revision_of_code(revision_of(parts[0]) + revision_of(parts[1]) +
+                            (is_mixture(candidate.family()) ? mixture_revision() : ""));
   }
 };
 
@@ -104,6 +103,10 @@ Both<v1::Candidate> split(std::string_view family, std::string_view config) {
     append_setting(parts.at(n), "", fmt::format("{}={}", key.substr(kPrefixes.at(n).size()), value));
   }
   return parts;
+}
+
+bool is_mixture(std::string_view family) {
+  return is_family(family) && find_own_family(split(family, "")[0].family(), Form::kGrouped) != nullptr;
 }
 
 std::optional<v1::Candidate> best(const v1::Problem& problem, const v1::Device& device) {

@@ -17,6 +17,9 @@ using Both = std::array<T, 2>;
 
 inline bool is_family(std::string_view family) { return family.find('+') != std::string_view::npos; }
 
+/// Whether the two products stand between a sort and a sum, which are kernels of neither.
+bool is_mixture(std::string_view family);
+
 /// The two problems to choose kernels for: those of the largest slice. Empty for a problem that is no pair, or whose
 /// workspace is too small.
 std::optional<Both<v1::Problem>> products_of(const v1::Problem& problem);

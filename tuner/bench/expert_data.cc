@@ -89,7 +89,7 @@ ExpertData::ExpertData(const v1::Problem& problem, uint64_t seed) {
   }
 }
 
-int weights_log2(int64_t inputs) { return -static_cast<int>(std::bit_width(static_cast<uint64_t>(inputs))) / 2; }
+int terms_log2(int64_t inputs) { return -static_cast<int>(std::bit_width(static_cast<uint64_t>(inputs))) / 2; }
 
 void upload_indices(GpuContext& gpu, const v1::Tensor& tensor, void* data, std::span<const int64_t> values) {
   std::vector<unsigned char> image(span_bytes(tensor), reference::poison_byte(reference::Type::kI32));
@@ -109,6 +109,13 @@ std::vector<int64_t> download_indices(GpuContext& gpu, const v1::Tensor& tensor,
     if (tensor.dtype() == v1::DATA_TYPE_I64) std::memcpy(&values.back(), &image[place], sizeof(int64_t));
   });
   return values;
+}
+
+std::vector<int64_t> download_group_sizes(GpuContext& gpu, const v1::Problem& problem, std::span<void* const> tensors) {
+  const int ends = find_operand(problem, OperandRole::kGroupEnds).value();
+  std::vector<int64_t> sizes = download_indices(gpu, problem.tensors(ends), tensors[ends]);
+  std::adjacent_difference(sizes.begin(), sizes.end(), sizes.begin());
+  return sizes;
 }
 
 void fill_experts(GpuContext& gpu, const v1::Problem& problem, std::span<void* const> tensors, uint64_t seed) {

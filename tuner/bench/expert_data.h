@@ -20,12 +20,14 @@ struct ExpertData {
   std::vector<int64_t> sizes;    ///< Those of the experts' groups.
 };
 
-/// A mixture's weights with so many inputs are scaled by this power of two, which keeps their sums near 1.
-int weights_log2(int64_t inputs);
+/// A mixture's sums of so many terms stay near 1 if each term is scaled by this power of two.
+int terms_log2(int64_t inputs);
 
 /// Copy the elements of an i32 or i64 tensor, row by row. Writing also poisons the gaps between them.
 void upload_indices(GpuContext& gpu, const v1::Tensor& tensor, void* data, std::span<const int64_t> values);
 std::vector<int64_t> download_indices(GpuContext& gpu, const v1::Tensor& tensor, const void* data);
+/// The sizes of the groups that a `grouped` problem's `ends` describe.
+std::vector<int64_t> download_group_sizes(GpuContext& gpu, const v1::Problem& problem, std::span<void* const> tensors);
 
 /// Writes the ends or the routes, and NaN over all that no launch may read: the unused experts' weights, or the terms
 /// after the last group.

@@ -162,14 +162,15 @@ void TensorSet::restore_output(GpuContext& gpu) const {
 int TensorSet::scale_of(int index) const {
   const v1::DataType type = problem_.tensors(index).dtype();
   const OperandRole role = role_of(problem_, index);
+  // Scales of e4m3 have too narrow a range for weights of any size but 1.
+  const bool has_narrow_scales = packing_of(problem_).scales() == v1::DATA_TYPE_E4M3;
   if (problem_.has_moe()) {  // Its products have been checked at other scales on their own.
     const int64_t inputs = role == OperandRole::kThirdRight ? problem_.moe().inner() : problem_.moe().hidden();
-    return is_right(role) ? weights_log2(inputs) : 0;
+    return (has_narrow_scales ? role == OperandRole::kLeft : is_right(role)) ? terms_log2(inputs) : 0;
   }
   if (factor_count_ == 0) return scale_within(type, data_.scale_log2);
   if (role == OperandRole::kScale || role == OperandRole::kSecondScale) return 0;
-  const v1::DataType of_scales = packing_of(problem_).scales();
-  const int wanted = of_scales == v1::DATA_TYPE_E4M3 ? 0 : data_.scale_log2;  // Its range is too narrow for another.
+  const int wanted = has_narrow_scales ? 0 : data_.scale_log2;
   const int of_first = factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), wanted);
   if (index < factor_count_) return index == 0 ? of_first : -of_first;
   if (!is_right(role)) return scale_within(type, data_.scale_log2 / 2);

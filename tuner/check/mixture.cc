@@ -88,7 +88,7 @@ DeviceBuffer mixture_bounds(GpuContext& gpu, const v1::Problem& problem, std::sp
     const Reference gate_and_up(gpu, first.problem, false), down(gpu, second.problem, false);
     Reference::Intervals activations = gate_and_up.intervals_for(
         tensors_of(first, tensors, ends.data(), token_of_row.data()), reference::Pattern::kNormal, down.allowed_error(),
-        std::exp2(weights_log2(moe.hidden())));
+        std::exp2(terms_log2(moe.hidden())));
     results = down.intervals_after(activations, tensors_of(second, tensors, ends.data(), nullptr));
   }
 

@@ -8,6 +8,7 @@
 #include "core/problem/expression_cuda.h"
 #include "core/problem/gemm/packing.h"
 #include "core/problem/problem.h"
+#include "tuner/bench/expert_data.h"
 #include "tuner/check/grouped_sums.h"
 #include "tuner/check/mixture.h"
 #include "tuner/check/sources.h"
@@ -110,10 +111,12 @@ int64_t widened_bytes(const Subproblem& second) {
 
 }  // namespace
 
+double Reference::allowed_error() const { return allowed_error(views_.depth()); }
+
 // It passes every order of summation in the stated types, and fails operands or partial sums that are narrower.
-double Reference::allowed_error() const {
+double Reference::allowed_error(int64_t terms) const {
   const v1::Problem& problem = last_.problem;
-  const auto k = static_cast<double>(views_.depth());
+  const auto k = static_cast<double>(terms);
   const double roundings = 16 + (views_.repeats_terms() ? k : std::sqrt(k));  // Random errors cancel.
   const v1::DataType type = packing_of(problem).rounds_activations() ? v1::DATA_TYPE_E4M3 : problem.tensors(0).dtype();
   if (is_integer(type)) return 0;
@@ -240,10 +243,18 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
   if (problem.has_moe()) return mixture_bounds(gpu_, problem, whole, coverage_, host_corners_);
   const std::vector<void*> tensors = tensors_of(last_, whole);
   const std::vector<void*> first = first_ ? tensors_of(*first_, whole) : std::vector<void*>();
-  const int64_t k = views_.depth();
   const bool is_exact = pattern != reference::Pattern::kNormal && !packing_of(problem).rounds_activations();
-  Sums sums{.error = !is_exact && k > 0 ? allowed_error() : 0,
-            .typical_size = (16 + std::sqrt(static_cast<double>(k))) * term_size};
+  const auto error_of = [&](int64_t terms) {
+    return reference::SumError{!is_exact && terms > 0 ? allowed_error(terms) : 0,
+                               (16 + std::sqrt(static_cast<double>(terms))) * term_size};
+  };
+  Sums sums{.error = error_of(views_.depth())};
+  if (problem.grouped().along_k()) {
+    std::vector<reference::SumError> errors;
+    std::ranges::transform(download_group_sizes(gpu_, problem, tensors), std::back_inserter(errors), error_of);
+    sums.error_of_batch = DeviceBuffer(std::ssize(errors) * int64_t{sizeof(reference::SumError)});
+    gpu_.upload(sums.error_of_batch.data(), errors.data(), sums.error_of_batch.bytes());
+  }
   Factor left, right, second_right;
   if (hidden_) {
     std::tie(sums.acc, sums.slack) = chained_acc(first, tensors, pattern);
@@ -269,8 +280,12 @@ DeviceBuffer Reference::bounds_for(std::span<void* const> whole, reference::Patt
 DeviceBuffer Reference::bounds_of(const Sums& sums, std::span<void* const> tensors) const {
   const v1::Problem& problem = last_.problem;
   DeviceBuffer bounds(blocks_ * coverage_.block_rows * coverage_.block_columns * bounds_bytes_of(problem));
-  reference::BoundsArguments arguments{coverage_,         sums.acc.data<double>(),  sums.error,
-                                       sums.typical_size, sums.acc2.data<double>(), sums.slack.data<double>()};
+  reference::BoundsArguments arguments{.coverage = coverage_,
+                                       .acc = sums.acc.data<double>(),
+                                       .error = sums.error,
+                                       .error_of_batch = sums.error_of_batch.data<reference::SumError>(),
+                                       .acc2 = sums.acc2.data<double>(),
+                                       .slack = sums.slack.data<double>()};
   for (int index = 0; const v1::Expr::Element& read : expr::elements_of(problem.epilogue()))
     arguments.operands[index++] = views_.operand(tensors, read);
   for (int axis = 0; axis < std::ssize(coordinates_of(problem)); ++axis)

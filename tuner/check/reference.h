@@ -58,11 +58,12 @@ class Reference {
   /// The sums of a product, each block of the coverage after the other.
   struct Sums {
     DeviceBuffer acc, acc2;
-    DeviceBuffer
-        slack;  ///< How far each may be off. Without it, that is `error` times its own size plus the typical one.
-    double error = 0, typical_size = 0;
+    DeviceBuffer slack;           ///< How far each may be off. Without it, one of the errors says.
+    DeviceBuffer error_of_batch;  ///< Only for sums that differ in length.
+    reference::SumError error{};
   };
 
+  [[nodiscard]] double allowed_error(int64_t terms) const;
   [[nodiscard]] DeviceBuffer bounds_of(const Sums& sums, std::span<void* const> tensors) const;
   [[nodiscard]] Intervals intervals_of(const DeviceBuffer& bounds, std::span<void* const> tensors, double error) const;
   /// The view of the left operand, on other values of f64.

@@ -106,9 +106,14 @@ std::vector<LayoutWord> grouped_layout_words(const v1::Problem& problem) {
   return words;
 }
 
-/// Rounded activations are held in the workspace, and so are transposed weights once they are unpacked.
+/// The workspace holds rounded activations, transposed weights once they are unpacked, and with along=k a copy of each
+/// factor that has its terms side by side.
 int64_t grouped_workspace_bytes(const v1::Problem& problem) {
   const v1::Grouped& grouped = problem.grouped();
+  if (grouped.along_k()) {
+    const bool copies_a = problem.tensors(0).strides(0) != 1, copies_b = problem.tensors(1).strides(1) != 1;
+    return kDefaultWorkspaceBytes + 2 * grouped.k() * ((copies_a ? grouped.m() : 0) + (copies_b ? grouped.n() : 0));
+  }
   if (grouped.packing().rounds_activations())
     return kDefaultWorkspaceBytes + rounded_bytes(problem.tensors(0).shape(0), grouped.k());
   if (!grouped.packing().transposed()) return kDefaultWorkspaceBytes;

@@ -270,13 +270,18 @@ struct alignas(2 * sizeof(T)) Bounds {
 
 constexpr bool needs_wide_bounds(Type type) { return type == Type::kF64 || type > Type::kI8; }
 
+/// A sum may be off by share * (typical_size + |sum|).
+struct SumError {
+  double share, typical_size;
+};
+
 struct BoundsArguments {
   Coverage coverage;
   const double* acc;
-  /// A sum may be off by error * (typical_size + |sum|).
-  double error, typical_size;
-  const double* acc2;   ///< It is null unless the problem is gated.
-  const double* slack;  ///< Unless it is null, it has how far each sum may be off instead.
+  SumError error;
+  const SumError* error_of_batch;  ///< Where the batches' sums differ in length, this takes the place of `error`.
+  const double* acc2;              ///< It is null unless the problem is gated.
+  const double* slack;             ///< Unless it is null, it has how far each sum may be off instead.
   Matrices operands[8];
   Matrices coordinates[kMaxAxes];  ///< Their offsets are the coordinates.
   double scalars[8];

@@ -39,20 +39,19 @@ void load_weights(const HopperExpertsArguments& args, int product, const Stage& 
 }
 
 /// Eight threads copy the 128 bytes that a row has in a slab, and store them with TMA's swizzle. Rows beyond the
-/// tile's become zeros.
+/// tile's keep what they held, since their sums are never stored.
 template <HopperConfig C>
 class TokenLoader {
  public:
-  TokenLoader(const HopperExpertsArguments& args, const ExpertTile& tile) : args_(args) {
+  TokenLoader(const HopperExpertsArguments& args, const ExpertTile& tile) : args_(args), rows_(tile.rows - own_row()) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = own_row() + pass * kRowsInPass;
-      tokens_[pass] = row < tile.rows ? token_of(args.grouped.tokens, tile.first_row + row) : kNoToken;
+      const u32 row = tile.first_row + own_row() + pass * kRowsInPass;
+      tokens_[pass] = pass * kRowsInPass < rows_ ? token_of(args.grouped.tokens, row) : kNoToken;
     }
   }
 
   void load(const Stage& stage, u32 step) const {
-    if (own_row() >= C.tile_n) return;
     const Tokens& tokens = args_.grouped.tokens;
     const u32 piece = threadIdx.x % 8, pitch = static_cast<u32>(tokens.values.row_stride) * C.element_bytes;
 #pragma unroll
@@ -76,7 +75,6 @@ class TokenLoader {
  private:
   static constexpr int kRowsInPass = kTokenThreads / 8, kPasses = (C.tile_n + kRowsInPass - 1) / kRowsInPass;
   static constexpr u32 kSlabs = RightTile<C>::kSlabs;
-  static_assert(kPasses == 1 || C.tile_n % kRowsInPass == 0, "the last pass would write past the tile");
 
   static u32 own_row() { return threadIdx.x % kTokenThreads / 8; }
 
@@ -86,16 +84,19 @@ class TokenLoader {
     const u32 limit = exists ? kNoToken : 0;
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
+      if (pass * kRowsInPass >= rows_) break;
       copy_async<kBytes>(to + pass * kRowsInPass * to_pitch, from + u64{tokens_[pass]} * from_pitch,
                          tokens_[pass] < limit);
     }
   }
 
   const HopperExpertsArguments& args_;
+  int rows_;  ///< How many the tile has from this thread's first on.
   u32 tokens_[kPasses];
 };
 
-/// Counts as one of the barrier's arrivals, once this thread's copies so far are complete.
+/// Counts as one of the barrier's arrivals, once this thread's copies so far are complete. As in CUTLASS's loop
+/// for cp.async, no proxy fence stands between them and wgmma.
 inline void arrive_after_copies(Mbarrier barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address) : "memory");
 }

@@ -124,10 +124,12 @@ void build_portable_experts(const v1::Problem& problem, const Point& point, Rest
 }  // namespace
 
 OwnFamily portable_experts_family(Form form, Rest rest) {
-  return {.name = "portable_experts",
+  return {.name = form == Form::kGrouped ? "portable_experts" : "portable_ragged_sum",
           .form = form,
           .space = portable_experts_space(),
-          .revision = revision_of_headers({kPortableExpertsHeader, kRoundingHeader, kUnpackHeader}),
+          .revision = form == Form::kGrouped
+                          ? revision_of_headers({kPortableExpertsHeader, kRoundingHeader, kUnpackHeader})
+                          : revision_of_headers({kPortableExpertsHeader}),
           .facts = portable_experts_facts,
           .predict_us = predict_portable_experts_us,
           .build = [rest](const v1::Problem& problem, const v1::Device&, const Point& point, Plan& plan) {

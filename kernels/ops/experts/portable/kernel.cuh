@@ -15,15 +15,17 @@ namespace warptune::gpu {
 /// A lane's pairs of 16-bit terms from one row of a panel, in mma.sync's order. Those from `end` on are zero.
 template <bool kHasPairs>
 void load_terms(u32 (&pairs)[16], const u16* row, i64 stride, u32 first, u32 end) {
+  const u16* from = row + (first + lane_index() % 4 * 2) * stride;
 #pragma unroll
-  for (u32 n = 0; n < 16; ++n) {
+  for (u32 n = 0; n < 16; ++n, from += 8 * stride) {
     const u32 term = first + 8 * n + lane_index() % 4 * 2;
     if constexpr (kHasPairs) {
       load_if(&pairs[n], reinterpret_cast<const u32*>(row + term), term < end);
     } else {
       u32 low, high;
-      load_if(&low, row + term * stride, term < end);
-      load_if(&high, row + (term + 1) * stride, term + 1 < end);
+      asm volatile("" : "+l"(from));  // Otherwise all the offsets are computed ahead, and fill the registers.
+      load_if(&low, from, term < end);
+      load_if(&high, from + stride, term + 1 < end);
       pairs[n] = low | high << 16;
     }
   }
