@@ -131,7 +131,8 @@ v1::Job Service::submit_job(const v1::SubmitJobRequest& request) {
   queue_.check_room(request.problems_size());
   const std::shared_lock lock(removal_mutex_);
   Task task = make_task(request, jobs_);
-  for (const v1::Problem& problem : task.problems) custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE && !task.trials_only);
+  for (const v1::Problem& problem : task.problems)
+    custom_.admit(problem, task.kind == v1::JOB_KIND_TUNE && !task.trials_only);
   return queue_.submit(std::move(task));
 }
 
