@@ -111,13 +111,15 @@ class NvrtcProgram {
   nvrtcProgram program_ = nullptr;
 };
 
-/// NVRTC has no standard library. These stand in for the headers that kernels include from habit.
+/// NVRTC has no standard library. These stand in for the headers that kernels include from habit. The 64-bit types are
+/// long long, as CUDA's own headers declare them under NVRTC.
 void write_stand_ins(const SourceTree& tree, const std::filesystem::path& folder) {
   constexpr std::string_view kTypes = R"(#pragma once
 namespace std {
-typedef signed char int8_t; typedef short int16_t; typedef int int32_t; typedef long int64_t;
-typedef unsigned char uint8_t; typedef unsigned short uint16_t; typedef unsigned uint32_t; typedef unsigned long uint64_t;
-typedef long intptr_t; typedef unsigned long uintptr_t; using ::size_t; using ::ptrdiff_t;
+typedef signed char int8_t; typedef short int16_t; typedef int int32_t; typedef long long int64_t;
+typedef unsigned char uint8_t; typedef unsigned short uint16_t; typedef unsigned uint32_t;
+typedef unsigned long long uint64_t;
+typedef int64_t intptr_t; typedef uint64_t uintptr_t; using ::size_t; using ::ptrdiff_t;
 }
 using std::int8_t; using std::int16_t; using std::int32_t; using std::int64_t; using std::intptr_t;
 using std::uint8_t; using std::uint16_t; using std::uint32_t; using std::uint64_t; using std::uintptr_t;
@@ -137,7 +139,11 @@ using std::uint8_t; using std::uint16_t; using std::uint32_t; using std::uint64_
     for (const std::string& file : {name + ".h", "c" + name})
       tree.write(folder / file, "#include <warptune_stand_in.h>\n");
   }
-  for (const char* file : {"cuda.h", "cuda_runtime.h", "device_launch_parameters.h"}) tree.write(folder / file, "");
+  tree.write(folder / "cuda.h", R"(#pragma once
+#include <stdint.h>
+typedef struct alignas(__CUDACC_VER_MAJOR__ < 13 ? 64 : 128) CUtensorMap_st { uint64_t opaque[16]; } CUtensorMap;
+)");
+  for (const char* file : {"cuda_runtime.h", "device_launch_parameters.h"}) tree.write(folder / file, "");
 }
 
 Cubin run_nvrtc(const Source& source, const std::vector<std::string>& options) {

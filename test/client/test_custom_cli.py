@@ -36,6 +36,15 @@ def test_show_needs_no_gpu(spec):
     assert "no form 'ttir'" in refusal("show", PROBLEM, "--ttir")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_stand_ins_agree_with_cudas_own_headers(spec, order):
+    headers = ["cuda.h", "cstdint", "cuda/barrier", "cuda_pipeline.h", "cuda_awbarrier.h", "cooperative_groups.h"]
+    source = spec.with_suffix(".cu")
+    uses = "static_assert(sizeof(CUtensorMap) == 16 * sizeof(uint64_t) && sizeof(std::intptr_t) == 8);\n"
+    source.write_text("".join(f"#include <{name}>\n" for name in headers[::order]) + uses + source.read_text())
+    assert ".entry" in run("show", spec, "n=5", "--ptx").stdout
+
+
 def test_a_compiler_error_names_the_users_file_and_line(spec):
     source = spec.with_suffix(".cu")
     source.write_text(source.read_text().replace("float results", "flaot results"))

@@ -66,7 +66,7 @@ def _fault_of(kernel: str, log: str) -> str:
     if first and first[0].startswith("__nv_name_map"):
         cause = "" if "warptune_" in first[1] else f" ({first[1]})"
         return f"{kernel} names no single __global__ function of the source{cause}; give it with any template arguments"
-    return f"the first configuration of {kernel} does not compile:\n{log}"
+    return f"the first configuration of {kernel} does not compile:\n{log.partition('__nv_name_map')[0].rstrip()}"
 
 
 def parameter_types(
