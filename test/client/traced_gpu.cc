@@ -49,6 +49,7 @@ WARPTUNE_EXPORT(run_on_gpu, char kind, double start_us, double end_us, int devic
   return sweeps;
 }
 
+WARPTUNE_EXPORT(cuDeviceGetUuid_v2) { return CUDA_SUCCESS; }
 WARPTUNE_EXPORT(cuCtxGetCurrent, intptr_t* context) { return give(context, intptr_t{1}); }
 WARPTUNE_EXPORT(cuCtxGetDevice, int* device) { return give(device, 0); }
 WARPTUNE_EXPORT(cuCtxSynchronize) { return give(&now_ns, now_ns + 1e7); }
