@@ -20,6 +20,6 @@ def export(problem, folder, *flags):
 def build(header, *flags):
     """Returns the object file. A warning is a failure."""
     command = re.search(r"^//   (nvcc .*)$", header.read_text(), re.MULTILINE)[1].split()
-    done = subprocess.run([*command, *flags], cwd=header.parent, capture_output=True, text=True)
+    done = subprocess.run([*command, *flags], cwd=header.parent, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
     return header.with_suffix(".o")

@@ -1,6 +1,8 @@
 """warptune.bench and the times that it keeps, on a stand-in for the driver and CUPTI."""
 
+import contextlib
 import json
+import sqlite3
 import subprocess
 import sys
 import textwrap
@@ -163,7 +165,9 @@ def test_kept_times_have_a_history_and_gate_a_change(script, serve, database, tm
     at = "--server", before.address
     times = {each["problem"]: each["own"]["timing"]["median_us"] for each in ask("results", *at)}
     assert times == {f"custom kernel=norm function={name} n=64": us for name, us in (("mine", 10), ("theirs", 9))}
-    assert len(ask("results", "--history", *at)) == 4
+    with contextlib.closing(sqlite3.connect(database)) as stored:
+        history = stored.execute("SELECT time_us FROM trials WHERE problem LIKE '%mine%' ORDER BY time_us").fetchall()
+    assert history == [(10,), (12,)]
     assert "function=mine" in run("compare", *jobs[::-1], "--fail-on-regression", "3%", *at, status=1).stdout
     with pytest.raises(warptune.NotFoundError):
         warptune.Client(before.address).lookup("custom kernel=norm function=mine n=64")

@@ -33,7 +33,9 @@ def test_two_exports_link_into_one_c_program(tmp_path):
     ("problem", "device"),
     [
         ('gemm m=16 n=1024 k=16384 dtype=f16 b=col epilogue="alpha * acc"', "h200"),
+        ('gemm m=8192 n=768 k=3072 dtype=bf16 b=col epilogue="acc + bias[j] + skip"', "h200"),
         ("gemm m=16 n=8192 k=8192 packed=u4 dtype=bf16", "h200"),
+        ("gemm m=4096 n=8192 k=8192 packed=u4 dtype=bf16", "a100"),
         ("gemm m=256 k=4096 hidden=64 n=4096 dtype=bf16 b=col b2=col", "a100"),
         ("contract spec=cik,cjk->ijc extents=c:128,i:384,j:384,k:384 dtype=bf16", "h200"),
         ('elementwise shape=8192x3072 dtype=bf16 expr="gelu(x + bias[j])"', "a100"),
@@ -55,7 +57,7 @@ def test_a_name_stays_in_the_folder_and_becomes_an_identifier(tmp_path):
 
 def test_what_cannot_be_exported_is_refused(tmp_path):
     assert "empty" in refusal("show", "gemm m=0 n=8 k=8 dtype=f16", "--export", tmp_path / "out")
-    assert "built-in" in refusal("show", ROOT / "examples/custom/saxpy.toml", "--export", tmp_path / "out")
+    assert "built-in" in refusal("show", ROOT / "examples/custom/saxpy.toml", "n=5", "--export", tmp_path / "out")
     assert "no folder" in refusal("show", PROBLEM, "--export", "")
     assert not (tmp_path / "out").exists()
     (tmp_path / "file").touch()

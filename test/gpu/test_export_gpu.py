@@ -39,6 +39,7 @@ def load(header):
     "problem",
     [
         'gemm m=8192 n=3072 k=768 dtype=bf16 b=col epilogue="gelu(acc + bias[j])"',
+        'gemm m=8192 n=768 k=3072 dtype=bf16 b=col epilogue="acc + bias[j] + skip"',
         'gemm m=16 n=1024 k=16384 dtype=f16 b=col epilogue="alpha * acc"',
         "conv n=64 c=64 k=64 size=56x56 filter=3x3 pad=1 dtype=f16",
     ],

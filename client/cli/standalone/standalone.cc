@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "client/cli/standalone/execution_spaces.h"
+#include "client/cli/standalone/nvcc_workarounds.h"
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
@@ -171,7 +172,7 @@ std::string function_name_of(const v1::Problem& problem) {
 /// body.
 std::string enclosed(std::string_view source, const std::string& space, int architecture) {
   std::string text;
-  std::istringstream lines(with_execution_spaces(source));
+  std::istringstream lines(with_nvcc_workarounds(with_execution_spaces(source)));
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("#line ") || (line.empty() && text.ends_with("\n\n"))) continue;
     // nvcc's pass for the host must also see the declarations that device functions use.
@@ -179,7 +180,7 @@ std::string enclosed(std::string_view source, const std::string& space, int arch
   }
   constexpr std::string_view kLinkage = "extern \"C\" ";
   const size_t entry = text.rfind(kLinkage), body = text.find('\n', entry) + 1;
-  text.insert(text.find('\n', body) + 1, "#endif\n");
+  text.insert(text.find("\n}\n", body) + 1, "#endif\n");
   text.insert(body, architecture < 90
                         ? fmt::format("#if __CUDA_ARCH__ == {}0\n", architecture)
                         : fmt::format("#if __CUDA_ARCH__ == {0}0 && !defined(__CUDA_ARCH_FEAT_SM{0}_ALL)\n"
