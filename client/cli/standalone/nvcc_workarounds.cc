@@ -14,14 +14,10 @@ constexpr std::array kReplacements{
     // ptx/pack.cuh: nvcc 13.0 crashes as it checks these braces for narrowing.
     Replacement{"u32{__builtin_bit_cast(u8, value)}", "u32(__builtin_bit_cast(u8, value))"},
     Replacement{"u32{__builtin_bit_cast(u16, value)}", "u32(__builtin_bit_cast(u16, value))"},
-    // ptx/memory.cuh: nvcc 13.0 never ends its inference of address spaces. Its shared addresses have 32 bits, so the
-    // offset still becomes part of the instruction.
+    // ptx/memory.cuh: nvcc never ends its inference of address spaces. Unlike NVRTC, it gives shared addresses 32 bits,
+    // so the offset still becomes part of the instruction.
     Replacement{"static_cast<u8*>(__cvta_shared_to_generic(address)) + offset",
-                "\n#if __CUDACC_VER_MAJOR__ < 13\n"
-                "      static_cast<u8*>(__cvta_shared_to_generic(address)) + offset\n"
-                "#else\n"
-                "      __cvta_shared_to_generic(address + offset)\n"
-                "#endif\n  "},
+                "__cvta_shared_to_generic(address + offset)"},
     // CUDA 12 needs these in NVRTC too, and kernels/jit/workarounds.cc says why.
     Replacement{"void set(int e, T value) {", "void set(int e, T value) {\n    static_assert(sizeof(Wide) > 0);"},
     Replacement{"  Acc values[kAllBlocks * kPerBlock];",
