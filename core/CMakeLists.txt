@@ -16,7 +16,7 @@ warptune_library(problem SOURCES problem/*.cc problem/*/*.cc USES warptune_expr)
 warptune_library(launch SOURCES launch/*.cc launch/vendor/*.cc USES warptune_problem cudnn_headers cuda_headers)
 warptune_library(spec SOURCES spec/*.cc USES warptune_problem)
 
-# Only clients read a spec's files.
+# Only clients read a spec's files. Each holds this library and reads few, so its size matters more than its speed.
 warptune_library(spec_files SOURCES spec/files/*.cc USES warptune_spec)
 target_link_libraries(warptune_spec_files PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
-warptune_glue(warptune_spec_files)
+target_compile_options(warptune_spec_files PRIVATE -Os)
