@@ -11,6 +11,7 @@ import importlib.util
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -83,7 +84,17 @@ def timed(tuner: Any, args: Any, kwargs: Any) -> tuple[float, list[str], bool]:
     return seconds, notes, has_run
 
 
-def run_workload(name: str, tuner_name: str, tutorials: Path) -> None:
+def winners_ratio(kernel: Any, twin: Any, args: Any, kwargs: Any) -> float:
+    """The time of Triton's winner over that of warptune's, by Triton's own benchmark. All is compiled by now."""
+    TRITON_RUN(kernel, *args, **kwargs)
+    if kernel.best_config == twin.best_config:
+        return 1.0
+    runs = lambda: TRITON_RUN(kernel, *args, **kwargs), lambda: Tuner.run(twin, *args, **kwargs)
+    rounds = [[triton.testing.do_bench(run, warmup=2, rep=20, return_mode="median") for run in runs] for _ in range(7)]
+    return float(statistics.median(theirs / ours for theirs, ours in rounds))
+
+
+def run_workload(name: str, tuner_name: str, tutorials: Path, races_winners: bool) -> None:
     """Prints a line of JSON for each call of an autotuned kernel. Subclasses of Triton's tuner end up here too."""
     twins: dict[Any, Any] = {}
 
@@ -102,6 +113,8 @@ def run_workload(name: str, tuner_name: str, tutorials: Path) -> None:
             twins[kernel] = kernel
             seconds += timed(kernel, args, kwargs)[0]
             notes.append("tuned by Triton after that error")
+        elif races_winners and tuner_name == "warptune":
+            notes.append(f"its winner is {winners_ratio(kernel, twins[kernel], args, kwargs):.3f} of Triton's speed")
         kernel.best_config = twins[kernel].best_config
         record = {"kernel": kernel.base_fn.__name__, "configs": len(kernel.configs), "seconds": seconds, "notes": notes}
         print(json.dumps(record), flush=True)
@@ -117,6 +130,7 @@ def in_a_new_process(name: str, tuner: str, options: argparse.Namespace) -> list
         empty = {"TRITON_CACHE_DIR": "triton", "WARPTUNE_CACHE": "cache", "WARPTUNE_DB": "db"}
         environment = os.environ | {key: f"{folder}/{path}" for key, path in empty.items()} | {"WARPTUNE_SERVER": ""}
         command = [sys.executable, __file__, name, "--only", tuner, "--here", f"--tutorials={options.tutorials or ''}"]
+        command += ["--winners"] if options.winners and WORKLOADS[name][0] is None else []
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
             for line in process.stdout or ():
                 if not line.startswith('{"kernel"'):
@@ -156,13 +170,14 @@ def main() -> None:
     parser.add_argument("--tutorials", type=Path, help="Triton's python/tutorials folder")
     parser.add_argument("--only", choices=TUNERS, help="run one tuner")
     parser.add_argument("--jobs", type=int, default=1, help="processes at once; warptune uses all cores in each")
+    parser.add_argument("--winners", action="store_true", help="also race the two tuners' winners for the tutorials")
     parser.add_argument("--record", type=Path, help="add results to this file, and sum up those already in it too")
     parser.add_argument("--here", action="store_true", help="run one workload under one tuner, in this process")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"{unknown.pop()} is none of {', '.join(WORKLOADS)}")
     if options.here:
-        return run_workload(options.workloads[0], options.only, options.tutorials)
+        return run_workload(options.workloads[0], options.only, options.tutorials, options.winners)
 
     names = options.workloads or [
         name
