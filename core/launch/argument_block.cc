@@ -23,18 +23,20 @@ void encode(const v1::TensorMap& map, const Bindings& bindings, void* to) {
   const auto swizzle = static_cast<CUtensorMapSwizzle>(code(map.swizzle_bytes(), 32));
   const auto promotion = static_cast<CUtensorMapL2promotion>(code(map.l2_promotion_bytes(), 64));
   std::array<cuuint32_t, 5> steps = {1, 1, 1, 1, 1};
+  std::array<cuuint64_t, 4> strides{};  // A map of one axis has none, but the driver refuses a null pointer.
+  std::ranges::copy(map.byte_strides(), strides.begin());
   CUtensorMap encoded;
   if (map.has_im2col()) {
     const v1::TensorMap::Im2col& window = map.im2col();
     std::ranges::copy(window.pixel_steps(), steps.begin() + 1);
     WARPTUNE_CUDA(cuTensorMapEncodeIm2col, &encoded, type, map.extents_size(), resolve(map.base(), bindings),
-                  map.extents().data(), map.byte_strides().data(), window.lower_corner().data(),
-                  window.upper_corner().data(), map.box(0), map.box(1), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                  swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                  map.extents().data(), strides.data(), window.lower_corner().data(), window.upper_corner().data(),
+                  map.box(0), map.box(1), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
+                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     WARPTUNE_CUDA(
         cuTensorMapEncodeTiled, &encoded, type, map.extents_size(), resolve(map.base(), bindings), map.extents().data(),
-        map.byte_strides().data(), map.box().data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
+        strides.data(), map.box().data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
         map.fills_nan() ? CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA : CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   std::memcpy(to, &encoded, sizeof encoded);
