@@ -192,22 +192,14 @@ def test_a_reference_that_cannot_be_checked_raises():
         warptune.autotune(configs(32, 64), [], reference=sums_of)(pair)[(1,)]((torch.ones(N), torch.ones(N)))
 
 
-def test_a_gluon_kernel_is_left_to_triton_or_refuses_its_reference(server, monkeypatch):
-    gluon = pytest.importorskip("triton.experimental.gluon")
-    gl = pytest.importorskip("triton.experimental.gluon.language")
+def test_a_gluon_kernels_inputs_are_told_from_its_outputs(server, monkeypatch):
+    import triton_gluon_cases as gluon_cases
 
-    @gluon.jit
-    def fill(out, BLOCK: tl.constexpr):
-        gl.store(out, BLOCK)
-
-    launched = []  # The interpreter cannot run Gluon.
-    monkeypatch.setattr(fill, "run", lambda out, BLOCK, **options: launched.append(BLOCK))
-    with pytest.warns(UserWarning, match="left to Triton's own tuner, unchecked: it is written in Gluon"):
-        warptune.autotune(configs(32, 64), [])(fill)[(1,)](torch.empty(1))
-    assert set(launched) == {32, 64}
-    with pytest.raises(warptune.FailedPreconditionError, match="cannot be checked against its reference"):
-        warptune.autotune(configs(32, 64), [], reference=lambda: torch.ones(1))(fill)[(1,)](torch.empty(1))
-    assert not server.jobs
+    monkeypatch.setattr(gluon_cases.copies, "run", lambda *args, **named: None)  # The interpreter cannot run Gluon.
+    warptune.autotune(configs(64, 128), [])(gluon_cases.copies)[(1,)](**gluon_cases.arguments("cpu"))
+    accesses = {name: buffer["access"] for name, buffer in server.buffers().items()}
+    assert accesses == dict.fromkeys("abc", "ACCESS_IN") | dict.fromkeys("xyz", "ACCESS_OUT")
+    assert server.buffers()["z"]["rtol"] == 0.01  # Its product is in tf32.
 
 
 def test_torch_compile_checks_the_reference_or_raises(server):

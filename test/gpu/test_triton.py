@@ -131,6 +131,21 @@ def test_descriptors_get_each_configurations_block():
     assert torch.equal(y, 2 * x)
 
 
+def test_a_gluon_kernel_is_checked():
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the kernel is for Hopper")
+    import triton_gluon_cases as gluon_cases
+
+    def reference(a, b, c):
+        return {"x": a, "y": b, "z": c @ c.T}
+
+    blocks, arguments = [triton.Config({"BLOCK": size}) for size in (64, 128)], gluon_cases.arguments("cuda")
+    kernel = warptune.autotune(blocks, [], reference=reference)(gluon_cases.copies)
+    with pytest.warns(UserWarning, match="1 of 2 configurations failed"):
+        kernel[(1,)](**arguments)
+    assert torch.equal(arguments["y"], arguments["b"])
+
+
 @triton.jit
 def double_each(xs, ys, n, BLOCK: tl.constexpr):
     """Wrong unless BLOCK >= n."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import triton
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor as GluonDescriptor
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -24,12 +25,18 @@ SCALAR_TYPES |= {"i1": "u8", "u1": "u8", "f32": "f32"}
 
 
 def is_descriptor(value: Any) -> bool:
-    return isinstance(value, TensorDescriptor)
+    return isinstance(value, (TensorDescriptor, GluonDescriptor))
+
+
+def copy_of(descriptor: Any, base: torch.Tensor) -> Any:
+    """A descriptor of `base` that later changes to this one leave alone."""
+    sizes = {name: [*getattr(descriptor, name)] for name in ("shape", "strides", "block_shape")}
+    return dataclasses.replace(descriptor, base=base, **sizes)
 
 
 def tensor_of(value: Any) -> Any:
     """The tensor that a descriptor describes. Any other argument stays as it is."""
-    return value.base if isinstance(value, TensorDescriptor) else value
+    return value.base if is_descriptor(value) else value
 
 
 def config_text(config: Any) -> str:
@@ -75,6 +82,10 @@ class Build:
         return dict(
             zip(names, getattr(self.kernel.metadata, "tensordesc_meta", None) or [None] * len(names), strict=True)
         )
+
+    def ir(self) -> str:
+        """The first form after inlining. A Gluon kernel has no TTIR."""
+        return str(self.kernel.asm.get("ttir") or self.kernel.asm["ttgir"])
 
     def parameters_in_ir(self) -> list[str]:
         """The argument that each parameter of the compiled function points to. A descriptor's sizes have none."""
@@ -152,12 +163,7 @@ def prepare(fn: Any, config: Any, named: dict[str, Any], kwargs: dict[str, Any],
     source = function.ASTSource(function, signature, constants, attributes)
     extents = [int(extent) for extent in (grid(arguments) if callable(grid) else grid)]
     # The next configuration's hook changes the descriptors again.
-    kept = {
-        name: TensorDescriptor(each.base, [*each.shape], [*each.strides], [*each.block_shape], each.padding)
-        if is_descriptor(each)
-        else each
-        for name, each in arguments.items()
-    }
+    kept = {name: copy_of(each, each.base) if is_descriptor(each) else each for name, each in arguments.items()}
     return Build(config_text(config), function, source, target, options.__dict__, kept, parameters, extents, cleared)
 
 

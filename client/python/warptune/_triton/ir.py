@@ -13,8 +13,18 @@ _POINTER = re.compile(r"!tt\.(ptr|tensordesc)")
 POINTED_TO = "[]"
 
 _TF32_RTOL = 0.01
-_READS = {"tt.load", "tt.descriptor_load", "tt.descriptor_gather"}
-_WRITES = {"tt.store", "tt.descriptor_store", "tt.descriptor_scatter"}
+_TF32_PRODUCT = re.compile(
+    r"(tt\.dot .*inputPrecision = tf32\b[^:]*|ttng\.(warp_group_dot|tc_gen5_mma) [^{:]*(\{.*?\})? )"
+    r": (tensor|!ttg\.memdesc)<[\dx]*xf32\b"
+)
+_READS = {
+    "tt.load",
+    "tt.descriptor_load",
+    "tt.descriptor_gather",
+    "ttg.async_copy_global_to_local",
+    "ttng.async_tma_copy_global_to_local",
+}
+_WRITES = {"tt.store", "tt.descriptor_store", "tt.descriptor_scatter", "ttng.async_tma_copy_local_to_global"}
 _PASSES_ON = {
     "tt.addptr",
     "tt.splat",
@@ -26,6 +36,7 @@ _PASSES_ON = {
     "tt.advance",
     "tt.make_tensor_ptr",
     "tt.make_tensor_descriptor",
+    "ttg.convert_layout",
     "arith.select",
 }
 
@@ -56,18 +67,31 @@ def _results_in(text: str) -> list[str]:
     return [f"{name}#{n}" if count else name for name, count in groups for n in range(int(count or 1))]
 
 
-def _rounding_of(ttir: str) -> float:
+def _with_unique_names(ir: str) -> str:
+    """Regions side by side may each define a value of the same name. This numbers the definitions."""
+    definitions: Counter[str] = Counter()
+
+    def rename(value: re.Match[str]) -> str:
+        before, after = value.string[: value.start()], value.string[value.end() :]
+        is_result = value.string.lstrip().startswith("%") and " = " not in before
+        definitions[value[0]] += is_result or after.startswith((":", " = "))
+        return f"{value[0]}${definitions[value[0]]}"
+
+    return "\n".join(re.sub(r"%[\w.$-]+", rename, line) for line in ir.splitlines())
+
+
+def _rounding_of(ir: str) -> float:
     found = [0.0]
-    if re.search(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[\dx]*xf32>", ttir):
+    if _TF32_PRODUCT.search(ir):
         found.append(_TF32_RTOL)
     # A value that is narrowed only to be stored affects no other output.
     stores = re.compile(r"\s*tt\.(descriptor_)?store ")
-    uses = Counter(value for line in ttir.splitlines() if not stores.match(line) for value in _VALUE.findall(line))
-    for value, kind in re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ttir):
+    uses = Counter(value for line in ir.splitlines() if not stores.match(line) for value in _VALUE.findall(line))
+    for value, kind in re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ir):
         if uses[value] > 1:
             found.append(format_of(kind).rtol)
     # An atomic sum is rounded at every step, in any order.
-    found += [4 * format_of(kind).rtol for kind in re.findall(r"tt\.atomic_rmw fadd.*!tt\.ptr<(b?f16)>", ttir)]
+    found += [4 * format_of(kind).rtol for kind in re.findall(r"tt\.atomic_rmw fadd.*!tt\.ptr<(b?f16)>", ir)]
     return max(found)
 
 
@@ -81,7 +105,7 @@ def _with_sources(values: Iterable[str], sources: Mapping[str, set[str]]) -> set
     return found
 
 
-def _accesses_in(ttir: str, names: list[str]) -> Accesses:
+def _accesses_in(ir: str, names: list[str]) -> Accesses:
     sources: defaultdict[str, set[str]] = defaultdict(set)  # The values that each may be derived from.
     read: set[str] = set()
     written: set[str] = set()
@@ -89,12 +113,13 @@ def _accesses_in(ttir: str, names: list[str]) -> Accesses:
     loaded_from: dict[str, str] = {}
     made_of_integer: dict[str, str] = {}  # The pointers that are.
     scopes: list[_Scope] = []  # The scopes around the current line.
+    captured: list[str] = []  # What the partitions of a warp specialization take as their parameters.
 
     def pass_on(values: list[str], targets: list[str]) -> None:
         for n, target in enumerate(targets):
             sources[target].update(values[n : n + 1] if len(values) == len(targets) else values)
 
-    for line in ttir.splitlines():
+    for line in ir.splitlines():
         indentation, line = len(line) - len(line.lstrip()), line.strip()
         results, _, operation = line.partition(" = ") if line.startswith("%") else ("", "", line)
         name, used = operation.split(" ")[0].strip('"').split('"')[0].split("(")[0], _VALUE.findall(operation)
@@ -117,6 +142,10 @@ def _accesses_in(ttir: str, names: list[str]) -> Accesses:
             pass_on([outer for _, outer in pairs], scopes[-1].carried)
             if name == "scf.for":
                 pass_on(scopes[-1].carried, defined)
+        elif name == "ttg.warp_specialize":
+            captured = used
+        elif re.fullmatch(r"partition\d+", name):
+            pass_on(captured, used)
         elif name in _READS | _WRITES:
             (read if name in _READS else written).update(used[:1])
             loaded_from |= dict.fromkeys(defined, used[0])
@@ -142,14 +171,14 @@ def _accesses_in(ttir: str, names: list[str]) -> Accesses:
             arguments |= {name + POINTED_TO for name in arguments_behind(places)}
         return arguments
 
-    return Accesses(arguments_behind(read), arguments_behind(written), _rounding_of(ttir))
+    return Accesses(arguments_behind(read), arguments_behind(written), _rounding_of(ir))
 
 
 def accesses_of(kernels: Iterable[tuple[str, list[str], Collection[str]]]) -> Accesses:
-    """Those of all configurations. Each has its TTIR, its parameters' names, and those that it clears first."""
+    """Those of all configurations. Each has its IR, its parameters' names, and those that it clears first."""
     accesses = Accesses(set(), set())
-    for ttir, names, cleared in kernels:
-        own = _accesses_in(ttir, names)
+    for ir, names, cleared in kernels:
+        own = _accesses_in(_with_unique_names(ir), names)
         read, written = own.read.difference(cleared), own.written.union(cleared)
         accesses = Accesses(accesses.read | read, accesses.written | written, max(accesses.rounding, own.rounding))
     return accesses

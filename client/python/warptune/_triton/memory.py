@@ -10,7 +10,7 @@ import torch
 from .._dtypes import find_format
 from .._errors import InvalidArgumentError
 from . import values
-from .builds import is_descriptor, tensor_of
+from .builds import copy_of, is_descriptor, tensor_of
 from .ir import POINTED_TO, Accesses
 from .tables import targets_of
 from .unsupported import UnsupportedError
@@ -264,11 +264,7 @@ class Memory:
                 .new_tensor([copies[name].data_ptr() if name else 0 for name in own])
                 .view_as(copies[table])
             )
-        for name, each in self._descriptors.items():
-            arguments[name] = type(each)(
-                copies[name], [*each.shape], [*each.strides], [*each.block_shape], each.padding
-            )
-        return arguments
+        return arguments | {name: copy_of(each, copies[name]) for name, each in self._descriptors.items()}
 
     def informative(self, outputs: Mapping[str, torch.Tensor]) -> set[str]:
         """Those of the compared outputs whose values can tell configurations apart."""

@@ -291,10 +291,8 @@ class Tuner(Autotuner):  # type: ignore[misc]
         return earlier[0]
 
     def _memory(self, call: _Call, *, may_vary: bool) -> Memory:
-        if any(build.kernel and "ttir" not in build.kernel.asm for build in call.builds):
-            raise UnsupportedError("it is written in Gluon, so its inputs cannot be told from its outputs")
         accesses = accesses_of(
-            (each.kernel.asm["ttir"], each.parameters_in_ir(), each.cleared) for each in call.builds if each.kernel
+            (each.ir(), each.parameters_in_ir(), each.cleared) for each in call.builds if each.kernel
         )
         if not accesses.written:
             raise UnsupportedError("it writes none of its arguments")

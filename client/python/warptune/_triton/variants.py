@@ -74,6 +74,6 @@ def variant_of(build: Build, memory: Memory, put: Callable[[bytes], str]) -> dic
         "shared_bytes": str(metadata.shared),
         "clears": [memory.clear(name) for name in sorted(build.cleared)],
     }
-    texts = {form: asm[form].encode() for form in _FORMS} | {"source": build.function.src.encode()}
+    texts = {form: asm[form].encode() for form in _FORMS if form in asm} | {"source": build.function.src.encode()}
     forms = {form: put(text) for form, text in texts.items()}
     return {"config": build.config, "cubin": put(asm["cubin"]), "call": call, "forms": forms}
