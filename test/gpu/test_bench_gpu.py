@@ -23,7 +23,8 @@ def profiled_us(function, kernel):
             torch.cuda.synchronize()
             function()
             torch.cuda.synchronize()
-    return statistics.median(event.device_time for event in profile.events() if kernel in event.name)
+    times = [event.device_time for event in profile.events() if kernel in event.name]
+    return statistics.median(times) * len(times) / 50  # PyTorch splits a large tensor among equal launches.
 
 
 @pytest.mark.parametrize("elements", [2**19, 2**22, 2**25, 2**28, 3 * 2**29])

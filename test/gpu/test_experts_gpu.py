@@ -68,6 +68,6 @@ def test_the_backend_runs_a_models_experts(implementation):
     model, ids = cases.small_model("qwen3_moe"), torch.randint(96, (2, 7))
     fast = cases.on_warptune(model, "cuda")
     fast.set_experts_implementation(implementation)
-    fast = torch.compile(fast, backend="warptune", fullgraph=True, options={"budget": 0})
+    fast = torch.compile(fast, backend="warptune", fullgraph=True, options={"budget": 30})
     assert error_of(fast(ids.cuda(), use_cache=False).logits.cpu(), model(ids).logits) < 0.03
     assert any(row.warptune_us or row.kernel for row in warptune.torch.report().rows if "experts=" in row.problem)
