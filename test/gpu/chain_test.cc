@@ -114,6 +114,7 @@ constexpr std::array kChainCases = {
     ChainCase{"packed_rounded", "gemm m=16 n=512 k=1024 packed=e4m3 activations=e4m3 dtype=bf16",
               "family=hopper_scaled"},
     ChainCase{"experts", kGrouped, "family=hopper_experts"},
+    ChainCase{"experts_cluster", kGrouped, "family=hopper_experts,cluster=2"},
     ChainCase{"portable_experts", kGrouped, "family=portable_experts"},
     ChainCase{"ragged_sum", "grouped m=128 n=256 k=900 experts=4 along=k dtype=bf16 a=col", "family=hopper_ragged_sum"},
     ChainCase{"moe", "moe tokens=40 experts=4 top=2 hidden=256 inner=128 dtype=bf16",

@@ -135,14 +135,14 @@ Values grouped_facts(const v1::Problem& problem, const GroupedProduct& work, con
   return facts;
 }
 
-TileFilling::TileFilling(const Point& point, double granule) {
+TileFilling::TileFilling(const Point& point, double granule, double cluster) {
   constexpr int kSamples = 8;
   const std::vector<int64_t> sizes =
       tuned_group_sizes(std::llround(kSamples * point.real("m") / point.real("used")), kSamples);
   for (const int64_t size : sizes) {
     const auto group = static_cast<double>(std::max<int64_t>(size, 1));
-    tiles += std::ceil(group / point.real("tile_n"));
-    rows += std::ceil(group / granule) * granule;
+    tiles += cluster * std::ceil(group / cluster / point.real("tile_n"));
+    rows += cluster * std::ceil(group / cluster / granule) * granule;
   }
   rows /= tiles;
   tiles *= point.real("used") / kSamples * std::ceil(point.real("n") / point.real("tile_m"));

@@ -43,7 +43,8 @@ Values grouped_facts(const v1::Problem& problem, const GroupedProduct& work, con
 
 /// How the groups that the problem is tuned on fill tiles of `tile_n` rows, which come in steps of `granule`.
 struct TileFilling {
-  TileFilling(const Point& point, double granule);
+  /// The blocks of a `cluster` divide the rows of a larger tile, and each counts as a tile.
+  TileFilling(const Point& point, double granule, double cluster = 1);
 
   double tiles = 0;  ///< All of them, along the outputs too.
   double rows = 0;   ///< The mean of a tile, with its padding.

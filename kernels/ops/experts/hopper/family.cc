@@ -37,7 +37,8 @@ void declare_expert_tile(Space& space) {
       .choose("widths", {1, 2, 4})
       .require("tile_n % (8 * widths) == 0", "each width must be a multiple of 8")
       .require("widths == 1 or wgmma", "mma.sync has one width")
-      .prefer("widths == where(tile_n >= 64 and not unpacks, 4, where(tile_n >= 32, 2, 1))")
+      .choose("cluster", {1, 2})
+      .prefer("cluster == 1 or (2 * largest_group > 3 * tile_n and tile_n >= 64 and not unpacks)")
       .choose("blocks", {1, 2})
       .require("blocks == 1 or consumers <= 2", "three consumers fill an SM")
       .let("accumulators", "group_rows // 64 * products * tile_n // 2")
@@ -49,6 +50,9 @@ void declare_expert_tile(Space& space) {
       .let("register_limit", "where(blocks == 2 or consumers == 1, launch_registers, where(consumers == 2, 232, 152))")
       .require("registers <= register_limit and (consumers < 3 or tile_n <= 192)",
                "the tile does not fit in the registers")
+      // With four widths of an unpacking loop, the compiler serializes wgmma unless it has registers to spare.
+      .let("has_room", "not unpacks or registers + 44 <= register_limit")
+      .prefer("widths == where(tile_n >= 64 and has_room, 4, where(tile_n >= 32, 2, 1))")
       .choose("tile_k", {64, 128, 256})
       .require("tile_k >= 128 or not is_packed", "tile_k must be whole panels of 128")
       .require("tile_k == 128 or widths == 1 or not is_rounded", "several widths of rounded rows need a tile_k of 128")
@@ -75,7 +79,7 @@ void declare_expert_stages(Space& space) {
       .prefer("stages >= 3")
       .let("shared_bytes", "stages * stage_bytes + other_bytes")
       // The weights are the first to leave L2, which suits those that one tile reads.
-      .knob("evict", {0, 1}, "largest_group <= tile_n");
+      .knob("evict", {0, 1}, "largest_group <= cluster * tile_n");
 }
 
 Space experts_space() {
@@ -90,7 +94,7 @@ Space experts_space() {
       .let("max_stages", std::to_string(gpu::kMaxStages));
   declare_expert_tile(space);
   declare_expert_stages(space);
-  space.compiled({"wgmma", "consumers", "pingpong", "tile_m", "blocks", "tile_k", "widths", "tile_n"});
+  space.compiled({"wgmma", "consumers", "pingpong", "tile_m", "blocks", "tile_k", "widths", "tile_n", "cluster"});
   return space;
 }
 
@@ -113,9 +117,9 @@ Values experts_facts(const v1::Problem& problem, const v1::Device& device) {
 double predict_experts_us(const Point& point) {
   constexpr double kLaunchUs = 3, kSustainedClock = 0.88, kBytesPerUsPerGb = 900;
   // In clocks of one SM.
-  constexpr double kLoadedBytes = 52, kLoadLatency = 1400, kLeastStep = 150, kTileStart = 500, kStoredElements = 8;
+  constexpr double kLoadedBytes = 42, kLoadLatency = 1400, kLeastStep = 150, kTileStart = 500, kStoredElements = 8;
   const double blocks = point.real("blocks"), sm_count = point.real("sm_count"), tile_m = point.real("tile_m");
-  const TileFilling filling(point, point.real("tile_n") / point.real("widths"));
+  const TileFilling filling(point, point.real("tile_n") / point.real("widths"), point.real("cluster"));
   const double rows = filling.rows, outputs = tile_m * point.real("products");
   const double on_sm = std::ceil(filling.tiles / sm_count), sharing = std::min(blocks, on_sm);
 
@@ -126,7 +130,8 @@ double predict_experts_us(const Point& point) {
                            (4 * point.real("pair_instructions") + (point.is("wgmma") ? 3 : rows / 4)) /
                            (is_alone ? 450 : 750);
   const double loading =
-      (point.real("products") * point.real("left_bytes") + 128 * rows * point.real("slabs")) / kLoadedBytes;
+      (point.real("products") * point.real("left_bytes") / point.real("cluster") + 128 * rows * point.real("slabs")) /
+      kLoadedBytes;
   const double waiting = kLoadLatency / (point.real("stages") - 1) / sharing;
   const double pause = point.is("is_rounded") && is_alone ? 1.7 : 1;
   const double step = std::max({pause * multiplying, unpacking, loading, waiting, kLeastStep}) +
@@ -187,12 +192,12 @@ KernelText experts_text(const v1::Problem& problem, const GroupedProduct& work, 
   }
   text.config = fmt::format(
       "\n  using Widths = WidthList<{}>;\n  static constexpr auto kHopper = {}::kHopper;"
-      "\n  static constexpr auto kWeights = WeightKind::{};{}{}",
+      "\n  static constexpr auto kWeights = WeightKind::{};\n  static constexpr u32 kCluster = {};{}{}",
       fmt::join(names, ", "), names.back(),
       point.is("is_rounded") ? "kScaled"
       : point.is("unpacks")  ? "kPacked"
                              : "kDense",
-      format, affine_source(problem));
+      point["cluster"], format, affine_source(problem));
   return text;
 }
 
@@ -242,7 +247,11 @@ void build_experts(const v1::Problem& problem, const Point& point, Rest rest, Pl
   arguments.pipeline.control_offset = arguments.table_offset - gpu::kControlBytes;
 
   const KernelText text = experts_text(problem, work, point);
-  step.set_geometry(std::min(most_tiles(point), point["sm_count"] * point["blocks"]), text.threads);
+  const int64_t cluster = point["cluster"];
+  const int64_t clusters = std::min(most_tiles(point), point["sm_count"] * point["blocks"] / cluster);
+  step.set_geometry(clusters * cluster, text.threads);
+  step.step().set_cluster(point.u32("cluster"));
+  step.step().set_shrink_to_resident(cluster > 1);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
   step.step().set_dependent_launch(true);
   finish_step(step, problem, work.product, text, point, plan);

@@ -34,15 +34,34 @@ auto accumulator_for(const HopperExpertsArguments& args, u32 first_output) {
   if constexpr (kKind == WeightKind::kScaled) return ScaledAccumulator<Width>(args, first_output);
 }
 
-template <class Config, HopperConfig C = Config::kHopper>
-using ExpertTiles = GroupTiles<C.tile_m, C.tile_n, Config::Widths::kGranule>;
+/// The blocks of a cluster take the same weights, and divide a tile's rows. The last may get none.
+template <class Config, HopperConfig C = Config::kHopper, u32 kCluster = Config::kCluster,
+          u32 kGranule = Config::Widths::kGranule>
+class ExpertTiles : public GroupTiles<C.tile_m, kCluster * C.tile_n, kCluster * kGranule> {
+ public:
+  using ExpertTiles::GroupTiles::GroupTiles;
+
+  static u32 first() { return blockIdx.x / kCluster; }
+  static u32 stride() { return gridDim.x / kCluster; }
+
+  ExpertTile own_part_of(u32 number) const {
+    ExpertTile tile = (*this)[number];
+    if constexpr (kCluster > 1) {
+      const int share = (tile.rows + kCluster * kGranule - 1) / (kCluster * kGranule) * kGranule;
+      const int before = blockIdx.x % kCluster * share;
+      tile.first_row += before;
+      tile.rows = min(share, tile.rows - before);
+    }
+    return tile;
+  }
+};
 
 /// The whole producer warpgroup calls this.
 template <class Config, HopperConfig C = Config::kHopper>
 void load_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 warp) {
   const ExpertTiles<Config> tiles(args.grouped, shared_base() + args.table_offset);
-  for (u32 number = blockIdx.x; number < tiles.count(); number += gridDim.x) {
-    const ExpertTile tile = tiles[number];
+  for (u32 number = tiles.first(); number < tiles.count(); number += tiles.stride()) {
+    const ExpertTile tile = tiles.own_part_of(number);
     const TokenLoader<C> tokens(args, tile);
 #pragma unroll 1
     for (u32 step = 0; step < args.steps; ++step) {
@@ -60,6 +79,7 @@ void load_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 warp
   let_next_kernel_start();
   commit_copies();
   wait_for_copies<0>();
+  pipeline.drain();
 }
 
 /// Applies the expert's factor and bias to a warp's sums, runs the epilogue on them, and stores the group's rows.
@@ -101,12 +121,12 @@ void compute_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 w
   const ExpertTiles<Config> tiles(args.grouped, shared_base() + args.table_offset);
   const u32 group = warp / 4, group_output = C.pingpong ? 0 : group * C.consumer_rows();
   GroupWriter<EpilogueOp, C.store_path != StorePath::kDirect> writer(args, warp);
-  for (u32 turn = 0, number = blockIdx.x; number < tiles.count(); ++turn, number += gridDim.x) {
+  for (u32 turn = 0, number = tiles.first(); number < tiles.count(); ++turn, number += tiles.stride()) {
     if (C.pingpong && turn % 2 != group) {
       pipeline.skip(args.steps);
       continue;
     }
-    const ExpertTile tile = tiles[number];
+    const ExpertTile tile = tiles.own_part_of(number);
     if (C.pingpong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
     Config::Widths::with_room_for(tile.rows, [&]<class Width>(Width) {
       auto accumulator = accumulator_for<Config::kWeights, Width>(args, group_output);
@@ -123,11 +143,11 @@ void compute_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 w
   fill_rest<EpilogueOp>(args.grouped, args.epilogue, 128 * C.consumers);
 }
 
-/// `Config` is the widest of its `Widths`. It also has `kWeights`, and the types of an ExpertAffine.
+/// `Config` is the widest of its `Widths`. It also has `kWeights`, `kCluster`, and the types of an ExpertAffine.
 template <class Config, class EpilogueOp, HopperConfig C = Config::kHopper>
 void hopper_experts(const HopperExpertsArguments& args) {
   const u32 warp = warp_index();
-  Pipeline pipeline(args.pipeline, 1, C.tile_warps(), 1 + kTokenThreads);
+  Pipeline pipeline(args.pipeline, Config::kCluster, C.tile_warps(), 1 + kTokenThreads);
   if (warp == 4 * C.consumers && elect_one()) {
     prefetch_map(args.left_map);
     if constexpr (C.products > 1) prefetch_map(args.third_map);

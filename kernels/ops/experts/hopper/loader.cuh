@@ -7,14 +7,21 @@
 
 namespace warptune::gpu {
 
-/// Starts the copies of one product's weights for one K step. One thread calls this.
+/// Starts the copies of one product's weights for one K step. One thread calls this. The blocks of a cluster take
+/// turns to load a step for all of them.
 template <class Config, HopperConfig C = Config::kHopper>
 void load_weights(const HopperExpertsArguments& args, int product, const Stage& stage, const ExpertTile& tile,
                   u32 step) {
+  constexpr u32 kCluster = Config::kCluster;
+  if (step % kCluster != blockIdx.x % kCluster) return;
   const TensorMap& map = product == 0 ? args.left_map : args.third_map;
   const TmaOperandArguments& operand = product == 0 ? args.left : args.third;
   const auto load = [&](const TensorMap& from, u32 offset, BoxCorner corner) {
-    load_box(stage.address + offset, from, corner, stage.full, operand.l2_policy);
+    if constexpr (kCluster == 1) {
+      load_box(stage.address + offset, from, corner, stage.full, operand.l2_policy);
+    } else {
+      multicast_box(stage.address + offset, from, corner, stage.full, (1 << kCluster) - 1, operand.l2_policy);
+    }
   };
   if constexpr (Config::kWeights == WeightKind::kDense) {
 #pragma unroll
