@@ -93,12 +93,14 @@ def times_of(runs: dict[str, Callable[[], Any]]) -> dict[str, float]:
     return {name: statistics.median(each[name] for each in rounds) for name in runs}
 
 
-def compiled(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], name: str, gpu: FileLock) -> Any:
+def compiled(
+    scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], name: str, gpu: FileLock, **options: Any
+) -> Any:
     """The model's first run has the GPU to itself, since Inductor and cuDNN time their kernels then."""
     turn, is_first_run = contextlib.ExitStack(), True
 
     def backend(module: Any, examples: Sequence[Any]) -> Callable[..., Any]:
-        run = torch._dynamo.lookup_backend(name)(module, examples)
+        run = torch._dynamo.lookup_backend(name)(module, examples, **options)
 
         def run_in_turn(*arguments: Any) -> Any:
             if is_first_run:
@@ -118,7 +120,7 @@ def compiled(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tenso
     return fast
 
 
-def measure(scenario: Scenario, gpu: FileLock) -> Outcome:
+def measure(scenario: Scenario, gpu: FileLock, budget: float | None) -> Outcome:
     torch.manual_seed(0)
     torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
     model, inputs = built(scenario, "cuda")
@@ -132,7 +134,9 @@ def measure(scenario: Scenario, gpu: FileLock) -> Outcome:
         return chosen
 
     with mock.patch.object(graph_pass, "choose", choose_in_turn):
-        models = {name: compiled(scenario, model, inputs, name, gpu) for name in ("warptune", "inductor")}
+        options = {} if budget is None else {"budget": budget}
+        models = {"warptune": compiled(scenario, model, inputs, "warptune", gpu, options=options)}
+    models["inductor"] = compiled(scenario, model, inputs, "inductor", gpu)
     runs = {name: functools.partial(step, scenario, each, inputs, scenario.autocast) for name, each in models.items()}
     with gpu, torch.compiler.set_stance("fail_on_recompile"):
         exact = exact_result(scenario, model, inputs)
@@ -140,8 +144,8 @@ def measure(scenario: Scenario, gpu: FileLock) -> Outcome:
         return Outcome(times_of(runs), errors, sum(seconds), str(warptune.torch.report()))
 
 
-def in_a_process(name: str, lock: str) -> Outcome | None:
-    done = subprocess.run([sys.executable, __file__, name, "--lock", lock], stdout=subprocess.PIPE, text=True)
+def in_a_process(name: str, options: Sequence[str]) -> Outcome | None:
+    done = subprocess.run([sys.executable, __file__, name, *options], stdout=subprocess.PIPE, text=True)
     return None if done.returncode else Outcome(**json.loads(done.stdout.splitlines()[-1]))
 
 
@@ -160,6 +164,7 @@ def main() -> int:
         "models", nargs="*", metavar="MODEL", help=f"of {', '.join(SCENARIOS)}; by default, all there are packages for"
     )
     parser.add_argument("--jobs", type=int, default=len(SCENARIOS), metavar="N", help="how many models to hold at once")
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="the backend's budget for each model")
     parser.add_argument("--report", action="store_true", help="also print warptune's report on each model")
     parser.add_argument(
         "--lock", metavar="FILE", help="measure one model here, in turns with this file's other holders"
@@ -171,14 +176,15 @@ def main() -> int:
         parser.error("PyTorch sees no GPU; run this on a machine that has one")
     if arguments.lock:
         gpu = FileLock(arguments.lock, thread_local=False)  # A backward pass runs in a thread of its own.
-        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], gpu))))
+        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], gpu, arguments.budget))))
         return 0
 
     names = arguments.models or [name for name, each in SCENARIOS.items() if importlib.util.find_spec(each.package)]
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n\n{HEADER}")
     outcomes = []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
-        for name, outcome in zip(names, pool.map(in_a_process, names, [f"{folder}/gpu"] * len(names)), strict=True):
+        options = [f"--lock={folder}/gpu", *([] if arguments.budget is None else [f"--budget={arguments.budget}"])]
+        for name, outcome in zip(names, pool.map(in_a_process, names, [options] * len(names)), strict=True):
             print(table_row(name, outcome), flush=True)
             if outcome and arguments.report:
                 print(f"{name}\n{outcome.report}", file=sys.stderr)
