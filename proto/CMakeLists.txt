@@ -18,3 +18,5 @@ target_link_libraries(warptune_proto PUBLIC protobuf::libprotobuf)
 add_library(warptune_service STATIC ${service}.cc)
 target_link_libraries(warptune_service PUBLIC warptune_proto PkgConfig::GRPC)
 set_target_properties(warptune_proto warptune_service PROPERTIES UNITY_BUILD OFF)
+# Each program holds a copy, and a bundle has a limit on its size.
+target_compile_options(warptune_proto PRIVATE -Os)
