@@ -12,7 +12,7 @@ from torch import nn
 class Scenario:
     """A model, the shapes of its inputs, and how it is run."""
 
-    kind: str  # The class, of transformers unless it is prefixed.
+    kind: str  # The class or function that makes it, of transformers unless it is prefixed.
     config: dict[str, Any]
     inputs: dict[str, tuple[int, ...]]
     dtype: torch.dtype = torch.bfloat16
@@ -29,7 +29,8 @@ class Scenario:
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
 LLAMA = LLAMA_8B | {"num_hidden_layers": 4, "use_cache": False}
 BERT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-EFFICIENTNET_B0 = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280}
+# transformers' own pools over a window of 1280x1280, for which Inductor's loop takes longer than all the layers.
+EFFICIENTNET_B0 = {"model_name": "efficientnet_b0"}
 SMALL_UNET = {
     "block_out_channels": (320, 640, 1280),
     "down_block_types": ("CrossAttnDownBlock2D",) * 3,
@@ -53,7 +54,7 @@ SCENARIOS = {
     "resnet50_f32": Scenario("ResNetForImageClassification", {}, IMAGES, torch.float32),
     "resnet50_f16": Scenario("ResNetForImageClassification", {}, IMAGES, torch.float16, channels_last=True),
     "convnext": Scenario("ConvNextForImageClassification", {"layer_scale_init_value": 0.5}, IMAGES, channels_last=True),
-    "efficientnet": Scenario("EfficientNetForImageClassification", EFFICIENTNET_B0, IMAGES, channels_last=True),
+    "efficientnet": Scenario("timm.create_model", EFFICIENTNET_B0, {"x": (64, 3, 224, 224)}, channels_last=True),
     "vit": Scenario("ViTModel", {}, IMAGES),
     "whisper": Scenario("WhisperModel", {"use_cache": False}, SPEECH),
     "unet": Scenario("diffusers.UNet2DConditionModel", SMALL_UNET, LATENTS, torch.float16),
@@ -94,7 +95,8 @@ def step(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], 
     """The model's output or, in training, the gradients of its matrices."""
     device = next(iter(inputs.values())).device.type
     with torch.set_grad_enabled(scenario.trains), torch.autocast(device, torch.bfloat16, enabled=casts):
-        output = model(**inputs)[0]
+        output = model(**inputs)
+        output = output if isinstance(output, torch.Tensor) else output[0]
         if not scenario.trains:
             return [output]
         loss = output.float().sin().mean()
