@@ -139,6 +139,10 @@ def test_what_cannot_be_timed_is_refused_and_the_next_benchmark_runs(script, fun
         ({"a": None}, {}, "give a dict of functions"),
         ({"a": print}, {"budget": float("nan")}, "0 or more"),
         ({"a": print}, {"sizes": {"n": 1}}, "add name="),
+        *[
+            ({"a": print}, {"name": "k", "sizes": {key: 3}}, f"call that size {key}_")
+            for key in ("count", "name", "kernel")
+        ],
         ({"a b=1": print}, {"name": "k"}, "cannot stand in a problem's line"),
     ],
 )

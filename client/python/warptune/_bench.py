@@ -135,7 +135,11 @@ def _problem_lines(name: str, sizes: Mapping[str, Any], functions: Sequence[str]
         if not re.fullmatch(r"[\w.+:/-]+", str(word), re.ASCII):
             raise InvalidArgumentError(f"{word!r} cannot stand in a problem's line; use letters, digits and _.+:/-")
     start = " ".join(["custom", *(f"{key}={value}" for key, value in words.items())])
-    return [_native.text_from("parse_problem", _native.encode(f"{start} function={each}")) for each in functions]
+    lines = [_native.text_from("parse_problem", _native.encode(f"{start} function={each}")) for each in functions]
+    for key in sizes:
+        if key in ("kernel", "function") or f" {key}=" not in lines[0]:
+            raise InvalidArgumentError(f"{key} has another meaning in a problem's line; call that size {key}_")
+    return lines
 
 
 def bench(
