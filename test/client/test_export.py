@@ -28,6 +28,13 @@ def test_two_exports_link_into_one_c_program(tmp_path):
     subprocess.run([tmp_path / "main"], check=True)
 
 
+def test_an_export_replaces_only_its_own_problems_files(tmp_path):
+    first = export("gemm m=64 n=64 k=64 dtype=f16", tmp_path, "--device", "h200").read_text()
+    assert "add name=" in refusal("show", "gemm m=64 n=64 k=640 dtype=f16", "--export", tmp_path, "--device", "h200")
+    assert (tmp_path / "tuned_gemm.h").read_text() == first
+    assert export("gemm m=64 n=64 k=64 dtype=f16", tmp_path, "--device", "a100").read_text() != first
+
+
 @needs_nvcc
 @pytest.mark.parametrize(
     ("problem", "device"),

@@ -9,6 +9,7 @@
 #include "client/rpc/json.h"
 #include "core/base/disassembler.h"
 #include "core/base/fail.h"
+#include "core/base/files.h"
 #include "core/base/output_file.h"
 #include "core/problem/result.h"
 
@@ -90,6 +91,10 @@ ExitStatus export_kernel(v1::ShowCandidateRequest request, const Options& option
   if (std::error_code error; !std::filesystem::create_directories(stem.parent_path(), error) && error)
     fail(Code::kInvalidArgument, "cannot make the folder {}: {}", *options.export_folder, error.message());
   const std::string header = stem.string() + ".h", source = stem.string() + ".cu";
+  const std::string first_line = exported.header.substr(0, exported.header.find('\n') + 1);
+  if (const auto earlier = read_file(header); earlier && !earlier->empty() && !earlier->starts_with(first_line)) {
+    fail(Code::kInvalidArgument, "{} is not this problem's; add name=WORD to the problem, or remove that file", header);
+  }
   check_output(source);
   write_output(header, exported.header);
   write_output(source, exported.source);
