@@ -202,6 +202,29 @@ def test_a_gluon_kernels_inputs_are_told_from_its_outputs(server, monkeypatch):
     assert server.buffers()["z"]["rtol"] == 0.01  # Its product is in tf32.
 
 
+@pytest.mark.parametrize(("reuses", "rtol"), [(False, None), (True, 0.02)])
+def test_a_narrowed_value_loosens_other_outputs_only_if_it_is_used_again(server, monkeypatch, reuses, rtol):
+    from triton_gluon_cases import narrows
+
+    monkeypatch.setattr(narrows, "run", lambda *args, **named: None)
+    x, z = torch.randn(2, 128)
+    warptune.autotune(configs(64, 128), [])(narrows)[(1,)](x, x.bfloat16(), z, REUSES=reuses)
+    assert [server.buffers()[name]["access"] for name in "xyz"] == ["ACCESS_IN", "ACCESS_OUT", "ACCESS_OUT"]
+    assert server.buffers()["z"].get("rtol") == rtol
+
+
+def test_a_printed_text_is_not_taken_for_a_value(server, monkeypatch):
+    @triton.jit
+    def prints(x, y, z, BLOCK: tl.constexpr):
+        tl.store(z, 1.0)
+        tl.device_print("%y: ", tl.load(x))
+        tl.store(y, 2.0)
+
+    monkeypatch.setattr(prints, "run", lambda *args, **named: None)
+    warptune.autotune(configs(64, 128), [])(prints)[(1,)](*(torch.rand(4) for _ in range(3)))
+    assert server.buffers()["y"]["access"] == "ACCESS_OUT"
+
+
 def test_torch_compile_checks_the_reference_or_raises(server):
     kernel, x = tuned(reference=sums_of), torch.randn(ROWS, N)
     torch.testing.assert_close(torch.compile(lambda x: call(kernel, x + 1), backend="eager")(x), sums_of(x + 1, 2))

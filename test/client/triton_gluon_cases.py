@@ -49,3 +49,19 @@ def arguments(device):
     layout = gl.NVMMASharedLayout.get_default_for([64, 64], gl.float32)
     tiles = {name: TensorDescriptor.from_tensor(torch.randn(64, 64, device=device), [64, 64], layout) for name in "cz"}
     return {name: torch.randn(128, device=device) for name in "abxy"} | tiles
+
+
+@gluon.jit
+def narrows(x, y, z, BLOCK: gl.constexpr, REUSES: gl.constexpr):
+    """y is x in bf16, through a descriptor of its own. z is twice x or, with REUSES, twice y."""
+    layout: gl.constexpr = gl.BlockedLayout([1], [32], [4], [0])
+    shared: gl.constexpr = gl.NVMMASharedLayout.get_default_for([BLOCK], gl.bfloat16)
+    values = gl.load(x + gl.arange(0, BLOCK, layout))
+    staged = gl.allocate_shared_memory(gl.bfloat16, [BLOCK], shared)
+    staged.store(gl.convert_layout(values.to(gl.bfloat16), gl.BlockedLayout([4], [32], [4], [0])))
+    hopper.fence_async_shared()
+    tma.async_copy_shared_to_global(tma.make_tensor_descriptor(y, [BLOCK], [1], [BLOCK], shared), [0], staged)
+    if REUSES:
+        values = staged.load(layout).to(gl.float32)
+    gl.store(z + gl.arange(0, BLOCK, layout), 2 * values)
+    tma.store_wait(0)

@@ -17,6 +17,8 @@ _TF32_PRODUCT = re.compile(
     r"(tt\.dot .*inputPrecision = tf32\b[^:]*|ttng\.(warp_group_dot|tc_gen5_mma) [^{:]*(\{.*?\})? )"
     r": (tensor|!ttg\.memdesc)<[\dx]*xf32\b"
 )
+_MOVE = re.compile(r"\s*(%\S+ = )?ttg\.(convert_layout|local_(alloc|store|load|dealloc)|memdesc_\w+) ")
+_STORE = re.compile(r"\s*(tt\.(descriptor_)?store|ttng\.async_tma_copy_local_to_global) ")
 _READS = {
     "tt.load",
     "tt.descriptor_load",
@@ -37,6 +39,7 @@ _PASSES_ON = {
     "tt.make_tensor_ptr",
     "tt.make_tensor_descriptor",
     "ttg.convert_layout",
+    "ttng.reinterpret_tensor_descriptor",
     "arith.select",
 }
 
@@ -77,19 +80,30 @@ def _with_unique_names(ir: str) -> str:
         definitions[value[0]] += is_result or after.startswith((":", " = "))
         return f"{value[0]}${definitions[value[0]]}"
 
-    return "\n".join(re.sub(r"%[\w.$-]+", rename, line) for line in ir.splitlines())
+    lines = re.sub(r'"[^"\n]*"', lambda text: text[0].replace("%", ""), ir).splitlines()
+    return "\n".join(re.sub(r"%[\w.$-]+", rename, line) for line in lines)
+
+
+def _narrowed_operands_in(ir: str) -> list[str]:
+    """The types of the narrowed values that it computes with. One that is only stored affects no other output."""
+    copies: defaultdict[str, set[str]] = defaultdict(set)  # In other layouts, or in shared memory.
+    operands: set[str] = set()
+    for line in ir.splitlines():
+        if _MOVE.match(line):
+            ends = _VALUE.findall(line)[:2]
+            for end in ends:
+                copies[end].update(ends)
+        elif not _STORE.match(line):
+            operands.update(_VALUE.findall(line.partition(" = ")[2] if line.lstrip().startswith("%") else line))
+    narrowed = re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ir)
+    return [kind for value, kind in narrowed if _with_sources([value], copies) & operands]
 
 
 def _rounding_of(ir: str) -> float:
     found = [0.0]
     if _TF32_PRODUCT.search(ir):
         found.append(_TF32_RTOL)
-    # A value that is narrowed only to be stored affects no other output.
-    stores = re.compile(r"\s*tt\.(descriptor_)?store ")
-    uses = Counter(value for line in ir.splitlines() if not stores.match(line) for value in _VALUE.findall(line))
-    for value, kind in re.findall(r"(%[\w.$-]+) = arith\.truncf .* to (?:tensor<[\dx]*x)?(b?f16)", ir):
-        if uses[value] > 1:
-            found.append(format_of(kind).rtol)
+    found += [format_of(kind).rtol for kind in _narrowed_operands_in(ir)]
     # An atomic sum is rounded at every step, in any order.
     found += [4 * format_of(kind).rtol for kind in re.findall(r"tt\.atomic_rmw fadd.*!tt\.ptr<(b?f16)>", ir)]
     return max(found)
@@ -142,6 +156,8 @@ def _accesses_in(ir: str, names: list[str]) -> Accesses:
             pass_on([outer for _, outer in pairs], scopes[-1].carried)
             if name == "scf.for":
                 pass_on(scopes[-1].carried, defined)
+        elif name == "ttng.tensormap_create":
+            sources[used[0]].add(used[1])
         elif name == "ttg.warp_specialize":
             captured = used
         elif re.fullmatch(r"partition\d+", name):
@@ -154,7 +170,7 @@ def _accesses_in(ir: str, names: list[str]) -> Accesses:
         elif name in _PASSES_ON:
             for target in defined:
                 sources[target].update(used)
-        elif _POINTER.search(operation):
+        elif _POINTER.search(operation) and name != "ttng.tensormap_fenceproxy_acquire":
             read.update(used)
             written.update(used)
 
