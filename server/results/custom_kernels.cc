@@ -54,7 +54,7 @@ v1::Problem CustomKernels::stored(const v1::Problem& problem) const {
   const std::string& revision = known.custom().revision();
   std::optional<v1::Kernel> definition = store_.kernels.find(known, revision);
   if (!definition) {
-    fail(Code::kNotFound, "{} has not been tuned{}; run `warptune tune` on its spec", known.text(),
+    fail(Code::kNotFound, "{} has not been tuned{}; if it has a spec, run `warptune tune` on that", known.text(),
          revision.empty() ? "" : " at revision " + revision);
   }
   for (const auto& [path, key] : definition->files()) {

@@ -247,6 +247,11 @@ def test_a_function_gets_the_parameters_of_a_layout(write):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"sizes": {"count": 4}}, "call that size count_"),
+        ({"reference": lambda x: {"y": x, "x": x}, "outputs": ["y"]}, "gives x, which is no output"),
+        ({"reference": lambda x: x * math.nan}, "gives only NaN"),
+        ({"reference": {"y": X * math.nan}}, "gives only NaN"),
+        ({"reference": {"y": 0.0}}, "its file has the shape"),
         ({"source": "absent.cu"}, "there is no file absent.cu"),
         ({"arguments": [X, X]}, "the arguments must have names"),
         ({"arguments": {"y": X, "x": X}}, "scale takes 4 arguments, and 2 are given"),
@@ -286,7 +291,7 @@ def test_a_faulty_call_is_refused_with_its_cause(options, message):
 
 
 def test_a_faulty_source_is_refused_in_the_users_terms():
-    with pytest.raises(warptune.FailedPreconditionError, match=r'scale\.cu\(4\): error: identifier "beta"'):
+    with pytest.raises(warptune.FailedPreconditionError, match=r'scale\.text\.cu\(4\): error: identifier "beta"'):
         tune(SCALE.replace("alpha *", "beta *"))
     with pytest.raises(warptune.FailedPreconditionError, match=r"^shift names no single __global__ function"):
         tune(kernel="shift")
@@ -345,3 +350,30 @@ def test_a_specs_faulty_function_is_reported_with_its_own_line(spec_with):
     assert 'check.py", line 7, in faulty' in message
     assert "_reference.py" not in message
     assert "has no function 'absent'" in run("tune", spec_with("absent"), "n=5", status=2).stderr
+
+
+def test_a_text_includes_the_file_that_is_named_after_its_kernel(write, tmp_path, monkeypatch):
+    (tmp_path / "scale.cu").write_text(SCALE)
+    monkeypatch.chdir(tmp_path)
+    assert write('#include "scale.cu"').accesses == {"y": "out"}
+
+
+def test_a_reserved_name_stays_as_it_is_in_quotes(write):
+    arguments = {"y": X.copy(), "x": X, "alpha": 2.5, "count": 100}
+    written = write(arguments=arguments, defines={"WORD": "'count'", "TWICE": "2 * count"})
+    assert written.keys["defines"] == {"WORD": "'count'", "TWICE": "2 * count_"}
+
+
+def test_the_revision_follows_a_class_that_the_reference_uses(write):
+    class Base:
+        factor = 3
+
+    class Settings(Base):
+        pass
+
+    settings = Settings()
+    for reference in lambda x: Settings.factor * x, lambda x: settings.factor * x:
+        before = write(reference=reference).revision
+        assert write(reference=reference).revision == before
+        Base.factor += 1
+        assert write(reference=reference).revision != before

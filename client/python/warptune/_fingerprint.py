@@ -27,6 +27,16 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
+def _members_of(kind: type) -> list[Any]:
+    """The attributes and methods that the program's own classes give to this one."""
+    members = []
+    for each in kind.__mro__:
+        file = getattr(sys.modules.get(each.__module__), "__file__", None) or ""
+        if each.__module__ not in sys.builtin_module_names and not file.startswith(_INSTALLED):
+            members += [item for item in vars(each).items() if not item[0].startswith("__")]
+    return members
+
+
 def _parts_of(value: Any, is_first: bool) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
@@ -51,14 +61,18 @@ def _parts_of(value: Any, is_first: bool) -> list[Any]:
         modules = [vars(each) for each in used if isinstance(each, types.ModuleType)]
         members = [module[name] for module in modules for name in names if name in module]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, used, members]
-    if isinstance(value, type | types.ModuleType):
+    if isinstance(value, type):
+        return _members_of(value)
+    if isinstance(value, types.ModuleType):
         return []
+    if isinstance(value, staticmethod | classmethod | property):
+        return [value.fget if isinstance(value, property) else value.__func__]
     methods = [inspect.getattr_static(type(value), name, None) for name in ("__call__", "forward")]
-    return [getattr(value, "__dict__", None), *filter(inspect.isfunction, methods)]
+    return [getattr(value, "__dict__", None), *filter(inspect.isfunction, methods), *_members_of(type(value))]
 
 
 def fingerprint(reference: Any) -> str:
-    """Covers its code, and the functions and plain values that it reaches, but not a tensor's elements."""
+    """Covers its code, and the functions and plain values that it reaches, but not an array's elements."""
     seen: dict[int, Any] = {}  # It holds the objects, so that no id is used twice.
 
     def describe(value: Any, depth: int) -> str:

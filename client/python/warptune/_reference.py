@@ -57,6 +57,14 @@ def by_output(returned: Any, outputs: Collection[str]) -> Mapping[str, Any]:
     return returned
 
 
+def refuse_nan(expected: Collection[Any]) -> None:
+    """Raises if these NumPy arrays have elements, and all of them are NaN."""
+    if any(each.size for each in expected) and all((each != each).all() for each in expected):
+        raise InvalidArgumentError(
+            "the reference gives only NaN, which a wrong configuration could match; use data on which it gives numbers"
+        )
+
+
 def answer(
     folder: Path,
     function: Callable[..., Any],
@@ -78,8 +86,14 @@ def answer(
     offered = adapt(offered)
     taken = names_taken(function, offered)
     returned = by_output(function(**{name: offered[name] for name in taken}), question["outputs"])
-    for name in question["outputs"]:
-        numpy.save(folder / f"{name}.npy", to_numpy(returned[name]), allow_pickle=False)
+    for name, each in returned.items():
+        if each is not None and name not in question["written"]:
+            raise InvalidArgumentError(f"the reference gives {name}, which is no output; make it one, or leave it out")
+    expected = {name: to_numpy(returned[name]) for name in question["outputs"]}
+    if question["is_usual_data"]:
+        refuse_nan(expected.values())
+    for name, each in expected.items():
+        numpy.save(folder / f"{name}.npy", each, allow_pickle=False)
     (folder / "taken.txt").write_text(" ".join(with_twins(taken)))
 
 

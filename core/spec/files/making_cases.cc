@@ -113,11 +113,10 @@ class CaseMaker {
       if (const std::error_code error = write_atomically(folder.path() / name, bytes))
         fail(Code::kResourceExhausted, "cannot write in {}: {}", folder.path().string(), error.message());
     };
-    nlohmann::json question = {{"file", spec_.function->file.string()},
-                               {"function", spec_.function->name},
-                               {"tensors", nlohmann::json::object()},
-                               {"values", nlohmann::json::object()},
-                               {"outputs", nlohmann::json::array()}};
+    nlohmann::json question = {{"file", spec_.function->file.string()}, {"function", spec_.function->name},
+                               {"tensors", nlohmann::json::object()},   {"values", nlohmann::json::object()},
+                               {"outputs", nlohmann::json::array()},    {"written", nlohmann::json::array()},
+                               {"is_usual_data", taken_.empty()}};
     for (const auto& [name, value] : names_in_layout(problem_, layout_)) question["values"][name] = json_of(value);
     for (const v1::Kernel::Scalar& scalar : kernel_.scalars()) {
       const double value = made.scalars().at(scalar.name());
@@ -133,6 +132,7 @@ class CaseMaker {
     }
     for (const v1::Kernel::Buffer& buffer : kernel_.buffers()) {
       if (is_from_function(kernel_, buffer)) question["outputs"].push_back(buffer.name());
+      if (is_output(buffer)) question["written"].push_back(buffer.name());
     }
     if (question["outputs"].empty())
       fail(Code::kInvalidArgument,

@@ -32,6 +32,8 @@ class Draft:
     ) -> None:
         self.folder, self.keys, self._arguments, self._given_sizes = folder, keys, arguments, sizes
         check_distinct([each.name for each in with_fields(arguments)])
+        if taken := [name for name in RESERVED_SIZES if name in sizes]:
+            raise InvalidArgumentError(f"{taken[0]} has another meaning in a spec; call that size {taken[0]}_")
         self._by_name = {each.name: each for each in with_fields(arguments)}
         self._tensors = {name: each for name, each in self._by_name.items() if each.is_tensor}
         self._reserved = [name for name in RESERVED_SIZES if f"{name}_" in self.sizes and name in self._by_name]
@@ -70,7 +72,7 @@ class Draft:
         return Path(source).absolute()
 
     def add_source(self, source: str | os.PathLike[str]) -> None:
-        self.keys["source"] = self._file_of(source, f"{self.keys['name']}.cu")
+        self.keys["source"] = self._file_of(source, f"{self.keys['name']}.text.cu")  # The text may include NAME.cu.
 
     def settle_types(self, client: Client, are_outputs_named: bool) -> None:
         passed = [each for each in self._arguments if not each.keys.get("symbol")]
@@ -150,13 +152,14 @@ class Draft:
         if self.function is not None:
             (self.folder / "reference.py").write_text(fingerprint(self.function), "utf-8")
             self.keys["reference"] = "reference.py:function"
-        arrays = {name: each for name, each in self._expected.items() if not isinstance(each, str)}
+        arrays = {name: _reference.to_numpy(each) for name, each in self._expected.items() if not isinstance(each, str)}
+        if len(arrays) == len(self._expected):
+            _reference.refuse_nan(arrays.values())
         for name, each in self._expected.items():
             self._tensors[name].keys["reference"] = f"{name}-expected.npy" if name in arrays else each
         for name, each in arrays.items():
-            numpy.save(
-                self.folder / self._tensors[name].keys["reference"], _reference.to_numpy(each), allow_pickle=False
-            )
+            # A file with no axes would pass for one of any shape.
+            numpy.save(self.folder / self._tensors[name].keys["reference"], numpy.atleast_1d(each), allow_pickle=False)
         for tensor in self._tensors.values():
             tensor.load_values()
         if not arrays:

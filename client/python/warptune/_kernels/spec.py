@@ -39,13 +39,13 @@ def value_of(word: str) -> int | float | str:
 
 
 def renamed(formulas: Any, names: Collection[str]) -> Any:
-    """With an underscore after these names."""
+    """With an underscore after these names, except in quotes."""
     if isinstance(formulas, Mapping):
         return {key: renamed(each, names) for key, each in formulas.items()}
     if isinstance(formulas, list | tuple):
         return [renamed(each, names) for each in formulas]
     for name in names if isinstance(formulas, str) else ():
-        formulas = re.sub(rf"\b{name}\b", f"{name}_", formulas)
+        formulas = re.sub(rf"""('[^']*'|"[^"]*")|\b{name}\b""", lambda word: word[1] or f"{word[0]}_", formulas)
     return formulas
 
 
