@@ -10,10 +10,8 @@ from typing import Any
 
 import torch
 import triton
-from triton.experimental.gluon.nvidia.hopper import TensorDescriptor as GluonDescriptor
 from triton.runtime.autotuner import Heuristics
 from triton.runtime.jit import JITFunction
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .._dtypes import FORMATS
 from .hooks import cleared_by
@@ -25,7 +23,8 @@ SCALAR_TYPES |= {"i1": "u8", "u1": "u8", "f32": "f32"}
 
 
 def is_descriptor(value: Any) -> bool:
-    return isinstance(value, (TensorDescriptor, GluonDescriptor))
+    """Triton and Gluon each have a class for them."""
+    return hasattr(value, "block_shape")
 
 
 def copy_of(descriptor: Any, base: torch.Tensor) -> Any:
