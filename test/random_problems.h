@@ -245,31 +245,73 @@ inline v1::Problem random_joined(Dice& dice) {
   return with_random_epilogue(dice, line);
 }
 
-/// A GEMM with packed weights, or a gated pair of them.
-inline v1::Problem random_packed(Dice& dice) {
-  const auto size = [&](int64_t most) {
-    const int64_t any = 1 + dice.below(most), multiple = dice.pick({1, 8, 128, 128});
-    return (any + multiple - 1) / multiple * multiple;
-  };
-  const int64_t m = 1 + dice.below(dice.pick({2, 20, 70, 600})), n = size(1500), k = size(dice.pick({300, 5000}));
+inline int64_t random_width(Dice& dice, int64_t most) {
+  const int64_t any = 1 + dice.below(most), multiple = dice.pick({1, 8, 128, 128});
+  return (any + multiple - 1) / multiple * multiple;
+}
+
+inline std::string random_packing(Dice& dice, bool may_transpose) {
   const bool is_rounded = dice.one_in(4);
   const std::string codes = is_rounded ? "e4m3" : dice.pick({"u4", "u4", "u8", "e2m1", "e4m3"});
   const std::string group =
       is_rounded ? dice.pick({"128", "16x128"}) : dice.pick({"16", "32", "64", "128", "128", "16x128"});
-  std::string line = fmt::format(
-      "gemm m={} n={} k={} packed={} group={} dtype={}{}{}", m, n, k, codes, group, dice.pick({"f16", "bf16"}),
-      dice.pick({"", "", "", " d.dtype=f32"}),
+  std::string keys = fmt::format(
+      " packed={} group={}{}", codes, group,
       dice.pick({"", "", "", " scales=f16", " scales=bf16", " scales=f32", " scales=e4m3", " scales=e8m0"}));
-  if (codes[0] == 'u' && group != "16x128" && dice.one_in(2)) line += " zeros=1";
-  if (is_rounded) {
-    line += " activations=e4m3";
-  } else if (dice.one_in(6)) {
-    line += " transposed=1";
-  }
+  if (codes[0] == 'u' && group != "16x128" && dice.one_in(2)) keys += " zeros=1";
+  return keys + (is_rounded ? " activations=e4m3" : may_transpose && dice.one_in(6) ? " transposed=1" : "");
+}
+
+/// A GEMM with packed weights, or a gated pair of them.
+inline v1::Problem random_packed(Dice& dice) {
+  const int64_t m = 1 + dice.below(dice.pick({2, 20, 70, 600})), n = random_width(dice, 1500);
+  const int64_t k = random_width(dice, dice.pick({300, 5000}));
+  std::string line = fmt::format("gemm m={} n={} k={}{}", m, n, k, random_packing(dice, true));
+  line += dice.pick({" dtype=f16", " dtype=bf16"});
+  if (dice.one_in(4)) line += " d.dtype=f32";
   if (dice.one_in(8)) line += " workspace=2MiB";
   if (dice.one_in(3)) line += random_layout(dice, "a", 0, m, k, dice.one_in(2));
   if (dice.one_in(3)) line += random_layout(dice, "d", 0, m, n, dice.one_in(2));
   return dice.one_in(5) ? parse_problem(line + " epilogue=silu(acc)*acc2") : with_random_epilogue(dice, line);
+}
+
+/// The keys that `grouped` and `moe` share.
+inline std::string random_experts(Dice& dice, bool may_transpose) {
+  std::string keys = fmt::format(" experts={}", dice.pick({1, 3, 8, 8, 33, 70}));
+  keys += dice.pick({" dtype=f16", " dtype=bf16"});
+  if (dice.one_in(2)) keys += random_packing(dice, may_transpose);
+  if (dice.one_in(3)) keys += " biases=1";
+  return keys + (dice.one_in(4) ? " scaled=1" : "");
+}
+
+inline v1::Problem random_grouped(Dice& dice) {
+  const int64_t m = 1 + dice.below(dice.pick({8, 200, 3000})), n = random_width(dice, 600), k = random_width(dice, 700);
+  std::string line = dice.one_in(4) ? "grouped ends.dtype=i64" : "grouped";
+  if (dice.one_in(4)) {
+    line += fmt::format(" along=k m={} n={} k={} experts={}", k, n, m, dice.pick({1, 3, 8, 40}));
+    line += dice.pick({" dtype=f16", " dtype=bf16", " dtype=bf16 d.dtype=f32"});
+    return with_random_epilogue(dice, line + dice.pick({" a=col", " a=col", " a=row", " a=col b=col d=col"}));
+  }
+  line += fmt::format(" m={} n={} k={}{}", m, n, k, random_experts(dice, true));
+  const int64_t rows = dice.one_in(3) ? 1 + dice.below(300) : m;
+  if (rows != m) line += fmt::format(" gather={}", rows);
+  if (dice.one_in(4)) line += random_layout(dice, "a", 0, rows, k, dice.one_in(2));
+  if (dice.one_in(4)) line += random_layout(dice, "d", 0, m, n, dice.one_in(2));
+  const bool by_column = line.find("packed") == std::string::npos && !dice.one_in(3);
+  if (by_column) line += " b=col";
+  if (dice.one_in(4)) return parse_problem(line + (by_column ? " b2=col" : "") + " epilogue=silu(acc)*acc2");
+  return with_random_epilogue(dice, line);
+}
+
+inline v1::Problem random_moe(Dice& dice) {
+  const int64_t tokens = 1 + dice.below(dice.pick({2, 40, 1500})), top = dice.pick({1, 2, 4, 7});
+  const int64_t hidden = random_width(dice, 600), inner = random_width(dice, 400);
+  std::string line =
+      fmt::format("moe tokens={} top={} hidden={} inner={}{}", tokens, top, hidden, inner, random_experts(dice, false));
+  line += dice.pick({"", " fused=1"});
+  line += dice.pick({"", " routes.dtype=i32", " weights.dtype=bf16"});
+  line += dice.pick({"", "", " activation=relu(gate)*up", " activation='(clamp(up,-1,1)+1)*gate*sigmoid(1.702*gate)'"});
+  return parse_problem(line);
 }
 
 /// The axes in any order, padded or not. An input may also broadcast or overlap.

@@ -4,6 +4,7 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/problem/epilogue.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
 #include "core/problem/objective.h"
@@ -16,7 +17,7 @@ void write_dtypes(const v1::Problem& problem, std::vector<std::string>& words) {
   // The line's `dtype` is that of the last factor that is not packed. With no factor, it is that of the first input,
   // which follows the output, or else the output's.
   const int fallback = find_operand(problem, OperandRole::kLeft).value_or(std::min(1, problem.tensors_size() - 1));
-  const OperandRole last = problem.gemm().has_packing() ? OperandRole::kLeft : OperandRole::kRight;
+  const OperandRole last = is_packed(problem) ? OperandRole::kLeft : OperandRole::kRight;
   const v1::DataType dtype = problem.tensors(find_operand(problem, last).value_or(fallback)).dtype();
   words.push_back(fmt::format("dtype={}", dtype_name(dtype)));
   for (int index = 0; index < problem.tensors_size(); ++index) {
@@ -77,7 +78,7 @@ std::string canonical_line(const v1::Problem& problem) {
   write_dtypes(problem, words);
   write_layouts(problem, words);
   write_epilogue(problem, words);
-  if (problem.workspace_bytes() != kDefaultWorkspaceBytes) {
+  if (problem.workspace_bytes() != operation.default_workspace_bytes(problem)) {
     words.push_back(fmt::format("workspace={}", problem.workspace_bytes()));
   }
   return with_objective(join(words, " "), objective_of(problem));

@@ -59,7 +59,8 @@ class LeafResolver {
       const std::string name = leaf.name();
       if (name == "acc" && has_accumulator(problem_)) return;
       if (has_name(coordinates_, name)) return check_countable(name);
-      if (name == "acc2" && (form_of(problem_) == Form::kGemm || form_of(problem_) == Form::kPacked))
+      const Form form = form_of(problem_);
+      if (name == "acc2" && (form == Form::kGemm || form == Form::kPacked || form == Form::kGrouped))
         return count(elements_, name, kMaxEpilogueElements, "tensor elements");
       if (is_scalar(name)) return count(scalars_, name, kMaxScalars, "scalars");
       leaf.mutable_element()->set_tensor(name);
@@ -152,8 +153,23 @@ class LeafResolver {
   std::set<std::string> scalars_;
 };
 
+/// A mixture's activation calls its two products `gate` and `up`. They are kept as `acc` and `acc2`.
+v1::Expr read_gated_activation(const std::string& text) {
+  const auto resolve = [](v1::Expr& leaf) {
+    if (leaf.name() == "gate") leaf.set_name("acc");
+    if (leaf.name() == "up") leaf.set_name("acc2");
+    if (leaf.name() != "acc" && leaf.name() != "acc2")
+      fail(Code::kInvalidArgument, "a moe's activation reads only gate and up; write any other value as a number");
+  };
+  v1::Expr activation = expr::parse(text, {.resolve = resolve});
+  if (!expr::uses_name(activation, "acc") || !expr::uses_name(activation, "acc2"))
+    fail(Code::kInvalidArgument, "a moe's activation must read both gate and up, as silu(gate) * up does");
+  return activation;
+}
+
 v1::Expr read_activation(const Fields& fields, const v1::Problem& problem, LeafResolver& resolver) {
   const std::optional<std::string> text = fields.find("activation");
+  if (problem.has_moe()) return read_gated_activation(text.value_or("silu(gate) * up"));
   if (!is_chain(form_of(problem))) {
     if (!text) return expr::parse("acc");
     fail(Code::kInvalidArgument, "an activation stands between two products; add hidden=, or write epilogue=");
@@ -201,7 +217,8 @@ void read_epilogue(const Fields& fields, v1::Problem& problem) {
 }
 
 std::string format_epilogue(v1::Expr epilogue, const v1::Problem& problem) {
-  expr::rewrite_leaves(epilogue, [coordinates = coordinates_of(problem)](v1::Expr& leaf) {
+  expr::rewrite_leaves(epilogue, [&, coordinates = coordinates_of(problem)](v1::Expr& leaf) {
+    if (problem.has_moe() && leaf.has_name()) leaf.set_name(leaf.name() == "acc" ? "gate" : "up");
     if (!leaf.has_element() || !is_indexed_by(leaf.element(), coordinates)) return;
     leaf.set_name(std::string(leaf.element().tensor()));  // A copy, since the name replaces the element.
   });

@@ -80,6 +80,8 @@ std::optional<int64_t> Fields::find_extent(std::string_view key) const {
   return parse_count(*value, key, INT32_MAX);
 }
 
+bool Fields::is_set(std::string_view key) const { return parse_count(find(key).value_or("0"), key, 1) == 1; }
+
 std::string Fields::required(std::string_view key, std::string_view remedy) const {
   if (std::optional<std::string> value = find(key)) return std::move(*value);
   fail(Code::kInvalidArgument, "{} is missing; {}", key, remedy);

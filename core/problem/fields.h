@@ -25,7 +25,10 @@ class Fields {
   /// A size, from 0 to 2^31 - 1.
   [[nodiscard]] std::optional<int64_t> find_extent(std::string_view key) const;
 
-  /// The same two for a key that must be there. If it is not, `remedy` ends the message.
+  /// Whether a key that takes 0 or 1 has 1.
+  [[nodiscard]] bool is_set(std::string_view key) const;
+
+  /// Like find() and find_extent(), for a key that must be there. If it is not, `remedy` ends the message.
   [[nodiscard]] std::string required(std::string_view key, std::string_view remedy) const;
   [[nodiscard]] int64_t required_extent(std::string_view key, std::string_view remedy) const;
 

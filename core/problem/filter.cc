@@ -6,6 +6,7 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/problem/dtype.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/operation.h"
 
 namespace warptune {
@@ -19,7 +20,7 @@ ProblemFacts facts_of(const v1::Problem& problem) {
         !has_accumulator(problem))
       facts.dtypes.push_back(problem.tensors(index).dtype());
   }
-  if (problem.gemm().has_packing()) facts.dtypes[1] = problem.gemm().packing().codes();
+  if (is_packed(problem)) facts.dtypes[1] = packing_of(problem).codes();
   return facts;
 }
 

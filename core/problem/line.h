@@ -10,8 +10,6 @@
 
 namespace warptune {
 
-inline constexpr int64_t kDefaultWorkspaceBytes = int64_t{128} << 20;
-
 /// The complete, valid problem that a line's words state. Throws kInvalidArgument.
 v1::Problem read_words(const std::vector<std::string>& words);
 

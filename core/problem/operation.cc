@@ -6,6 +6,7 @@
 
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
+#include "core/expr/expr.h"
 #include "core/problem/dtype.h"
 #include "core/problem/layout.h"
 
@@ -16,13 +17,15 @@ const Operation& gemm_operation();
 const Operation& conv_operation();
 const Operation& contract_operation();
 const Operation& elementwise_operation();
+const Operation& grouped_operation();
+const Operation& moe_operation();
 const Operation& custom_operation();
 
 namespace {
 
 auto all_operations() {
-  return std::array{&gemm_operation(), &conv_operation(), &contract_operation(), &elementwise_operation(),
-                    &custom_operation()};
+  return std::array{&gemm_operation(),    &conv_operation(), &contract_operation(), &elementwise_operation(),
+                    &grouped_operation(), &moe_operation(),  &custom_operation()};
 }
 
 }  // namespace
@@ -77,6 +80,11 @@ double Operation::distinct_bytes_of(const v1::Problem& problem) {
     bytes += format_of(tensor.dtype()).bytes_for(std::min(distinct_element_count(tensor), addressed));
   }
   return static_cast<double>(bytes);
+}
+
+bool asks_for_acc2(const Fields& fields) {
+  const std::string epilogue = fields.find("epilogue").value_or("");
+  return epilogue.find("acc2") != std::string::npos && expr::uses_name(expr::parse(epilogue), "acc2");
 }
 
 void check_product_types(const v1::Problem& problem) {

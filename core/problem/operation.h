@@ -12,6 +12,8 @@
 
 namespace warptune {
 
+inline constexpr int64_t kDefaultWorkspaceBytes = int64_t{128} << 20;
+
 /// A word that stands for the strides of a tensor, such as b=col.
 struct LayoutWord {
   std::string word;
@@ -85,6 +87,10 @@ struct Operation {
   double (*flops)(const v1::Problem& problem);
   /// The least traffic to memory that the problem needs.
   double (*traffic_bytes)(const v1::Problem& problem) = distinct_bytes_of;
+  /// What a launch may take of scratch memory, unless the line says otherwise.
+  int64_t (*default_workspace_bytes)(const v1::Problem& problem) = [](const v1::Problem&) {
+    return kDefaultWorkspaceBytes;
+  };
 
   /// The sizes that `--size` selects by.
   NamedSizes (*sizes)(const v1::Problem& problem);
@@ -106,6 +112,9 @@ struct Operation {
 
 /// Appends a tensor with its name and shape. The line's other keys then give it its type and strides.
 v1::Tensor& add_operand(v1::Problem& problem, std::string_view name, const std::vector<int64_t>& shape);
+
+/// Whether the line's epilogue reads a second product.
+bool asks_for_acc2(const Fields& fields);
 
 /// The check of types for an operation that multiplies its left operand by its right ones.
 void check_product_types(const v1::Problem& problem);

@@ -30,6 +30,9 @@ enum class Form {
   kJoined,  ///< With `parts`: a GEMM whose right operand is several tensors side by side.
   kPacked,  ///< A GEMM with quantized weights.
   kPackedGated,
+  kGrouped,  ///< Each expert has a group of the rows, whose size only the device knows.
+  kGroupedAlongK,
+  kMoe,
   kElementwise,
   kContract,
   kCustom,  ///< It has no operands or coordinates: its tensors are its kernel's buffers.
@@ -43,9 +46,21 @@ enum class OperandRole {
   kThirdRight,    ///< Its third part.
   kGatherIndex,   ///< It names a row of the left operand for each pixel.
   kScatterIndex,  ///< It names a row of the output for each pixel.
+  kGroupEnds,     ///< Where each expert's group ends.
+  kRoutes,        ///< The experts of each token.
+  kRouteWeights,
+  kBias,  ///< Each expert's, for the first right factor. The next two are for the others.
+  kSecondBias,
+  kThirdBias,
+  kScale,  ///< Likewise a factor for each expert.
+  kSecondScale,
+  kThirdScale,
   kOutput,
   kExpressionInput,  ///< Only the epilogue or the activation reads it. A problem may have several.
 };
+
+inline bool is_right(OperandRole role) { return role >= OperandRole::kRight && role <= OperandRole::kThirdRight; }
+inline bool is_index(OperandRole role) { return role >= OperandRole::kGatherIndex && role <= OperandRole::kRoutes; }
 
 /// The most axes of a tensor.
 inline constexpr int kMaxAxes = 8;
@@ -54,7 +69,7 @@ Form form_of(const v1::Problem& problem);
 
 inline bool is_chain(Form form) { return form == Form::kGemmChain || form == Form::kConvChain; }
 inline bool is_gated(Form form) { return form == Form::kGated || form == Form::kPackedGated; }
-inline bool is_pair(Form form) { return is_chain(form) || is_gated(form); }
+inline bool is_pair(Form form) { return is_chain(form) || is_gated(form) || form == Form::kMoe; }
 
 /// The position in problem.tensors() of the operand that has this role, if there is one.
 std::optional<int> find_operand(const v1::Problem& problem, OperandRole role);

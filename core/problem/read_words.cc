@@ -4,6 +4,7 @@
 #include "core/base/fail.h"
 #include "core/base/spelling.h"
 #include "core/problem/epilogue.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
 #include "core/problem/operation.h"
@@ -31,9 +32,9 @@ bool read_least_energy(const Fields& fields) {
   return lower_case(objective) == "energy";
 }
 
-int64_t read_workspace(const Fields& fields) {
+int64_t read_workspace(const Fields& fields, const v1::Problem& problem) {
   const std::optional<std::string> text = fields.find("workspace");
-  if (!text) return kDefaultWorkspaceBytes;
+  if (!text) return operation_of(problem).default_workspace_bytes(problem);
   int shift = 0;
   for (const std::string_view unit : {"kib", "mib", "gib"}) {
     shift += 10;
@@ -124,9 +125,10 @@ void read_tensors(Fields& fields, const std::vector<LayoutWord>& layouts, v1::Pr
 
 v1::DataType default_dtype(const v1::Problem& problem, int index, v1::DataType dtype) {
   const OperandRole role = role_of(problem, index);
-  if (role == OperandRole::kGatherIndex || role == OperandRole::kScatterIndex) return v1::DATA_TYPE_I32;
-  if (problem.gemm().has_packing() && (role == OperandRole::kRight || role == OperandRole::kSecondRight))
-    return v1::DATA_TYPE_I32;
+  if (role == OperandRole::kRoutes) return v1::DATA_TYPE_I64;
+  if (is_index(role) || (is_packed(problem) && is_right(role))) return v1::DATA_TYPE_I32;
+  if (role == OperandRole::kRouteWeights || (role >= OperandRole::kScale && role <= OperandRole::kThirdScale))
+    return v1::DATA_TYPE_F32;
   return role == OperandRole::kExpressionInput && must_state_output_dtype(problem, dtype) ? v1::DATA_TYPE_F32 : dtype;
 }
 
@@ -157,7 +159,7 @@ v1::Problem Operation::parse_keys(const Operation& operation, std::span<const st
   read_epilogue(fields, problem);
   read_tensors(fields, layouts, problem);
   problem.set_tf32(read_tf32(fields));
-  problem.set_workspace_bytes(read_workspace(fields));
+  problem.set_workspace_bytes(read_workspace(fields, problem));
   problem.set_least_energy(read_least_energy(fields));
   problem.set_name(checked_label(fields.find("name").value_or("")));
   problem.set_count(parse_count(fields.find("count").value_or("0"), "count", kAnyCount));

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/expr/expr.h"
+#include "core/problem/experts/experts.h"
 #include "core/problem/expression_types.h"
 #include "core/problem/layout.h"
 #include "core/problem/line.h"
@@ -111,6 +112,7 @@ bool runs_along(const v1::Problem& problem, const std::string& tensor, const std
 }  // namespace
 
 Subproblem first_product_of(const v1::Problem& pair) {
+  if (pair.has_moe()) return gate_and_up_of(pair);
   SubproblemBuilder builder(pair);
   v1::Problem& first = builder.problem();
   first.clear_inplace();
@@ -130,6 +132,7 @@ Subproblem first_product_of(const v1::Problem& pair) {
 }
 
 Subproblem second_product_of(const v1::Problem& pair) {
+  if (pair.has_moe()) return down_of(pair);
   SubproblemBuilder builder(pair);
   v1::Problem& second = builder.problem();
   if (is_chain(form_of(pair))) {

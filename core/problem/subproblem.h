@@ -23,7 +23,7 @@ struct Subproblem {
 /// Of a pair. It writes the intermediate: the activation's values, or `acc2`.
 Subproblem first_product_of(const v1::Problem& pair);
 
-/// It reads the intermediate, and writes the pair's output.
+/// It reads the intermediate, and writes the pair's output. That of a mixture writes another part of the intermediate.
 Subproblem second_product_of(const v1::Problem& pair);
 
 /// A convolution that gathers, with an intermediate in place of x that holds the gathered pixels.

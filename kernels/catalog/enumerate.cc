@@ -4,6 +4,7 @@
 
 #include "core/base/fail.h"
 #include "core/problem/exactness.h"
+#include "core/problem/experts/experts.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/own_families.h"
 #include "kernels/catalog/unfused.h"
@@ -47,6 +48,10 @@ void walk_families(const v1::Problem& problem, const v1::Device& device, bool ha
     if (found) return;
   }
   if (has_other) return;
+  if (problem.has_moe()) {
+    fail(Code::kFailedPrecondition, "the workspace is too small for this mixture's results; give workspace={} or more",
+         MixtureLayout(problem.moe()).bytes);
+  }
   if (is_pair(form_of(problem))) reasons += "; two launches: " + Slices(problem, first_product_of).remedy();
   fail(Code::kFailedPrecondition, "no kernel computes this problem on {} ({})", device.name(), reasons);
 }

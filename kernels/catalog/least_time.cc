@@ -7,6 +7,8 @@
 #include "core/expr/masks.h"
 #include "core/problem/conv/conv.h"
 #include "core/problem/dtype.h"
+#include "core/problem/experts/experts.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/layout.h"
 #include "core/problem/problem.h"
 #include "core/spec/definition.h"
@@ -38,7 +40,7 @@ std::vector<const v1::Tensor*> factors_of(const v1::Problem& problem) {
 }
 
 double flops_per_clock(const v1::Problem& problem, int architecture) {
-  int bits = problem.gemm().packing().rounds_activations() ? 8 : 64;
+  int bits = packing_of(problem).rounds_activations() ? 8 : 64;
   for (const v1::Tensor* factor : factors_of(problem)) bits = std::min(bits, format_of(factor->dtype()).bits);
   if (bits <= 16 || problem.tf32()) return half_flops_per_clock(architecture) * 16 / bits;
   if (architecture == 80) return 128;
@@ -77,6 +79,15 @@ NeededShares needed_shares_of(const v1::Conv& conv) {
                  static_cast<double>(used_taps) / static_cast<double>(taps));
   }
   return shares;
+}
+
+NeededShares needed_shares_of(const v1::Problem& problem) {
+  if (problem.has_conv()) return needed_shares_of(problem.conv());
+  const v1::Moe& moe = problem.moe();
+  const v1::Grouped& grouped = problem.grouped();
+  if (problem.has_moe()) return {1, share_of_experts_used(moe.tokens() * moe.top(), moe.experts())};
+  if (form_of(problem) == Form::kGrouped) return {1, share_of_experts_used(grouped.m(), grouped.experts())};
+  return {};
 }
 
 /// Whether each element of the output needs these leaves, whatever its coordinates.
@@ -121,7 +132,7 @@ NeededWork needed_work_of(const v1::Problem& problem, int architecture) {
   const v1::Tensor& output = output_of(problem);
   double flops = 0, bytes = distinct_bytes(problem, output);
   if (has_accumulator(problem) && (!problem.has_epilogue() || always_uses(problem, expr::is_sum))) {
-    const NeededShares shares = problem.has_conv() ? needed_shares_of(problem.conv()) : NeededShares();
+    const NeededShares shares = needed_shares_of(problem);
     flops = shares.products * flops_of(problem);
     for (const v1::Tensor* factor : factors_of(problem)) bytes += shares.operands * distinct_bytes(problem, *factor);
   }

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
+#include "core/problem/experts/experts.h"
 #include "core/problem/words.h"
 #include "kernels/catalog/catalog.h"
 #include "kernels/catalog/own_families.h"
 #include "kernels/family/device_code.h"
 #include "kernels/family/slices.h"
+#include "kernels/ops/experts/mixture/mixture.h"
 
 namespace warptune::kernels::unfused {
 namespace {
@@ -42,6 +44,10 @@ class TwoLaunches final : public Family {
     const Both<v1::Candidate> parts = split(whole.family(), whole.config());
     Plan plan = plan_with_signature(pair);
     if (is_empty(pair)) return plan;
+    if (pair.has_moe()) {
+      build_mixture(pair, device, parts, plan);
+      return plan;
+    }
     Slices(pair, first_product_of).build(plan, [&](const v1::Problem& slice, const v1::Address& intermediate) {
       build_in_turn(plan, Both<size_t>{0, 1}, [&](size_t n) {
         const Subproblem product = n == 0 ? first_product_of(slice) : second_product_of(slice);
@@ -54,7 +60,8 @@ class TwoLaunches final : public Family {
 
   [[nodiscard]] std::string revision(const v1::Problem& /*problem*/, const v1::Candidate& candidate) const override {
     const Both<v1::Candidate> parts = split(candidate.family(), "");
-    return revision_of_code(revision_of(parts[0]) + revision_of(parts[1]));
+    return revision_of_code(revision_of(parts[0]) + revision_of(parts[1]) +
+                            (is_mixture(candidate.family()) ? mixture_revision() : ""));
   }
 };
 
@@ -62,6 +69,11 @@ class TwoLaunches final : public Family {
 
 std::optional<Both<v1::Problem>> products_of(const v1::Problem& problem) {
   if (!is_pair(form_of(problem))) return std::nullopt;
+  if (problem.has_moe()) {
+    // It is not cut into slices, each of which would read the weights again.
+    if (problem.workspace_bytes() < MixtureLayout(problem.moe()).bytes) return std::nullopt;
+    return Both<v1::Problem>{gate_and_up_of(problem).problem, down_of(problem).problem};
+  }
   const Slices slices(problem, first_product_of);
   if (!slices.fit()) return std::nullopt;
   const v1::Problem slice = slices.largest();
@@ -75,7 +87,7 @@ v1::Candidate join(const v1::Problem& pair, const Both<v1::Candidate>& parts) {
     for (const std::string& setting : split_list(parts.at(n).config(), ","))
       append_setting(candidate, kPrefixes.at(n), setting);
   }
-  const auto slices = static_cast<double>(Slices(pair, first_product_of).count());
+  const auto slices = static_cast<double>(pair.has_moe() ? 1 : Slices(pair, first_product_of).count());
   candidate.set_predicted_us(slices * (parts[0].predicted_us() + parts[1].predicted_us()));
   return candidate;
 }
@@ -91,6 +103,10 @@ Both<v1::Candidate> split(std::string_view family, std::string_view config) {
     append_setting(parts.at(n), "", fmt::format("{}={}", key.substr(kPrefixes.at(n).size()), value));
   }
   return parts;
+}
+
+bool is_mixture(std::string_view family) {
+  return is_family(family) && find_own_family(split(family, "")[0].family(), Form::kGrouped) != nullptr;
 }
 
 std::optional<v1::Candidate> best(const v1::Problem& problem, const v1::Device& device) {

@@ -1,4 +1,5 @@
-// A pair of products as two launches, with the intermediate in the workspace.
+// A pair of products as two launches, with the intermediate in the workspace. A mixture of experts is such a pair,
+// with a sort before it and a sum after it.
 //
 // Its candidates are made of two others. The family is "FIRST+SECOND", and each key starts with "first." or "second.".
 #pragma once
@@ -15,6 +16,9 @@ template <class T>
 using Both = std::array<T, 2>;
 
 inline bool is_family(std::string_view family) { return family.find('+') != std::string_view::npos; }
+
+/// Whether the two products stand between a sort and a sum, which are kernels of neither.
+bool is_mixture(std::string_view family);
 
 /// The two problems to choose kernels for: those of the largest slice. Empty for a problem that is no pair, or whose
 /// workspace is too small.

@@ -163,8 +163,8 @@ void finish_step(KernelStepBase& step, const v1::Problem& problem, const Product
                  int architecture, Plan& plan) {
   const bool calls_math = problem.has_epilogue() || !text.other_formula.empty();
   const KernelEntry entry{.headers = calls_math ? std::vector{kMathHeader, text.header} : std::vector{text.header},
-                          .declarations = text.other_formula + "\n\nstruct Config {" + text.config + "\n};\n\n" +
-                                          formula_source("EpilogueOp", problem, product, text.fetching),
+                          .declarations = text.other_formula + text.declarations + "\n\nstruct Config {" + text.config +
+                                          "\n};\n\n" + formula_source("EpilogueOp", problem, product, text.fetching),
                           .function = text.function,
                           .template_arguments = "Config, EpilogueOp",
                           .arguments_type = text.arguments_type,

@@ -31,6 +31,7 @@ struct KernelText {
   int64_t blocks_per_sm = 1;
   Fetching fetching = Fetching::kByPatch;
   std::string other_formula;  ///< A second EpilogueOp, which is declared before the Config.
+  std::string declarations;   ///< Whatever else the Config names.
 };
 
 /// The source of `struct NAME`, the EpilogueOp of a problem's epilogue.

@@ -74,6 +74,12 @@ OwnFamily part_by_part(const ProductFamily& kernels);
 // Products with packed weights.
 
 /// The Hopper main loop, whose consumers unpack the weights in their registers. The form may be the gated one.
+/// What becomes of the rows after the last group. A mixture never reads them.
+enum class Rest { kFilled, kLeft };
+OwnFamily hopper_experts_family(Rest rest = Rest::kFilled);
+OwnFamily portable_experts_family(Form form, Rest rest = Rest::kFilled);
+OwnFamily hopper_ragged_sum_family();
+
 OwnFamily hopper_packed_family(Form form);
 OwnFamily hopper_scaled_family(Form form);
 /// mma.sync straight from global memory, for few tokens, on sm_80 and later.

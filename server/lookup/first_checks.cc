@@ -104,7 +104,7 @@ bool FirstChecks::has_passed(int architecture, const v1::Candidate& candidate) {
   const std::string key = family_key(architecture, candidate);
   if (const std::lock_guard lock(mutex_); passed_.contains(key)) return true;
   const auto both_parts_have_passed = [&] {
-    return kernels::unfused::is_family(candidate.family()) &&
+    return kernels::unfused::is_family(candidate.family()) && !kernels::unfused::is_mixture(candidate.family()) &&
            std::ranges::all_of(kernels::unfused::split(candidate.family(), candidate.config()),
                                [&](const v1::Candidate& part) { return has_passed(architecture, part); });
   };

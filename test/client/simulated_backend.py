@@ -34,11 +34,14 @@ class SimulatedBackend(SimulatedGpu):
 
     def _race(self, calls, sets, guess_us):
         before = len(self.ran)
-        calls["warptune"](sets[0])
+        ours = calls["warptune"](sets[0])
         self.raced.append(self.ran[-1])
         del self.ran[before:]
         if "inductor" not in calls:
             return {"warptune": 10.0}
+        if self.raced[-1].startswith("grouped"):
+            torch.testing.assert_close(calls["inductor"](sets[0]), ours, rtol=0.02, atol=0.1)
+            return {"warptune": 10.0, "inductor": 20.0 if self.wins(self.raced[-1]) else 10.0}
         shapes, out = [result.shape for result in calls["inductor"](sets[0])], sets[0].out.shape
         assert {shape[:-1] for shape in shapes} == {out[:-1]}
         assert sum(shape[-1] for shape in shapes) == out[-1] * (2 if "acc2" in self.raced[-1] else 1)

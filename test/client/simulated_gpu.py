@@ -12,6 +12,7 @@ import time
 
 import torch
 from client_harness import LIMIT_SECONDS, WARPTUNE, ask
+from simulated_experts import grouped_products, mixture
 from simulated_expressions import evaluate, reader
 from simulated_packing import factors_of
 
@@ -73,7 +74,12 @@ def compute(problem, tensors, scalars):
     kind, *rest = shlex.split(problem["problem"])
     words = dict(word.split("=", 1) for word in rest)
     wide = {name: tensor.double() for name, tensor in tensors.items()}
-    if kind == "gemm":
+    if kind == "moe":
+        tensors["y"].copy_(mixture(words, tensors))
+        return
+    if kind == "grouped":
+        output, coordinates, product = "d", "zij"[-wide["d"].dim() :], grouped_products(words, tensors)
+    elif kind == "gemm":
         if "packed" in words:
             wide |= {name: factor.double() for name, factor in factors_of(words, tensors).items()}
         if "parts" in words:

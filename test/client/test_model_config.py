@@ -61,14 +61,14 @@ def problems(config, *flags):
 
 def counts(done):
     """The calls of each canonical line."""
-    lines = (re.fullmatch(r"gemm name=\S+ (.*) count=(\d+)", line) for line in done.stdout.splitlines())
+    lines = (re.fullmatch(r"\w+ name=\S+ (.*) count=(\d+)", line) for line in done.stdout.splitlines())
     return {line[1]: int(line[2]) for line in lines}
 
 
 def sizes(done):
     found = collections.defaultdict(list)
     for line in done.stdout.splitlines():
-        name, n, k, count = re.search(r"name=(\w+)_\d+ .*n=(\d+) k=(\d+) .*count=(\d+)", line).groups()
+        name, n, k, count = re.search(r"name=(\w+)_\d+ .*n=(\d+) (?:k|inner)=(\d+) .*count=(\d+)", line).groups()
         found[name].append((int(n), int(k), int(count)))
     return found
 

@@ -99,13 +99,15 @@ def test_integers_that_config_json_calls_asymmetric_need_their_zero_points(tmp_p
 
 
 @pytest.mark.parametrize("stored", ["mlp.experts.0.up_proj.weight_scale_inv", "mlp.experts.down_proj_scale_inv"])
-def test_quantized_experts_are_not_loaded_without_their_scales(stored, tmp_path):
+def test_experts_whose_scales_do_not_go_with_their_weights_are_refused(stored, tmp_path):
     sizes = {"hidden_size": 128, "moe_intermediate_size": 128, "num_experts": 2, "num_experts_per_tok": 1}
     config = transformers.Qwen3MoeConfig(num_hidden_layers=1, vocab_size=96, **sizes)
     save_quantized(transformers.Qwen3MoeForCausalLM(config), "fp8", tmp_path)
     file = tmp_path / "model.safetensors"
     save_file(load_file(file) | {f"model.layers.0.{stored}": torch.ones(1, 1)}, file)
-    with pytest.raises(warptune.InvalidArgumentError, match=r"experts\S* is stored quantized"):
+    with pytest.raises(
+        warptune.InvalidArgumentError, match=r"layers\.0\.mlp\.experts.*(all experts alike|has type float16)"
+    ):
         load(tmp_path)
 
 

@@ -41,6 +41,29 @@ TEST_F(BenchTest, CatchesOneDroppedTerm) {
               HasSubstr("KIND_WRONG: on small integers"));
 }
 
+TEST_F(BenchTest, CatchesWrongGroupedProductsAndMixtures) {
+  const Edit dropped_terms =
+      replacing("tiles[number], 0, grouped.tokens.depth", "tiles[number], 0, grouped.tokens.depth - 2");
+  const Edit missing_bias = replacing("kHasBias ? sum + bias_ : sum", "sum");
+  const Edit unwritten_rest = replacing("if (!args.fills_rest) return;", "return;");
+  const Edit swapped_weights =
+      replacing("slot * args.weights.column_stride", "(slot ^ 1) * args.weights.column_stride");
+  const Edit truncated_route = replacing("static_cast<u64>(expert) <", "static_cast<u32>(expert) <");
+  const auto expect_caught = [](const std::string& line, const std::vector<Edit>& edits, const std::string& data) {
+    const v1::Problem problem = parse_problem(line + " experts=4 biases=1 dtype=bf16");
+    const std::string config =
+        problem.has_moe() ? "family=portable_experts+portable_experts" : "family=portable_experts";
+    bench().open(problem);
+    for (const Edit& edit : edits)
+      EXPECT_THAT(fault_of(compiled_for(problem, config, edit)), HasSubstr("KIND_WRONG: on " + data)) << line;
+    EXPECT_EQ(fault_of(compiled_for(problem, config)), "") << line;
+  };
+  const std::string moe = "moe tokens=24 top=2 hidden=256 inner=128";
+  expect_caught("grouped m=70 n=128 k=256 b=col", {dropped_terms, missing_bias, unwritten_rest}, "small integers");
+  expect_caught(moe, {dropped_terms, missing_bias, swapped_weights, truncated_route}, "hostile routes");
+  expect_caught(moe + " packed=e4m3 activations=e4m3", {missing_bias, swapped_weights}, "hostile routes");
+}
+
 TEST_F(BenchTest, CatchesLostPrecision) {
   EXPECT_THAT(fault_with("gemm m=100 n=72 k=4096 dtype=f32",
                          replacing("return at.acc();", "return __int_as_float(__float_as_int(at.acc()) & ~0x7FF);")),

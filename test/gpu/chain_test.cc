@@ -56,6 +56,8 @@ constexpr const char* kContraction = "contract spec=cik,cjk->ijc extents=c:8,i:6
 
 constexpr const char* kMlp = "gemm m=384 k=256 hidden=128 n=256 dtype=bf16 activation=acc+bias[j] epilogue=acc+skip";
 
+constexpr const char* kGrouped = "grouped m=200 n=256 k=512 experts=4 gather=50 biases=1 dtype=bf16 b=col";
+
 constexpr const char* kPacked = "gemm m=16 n=512 k=1024 packed=u4 dtype=f16 epilogue=acc+bias[j]";
 
 constexpr std::array kChainCases = {
@@ -111,6 +113,12 @@ constexpr std::array kChainCases = {
     ChainCase{"packed_unpacked", kPacked, "family=hopper_unpacked"},
     ChainCase{"packed_rounded", "gemm m=16 n=512 k=1024 packed=e4m3 activations=e4m3 dtype=bf16",
               "family=hopper_scaled"},
+    ChainCase{"experts", kGrouped, "family=hopper_experts"},
+    ChainCase{"experts_cluster", kGrouped, "family=hopper_experts,cluster=2"},
+    ChainCase{"portable_experts", kGrouped, "family=portable_experts"},
+    ChainCase{"ragged_sum", "grouped m=128 n=256 k=900 experts=4 along=k dtype=bf16 a=col", "family=hopper_ragged_sum"},
+    ChainCase{"moe", "moe tokens=40 experts=4 top=2 hidden=256 inner=128 dtype=bf16",
+              "family=hopper_experts+hopper_experts"},
     ChainCase{"two_gemms", kMlp, "family=hopper_gemm_chain"},
     ChainCase{"two_launches", kMlp, "family=hopper_gemm+hopper_gemm"},
     ChainCase{"two_convs", "conv n=2 c=64 hidden=64 k=128 size=14x14 filter=3 dtype=f16 epilogue=acc+skip",

@@ -38,9 +38,13 @@ class CornerTest : public GpuTest {
 TEST_F(CornerTest, EmptyProblemsSucceed) {
   expect_right({"gemm m=0 n=64 k=64 dtype=bf16", "gemm batch=0 m=8 n=8 k=8 dtype=f16", "gemm m=70 n=33 k=0 dtype=f32",
                 R"(gemm m=200 n=136 k=0 dtype=bf16 b=col epilogue="acc + bias[j] + i")"});
-  expect_right({"gemm m=8 n=33 k=0 packed=u4 dtype=f16 epilogue=acc+bias[j]", "gemm m=0 n=32 k=128 packed=u4 dtype=f16",
-                "gemm m=8 n=33 k=0 packed=u4 transposed=1 dtype=f16"},
-               false);
+  expect_right(
+      {"gemm m=8 n=33 k=0 packed=u4 dtype=f16 epilogue=acc+bias[j]", "gemm m=0 n=32 k=128 packed=u4 dtype=f16",
+       "gemm m=8 n=33 k=0 packed=u4 transposed=1 dtype=f16", "grouped m=0 n=32 k=64 experts=3 dtype=f16",
+       "grouped m=9 n=33 k=0 experts=3 biases=1 dtype=f16",
+       "grouped m=9 n=32 k=128 experts=3 gather=0 packed=e4m3 activations=e4m3 dtype=f16",
+       "grouped m=9 n=33 k=0 experts=3 along=k dtype=f16", "moe tokens=0 experts=3 top=2 hidden=64 inner=32 dtype=f16"},
+      false);
 }
 
 TEST_F(CornerTest, BatchesPast65535AndClustersThatWouldStraddleBatches) {

@@ -4,6 +4,7 @@
 #include "core/launch/launcher.h"
 #include "core/problem/dtype.h"
 #include "core/problem/problem.h"
+#include "tuner/bench/expert_data.h"
 #include "tuner/bench/tensor_set.h"
 
 namespace warptune::tuner {
@@ -50,6 +51,7 @@ class Operands {
       ask_for_fitting_values(problem, static_cast<int>(tensors.size()) - 1, arguments);
       gpu.run("fill", gpu.blocks_for(count), arguments);
     }
+    if (problem.has_grouped() || problem.has_moe()) fill_experts(gpu, problem, tensors, seed);
     WARPTUNE_CUDA(cuCtxSynchronize);
   }
 

@@ -29,6 +29,7 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
       }
     }
     if (const auto two = kernels::unfused::best(problem, device())) candidates.push_back(*two);
+    for (int n = problem.has_moe() ? 3 : 0; n > 0; --n) candidates.push_back(random_mixture(dice, problem, device()));
     for (const v1::Candidate& candidate : candidates) compile_ahead(kernels::make_plan(problem, device(), candidate));
   }
 
@@ -44,13 +45,14 @@ TEST_P(RandomTest, EveryConfigurationIsRight) {
   }
 }
 
-constexpr std::array kKindNames = {"gemm",        "conv",        "special_conv", "sparse", "pair",
-                                   "elementwise", "contraction", "joined",       "packed"};
+constexpr std::array kKindNames = {"gemm",        "conv",   "special_conv", "sparse",  "pair", "elementwise",
+                                   "contraction", "joined", "packed",       "grouped", "moe"};
 
 INSTANTIATE_TEST_SUITE_P(Operations, RandomTest,
                          testing::Values(test::random_gemm, test::random_conv, test::random_special_conv,
                                          test::random_sparse_conv, test::random_pair, test::random_elementwise,
-                                         test::random_contraction, test::random_joined, test::random_packed),
+                                         test::random_contraction, test::random_joined, test::random_packed,
+                                         test::random_grouped, test::random_moe),
                          [](const auto& info) { return kKindNames.at(info.index); });
 
 }  // namespace

@@ -7,24 +7,16 @@ import pytest
 import warptune
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
+    pytest.mark.usefixtures("fresh_start"),
+]
 
 from backend_cases import Attention, GatedInOne, check_random_programs  # noqa: E402
 from torch import nn  # noqa: E402
 
 import warptune.torch  # noqa: E402
 from warptune._torch.backend import choosing  # noqa: E402
-
-
-@pytest.fixture(autouse=True)
-def _own_database(tmp_path, monkeypatch):
-    monkeypatch.setenv("WARPTUNE_DB", str(tmp_path / "results.db"))
-    monkeypatch.delenv("WARPTUNE_SERVER", raising=False)
-    warptune.set_default_client(None)
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    yield
-    warptune.set_default_client(None)
 
 
 @pytest.fixture

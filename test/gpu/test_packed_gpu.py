@@ -6,19 +6,12 @@ import warptune
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 pytest.importorskip("transformers", reason="transformers is not installed")
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"),
+    pytest.mark.usefixtures("fresh_start"),
+]
 
 import quantized_cases as cases  # noqa: E402
-
-
-@pytest.fixture(autouse=True)
-def _own_database(tmp_path, monkeypatch):
-    monkeypatch.setenv("WARPTUNE_DB", str(tmp_path / "results.db"))
-    monkeypatch.delenv("WARPTUNE_SERVER", raising=False)
-    warptune.set_default_client(None)
-    torch.manual_seed(0)
-    yield
-    warptune.set_default_client(None)
 
 
 def test_each_format_gives_what_its_makers_unpack():
@@ -47,7 +40,6 @@ def test_a_checkpoint_gives_the_logits_of_its_unpacked_weights_in_its_packed_siz
 @torch.no_grad()
 def test_the_backend_runs_a_checkpoint_at_any_length(tmp_path):
     plain, _ = cases.save_quantized(cases.small_llama(), "awq", tmp_path)
-    torch.compiler.reset()
     model = torch.compile(
         cases.load(tmp_path, device_map="cuda"), backend="warptune", dynamic=True, options={"budget": 0}
     )

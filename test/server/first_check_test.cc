@@ -38,6 +38,13 @@ TEST_F(FirstCheckTest, HappensOnceForEachFamilyAndOutlivesTheServer) {
   EXPECT_TRUE(service().list_jobs({}).jobs().empty());
 }
 
+TEST_F(FirstCheckTest, AMixtureNeedsOneThoughItsProductsHavePassed) {
+  const v1::LookupResponse product = launch_of("grouped m=8 n=7 k=7 experts=2 dtype=f16");
+  EXPECT_TRUE(launch_of("moe tokens=4 experts=2 top=2 hidden=7 inner=7 dtype=f16").checked());
+  EXPECT_TRUE(product.checked());
+  EXPECT_EQ(checks, 2);
+}
+
 TEST_F(FirstCheckTest, ATunedFamilyNeedsNoneButAnImportedOneDoes) {
   v1::ImportResultsRequest import;
   *import.add_results() = run(job_of({kSmall})).results(0);

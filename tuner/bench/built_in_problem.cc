@@ -14,7 +14,8 @@ using reference::Pattern;
 
 constexpr InputData kIntegerData{Pattern::kIntegers, 1}, kTimedData{Pattern::kNormal, 0};
 
-std::string words_for(const InputData& data) {
+std::string words_for(const v1::Problem& problem, const InputData& data) {
+  if (problem.has_moe()) return data.seed == 0 ? "the timed routes" : "hostile routes";  // Its data is always normal.
   if (data.pattern == Pattern::kIntegers) return "small integers";
   return data.scale_log2 == 0 ? "normal data" : "normal data at other scales";
 }
@@ -127,7 +128,7 @@ class BuiltInProblem final : public OpenProblem {
       clean_up(set);
       fault = checker_->fault_in_launch(candidate, set, expected);
     }
-    reject(set, "on " + words_for(expected.data), fault);
+    reject(set, "on " + words_for(problem_, expected.data), fault);
   }
 
   /// A set, and what its output must be.
@@ -145,7 +146,8 @@ class BuiltInProblem final : public OpenProblem {
     budget.count(1);
     if (fault.empty()) return;
     reject(*target.set,
-           fmt::format("in launch {} of the audit, on {}{}", budget.launches(), words_for(target.set->data()), how),
+           fmt::format("in launch {} of the audit, on {}{}", budget.launches(), words_for(problem_, target.set->data()),
+                       how),
            fault);
   }
 

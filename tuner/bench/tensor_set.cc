@@ -4,7 +4,9 @@
 #include <random>
 
 #include "core/problem/dtype.h"
+#include "core/problem/gemm/packing.h"
 #include "core/problem/problem.h"
+#include "tuner/bench/expert_data.h"
 #include "tuner/check/matrix_views.h"
 #include "tuner/check/unpacking.h"
 
@@ -16,6 +18,10 @@ using reference::Pattern;
 int64_t region_bytes(const v1::Problem& problem, const v1::Tensor& tensor) {
   if (!problem.inplace().empty() && tensor.name() == output_of(problem).name()) return 0;
   return (span_bytes(tensor) / kGuardBytes + 3) * kGuardBytes;
+}
+
+bool names_experts(const v1::Problem& problem, int index) {
+  return role_of(problem, index) == OperandRole::kGroupEnds || role_of(problem, index) == OperandRole::kRoutes;
 }
 
 /// Describes the tensor's distinct elements by as few axes as possible.
@@ -48,8 +54,8 @@ std::vector<double> scalars_for(const v1::Problem& problem) {
 }
 
 void ask_for_fitting_values(const v1::Problem& problem, int index, reference::FillArguments& arguments) {
-  if (problem.gemm().has_packing() && std::ranges::count(right_operands_of(problem), index) > 0)
-    arguments.packing = reference_packing_of(problem.gemm().packing());
+  if (is_packed(problem) && is_right(role_of(problem, index)))
+    arguments.packing = reference_packing_of(packing_of(problem));
   for (const v1::Tensor& table : problem.tensors()) {
     if (index_of_table(problem, table.name()) != index) continue;
     arguments.pattern = table.name() == output_of(problem).name() ? Pattern::kDistinctRows : Pattern::kRows;
@@ -108,23 +114,30 @@ void TensorSet::fill(GpuContext& gpu, InputData data) {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     const auto type = static_cast<reference::Type>(problem_.tensors(index).dtype());
     gpu.set_bytes(regions_[index].data(), reference::poison_byte(type), std::ssize(regions_[index]));
-    if (index != output_) fill_elements(gpu, index, data.pattern);
   }
+  fill_inputs(gpu);
 }
 
 void TensorSet::replace_inputs(GpuContext& gpu, InputData data) {
   if (index_of_table(problem_, output_of(problem_).name())) return fill(gpu, data);
   data_ = data;
+  fill_inputs(gpu);
+}
+
+void TensorSet::fill_inputs(GpuContext& gpu) const {
+  // Through a mixture's activation no sum is exact, and small integers would only overflow f16.
+  const Pattern pattern = problem_.has_moe() && data_.pattern == Pattern::kIntegers ? Pattern::kNormal : data_.pattern;
   for (int index = 0; index < problem_.tensors_size(); ++index) {
-    if (index != output_) fill_elements(gpu, index, data.pattern);
+    if (index != output_ && !names_experts(problem_, index)) fill_elements(gpu, index, pattern);
   }
+  if (problem_.has_moe() || problem_.has_grouped()) fill_experts(gpu, problem_, tensors_, data_.seed);
 }
 
 void TensorSet::change_few_inputs(GpuContext& gpu, uint64_t seed) const {
   for (int index = 0; index < problem_.tensors_size(); ++index) {
     reference::FillArguments arguments{.pattern = data_.pattern, .scale_log2 = scale_of(index)};
     ask_for_fitting_values(problem_, index, arguments);
-    if (index == output_ || arguments.pattern != data_.pattern) continue;
+    if (index == output_ || arguments.pattern != data_.pattern || names_experts(problem_, index)) continue;
     v1::Tensor element;
     element.set_dtype(problem_.tensors(index).dtype());
     for (const int64_t place : few_places_in(problem_.tensors(index), seed)) {
@@ -148,12 +161,19 @@ void TensorSet::restore_output(GpuContext& gpu) const {
 
 int TensorSet::scale_of(int index) const {
   const v1::DataType type = problem_.tensors(index).dtype();
+  const OperandRole role = role_of(problem_, index);
+  // Scales of e4m3 have too narrow a range for weights of any size but 1.
+  const bool has_narrow_scales = packing_of(problem_).scales() == v1::DATA_TYPE_E4M3;
+  if (problem_.has_moe()) {  // Its products have been checked at other scales on their own.
+    const int64_t inputs = role == OperandRole::kThirdRight ? problem_.moe().inner() : problem_.moe().hidden();
+    return (has_narrow_scales ? role == OperandRole::kLeft : is_right(role)) ? terms_log2(inputs) : 0;
+  }
   if (factor_count_ == 0) return scale_within(type, data_.scale_log2);
-  const v1::DataType of_scales = problem_.gemm().packing().scales();
-  const int wanted = of_scales == v1::DATA_TYPE_E4M3 ? 0 : data_.scale_log2;  // Its range is too narrow for another.
+  if (role == OperandRole::kScale || role == OperandRole::kSecondScale) return 0;
+  const int wanted = has_narrow_scales ? 0 : data_.scale_log2;
   const int of_first = factor_count_ == 1 ? 0 : scale_within(operand_of(problem_, OperandRole::kLeft).dtype(), wanted);
   if (index < factor_count_) return index == 0 ? of_first : -of_first;
-  if (std::ranges::count(right_operands_of(problem_), index) == 0) return scale_within(type, data_.scale_log2 / 2);
+  if (!is_right(role)) return scale_within(type, data_.scale_log2 / 2);
   return is_chain(form_of(problem_)) ? 0 : -of_first;
 }
 

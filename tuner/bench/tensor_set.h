@@ -69,6 +69,7 @@ class TensorSet {
   [[nodiscard]] std::span<void* const> tensors() const { return tensors_; }
 
  private:
+  void fill_inputs(GpuContext& gpu) const;
   void fill_elements(GpuContext& gpu, int index, reference::Pattern pattern) const;
   [[nodiscard]] int scale_of(int index) const;
 

@@ -28,17 +28,26 @@ class Reference {
   Reference(GpuContext& gpu, const v1::Problem& problem, bool may_sample = true, double most_flops = kMostFlops);
 
   /// The bounds of each checked element, from inputs that no launch has touched.
-  [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern) const;
+  [[nodiscard]] DeviceBuffer bounds_for(std::span<void* const> whole, reference::Pattern pattern,
+                                        double term_size = 1) const;
 
   /// Queues the comparison of the set's output, which counts the wrong elements on the device. A second one can then
   /// describe the worst element.
   void compare(const TensorSet& set, const DeviceBuffer& bounds, reference::WrongElements* wrong_elements,
                Tolerance tolerance, bool describes_worst) const;
 
-  /// The middle of each element's bounds and half their width, as f64, laid out as the output. `error` is a further
-  /// share of the element's size. It needs all elements to be checked.
-  [[nodiscard]] std::pair<DeviceBuffer, DeviceBuffer> intervals_for(std::span<void* const> tensors,
-                                                                    reference::Pattern pattern, double error = 0) const;
+  /// The middle of each element's bounds and half their width, as f64, laid out as the output.
+  using Intervals = std::pair<DeviceBuffer, DeviceBuffer>;
+
+  /// `error` is a further share of the element's size, and `term_size` the size of a sum's typical term. This and the
+  /// next need all elements to be checked.
+  [[nodiscard]] Intervals intervals_for(std::span<void* const> tensors, reference::Pattern pattern, double error = 0,
+                                        double term_size = 1) const;
+  /// Of a grouped product whose left operand may be anything within `left`, which it widens if that is rounded.
+  [[nodiscard]] Intervals intervals_after(Intervals& left, std::span<void* const> tensors) const;
+
+  /// How far a sum of products of normal values may be off, as a share of its typical size.
+  [[nodiscard]] double allowed_error() const;
 
   /// All elements are checked, unless the problem is very large.
   [[nodiscard]] int64_t checked_elements() const { return checked_elements_; }
@@ -46,6 +55,19 @@ class Reference {
   [[nodiscard]] const MatrixViews& views() const { return views_; }
 
  private:
+  /// The sums of a product, each block of the coverage after the other.
+  struct Sums {
+    DeviceBuffer acc, acc2;
+    DeviceBuffer slack;           ///< How far each may be off. Without it, one of the errors says.
+    DeviceBuffer error_of_batch;  ///< Only for sums that differ in length.
+    reference::SumError error{};
+  };
+
+  [[nodiscard]] double allowed_error(int64_t terms) const;
+  [[nodiscard]] DeviceBuffer bounds_of(const Sums& sums, std::span<void* const> tensors) const;
+  [[nodiscard]] Intervals intervals_of(const DeviceBuffer& bounds, std::span<void* const> tensors, double error) const;
+  /// The view of the left operand, on other values of f64.
+  [[nodiscard]] reference::Matrices left_in(const DeviceBuffer& values, std::span<void* const> tensors) const;
   [[nodiscard]] DeviceBuffer multiply(const reference::Matrices& left, const reference::Matrices& right,
                                       bool takes_magnitudes = false) const;
   /// Queues the sums, which replace those in `acc` or are added to them.
@@ -64,6 +86,7 @@ class Reference {
   reference::Coverage coverage_;
   int64_t blocks_;
   int64_t checked_elements_ = 0;
+  std::vector<reference::MatrixIndex> host_corners_;
   DeviceBuffer corners_;
   DeviceBuffer one_;  ///< The second factor of a sum that has only one.
 };

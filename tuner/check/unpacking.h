@@ -9,6 +9,9 @@ namespace warptune::tuner {
 
 reference::Packing reference_packing_of(const v1::Packing& packing);
 
+/// The type that packed weights are rounded to before they are multiplied.
+reference::Type weights_rounding_of(const v1::Problem& problem);
+
 /// A factor of a product, and the memory that holds it unless that is the problem's own.
 struct Factor {
   reference::Matrices matrices;

@@ -73,12 +73,13 @@ class CostModelProposer final : public Proposer {
   }
 
   /// For a pair of products, joins the winners of a search for each, which takes a third of the budget. The last third
-  /// is left for the fused kernels, even if those searches overran.
+  /// is left for the fused kernels, even if those searches overran. A mixture has none, so its searches take halves.
   std::optional<v1::Candidate> tune_unfused() {
     const auto products = kernels::unfused::products_of(problem_);
     if (!products) return std::nullopt;
-    const std::optional<v1::Candidate> first = runner_.best_own_kernel(products->front(), options_.budget / 3);
-    const std::optional<v1::Candidate> second = runner_.best_own_kernel(products->back(), options_.budget / 3);
+    const auto share = options_.budget / (problem_.has_moe() ? 2 : 3);
+    const std::optional<v1::Candidate> first = runner_.best_own_kernel(products->front(), share);
+    const std::optional<v1::Candidate> second = runner_.best_own_kernel(products->back(), share);
     runner_.bench.open(problem_);
     runner_.leave_time(options_.budget / 3);
     if (!first || !second) return std::nullopt;

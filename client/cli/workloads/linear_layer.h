@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,14 @@ struct LinearLayer {
   std::string activation = "";          ///< The activation after the layer, as a config.json names it.
   int64_t experts = 0;                  ///< A dense layer has 0 experts.
   int64_t experts_per_token = 0;
+  std::string gate = "";  ///< Of the experts' gate and up, their activation as an expression. Their down layer follows.
   int64_t heads = 0;      ///< A layer outside attention has 0 heads.
   int64_t key_heads = 0;  ///< A layer that makes no keys has 0 key heads.
   int64_t key_width = 0;  ///< How much of n is keys and values.
   bool is_vision = false;
 };
+
+/// The function of the expression language for an activation that a config.json names, if there is one.
+std::optional<std::string> function_of_activation(const std::string& name);
 
 }  // namespace warptune::workloads

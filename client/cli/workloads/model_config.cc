@@ -1,6 +1,7 @@
 // A Hugging Face config.json: the model's linear layers at each token count.
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <absl/strings/str_replace.h>
 #include "client/cli/workloads/blas.h"
@@ -57,28 +58,53 @@ nlohmann::json parse_config(std::string_view text, const Collector& out) {
   }
 }
 
-/// The function of the expression language for an activation that a config.json names. Empty if there is none.
+/// Empty if the expression language has no such function.
 std::string activation_function(const std::string& name, Collector& out) {
-  if (is_one_of(name, {"gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"}))
-    return "gelu_tanh";
-  if (is_one_of(name, {"gelu", "gelu_python"})) return "gelu";
-  if (is_one_of(name, {"silu", "swish"})) return "silu";
-  if (is_one_of(name, {"", "relu", "tanh", "sigmoid"})) return name;
-  out.note(fmt::format("the activation '{}' is left out of the up layer's epilogue", name));
-  return "";
+  const std::optional<std::string> function = function_of_activation(name);
+  if (!function) out.note(fmt::format("the activation '{}' is left out of the up layer's epilogue", name));
+  return function.value_or("");
+}
+
+/// Whether `grouped` and `moe` take experts of this type.
+bool takes_groups(const Model& model, const Quantization* quantization) {
+  return is_one_of(model.dtype, {"f16", "bf16"}) && (quantization == nullptr || !quantization->packing.empty());
+}
+
+/// A layer that has a gate stands for the whole mixture.
+Words expert_words(const Model& model, const LinearLayer& layer, int64_t tokens, const Quantization* quantization) {
+  Words words = {layer.gate.empty() ? "grouped" : "moe", fmt::format("experts={}", layer.experts),
+                 "dtype=" + model.dtype, fmt::format("count={}", layer.count)};
+  if (layer.gate.empty()) {
+    words.insert(words.end(), {fmt::format("m={}", tokens * layer.experts_per_token), fmt::format("n={}", layer.n),
+                               fmt::format("k={}", layer.k), fmt::format("name={}_{}", layer.name, tokens)});
+  } else {
+    words.insert(words.end(), {fmt::format("tokens={}", tokens), fmt::format("top={}", layer.experts_per_token),
+                               fmt::format("hidden={}", layer.k), fmt::format("inner={}", layer.n / 2),
+                               "activation=" + layer.gate, fmt::format("name=experts_{}", tokens)});
+  }
+  if (layer.has_bias) words.emplace_back("biases=1");
+  if (quantization != nullptr) {
+    words.insert(words.end(), quantization->packing.begin(), quantization->packing.end());
+    if (quantization->has_outer_scale) words.emplace_back("scaled=1");
+  } else if (!layer.weights_by_rows) {
+    words.emplace_back(layer.gate.empty() ? "b=col" : "fused=1");
+  }
+  return words;
 }
 
 Words layer_words(const Model& model, const LinearLayer& layer, int64_t tokens, const Quantization* quantization) {
   const bool batched = layer.experts > 0;
-  // The experts are taken to be evenly loaded.
-  const int64_t m = batched ? (tokens * layer.experts_per_token + layer.experts - 1) / layer.experts : tokens;
+  if (batched && takes_groups(model, quantization)) return expert_words(model, layer, tokens, quantization);
+  // Other experts are a batch of those that are used, evenly loaded.
+  const int64_t routes = tokens * layer.experts_per_token, used = std::min(layer.experts, routes);
+  const int64_t m = batched ? (routes + used - 1) / std::max<int64_t>(used, 1) : tokens;
   Words words = {"gemm",
                  fmt::format("m={}", m),
                  fmt::format("n={}", layer.n),
                  fmt::format("k={}", layer.k),
                  "d.dtype=" + model.dtype,
                  fmt::format("count={}", layer.count)};
-  if (batched) words.push_back(fmt::format("batch={}", layer.experts));
+  if (batched) words.push_back(fmt::format("batch={}", used));
   const bool is_packed = quantization != nullptr && !quantization->packing.empty();
   words.push_back("dtype=" + (quantization != nullptr && !is_packed ? quantization->dtype : model.dtype));
 
@@ -147,25 +173,29 @@ void add_layers(Model& model, const std::vector<LinearLayer>& layers, Collector&
   // The blocks' equal layers are counted first, so that each problem is read once.
   std::vector<std::pair<LinearLayer, const Quantization*>> distinct;
   std::map<Words, size_t> positions;
+  const auto quantization_of = [&](const LinearLayer& layer) -> const Quantization* {
+    return model.quantization && model.quantization->covers(layer) ? &*model.quantization : nullptr;
+  };
+  bool is_in_mixture = false;  // The experts' down layer is part of the problem before it.
   for (const LinearLayer& whole : layers) {
     std::optional<LinearLayer> layer = layer_on_one_gpu(whole, model.tp, out);
     if (!layer) continue;
     out.record(model.quantization_line, [&] {
-      const Quantization* quantization =
-          model.quantization && model.quantization->covers(*layer) ? &*model.quantization : nullptr;
+      const Quantization* quantization = quantization_of(*layer);
       if (layer->is_vision) layer->name.insert(0, "vision_");
       if (quantization != nullptr && !quantization->obstacle.empty()) {
         fail(Code::kInvalidArgument,
              "the {} layer is quantized by {}, which no problem expresses; --dtype takes it unquantized", layer->name,
              quantization->obstacle);
       }
-      if (quantization != nullptr && !quantization->packing.empty() && layer->experts > 0) {
-        fail(Code::kInvalidArgument,
-             "the {} layer has packed experts, which no problem expresses; --dtype takes it unquantized", layer->name);
-      }
+      if (std::exchange(is_in_mixture, false)) return;
+      is_in_mixture = !layer->gate.empty() && &whole != &layers.back() && takes_groups(model, quantization) &&
+                      (quantization != nullptr || !layer->weights_by_rows) &&
+                      quantization_of(*(&whole + 1)) == quantization;
+      if (!is_in_mixture) layer->gate.clear();
       layer->activation = activation_function(layer->activation, out);
       Words key = layer_words(model, *layer, 1, quantization);
-      key.push_back(std::to_string(layer->experts_per_token));
+      key.push_back(fmt::format("{} of {}", layer->experts_per_token, layer->experts));
       if (const auto [position, is_new] = positions.try_emplace(key, distinct.size()); is_new) {
         distinct.emplace_back(*layer, quantization);
       } else {

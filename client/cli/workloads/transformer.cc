@@ -16,7 +16,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(LinearLayer::Split, {{LinearLayer::Split::kUnknown,
                                                   {LinearLayer::Split::kInputs, "inputs"},
                                                   {LinearLayer::Split::kVocabulary, "vocabulary"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinearLayer, name, n, k, split, has_bias, parts, weights_by_rows, count, activation,
-                                   experts, experts_per_token, heads, key_heads, key_width, is_vision)
+                                   experts, experts_per_token, gate, heads, key_heads, key_width, is_vision)
 
 namespace {
 
@@ -160,6 +160,10 @@ class LayerList {
       layer.experts_per_token = config_.size({"num_experts_per_tok"});
     };
     add_each("expert_up", 2 * width, width_, Split::kOutputs, names_.expert_up);
+    // transformers writes the others out in powers, which the running model then computes on its own.
+    if (const std::string name = config_.text({"hidden_act"});
+        is_one_of(name, {"silu", "swish", "relu", "gelu", "gelu_pytorch_tanh", "sigmoid", "tanh"}))
+      layers_.back().gate = function_of_activation(name).value_or("") + "(gate) * up";
     add_each("expert_down", width_, width, Split::kInputs, names_.expert_down);
 
     // Qwen has one shared expert with a gate of its own, and DeepSeek several that are stored as one.

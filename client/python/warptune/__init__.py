@@ -35,6 +35,7 @@ from ._launch import Launch, Parameter, Signature
 from ._operations.conv import conv
 from ._operations.einsum import einsum
 from ._operations.elementwise import elementwise
+from ._operations.experts import grouped_linear, moe
 from ._operations.gemm import linear, matmul
 from ._packed import pack
 from ._packed.weight import PackedWeight
@@ -70,8 +71,10 @@ __all__ = [
     "device_of",
     "einsum",
     "elementwise",
+    "grouped_linear",
     "linear",
     "matmul",
+    "moe",
     "pack",
     "set_default_client",
     "tune_kernel",

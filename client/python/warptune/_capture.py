@@ -6,9 +6,9 @@ import os
 import sys
 import tempfile
 import threading
-from typing import Any
 
 from . import _dispatch
+from ._after_import import after_import
 
 
 class _Counter:
@@ -39,33 +39,10 @@ class _Counter:
             self._size = max(self._size, place + len(entry))
 
 
-class _AfterTorch:
-    """Starts recording once the program has imported PyTorch, since it may set the environment before that."""
+def _record() -> None:
+    from ._recorder import record
 
-    _is_finding = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if name != "torch" or self._is_finding:
-            return None
-        self._is_finding = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._is_finding = False
-        if spec is None or spec.loader is None:
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_record(module: Any) -> None:
-            execute(module)
-            sys.meta_path.remove(self)
-            from ._recorder import record
-
-            record()
-
-        spec.loader.exec_module = execute_and_record
-        found: importlib.machinery.ModuleSpec = spec
-        return found
+    record()
 
 
 def _run_hidden_sitecustomize(folder: str) -> None:
@@ -78,5 +55,5 @@ def start(folder: str) -> None:
     """`folder` takes the notes, and holds the sitecustomize module that calls this."""
     os.environ["TORCH_COMPILE_DISABLE"] = "1"  # Compiled code would hide its calls.
     _dispatch.observers.append(_Counter(folder).note)
-    sys.meta_path.insert(0, _AfterTorch())
+    after_import("torch", _record)  # The program may set the environment before it imports that.
     _run_hidden_sitecustomize(folder)

@@ -73,7 +73,7 @@ class Kind(NamedTuple):
     gradient: Callable[[GradientRequest], Any] | None = None  # None if it has no operand with a gradient.
     settings: Callable[..., Any] | None = None
     """If the settings are a NamedTuple, the function that makes it. Its parameters are the tuple's fields."""
-    has_packed_weight: bool = False  # Then the gradient of its product is rounded to the first operand's type.
+    narrows_gradient: bool = False  # The gradient of its product is always rounded to the first operand's type.
 
 
 KINDS: dict[str, Kind] = {}

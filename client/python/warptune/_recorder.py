@@ -49,6 +49,12 @@ def _addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1, o
     return Product("matmul", (mat1, mat2), input if input.shape == mat2.shape[-1:] and alpha == beta == 1 else None)
 
 
+def _grouped_mm(input: Any, mat2: Any, offs: Any, bias: Any = None, out_dtype: Any = None) -> Product:
+    if mat2.dim() == 2:
+        return Product("grouped_sum", (input, mat2, offs))
+    return Product("grouped_linear", (input, mat2.mT, offs), settings="")
+
+
 def _einsum(spec: Any, *operands: Any) -> Product:
     operands = tuple(operands[0]) if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
     if not isinstance(spec, str) or len(operands) != 2:
@@ -59,13 +65,14 @@ def _einsum(spec: Any, *operands: Any) -> Product:
     return Product("einsum", operands, settings=spec)
 
 
-_PRODUCTS: dict[str, Callable[..., Product]] = {"linear": _linear, "einsum": _einsum}
+_PRODUCTS: dict[str, Callable[..., Product]] = {"linear": _linear, "einsum": _einsum, "_grouped_mm": _grouped_mm}
 _PRODUCTS |= dict.fromkeys(("conv1d", "conv2d", "conv3d"), _conv)
 _PRODUCTS |= dict.fromkeys(("matmul", "__matmul__", "linalg_matmul", "mm", "bmm", "mv"), _matmul)
 _PRODUCTS |= dict.fromkeys(("addmm", "addmm_", "baddbmm", "baddbmm_"), _addmm)
 # These call other products, which only a dispatch mode sees.
 _COMPOSITES = "multi_head_attention_forward", "tensordot", "linalg_multi_dot", "inner", "einsum", "__rmatmul__"
-_NOT_EXPRESSIBLE = "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "_scaled_mm", "_int_mm"
+_NOT_EXPRESSIBLE: tuple[str, ...] = "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "_scaled_mm", "_int_mm"
+_NOT_EXPRESSIBLE += ("_scaled_grouped_mm",)
 
 _epilogue: ContextVar[str | None] = ContextVar("epilogue", default=None)
 """The activation that `accelerate` would fuse into the layer that this thread is running."""
@@ -120,9 +127,12 @@ def _run_and_note(product: Product, run: Callable[[], Any]) -> Any:
     if result.is_meta or result.numel() == 0:
         return result
     dtype = result.dtype
-    needs = tuple(result.requires_grad and tensor.requires_grad for tensor in tensors[:2]) + (False,) * has_bias
+    needs = tuple(result.requires_grad and tensor.requires_grad for tensor in tensors[:2]) + (False,) * len(tensors[2:])
     # Under autocast, the product is of converted copies.
-    tensors = [t if t.dtype == dtype else torch.empty_like(t, dtype=dtype, device="meta") for t in tensors]
+    tensors = [
+        t if t.dtype == dtype or not t.is_floating_point() else torch.empty_like(t, dtype=dtype, device="meta")
+        for t in tensors
+    ]
     arrays = _described(tensors)
     try:
         operation = layer_operation(kind, product.settings, math_of(kind, dtype), has_bias, _epilogue.get(), "always")

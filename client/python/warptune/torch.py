@@ -4,10 +4,12 @@ model = torch.compile(model, backend="warptune")  # Or, with no compiler: warptu
 print(warptune.torch.report())
 """
 
+import importlib
 from typing import Literal
 
 import torch._dynamo
 
+from ._after_import import after_import
 from ._errors import InvalidArgumentError
 from ._torch.backend import compile_graph
 from ._torch.layers import Conv1d, Conv2d, Conv3d, Linear, Sequential, accelerate, restore
@@ -31,5 +33,8 @@ def pack_on_load(activations: Literal["e4m3"] | None = None) -> None:
     take_over(activations)
 
 
+after_import(
+    "transformers.integrations.moe", lambda: importlib.import_module("._torch.transformers_experts", __package__)
+)
 if "warptune" not in torch._dynamo.list_backends():  # An installed package has an entry point for it.
     torch._dynamo.register_backend(compile_graph, "warptune")

@@ -21,11 +21,6 @@ LayoutWord matrix_layout(const v1::Tensor& matrix, bool column_major) {
   return {matrix.name() + (column_major ? "=col" : "=row"), matrix.name(), strides};
 }
 
-bool asks_for_acc2(const Fields& fields) {
-  const std::string epilogue = fields.find("epilogue").value_or("");
-  return epilogue.find("acc2") != std::string::npos && expr::uses_name(expr::parse(epilogue), "acc2");
-}
-
 void read_parts(const Fields& fields, v1::Gemm& gemm) {
   const std::optional<std::string> text = fields.find("parts");
   if (!text) return;
@@ -50,7 +45,8 @@ std::vector<LayoutWord> read_gemm(const Fields& fields, v1::Problem& problem) {
   if (const auto batch = fields.find_extent("batch")) gemm.set_batch(*batch);
   if (const auto hidden = fields.find_extent("hidden")) gemm.set_hidden(*hidden);
   read_parts(fields, gemm);
-  read_packing(fields, gemm);
+  if (const auto packing = read_packing(fields, {"batch", "hidden", "parts", "b", "b2"}))
+    *gemm.mutable_packing() = *packing;
 
   std::vector<LayoutWord> layouts;
   const auto add_matrix = [&](const char* name, int64_t rows, int64_t columns) {

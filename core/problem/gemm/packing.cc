@@ -24,10 +24,6 @@ v1::DataType format_among(std::string_view key, const std::string& name, std::in
   fail(Code::kInvalidArgument, "{}={} is not supported; use one of {}", key, name, join(names, ", "));
 }
 
-bool read_switch(const Fields& fields, std::string_view key) {
-  return parse_count(fields.find(key).value_or("0"), key, 1) == 1;
-}
-
 void read_group(const Fields& fields, v1::Packing& packing) {
   const std::string text = lower_case(fields.find("group").value_or("128"));
   packing.set_shares_scales(text == "16x128");
@@ -48,26 +44,31 @@ PanelLayout::PanelLayout(const v1::Packing& packing)
   bytes = (zero_points + (packing.zero_points() ? count : 0) + kPanelAlignment - 1) / kPanelAlignment * kPanelAlignment;
 }
 
-PackedShape::PackedShape(const v1::Gemm& gemm)
-    : outputs(gemm.packing().transposed() ? gemm.k() : gemm.n()),
-      inputs(gemm.packing().transposed() ? gemm.n() : gemm.k()),
+PackedShape::PackedShape(const v1::Packing& packing, int64_t n, int64_t k)
+    : outputs(packing.transposed() ? k : n),
+      inputs(packing.transposed() ? n : k),
       strips((outputs + kPanelOutputs - 1) / kPanelOutputs),
       panels((inputs + kPanelInputs - 1) / kPanelInputs),
-      words{strips, panels * PanelLayout(gemm.packing()).bytes / 4} {}
+      words{strips, panels * PanelLayout(packing).bytes / 4} {}
 
-void read_packing(const Fields& fields, v1::Gemm& gemm) {
+const v1::Packing& packing_of(const v1::Problem& problem) {
+  if (problem.has_moe()) return problem.moe().packing();
+  return problem.has_grouped() ? problem.grouped().packing() : problem.gemm().packing();
+}
+
+std::optional<v1::Packing> read_packing(const Fields& fields, std::initializer_list<std::string_view> excluded_keys) {
   const std::optional<std::string> codes = fields.find("packed");
   if (!codes) {
     for (const char* key : {"group", "scales", "zeros", "transposed", "activations"}) {
       if (fields.find(key))
         fail(Code::kInvalidArgument, "{} belongs to packed weights; add packed=, or leave it out", key);
     }
-    return;
+    return std::nullopt;
   }
-  for (const char* key : {"batch", "hidden", "parts", "b", "b2"}) {
+  for (const std::string_view key : excluded_keys) {
     if (fields.find(key)) fail(Code::kInvalidArgument, "packed weights do not go with {}=; leave it out", key);
   }
-  v1::Packing& packing = *gemm.mutable_packing();
+  v1::Packing packing;
   packing.set_codes(
       format_among("packed", *codes, {v1::DATA_TYPE_U4, v1::DATA_TYPE_U8, v1::DATA_TYPE_E2M1, v1::DATA_TYPE_E4M3}));
   const std::optional<std::string> scales = fields.find("scales");
@@ -76,8 +77,8 @@ void read_packing(const Fields& fields, v1::Gemm& gemm) {
                                             v1::DATA_TYPE_E4M3, v1::DATA_TYPE_E8M0})
                             : parse_dtype(fields.required("dtype", "add one, such as dtype=bf16")));
   read_group(fields, packing);
-  packing.set_zero_points(read_switch(fields, "zeros"));
-  packing.set_transposed(read_switch(fields, "transposed"));
+  packing.set_zero_points(fields.is_set("zeros"));
+  packing.set_transposed(fields.is_set("transposed"));
   if (const auto type = fields.find("activations"))
     packing.set_rounds_activations(format_among("activations", *type, {v1::DATA_TYPE_E4M3}) == v1::DATA_TYPE_E4M3);
 
@@ -88,11 +89,12 @@ void read_packing(const Fields& fields, v1::Gemm& gemm) {
     fail(Code::kInvalidArgument,
          "activations=e4m3 needs e4m3 weights in groups of 128 that are not transposed; leave it out");
   }
+  return packing;
 }
 
 std::vector<std::string> packing_words(const v1::Problem& problem) {
-  if (!problem.gemm().has_packing()) return {};
-  const v1::Packing& packing = problem.gemm().packing();
+  if (!is_packed(problem)) return {};
+  const v1::Packing& packing = packing_of(problem);
   std::vector<std::string> words = {fmt::format("packed={}", dtype_name(packing.codes())),
                                     fmt::format("group={}{}", packing.shares_scales() ? "16x" : "", packing.group())};
   if (packing.scales() != v1::DATA_TYPE_UNSPECIFIED)
@@ -109,7 +111,11 @@ void check_packed_tensors(const v1::Problem& problem) {
     fail(Code::kInvalidArgument, "packed weights multiply f16 or bf16, and a is {}; convert it", dtype_name(a.dtype()));
   for (const int position : right_operands_of(problem)) {
     const v1::Tensor& b = problem.tensors(position);
-    if (b.dtype() != v1::DATA_TYPE_I32 || strides_of(b) != row_major_strides(b) || b.offset() != 0) {
+    // Whole strips may lie between two experts.
+    std::vector<int64_t> strides = row_major_strides(b);
+    if (b.shape_size() == 3 && b.strides(0) > strides[0] && b.strides(0) % std::max<int64_t>(b.shape(2), 1) == 0)
+      strides[0] = b.strides(0);
+    if (b.dtype() != v1::DATA_TYPE_I32 || strides_of(b) != strides || b.offset() != 0) {
       fail(Code::kInvalidArgument, "{} holds packed weights, so it must be dense, aligned i32 words; copy it",
            b.name());
     }

@@ -55,17 +55,6 @@ gpu::HopperConfig hopper_config(const Point& point) {
           .store_path = static_cast<gpu::StorePath>(point["store_path"])};
 }
 
-/// The members of the generated Config that every kernel of this main loop has.
-std::string hopper_config_source(const gpu::HopperConfig& config, const Product& product, const Point& point) {
-  const std::string fields = WARPTUNE_CONFIG_SOURCE(
-      HopperConfig, config, element_bytes, is_integer, promotes, left_k_major, right_k_major, tile_m, tile_n, tile_k,
-      empty_slices, products, third_is_left, consumers, pingpong, loads_by_threads, producer_registers,
-      consumer_registers, dynamic, splits_tiles, settle, store_path);
-  return "\n  static constexpr auto kHopper = " + fields + ";" +
-         wgmma_function({config.tile_n, product.left.dtype, product.right.dtype, config.left_k_major,
-                         config.right_k_major, point.is("transposes") || point.is("is_packed")});
-}
-
 void bind_operands(KernelStepBase& step, gpu::HopperArguments& arguments, const HopperProduct& work,
                    const Point& point) {
   const StageOperand left = stage_operand(point, true), right = stage_operand(point, false);
@@ -114,6 +103,16 @@ void add_reduction_step(const v1::Problem& problem, const Product& product, cons
 }
 
 }  // namespace
+
+std::string hopper_config_source(const gpu::HopperConfig& config, v1::DataType left, v1::DataType right,
+                                 bool left_in_registers) {
+  const std::string fields = WARPTUNE_CONFIG_SOURCE(
+      HopperConfig, config, element_bytes, is_integer, promotes, left_k_major, right_k_major, tile_m, tile_n, tile_k,
+      empty_slices, products, third_is_left, consumers, pingpong, loads_by_threads, producer_registers,
+      consumer_registers, dynamic, splits_tiles, settle, store_path);
+  return "\n  static constexpr auto kHopper = " + fields + ";" +
+         wgmma_function({config.tile_n, left, right, config.left_k_major, config.right_k_major, left_in_registers});
+}
 
 StageOperand stage_operand(const Point& point, bool left) {
   const auto own = [&](std::string_view name) { return point[fmt::format("{}_{}", left ? "left" : "right", name)]; };
@@ -225,7 +224,8 @@ void finish_hopper_step(KernelStepBase& step, gpu::HopperArguments& arguments, c
   arguments.handoff_steps = static_cast<gpu::u32>(last_run * point["handoff"] / 100);
   step.step().set_shared_bytes(point.u32("shared_bytes"));
 
-  text.config.insert(0, hopper_config_source(config, product, point));
+  text.config.insert(0, hopper_config_source(config, product.left.dtype, product.right.dtype,
+                                             point.is("transposes") || point.is("is_packed")));
   text.threads = config.threads();
   text.blocks_per_sm = point["occupancy"];
   text.fetching = point.is("staged") ? Fetching::kStaged : Fetching::kHeld;

@@ -6,6 +6,7 @@
 #include "kernels/epilogue/formula.h"
 #include "kernels/mainloop/repack/repack.h"
 #include "kernels/mainloop/sm90/arguments.h"
+#include "kernels/mainloop/sm90/config.h"
 
 namespace warptune::kernels {
 
@@ -27,6 +28,10 @@ struct HopperProduct {
 
 /// A product whose operands are both loaded by matrix_operand().
 HopperProduct matrix_product(const Product& product, Scratch& scratch);
+
+/// The members of the generated Config that every kernel of this main loop has.
+std::string hopper_config_source(const gpu::HopperConfig& config, v1::DataType left, v1::DataType right,
+                                 bool left_in_registers);
 
 /// One operand's tile in a stage, and who else needs it.
 struct StageOperand {

@@ -55,7 +55,7 @@ Product packed_product(const v1::Problem& problem, const Panel& panel) {
 }
 
 void add_packed_facts(const v1::Problem& problem, Values& facts) {
-  const v1::Packing& packing = problem.gemm().packing();
+  const v1::Packing& packing = packing_of(problem);
   const gpu::PanelFormat format = panel_format_of(packing);
   facts["b_total_bytes"] =
       std::ssize(right_operands_of(problem)) * span_bytes(operand_of(problem, OperandRole::kRight));

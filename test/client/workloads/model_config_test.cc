@@ -12,7 +12,8 @@ std::string small_model(const std::string& more = "") {
 
 /// Of linear layers in bf16.
 Lines layers(Lines sizes) {
-  for (std::string& line : sizes) line = "gemm dtype=bf16 b=col " + line;
+  for (std::string& line : sizes)
+    line = line.starts_with("moe") ? line + " dtype=bf16 fused=1" : "gemm dtype=bf16 b=col " + line;
   return canonical(sizes);
 }
 
@@ -41,15 +42,26 @@ TEST(ModelConfig, ExpertsAndLatentAttention) {
   EXPECT_EQ(lines_of(model, kFiveTokens),
             layers({"m=5 n=14 k=64 count=3", "m=5 n=80 k=14 count=3", "m=5 n=16 k=64 count=3", "m=5 n=104 k=12 count=3",
                     "m=5 n=64 k=56 count=3", "m=5 n=192 k=64 count=1", "m=5 n=64 k=96 count=1", "m=5 n=4 k=64 count=2",
-                    "batch=4 m=3 n=20 k=64 count=2", "batch=4 m=3 n=64 k=10 count=2", "m=5 n=40 k=64 count=2",
+                    "moe tokens=5 experts=4 top=2 hidden=64 inner=10 count=2", "m=5 n=40 k=64 count=2",
                     "m=5 n=64 k=20 count=2", "m=5 n=1001 k=64 count=1"}));
 }
 
 TEST(ModelConfig, WhatIsLeftOutIsTheArchitectures) {
   EXPECT_EQ(lines_of(R"({"model_type": "mixtral", "dtype": "bfloat16"})", {"4", {}, ""}),
             layers({"m=4 n=6144 k=4096 count=32", "m=4 n=4096 k=4096 count=32", "m=4 n=8 k=4096 count=32",
-                    "batch=8 m=1 n=28672 k=4096 count=32", "batch=8 m=1 n=4096 k=14336 count=32",
-                    "m=4 n=32000 k=4096 count=1"}));
+                    "moe tokens=4 experts=8 top=2 hidden=4096 inner=14336 count=32", "m=4 n=32000 k=4096 count=1"}));
+}
+
+TEST(ModelConfig, ExpertsAreAMixtureOrElseItsProducts) {
+  const std::string fp8 = R"("quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]})";
+  const std::pair<std::string, std::string> cases[] = {
+      {fp8, "moe tokens=1 experts=8 top=2 hidden=4096 inner=14336 packed=e4m3 group=16x128 scales=f32 dtype=bf16"},
+      {R"("hidden_act": "relu2")", "grouped m=2 n=28672 k=4096 experts=8 dtype=bf16 b=col"},
+      {R"("dtype": "float32")", "gemm batch=2 m=1 n=28672 k=4096 dtype=f32 b=col"}};
+  for (const auto& [fields, line] : cases) {
+    EXPECT_THAT(lines_of(R"({"model_type": "mixtral", "torch_dtype": "bfloat16", )" + fields + "}", {"1", {}, ""}),
+                testing::IsSupersetOf(canonical({line + " count=32"})));
+  }
 }
 
 TEST(ModelConfig, QuantizationGoesByOtherNamesToo) {

@@ -113,6 +113,8 @@ TEST_F(Catalog, NeighboursAreOtherLaunchesOfTheSameCubin) {
     if (family.form == Form::kJoined) line += " parts=2048x1024x1024";
     if (family.form == Form::kPacked || family.form == Form::kPackedGated) line += " packed=u4";
     if (family.name == "hopper_scaled") line.replace(line.find("u4"), 2, "e4m3 activations=e4m3");
+    if (family.form == Form::kGrouped) line = "grouped m=4096 n=4096 k=4096 experts=8 dtype=bf16 b=col";
+    if (family.form == Form::kGroupedAlongK) line = "grouped m=4096 n=4096 k=8192 experts=8 along=k dtype=bf16 a=col";
     if (family.form == Form::kElementwise) line = "elementwise shape=4096x4096 dtype=f16 expr=x+y[j,i]";
     if (family.form == Form::kContract) line = "contract spec=cik,cjk->ijc extents=c:32,i:2048,j:512,k:512 dtype=bf16";
     if (family.name == "hopper_gemm_tf32") line = "gemm m=4096 n=4096 k=4096 dtype=f32 math=tf32";
@@ -311,7 +313,10 @@ TEST_F(Catalog, EachFamilyHasARevisionOfItsOwn) {
 }
 
 /// The last element that a map reaches must lie in its tensor, or in the scratch.
-void expect_inside(const v1::TensorMap& map, const v1::Launch& launch) {
+/// With along=k, its axes are a window's terms and its first term, and the kernel reads no window past a group's end.
+void expect_inside(v1::TensorMap map, const v1::Launch& launch, const v1::Problem& problem) {
+  if (problem.grouped().along_k() && map.extents_size() == 3 && map.byte_strides(0) == map.byte_strides(1))
+    map.set_extents(1, 1);
   const int64_t element_bytes =
       std::map<uint32_t, int64_t>{{0, 1}, {1, 2}, {2, 4}, {4, 8}, {11, 4}}.at(map.element_type());
   const v1::Address& base = map.base();
@@ -335,7 +340,7 @@ void expect_fits(const Plan& plan, const v1::Problem& problem, const v1::Device&
     EXPECT_GT(step.grid().x(), 0);
     EXPECT_LE(step.arguments().size(), 4096);
     for (const v1::Patch& patch : step.patches()) {
-      if (patch.has_tensor_map()) expect_inside(patch.tensor_map(), plan.launch);
+      if (patch.has_tensor_map()) expect_inside(patch.tensor_map(), plan.launch, problem);
     }
     EXPECT_EQ(step.grid().x() % std::max(1U, step.cluster()), 0);
   }
@@ -363,8 +368,9 @@ TEST(RandomProblems, HaveCandidatesThatFitTheDevice) {
   test::Dice dice(3);
   const std::array kinds = {test::random_gemm,        test::random_conv,   test::random_special_conv,
                             test::random_sparse_conv, test::random_pair,   test::random_elementwise,
-                            test::random_contraction, test::random_joined, test::random_packed};
-  for (int n = 0; n < 420; ++n) {
+                            test::random_contraction, test::random_joined, test::random_packed,
+                            test::random_grouped,     test::random_moe};
+  for (int n = 0; n < 520; ++n) {
     const v1::Problem problem = kinds.at(n % kinds.size())(dice);
     const v1::Device device = built_in(n % 3 == 0 ? "a100" : "h100");
     SCOPED_TRACE(problem.text() + " on " + device.name());

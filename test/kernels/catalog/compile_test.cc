@@ -15,7 +15,8 @@ std::string operation_of(std::string_view family) {
   for (const std::string operation : {"conv", "contract", "elementwise"}) {
     if (family.find(operation) != std::string_view::npos) return operation + " ";
   }
-  return std::ranges::find(own_families(), family, &OwnFamily::name)->form == Form::kConv ? "conv " : "gemm ";
+  const Form form = std::ranges::find(own_families(), family, &OwnFamily::name)->form;
+  return form == Form::kConv ? "conv " : form == Form::kGrouped || form == Form::kGroupedAlongK ? "grouped " : "gemm ";
 }
 
 class Compiling : public testing::Test {
@@ -81,6 +82,21 @@ TEST_F(Compiling, PackedVariants) {
   add_each_variant("hopper_packed", kSquare + "packed=u4 zeros=1 dtype=bf16");
   add_each_variant("hopper_scaled", kSquare + "packed=e4m3 group=16x128 scales=f32 activations=e4m3 dtype=bf16");
   add_each_variant("portable_packed", "m=16 n=4096 k=4096 packed=u4 zeros=1 dtype=f16");
+  expect_no_defect();
+}
+
+TEST_F(Compiling, ExpertVariants) {
+  add_each_variant("hopper_experts",
+                   "m=16384 n=768 k=2048 experts=128 dtype=bf16 b=col b2=col epilogue=silu(acc)*acc2");
+  add_each_variant("hopper_experts", "m=128 n=2048 k=768 experts=128 packed=u4 biases=1 dtype=f16");
+  add_each_variant("portable_experts", "m=300 n=100 k=333 experts=5 dtype=bf16");
+  add_best("hopper_experts", "m=8192 n=2048 k=768 experts=8 packed=e4m3 activations=e4m3 scaled=1 dtype=bf16");
+  add_best("hopper_experts", "m=8192 n=2048 k=768 experts=8 packed=e2m1 transposed=1 dtype=bf16");
+  for (const char* family : {"hopper_ragged_sum", "portable_ragged_sum"})
+    add_best(family, "m=1536 n=2048 k=65536 experts=128 along=k dtype=bf16");
+  for (const char* line : {"moe tokens=1 experts=1 top=1 hidden=7 inner=1 dtype=f16 scaled=1 biases=1",
+                           "moe tokens=8192 experts=128 top=8 hidden=2048 inner=768 dtype=bf16"})
+    add(parse_problem(line), diverse_candidates(parse_problem(line), device, 1, 1).front());
   expect_no_defect();
 }
 

@@ -220,6 +220,35 @@ struct ProductArguments {
   bool adds = false;      ///< Whether the sums are added to `acc`. They must be if there are several parts.
 };
 
+/// The product of each group with its expert's weights. `b`, `bias` and `scale` are indexed by the expert, the output's
+/// column and the term. The last two have no data if the problem lacks them.
+struct GroupedProductArguments {
+  Coverage coverage;
+  Matrices a, b, ends, bias, scale;
+  Index experts, depth;
+  bool along_k;
+  int power;  ///< With 1 or 2, it sums that power of the terms' magnitudes, and adds no bias.
+  int parts;
+  double* acc;
+  // These describe a `b` that is packed.
+  Packing packing;
+  Index expert_bytes, strip_bytes;
+  bool is_transposed;
+  Type rounding;
+};
+
+/// Widens a matrix's intervals by what rounding it to e4m3 may change.
+struct RoundingSpreadArguments {
+  const double* middles;
+  double* spreads;
+  Index rows, columns, pitch;
+};
+
+struct DeviationArguments {
+  double* sums;
+  Index count;
+};
+
 /// Rounds activations to e4m3 by each row's groups of 128, and writes what they then stand for as [rows][depth].
 struct RoundingArguments {
   Matrices activations;
@@ -241,13 +270,18 @@ struct alignas(2 * sizeof(T)) Bounds {
 
 constexpr bool needs_wide_bounds(Type type) { return type == Type::kF64 || type > Type::kI8; }
 
+/// A sum may be off by share * (typical_size + |sum|).
+struct SumError {
+  double share, typical_size;
+};
+
 struct BoundsArguments {
   Coverage coverage;
   const double* acc;
-  /// A sum may be off by error * (typical_size + |sum|).
-  double error, typical_size;
-  const double* acc2;   ///< It is null unless the problem is gated.
-  const double* slack;  ///< Unless it is null, it has how far each sum may be off instead.
+  SumError error;
+  const SumError* error_of_batch;  ///< Where the batches' sums differ in length, this takes the place of `error`.
+  const double* acc2;              ///< It is null unless the problem is gated.
+  const double* slack;             ///< Unless it is null, it has how far each sum may be off instead.
   Matrices operands[8];
   Matrices coordinates[kMaxAxes];  ///< Their offsets are the coordinates.
   double scalars[8];
@@ -264,6 +298,17 @@ struct SpreadArguments {
   double error;  ///< The second sum may be off by this share of its terms' magnitudes.
   double* middles;
   double* spreads;
+};
+
+struct MixtureBoundsArguments {
+  Coverage coverage;
+  Matrices weights;
+  Index top;
+  const int* row_of_entry;
+  const double *middles, *spreads;  ///< The intervals of the routes' results, by row.
+  Index pitch;
+  Type type;
+  Bounds<float>* bounds;
 };
 
 struct WrongElements {

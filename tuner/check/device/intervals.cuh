@@ -301,8 +301,8 @@ struct OutputElement {
   Reals real_sum(double sum) const {
     constexpr double kMayOverflow = 1e30, kMayUnderflow = 0x1p-110;
     if (args.slack != nullptr && !(args.slack[slot] < kMayOverflow)) return anything();
-    const double error =
-        args.slack != nullptr ? args.slack[slot] + kMayUnderflow : args.error * (args.typical_size + fabs(sum));
+    const auto [share, typical_size] = args.error_of_batch != nullptr ? args.error_of_batch[place.batch] : args.error;
+    const double error = args.slack != nullptr ? args.slack[slot] + kMayUnderflow : share * (typical_size + fabs(sum));
     return error == 0 || isnan(sum) ? real(sum) : rounded({sum - error, sum + error, false});
   }
   Integers integer_sum(double sum) const {

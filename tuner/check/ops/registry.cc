@@ -16,6 +16,8 @@ LoopNest loop_nest_of(const v1::Problem& problem) {
     WARPTUNE_REFERENCE(kConv, conv_loop_nest);
     WARPTUNE_REFERENCE(kContract, contract_loop_nest);
     WARPTUNE_REFERENCE(kElementwise, elementwise_loop_nest);
+    WARPTUNE_REFERENCE(kGrouped, grouped_loop_nest);
+    WARPTUNE_REFERENCE(kMoe, moe_loop_nest);
     default:
       fail(Code::kUnimplemented, "'{}' has no reference; add one in tuner/check/ops/", problem.text());
   }

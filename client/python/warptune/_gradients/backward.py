@@ -128,7 +128,7 @@ class Backward:
         self._program = _program(
             self._root, self._sources, axes, dtypes, tuple(needs), len(form.operands), nonzero_scalars
         )
-        if operation.narrows_gradient or KINDS[operation.kind].has_packed_weight:
+        if operation.narrows_gradient or KINDS[operation.kind].narrows_gradient:
             self._program = self._program._replace(operand_dtype=dtypes[0])
 
         reads = self._program.reads
@@ -221,8 +221,8 @@ class Backward:
             stated = None if dtype == program.operand_dtype else dtype
             return call(template._replace(kind=kind, settings=settings, dtype=stated), tensors, factors)
 
-        # Packed words keep their type, and so does any operand after the two that are multiplied.
-        multiplied = range(0 if KINDS[operation.kind].has_packed_weight else 2)
+        # Where the gradient is narrowed, the operands keep their types. So does any after the two that are multiplied.
+        multiplied = range(0 if KINDS[operation.kind].narrows_gradient else 2)
         others = {
             i: _converted(saved[i], program.operand_dtype) if i in multiplied else saved[i]
             for i in self._others[position]

@@ -25,6 +25,7 @@ class Layer:
     activation: str = ""
     experts: int = 0
     experts_per_token: int = 0
+    gate: str = ""
     split: str = "unknown"
     heads: int = 0
     key_heads: int = 0

@@ -10,6 +10,7 @@ from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming
 from transformers.pytorch_utils import Conv1D
 
+from .._torch.gates import gate_of
 from .calls import TOKENS, LayerCall, is_experts, trace_calls
 from .layer import Layer, activation_of, is_router, parent_of, size_of, summary
 from .naming import Namer
@@ -113,6 +114,8 @@ class Lister:
             layer.experts, layer.experts_per_token = experts, calls[0].experts_per_token
             if weight == "up_proj":
                 layer.activation = activation_of(self._modules[path])
+            if weight == "gate_up_proj" and (gate := gate_of(module)):
+                layer.gate = gate.activation
             self._layers[f"{path}.{weight}"] = layer
 
     def _keep_plain_stack(self, layers: list[Layer]) -> None:

@@ -18,13 +18,24 @@ _TRANSPOSED = " transposed=1"
 _SCALED = " scaled"  # This last word is no key. It says that a third operand multiplies the product.
 
 
-def operands_of(x: Any, weight: PackedWeight, activations: Activations) -> tuple[str, tuple[Any, ...]]:
-    """The operation's settings and its operands. torch.compile traces this."""
+def keys_of(weight: PackedWeight, activations: Activations) -> str:
     if activations not in (None, "e4m3"):
         raise InvalidArgumentError(f"activations is {activations!r}; it must be 'e4m3' or None")
+    return weight.keys + _ROUNDED if activations else weight.keys
+
+
+def transposed(keys: str) -> str:
+    """The keys of the gradient's product. The rounding of activations passes the gradient on unchanged."""
+    n, k, rest = keys.replace(_ROUNDED, "").split(maxsplit=2)
+    rest = rest.replace(_TRANSPOSED, "") if _TRANSPOSED in rest else rest.replace(" ", f"{_TRANSPOSED} ", 1)
+    return f"n{k[1:]} k{n[1:]} {rest}"
+
+
+def operands_of(x: Any, weight: PackedWeight, activations: Activations) -> tuple[str, tuple[Any, ...]]:
+    """The operation's settings and its operands. torch.compile traces this."""
     if weight.order is not None and x.shape[-1:] == weight.order.shape:
         x = x.index_select(-1, weight.order)
-    settings = weight.keys + _ROUNDED if activations else weight.keys
+    settings = keys_of(weight, activations)
     if weight.scale is None:
         return settings, (x, weight.words)
     return settings + _SCALED, (x, weight.words, weight.scale)
@@ -48,13 +59,11 @@ def _form(operation: Operation, arrays: Sequence[Layout], weights: Sequence[str]
 
 
 def _gradient(request: GradientRequest) -> Any:
-    """The rounding of activations passes the gradient on unchanged."""
     if request.position > 0:
         raise InvalidArgumentError("a packed weight has no gradient; detach its tensors")
-    n, k, rest = request.operation.settings.replace(_ROUNDED, "").split(maxsplit=2)
-    rest = rest.replace(_TRANSPOSED, "") if _TRANSPOSED in rest else rest.replace(" ", f"{_TRANSPOSED} ", 1)
-    return request.multiply("packed_linear", f"n{k[1:]} k{n[1:]} {rest}", (request.grad, *request.others.values()))
+    keys = transposed(request.operation.settings)
+    return request.multiply("packed_linear", keys, (request.grad, *request.others.values()))
 
 
-KINDS["packed_linear"] = Kind(functools.partial(_form, weights=["b"]), _gradient, has_packed_weight=True)
+KINDS["packed_linear"] = Kind(functools.partial(_form, weights=["b"]), _gradient, narrows_gradient=True)
 KINDS["packed_pair"] = Kind(functools.partial(_form, weights=["b", "b2"]))

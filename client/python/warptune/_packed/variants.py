@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from .._errors import InvalidArgumentError
 
-METHODS = "gptq", "awq", "compressed-tensors", "fp8", "fbgemm_fp8", "modelopt"
+METHODS = "gptq", "awq", "compressed-tensors", "fp8", "fbgemm_fp8", "modelopt", "mxfp4"
 _COMPRESSED_FORMATS = "pack", "float", "int", "naive", "nvfp4-pack", "mxfp4-pack", "mxfp8"
 
 
@@ -81,6 +81,8 @@ def variant_of(config: dict[str, Any]) -> Variant:
         return Variant("awq", groups)
     if method == "compressed-tensors":
         return _compressed_tensors(config)
+    if method == "mxfp4":
+        return Variant("mxfp4", {})
     if method == "modelopt":
         _choice(config, "quant_algo", "fp8", "nvfp4", "fp8_per_channel_per_token", "mixed_precision")
     return Variant("fp8", {"weight_block_size": config.get("weight_block_size")})

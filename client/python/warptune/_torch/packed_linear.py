@@ -32,11 +32,14 @@ class PackedLinear(nn.Linear):
         self.register_buffer("scale_bits", None if weight.scale is None else weight.scale.view(torch.int32))
         self.register_buffer("order", weight.order)
 
+    def packed(self) -> PackedWeight:
+        scale = None if self.scale_bits is None else self.scale_bits.view(torch.float32)
+        return PackedWeight(self.weight, self.packing, scale, self.order)
+
     def forward(self, input: Any) -> Any:
         if torch.is_autocast_enabled(input.device.type):
             input = input.to(torch.get_autocast_dtype(input.device.type))
-        scale = None if self.scale_bits is None else self.scale_bits.view(torch.float32)
-        weight = PackedWeight(self.weight, self.packing, scale, self.order)
+        weight = self.packed()
         if not torch.compiler.is_compiling():
             return linear(input, weight, self.bias, activations=self.activations)
         rows = input.reshape(-1, input.size(-1))  # The backend fuses products of matrices.

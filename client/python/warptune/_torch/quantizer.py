@@ -1,6 +1,8 @@
-"""Lets transformers load quantized checkpoints into `PackedLinear` layers. Importing this registers the quantizer."""
+"""Lets transformers load quantized checkpoints into packed layers. Importing this registers the quantizer."""
 
 import copy
+import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +19,9 @@ from .._errors import InvalidArgumentError
 from .._operations.packed import Activations
 from .._packed import pack
 from .._packed.variants import METHODS, Variant, variant_of
+from .._packed.weight import PackedWeight
+from .gates import gate_of
+from .packed_experts import PackedExperts, stored_projections
 from .packed_linear import PackedLinear
 
 # A module is quantized if the name of one of its stored tensors ends so.
@@ -38,18 +43,27 @@ class CheckpointConfig(QuantizationConfigMixin):
         return copy.deepcopy(self.stated)
 
 
-def _stored_tensors(model: Any, files: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The checkpoint's tensors without their values, by the model's name for their module, and then by their own."""
-    renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
-    stored = {key: tensor for file in files for key, tensor in load_state_dict(file, map_location="meta").items()}
-    own, modules = model.state_dict(), dict[str, dict[str, Any]]()
-    for key, tensor in stored.items():
-        path, _, name = key.rpartition(".")
-        weight = f"{path}.weight"
-        renamed = rename_source_key(weight, renamings, [], model.base_model_prefix, own)[0]
-        path = (weight if renamed not in own and weight in own else renamed).removesuffix(".weight")
-        modules.setdefault(path, {})[name] = tensor
-    return modules
+class _Checkpoint:
+    """Its `stored` tensors have no values. They go by the model's name for their module, and then by their own."""
+
+    def __init__(self, model: Any, files: Sequence[str]) -> None:
+        renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
+        own = model.state_dict()
+        self.stored: dict[str, dict[str, Any]] = {}
+        self._places: dict[tuple[str, str], tuple[str, str]] = {}
+        self._load = functools.lru_cache(maxsize=2)(load_state_dict)  # A layer may lie in two files.
+        for file in files:
+            for key, tensor in load_state_dict(file, map_location="meta").items():
+                path, _, name = key.rpartition(".")
+                weight = f"{path}.weight"
+                renamed = rename_source_key(weight, renamings, [], model.base_model_prefix, own)[0]
+                path = (weight if renamed not in own and weight in own else renamed).removesuffix(".weight")
+                self.stored.setdefault(path, {})[name] = tensor
+                self._places[path, name] = file, key
+
+    def read(self, device: Any, path: str, name: str) -> Any:
+        file, key = self._places[path, name]
+        return self._load(file)[key].to(device)
 
 
 def _is_quantized(tensors: Mapping[str, Any]) -> bool:
@@ -93,6 +107,7 @@ class Quantizer(HfQuantizer):
         super().__init__(quantization_config, **options)
         self._variant: Variant = variant_of(quantization_config.stated)
         self._shapes: dict[str, tuple[int, int]] = {}
+        self._experts: dict[str, Any] = {}  # The plain modules, which are on the meta device.
 
     def is_serializable(self) -> bool:
         return False
@@ -110,41 +125,99 @@ class Quantizer(HfQuantizer):
     def _process_model_before_weight_loading(self, model: Any, checkpoint_files: Any = None, **_: Any) -> None:
         if not checkpoint_files:
             raise InvalidArgumentError("packed weights are loaded from files; pass a folder in place of state_dict=")
+        self._checkpoint = _Checkpoint(model, checkpoint_files)
         modules = dict(model.named_modules())
-        for path, tensors in _stored_tensors(model, checkpoint_files).items():
+        for path, tensors in self._checkpoint.stored.items():
             module: Any = modules.get(path)
-            if not _is_quantized(tensors) or (module is None and not _is_within(path, modules)):
+            owner = _owner_of(path, modules)
+            if not _is_quantized(tensors) or (module is None and not _has_weights(owner, modules)):
+                continue
+            if hasattr(modules[owner], "has_gate"):
+                if owner not in self._experts:
+                    self._set_experts_aside(model, owner)
                 continue
             self._shapes[path] = _shape_of(path, module, model)
             for name in *self._variant.needs, *(["bias"] if module.bias is not None else []):
                 if name not in tensors:
                     raise InvalidArgumentError(f"the checkpoint has no {path}.{name}, which config.json calls for")
             model.set_submodule(path, _unpacked_layer(tensors, module))
+        self._types = {name: parameter.dtype for name, parameter in model.named_parameters()}
+
+    def _set_experts_aside(self, model: Any, path: str) -> None:
+        """transformers would merge their tensors as plain weights, so they are read later."""
+        plain = self._experts[path] = model.get_submodule(path)
+        if (gate := gate_of(plain)) is None:
+            raise InvalidArgumentError(f"{path} is stored quantized, and has no gate that an expression states")
+        within = [each for module, each in self._checkpoint.stored.items() if f"{module}.".startswith(f"{path}.")]
+        size = sum(tensor.nbytes for tensors in within for tensor in tensors.values())
+        model.set_submodule(path, PackedExperts(plain, gate, size))
+        ignored = model._keys_to_ignore_on_load_unexpected or ()
+        model._keys_to_ignore_on_load_unexpected = {*ignored, f"^{re.escape(path)}[.]"}
+
+    def _packed(self, path: str, tensors: Mapping[str, Any], shape: tuple[int, ...]) -> PackedWeight:
+        tensors = {name: tensor for name, tensor in tensors.items() if name not in _UNUSED}
+        try:
+            weight = pack(self._variant.format_for(tensors), **tensors, **self._variant.options)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{path}: {error}") from None
+        if weight.shape != shape:
+            raise InvalidArgumentError(f"{path} is stored as {weight.shape}, and config.json makes it {shape}")
+        return weight
+
+    def _activations_for(self, *weights: PackedWeight) -> Activations:
+        can_round = all(" packed=e4m3 " in each.keys and "128 scales=" in each.keys for each in weights)
+        wanted: Activations = self.quantization_config.activations
+        return wanted if can_round else None
+
+    def _pack_experts(self, path: str, layer: PackedExperts, plain: Any) -> None:
+        read = functools.partial(self._checkpoint.read, layer._buffers.pop("room").device)
+        count, hidden, inner = (plain.down_proj.mT if plain.is_transposed else plain.down_proj).shape
+        shapes = (count, inner, hidden), (count, inner, hidden), (count, hidden, inner)
+        weights = []
+        for gather, shape in zip(
+            stored_projections(path, count, layer.is_interleaved, self._checkpoint.stored), shapes, strict=True
+        ):
+            tensors = gather(read)
+            if missing := [name for name in self._variant.needs if name not in tensors]:
+                raise InvalidArgumentError(f"the experts of {path} have no {missing[0]}, which config.json calls for")
+            weights.append(self._packed(path, tensors, shape))
+            if weights[-1].order is not None:
+                raise InvalidArgumentError(
+                    f"{path} has experts with reordered inputs (desc_act), which cannot be packed"
+                )
+        layer.hold(weights, self._activations_for(*weights))
 
     def _process_model_after_weight_loading(self, model: Any, **_: Any) -> Any:
         for path, shape in self._shapes.items():
             layer = model.get_submodule(path)
-            tensors = {name: tensor for name, tensor in layer._buffers.items() if name not in _UNUSED}
+            weight = self._packed(path, layer._buffers, shape)
             layer._buffers.clear()
-            try:
-                weight = pack(self._variant.format_for(tensors), **tensors, **self._variant.options)
-            except InvalidArgumentError as error:
-                raise InvalidArgumentError(f"{path}: {error}") from None
-            if weight.shape != shape:
-                raise InvalidArgumentError(f"{path} is stored as {weight.shape}, and config.json makes it {shape}")
-            can_round = " packed=e4m3 " in weight.keys and "128 scales=" in weight.keys
-            layer._hold(weight, layer.bias, self.quantization_config.activations if can_round else None)
+            layer._hold(weight, layer.bias, self._activations_for(weight))
+        for path, plain in self._experts.items():
+            self._pack_experts(path, model.get_submodule(path), plain)
+        # transformers leaves a tensor that it renames in its stored type, as it does Mixtral's routers.
+        stay_wide = model._get_dtype_plan(model.config.dtype)
+        for name, parameter in model.named_parameters():
+            if name in self._types and not any(pattern in name for pattern in stay_wide):
+                parameter.data = parameter.data.to(self._types[name])
+        del self._checkpoint
+        self._experts.clear()
         return model
 
 
-def _is_within(path: str, modules: Mapping[str, Any]) -> bool:
-    """Whether a module that the model lacks stands for a part of one that it has, as an expert does.
-
-    Otherwise the model does not use it, as with a head that it does not have or a block for speculation.
-    """
+def _owner_of(path: str, modules: Mapping[str, Any]) -> str:
+    """The innermost of the model's modules that the path lies in."""
     while path not in modules:
         path = path.rpartition(".")[0]
-    return bool(path) and any(True for _ in modules[path].parameters(recurse=False))
+    return path
+
+
+def _has_weights(owner: str, modules: Mapping[str, Any]) -> bool:
+    """If so, a stored module inside it stands for a part of it, as an expert does.
+
+    Otherwise the model does not use that, as with a head that it does not have or a block for speculation.
+    """
+    return bool(owner) and any(True for _ in modules[owner].parameters(recurse=False))
 
 
 def take_over(activations: Activations) -> None:

@@ -82,7 +82,8 @@ def report() -> Report:
     rows = [
         dataclasses.replace(row, stage=stage) for each in COMPILED.values() for stage in each for row in each[stage]
     ]
-    for call in {call.line: call for call in list(CALLS.values()) if call.line}.values():
+    compiled = {row.problem for row in rows}  # Some are raced or run through the eager functions.
+    for call in {call.line: call for call in list(CALLS.values()) if call.line and call.line not in compiled}.values():
         if launch := call.launch:
             reason = "it is tuned" if launch.source == "exact" else "it is not tuned, and gets the nearest answer"
             kernel = f"{launch.family} {launch.config}"

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include "core/base/error_context.h"
 #include "core/problem/dtype.h"
 #include "core/problem/gemm/packing.h"
 #include "kernels/mainloop/sm90/space.h"
@@ -8,6 +7,7 @@
 #include "kernels/mainloop/sm90/tensor_maps.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/packed/format.h"
+#include "kernels/ops/packed/strips.h"
 
 namespace warptune::kernels {
 namespace {
@@ -23,10 +23,7 @@ HopperProduct with_packed_weights(const v1::Problem& problem, Scratch& scratch) 
 
 Space packed_space(std::string_view products) {
   Space space = declare_packed_facts();
-  space.require("not is_rounded", "it takes no rounded activations")
-      .facts({"has_cuda_12"})
-      .choose("wgmma", {0, 1})
-      .require("not wgmma or not has_cuda_12", "CUDA 12 would serialize its wgmma");
+  space.require("not is_rounded", "it takes no rounded activations").choose("wgmma", {0, 1});
   space = hopper_space(
       std::move(space),
       {.products = products,
@@ -50,31 +47,17 @@ Values packed_facts(const v1::Problem& problem, const v1::Device& device) {
   const HopperProduct work = with_packed_weights(problem, scratch);
   Values facts = hopper_facts(problem, work, device, scratch.bytes);
   add_packed_facts(problem, facts);
-  facts["has_cuda_12"] = try_or_default([] { return jit::compiler_version().starts_with("nvrtc 12."); });
   return facts;
 }
 
 /// Returns the bytes that TMA writes into a stage.
 gpu::u32 bind_weights(KernelStepBase& step, gpu::TensorMap& field, gpu::TmaOperandArguments& arguments,
                       const v1::Problem& problem, int tensor, const Point& point) {
-  const gpu::PanelFormat format = panel_format_of(problem.gemm().packing());
-  const PackedShape shape(problem.gemm());
   const StageOperand side = stage_operand(point, true);
-  const int64_t strips = point["tile_m"] / kPanelOutputs, row_bytes = format.bytes / format.map_rows();
-  const Matrix rows{.base = matrix_at(problem, tensor).base,
-                    .dtype = v1::DATA_TYPE_I64,
-                    .batch = shape.strips,
-                    .rows = shape.panels * format.map_rows(),
-                    .columns = row_bytes / 8,
-                    .batch_stride = shape.panels * format.bytes / 8,
-                    .row_stride = row_bytes / 8,
-                    .column_stride = 1};
-  v1::TensorMap map = tensor_map_of(rows, point["tile_k"] / kPanelInputs * format.map_rows(), rows.columns);
-  map.set_box(2, static_cast<uint32_t>(strips / side.peers));
-  map.set_l2_promotion_bytes(128);
-  step.bind(field, map);
+  const int64_t strips = point["tile_m"] / kPanelOutputs / side.peers;
+  step.bind(field, Strips(problem, tensor).panels_map(point["tile_k"] / kPanelInputs, strips));
   bind_sharing(arguments, side, point);
-  arguments.share_rows = map.box(2);
+  arguments.share_rows = static_cast<gpu::u32>(strips);
   return point.u32("packed_bytes");
 }
 

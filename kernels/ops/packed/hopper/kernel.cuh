@@ -54,6 +54,9 @@ class PackedAccumulator {
   void multiply_by_warpgroup(Pipeline& pipeline, u32 steps, Issued issued) {
     u32 fragments[2][4][4];
     Stage previous;
+    // The first wgmma overwrites the sums, but CUDA 12 serializes them all unless the sums have a value before it.
+#pragma unroll
+    for (f32& value : values) value = 0;
 #pragma unroll 1
     for (u32 step = 0; step < steps; ++step) {
       const Stage stage = pipeline.wait_full();

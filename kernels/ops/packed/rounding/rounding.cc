@@ -22,7 +22,7 @@ RoundedActivations round_activations(const Matrix& activations, int architecture
   };
   RoundedActivations rounded{dense(v1::DATA_TYPE_E4M3, rows, groups * kPanelInputs, groups * kPanelInputs),
                              dense(v1::DATA_TYPE_F32, groups, rows, round_up(rows, 4))};
-  if (scratch.plan == nullptr || groups == 0) return rounded;
+  if (scratch.plan == nullptr || rows * groups == 0) return rounded;
 
   KernelStep<gpu::RoundingArguments> step;
   gpu::RoundingArguments& arguments = step.arguments;

@@ -8,6 +8,7 @@
 #include "kernels/ops/packed/format.h"
 #include "kernels/ops/packed/rounding/rounding.h"
 #include "kernels/ops/packed/scaled/arguments.h"
+#include "kernels/ops/packed/strips.h"
 
 namespace warptune::kernels {
 namespace {
@@ -55,46 +56,26 @@ Values scaled_facts(const v1::Problem& problem, const v1::Device& device) {
   return facts;
 }
 
-/// A map for the bytes from `first` to `end` of so many panels and strips.
-v1::TensorMap panel_parts_map(const v1::Problem& problem, int tensor, int first, int end, int64_t panels,
-                              int64_t strips) {
-  const PackedShape shape(problem.gemm());
-  const int64_t panel_bytes = PanelLayout(problem.gemm().packing()).bytes;
-  const Matrix parts{.base = matrix_at(problem, tensor, first / 4).base,
-                     .dtype = v1::DATA_TYPE_I64,
-                     .batch = shape.strips,
-                     .rows = shape.panels,
-                     .columns = (end - first) / 8,
-                     .batch_stride = shape.panels * panel_bytes / 8,
-                     .row_stride = panel_bytes / 8,
-                     .column_stride = 1};
-  v1::TensorMap map = tensor_map_of(parts, panels, parts.columns);
-  map.set_box(2, static_cast<uint32_t>(strips));
-  return map;
-}
-
 void bind_scaled_weights(KernelStep<gpu::ScaledArguments>& step, const v1::Problem& problem, int product,
                          const Point& point) {
   gpu::ScaledArguments& arguments = step.arguments;
   const bool swap = point.is("swap");
-  const PanelLayout layout(problem.gemm().packing());
   const StageOperand side = stage_operand(point, swap);
-  const int tensor = right_operands_of(problem)[product];
+  const Strips weights(problem, right_operands_of(problem)[product]);
   const int64_t strips = point["strips"];
   gpu::TmaOperandArguments& operand = product > 0 ? arguments.third : swap ? arguments.left : arguments.right;
   step.bind(product > 0 ? arguments.third_map
             : swap      ? arguments.left_map
                         : arguments.right_map,
-            panel_parts_map(problem, tensor, 0, layout.scales, 1, strips / side.peers));
-  step.bind(arguments.weight_scales_maps[product],
-            panel_parts_map(problem, tensor, layout.scales, layout.bytes, point["slabs"], strips));
+            weights.codes_map(strips / side.peers));
+  step.bind(arguments.weight_scales_maps[product], weights.scales_map(point["slabs"], strips));
   bind_sharing(operand, side, point);
   operand.slab_bytes = static_cast<gpu::u32>(side.slab_bytes);
   operand.share_rows = static_cast<gpu::u32>(strips / side.peers);
   arguments.weight_scales_offsets[product] =
       static_cast<gpu::u32>(arguments.token_scales_offset + round_up(point["token_scales_bytes"], 128) +
                             product * round_up(point["weight_scales_bytes"], 128));
-  arguments.pipeline.loaded_bytes += static_cast<gpu::u32>(strips * point["slabs"] * layout.bytes);
+  arguments.pipeline.loaded_bytes += static_cast<gpu::u32>(strips * point["slabs"] * point["panel_bytes"]);
 }
 
 void build_scaled(const v1::Problem& problem, const v1::Device& /*device*/, const Point& point, Plan& plan) {

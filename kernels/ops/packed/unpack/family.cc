@@ -1,18 +1,14 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "core/problem/dtype.h"
 #include "core/problem/gemm/packing.h"
 #include "kernels/family/device_code.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/packed/format.h"
-#include "kernels/ops/packed/unpack/arguments.h"
+#include "kernels/ops/packed/unpack/unpack.h"
 
 namespace warptune::kernels {
 namespace {
 
-constexpr std::string_view kUnpackHeader = "kernels/ops/packed/unpack/kernel.cuh";
 constexpr int64_t kMostPieces = 1024;
 
 /// Some columns of the output, whose weights are unpacked together.
@@ -53,32 +49,6 @@ std::vector<Range> pieces_of(const v1::Problem& problem) {
   }
 }
 
-void add_unpack_step(const v1::Problem& problem, const Piece& piece, const v1::Address& unpacked, int architecture,
-                     Plan& plan) {
-  const v1::Packing& packing = problem.gemm().packing();
-  const int64_t panel_bytes = PanelLayout(packing).bytes,
-                strip_bytes = PackedShape(problem.gemm()).panels * panel_bytes;
-  const int64_t first_byte = piece.strips.first * strip_bytes + piece.panels.first * panel_bytes;
-  const int64_t count = piece.strips.count * piece.panels.count;
-  if (count == 0) return;
-  KernelStep<gpu::UnpackArguments> step;
-  step.bind(step.arguments.first_panel, matrix_at(problem, right_operands_of(problem).front(), first_byte / 4).base);
-  step.arguments.strip_bytes = strip_bytes;
-  step.arguments.panels = gpu::Divisor::of(static_cast<gpu::u32>(piece.panels.count));
-  step.arguments.count = static_cast<gpu::u32>(count);
-  step.bind(step.arguments.weights, unpacked);
-  step.set_geometry(ceil_div(count, gpu::kUnpackWarps), int64_t{32} * gpu::kUnpackWarps);
-  step.step().set_dependent_launch(architecture >= 90);
-  const std::string_view type = dtype_name(operand_of(problem, OperandRole::kLeft).dtype());
-  add_kernel_step(step,
-                  {.headers = {kUnpackHeader},
-                   .function = "unpack",
-                   .template_arguments = fmt::format("{}, {}", type, panel_format_source(packing)),
-                   .arguments_type = "UnpackArguments",
-                   .launch_bounds = "32 * kUnpackWarps"},
-                  architecture, plan);
-}
-
 /// `first` is the widest piece, whose room in the workspace they all take.
 Values piece_facts(const ProductFamily& kernels, const v1::Problem& problem, const v1::Device& device,
                    const Piece& piece, const Piece& first) {
@@ -114,7 +84,8 @@ OwnFamily after_unpacking(std::string_view name, const ProductFamily& kernels) {
     const v1::Address unpacked = reserve_scratch(plan, first.bytes());
     build_in_turn(plan, pieces, [&](const Range& columns) {
       const Piece piece(problem, columns);
-      add_unpack_step(problem, piece, unpacked, device.architecture(), plan);
+      add_unpack_step(Strips(problem, 1), piece.strips, piece.panels, problem.tensors(0).dtype(), unpacked,
+                      device.architecture(), plan);
       const Values facts = piece_facts(kernels, problem, device, piece, first);
       kernels.build(problem, piece.product(problem, unpacked), closest_point(of_piece, facts, point.config()), plan);
     });

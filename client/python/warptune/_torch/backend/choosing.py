@@ -27,7 +27,11 @@ _FLOPS_PER_BYTE = 200  # About where a GPU's arithmetic and its memory take equa
 _SAMPLED_ROWS = 11, 50, 250, 1000, 4000
 
 
-def _name_of(node: Any) -> str:
+def is_clear_gain(gain: float) -> bool:
+    return gain >= _LEAST_GAIN
+
+
+def name_of(node: Any) -> str:
     """The path of the module that made a node, or whose backward pass did."""
     modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
     path = [*modules.values()][-1][0] if modules else ""
@@ -73,7 +77,7 @@ def _heaviest_first(fusions: Iterable[Fusion]) -> list[str]:
 
 def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch | str]) -> Row:
     device, lines = tensor_of(fusion.last).device, [each.line for each in _tuned_for(fusion)]
-    row = Row(_name_of(fusion.products[0].node), lines[0], 0, "pytorch", device=str(device))
+    row = Row(name_of(fusion.products[0].node), lines[0], 0, "pytorch", device=str(device))
     launches = [answers[line] for line in lines]
     is_packed = fusion.products[0].is_packed
     if isinstance(launches[0], str) and not is_packed:
@@ -94,7 +98,7 @@ def _raced(fusion: Fusion, fused: Collection[Any], answers: Mapping[str, Launch 
         return dataclasses.replace(row, runner="warptune", reason=reason, pytorch_us=None)
     gains = [theirs / ours for ours, theirs in times]
     gain = statistics.geometric_mean(gains)
-    if gain < _LEAST_GAIN or gains[0] < min(_LEAST_GAIN, 1):
+    if not is_clear_gain(gain) or gains[0] < min(_LEAST_GAIN, 1):
         return dataclasses.replace(row, reason="warptune is not clearly faster")
     reason = f"over its dynamic rows, it is {gain:.2f} times as fast" if fusion.is_dynamic else "it is faster"
     return dataclasses.replace(row, runner="warptune", reason=reason)
@@ -141,6 +145,6 @@ def choose(found: Found, answers: Answers, share: float) -> tuple[Sequence[Fusio
         [*found.joins, *(each for each in found.fusions if each not in parts)], fused, answers, share, rows
     )
     for node, reason in found.reasons.items():
-        row = rows.get(reason) or Row(_name_of(node), "", 0, "pytorch", reason)
+        row = rows.get(reason) or Row(name_of(node), "", 0, "pytorch", reason)
         rows[reason] = dataclasses.replace(row, count=row.count + 1)
     return chosen, [*rows.values()]

@@ -17,6 +17,7 @@ from ..report import COMPILED
 from .answers import Answers
 from .choosing import choose
 from .finding import Found
+from .grouped import choose_grouped, rewrite_grouped
 from .record import Record, key_of
 from .rewriting import rewrite
 
@@ -87,12 +88,15 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
         is_inference = self._stage == "inference"
         prefers_channels_last = GraphLowering.decide_layout_opt(graph.owning_module, is_inference=is_inference)
         with _outside_the_trace():
+            grouped, grouped_rows = choose_grouped(graph, self._answers, _SHARES[self._stage] / 2)
             found = Found(graph, prefers_channels_last)
             chosen, rows = choose(found, self._answers, _SHARES[self._stage])
         found.settle(chosen)
+        rows = [*grouped_rows, *rows]
         if any(row.warptune_us for row in rows):
             torch.cuda.empty_cache()  # The races' graphs had memory pools of their own.
         rewrite(graph, chosen)
+        rewrite_grouped(graph, grouped)
         self._rows += rows
         self._record.rows[self._stage] = self._rows
         self._record.save()

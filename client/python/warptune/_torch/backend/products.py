@@ -16,7 +16,7 @@ from .tensors import UnsupportedError, aligned_tensor_of, rows_of, tensor_of
 aten = torch.ops.aten
 
 _MATMULS = aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default
-_OTHER_PRODUCTS = aten._scaled_mm.default, aten._int_mm.default, aten._grouped_mm.default
+_OTHER_PRODUCTS = aten._scaled_mm.default, aten._int_mm.default
 _PACKED = torch.ops.warptune.packed_linear.default
 FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 

@@ -39,7 +39,7 @@ def conditions_of(fusion: Fusion, savings: Savings) -> Hashable:
     return call_of(fusion)[1], savings, *rivals, tensor_of(fusion.last).device
 
 
-def _random(layout: Layout, generator: Any) -> Any:
+def random_tensor(layout: Layout, generator: Any) -> Any:
     """The values matter, since a GPU that multiplies zeros draws less power and runs faster."""
     memory = torch.empty(span_of(layout), dtype=torch_dtype(layout.dtype), device=generator.device)
     if memory.is_floating_point():
@@ -62,14 +62,17 @@ def _pass_over(size: int, device: Any) -> Callable[[], Any]:
 
 
 def _new_tensors(fusion: Fusion, generator: Any) -> _Tensors:
-    arguments = [_random(argument.layout, generator) for argument in fusion.arguments]
+    arguments = [random_tensor(argument.layout, generator) for argument in fusion.arguments]
     of_rivals = []
     for rival, own, tensor in zip(fusion.rivals, fusion.arguments[1:], arguments[1:], strict=False):
         right, addend = rival.operands[1].layout, _addend_layout(rival)
         of_rivals.append(
-            (tensor if right == own.layout else _random(right, generator), addend and _random(addend, generator))
+            (
+                tensor if right == own.layout else random_tensor(right, generator),
+                addend and random_tensor(addend, generator),
+            )
         )
-    return _Tensors(arguments, _random(fusion.output, generator), of_rivals)
+    return _Tensors(arguments, random_tensor(fusion.output, generator), of_rivals)
 
 
 def times_of(fusion: Fusion, savings: Savings, call: tuple[Any, Any], guess_us: float | None) -> tuple[float, float]:
@@ -87,7 +90,11 @@ def times_of(fusion: Fusion, savings: Savings, call: tuple[Any, Any], guess_us: 
     count = timing.sets_needed(sum(span_of(layout) * layout.bits // 8 for layout in layouts))
     sets = [_new_tensors(fusion, generator) for _ in range(count)]
     # A convolution's gradient pass reads only the shape and the strides of this.
-    like = _random(first.output, generator) if first.is_convolution and first.output != fusion.output else sets[0].out
+    like = (
+        random_tensor(first.output, generator)
+        if first.is_convolution and first.output != fusion.output
+        else sets[0].out
+    )
     pass_before, pass_after = _pass_over(savings.bytes, device), _pass_over(-savings.bytes, device)
 
     def with_warptune(tensors: _Tensors) -> None:

@@ -1,0 +1,44 @@
+"""Runs transformers' layers of experts. Importing this registers `experts_implementation="warptune"`."""
+
+from typing import Any
+
+import torch
+from transformers.integrations import moe as of_transformers
+
+from .._operations.experts import grouped_linear, moe
+from .gates import Gate, gate_of
+from .mixture import through_experts
+
+# torch.compile cannot follow gate_of, and the most usual gate does not need it.
+_SILU = "SiLU", "SiLUActivation"
+
+
+def _fused_gate(module: Any) -> Gate | None:
+    if module.is_transposed or not module.has_gate:  # Interleaved, such weights would have no contiguous axis.
+        return None
+    if type(module)._apply_gate is of_transformers._default_apply_gate and type(module.act_fn).__name__ in _SILU:
+        return Gate("silu(gate) * up", False)
+    return None if torch.compiler.is_compiling() else gate_of(module)
+
+
+def forward(module: Any, hidden_states: Any, top_k_index: Any, top_k_weights: Any) -> Any:
+    name, device = "gate_up_proj" if module.has_gate else "up_proj", hidden_states.device.type
+    up, down = getattr(module, name), module.down_proj
+    up_bias, down_bias = (getattr(module, f"{name}_bias"), module.down_proj_bias) if module.has_bias else (None, None)
+    if torch.is_autocast_enabled(device):
+        up, down = up.to(torch.get_autocast_dtype(device)), down.to(torch.get_autocast_dtype(device))
+    x, weights = hidden_states.to(up.dtype), top_k_weights.float()
+    if gate := _fused_gate(module):
+        options: dict[str, Any] = {"gate_up_bias": up_bias, "down_bias": down_bias, "interleaved": gate.is_interleaved}
+        return moe(x, up, down, top_k_index, weights, gate.activation, **options).to(hidden_states.dtype)
+    if module.is_transposed:
+        up, down = up.mT, down.mT
+
+    def activated(rows: Any, ends: Any, shares: Any) -> Any:
+        values = (module._apply_gate if module.has_gate else module.act_fn)(grouped_linear(rows, up, ends, up_bias))
+        return (values * shares[:, None]).to(rows.dtype)
+
+    return through_experts(x, top_k_index, weights, activated, down, down_bias, None).to(hidden_states.dtype)
+
+
+of_transformers.ALL_EXPERTS_FUNCTIONS.register("warptune", forward)
