@@ -132,53 +132,60 @@ TEST_F(ConvLaunchTest, InRaggedTensorsANaNSpoilsOnlyTheOutputsThatSeeIt) {
   }
 }
 
-using ComposedLaunchTest = GpuTest;
+struct RaggedCase {
+  const char* family;
+  const char* line;
+};
+
+constexpr char kSparseConv[] = "conv n=3 c=40 k=24 size=5x4x7 filter=3 pad=1 gather=77 scatter=333 dtype=f16";
+constexpr RaggedCase kRaggedCases[] = {
+    {"hopper_conv", kSparseConv},
+    {"portable_conv", kSparseConv},
+    {"hopper_conv_any", "conv pass=wgrad n=3 c=21 k=37 size=13x11 filter=3 pad=1 dtype=f32 math=tf32 layout=nchw"},
+    {"hopper_conv_any", "conv pass=dgrad n=3 c=21 k=37 size=13x11 filter=1 stride=2 dtype=f16 layout=nchw"},
+    {"hopper_gemm_any", "gemm batch=3 m=49 n=49 k=33 dtype=bf16"},
+    {"planes_conv", "conv n=3 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
+    {"planes_conv", "conv pass=wgrad n=30 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
+    {"gemv", "gemm m=3 n=77 k=501 dtype=f16 b=col epilogue=acc+bias[j]"},
+    {"elementwise", "elementwise shape=37x101 dtype=f16 expr=x*y+bias[j] x.offset=1 out.offset=3 y.offset=3"},
+    {"elementwise_tiled", "elementwise shape=3x72x101 dtype=f16 expr=x+y[i,k,j]+z[k,j] z.offset=1"},
+    {"hopper_contract", "contract spec=bqhd,bkhd->bqhk extents=b:2,h:3,q:70,k:40,d:72 dtype=bf16"},
+    {"portable_contract", "contract spec=aebf,dfce->abcd extents=a:3,b:5,c:7,d:4,e:6,f:9 dtype=f32"},
+    {"hopper_packed", "gemm m=13 n=77 k=328 packed=u4 zeros=1 dtype=f16 epilogue=acc+bias[j]"},
+    {"hopper_scaled", "gemm m=13 n=77 k=331 packed=e4m3 activations=e4m3 dtype=bf16"},
+    {"portable_packed", "gemm m=13 n=77 k=331 packed=e2m1 group=32 scales=e8m0 dtype=bf16"},
+    {"portable_packed", "gemm m=13 n=77 k=330 packed=e4m3 group=16x128 scales=f32 dtype=bf16"},
+    {"portable_packed", "gemm m=13 n=77 k=336 packed=e4m3 activations=e4m3 dtype=bf16"},
+    {"hopper_unpacked", "gemm m=13 n=77 k=328 packed=u8 transposed=1 dtype=f16"},
+    {"hopper_experts", "grouped m=131 n=77 k=328 experts=5 gather=40 biases=1 dtype=f16 b=col"},
+    {"hopper_experts", "grouped m=131 n=72 k=328 experts=5 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2"},
+    {"hopper_experts", "grouped m=131 n=77 k=331 experts=5 packed=e4m3 activations=e4m3 dtype=bf16"},
+    {"hopper_experts,cluster=2", "grouped m=331 n=77 k=328 experts=5 dtype=bf16 b=col"},
+    {"portable_experts", "grouped m=131 n=77 k=331 experts=5 scaled=1 dtype=bf16"},
+    {"hopper_ragged_sum", "grouped m=72 n=136 k=331 experts=5 along=k dtype=bf16 a=col"},
+    {"portable_ragged_sum", "grouped m=71 n=37 k=331 experts=5 along=k dtype=bf16"},
+    {"hopper_experts+hopper_experts", "moe tokens=1111 experts=7 top=5 hidden=72 inner=40 dtype=bf16"},
+    {"portable_experts+portable_experts", "moe tokens=13 experts=7 top=3 hidden=77 inner=41 dtype=bf16 biases=1"},
+    {"hopper_gated", "gemm m=70 n=136 k=72 dtype=bf16 epilogue=silu(acc)*acc2"},
+    {"hopper_gemm_chain", "gemm m=131 k=72 hidden=41 n=77 dtype=f16 activation=acc+bias[j]+old epilogue=acc+skip"},
+    {"hopper_conv_chain", "conv n=2 c=24 hidden=40 k=72 size=13x11 filter=3 dtype=f16 activation=acc+bias[k]"}};
+
+class ComposedLaunchTest : public GpuTest, public testing::WithParamInterface<RaggedCase> {};
 
 /// Run this under compute-sanitizer too.
-TEST_F(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
+TEST_P(ComposedLaunchTest, RaggedTensorsGiveTheSameBitsTwice) {
   if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
-  const std::string sparse = "conv n=3 c=40 k=24 size=5x4x7 filter=3 pad=1 gather=77 scatter=333 dtype=f16";
-  const std::pair<std::string, std::string> cases[] = {
-      {"hopper_conv", sparse},
-      {"portable_conv", sparse},
-      {"hopper_conv_any", "conv pass=wgrad n=3 c=21 k=37 size=13x11 filter=3 pad=1 dtype=f32 math=tf32 layout=nchw"},
-      {"hopper_conv_any", "conv pass=dgrad n=3 c=21 k=37 size=13x11 filter=1 stride=2 dtype=f16 layout=nchw"},
-      {"hopper_gemm_any", "gemm batch=3 m=49 n=49 k=33 dtype=bf16"},
-      {"planes_conv", "conv n=3 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
-      {"planes_conv", "conv pass=wgrad n=30 c=5 k=5 groups=5 size=13x11 filter=3 pad=1 dtype=f16 layout=nchw"},
-      {"gemv", "gemm m=3 n=77 k=501 dtype=f16 b=col epilogue=acc+bias[j]"},
-      {"elementwise", "elementwise shape=37x101 dtype=f16 expr=x*y+bias[j] x.offset=1 out.offset=3 y.offset=3"},
-      {"elementwise_tiled", "elementwise shape=3x72x101 dtype=f16 expr=x+y[i,k,j]+z[k,j] z.offset=1"},
-      {"hopper_contract", "contract spec=bqhd,bkhd->bqhk extents=b:2,h:3,q:70,k:40,d:72 dtype=bf16"},
-      {"portable_contract", "contract spec=aebf,dfce->abcd extents=a:3,b:5,c:7,d:4,e:6,f:9 dtype=f32"},
-      {"hopper_packed", "gemm m=13 n=77 k=328 packed=u4 zeros=1 dtype=f16 epilogue=acc+bias[j]"},
-      {"hopper_scaled", "gemm m=13 n=77 k=331 packed=e4m3 activations=e4m3 dtype=bf16"},
-      {"portable_packed", "gemm m=13 n=77 k=331 packed=e2m1 group=32 scales=e8m0 dtype=bf16"},
-      {"portable_packed", "gemm m=13 n=77 k=330 packed=e4m3 group=16x128 scales=f32 dtype=bf16"},
-      {"portable_packed", "gemm m=13 n=77 k=336 packed=e4m3 activations=e4m3 dtype=bf16"},
-      {"hopper_unpacked", "gemm m=13 n=77 k=328 packed=u8 transposed=1 dtype=f16"},
-      {"hopper_experts", "grouped m=131 n=77 k=328 experts=5 gather=40 biases=1 dtype=f16 b=col"},
-      {"hopper_experts", "grouped m=131 n=72 k=328 experts=5 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2"},
-      {"hopper_experts", "grouped m=131 n=77 k=331 experts=5 packed=e4m3 activations=e4m3 dtype=bf16"},
-      {"hopper_experts,cluster=2", "grouped m=331 n=77 k=328 experts=5 dtype=bf16 b=col"},
-      {"portable_experts", "grouped m=131 n=77 k=331 experts=5 scaled=1 dtype=bf16"},
-      {"hopper_ragged_sum", "grouped m=72 n=136 k=331 experts=5 along=k dtype=bf16 a=col"},
-      {"portable_ragged_sum", "grouped m=71 n=37 k=331 experts=5 along=k dtype=bf16"},
-      {"hopper_experts+hopper_experts", "moe tokens=1111 experts=7 top=5 hidden=72 inner=40 dtype=bf16"},
-      {"portable_experts+portable_experts", "moe tokens=13 experts=7 top=3 hidden=77 inner=41 dtype=bf16 biases=1"},
-      {"hopper_gated", "gemm m=70 n=136 k=72 dtype=bf16 epilogue=silu(acc)*acc2"},
-      {"hopper_gemm_chain", "gemm m=131 k=72 hidden=41 n=77 dtype=f16 activation=acc+bias[j]+old epilogue=acc+skip"},
-      {"hopper_conv_chain", "conv n=2 c=24 hidden=40 k=72 size=13x11 filter=3 dtype=f16 activation=acc+bias[k]"}};
+  const auto [family, line] = GetParam();
   GpuContext gpu(0, compiler());
-  for (const auto& [family, line] : cases) {
-    const v1::Problem problem = parse_problem(line);
-    const launch::Launcher launcher = launcher_for(compiled_for(problem, "family=" + family));
-    const Operands operands(gpu, problem, 1);
-    const std::string result = operands.result_of(launcher);
-    EXPECT_FALSE(result == operands.bytes_of(operands.output)) << line;
-    EXPECT_TRUE(result == operands.result_of(launcher)) << line;
-  }
+  const v1::Problem problem = parse_problem(line);
+  const launch::Launcher launcher = launcher_for(compiled_for(problem, std::string("family=") + family));
+  const Operands operands(gpu, problem, 1);
+  const std::string result = operands.result_of(launcher);
+  EXPECT_FALSE(result == operands.bytes_of(operands.output)) << family << ": " << line;
+  EXPECT_TRUE(result == operands.result_of(launcher)) << family << ": " << line;
 }
+
+INSTANTIATE_TEST_SUITE_P(Families, ComposedLaunchTest, testing::ValuesIn(kRaggedCases));
 
 }  // namespace
 }  // namespace warptune::tuner
