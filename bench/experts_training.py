@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from models import error_of, times_of
+from models import error_of, in_graph, times_of
 
 import warptune
 
@@ -57,6 +57,7 @@ def main() -> int:
         steps["warptune"]()
     error = max(error_of([a], [b.float()]) for a, b in zip(steps["warptune"](), steps["Liger"](), strict=True))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    steps["warptune in a graph"] = in_graph(steps["warptune"])  # Liger waits for the GPU, so no graph can hold it.
     for name, time in times_of(steps).items():
         print(f"{name:20} {time:.3f} ms")
     print(f"The output and the gradients differ by at most {error:.1e} of their norms.")

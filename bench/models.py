@@ -86,8 +86,7 @@ def milliseconds(run: Callable[[], Any], repeats: int) -> float:
 
 
 def times_of(runs: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    """Medians of rounds in which the runs take turns, each with and without a CUDA graph."""
-    runs = runs | {f"{name} in a graph": in_graph(run) for name, run in runs.items()}
+    """Medians of rounds in which the runs take turns."""
     repeats = {name: max(1, round(ROUND_MS / milliseconds(run, 2))) for name, run in runs.items()}
     rounds = [{name: milliseconds(run, repeats[name]) for name, run in runs.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in runs}
@@ -141,7 +140,8 @@ def measure(scenario: Scenario, gpu: FileLock, budget: float | None) -> Outcome:
     with gpu, torch.compiler.set_stance("fail_on_recompile"):
         exact = exact_result(scenario, model, inputs)
         errors = {name: error_of(run(), exact) for name, run in runs.items()}
-        return Outcome(times_of(runs), errors, sum(seconds), str(warptune.torch.report()))
+        graphs = {f"{name} in a graph": in_graph(run) for name, run in runs.items()}
+        return Outcome(times_of(runs | graphs), errors, sum(seconds), str(warptune.torch.report()))
 
 
 def in_a_process(name: str, options: Sequence[str]) -> Outcome | None:

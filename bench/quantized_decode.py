@@ -14,7 +14,7 @@ from typing import Any
 import torch
 import transformers
 from model_scenarios import LLAMA_8B
-from models import error_of, times_of
+from models import error_of, in_graph, times_of
 from torch import nn
 
 import warptune.torch
@@ -78,7 +78,7 @@ def main() -> int:
     models = {"bf16": torch.compile(dense), "4 bits": torch.compile(packed, backend="warptune")}
     steps = {name: decode_step(model, arguments.batch) for name, model in models.items()}
     error = error_of([steps["4 bits"]()], [steps["bf16"]().float()])
-    times = times_of(steps)
+    times = times_of(steps | {f"{name} in a graph": in_graph(step) for name, step in steps.items()})
     before, after = (times[f"{name} in a graph"] for name in models)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n{warptune.torch.report()}")
     print(f"In a CUDA graph, bf16 takes {before:.3f} ms and 4 bits {after:.3f} ms: {before / after:.2f} times as fast.")

@@ -101,6 +101,7 @@ TEST_F(CornerTest, MasksThatRuleOutWholeTiles) {
 TEST_F(CornerTest, DynamicSchedulesOverManyLapsOfTheirRings) {
   if (!is_hopper()) GTEST_SKIP() << "this is not a Hopper GPU";
   const std::string product = "gemm m=9000 n=5000 dtype=f16 b=col epilogue=acc+c+i/64 ";
+  const std::string experts = "grouped m=9000 n=3000 experts=37 dtype=f16 b=col ";
   const std::string images = "conv n=150 size=37x41 filter=3 pad=1 dtype=f16 epilogue=acc+n ";
   const std::pair<const char*, std::string> cases[] = {
       {"hopper_gemm,tile_m=64,tile_n=16,tile_k=64,cluster_m=1,cluster_n=1,pingpong=1,stages=16", product + "k=64"},
@@ -113,7 +114,10 @@ TEST_F(CornerTest, DynamicSchedulesOverManyLapsOfTheirRings) {
       {"hopper_conv", images + "c=64 k=72 stride=2 pass=dgrad"},
       {"hopper_depthwise,slab=64", images + "c=144 k=144 groups=144"},
       {"hopper_grouped", images + "c=192 k=192 groups=24"},
-      {"hopper_image", images + "c=8 k=96"}};
+      {"hopper_image", images + "c=8 k=96"},
+      {"hopper_experts,tile_m=64,tile_n=16,tile_k=64,pingpong=1,cluster=1,stages=16", experts + "k=64"},
+      {"hopper_experts,tile_m=64,tile_n=32,tile_k=64,pingpong=1,cluster=2,stages=2", experts + "k=200"},
+      {"hopper_experts,tile_m=128,tile_n=16,cluster=2,blocks=2", experts + "k=128"}};
   for (const auto& [config, line] : cases) {
     const v1::Problem problem = parse_problem(line);
     bench().open(problem);

@@ -160,7 +160,7 @@ constexpr RaggedCase kRaggedCases[] = {
     {"hopper_experts", "grouped m=131 n=77 k=328 experts=5 gather=40 biases=1 dtype=f16 b=col"},
     {"hopper_experts", "grouped m=131 n=72 k=328 experts=5 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2"},
     {"hopper_experts", "grouped m=131 n=77 k=331 experts=5 packed=e4m3 activations=e4m3 dtype=bf16"},
-    {"hopper_experts,cluster=2", "grouped m=331 n=77 k=328 experts=5 dtype=bf16 b=col"},
+    {"hopper_experts,cluster=2,dynamic=1", "grouped m=331 n=77 k=328 experts=5 dtype=bf16 b=col"},
     {"portable_experts", "grouped m=131 n=77 k=331 experts=5 scaled=1 dtype=bf16"},
     {"hopper_ragged_sum", "grouped m=72 n=136 k=331 experts=5 along=k dtype=bf16 a=col"},
     {"portable_ragged_sum", "grouped m=71 n=37 k=331 experts=5 along=k dtype=bf16"},

@@ -12,7 +12,7 @@ constexpr u32 kTokenThreads = 128;
 /// A consumer has two staging buffers, each for so many rows of 64 outputs.
 constexpr u32 kStagedRows = 32;
 
-/// Only the pipeline, the operands' places and the epilogue of the main loop's arguments are used.
+/// Of the main loop's arguments it uses the pipeline, the operands' places, the tile counter and the epilogue.
 struct HopperExpertsArguments : ScaledArguments {
   alignas(TensorMap) ExpertArguments grouped;
   u32 steps;

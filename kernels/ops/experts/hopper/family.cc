@@ -79,7 +79,10 @@ void declare_expert_stages(Space& space) {
       .prefer("stages >= 3")
       .let("shared_bytes", "stages * stage_bytes + other_bytes")
       // The weights are the first to leave L2, which suits those that one tile reads.
-      .knob("evict", {0, 1}, "largest_group <= cluster * tile_n");
+      .knob("evict", {0, 1}, "largest_group <= cluster * tile_n")
+      .let("fewest_tiles", "max(used, m // tile_n) * ceil_div(n, tile_m)")
+      // Short tiles cannot hide the wait for the next one's number.
+      .knob("dynamic", {0, 1}, "steps >= 6 and largest_group > 8 and fewest_tiles > sm_count * blocks");
 }
 
 Space experts_space() {
@@ -240,6 +243,7 @@ void build_experts(const v1::Problem& problem, const Point& point, Rest rest, Pl
   arguments.right.slab_bytes = point.u32("tile_n") * gpu::kSlabRowBytes;
   arguments.token_scales_offset = point.u32("token_scales_offset");
   arguments.steps = point.u32("steps");
+  if (point.is("dynamic")) step.bind(arguments.scheduler.tile_counter, reserve_counters(plan, 4));
   arguments.pipeline.stages = point.u32("stages");
   arguments.pipeline.stage_bytes = point.u32("stage_bytes");
   arguments.staging.offset = point.u32("stages") * point.u32("stage_bytes");

@@ -7,6 +7,7 @@
 #include "kernels/mainloop/sm90/accumulator.cuh"
 #include "kernels/ops/experts/finishing.cuh"
 #include "kernels/ops/experts/hopper/loader.cuh"
+#include "kernels/ops/experts/hopper/scheduler.cuh"
 #include "kernels/ops/experts/hopper/writer.cuh"
 #include "kernels/ops/packed/hopper/kernel.cuh"
 #include "kernels/ops/packed/scaled/kernel.cuh"
@@ -34,37 +35,15 @@ auto accumulator_for(const HopperExpertsArguments& args, u32 first_output) {
   if constexpr (kKind == WeightKind::kScaled) return ScaledAccumulator<Width>(args, first_output);
 }
 
-/// The blocks of a cluster take the same weights, and divide a tile's rows. The last may get none.
-template <class Config, HopperConfig C = Config::kHopper, u32 kCluster = Config::kCluster,
-          u32 kGranule = Config::Widths::kGranule>
-class ExpertTiles : public GroupTiles<C.tile_m, kCluster * C.tile_n, kCluster * kGranule> {
- public:
-  using ExpertTiles::GroupTiles::GroupTiles;
-
-  static u32 first() { return blockIdx.x / kCluster; }
-  static u32 stride() { return gridDim.x / kCluster; }
-
-  ExpertTile own_part_of(u32 number) const {
-    ExpertTile tile = (*this)[number];
-    if constexpr (kCluster > 1) {
-      const int share = (tile.rows + kCluster * kGranule - 1) / (kCluster * kGranule) * kGranule;
-      const int before = blockIdx.x % kCluster * share;
-      tile.first_row += before;
-      tile.rows = min(share, tile.rows - before);
-    }
-    return tile;
-  }
-};
-
 /// The whole producer warpgroup calls this.
 template <class Config, HopperConfig C = Config::kHopper>
 void load_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 warp) {
-  const ExpertTiles<Config> tiles(args.grouped, shared_base() + args.table_offset);
-  for (u32 number = tiles.first(); number < tiles.count(); number += tiles.stride()) {
-    const ExpertTile tile = tiles.own_part_of(number);
-    const TokenLoader<C> tokens(args, tile);
+  for (ExpertScheduler<Config> scheduler(args); !scheduler.done(); scheduler.advance()) {
+    const ExpertTile tile = scheduler.own_part();
+    const TokenLoader<C, Config::Widths::kGranule> tokens(args, tile);
 #pragma unroll 1
     for (u32 step = 0; step < args.steps; ++step) {
+      if (step == args.steps - 1 && warp % 4 == 1) scheduler.claim_next();
       const Stage stage = pipeline.wait_free();
       if (warp % 4 == 0 && elect_one()) {
         stage.full.arrive_and_expect(args.pipeline.loaded_bytes);
@@ -118,15 +97,15 @@ void finish_tile(const HopperExpertsArguments& args, const ExpertTile& tile, u32
 
 template <class Config, class EpilogueOp, HopperConfig C = Config::kHopper>
 void compute_tiles(const HopperExpertsArguments& args, Pipeline& pipeline, u32 warp) {
-  const ExpertTiles<Config> tiles(args.grouped, shared_base() + args.table_offset);
   const u32 group = warp / 4, group_output = C.pingpong ? 0 : group * C.consumer_rows();
   GroupWriter<EpilogueOp, C.store_path != StorePath::kDirect> writer(args, warp);
-  for (u32 turn = 0, number = tiles.first(); number < tiles.count(); ++turn, number += tiles.stride()) {
+  for (ExpertScheduler<Config> scheduler(args); !scheduler.done(); scheduler.advance()) {
+    const u32 turn = scheduler.turn();
     if (C.pingpong && turn % 2 != group) {
       pipeline.skip(args.steps);
       continue;
     }
-    const ExpertTile tile = tiles.own_part_of(number);
+    const ExpertTile tile = scheduler.own_part();
     if (C.pingpong && turn > 0) pipeline.wait_for_turn(group, (turn - 1) / 2);
     Config::Widths::with_room_for(tile.rows, [&]<class Width>(Width) {
       auto accumulator = accumulator_for<Config::kWeights, Width>(args, group_output);
@@ -153,8 +132,7 @@ void hopper_experts(const HopperExpertsArguments& args) {
     if constexpr (C.products > 1) prefetch_map(args.third_map);
   }
   __syncwarp();
-  wait_for_previous_kernel();
-  ExpertTiles<Config>::fill_table(args.grouped.groups, shared_base() + args.table_offset);
+  ExpertScheduler<Config>::prepare(args);
   pipeline.await_barriers();
   if (warp >= 4 * C.consumers) {
     if constexpr (C.producer_registers > 0) give_up_registers<C.producer_registers>();

@@ -45,16 +45,18 @@ void load_weights(const HopperExpertsArguments& args, int product, const Stage& 
   }
 }
 
-/// Eight threads copy the 128 bytes that a row has in a slab, and store them with TMA's swizzle. Rows beyond the
-/// tile's keep what they held, since their sums are never stored.
-template <HopperConfig C>
+/// Eight threads copy the 128 bytes that a row has in a slab, and store them with TMA's swizzle. The rows that pad
+/// a tile to a multiple of kGranule get zeros. Their sums are never stored, but zeros take less power to multiply.
+template <HopperConfig C, int kGranule>
 class TokenLoader {
  public:
-  TokenLoader(const HopperExpertsArguments& args, const ExpertTile& tile) : args_(args), rows_(tile.rows - own_row()) {
+  TokenLoader(const HopperExpertsArguments& args, const ExpertTile& tile)
+      : args_(args), rows_((max(tile.rows, 1) + kGranule - 1) / kGranule * kGranule - own_row()) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const u32 row = tile.first_row + own_row() + pass * kRowsInPass;
-      tokens_[pass] = pass * kRowsInPass < rows_ ? token_of(args.grouped.tokens, row) : kNoToken;
+      tokens_[pass] =
+          static_cast<int>(own_row()) + pass * kRowsInPass < tile.rows ? token_of(args.grouped.tokens, row) : kNoToken;
     }
   }
 
@@ -98,7 +100,7 @@ class TokenLoader {
   }
 
   const HopperExpertsArguments& args_;
-  int rows_;  ///< How many the tile has from this thread's first on.
+  int rows_;  ///< How many the padded tile has from this thread's first on.
   u32 tokens_[kPasses];
 };
 
