@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.nn import functional
 
 from .._errors import InvalidArgumentError
 from .._operations.elementwise import elementwise
@@ -33,9 +32,7 @@ class _ToTokens(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, rows: Any, token_of_row: Any, rows_of_token: Any) -> Any:
         ctx.save_for_backward(token_of_row, rows_of_token)
-        if torch.compiler.is_compiling() or not rows.is_cuda:  # A compiler fuses these two. On a CPU a bag sums in f16.
-            return rows[rows_of_token].sum(1)
-        return functional.embedding_bag(rows_of_token, rows.detach(), mode="sum")
+        return rows.index_select(0, rows_of_token.flatten()).unflatten(0, rows_of_token.shape).sum(1)
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, None, None]:
