@@ -28,6 +28,7 @@ class Scenario:
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
 LLAMA = LLAMA_8B | {"num_hidden_layers": 4, "use_cache": False}
+QWEN3_30B = {"num_hidden_layers": 4, "head_dim": 128, "norm_topk_prob": True, "use_cache": False}
 BERT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 # transformers' own pools over a window of 1280x1280, for which Inductor's loop takes longer than all the layers.
 EFFICIENTNET_B0 = {"model_name": "efficientnet_b0"}
@@ -47,6 +48,7 @@ SCENARIOS = {
     "llama_32_tokens": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (32, 1)}),
     "llama_prefill": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 2048)}),
     "llama_any_length": Scenario("LlamaModel", LLAMA, {"input_ids": (1, 411)}, is_dynamic=True),
+    "qwen3_moe_prefill": Scenario("Qwen3MoeModel", QWEN3_30B, {"input_ids": (1, 2048)}),
     "gpt2": Scenario("GPT2LMHeadModel", {"use_cache": False}, {"input_ids": (8, 1024)}),
     "bert": Scenario("BertModel", BERT, SENTENCES),
     "bert_training": Scenario("BertModel", BERT | {"num_hidden_layers": 4}, SENTENCES, trains=True),

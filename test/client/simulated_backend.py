@@ -39,8 +39,9 @@ class SimulatedBackend(SimulatedGpu):
         del self.ran[before:]
         if "inductor" not in calls:
             return {"warptune": 10.0}
-        if self.raced[-1].startswith("grouped"):
-            torch.testing.assert_close(calls["inductor"](sets[0]), ours, rtol=0.02, atol=0.1)
+        if self.raced[-1].startswith(("grouped", "moe")):
+            if (theirs := calls["inductor"](sets[0])) is not None:
+                torch.testing.assert_close(theirs, ours, rtol=0.02, atol=0.1)
             return {"warptune": 10.0, "inductor": 20.0 if self.wins(self.raced[-1]) else 10.0}
         shapes, out = [result.shape for result in calls["inductor"](sets[0])], sets[0].out.shape
         assert {shape[:-1] for shape in shapes} == {out[:-1]}

@@ -55,6 +55,8 @@ def convolve(words, tensors):
     settings = stride, pad, dilation, False, [0] * axes, int(words.get("groups", 1))
     if words.get("pass", "fprop") == "fprop":
         return "y", f"n{'zpq'[-axes:]}k", torch.convolution(x, w, None, *settings).movedim(1, -1)
+    # The CPU's gradient is wrong for a batch of one whose stride is 0.
+    y, x = (each.clone(memory_format=torch.contiguous_format) for each in (y, x))
     of_x, of_w, _ = torch.ops.aten.convolution_backward(y, x, w, None, *settings, (True, True, False))
     if words["pass"] == "dgrad":
         return "x", f"n{'zpq'[-axes:]}c", of_x.movedim(1, -1)

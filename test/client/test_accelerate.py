@@ -180,6 +180,30 @@ def test_modules_can_be_fused_and_quantized(gpu):
         assert isinstance(quantization.quantize_dynamic(fast, which)[4], torch.ao.nn.quantized.dynamic.Linear)
 
 
+@torch.no_grad()
+def test_a_function_mode_sees_the_layers(gpu):
+    class Silencing(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            return 0 * result if function is nn.functional.linear else result
+
+    layer, x = accelerated(nn.Linear(8, 8)), torch.randn(4, 8)
+    with Silencing():
+        y = layer(x)
+    assert not y.any()
+    with torch.device("cpu"):
+        layer(x)
+    assert len(gpu.ran) == 1
+
+
+@torch.no_grad()
+def test_a_convolutions_settings_may_be_lists(gpu):
+    layer, x = nn.Conv2d(2, 2, 3), torch.randn(2, 2, 5, 5)
+    layer.padding = [1, 1]
+    torch.testing.assert_close(accelerated(layer)(x), layer(x))
+    assert gpu.ran
+
+
 def test_flops_are_counted():
     def flops(model):
         with FlopCounterMode(display=False) as counter:

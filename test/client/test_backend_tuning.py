@@ -156,6 +156,7 @@ def test_the_programs_own_pass_still_runs_and_keys_the_cache(run):
         ({"budget": "1s"}, "number of seconds"),
         ({"budget": -1}, "number of seconds"),
         ({"budgett": 1}, "Unexpected optimization option budgett"),
+        ({"use_post_grad_passes": False}, 'mode="lite"'),
         ({"cpp_wrapper": True}, "does not take cpp_wrapper"),
         ({"emulate_precision_casts": True}, "round only once"),
     ],

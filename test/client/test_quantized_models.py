@@ -7,7 +7,7 @@ import warptune
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 transformers = pytest.importorskip("transformers", reason="transformers is not installed")
 
-from quantized_cases import CONFIGS, error_of, load, packed, save_quantized, small_llama  # noqa: E402
+from quantized_cases import CONFIGS, error_of, load, packed, quantized, save_quantized, small_llama  # noqa: E402
 from safetensors.torch import load_file, save_file  # noqa: E402
 from simulated_backend import SimulatedBackend, compiled, problems  # noqa: E402
 
@@ -89,6 +89,30 @@ def test_a_layer_that_lacks_a_tensor_is_refused(format, name, tmp_path):
     save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(warptune.InvalidArgumentError, match=rf"layers\.1\.self_attn\.v_proj.*{name}"):
         load(tmp_path)
+
+
+def test_a_layer_that_transformers_splits_on_loading_is_refused(tmp_path):
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "vocab_size": 96}
+    model = transformers.NomicBertModel(transformers.NomicBertConfig(num_hidden_layers=1, **sizes))
+    model.config.quantization_config = CONFIGS["fp8"]
+    model.half().save_pretrained(tmp_path)
+    stored = load_file(tmp_path / "model.safetensors")
+    key = next(key for key in stored if key.endswith("Wqkv.weight"))
+    stored |= {key.removesuffix("weight") + name: each for name, each in quantized("fp8", stored[key])[0].items()}
+    save_file(stored, tmp_path / "quantized.safetensors")
+    (tmp_path / "quantized.safetensors").replace(tmp_path / "model.safetensors")
+    warptune.torch.pack_on_load()
+    with pytest.raises(warptune.InvalidArgumentError, match=r"Wqkv is stored quantized.* splits"):
+        transformers.AutoModel.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["input_scale", "activation_scale"])
+@torch.no_grad()
+def test_static_scales_of_activations_are_ignored(name, tmp_path):
+    plain, _ = save_quantized(small_llama(), "fp8", tmp_path)
+    file, ids = tmp_path / "model.safetensors", tokens()
+    save_file(load_file(file) | {f"model.layers.0.mlp.up_proj.{name}": torch.ones(())}, file)
+    assert error_of(load(tmp_path)(ids).logits, plain(ids).logits) < 3e-3
 
 
 def test_integers_that_config_json_calls_asymmetric_need_their_zero_points(tmp_path):

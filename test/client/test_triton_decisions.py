@@ -9,6 +9,7 @@ import warptune
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 triton = pytest.importorskip("triton", reason="Triton is not installed")
 simulated_triton = pytest.importorskip("simulated_triton")
+values = pytest.importorskip("warptune._triton.values")
 tl = triton.language
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Conversion of an array:DeprecationWarning")
 
@@ -106,12 +107,13 @@ def test_an_output_that_none_fills_may_be_partial_but_not_against_a_reference(se
         call(tuned(reference=sums_of))
 
 
-@pytest.mark.parametrize(("value", "low", "high"), [(0, 0, 1), (-8, -8, 0), (float("nan"), 0, 1)])
+@pytest.mark.parametrize(("value", "low", "high"), [(0, -1, 1), (3, 0, 3), (-8, -8, 0), (float("nan"), -1, 1)])
 def test_a_constant_input_is_tuned_on_random_values_of_its_sign_and_size(server, value, low, high):
     x = torch.full((ROWS, N), float(value))
     call(tuned(reference=sums_of), x)
     sent = server.values(server.buffers()["x"]["data"])
     assert len(sent.unique()) > N
+    assert (sent.min(), sent.max()) == pytest.approx((low, high), abs=0.12 * (high - low))
     assert low <= sent.min() < sent.max() <= high
     torch.testing.assert_close(server.values(server.buffers()["out"]["expected"]), 2 * sent.view(ROWS, N).sum(1))
     torch.testing.assert_close(x, torch.full_like(x, value), equal_nan=True)
@@ -127,6 +129,73 @@ def test_data_that_proves_nothing_is_answered_rightly_and_tuning_waits(server, r
     assert not server.jobs
     call(kernel, torch.randint(100, (ROWS, N)).to(dtype))
     assert len(server.jobs) == 1
+
+
+@triton.jit
+def roots(x, out, n, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    tl.store(out + columns, tl.sqrt(tl.load(x + columns, columns < n, other=0)), columns < n)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
+@pytest.mark.parametrize("reference", [lambda x: x.sqrt(), None])
+def test_zeros_become_positive_for_a_kernel_that_takes_no_negative_values(server, reference):
+    warptune.autotune(configs(64, 128), ["n"], reference=reference)(roots)[(1,)](torch.zeros(N), torch.empty(N), N)
+    assert server.values(server.buffers()["x"]["data"]).min() > 0
+
+
+def test_a_nan_among_the_inputs_does_not_count_against_those_that_read_it(server):
+    x = torch.randn(ROWS, N)
+    x[0, -1] = torch.nan
+    call(tuned(), x)
+    sent = server.values(server.buffers()["x"]["data"]).view(ROWS, N)
+    assert sent.isfinite().all()
+    assert sent.eq(x).sum() == ROWS * N - 1
+    # Here every right sum is NaN, so the call is checked on its own data.
+    x[:, -1] = torch.nan
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("warptune._triton.local_check.LocalCheck.limiting_zeros", lambda _: None)
+        kernel = warptune.autotune([*configs(32), *configs(32, num_warps=2), *configs(64, 128, 256)], ["n"])(row_sum)
+        with pytest.warns(UserWarning, match="not tuned yet"):
+            assert call(kernel, x).isnan().all()
+
+
+@triton.jit
+def accumulate(x, total, n, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    tl.store(total + columns, tl.load(total + columns, columns < n) + tl.load(x + columns, columns < n), columns < n)
+
+
+@pytest.mark.parametrize(("reference", "varies"), [(lambda x, total: x + total, True), (lambda x: x, False)])
+def test_a_running_sum_of_zeros_is_varied_if_the_reference_reads_it(server, reference, varies):
+    x, total = torch.randn(N), torch.zeros(N)
+    warptune.autotune(configs(64, 128), ["n"], reference=reference)(accumulate)[(1,)](x, total, N)
+    assert bool(server.values(server.buffers()["total"]["data"]).any()) == varies
+    assert total.equal(x)
+
+
+@pytest.mark.parametrize("masked", [lambda x, keeps: x.where(keeps, -1e9), lambda x, keeps: x - 1e4 * ~keeps])
+def test_a_mask_does_not_loosen_the_tolerance(masked):
+    x, keeps = torch.randn(64, 64), torch.rand(64, 64) < 0.1
+    assert not values.mismatch(masked(x + 1e-6, keeps), masked(x, keeps), {})
+    assert values.mismatch(masked(x + 0.01, keeps), masked(x, keeps), {})
+
+
+def test_in_a_graph_a_winner_found_on_a_zero_scalar_serves_no_other(server, monkeypatch):
+    kernel = warptune.autotune(configs(64, 128), ["n"])(shifted)
+    x, out = torch.randn(N), torch.empty(N)
+    kernel[(1,)](x, out, 0.0, N)
+    assert server.jobs[-1]["sizes"]["zero"] == "shift"
+    monkeypatch.setattr("warptune._triton.tuner._is_capturing", lambda: True)
+    kernel[(1,)](x, out, 0.0, N)
+    with pytest.raises(warptune.InvalidArgumentError, match="while a CUDA graph is captured"):
+        kernel[(1,)](x, out, 2.0, N)
+
+
+@triton.jit
+def shifted(x, out, shift, n, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    tl.store(out + columns, tl.load(x + columns, columns < n) + shift, columns < n)
 
 
 def test_a_winner_found_on_a_zero_operand_serves_only_such_calls(server):

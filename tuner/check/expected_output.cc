@@ -12,6 +12,7 @@
 #include "core/spec/definition.h"
 #include "core/spec/elements.h"
 #include "core/spec/tensors.h"
+#include "tuner/check/quartile.h"
 
 namespace warptune::tuner {
 namespace {
@@ -103,9 +104,8 @@ double ExpectedOutput::typical_magnitude() const {
   }
   std::ranges::sort(magnitudes);
   if (magnitudes.empty()) return 0;
-  // Below the median, since half of a masked tensor may hold a huge constant. At a large scale, half of a gated one
-  // holds next to nothing.
-  return magnitudes[magnitudes.size() * (is_strict_ ? 1 : 3) / 4];
+  // At a large scale, half of a gated tensor holds next to nothing.
+  return is_strict_ ? lower_quartile_without_mask(magnitudes) : magnitudes[magnitudes.size() * 3 / 4];
 }
 
 void ExpectedOutput::compare(const char* found, reference::Mismatch* mismatch) const {

@@ -237,13 +237,13 @@ std::vector<int64_t> token_counts(const std::string& sweep) {
 }
 
 std::string model_dtype(const ConfigSection& top, const ConfigSection& text, const ReadOptions& options,
-                        Collector& out) {
+                        std::string_view assumed, Collector& out) {
   std::string name = options.dtype;
   for (const ConfigSection* section : {&text, &top}) {
     if (name.empty()) name = section->text({"dtype", "torch_dtype"});
   }
-  if (name.empty()) out.note("the model states no type, so f32 is assumed; --dtype gives another");
-  const v1::DataType type = parse_dtype(name.empty() ? "f32" : name);
+  if (name.empty()) out.note(fmt::format("the model states no type, so {} is assumed; --dtype gives another", assumed));
+  const v1::DataType type = parse_dtype(name.empty() ? assumed : name);
   if (dtype_bytes(type) == 1 || is_integer(type)) {
     fail(Code::kInvalidArgument, "a model's activations cannot be {}; give --dtype bf16, f16, f32 or f64", name);
   }
@@ -259,12 +259,13 @@ void read_model(std::string_view text, const ConfigSection& top, const ReadOptio
   if (top.find_flag({"is_encoder_decoder"}).value_or(false)) {
     fail(Code::kInvalidArgument, "encoder-decoder models are not read; list the layers in a table");
   }
-  Model model{token_counts(options.tokens), options.tp.value_or(1), model_dtype(top, language, options, out)};
-  if (model.tp < 1 || model.tp > kLargestExtent) fail(Code::kInvalidArgument, "--tp {} is no number of GPUs", model.tp);
-
   const ConfigSection::Keys keys = {"quantization_config", "compression_config", "quantization"};
   std::optional<ConfigSection> quantization = top.find_section(keys);
   if (!quantization) quantization = language.find_section(keys);
+  Model model{token_counts(options.tokens), options.tp.value_or(1),
+              model_dtype(top, language, options, quantization ? "bf16" : "f32", out)};
+  if (model.tp < 1 || model.tp > kLargestExtent) fail(Code::kInvalidArgument, "--tp {} is no number of GPUs", model.tp);
+
   if (quantization && !options.dtype.empty()) {
     out.note(fmt::format("quantization_config is set aside, since --dtype makes every layer {}", model.dtype));
   } else if (quantization) {

@@ -52,6 +52,7 @@ class Form(NamedTuple):
     coordinates: str  # The letter by which the expression indexes each axis of the problem's output.
     order: Sequence[int] | None = None  # A new output's axes, slowest first. None means row-major.
     factor: str = ""  # The operand, if there is one, that is a number which multiplies the product.
+    own_types: tuple[str, ...] = ()  # The tensors whose type does not default to the problem's.
 
 
 class GradientRequest(NamedTuple):

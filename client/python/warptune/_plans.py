@@ -132,8 +132,9 @@ def check_arguments(operation: Operation, arrays: Sequence[Layout]) -> None:
         _check_broadcast(view, array)
 
 
-def _tensor_words(name: str, layout: Layout, offset: int, dtype: str) -> list[str]:
-    words = [f"{name}.dtype={layout.dtype}"] if layout.dtype != dtype or format_of(dtype).bits <= 8 else []
+def _tensor_words(name: str, layout: Layout, offset: int, default: str | None) -> list[str]:
+    is_default = layout.dtype == default and format_of(layout.dtype).bits > 8
+    words = [] if is_default else [f"{name}.dtype={layout.dtype}"]
     axes = zip(layout.shape, strides_of(layout), dense_strides(layout.shape), strict=True)
     if 0 not in layout.shape and any(extent != 1 and stride != dense for extent, stride, dense in axes):
         words.append(f"{name}.strides={joined(strides_of(layout))}")
@@ -188,7 +189,7 @@ def plan_of(
             assert seen
         tensors[view.name] = position, seen
         if position != alias or position in copies or 0 in (*written.shape, *seen.shape):
-            words += _tensor_words(view.name, seen, offset, dtype)
+            words += _tensor_words(view.name, seen, offset, None if view.name in form.own_types else dtype)
         elif position >= first_extra and seen._replace(device=written.device) == written:
             words.append(f"inplace={view.name}")
         else:

@@ -119,6 +119,14 @@ TEST(ModelConfig, QuantizedWeightsArePacked) {
   }
 }
 
+TEST(ModelConfig, AQuantizedModelThatStatesNoTypeIsInBf16) {
+  std::string model = small_model(R"("quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": 32})");
+  model.replace(model.find("torch_dtype"), 5, "other");
+  EXPECT_THAT(
+      lines_of(model, kFiveTokens),
+      testing::IsSupersetOf(canonical({"gemm m=5 n=64 k=96 dtype=bf16 count=3 packed=u4 group=32 scales=f16"})));
+}
+
 TEST(ModelConfig, ExemptModulesKeepTheirType) {
   const auto exempting = [](const std::string& modules) {
     return small_model(R"("quantization_config": {"quant_algo": "FP8", "ignore": [)" + modules + "]}");

@@ -166,6 +166,22 @@ def _needs_gradient(arrays: Sequence[Any]) -> bool:
     return bool(torch and torch.is_grad_enabled() and any(flags))
 
 
+def _check_experts(firsts: Sequence[Weights], down: Weights, biases: Sequence[Any]) -> None:
+    if len(firsts) not in (1, 2) or any([len(getattr(each, "shape", ())) != 3 for each in (*firsts, down)]):  # noqa: C419
+        raise InvalidArgumentError(
+            "gate_up and down must have the axes (experts, outputs, inputs), and gate_up may be a tuple of two such"
+        )
+    experts, hidden, inner = down.shape
+    for each in firsts:
+        if tuple(each.shape) != (experts, 2 * inner // len(firsts), hidden):
+            raise InvalidArgumentError(
+                f"gate_up has the shape {tuple(each.shape)}, and down {tuple(down.shape)}; they must agree"
+            )
+    for name, bias, width in ("gate_up_bias", biases[0], 2 * inner), ("down_bias", biases[1], hidden):
+        if bias is not None:
+            _check_shape(name, bias, experts, width)
+
+
 def moe(
     x: Array,
     gate_up: Weights | tuple[Weights, Weights],
@@ -200,8 +216,9 @@ def moe(
         InvalidArgumentError: The arguments do not fit together.
     """
     firsts, biases = gate_up if isinstance(gate_up, tuple) else (gate_up,), (gate_up_bias, down_bias)
-    if any([len(each.shape) != 3 for each in (*firsts, down)]):  # noqa: C419
-        raise InvalidArgumentError("gate_up and down must have the axes (experts, outputs, inputs)")
+    _check_experts(firsts, down, biases)
+    if not isinstance(activation, str):
+        raise InvalidArgumentError("the activation must be the text of an expression, such as 'silu(gate) * up'")
     if _needs_gradient((x, *firsts, down, weights, *biases)) or not _is_one_launch(gate_up, down, biases, interleaved):
         from .._torch.mixture import moe_in_steps
 
@@ -256,7 +273,7 @@ def _moe_form(operation: Operation, arrays: Sequence[Layout]) -> Form:
         f"moe tokens={math.prod(x.shape[:-1])} experts={experts} top={routes.shape[-1]} hidden={hidden} inner={inner}"
     )
     line = " ".join([line, *formats[0].split()[2:]]) + f'{options} activation="{parse(activation)}"'
-    return Form(line, (*operands,), _by_token("y", x), "ij")
+    return Form(line, (*operands,), _by_token("y", x), "ij", own_types=("weights",))
 
 
 KINDS["grouped_linear"] = Kind(_grouped_form, _grouped_gradient, narrows_gradient=True)

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from .._arrays.layout import layout_of
 from .._dispatch import CALLS, Call, tuning_budgets
@@ -16,6 +18,7 @@ from .eager import run_eagerly
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+_function_modes = torch._C._len_torch_function_stack
 _set_grad_enabled = torch._C._set_grad_enabled
 _cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
 # An older PyTorch does not tell whether there are such hooks, so they are assumed.
@@ -26,7 +29,7 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
     """The layer's output, or None if the call is left to PyTorch."""
     if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
         return None
-    settings = (layer.stride, layer.padding, layer.dilation, layer.groups) if kind == "conv" else None
+    settings = _settings_of(layer) if kind == "conv" else None
     tensors = (x, weight) if bias is None else (x, weight, bias)
     if torch.compiler.is_dynamo_compiling():
         if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
@@ -34,6 +37,8 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
         # The op reads PyTorch's precision each time it runs.
         operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
         return run_as_custom_op(operation, tensors, (), None)
+    if _function_modes() and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack()):
+        return None  # Such a mode knows only PyTorch's own functions, and may change them.
     is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
     if not is_routable(layer, x, weight, bias, is_cast):
         return None
@@ -70,6 +75,12 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
     if output is None or not needs_gradient:
         return output
     return _WithGradients.apply((kind, settings, layer._warptune_when, output), *tensors)
+
+
+def _settings_of(layer: Any) -> tuple[Any, ...]:
+    """A program may have set them to lists."""
+    sizes = [tuple(each) if type(each) is list else each for each in (layer.stride, layer.padding, layer.dilation)]
+    return *sizes, layer.groups
 
 
 def _is_ordinary(x: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .._errors import InvalidArgumentError
+from .._expressions import Leaf, parse
 from .._operations.elementwise import elementwise
 from .._operations.experts import Weights, check_routes, grouped_linear
 from .._operations.packed import Activations
@@ -59,6 +60,8 @@ def through_experts(
     check_routes(x.shape, experts.shape, weights.shape, down.shape[1])
     if experts.dtype not in (torch.int32, torch.int64):
         raise InvalidArgumentError(f"experts is {experts.dtype}; make it i32 or i64")
+    if not weights.is_floating_point():
+        raise InvalidArgumentError(f"weights is {weights.dtype}; make it f16, bf16 or f32")
     exists = (experts >= 0) & (experts < count)
     sorted_experts, entry_of_row = experts.where(exists, count).flatten().int().sort(stable=True)
     numbers = torch.arange(count, device=x.device, dtype=torch.int32)
@@ -93,6 +96,8 @@ def moe_in_steps(
         raise InvalidArgumentError(
             "only PyTorch's tensors may have just one of the two biases; give zeros for the other"
         )
+    if not torch.compiler.is_compiling() and {*parse(activation).leaves} != {Leaf("gate", None), Leaf("up", None)}:
+        raise InvalidArgumentError("the activation must read both gate and up, and only gate and up")
 
     def halves_of(both: Any) -> Any:
         return both.unflatten(1, (-1, 2)).unbind(2) if is_interleaved else both.chunk(2, 1)

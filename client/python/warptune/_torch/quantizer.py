@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightRenaming, rename_source_key
+from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.modeling_utils import load_state_dict
 from transformers.pytorch_utils import Conv1D
 from transformers.quantizers import HfQuantizer, auto
@@ -27,7 +27,15 @@ from .packed_linear import PackedLinear
 # A module is quantized if the name of one of its stored tensors ends so.
 _MARKS = "qweight", "weight_packed", "weight_scale", "proj_scale", "_scale_inv", "scales"
 # These scale activations, which keep their 16 bits here or get scales of their own.
-_UNUSED = "input_scale", "input_global_scale", "input_zero_point", "output_scale", "k_scale", "v_scale"
+_UNUSED = (
+    "input_scale",
+    "input_global_scale",
+    "input_zero_point",
+    "activation_scale",
+    "output_scale",
+    "k_scale",
+    "v_scale",
+)
 
 
 class CheckpointConfig(QuantizationConfigMixin):
@@ -44,11 +52,17 @@ class CheckpointConfig(QuantizationConfigMixin):
 
 
 class _Checkpoint:
-    """Its `stored` tensors have no values. They go by the model's name for their module, and then by their own."""
+    """Its `stored` tensors have no values. They go by the model's name for their module, and then by their own.
+
+    transformers would split, merge or rearrange the weights of the `converted` modules into some of the model's.
+    """
 
     def __init__(self, model: Any, files: Sequence[str]) -> None:
-        renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
-        own = model.state_dict()
+        mapping, prefix = get_model_conversion_mapping(model), model.base_model_prefix
+        renamings = [each for each in mapping if isinstance(each, WeightRenaming)]
+        converters = [each for each in mapping if isinstance(each, WeightConverter)]
+        own, modules = model.state_dict(), dict(model.named_modules())
+        self.converted: set[str] = set()
         self.stored: dict[str, dict[str, Any]] = {}
         self._places: dict[tuple[str, str], tuple[str, str]] = {}
         self._load = functools.lru_cache(maxsize=2)(load_state_dict)  # A layer may lie in two files.
@@ -56,8 +70,12 @@ class _Checkpoint:
             for key, tensor in load_state_dict(file, map_location="meta").items():
                 path, _, name = key.rpartition(".")
                 weight = f"{path}.weight"
-                renamed = rename_source_key(weight, renamings, [], model.base_model_prefix, own)[0]
+                renamed = rename_source_key(weight, renamings, [], prefix, own)[0]
                 path = (weight if renamed not in own and weight in own else renamed).removesuffix(".weight")
+                path = _within(path, prefix, modules)
+                for source in weight, key:
+                    target, pattern = rename_source_key(source, renamings, converters, prefix, own)
+                    self.converted |= {path} if pattern is not None and target in own else set()
                 self.stored.setdefault(path, {})[name] = tensor
                 self._places[path, name] = file, key
 
@@ -130,12 +148,18 @@ class Quantizer(HfQuantizer):
         for path, tensors in self._checkpoint.stored.items():
             module: Any = modules.get(path)
             owner = _owner_of(path, modules)
-            if not _is_quantized(tensors) or (module is None and not _has_weights(owner, modules)):
+            is_converted = path in self._checkpoint.converted
+            if not _is_quantized(tensors) or (module is None and not is_converted and not _has_weights(owner, modules)):
                 continue
             if hasattr(modules[owner], "has_gate"):
                 if owner not in self._experts:
                     self._set_experts_aside(model, owner)
                 continue
+            if is_converted:
+                raise InvalidArgumentError(
+                    f"{path} is stored quantized, and cannot be packed because transformers splits, merges or "
+                    "rearranges it on loading"
+                )
             self._shapes[path] = _shape_of(path, module, model)
             for name in *self._variant.needs, *(["bias"] if module.bias is not None else []):
                 if name not in tensors:
@@ -152,7 +176,9 @@ class Quantizer(HfQuantizer):
         size = sum(tensor.nbytes for tensors in within for tensor in tensors.values())
         model.set_submodule(path, PackedExperts(plain, gate, size))
         ignored = model._keys_to_ignore_on_load_unexpected or ()
-        model._keys_to_ignore_on_load_unexpected = {*ignored, f"^{re.escape(path)}[.]"}
+        prefix = f"{model.base_model_prefix}."
+        pattern = f"^({re.escape(prefix)})?{re.escape(path.removeprefix(prefix))}[.]"
+        model._keys_to_ignore_on_load_unexpected = {*ignored, pattern}
 
     def _packed(self, path: str, tensors: Mapping[str, Any], shape: tuple[int, ...]) -> PackedWeight:
         tensors = {name: tensor for name, tensor in tensors.items() if name not in _UNUSED}
@@ -210,6 +236,16 @@ def _owner_of(path: str, modules: Mapping[str, Any]) -> str:
     while path not in modules:
         path = path.rpartition(".")[0]
     return path
+
+
+def _within(path: str, prefix: str, modules: Mapping[str, Any]) -> str:
+    """A model with a head has its body under `prefix`, and may be loaded from one without, or the other way round."""
+
+    def parts_outside(each: str) -> int:
+        owner = _owner_of(each, modules)
+        return each.count(".") - (owner.count(".") if owner else -1)
+
+    return min(path, path.removeprefix(f"{prefix}."), f"{prefix}.{path}", key=parts_outside)
 
 
 def _has_weights(owner: str, modules: Mapping[str, Any]) -> bool:

@@ -72,7 +72,8 @@ class Report:
         if before:
             lines.append(
                 f"The timed products and their fused work take {after:.0f} µs instead of {before:.0f}. That saves "
-                f"{before - after:.0f} µs a step, so the whole model gains at most {before / after:.2f} times."
+                f"{before - after:.0f} µs if each graph runs once, so the whole model gains at most "
+                f"{before / after:.2f} times."
             )
         return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
 

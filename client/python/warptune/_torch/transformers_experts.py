@@ -9,15 +9,16 @@ from .._operations.experts import grouped_linear, moe
 from .gates import Gate, gate_of
 from .mixture import through_experts
 
-# torch.compile cannot follow gate_of, and the most usual gate does not need it.
-_SILU = "SiLU", "SiLUActivation"
+# torch.compile cannot follow gate_of, and the usual gates do not need it.
+_FUNCTION_OF_CLASS = {"SiLU": "silu", "SiLUActivation": "silu", "GELUActivation": "gelu", "GELUTanh": "gelu_tanh"}
 
 
 def _fused_gate(module: Any) -> Gate | None:
     if module.is_transposed or not module.has_gate:  # Interleaved, such weights would have no contiguous axis.
         return None
-    if type(module)._apply_gate is of_transformers._default_apply_gate and type(module.act_fn).__name__ in _SILU:
-        return Gate("silu(gate) * up", False)
+    is_default = type(module)._apply_gate is of_transformers._default_apply_gate
+    if is_default and (function := _FUNCTION_OF_CLASS.get(type(module.act_fn).__name__)):
+        return Gate(f"{function}(gate) * up", False)
     return None if torch.compiler.is_compiling() else gate_of(module)
 
 

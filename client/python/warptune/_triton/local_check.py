@@ -9,7 +9,7 @@ from triton.runtime.errors import OutOfResources
 from .._errors import FailedPreconditionError
 from .builds import SCALAR_TYPES, Build
 from .memory import Memory
-from .values import count_nans, is_zero, may_hide_faults, mismatch
+from .values import count_nans, has_nans, is_finite, is_zero, may_hide_faults, mismatch
 
 Outputs = Mapping[str, torch.Tensor]
 
@@ -58,6 +58,11 @@ class LocalCheck:
                 break
         return found
 
+    def has_finite_outputs(self) -> bool:
+        """Those of the reference, or else of the first configuration that runs."""
+        outputs = self._memory.expected or next((found for _, found in self._runs()), {})
+        return all(is_finite(outputs[name]) for name in self._memory.compared if name in outputs)
+
     def limiting_zeros(self) -> tuple[str, ...] | None:
         """The arguments that are zero and may so hide a fault. None if no output can tell configurations apart."""
         memory = self._memory
@@ -102,8 +107,11 @@ class LocalCheck:
     def _majority(self) -> list[str]:
         groups: list[tuple[Outputs, list[str]]] = []
         nans: dict[str, int] = {}
+        reads_nans = any(
+            has_nans(self._memory.value_of(name)) for name in self._memory.inputs if not self._memory.is_output(name)
+        )
         for config, outputs in self._runs():
-            nans[config] = sum(count_nans(outputs[name]) for name in self._memory.compared)
+            nans[config] = 0 if reads_nans else sum(count_nans(outputs[name]) for name in self._memory.compared)
             group = next((members for first, members in groups if not self._difference(outputs, first)), None)
             if group is None:
                 groups.append((outputs, group := []))
@@ -111,7 +119,7 @@ class LocalCheck:
         if not groups:
             raise FailedPreconditionError(f"no configuration runs:{self.reasons()}")
         # As on the server, NaN (which unwritten floats hold) has no vote where another configuration has a number, and
-        # one configuration alone does not overrule it.
+        # one configuration alone does not overrule it. A NaN that may come from the inputs is a value like any other.
         groups.sort(key=lambda group: (nans[group[1][0]], -len(group[1])))
         (truth, winners), *others = groups
         for outputs, members in others:

@@ -88,10 +88,19 @@ class Memory:
         inputs: The tensors that the kernel may read.
         compared: The outputs that are checked.
         expected: What the reference gives for each of those. Empty if there is none.
+        has_added_signs: An input had only zeros, and now has values of both signs.
     """
 
-    def __init__(self, arguments: Mapping[str, Any], accesses: Accesses, checks: Checks, *, may_vary: bool) -> None:
-        """With `may_vary`, float inputs that are nearly constant are replaced by random ones."""
+    def __init__(
+        self,
+        arguments: Mapping[str, Any],
+        accesses: Accesses,
+        checks: Checks,
+        *,
+        may_vary: bool,
+        adds_signs: bool = False,
+    ) -> None:
+        """With `may_vary`, nearly constant floats become random ones. With `adds_signs`, zeros get both signs."""
         self._descriptors = {name: value for name, value in arguments.items() if is_descriptor(value)}
         self._arguments = {name: tensor_of(value) for name, value in arguments.items()}
         self._tables = self._add_targets_of_tables(accesses)
@@ -119,7 +128,8 @@ class Memory:
         ignored = [_layout(tensors[name]) for name in self._outputs if name in checks.ignore]
         self.compared = [name for name in self._outputs if _layout(tensors[name]) not in ignored]
         varied = [name for name in self.inputs if may_vary and self._should_vary(name)]
-        self._first_states = {region: self._first_state(region, varied) for region in self._regions}
+        self.has_added_signs = adds_signs and any(values.has_no_sign(tensors[name]) for name in varied)
+        self._first_states = {region: self._first_state(region, varied, adds_signs) for region in self._regions}
         self.expected = self._run_reference(checks.reference) if checks.reference else {}
         self.compared = list(self.expected) or self.compared
 
@@ -151,18 +161,23 @@ class Memory:
         return targets | {name for name in names if not name.endswith(POINTED_TO)}
 
     def _should_vary(self, name: str) -> bool:
-        """An output is never varied, since the kernel may rely on a running sum that starts at zero."""
-        neighbours = self._region_of[name].tensors
-        is_of_one_type = len({tensor.dtype for tensor in neighbours.values()}) == 1
-        return name not in self._outputs and is_of_one_type and values.is_degenerate(neighbours[name])
+        neighbours, reference = self._region_of[name].tensors, self._checks.reference
+        if len({tensor.dtype for tensor in neighbours.values()}) > 1:
+            return False
+        if name in self._outputs:
+            # The kernel may rely on a running sum that starts at zero, unless the reference reads it too.
+            is_read = reference is not None and name in inspect.signature(reference).parameters
+            return is_read and values.is_degenerate(neighbours[name])
+        # In a vote, a NaN would count against the configurations that read it.
+        return values.is_degenerate(neighbours[name]) or (reference is None and values.has_nans(neighbours[name]))
 
-    def _first_state(self, region: _Region, varied: list[str]) -> torch.Tensor:
+    def _first_state(self, region: _Region, varied: list[str], adds_signs: bool) -> torch.Tensor:
         contents = region.contents()
         if region.tensors.keys() & {*varied, *self._checks.reset_to_zero}:
             contents = contents.clone()
             for name in region.tensors:
                 if name in varied:
-                    values.vary(region.view(contents, name), seed=varied.index(name))
+                    values.vary(region.view(contents, name), seed=varied.index(name), adds_signs=adds_signs)
             for name in region.tensors.keys() & set(self._checks.reset_to_zero):
                 region.view(contents, name).zero_()
         return contents

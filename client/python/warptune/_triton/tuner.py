@@ -226,7 +226,9 @@ class Tuner(Autotuner):  # type: ignore[misc]
         if all(0 in build.grid for build in call.builds):
             return first  # Nothing is launched.
         self._compile(call, on_server=obstacle is None)
-        memory = self._memory(call, may_vary=True)
+        memory = self._memory(call, may_vary=True, adds_signs=True)
+        if memory.has_added_signs and not self._local_check(call, memory).has_finite_outputs():
+            memory = self._memory(call, may_vary=True)  # It may take a root or a logarithm.
         zeros = self._local_check(call, memory).limiting_zeros()
         if zeros is None:
             return self._choose_for_this_call(call)
@@ -283,20 +285,27 @@ class Tuner(Autotuner):  # type: ignore[misc]
 
     def _choose_in_capture(self, call: _Call) -> Any:
         """Reuses an earlier choice, since nothing can be launched or read while a graph is captured."""
-        earlier = [*self._winners_on_zeros.get(call.key, {}).values(), self._provisional.get(call.key)]
+        on_zeros = self._winners_on_zeros.get(call.key, {})
+        earlier = [
+            config
+            for zeros, config in on_zeros.items()
+            if all(isinstance(value, torch.Tensor) or is_zero(value) for value in map(call.named.get, zeros))
+        ] or [None if on_zeros else self._provisional.get(call.key)]
         if earlier[0] is None or self._checks.reference:
             raise InvalidArgumentError(
                 f"{self._name} cannot be tuned while a CUDA graph is captured; call it once before, on real data"
             )
         return earlier[0]
 
-    def _memory(self, call: _Call, *, may_vary: bool) -> Memory:
+    def _memory(self, call: _Call, *, may_vary: bool, adds_signs: bool = False) -> Memory:
         accesses = accesses_of(
             (each.ir(), each.parameters_in_ir(), each.cleared) for each in call.builds if each.kernel
         )
         if not accesses.written:
             raise UnsupportedError("it writes none of its arguments")
-        return Memory(call.builds[0].arguments | call.named, accesses, self._checks, may_vary=may_vary)
+        return Memory(
+            call.builds[0].arguments | call.named, accesses, self._checks, may_vary=may_vary, adds_signs=adds_signs
+        )
 
     def _local_check(self, call: _Call, memory: Memory) -> LocalCheck:
         def launch(text: str, copies: dict[str, Any]) -> None:

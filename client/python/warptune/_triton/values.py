@@ -13,6 +13,7 @@ POISON = 0xFF
 _PIECE = 1 << 24  # Elements that are worked on at once, which bounds the temporary memory.
 _SAMPLE = 1 << 16
 _NEARLY_ALL = 0.9
+_MASK_RATIO = 64
 
 
 def default_rtol(dtype: torch.dtype) -> float:
@@ -78,18 +79,30 @@ def is_degenerate(tensor: torch.Tensor) -> bool:
     return value is not None and abs(value) < float("inf")
 
 
-def vary(tensor: torch.Tensor, seed: int) -> None:
-    """Replaces the value that prevails in a degenerate tensor by random ones of its sign, and no larger."""
-    sample = _nans_as_zero(_sample(tensor))
-    value = scale = float(sample.median())
-    if not value:
-        others = sample[(sample != 0) & sample.isfinite()]
-        scale = min(max(float(others.abs().median()), 2**-6), 1.0) if others.numel() else 1.0
-        scale *= -1 if (sample < 0).any() and not (sample > 0).any() else 1
+def has_nans(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_floating_point() and count_nans(without_repeats(tensor)))
+
+
+def has_no_sign(tensor: torch.Tensor) -> bool:
+    return not _nans_as_zero(_sample(tensor)).any()
+
+
+def vary(tensor: torch.Tensor, seed: int, *, adds_signs: bool) -> None:
+    """Replaces NaNs, and the value that prevails in a degenerate tensor, by random ones of its sign and no larger.
+
+    Zeros and NaNs become values like the tensor's others. If it has none, they are positive unless `adds_signs`.
+    """
+    sample = _sample(tensor)
+    value = _prevailing_value(sample) if is_degenerate(tensor) else None
+    others = sample[(sample != 0) & sample.isfinite()]
+    scale = value or (min(max(float(others.abs().median()), 2**-6), 1.0) if others.numel() else 1.0)
+    negative_share = 0.0 if value else float((others < 0).double().mean()) if others.numel() else adds_signs / 2
     generator = torch.Generator(tensor.device).manual_seed(seed)
     for piece in _pieces(without_repeats(tensor)):
-        old = _nans_as_zero(piece.double())
-        piece.copy_(torch.where(old == value, scale * torch.empty_like(old).uniform_(0.1, 1, generator=generator), old))
+        old = piece.double()
+        new = scale * torch.empty_like(old).uniform_(0.1, 1, generator=generator)
+        new = new.where(torch.empty_like(old).uniform_(generator=generator) >= negative_share, -new)
+        piece.copy_(new.where(old.isnan() if value is None else old.isnan() | (old == value), old))
 
 
 def _as_numbers(tensor: torch.Tensor) -> torch.Tensor:
@@ -98,6 +111,10 @@ def _as_numbers(tensor: torch.Tensor) -> torch.Tensor:
 
 def count_nans(tensor: torch.Tensor) -> int:
     return sum(int(_as_numbers(piece).isnan().sum()) for piece in _pieces(tensor))
+
+
+def is_finite(tensor: torch.Tensor) -> bool:
+    return all(bool(_as_numbers(piece).isfinite().all()) for piece in _pieces(tensor))
 
 
 def is_informative(output: torch.Tensor, before: torch.Tensor | None, has_inputs: bool) -> bool:
@@ -117,12 +134,23 @@ def is_informative(output: torch.Tensor, before: torch.Tensor | None, has_inputs
     return False
 
 
+def _typical_magnitude(tensor: torch.Tensor) -> float:
+    """As the server's: the lower quartile of the nonzero magnitudes, without those of a mask."""
+    sizes = _sample(tensor).abs()
+    sizes = sizes[(sizes > 0) & sizes.isfinite()]
+    while sizes.numel():
+        quartile = float(sizes.quantile(0.25))
+        far_below, near = sizes[sizes < quartile / _MASK_RATIO], (sizes - quartile).abs() <= quartile / _MASK_RATIO
+        if not far_below.numel() or near.double().mean() <= 0.5:
+            return quartile
+        sizes = far_below
+    return 0.0
+
+
 def mismatch(actual: torch.Tensor, expected: torch.Tensor, tolerances: Mapping[str, float]) -> str:
     """Compares by the server's rule, and describes the difference. The text is empty if they agree."""
     rtol = tolerances.get("rtol", default_rtol(actual.dtype))
-    sizes = _sample(expected).abs()
-    sizes = sizes[(sizes > 0) & sizes.isfinite()]
-    atol = tolerances.get("atol", 2 * rtol * float(sizes.quantile(0.25)) if sizes.numel() else 0.0)
+    atol = tolerances.get("atol", 2 * rtol * _typical_magnitude(expected))
     wrong, worst, example = 0, -1.0, ""
     for got, wanted in zip(_pieces(actual), _pieces(expected), strict=True):
         values, targets = _as_numbers(got).flatten(), _as_numbers(wanted).flatten()

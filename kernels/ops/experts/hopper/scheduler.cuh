@@ -39,7 +39,7 @@ class ExpertScheduler {
       const int share = (tile.rows + kCluster * kGranule - 1) / (kCluster * kGranule) * kGranule;
       const int before = blockIdx.x % kCluster * share;
       tile.first_row += before;
-      tile.rows = min(share, tile.rows - before);
+      tile.rows = max(0, min(share, tile.rows - before));
     }
     return tile;
   }

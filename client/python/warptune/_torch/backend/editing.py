@@ -1,9 +1,22 @@
 """Adds nodes to a graph, and removes them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch._inductor.virtualized import V
+
+from ..._operation import Operation
+
+
+def movable_nodes(graph: Any) -> dict[Any, int]:
+    """The nodes before the first that writes to a tensor in place. A fusion reads its inputs later than they did."""
+    positions: dict[Any, int] = {}
+    for node in graph.nodes:
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
+            break
+        positions[node] = len(positions)
+    return positions
 
 
 def new_node(graph: Any, target: Any, *arguments: Any, **options: Any) -> Any:
@@ -12,6 +25,13 @@ def new_node(graph: Any, target: Any, *arguments: Any, **options: Any) -> Any:
     with V.fake_mode:
         node.meta["val"] = target(*torch.fx.node.map_arg(arguments, lambda each: each.meta["val"]), **options)
     return node
+
+
+def new_op_node(graph: Any, operation: Operation, arrays: Sequence[Any]) -> Any:
+    """A call of one of warptune's custom ops. Inductor will give it arrays with the strides that these have."""
+    call = new_node(graph, getattr(torch.ops.warptune, operation.kind).default, repr(operation), [*arrays], [])
+    call.meta["eager_input_vals"] = (repr(operation), [each.meta["val"] for each in arrays], []), {}
+    return call
 
 
 def erase_if_unused(node: Any) -> None:

@@ -7,21 +7,12 @@ from typing import Any
 import torch
 
 from . import tensors
+from .editing import movable_nodes
 from .fusion import Fusion, fusions_of
 from .halving import Halves, halve_products
 from .joining import joins_of
 from .products import nodes_of_products, product_of
 from .tensors import UnsupportedError
-
-
-def _movable_nodes(graph: Any) -> dict[Any, int]:
-    """The nodes before the first that writes to a tensor in place. A fusion reads its inputs later than they did."""
-    positions: dict[Any, int] = {}
-    for node in graph.nodes:
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable:
-            break
-        positions[node] = len(positions)
-    return positions
 
 
 class Found:
@@ -39,7 +30,7 @@ class Found:
 
     def __init__(self, graph: Any, prefers_channels_last: bool) -> None:
         self._graph, self._prefers_channels_last = graph, prefers_channels_last
-        self._halves = [*halve_products([*_movable_nodes(graph)])]
+        self._halves = [*halve_products([*movable_nodes(graph)])]
         self._find()
         while unpaired := [halves for halves in self._halves if not self._pair_of(halves, self.fusions)]:
             for halves in unpaired:
@@ -50,14 +41,14 @@ class Found:
             (pair,) = self._pair_of(halves, self.fusions)
             whole = product_of(halves.whole, prefers_channels_last)
             self.fusions[self.fusions.index(pair)] = dataclasses.replace(pair, rivals=(whole,))
-        self.joins = joins_of(self.fusions, _movable_nodes(graph))
+        self.joins = joins_of(self.fusions, movable_nodes(graph))
 
     @staticmethod
     def _pair_of(halves: Halves, fusions: Collection[Fusion]) -> list[Fusion]:
         return [fusion for fusion in fusions if [product.node for product in fusion.products] == halves.products]
 
     def _find(self) -> None:
-        positions, products, reasons = _movable_nodes(self._graph), [], {}
+        positions, products, reasons = movable_nodes(self._graph), [], {}
         for node in nodes_of_products(self._graph):
             if any(node is halves.whole for halves in self._halves):
                 continue

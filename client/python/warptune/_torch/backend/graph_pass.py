@@ -17,7 +17,7 @@ from ..report import COMPILED
 from .answers import Answers
 from .choosing import choose
 from .finding import Found
-from .grouped import choose_grouped, rewrite_grouped
+from .grouped import take_grouped
 from .record import Record, key_of
 from .rewriting import rewrite
 
@@ -88,7 +88,7 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
         is_inference = self._stage == "inference"
         prefers_channels_last = GraphLowering.decide_layout_opt(graph.owning_module, is_inference=is_inference)
         with _outside_the_trace():
-            grouped, grouped_rows = choose_grouped(graph, self._answers, _SHARES[self._stage] / 2)
+            grouped_rows = take_grouped(graph, self._answers, _SHARES[self._stage] / 2)
             found = Found(graph, prefers_channels_last)
             chosen, rows = choose(found, self._answers, _SHARES[self._stage])
         found.settle(chosen)
@@ -96,7 +96,6 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
         if any(row.warptune_us for row in rows):
             torch.cuda.empty_cache()  # The races' graphs had memory pools of their own.
         rewrite(graph, chosen)
-        rewrite_grouped(graph, grouped)
         self._rows += rows
         self._record.rows[self._stage] = self._rows
         self._record.save()
@@ -107,6 +106,10 @@ def compile_with_pass(module: Any, inputs: Sequence[Any], patches: Mapping[str, 
     for option, reason in _CONFLICTS.items():
         if patches.get(option, getattr(config, option)):
             raise InvalidArgumentError(f"the backend warptune does not take {option}, since {reason}; turn it off")
+    if not patches.get("use_post_grad_passes", getattr(config, "use_post_grad_passes", True)):
+        raise InvalidArgumentError(
+            'the backend warptune is a pass that needs use_post_grad_passes; leave out mode="lite"'
+        )
     key, answers = key_of(module, patches), Answers(budget)
     with _outside_the_trace():
         record = Record(key, answers)

@@ -55,7 +55,7 @@ def _in_aten(product: Product, operands: Sequence[Any], addend: Any, out: Any) -
     )
 
 
-def _pass_over(size: int, device: Any) -> Callable[[], Any]:
+def pass_over(size: int, device: Any) -> Callable[[], Any]:
     """A kernel that reads and writes so many bytes in all."""
     memory = torch.zeros(max(size // 8, 1), dtype=torch.int32, device=device)
     return lambda: memory.add_(1)
@@ -95,7 +95,7 @@ def times_of(fusion: Fusion, savings: Savings, call: tuple[Any, Any], guess_us: 
         if first.is_convolution and first.output != fusion.output
         else sets[0].out
     )
-    pass_before, pass_after = _pass_over(savings.bytes, device), _pass_over(-savings.bytes, device)
+    pass_before, pass_after = pass_over(savings.bytes, device), pass_over(-savings.bytes, device)
 
     def with_warptune(tensors: _Tensors) -> None:
         run(*tensors.arguments, *constants, out=tensors.out)
