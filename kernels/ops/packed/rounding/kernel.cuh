@@ -54,9 +54,13 @@ void round_activations(const RoundingArguments& args) {
     largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, apart));
   const f32 scale = __fmul_rn(largest, 1.0F / 448);
 
-  const auto pair = [&](int k) -> u32 {
-    return narrow<e4m3>(__fdiv_rn(widen(run.values[k]), scale), __fdiv_rn(widen(run.values[k + 1]), scale)).bits;
+  // One correction by the remainder gives the correctly rounded quotient (Markstein), with one reciprocal for all.
+  const f32 reciprocal = __frcp_rn(scale);
+  const auto divided = [&](int k) {
+    const f32 value = widen(run.values[k]), estimate = __fmul_rn(value, reciprocal);
+    return __fmaf_rn(__fmaf_rn(-estimate, scale, value), reciprocal, estimate);
   };
+  const auto pair = [&](int k) -> u32 { return narrow<e4m3>(divided(k), divided(k + 1)).bits; };
   u32 words[4];
 #pragma unroll
   for (int n = 0; n < 4; ++n) words[n] = pair(2 * n) | pair(2 * n + 8) << 16;

@@ -29,17 +29,18 @@ class ScaledAccumulator {
 #pragma unroll 1
     for (u32 step = 0; step < steps; ++step) {
       const Stage stage = pipeline.wait_full();
-      f32 of_columns[kPerBlock / 2];
+      f32 of_rows[kAllBlocks][2], of_columns[kPerBlock / 2];
 #pragma unroll
       for (int run = 0; run < kPanels * kAllBlocks; ++run) {
         const int block = run % kAllBlocks, panel = run / kAllBlocks;
         const bool is_last = run == kPanels * kAllBlocks - 1;
+        // Loads that follow the wgmma would be moved between them, where the wait for a load holds up the rest.
+        if (block == 0) load_row_scales(of_rows, stage, panel);
+        if (block % (kSwaps ? kAllBlocks : kBlocks) == 0) load_column_scales(of_columns, stage, block / kBlocks, panel);
+
         f32 partial[kPerBlock];
         start(partial, stage, block, panel);
         if (is_last) issued(step);
-
-        const f32 of_rows[] = {row_scale(stage, block, panel, 0), row_scale(stage, block, panel, 1)};
-        if (block % (kSwaps ? kAllBlocks : kBlocks) == 0) load_column_scales(of_columns, stage, block / kBlocks, panel);
         // Without the fence, TMA could refill the stage while a load from it is still under way.
         if (is_last) fence_for_tma();
         wgmma_wait<0>();
@@ -47,7 +48,7 @@ class ScaledAccumulator {
         if (is_last) pipeline.release(stage);
 #pragma unroll
         for (int n = 0; n < kPerBlock; ++n)
-          values[block * kPerBlock + n] += partial[n] * (of_rows[n / 2 % 2] * of_columns[n / 4 * 2 + n % 2]);
+          values[block * kPerBlock + n] += partial[n] * (of_rows[block][n / 2 % 2] * of_columns[n / 4 * 2 + n % 2]);
         pin(values);
       }
     }
@@ -98,6 +99,11 @@ class ScaledAccumulator {
     const u32 row = lane_index() / 4;
     return kSwaps ? weight_scale(stage, block / kBlocks, panel, own_row_ / 16 + block % kBlocks * 4, row, half)
                   : token_scale(stage, panel, own_row_ + row, block % kBlocks * 64 + 8 * half);
+  }
+
+  void load_row_scales(f32 (&scales)[kAllBlocks][2], const Stage& stage, int panel) const {
+#pragma unroll
+    for (int n = 0; n < 2 * kAllBlocks; ++n) scales[n / 2][n % 2] = row_scale(stage, n / 2, panel, n % 2);
   }
 
   /// A thread has two of every eight columns.
