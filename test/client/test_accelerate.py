@@ -14,6 +14,7 @@ from operation_cases import reals, small_model  # noqa: E402
 from simulated_gpu import SimulatedGpu, SimulatedLaunch  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.ao import quantization  # noqa: E402
+from torch.autograd import forward_ad  # noqa: E402
 from torch.nn.utils import parametrize  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
@@ -202,6 +203,81 @@ def test_a_convolutions_settings_may_be_lists(gpu):
     layer.padding = [1, 1]
     torch.testing.assert_close(accelerated(layer)(x), layer(x))
     assert gpu.ran
+
+
+def with_tangent(layer, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(layer(forward_ad.make_dual(x, x))).tangent
+
+
+def under(context):
+    def run(layer, x):
+        with context():
+            return layer(x)
+
+    return run
+
+
+def with_gradient(layer, x):
+    with torch.enable_grad():
+        return torch.autograd.grad(layer(x).sum(), layer.weight)[0]
+
+
+def with_parameter(name, change):
+    def run(layer, x):
+        changed = change(getattr(layer, name))
+        setattr(layer, name, changed if changed is None else nn.Parameter(changed))
+        return layer(x)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("second_call", "launches", "is_same_problem"),
+    [
+        (lambda layer, x: layer(2 * x), 1, True),
+        (lambda layer, x: layer(x[:4]), 1, False),
+        (lambda layer, x: layer(x.T), 1, False),
+        (lambda layer, x: layer(torch.cat([x.new_ones(1), x.flatten()])[1:].view(8, 8)), 1, False),
+        (lambda layer, x: layer(torch._neg_view(x)), 1, True),
+        (lambda layer, x: layer.double()(x.double()), 1, False),
+        (with_parameter("weight", lambda weight: weight.T), 1, False),
+        (with_parameter("weight", lambda weight: 2 * weight), 1, True),
+        (with_parameter("bias", lambda _: None), 1, False),
+        (under(lambda: torch.autocast("cpu", torch.bfloat16)), 1, False),
+        (under(lambda: FlopCounterMode(display=False)), 0, False),
+        (lambda layer, x: torch.vmap(layer)(x.expand(2, 8, 8)), 0, False),
+        (lambda layer, x: torch.jit.trace(layer, x, check_trace=False)(2 * x), 0, False),
+        (with_tangent, 0, False),
+        (with_gradient, 2, True),
+    ],
+)
+@torch.no_grad()
+def test_a_layer_repeats_its_last_call_only_if_nothing_has_changed(gpu, second_call, launches, is_same_problem):
+    plain, x = nn.Linear(8, 8), torch.randn(8, 8)
+    fast = accelerated(plain)
+    fast(x)
+    found, wanted = second_call(fast, x), second_call(plain, x)
+    torch.testing.assert_close(found, wanted, rtol=0.02, atol=0.02)
+    assert len(gpu.ran) == 1 + launches
+    assert (gpu.ran[0] in gpu.ran[1:]) == is_same_problem
+
+
+@torch.no_grad()
+def test_a_repeated_call_follows_tuning_and_the_precision(gpu, monkeypatch):
+    layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(8, 8)
+    for _ in range(2):
+        layer(x)
+    assert not gpu.ran
+    with warptune.tuning():
+        layer(x)
+    with monkeypatch.context() as patch:
+        patch.setattr("warptune._torch.layer_calls.run_eagerly", None)
+        layer(x)
+    assert len(gpu.ran) == 2
+    monkeypatch.setattr("warptune._layers._precision_of", lambda *_: "tf32")
+    layer(x)
+    assert len(gpu.ran) == 2
 
 
 def test_flops_are_counted():

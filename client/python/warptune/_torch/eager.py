@@ -11,6 +11,7 @@ from .._arrays import READERS
 from .._dispatch import CALLS
 from .._operation import Operation
 from .custom_ops import PLAIN, run_watched
+from .shortcuts import remember
 
 _is_grad_enabled = torch.is_grad_enabled
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -19,8 +20,13 @@ _is_traced = torch._C._is_tracing
 _READER: Any = READERS[torch.Tensor]
 
 
-def run_eagerly(operation: Operation, tensors: Sequence[Any], scalars: Sequence[float], out: Any) -> Any:
-    """Like `_dispatch.run`. It reads the tensors inline, because a call of their reader for each would be slower."""
+def run_eagerly(
+    operation: Operation, tensors: Sequence[Any], scalars: Sequence[float], out: Any, layer: Any = None
+) -> Any:
+    """Like `_dispatch.run`. It reads the tensors inline, because a call of their reader for each would be slower.
+
+    A direct call becomes the shortcut of the `layer`, if there is one.
+    """
     if _dispatch_modes() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0:
         return run_watched(operation, tensors, scalars, out)
     key: Hashable = operation  # To nest tuples is faster than to join them.
@@ -42,4 +48,6 @@ def run_eagerly(operation: Operation, tensors: Sequence[Any], scalars: Sequence[
         if tensor.is_meta:
             return run_watched(operation, tensors, scalars, out)
         call = _dispatch.prepare(key, operation, tensors, out)
+    if layer is not None and not _dispatch.observers:
+        remember(layer, operation, tensors, call)
     return None if call.declined else call.run(tensors, values, scalars, out, _READER, _READER._stream_of(device))

@@ -15,6 +15,7 @@ from .._layers import in_pytorch, is_routable, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
+from .shortcuts import MISSED, SHORTCUTS
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
@@ -27,11 +28,16 @@ _saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_ho
 
 def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """The layer's output, or None if the call is left to PyTorch."""
+    tensors = (x, weight) if bias is None else (x, weight, bias)
+    is_compiling = torch.compiler.is_dynamo_compiling()
+    if not is_compiling and (shortcut := SHORTCUTS.get((id(layer), epilogue))):
+        output = shortcut.run(kind, layer._warptune_when, tensors)
+        if output is not MISSED:
+            return output
     if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
         return None
     settings = _settings_of(layer) if kind == "conv" else None
-    tensors = (x, weight) if bias is None else (x, weight, bias)
-    if torch.compiler.is_dynamo_compiling():
+    if is_compiling:
         if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
             return None
         # The op reads PyTorch's precision each time it runs.
@@ -64,7 +70,8 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
     if needs_gradient:
         _set_grad_enabled(False)
     try:
-        output = run_eagerly(operation, tensors, (), None)
+        is_plain = kind != "conv" and not needs_gradient and not is_cast
+        output = run_eagerly(operation, tensors, (), None, layer if is_plain else None)
         if output is None and declined and not torch._C._len_torch_dispatch_stack():
             CALLS[declined] = Call("", None, "its casts are left to PyTorch too")
         if output is None and must_save:

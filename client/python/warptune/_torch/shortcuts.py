@@ -1,0 +1,68 @@
+"""Repeats a linear layer's last call without gradients, if its tensors are laid out as they were then.
+
+A decoding model is limited by the host, so each check in Python slows the whole step. PyTorch's own guard compares the
+tensors' classes, types, devices, sizes, strides and dispatch keys in one native call.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from .._arrays import READERS
+from .._dispatch import CALLS, Call
+from .._layers import math_of
+from .._operation import Operation
+
+_MOST_LAYERS = 1 << 14
+_READER: Any = READERS[torch.Tensor]
+_is_grad_enabled = torch.is_grad_enabled
+_function_modes = torch._C._len_torch_function_stack
+
+MISSED = object()
+
+
+class Shortcut:
+    """It is also its call's key in `CALLS`, and so ends whenever that call does."""
+
+    __slots__ = "_device", "_grad_mode", "_is_f32", "_matches", "_math", "_purpose"
+
+    def __init__(self, operation: Operation, tensors: Sequence[Any]) -> None:
+        guards = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        self._matches, self._device, self._grad_mode = guards.check, tensors[0].get_device(), _is_grad_enabled()
+        self._purpose = operation.kind, operation.when, len(tensors)
+        self._is_f32, self._math = tensors[0].dtype == torch.float32, operation.math
+
+    def run(self, kind: str, when: str, tensors: Sequence[Any]) -> Any:
+        """The output, None if the call is left to PyTorch, or MISSED if it is another call."""
+        call = CALLS.get(self)
+        if (
+            call is None
+            or self._purpose != (kind, when, len(tensors))
+            or not self._matches(*tensors)  # The dispatch keys also tell of autocast, dispatch modes and transforms.
+            or self._grad_mode != _is_grad_enabled()
+            or (self._is_f32 and self._math != math_of(kind, torch.float32))
+        ):
+            return MISSED
+        if call.declined:
+            return None
+        addresses = [*map(_READER.address, tensors)]
+        if (addresses[0] | addresses[1] | addresses[-1]) & 15 or _function_modes() or forward_ad._current_level >= 0:
+            return MISSED
+        return call.run(tensors, addresses, (), None, _READER, _READER._stream_of(self._device))
+
+
+SHORTCUTS: dict[tuple[int, str | None], Shortcut] = {}
+"""By the layer's id and the epilogue. A shortcut checks all else, so another layer may get that id."""
+
+
+def remember(layer: Any, operation: Operation, tensors: Sequence[Any], call: Call) -> None:
+    if any(tensor.data_ptr() & 15 for tensor in tensors):
+        return
+    if len(SHORTCUTS) >= _MOST_LAYERS:
+        SHORTCUTS.clear()
+    key = id(layer), operation.expression
+    CALLS.pop(SHORTCUTS.get(key), None)
+    shortcut = SHORTCUTS[key] = Shortcut(operation, tensors)
+    CALLS[shortcut] = call
