@@ -60,7 +60,7 @@ class LocalCheck:
 
     def has_finite_outputs(self) -> bool:
         """Those of the reference, or else of the first configuration that runs."""
-        outputs = self._memory.expected or next((found for _, found in self._runs()), {})
+        outputs: Outputs = self._memory.expected or next(self._runs(), ("", {}))[1]
         return all(is_finite(outputs[name]) for name in self._memory.compared if name in outputs)
 
     def limiting_zeros(self) -> tuple[str, ...] | None:
