@@ -189,12 +189,13 @@ def test_a_function_mode_sees_the_layers(gpu):
             return 0 * result if function is nn.functional.linear else result
 
     layer, x = accelerated(nn.Linear(8, 8)), torch.randn(4, 8)
+    layer(x)
     with Silencing():
         y = layer(x)
     assert not y.any()
     with torch.device("cpu"):
         layer(x)
-    assert len(gpu.ran) == 1
+    assert len(gpu.ran) == 2
 
 
 @torch.no_grad()
@@ -271,7 +272,7 @@ def test_a_repeated_call_follows_tuning_and_the_precision(gpu, monkeypatch):
     assert not gpu.ran
     with warptune.tuning():
         layer(x)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, torch.device("cpu"):
         patch.setattr("warptune._torch.layer_calls.run_eagerly", None)
         layer(x)
     assert len(gpu.ran) == 2

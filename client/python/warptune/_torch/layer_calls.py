@@ -6,8 +6,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import _get_current_function_mode_stack
-from torch.utils._device import DeviceContext
 
 from .._arrays.layout import layout_of
 from .._dispatch import CALLS, Call, tuning_budgets
@@ -15,11 +13,10 @@ from .._layers import in_pytorch, is_routable, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
-from .shortcuts import MISSED, SHORTCUTS
+from .shortcuts import MISSED, SHORTCUTS, is_in_function_mode
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
-_function_modes = torch._C._len_torch_function_stack
 _set_grad_enabled = torch._C._set_grad_enabled
 _cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
 # An older PyTorch does not tell whether there are such hooks, so they are assumed.
@@ -43,8 +40,8 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
         # The op reads PyTorch's precision each time it runs.
         operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
         return run_as_custom_op(operation, tensors, (), None)
-    if _function_modes() and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack()):
-        return None  # Such a mode knows only PyTorch's own functions, and may change them.
+    if is_in_function_mode():
+        return None
     is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
     if not is_routable(layer, x, weight, bias, is_cast):
         return None

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from .._arrays import READERS
 from .._dispatch import CALLS, Call
@@ -21,6 +23,11 @@ _is_grad_enabled = torch.is_grad_enabled
 _function_modes = torch._C._len_torch_function_stack
 
 MISSED = object()
+
+
+def is_in_function_mode() -> bool:
+    """Such a mode knows only PyTorch's own functions, and may change them. That of a default device does not count."""
+    return _function_modes() > 0 and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
 
 
 class Shortcut:
@@ -48,7 +55,11 @@ class Shortcut:
         if call.declined:
             return None
         addresses = [*map(_READER.address, tensors)]
-        if (addresses[0] | addresses[1] | addresses[-1]) & 15 or _function_modes() or forward_ad._current_level >= 0:
+        if (
+            (addresses[0] | addresses[1] | addresses[-1]) & 15
+            or is_in_function_mode()
+            or forward_ad._current_level >= 0
+        ):
             return MISSED
         return call.run(tensors, addresses, (), None, _READER, _READER._stream_of(self._device))
 
