@@ -73,9 +73,10 @@ class _Checkpoint:
                 renamed = rename_source_key(weight, renamings, [], prefix, own)[0]
                 path = (weight if renamed not in own and weight in own else renamed).removesuffix(".weight")
                 path = _within(path, prefix, modules)
-                for source in weight, key:
+                for source in {weight, key}:
                     target, pattern = rename_source_key(source, renamings, converters, prefix, own)
-                    self.converted |= {path} if pattern is not None and target in own else set()
+                    if pattern is not None and target in own:
+                        self.converted.add(path)
                 self.stored.setdefault(path, {})[name] = tensor
                 self._places[path, name] = file, key
 
