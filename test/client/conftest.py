@@ -1,5 +1,6 @@
 """Gives each test a database of its own, and no server but those that it starts."""
 
+import ctypes
 import os
 import socket
 from pathlib import Path
@@ -9,6 +10,11 @@ from client_harness import ROOT, Server, stop_embedded_servers
 
 # WARPTUNE_RECORDINGS may name another folder that has a frozen.recording.
 RECORDINGS = Path(os.environ.get("WARPTUNE_RECORDINGS", ROOT / "test/data"))
+
+# malloc fills new memory with the complement of this value's lowest byte. All ones are NaN in each float, so a test
+# that reads what nothing wrote fails each time.
+M_PERTURB = -6
+ctypes.CDLL(None).mallopt(M_PERTURB, 0x100)
 
 
 @pytest.fixture(scope="session")
