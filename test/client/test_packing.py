@@ -1,5 +1,8 @@
 """`warptune.pack`, and `linear` with what it returns."""
 
+import math
+import random
+
 import pytest
 from client_harness import ask
 
@@ -22,6 +25,8 @@ from quantized_cases import (  # noqa: E402
     quantized,
 )
 from simulated_gpu import SimulatedGpu  # noqa: E402
+
+from warptune._packed import checkpoints  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +66,72 @@ def test_experts_are_packed_like_their_own_tensors(format):
     assert all(unpacked(whole[n]).equal(unpacked(warptune.pack(format, **experts[n]))) for n in range(3))
     with pytest.raises(warptune.InvalidArgumentError, match="axis of experts"):
         unpacked(whole)
+
+
+FAULTS = {
+    "codes": lambda read: read._replace(codes=read.codes.roll(1, -1)),
+    "last output": lambda read: read._replace(
+        codes=read.codes.index_fill(-2, torch.tensor(read.codes.size(-2) - 1), 1)
+    ),
+    "scales": lambda read: read._replace(scales=read.scales.flip(-2)),
+    "zero points": lambda read: read._replace(zero_points=None),
+    "factor": lambda read: read._replace(scale=None),
+    "order": lambda read: read._replace(order=None),
+}
+
+
+@pytest.mark.parametrize("experts", [0, 2])
+@pytest.mark.parametrize(
+    ("format", "fault"),
+    [
+        *((format, fault) for format in CONFIGS for fault in ("codes", "last output", "scales")),
+        *((format, "zero points") for format in ("gptq", "gptq_v2", "awq")),
+        ("nvfp4", "factor"),
+        ("gptq", "order"),
+    ],
+)
+def test_a_fault_of_packing_is_caught(format, fault, experts, monkeypatch):
+    tensors, _ = quantized(format, torch.randn(1032, 256))
+    if experts:
+        tensors = {name: torch.stack([each] * experts) for name, each in tensors.items()}
+    read = checkpoints.read
+    monkeypatch.setattr(checkpoints, "read", lambda *arguments: FAULTS[fault](read(*arguments)))
+    with pytest.raises(warptune.Error, match=f"packing {format} changed"):
+        warptune.pack(format, **tensors)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_bits_and_shape_of_compressed_tensors_pass_the_check(seed):
+    """Its scales may be by tensor, output, group or block, and may be infinite or NaN."""
+    draw = random.Random(seed)
+    experts, outputs, inputs = draw.choice([(), (1,), (3,)]), draw.choice([1, 7, 130]), draw.choice([9, 37, 128, 300])
+
+    def noise(dtype, *shape):
+        size = math.prod((*experts, *shape)) * dtype.itemsize
+        return torch.randint(256, (size,), dtype=torch.uint8).view(dtype).reshape((*experts, *shape))
+
+    blocks, options = draw.choice(
+        [
+            ((), {}),
+            ((outputs,), {}),
+            ((outputs, -(-inputs // 32)), {"group_size": 32}),
+            ((-(-outputs // 64), -(-inputs // 128)), {"weight_block_size": [64, 128]}),
+        ]
+    )
+    bits, dtype = draw.choice([(4, torch.int32), (8, torch.int32), (8, torch.int8), (8, torch.float8_e4m3fn)])
+    tensors = {"weight_scale": noise(draw.choice([torch.float16, torch.bfloat16, torch.float32]), *blocks)}
+    if dtype == torch.int32:
+        tensors["weight_packed"] = noise(dtype, outputs, -(-inputs * bits // 32))
+        tensors["weight_shape"] = torch.tensor([outputs, inputs])
+    else:
+        tensors["weight"] = noise(dtype, outputs, inputs)
+    if not dtype.is_floating_point and draw.random() < 0.7:
+        rows, groups = (*blocks, 1, 1)[:2]
+        as_bytes = noise(torch.int8, *blocks) >> 8 - bits
+        tensors["weight_zero_point"] = draw.choice([as_bytes, noise(torch.int32, -(-rows * bits // 32), groups)])
+    state = torch.get_rng_state()
+    assert warptune.pack("compressed-tensors", **tensors, **options).shape == (*experts, outputs, inputs)
+    assert torch.get_rng_state().equal(state)
 
 
 def test_symmetric_weights_in_their_natural_order_store_only_codes_and_scales():

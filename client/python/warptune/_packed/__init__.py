@@ -18,5 +18,9 @@ def pack(format: str, /, **tensors: Any) -> PackedWeight:
     """
     from .checkpoints import read
     from .panels import in_panels
+    from .reference import check
 
-    return in_panels(read(format, tensors))
+    quantized = read(format, tensors)
+    weight = in_panels(quantized)
+    check(weight, format, tensors, quantized.block)
+    return weight
