@@ -4,6 +4,8 @@
 #include <fstream>
 
 #include "core/base/environment.h"
+#include "core/launch/vendor/cublaslt_api.h"
+#include "core/launch/vendor/libraries.h"
 #include "core/problem/words.h"
 #include "test/gpu/gpu_test.h"
 
@@ -152,6 +154,23 @@ TEST_F(CornerTest, TheLibrarysEpiloguesMatchOurs) {
                 "gemm m=256 n=384 k=128 dtype=f32 epilogue=gelu_tanh(acc)",
                 R"x(gemm m=256 n=384 k=128 dtype=f16 d=col epilogue="acc + bias[i]")x",
                 R"x(gemm m=256 n=384 k=128 dtype=bf16 a=col epilogue="alpha * acc + beta * c" inplace=c)x"});
+}
+
+TEST_F(CornerTest, TheLibrarysBlockScaledKernelsAreRight) {
+  if (!is_hopper() || launch::cublaslt_version() < launch::lt::kFirstWithBlockScales)
+    GTEST_SKIP() << "it needs Hopper and cuBLASLt 12.9";
+  for (const std::string words :
+       {"m=256 n=384 k=512 group=16x128 scales=f32 dtype=bf16", "m=36 n=200 k=300 scales=bf16 dtype=bf16",
+        "m=128 n=256 k=1024 scales=e8m0 dtype=bf16 d=col", "m=64 n=256 k=256 dtype=f16 epilogue=acc+bias[j]"}) {
+    const v1::Problem problem = parse_problem("gemm packed=e4m3 activations=e4m3 " + words);
+    const BenchCandidates offer = bench().open(problem);
+    EXPECT_TRUE(problem.has_epilogue() || !offer.candidates.empty()) << words;
+    for (const v1::Candidate& candidate : offer.candidates) {
+      const CompiledCandidate compiled = compiled_from(candidate, kernels::make_plan(problem, device(), candidate));
+      EXPECT_EQ(fault_of(compiled), "") << words << "\n" << identity_of(candidate);
+      EXPECT_EQ(audit_fault_of(compiled, std::chrono::milliseconds(50)), "") << words;
+    }
+  }
 }
 
 TEST_F(CornerTest, ConvolutionsWithNothingToSum) {

@@ -86,7 +86,7 @@ GroupedProduct::GroupedProduct(const v1::Problem& problem, int architecture, Scr
   for (Matrix& operand : product.operands) operand.offset |= 1;  // A group may start at any row, so no pair is aligned.
   const v1::Packing& packing = packing_of(problem);
   if (packing.rounds_activations()) {
-    const RoundedActivations rounded = round_activations(tokens, architecture, scratch);
+    const ScaledRows rounded = round_activations(tokens, architecture, scratch);
     tokens = rounded.codes;
     token_scales = rounded.scales;
   }

@@ -49,6 +49,16 @@ TEST(CublasLtApi, Attributes) {
   EXPECT_EQ(kAttributeCount - 1, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID);
 }
 
+#if CUBLAS_VERSION >= 120900
+TEST(CublasLtApi, BlockScales) {
+  EXPECT_EQ(kScalePointerA, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
+  EXPECT_EQ(kScalePointerA + 1, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER);
+  EXPECT_EQ(kScaleModeA, CUBLASLT_MATMUL_DESC_A_SCALE_MODE);
+  EXPECT_EQ(kScaleModeA + 1, CUBLASLT_MATMUL_DESC_B_SCALE_MODE);
+  EXPECT_EQ(kScaleForEach128, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
+}
+#endif
+
 TEST(CublasLtApi, Structures) {
   EXPECT_EQ(sizeof(Status), sizeof(cublasStatus_t));
   EXPECT_EQ(sizeof(Algorithm), sizeof(cublasLtMatmulAlgo_t));

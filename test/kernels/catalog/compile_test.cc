@@ -7,6 +7,7 @@
 #include "kernels/catalog/own_families.h"
 #include "test/built_in_device.h"
 #include "test/compile_defects.h"
+#include "test/library_candidate.h"
 
 namespace warptune::kernels {
 namespace {
@@ -108,6 +109,9 @@ TEST_F(Compiling, PackedFormats) {
   }
   add_best("hopper_packed", "m=4 n=14336 k=4096 packed=u4 dtype=bf16 epilogue=silu(acc)*acc2");
   add_best("hopper_scaled", "m=4 n=2048 k=7168 packed=e4m3 activations=e4m3 dtype=bf16 epilogue=silu(acc)*acc2");
+  for (const std::string scales : {"group=16x128 scales=f32", "scales=bf16", "scales=e8m0"})
+    add(parse_problem("gemm " + kSquare + "packed=e4m3 activations=e4m3 dtype=bf16 " + scales),
+        test::library_candidate(0));
   device = test::built_in("a100");
   add_best("portable_packed", "m=3 n=1000 k=2880 packed=e4m3 activations=e4m3 dtype=bf16");
   add_best("portable_unpacked", kSquare + "packed=u4 transposed=1 dtype=bf16");

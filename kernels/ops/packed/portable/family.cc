@@ -83,7 +83,7 @@ void build_portable_packed(const v1::Problem& problem, const v1::Device& device,
   gpu::PortablePackedArguments& arguments = step.arguments;
   if (point.is("is_rounded")) {
     Scratch scratch{&plan};
-    const RoundedActivations rounded = round_activations(product.left, device.architecture(), scratch);
+    const ScaledRows rounded = round_activations(product.left, device.architecture(), scratch);
     bind_view(step, arguments.activations, rounded.codes);
     step.bind(arguments.scales, rounded.scales.base);
     arguments.scales_pitch = static_cast<gpu::u32>(rounded.scales.row_stride);

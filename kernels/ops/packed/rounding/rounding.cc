@@ -8,20 +8,27 @@
 #include "kernels/ops/packed/rounding/arguments.h"
 
 namespace warptune::kernels {
+namespace {
 
-RoundedActivations round_activations(const Matrix& activations, int architecture, Scratch& scratch) {
+Matrix reserve_matrix(v1::DataType dtype, int64_t rows, int64_t columns, int64_t pitch, Scratch& scratch) {
+  const double bytes = static_cast<double>(rows) * static_cast<double>(pitch * dtype_bytes(dtype));
+  return {.base = scratch.reserve(bytes),
+          .dtype = dtype,
+          .rows = rows,
+          .columns = columns,
+          .row_stride = pitch,
+          .column_stride = 1};
+}
+
+}  // namespace
+
+ScaledRows::ScaledRows(int64_t rows, int64_t groups, Scratch& scratch)
+    : codes(reserve_matrix(v1::DATA_TYPE_E4M3, rows, groups * kPanelInputs, groups * kPanelInputs, scratch)),
+      scales(reserve_matrix(v1::DATA_TYPE_F32, groups, rows, round_up(rows, 4), scratch)) {}
+
+ScaledRows round_activations(const Matrix& activations, int architecture, Scratch& scratch) {
   const int64_t rows = activations.rows, groups = ceil_div(activations.columns, kPanelInputs);
-  const auto dense = [&](v1::DataType dtype, int64_t lines, int64_t length, int64_t pitch) {
-    const double bytes = static_cast<double>(lines) * static_cast<double>(pitch * dtype_bytes(dtype));
-    return Matrix{.base = scratch.reserve(bytes),
-                  .dtype = dtype,
-                  .rows = lines,
-                  .columns = length,
-                  .row_stride = pitch,
-                  .column_stride = 1};
-  };
-  RoundedActivations rounded{dense(v1::DATA_TYPE_E4M3, rows, groups * kPanelInputs, groups * kPanelInputs),
-                             dense(v1::DATA_TYPE_F32, groups, rows, round_up(rows, 4))};
+  ScaledRows rounded(rows, groups, scratch);
   if (scratch.plan == nullptr || rows * groups == 0) return rounded;
 
   KernelStep<gpu::RoundingArguments> step;

@@ -18,7 +18,7 @@ constexpr std::string_view kScaledHeader = "kernels/ops/packed/scaled/kernel.cuh
 struct ScaledProduct {
   ScaledProduct(const v1::Problem& problem, Scratch& scratch)
       : work{packed_product(problem, whole_of(problem.gemm()))} {
-    const RoundedActivations rounded = round_activations(work.product.left, 90, scratch);
+    const ScaledRows rounded = round_activations(work.product.left, 90, scratch);
     work.product.left = rounded.codes;
     work.product.right.dtype = rounded.codes.dtype;
     work.a = matrix_operand(rounded.codes, scratch);
