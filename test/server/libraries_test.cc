@@ -78,6 +78,25 @@ TEST_F(LibrariesTest, AResultOfAnotherVersionIsReplacedEvenByADisturbedOne) {
   EXPECT_EQ(stored_version(), 130100);
 }
 
+TEST_F(LibrariesTest, ALibrarysWinnerComesWithTheKernelsThatPrepareItsOperands) {
+  constexpr const char* kRounded = "gemm m=64 n=256 k=256 packed=e4m3 activations=e4m3 dtype=bf16";
+  tune_with(copy_of(130100), kRounded);
+  v1::Result result = service().list_results({}).results().at(0);
+  ASSERT_TRUE(result.has_own() && result.has_library());
+  stop();
+  result.mutable_library()->mutable_timing()->set_median_us(result.own().timing().median_us() / 2);
+  Store(options.database).searches.add(result, {}, Outcome::kTuned);
+
+  v1::LookupRequest request = launch_lookup_of(kRounded, "h100");
+  (*request.mutable_capabilities()->mutable_library_versions())["cublaslt"] = 130100;
+  const v1::LookupResponse served = service().lookup(request);
+  EXPECT_TRUE(served.checked());
+  ASSERT_EQ(served.launch().steps_size(), 3);
+  EXPECT_TRUE(served.launch().steps(2).library().cublaslt().a().has_scaled());
+  request.mutable_capabilities()->set_launcher_level(2);  // It would take the copies for tensors.
+  EXPECT_EQ(service().lookup(request).family(), result.own().candidate().family());
+}
+
 TEST_F(LibrariesTest, AMissRacesTheVersionOfItsClient) {
   options.tune_misses = true;
   options.miss_interval = std::chrono::milliseconds(5);
