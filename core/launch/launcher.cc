@@ -15,7 +15,7 @@
 namespace warptune::launch {
 namespace {
 
-constexpr uint32_t kLauncherLevel = 3;
+constexpr uint32_t kLauncherLevel = 4;
 
 std::unique_ptr<Step> make_library_step(const v1::Launch& launch, const v1::LibraryStep& step) {
   return step.has_cudnn() ? make_cudnn_step(launch, step) : make_cublaslt_step(launch, step);

@@ -100,6 +100,18 @@ def test_a_fault_of_packing_is_caught(format, fault, experts, monkeypatch):
         warptune.pack(format, **tensors)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_the_check_is_in_f32_under_any_default_type(dtype, monkeypatch, request):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(dtype)
+    tiny = torch.full((16, 1), 90, dtype=torch.uint8)
+    warptune.pack("compressed-tensors", weight=torch.ones(16, 128, dtype=torch.int8), weight_scale=tiny)
+    read = checkpoints.read
+    monkeypatch.setattr(checkpoints, "read", lambda *arguments: read(*arguments)._replace(scales=tiny + 1))
+    with pytest.raises(warptune.Error, match="packing mxfp4 changed"):
+        warptune.pack("mxfp4", blocks=torch.full((16, 1, 16), 0x21, dtype=torch.uint8), scales=tiny)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_any_bits_and_shape_of_compressed_tensors_pass_the_check(seed):
     """Its scales may be by tensor, output, group or block, and may be infinite or NaN."""

@@ -161,7 +161,9 @@ TEST_F(CornerTest, TheLibrarysBlockScaledKernelsAreRight) {
     GTEST_SKIP() << "it needs Hopper and cuBLASLt 12.9";
   for (const std::string words :
        {"m=256 n=384 k=512 group=16x128 scales=f32 dtype=bf16", "m=36 n=200 k=300 scales=bf16 dtype=bf16",
-        "m=128 n=256 k=1024 scales=e8m0 dtype=bf16 d=col", "m=64 n=256 k=256 dtype=f16 epilogue=acc+bias[j]"}) {
+        "m=128 n=256 k=1024 scales=e8m0 dtype=bf16 d=col", "m=64 n=256 k=256 dtype=f16 epilogue=acc+bias[j]",
+        "m=64 n=256 k=256 dtype=bf16 epilogue=relu(acc+bias[j])", "m=64 n=256 k=256 dtype=bf16 epilogue=gelu_tanh(acc)",
+        "m=64 n=256 k=256 dtype=bf16 epilogue=alpha*acc+beta*c"}) {
     const v1::Problem problem = parse_problem("gemm packed=e4m3 activations=e4m3 " + words);
     const BenchCandidates offer = bench().open(problem);
     EXPECT_TRUE(problem.has_epilogue() || !offer.candidates.empty()) << words;

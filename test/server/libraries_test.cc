@@ -93,7 +93,7 @@ TEST_F(LibrariesTest, ALibrarysWinnerComesWithTheKernelsThatPrepareItsOperands) 
   EXPECT_TRUE(served.checked());
   ASSERT_EQ(served.launch().steps_size(), 3);
   EXPECT_TRUE(served.launch().steps(2).library().cublaslt().a().has_scaled());
-  request.mutable_capabilities()->set_launcher_level(2);  // It would take the copies for tensors.
+  request.mutable_capabilities()->set_launcher_level(3);  // It would take the copies for tensors.
   EXPECT_EQ(service().lookup(request).family(), result.own().candidate().family());
 }
 

@@ -45,7 +45,7 @@ TEST(BlockScaled, ReadsWhatTheStepsBeforeItWrote) {
     EXPECT_TRUE(call.a().transposed() && !call.b().transposed());
     EXPECT_EQ(call.workspace_offset(), (64 + 192) * (256 + 2 * 4));
     EXPECT_EQ(launch.scratch_bytes(), call.workspace_offset() + 1000);
-    EXPECT_EQ(launch.level(), 3);
+    EXPECT_EQ(launch.level(), 4);
     EXPECT_TRUE(launch.row_tensors().empty());
   }
 }

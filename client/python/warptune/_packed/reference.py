@@ -18,14 +18,15 @@ _SCALE_TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float
 
 
 def _e2m1(code: Any) -> Any:
-    exponent, fraction = code >> 1 & 3, code & 1
-    return torch.where(exponent == 0, fraction / 2, ((2 + fraction) << exponent) / 4) * (1 - 2.0 * (code >> 3))
+    sign, exponent, fraction = code >> 3, code >> 1 & 3, code & 1
+    quarters = torch.where(exponent == 0, 2 * fraction, (2 + fraction) << exponent)
+    return quarters.float() / 4 * (1 - 2 * sign.float())
 
 
 def _number(stored: Any) -> Any:
     """A float of any type as f32. A byte is an exponent."""
     is_exponent = stored.itemsize == 1 and stored.dtype != _E4M3
-    return torch.exp2(stored.view(torch.uint8) - 127.0) if is_exponent else stored.float()
+    return torch.exp2(stored.view(torch.uint8).float() - 127) if is_exponent else stored.float()
 
 
 def packed_values(words: Any, keys: Mapping[str, str], inputs: int, place: tuple[Any, ...]) -> Any:
