@@ -35,22 +35,25 @@ def packed_values(words: Any, keys: Mapping[str, str], inputs: int, place: tuple
     bits, is_shared = 4 if keys["packed"] in ("u4", "e2m1") else 8, "x" in keys["group"]
     group = 128 if is_shared else int(keys["group"])
     panels = words.view(torch.uint8).unflatten(-1, (-(-inputs // 128), -1))
-    panel = *expert, output // 16, column // 128
     row, half, within = output % 8, output % 16 // 8, column % 128
+
+    def byte(offset: Any) -> Any:
+        index = *expert, output // 16, column // 128, offset
+        return panels[index]
 
     piece, eight, lane = within // (128 // bits), within % (128 // bits) // 8, 4 * row + within % 8 // 2
     if bits == 4:
         word, field = 128 * (piece // 2) + 4 * lane + 2 * (piece % 2) + half, 4 * (within % 2) + eight
     else:
         word, field = 256 * half + 128 * (piece // 4) + 4 * (lane ^ lane // 8) + piece % 4, 2 * eight + within % 2
-    code = (panels[(*panel, 4 * word + field * bits // 8)] >> field * bits % 8 & 2**bits - 1).byte()
+    code = (byte(4 * word + field * bits // 8) >> field * bits % 8 & 2**bits - 1).byte()
 
     number, dtype = 0 * within if is_shared else 16 * (within // group) + 2 * row + half, _SCALE_TYPES[keys["scales"]]
-    stored = [panels[(*panel, 256 * bits + number * dtype.itemsize + each)] for each in range(dtype.itemsize)]
+    stored = [byte(256 * bits + number * dtype.itemsize + each) for each in range(dtype.itemsize)]
     scale = _number(torch.stack(stored, -1).view(dtype)[..., 0])
     if keys["packed"] in ("e2m1", "e4m3"):
         return (_e2m1(code) if bits == 4 else code.view(_E4M3).float()) * scale
-    zero = panels[(*panel, 256 * bits + 2048 // group * dtype.itemsize + number)] if "zeros" in keys else 2**bits // 2
+    zero = byte(256 * bits + 2048 // group * dtype.itemsize + number) if "zeros" in keys else 2**bits // 2
     return (code.float() - zero) * scale
 
 
@@ -59,7 +62,9 @@ class _Checkpoint:
 
     def __init__(self, tensors: Mapping[str, Any], weight: PackedWeight, place: tuple[Any, ...]) -> None:
         self._tensors = {
-            name: each.to(weight.words.device) for name, each in tensors.items() if isinstance(each, torch.Tensor)
+            name: each.detach().to(weight.words.device)
+            for name, each in tensors.items()
+            if isinstance(each, torch.Tensor)
         }
         *self._experts, self._outputs, self._inputs = weight.shape
         *self._expert, self._output, self._input = place
@@ -69,7 +74,8 @@ class _Checkpoint:
 
     def _at(self, tensor: Any, *indices: Any) -> Any:
         as_bytes = tensor.view(torch.uint8) if tensor.itemsize == 1 else tensor  # Not every 8-bit type can be indexed.
-        return as_bytes[(*self._expert, *indices)].view(tensor.dtype)
+        index = *self._expert, *indices
+        return as_bytes[index].view(tensor.dtype)
 
     def _by_block(self, tensor: Any, row: Any, group: Any) -> Any:
         is_matrix = tensor.dim() == len(self._experts) + 2
@@ -139,7 +145,6 @@ def _sample(weight: PackedWeight) -> tuple[Any, ...]:
     return *(torch.arange(count, device=device)[:, None] for count in experts), output, column
 
 
-@torch.no_grad()
 def check(weight: PackedWeight, format: str, tensors: Mapping[str, Any], block: tuple[int, int]) -> None:
     """Raises unless a sample of the packed weights equals the checkpoint's exactly."""
     *expert, output, column = place = _sample(weight)
@@ -148,7 +153,8 @@ def check(weight: PackedWeight, format: str, tensors: Mapping[str, Any], block: 
     if weight.scale is not None:
         found = found * weight.scale[..., None]
     if weight.order is not None:
-        column = weight.order[(*expert, column)]
+        index = *expert, column
+        column = weight.order[index]
     wanted = _Checkpoint(tensors, weight, (*expert, output, column)).values(format, block)
     if wrong := int((~found.isclose(wanted, rtol=0, atol=0, equal_nan=True)).sum()):
         raise Error(
