@@ -73,6 +73,17 @@ def test_a_decoder_layer_takes_any_length_with_no_lookup(monkeypatch):
     assert "warptune" in runners(), str(warptune.torch.report())
 
 
+@pytest.mark.usefixtures("always_taken")
+@torch.no_grad()
+def test_a_block_computes_only_the_last_token_if_that_is_all_that_is_read():
+    model, x = Block().cuda().half(), torch.randn(3, 100, 512, device="cuda", dtype=torch.float16)
+    fast = torch.compile(lambda x: model(x)[:, -1].tanh(), backend="warptune", options={"budget": 6})
+    torch.testing.assert_close(
+        fast(x).float(), copy.deepcopy(model).float()(x.float())[:, -1].tanh(), rtol=0, atol=0.002
+    )
+    assert [(row.runner, row.problem.split()[1]) for row in warptune.torch.report().rows] == [("warptune", "m=3")] * 2
+
+
 def test_a_training_step_under_autocast_is_as_exact_as_with_inductor():
     model, x = Block().cuda(), torch.randn(2048, 512, device="cuda")
 

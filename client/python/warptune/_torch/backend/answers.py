@@ -18,6 +18,7 @@ from ..._launch import Launch
 _LEAST_SEARCH_SECONDS, _MOST_SEARCH_SECONDS = 0.25, 30
 _REDRAW_SECONDS = 0.5
 _BAR_WIDTH = 20
+_ANY_PROBLEM = "gemm m=1 n=1 k=1 dtype=f32"
 
 
 def _show_progress(done: int, total: int, seconds: float, is_last: bool) -> None:
@@ -74,6 +75,9 @@ class Answers:
             found |= {line: self._look_up(line, on_gpu) for line in missing}
         out_of_time = "the budget ended before it was tuned"
         return {line: answer or self._reasons.get(line, out_of_time) for line, answer in found.items()}
+
+    def has_server(self, device: Any) -> bool:
+        return not isinstance(self._look_up(_ANY_PROBLEM, torch.empty(1, device=device)), str)
 
     def _look_up(self, line: str, on_gpu: Any) -> Launch | str | None:
         try:

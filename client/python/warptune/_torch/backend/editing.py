@@ -19,11 +19,17 @@ def movable_nodes(graph: Any) -> dict[Any, int]:
     return positions
 
 
+def infer_value(node: Any) -> None:
+    """Gives a node the fake value that follows from those of its arguments."""
+    arguments, options = torch.fx.node.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    with V.fake_mode:
+        node.meta["val"] = node.target(*arguments, **options)
+
+
 def new_node(graph: Any, target: Any, *arguments: Any, **options: Any) -> Any:
     """A node with its fake value, where the graph is inserting."""
     node = graph.call_function(target, arguments, options)
-    with V.fake_mode:
-        node.meta["val"] = target(*torch.fx.node.map_arg(arguments, lambda each: each.meta["val"]), **options)
+    infer_value(node)
     return node
 
 

@@ -18,6 +18,7 @@ from .answers import Answers
 from .choosing import choose
 from .finding import Found
 from .grouped import take_grouped
+from .narrowing import Narrowing
 from .record import Record, key_of
 from .rewriting import rewrite
 
@@ -88,6 +89,9 @@ class _Pass(CustomGraphPass):  # type: ignore[misc]
         is_inference = self._stage == "inference"
         prefers_channels_last = GraphLowering.decide_layout_opt(graph.owning_module, is_inference=is_inference)
         with _outside_the_trace():
+            narrowing = Narrowing(graph)
+            if narrowing.products and self._answers.has_server(narrowing.products[0].meta["val"].device):
+                narrowing.apply()
             grouped_rows = take_grouped(graph, self._answers, _SHARES[self._stage] / 2)
             found = Found(graph, prefers_channels_last)
             chosen, rows = choose(found, self._answers, _SHARES[self._stage])

@@ -22,7 +22,7 @@ def is_on_gpu(tensor: Any) -> bool:
     return bool(tensor.is_cuda)
 
 
-def _number(size: Any) -> int | None:
+def number_of(size: Any) -> int | None:
     """None if the size is dynamic. A symbol that the graph has fixed is not."""
     return size if isinstance(size, int) else int(size.node.expr) if size.node.expr.is_number else None
 
@@ -31,7 +31,7 @@ def rows_of(node: Any) -> Any:
     """The symbolic product of the leading extents of a node's tensor, or None if that is a number."""
     tensor = node.meta.get("val")
     rows = math.prod(tensor.shape[:-1]) if isinstance(tensor, torch.Tensor) else 1
-    return rows if _number(rows) is None else None
+    return rows if number_of(rows) is None else None
 
 
 def has_rows(node: Any, rows: Any) -> bool:
@@ -41,15 +41,15 @@ def has_rows(node: Any, rows: Any) -> bool:
 
 
 def _as_matrix(tensor: Any) -> tuple[list[Any], list[Any]]:
-    leading = [axis for axis in range(tensor.dim() - 1) if _number(tensor.size(axis)) != 1]
-    columns, pitch = _number(tensor.size(-1)), _number(tensor.stride(leading[-1]))
+    leading = [axis for axis in range(tensor.dim() - 1) if number_of(tensor.size(axis)) != 1]
+    columns, pitch = number_of(tensor.size(-1)), number_of(tensor.stride(leading[-1]))
     merges = all(
         statically_known_true(
             tensor.stride(axis) == tensor.stride(leading[-1]) * math.prod(tensor.shape[axis + 1 : -1])
         )
         for axis in leading
     )
-    if not (columns and pitch and 1 < columns <= pitch and _number(tensor.stride(-1)) == 1 and merges):
+    if not (columns and pitch and 1 < columns <= pitch and number_of(tensor.stride(-1)) == 1 and merges):
         raise UnsupportedError("other sizes than its rows are dynamic")
     return [ANY_ROWS, columns], [pitch, 1]
 
@@ -60,7 +60,7 @@ def tensor_of(node: Any) -> Any:
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or not is_on_gpu(tensor):
         raise UnsupportedError("a tensor is not a dense one on a GPU")
     if not all(isinstance(size, int) for size in (*tensor.shape, *tensor.stride())):
-        numbers = [*map(_number, tensor.shape)], [*map(_number, tensor.stride())]
+        numbers = [*map(number_of, tensor.shape)], [*map(number_of, tensor.stride())]
         shape, strides = numbers if rows_of(node) is None else _as_matrix(tensor)
         if None in (*shape, *strides):
             raise UnsupportedError("other sizes than its rows are dynamic")
@@ -71,7 +71,7 @@ def tensor_of(node: Any) -> Any:
 
 
 def aligned_tensor_of(node: Any) -> Any:
-    tensor, offset = tensor_of(node), _number(node.meta["val"].storage_offset())
+    tensor, offset = tensor_of(node), number_of(node.meta["val"].storage_offset())
     if offset is None or offset * tensor.element_size() % 16:
         raise UnsupportedError("a tensor does not start on a 16-byte boundary")
     return tensor
