@@ -1,7 +1,7 @@
 """Stock models with random weights and their real widths, for models.py."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -20,6 +20,7 @@ class Scenario:
     autocast: bool = False
     channels_last: bool = False
     is_dynamic: bool = False  # It is compiled once for every length of its tokens, on a length that is not timed.
+    options: dict[str, Any] = field(default_factory=dict)  # Of each call.
 
     @property
     def package(self) -> str:
@@ -47,6 +48,7 @@ SCENARIOS = {
     "llama_1_token": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 1)}),
     "llama_32_tokens": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (32, 1)}),
     "llama_prefill": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 2048)}),
+    "llama_last_token": Scenario("LlamaForCausalLM", LLAMA, {"input_ids": (1, 2048)}, options={"logits_to_keep": 1}),
     "llama_any_length": Scenario("LlamaModel", LLAMA, {"input_ids": (1, 411)}, is_dynamic=True),
     "qwen3_moe_prefill": Scenario("Qwen3MoeModel", QWEN3_30B, {"input_ids": (1, 2048)}),
     "gpt2": Scenario("GPT2LMHeadModel", {"use_cache": False}, {"input_ids": (8, 1024)}),
@@ -97,7 +99,7 @@ def step(scenario: Scenario, model: nn.Module, inputs: dict[str, torch.Tensor], 
     """The model's output or, in training, the gradients of its matrices."""
     device = next(iter(inputs.values())).device.type
     with torch.set_grad_enabled(scenario.trains), torch.autocast(device, torch.bfloat16, enabled=casts):
-        output = model(**inputs)
+        output = model(**inputs, **scenario.options)
         output = output if isinstance(output, torch.Tensor) else output[0]
         if not scenario.trains:
             return [output]

@@ -104,6 +104,27 @@ def test_all_rows_are_computed_if_others_are_read_or_their_places_matter(read):
     assert rows() == [12]
 
 
+@pytest.mark.parametrize(
+    "read", [lambda y: y.as_strided([15], [1]) + 1, lambda y: y.view(torch.int16)[..., 1::2].float().sign()]
+)
+@torch.no_grad()
+def test_the_order_in_memory_stays_for_a_later_step_that_reads_it(read):
+    x, w, other = torch.randn(3, 4, 5), torch.randn(5, 5), torch.randn(3, 4, 5)
+    by_columns = torch.randn(5, 3).t()[:, None]
+    check(lambda x, w, a: read(torch.where(a > 0, other, x @ w)[:, :1] * 2), x, w, by_columns)
+
+
+@pytest.mark.parametrize(("mark", "first"), [("mark_unbacked", 3), ("mark_dynamic", 0)])
+@torch.fx.experimental._config.patch(backed_size_oblivious=True)
+@torch.no_grad()
+def test_a_batch_may_be_empty(gpu, mark, first):
+    gpu.reads_lines, layer, x = False, nn.Linear(16, 16), torch.randn(first, 8, 16)
+    fast = compiled(lambda x: layer(x)[:, 0] + 1, dynamic=None)
+    getattr(torch._dynamo.decorators, mark)(x, 0)
+    for batch in x, x[:0]:
+        torch.testing.assert_close(fast(batch), layer(batch)[:, 0] + 1)
+
+
 def test_gradients_are_those_of_the_whole_product():
     block, x = Block(), torch.randn(2, 6, 128, requires_grad=True)
 

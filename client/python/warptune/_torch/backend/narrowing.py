@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from . import tensors
 from .editing import infer_value, new_node
 from .pointwise import CAST
-from .readers import takes_any_strides
+from .readers import reads_memory_order, takes_any_strides
 
 aten = torch.ops.aten
 
@@ -35,6 +35,11 @@ class _Window(NamedTuple):
 
 def _value_of(size: Any) -> Any:
     return size.meta["val"] if isinstance(size, torch.fx.Node) else size
+
+
+def _least(size: Any) -> Any:
+    """`statically_known_true` takes a size for positive even where its range starts at 0."""
+    return size if isinstance(size, int) else size.node.shape_env.bound_sympy(size.node.expr).lower
 
 
 def _shape_of(node: Any) -> Sequence[Any]:
@@ -106,8 +111,14 @@ class Narrowing:
         self._sizes = {each.meta["val"].node.expr: each for each in inputs if self._is_size(each)}
         self._windows: dict[Any, _Window] = {}  # All that is read of each node that can be narrowed.
         self._reads: dict[Any, Sequence[_Window | None]] = {}  # By those nodes and the slices, of each argument.
+        # A narrowed result may have its axes in another order, which pointwise work passes on.
+        keep_their_order: set[Any] = set()
         for node in reversed(graph.nodes):
-            if node.op == "call_function" and not any(isinstance(each, torch.fx.Node) for each in node.kwargs.values()):
+            if any(user in keep_their_order or reads_memory_order(user) for user in node.users):
+                keep_their_order.add(node)
+            elif node.op == "call_function" and not any(
+                isinstance(each, torch.fx.Node) for each in node.kwargs.values()
+            ):
                 self._visit(node)
         self.products = [node for node in self._windows if node.target in _PRODUCTS]
 
@@ -126,7 +137,9 @@ class Narrowing:
         return [*sizes[:axis], *middle, *sizes[axis + 1 :]]
 
     def _can_state(self, node: Any, window: _Window | None) -> bool:
-        return window is None or all(self._shape_around(node, window.axis, []))  # Nor may it be empty.
+        """Whether a reshape can state its sizes, with -1 for the window's axis. An empty tensor leaves that open."""
+        is_filled = all(_least(size) > 0 for size in _shape_of(node))
+        return window is None or (is_filled and None not in self._shape_around(node, window.axis, []))
 
     def _visit(self, node: Any) -> None:
         wanted = {window for user in node.users for window in self._read_by(user, node)}

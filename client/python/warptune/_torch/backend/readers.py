@@ -10,7 +10,7 @@ from torch._inductor import lowering
 from .views import is_view
 
 _SLICES = torch.ops.aten.slice.Tensor, torch.ops.aten.select.int
-_AS_TYPE = torch.ops.aten.view.dtype
+_AS_TYPE = torch.ops.aten.view.dtype, torch.ops.aten.view_as_complex.default
 
 
 def needs_memory(node: Any) -> bool:
@@ -34,12 +34,19 @@ def readers_of(node: Any) -> Iterator[Any]:
         yield from readers_of(user) if _is_free_view(user) else [user]
 
 
+def reads_memory_order(node: Any) -> bool:
+    """Whether its values follow from how its input lies in memory."""
+    return isinstance(node.target, torch._ops.OpOverload) and (
+        "strided" in node.target.name() or node.target in _AS_TYPE
+    )
+
+
 def takes_any_strides(node: Any) -> bool:
     """Whether nothing depends on how the node's value lies in memory, as an output or a user's own kernel may."""
     for user in node.users:
         target = user.target
         is_of_aten = isinstance(target, torch._ops.OpOverload) and target.namespace in ("aten", "prims")
-        if target is not operator.getitem and (not is_of_aten or "strided" in target.name() or target is _AS_TYPE):
+        if target is not operator.getitem and (not is_of_aten or reads_memory_order(user)):
             return False
         if (target is operator.getitem or target.is_view or _is_free_view(user)) and not takes_any_strides(user):
             return False
