@@ -281,6 +281,54 @@ def test_a_repeated_call_follows_tuning_and_the_precision(gpu, monkeypatch):
     assert len(gpu.ran) == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "launches"),
+    [("stride", (2, 2), 2), ("padding", (0, 1), 2), ("dilation", [2, 2], 2), ("padding_mode", "reflect", 1)],
+)
+@torch.no_grad()
+def test_a_convolution_repeats_its_last_call_only_with_the_same_settings(gpu, monkeypatch, name, value, launches):
+    plain, x = nn.Conv2d(4, 4, 3, padding=1), torch.randn(2, 4, 8, 8)
+    fast = accelerated(plain)
+    fast(x)
+    with monkeypatch.context() as patch:
+        patch.setattr("warptune._torch.layer_calls.run_eagerly", None)
+        torch.testing.assert_close(fast(2 * x), plain(2 * x))
+    for layer in fast, plain:
+        setattr(layer, name, value)
+    torch.testing.assert_close(fast(x), plain(x))
+    assert len(gpu.ran) == 1 + launches
+
+
+@pytest.mark.parametrize("casts", [False, True])
+def test_a_training_call_that_was_declined_is_declined_at_once_until_it_is_tuned(gpu, monkeypatch, casts):
+    layers, x = [warptune.torch.accelerate(nn.Linear(8, 8)) for _ in range(2)], torch.randn(8, 8)
+    with torch.autocast("cpu", torch.bfloat16, enabled=casts):
+        for layer in layers:
+            layer(x)
+        with monkeypatch.context() as patch:
+            patch.setattr("warptune._torch.layer_calls.is_routable", None)
+            assert all(layer(x).requires_grad for layer in layers)
+        assert not gpu.ran
+        with warptune.tuning():
+            assert layers[0](x).requires_grad
+        assert len(gpu.ran) == 1
+
+
+def test_a_declined_layer_saves_the_same_tensors_in_a_checkpoint_as_once_it_is_tuned(gpu):
+    layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(2, 4, 8, requires_grad=True)
+    wanted = torch.autograd.grad(layer(x).sin().sum(), [x, layer.weight])
+    loss = checkpoint(lambda x: layer(x).sin().sum(), x, use_reentrant=False)
+    with warptune.tuning():
+        torch.testing.assert_close(torch.autograd.grad(loss, [x, layer.weight]), wanted)
+    assert gpu.ran
+
+
+def test_a_layer_that_has_run_can_be_traced_symbolically():
+    model, x = warptune.torch.accelerate(nn.Sequential(nn.Linear(8, 8), nn.Flatten())), torch.randn(8, 8)
+    wanted = model(x)
+    torch.testing.assert_close(torch.fx.symbolic_trace(model)(x), wanted)
+
+
 def test_flops_are_counted():
     def flops(model):
         with FlopCounterMode(display=False) as counter:

@@ -8,10 +8,9 @@ from torch.autograd import forward_ad
 
 from .. import _dispatch
 from .._arrays import READERS
-from .._dispatch import CALLS
+from .._dispatch import CALLS, Call
 from .._operation import Operation
 from .custom_ops import PLAIN, run_watched
-from .shortcuts import remember
 
 _is_grad_enabled = torch.is_grad_enabled
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -21,11 +20,11 @@ _READER: Any = READERS[torch.Tensor]
 
 
 def run_eagerly(
-    operation: Operation, tensors: Sequence[Any], scalars: Sequence[float], out: Any, layer: Any = None
+    operation: Operation, tensors: Sequence[Any], scalars: Sequence[float], out: Any, made: list[Call] | None = None
 ) -> Any:
     """Like `_dispatch.run`. It reads the tensors inline, because a call of their reader for each would be slower.
 
-    A direct call becomes the shortcut of the `layer`, if there is one.
+    A direct call is appended to `made`.
     """
     if _dispatch_modes() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0:
         return run_watched(operation, tensors, scalars, out)
@@ -48,6 +47,6 @@ def run_eagerly(
         if tensor.is_meta:
             return run_watched(operation, tensors, scalars, out)
         call = _dispatch.prepare(key, operation, tensors, out)
-    if layer is not None and not _dispatch.observers:
-        remember(layer, operation, tensors, call)
+    if made is not None:
+        made.append(call)
     return None if call.declined else call.run(tensors, values, scalars, out, _READER, _READER._stream_of(device))

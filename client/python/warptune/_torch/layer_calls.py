@@ -13,10 +13,11 @@ from .._layers import in_pytorch, is_routable, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
-from .shortcuts import MISSED, SHORTCUTS, is_in_function_mode
+from .shortcuts import MISSED, SHORTCUTS, is_in_function_mode, remember
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+_is_grad_enabled = torch.is_grad_enabled
 _set_grad_enabled = torch._C._set_grad_enabled
 _cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
 # An older PyTorch does not tell whether there are such hooks, so they are assumed.
@@ -26,28 +27,59 @@ _saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_ho
 def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """The layer's output, or None if the call is left to PyTorch."""
     tensors = (x, weight) if bias is None else (x, weight, bias)
-    is_compiling = torch.compiler.is_dynamo_compiling()
-    if not is_compiling and (shortcut := SHORTCUTS.get((id(layer), epilogue))):
-        output = shortcut.run(kind, layer._warptune_when, tensors)
+    if torch.compiler.is_dynamo_compiling():
+        return _run_traced(layer, kind, tensors, epilogue)
+    if shortcut := SHORTCUTS.get((id(layer), epilogue)):
+        output = shortcut.run(_conditions_of(layer, kind, tensors), tensors)
         if output is not MISSED:
             return output
-    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
-        return None
-    settings = _settings_of(layer) if kind == "conv" else None
-    if is_compiling:
-        if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
-            return None
-        # The op reads PyTorch's precision each time it runs.
-        operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
-        return run_as_custom_op(operation, tensors, (), None)
-    if is_in_function_mode():
+    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None or is_in_function_mode():
         return None
     is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
-    if not is_routable(layer, x, weight, bias, is_cast):
+    if not is_routable(layer, x, weight, bias, is_cast) or (is_cast and not all(map(_is_ordinary, tensors))):
         return None
-    when = layer._warptune_when
-    needs_gradient = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad or tensors[-1].requires_grad)
-    if needs_gradient and when == "tuned" and not tuning_budgets and not (x.is_cuda and _is_capturing()):
+    output, repeatable = _run_plain(layer, kind, tensors, epilogue, is_cast)
+    if repeatable:
+        remember((id(layer), epilogue), kind, _conditions_of(layer, kind, tensors), tensors, repeatable)
+    return output
+
+
+def _conditions_of(layer: Any, kind: str, tensors: Sequence[Any]) -> Any:
+    """What decides a call besides its tensors' layouts. It is read for every call, so it holds no more than it must."""
+    return (
+        kind,
+        layer._warptune_when,
+        len(tensors),
+        kind == "conv" and (_settings_of(layer), layer.padding_mode),
+        _is_any_autocast_enabled() and (torch.get_autocast_dtype("cuda"), torch.get_autocast_dtype("cpu")),
+        _is_grad_enabled() and (_takes_short_kernels(tensors[0]), _saved_tensor_hooks(False) is None),
+    )
+
+
+def _takes_short_kernels(x: Any) -> bool:
+    """With gradients, the host keeps up with short kernels only while they are tuned or captured."""
+    return bool(tuning_budgets) or (type(x) in PLAIN and x.is_cuda and _is_capturing())
+
+
+def _run_traced(layer: Any, kind: str, tensors: Sequence[Any], epilogue: str | None) -> Any:
+    x, weight, bias = (*tensors, None)[:3]
+    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
+        return None
+    if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
+        return None
+    # The op reads PyTorch's precision each time it runs.
+    settings = _settings_of(layer) if kind == "conv" else None
+    operation = layer_operation(kind, settings, None, bias is not None, epilogue, layer._warptune_when)
+    return run_as_custom_op(operation, tensors, (), None)
+
+
+def _run_plain(
+    layer: Any, kind: str, tensors: Sequence[Any], epilogue: str | None, is_cast: bool
+) -> tuple[Any, Call | None]:
+    """The output or None, and the call if a shortcut can repeat it."""
+    x, when, settings = tensors[0], layer._warptune_when, _settings_of(layer) if kind == "conv" else None
+    needs_gradient = _is_grad_enabled() and (x.requires_grad or tensors[1].requires_grad or tensors[-1].requires_grad)
+    if needs_gradient and when == "tuned" and not _takes_short_kernels(x):
         when = "long"
     # A checkpoint runs the layer twice, and matches what the two runs save by position. PyTorch saves other tensors
     # than we do, and which of us runs the product may change in between. So then we save them in either case.
@@ -55,20 +87,18 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
 
     declined = None
     if is_cast:
-        if not _is_ordinary(x):
-            return None
         # PyTorch makes casts of its own, so a call that is left to it is recognized before ours are made.
         dtype = torch.get_autocast_dtype(x.device.type)
         declined = kind, settings, when, dtype, *map(_key_of, tensors)
-        if declined in CALLS and not must_save:
-            return None
+        if not must_save and (known := CALLS.get(declined)):
+            return None, known
         tensors = tuple([_cast(tensor, dtype) for tensor in tensors])
-    operation = _cached_operation(kind, settings, math_of(kind, tensors[0].dtype), bias is not None, epilogue, when)
+    operation = _cached_operation(kind, settings, math_of(kind, tensors[0].dtype), len(tensors) > 2, epilogue, when)
+    made: list[Call] = []
     if needs_gradient:
         _set_grad_enabled(False)
     try:
-        is_plain = kind != "conv" and not needs_gradient and not is_cast
-        output = run_eagerly(operation, tensors, (), None, layer if is_plain else None)
+        output = run_eagerly(operation, tensors, (), None, made)
         if output is None and declined and not torch._C._len_torch_dispatch_stack():
             CALLS[declined] = Call("", None, "its casts are left to PyTorch too")
         if output is None and must_save:
@@ -76,15 +106,17 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
     finally:
         if needs_gradient:
             _set_grad_enabled(True)
-    if output is None or not needs_gradient:
-        return output
-    return _WithGradients.apply((kind, settings, layer._warptune_when, output), *tensors)
+    if output is not None and needs_gradient:
+        return _WithGradients.apply((kind, settings, layer._warptune_when, output), *tensors), None
+    return output, made[0] if made and (output is None or not is_cast) else None
 
 
 def _settings_of(layer: Any) -> tuple[Any, ...]:
     """A program may have set them to lists."""
-    sizes = [tuple(each) if type(each) is list else each for each in (layer.stride, layer.padding, layer.dilation)]
-    return *sizes, layer.groups
+    settings = stride, padding, dilation, _ = layer.stride, layer.padding, layer.dilation, layer.groups
+    if type(stride) is list or type(padding) is list or type(dilation) is list:
+        return tuple([tuple(each) if type(each) is list else each for each in settings])
+    return settings
 
 
 def _is_ordinary(x: Any) -> bool:

@@ -1,10 +1,10 @@
-"""Repeats a linear layer's last call without gradients, if its tensors are laid out as they were then.
+"""Repeats a layer's last call, if its tensors are laid out as they were then.
 
-A decoding model is limited by the host, so each check in Python slows the whole step. PyTorch's own guard compares the
-tensors' classes, types, devices, sizes, strides and dispatch keys in one native call.
+A decoding model or a small training step is limited by the host, so each check in Python slows the whole step.
+PyTorch's own guard compares the tensors' classes, types, devices, sizes, strides and dispatch keys in one native call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -13,9 +13,8 @@ from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
 from .._arrays import READERS
-from .._dispatch import CALLS, Call
+from .._dispatch import CALLS, Call, observers
 from .._layers import math_of
-from .._operation import Operation
 
 _MOST_LAYERS = 1 << 14
 _READER: Any = READERS[torch.Tensor]
@@ -31,25 +30,31 @@ def is_in_function_mode() -> bool:
 
 
 class Shortcut:
-    """It is also its call's key in `CALLS`, and so ends whenever that call does."""
+    """It is also its call's key in `CALLS`, and so ends whenever that call does.
 
-    __slots__ = "_device", "_grad_mode", "_is_f32", "_matches", "_math", "_purpose"
+    Args:
+        kind: Of the layer's operation.
+        conditions: All else that decided the call, but for the tensors, the precision and whether gradients are on.
+        tensors: As the layer got them.
+    """
 
-    def __init__(self, operation: Operation, tensors: Sequence[Any]) -> None:
+    __slots__ = "_conditions", "_device", "_grad_mode", "_is_f32", "_kind", "_matches", "_math"
+
+    def __init__(self, kind: str, conditions: Hashable, tensors: Sequence[Any]) -> None:
         guards = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
         self._matches, self._device, self._grad_mode = guards.check, tensors[0].get_device(), _is_grad_enabled()
-        self._purpose = operation.kind, operation.when, len(tensors)
-        self._is_f32, self._math = tensors[0].dtype == torch.float32, operation.math
+        self._kind, self._conditions = kind, conditions
+        self._is_f32, self._math = tensors[0].dtype == torch.float32, math_of(kind, torch.float32)
 
-    def run(self, kind: str, when: str, tensors: Sequence[Any]) -> Any:
+    def run(self, conditions: Hashable, tensors: Sequence[Any]) -> Any:
         """The output, None if the call is left to PyTorch, or MISSED if it is another call."""
         call = CALLS.get(self)
         if (
             call is None
-            or self._purpose != (kind, when, len(tensors))
+            or self._conditions != conditions
             or not self._matches(*tensors)  # The dispatch keys also tell of autocast, dispatch modes and transforms.
             or self._grad_mode != _is_grad_enabled()
-            or (self._is_f32 and self._math != math_of(kind, torch.float32))
+            or (self._is_f32 and self._math != math_of(self._kind, torch.float32))
         ):
             return MISSED
         if call.declined:
@@ -68,12 +73,12 @@ SHORTCUTS: dict[tuple[int, str | None], Shortcut] = {}
 """By the layer's id and the epilogue. A shortcut checks all else, so another layer may get that id."""
 
 
-def remember(layer: Any, operation: Operation, tensors: Sequence[Any], call: Call) -> None:
-    if any(tensor.data_ptr() & 15 for tensor in tensors):
+def remember(key: tuple[int, str | None], kind: str, conditions: Hashable, tensors: Sequence[Any], call: Call) -> None:
+    """The call must be declined, or take these very tensors and need no gradient."""
+    if observers or (not call.declined and any(tensor.data_ptr() & 15 for tensor in tensors)):
         return
     if len(SHORTCUTS) >= _MOST_LAYERS:
         SHORTCUTS.clear()
-    key = id(layer), operation.expression
     CALLS.pop(SHORTCUTS.get(key), None)
-    shortcut = SHORTCUTS[key] = Shortcut(operation, tensors)
+    shortcut = SHORTCUTS[key] = Shortcut(kind, conditions, tensors)
     CALLS[shortcut] = call
