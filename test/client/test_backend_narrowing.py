@@ -55,6 +55,13 @@ def test_the_products_after_attention_compute_only_the_tokens_that_are_kept(norm
 
 
 @torch.no_grad()
+def test_gate_and_up_stay_a_pair_where_their_input_is_cut():
+    gate, up = nn.Linear(8, 16), nn.Linear(8, 16)
+    check(lambda x: (functional.silu(gate(x)) * up(x))[:, -1].flip(0), torch.randn(3, 8, 8))
+    assert rows() == [3]
+
+
+@torch.no_grad()
 def test_any_length_and_batch_keep_their_last_token(gpu):
     gpu.reads_lines, block = False, Block()
 

@@ -67,7 +67,7 @@ def slowest_first(tensor: Any) -> list[int]:
 
 
 def identity_of(node: Any) -> Hashable:
-    """It is equal for nodes that view or cast one tensor in the same way. A graph has such a node for each use."""
-    if is_view(node) or node.target is CAST:
+    """It is equal for nodes that view, slice or cast one tensor in the same way. Each use has such a node."""
+    if is_view(node) or node.target in (CAST, aten.slice.Tensor):
         return node.target, identity_of(node.args[0]), str(node.args[1:]), str(node.kwargs)
     return node  # type: ignore[no-any-return]
