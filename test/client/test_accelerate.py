@@ -329,6 +329,57 @@ def test_a_layer_that_has_run_can_be_traced_symbolically():
     torch.testing.assert_close(torch.fx.symbolic_trace(model)(x), wanted)
 
 
+def nested(x):
+    return torch.nested.nested_tensor([x[:2], x[2:]])
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+@pytest.mark.parametrize(
+    ("unusual", "context"),
+    [
+        (nested, torch.no_grad),
+        (nested, torch.enable_grad),
+        (nested, lambda: torch.autocast("cpu")),
+        (torch.Tensor.to_sparse_csr, torch.no_grad),
+        (torch.Tensor.to_sparse, torch.enable_grad),
+    ],
+)
+def test_a_layer_that_has_run_takes_nested_and_sparse_tensors(context, is_routed, unusual):
+    plain, x = nn.Linear(8, 8, bias=False), torch.randn(5, 8)
+    fast = warptune.torch.accelerate(copy.deepcopy(plain), untuned=is_routed)
+    with context():
+        fast(x)
+        found, wanted = (torch.cat([row.flatten() for row in layer(unusual(x)).unbind()]) for layer in (fast, plain))
+    torch.testing.assert_close(found, wanted)
+
+
+@torch.no_grad()
+def test_a_misaligned_call_does_not_turn_a_tuned_layer_off(gpu):
+    layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(8, 8)
+    with warptune.tuning():
+        layer(x)
+    layer(torch.randn(65)[1:].view(8, 8))
+    layer(x)
+    assert len(gpu.ran) == 2
+
+
+@pytest.mark.parametrize("casts", [False, True])
+def test_a_model_runs_on_meta_tensors(casts):
+    model = warptune.torch.accelerate(nn.Sequential(nn.Linear(8, 4), nn.ReLU()).to("meta"))
+    with torch.autocast("cpu", enabled=casts):
+        assert model(torch.empty(2, 8, device="meta")).shape == (2, 4)
+
+
+def test_a_zero_tensor_without_memory_is_read_as_zeros():
+    plain, x = nn.Linear(8, 8), torch.randn(4, 8, requires_grad=True)
+    fast, zeros = accelerated(plain), torch._efficientzerotensor(4, 8)
+    for run in fast, lambda x: warptune.linear(x, plain.weight, plain.bias):
+        assert not torch.autograd.grad(run(x).sgn().sum(), x)[0].any()
+        with torch.no_grad():
+            run(x)
+            torch.testing.assert_close(run(zeros), plain(zeros))
+
+
 def test_flops_are_counted():
     def flops(model):
         with FlopCounterMode(display=False) as counter:

@@ -74,10 +74,16 @@ def is_routable(layer: Any, x: Any, weight: Any, bias: Any, is_cast: bool = Fals
     return is_plain and x.dtype in _CASTABLE
 
 
+def is_under_autocast(x: Any) -> bool:
+    """PyTorch raises if it is asked about a device that has no autocast, such as "meta"."""
+    device = x.device.type
+    return device in ("cuda", "cpu") and bool(torch.is_autocast_enabled(device))
+
+
 def is_fusable(layer: Any, x: Any) -> bool:
     """The backward pass of a fused activation would compute the product again, so only inference fuses."""
     tensors = x, *parameters_of(layer)
-    if not isinstance(x, torch.Tensor) or torch.is_autocast_enabled(x.device.type) or not is_routable(layer, *tensors):
+    if not isinstance(x, torch.Tensor) or is_under_autocast(x) or not is_routable(layer, *tensors):
         return False
     return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
 

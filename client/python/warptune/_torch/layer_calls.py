@@ -9,7 +9,7 @@ from torch import nn
 
 from .._arrays.layout import layout_of
 from .._dispatch import CALLS, Call, tuning_budgets
-from .._layers import in_pytorch, is_routable, layer_operation, math_of
+from .._layers import in_pytorch, is_routable, is_under_autocast, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
@@ -27,15 +27,17 @@ _saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_ho
 def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """The layer's output, or None if the call is left to PyTorch."""
     tensors = (x, weight) if bias is None else (x, weight, bias)
+    if type(x) not in PLAIN or x.is_nested:  # A shortcut's guard would abort the process on a nested tensor.
+        return None
     if torch.compiler.is_dynamo_compiling():
         return _run_traced(layer, kind, tensors, epilogue)
     if shortcut := SHORTCUTS.get((id(layer), epilogue)):
         output = shortcut.run(_conditions_of(layer, kind, tensors), tensors)
         if output is not MISSED:
             return output
-    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None or is_in_function_mode():
+    if any(type(tensor) not in PLAIN for tensor in tensors) or layer._warptune_when is None or is_in_function_mode():
         return None
-    is_cast = _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type)
+    is_cast = _is_any_autocast_enabled() and is_under_autocast(x)
     if not is_routable(layer, x, weight, bias, is_cast) or (is_cast and not all(map(_is_ordinary, tensors))):
         return None
     output, repeatable = _run_plain(layer, kind, tensors, epilogue, is_cast)
@@ -58,14 +60,14 @@ def _conditions_of(layer: Any, kind: str, tensors: Sequence[Any]) -> Any:
 
 def _takes_short_kernels(x: Any) -> bool:
     """With gradients, the host keeps up with short kernels only while they are tuned or captured."""
-    return bool(tuning_budgets) or (type(x) in PLAIN and x.is_cuda and _is_capturing())
+    return bool(tuning_budgets) or (x.is_cuda and _is_capturing())
 
 
 def _run_traced(layer: Any, kind: str, tensors: Sequence[Any], epilogue: str | None) -> Any:
     x, weight, bias = (*tensors, None)[:3]
-    if type(x) not in PLAIN or type(weight) not in PLAIN or layer._warptune_when is None:
+    if type(weight) not in PLAIN or layer._warptune_when is None:
         return None
-    if torch.is_autocast_enabled(x.device.type) or not is_routable(layer, x, weight, bias) or is_in_transform():
+    if is_under_autocast(x) or not is_routable(layer, x, weight, bias) or is_in_transform():
         return None
     # The op reads PyTorch's precision each time it runs.
     settings = _settings_of(layer) if kind == "conv" else None

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from .._errors import InvalidArgumentError
+from .._layers import is_under_autocast
 from .._operations.experts import halves_of, moe
 from .._operations.packed import Activations
 from .._packed.weight import PackedWeight
@@ -40,7 +41,7 @@ class PackedExperts(nn.Module):
 
     def forward(self, hidden_states: Any, top_k_index: Any, top_k_weights: Any) -> Any:
         device = hidden_states.device.type
-        x = hidden_states.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else hidden_states
+        x = hidden_states.to(torch.get_autocast_dtype(device)) if is_under_autocast(hidden_states) else hidden_states
         gate_up, down = (self.gate.packed(), self.up.packed()), self.down.packed()
         biases = {"gate_up_bias": self.gate_up_proj_bias, "down_bias": self.down_proj_bias}
         y = moe(x, gate_up, down, top_k_index, top_k_weights.float(), self.activation, self.activations, **biases)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._layers import is_under_autocast
 from .._operations.gemm import linear
 from .._operations.packed import Activations
 from .._packed.weight import PackedWeight
@@ -37,7 +38,7 @@ class PackedLinear(nn.Linear):
         return PackedWeight(self.weight, self.packing, scale, self.order)
 
     def forward(self, input: Any) -> Any:
-        if torch.is_autocast_enabled(input.device.type):
+        if is_under_autocast(input):
             input = input.to(torch.get_autocast_dtype(input.device.type))
         weight = self.packed()
         if not torch.compiler.is_compiling():

@@ -75,7 +75,7 @@ SHORTCUTS: dict[tuple[int, str | None], Shortcut] = {}
 
 def remember(key: tuple[int, str | None], kind: str, conditions: Hashable, tensors: Sequence[Any], call: Call) -> None:
     """The call must be declined, or take these very tensors and need no gradient."""
-    if observers or (not call.declined and any(tensor.data_ptr() & 15 for tensor in tensors)):
+    if observers or any(tensor.data_ptr() & 15 for tensor in tensors):
         return
     if len(SHORTCUTS) >= _MOST_LAYERS:
         SHORTCUTS.clear()

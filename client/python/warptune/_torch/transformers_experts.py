@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from transformers.integrations import moe as of_transformers
 
+from .._layers import is_under_autocast
 from .._operations.experts import grouped_linear, moe
 from .gates import Gate, gate_of
 from .mixture import through_experts
@@ -26,7 +27,7 @@ def forward(module: Any, hidden_states: Any, top_k_index: Any, top_k_weights: An
     name, device = "gate_up_proj" if module.has_gate else "up_proj", hidden_states.device.type
     up, down = getattr(module, name), module.down_proj
     up_bias, down_bias = (getattr(module, f"{name}_bias"), module.down_proj_bias) if module.has_bias else (None, None)
-    if torch.is_autocast_enabled(device):
+    if is_under_autocast(hidden_states):
         up, down = up.to(torch.get_autocast_dtype(device)), down.to(torch.get_autocast_dtype(device))
     x, weights = hidden_states.to(up.dtype), top_k_weights.float()
     if gate := _fused_gate(module):
