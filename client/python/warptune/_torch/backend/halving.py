@@ -11,10 +11,9 @@ from typing import Any
 import torch
 
 from .editing import erase_if_unused, new_node
+from .views import SPLITS
 
 aten = torch.ops.aten
-
-_SPLITS = aten.split.Tensor, aten.split_with_sizes.default
 
 
 def _is_wide(value: Any, columns: int) -> bool:
@@ -87,7 +86,7 @@ class Halves:
 def halve_products(nodes: Sequence[Any]) -> Iterator[Halves]:
     """Changes the graph, until each result is kept or undone."""
     for split in nodes:
-        if split.target not in _SPLITS or any(user.target is not operator.getitem for user in split.users):
+        if split.target not in SPLITS or any(user.target is not operator.getitem for user in split.users):
             continue
         whole, items = split.args[0].meta["val"], sorted(split.users, key=lambda item: item.args[1])
         columns, axis = whole.size(-1), split.args[2] if len(split.args) > 2 else split.kwargs.get("dim", 0)

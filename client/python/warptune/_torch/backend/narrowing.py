@@ -16,12 +16,12 @@ from . import tensors
 from .editing import infer_value, new_node
 from .pointwise import CAST
 from .readers import reads_memory_order, takes_any_strides
+from .views import SPLITS
 
 aten = torch.ops.aten
 
 _PRODUCTS = aten.mm.default, aten.addmm.default
 _REDUCTIONS = aten.mean.dim, aten.sum.dim_IntList, aten.amax.default, aten.var_mean.correction
-_SPLITS = aten.split.Tensor, aten.split_with_sizes.default
 
 
 class _Window(NamedTuple):
@@ -81,10 +81,10 @@ def _windows_behind(node: Any, window: _Window) -> list[_Window | None] | None:
         return [_broadcast(window, node, each) for each in node.args]
     if node.target is aten.reshape.default:
         return [before, None] if (before := _before_reshape(window, node)) else None
-    if node.target in _SPLITS or node.target is aten.slice.Tensor:
-        place = 2 if node.target in _SPLITS else 1
+    if node.target in SPLITS or node.target is aten.slice.Tensor:
+        place = 2 if node.target in SPLITS else 1
         return [window, *rest] if len(node.args) > place and node.args[place] % rank != window.axis else None
-    if node.target is operator.getitem and source.target in (*_REDUCTIONS, *_SPLITS):
+    if node.target is operator.getitem and source.target in (*_REDUCTIONS, *SPLITS):
         return [window, None]
     # An axis that was reduced has one index left, so no window lies on it.
     return [window, *rest] if node.target in _REDUCTIONS and len(_shape_of(source)) == rank else None

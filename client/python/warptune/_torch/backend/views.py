@@ -10,6 +10,7 @@ from .tensors import UnsupportedError, rows_of, tensor_of
 
 aten = torch.ops.aten
 
+SPLITS = aten.split.Tensor, aten.split_with_sizes.default
 _RESHAPES = aten.reshape.default, aten.view.default, aten._unsafe_view.default
 _IDENTITIES = aten.clone.default, aten.alias.default
 _OTHER_VIEWS = aten.permute.default, aten.expand.default, aten.unsqueeze.default, aten.squeeze.dim, aten.squeeze.dims
