@@ -163,3 +163,11 @@ def test_an_adapter_before_a_packed_layer_learns_under_autocast(gpu, is_compiled
     losses = (compiled(loss_of) if is_compiled else loss_of)(x), ((x + adapter(x)) @ values.T).square().sum()
     assert error_of(*(torch.autograd.grad(loss, adapter.weight)[0] for loss in losses)) < 0.01
     assert len(problems()) == 2
+
+
+def test_a_packed_layer_runs_on_meta_tensors():
+    weight = warptune.pack(
+        "fp8", weight=torch.zeros(256, 128).to(torch.float8_e4m3fn), weight_scale_inv=torch.ones(2, 1)
+    )
+    x = torch.empty(2, 128, device="meta", dtype=torch.bfloat16)
+    assert PackedLinear(weight).to("meta")(x).shape == (2, 256)
