@@ -380,6 +380,19 @@ def test_a_zero_tensor_without_memory_is_read_as_zeros():
             torch.testing.assert_close(run(zeros), plain(zeros))
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape"), [(lambda: nn.Linear(8, 8), (4, 8)), (lambda: nn.Conv2d(4, 4, 3), (2, 4, 8, 8))]
+)
+def test_inference_mode_records_nothing_even_if_gradients_are_enabled(layer, shape):
+    plain, x = layer(), torch.randn(shape)
+    fast = accelerated(plain)
+    with torch.inference_mode(), torch.enable_grad():
+        for each in x, x.clone():
+            found = fast(each)
+            assert not found.requires_grad
+            torch.testing.assert_close(found, plain(each))
+
+
 def test_flops_are_counted():
     def flops(model):
         with FlopCounterMode(display=False) as counter:

@@ -81,6 +81,8 @@ def _run_plain(
     """The output or None, and the call if a shortcut can repeat it."""
     x, when, settings = tensors[0], layer._warptune_when, _settings_of(layer) if kind == "conv" else None
     needs_gradient = _is_grad_enabled() and (x.requires_grad or tensors[1].requires_grad or tensors[-1].requires_grad)
+    if needs_gradient and torch.is_inference_mode_enabled():  # `enable_grad` does not bring autograd back there.
+        return None, None
     if needs_gradient and when == "tuned" and not _takes_short_kernels(x):
         when = "long"
     # A checkpoint runs the layer twice, and matches what the two runs save by position. PyTorch saves other tensors
