@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import functools
 import pickle
+import runpy
 
 import pytest
 
@@ -15,9 +17,13 @@ from simulated_gpu import SimulatedGpu, SimulatedLaunch  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.ao import quantization  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
+from torch.nn import functional  # noqa: E402
 from torch.nn.utils import parametrize  # noqa: E402
+from torch.nn.utils._per_sample_grad import call_for_per_sample_grads  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
+from warptune import _stock_code  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -391,6 +397,103 @@ def test_inference_mode_records_nothing_even_if_gradients_are_enabled(layer, sha
             found = fast(each)
             assert not found.requires_grad
             torch.testing.assert_close(found, plain(each))
+
+
+def plus_one(function):
+    return functools.wraps(function)(lambda *arguments, **options: function(*arguments, **options) + 1)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (lambda _: nn.Linear, "forward"),
+        (lambda _: functional, "linear"),
+        (lambda _: nn.Conv2d, "forward"),
+        (lambda _: nn.Conv2d, "_conv_forward"),
+        (lambda _: functional, "conv2d"),
+        (lambda model: model[0], "_conv_forward"),
+        (lambda model: model[2], "_conv_forward"),
+        (lambda model: type(model[2]), "_conv_forward"),
+        (lambda model: type(model[3]), "forward"),
+        (lambda _: nn.ReLU, "forward"),
+        (lambda _: functional, "gelu"),
+        (lambda _: nn.Identity, "forward"),
+        (lambda _: nn.Sequential, "forward"),
+    ],
+)
+@torch.no_grad()
+def test_code_that_a_program_has_replaced_still_runs(gpu, monkeypatch, owner, name, compiles):
+    plain = nn.Sequential(nn.Conv2d(4, 4, 1), nn.ReLU(), nn.Conv2d(4, 4, 1), nn.Linear(8, 8), nn.Identity(), nn.GELU())
+    fast, x = accelerated(plain), torch.randn(2, 4, 8, 8)
+    before = fast(x)
+    assert len(gpu.ran) == 3
+
+    def patched(model, run):
+        with monkeypatch.context() as patch:
+            patch.setattr(owner(model), name, plus_one(getattr(owner(model), name)))
+            return run(x)
+
+    torch.compiler.reset()
+    found = patched(fast, torch.compile(fast, backend="eager") if compiles else fast)
+    torch.testing.assert_close(found, patched(plain, plain))
+    assert not torch.allclose(found, before)
+
+
+def test_code_that_was_replaced_before_the_import_is_not_taken_for_stock(monkeypatch):
+    monkeypatch.setattr(nn.Linear, "forward", plus_one(nn.Linear.forward))
+    is_patched = runpy.run_path(_stock_code.__file__)["is_patched"]
+    assert is_patched("Linear")
+    assert not is_patched("Conv2d")
+
+
+def test_a_replaced_forward_of_gpt2s_layer_still_runs(monkeypatch):
+    kind = pytest.importorskip("transformers.pytorch_utils").Conv1D
+    plain, x = kind(8, 8), torch.randn(4, 8)
+    fast = accelerated(plain)
+    monkeypatch.setattr(kind, "forward", plus_one(kind.forward))
+    torch.testing.assert_close(fast(x), plain(x))
+
+
+@torch.no_grad()
+def test_a_relu6_keeps_a_bound_that_was_changed():
+    plain, x = nn.Sequential(nn.Linear(8, 8), nn.ReLU6()), torch.randn(4, 8)
+    plain[1].max_val = 0.1
+    torch.testing.assert_close(accelerated(plain)(x), plain(x))
+
+
+@pytest.mark.parametrize("prepare", [quantization.prepare, quantization.prepare_qat])
+def test_a_convolution_can_be_quantized_statically(gpu, prepare):
+    def quantized(model):
+        model.qconfig = quantization.get_default_qat_qconfig()
+        prepared = prepare(model)
+        prepared(x)
+        return quantization.convert(prepared.eval())(x)
+
+    plain = nn.Sequential(quantization.QuantStub(), nn.Conv2d(4, 4, 3), quantization.DeQuantStub())
+    fast, x = accelerated(plain), torch.randn(1, 4, 6, 6)
+    torch.testing.assert_close(quantized(fast), quantized(plain))
+    assert not gpu.ran
+    fast(x)  # Only its copy was quantized.
+    assert gpu.ran
+
+
+def test_a_sequence_has_per_sample_gradients():
+    plain, x = nn.Sequential(nn.Linear(8, 8), nn.ReLU()), torch.randn(4, 8)
+    fast = accelerated(plain)
+    for model in fast, plain:
+        call_for_per_sample_grads(model)(x).sum().backward()
+    torch.testing.assert_close(fast[0].weight.grad_sample, plain[0].weight.grad_sample)
+
+
+def test_a_sparse_gradient_passes_through_layers_and_operations():
+    def gradient(run):
+        picked = run(x).gather(1, torch.zeros(5, 1, dtype=torch.long), sparse_grad=True)
+        return torch.autograd.grad(picked.sum(), x)[0]
+
+    plain, x = nn.Linear(8, 8, bias=False), torch.randn(5, 8, requires_grad=True)
+    for run in accelerated(plain), lambda x: warptune.linear(x, plain.weight):
+        torch.testing.assert_close(gradient(run), gradient(plain))
 
 
 def test_flops_are_counted():

@@ -12,7 +12,9 @@ from torch.nn import functional
 from torch.nn.modules import module as modules
 
 from ._operation import Operation, When, new_operation
+from ._stock_code import is_patched
 
+PLAIN = torch.Tensor, nn.Parameter
 _CASTABLE = torch.float16, torch.bfloat16, torch.float32
 _CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d
 FUSED_INTO = [nn.Linear, *_CONVOLUTIONS]
@@ -83,19 +85,25 @@ def is_under_autocast(x: Any) -> bool:
 def is_fusable(layer: Any, x: Any) -> bool:
     """The backward pass of a fused activation would compute the product again, so only inference fuses."""
     tensors = x, *parameters_of(layer)
-    if not isinstance(x, torch.Tensor) or is_under_autocast(x) or not is_routable(layer, *tensors):
+    if any(tensor is not None and type(tensor) not in PLAIN for tensor in tensors) or x is None:
+        return False
+    if is_under_autocast(x) or not is_routable(layer, *tensors):
         return False
     return not torch.is_grad_enabled() or not any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 
-def _has_no_hooks(module: Any) -> bool:
+def _runs_stock_code(module: Any) -> bool:
     hooks = module._forward_hooks, module._forward_pre_hooks, modules._global_forward_hooks
-    return not any(hooks) and not modules._global_forward_pre_hooks and "forward" not in module.__dict__
+    if any(hooks) or modules._global_forward_pre_hooks or is_patched(type(module).__name__):
+        return False
+    return "forward" not in module.__dict__ and "_conv_forward" not in module.__dict__
 
 
 def _epilogue_of(module: Any) -> str | None:
     if type(module) is nn.GELU and module.approximate == "tanh":
         return "gelu_tanh(acc)"
+    if type(module) is nn.ReLU6 and (module.min_val, module.max_val) != (0, 6):
+        return None
     return _ACTIVATIONS.get(type(module))
 
 
@@ -110,8 +118,9 @@ def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
         if type(members[start]) in FUSED_INTO:
             while end < len(members) and type(members[end]) is nn.Identity:
                 end += 1
-            if end < len(members) and all(_has_no_hooks(member) for member in members[start : end + 1]):
-                epilogue = _epilogue_of(members[end])
+            epilogue = _epilogue_of(members[end]) if end < len(members) else None
+            if epilogue and not all(_runs_stock_code(member) for member in members[start : end + 1]):
+                epilogue = None
         end = start + 1 if epilogue is None else end + 1
         yield members[start:end], epilogue
         start = end

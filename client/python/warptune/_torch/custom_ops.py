@@ -17,11 +17,10 @@ from .._errors import InvalidArgumentError
 from .._gradients.backward import Backward
 from .._gradients.variables import torch_dtype
 from .._integers import LARGEST_EXACT
-from .._layers import in_pytorch, math_of
+from .._layers import PLAIN, in_pytorch, math_of
 from .._operation import KINDS, Operation, form_of, parse_operation, replaced
 from .._plans import check_arguments, new_output
 
-PLAIN = torch.Tensor, torch.nn.Parameter
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_traced = torch._C._is_tracing
 _is_batched_gradient = torch._C._functorch.is_legacy_batchedtensor
@@ -202,6 +201,8 @@ def _save_for_backward(ctx: Any, inputs: tuple[str, Sequence[Any], Sequence[Any]
 
 def in_layout_of_output(grad: Any, strides: tuple[int, ...]) -> Any:
     """With the output's layout, the backward problems follow from the forward one, whatever comes after it."""
+    if grad.layout != torch.strided:  # As from `gather` with sparse_grad=True.
+        grad = grad.to_dense()
     is_plain = not _is_transformed() and not _is_batched_gradient(grad)
     if is_plain and (grad.stride() != strides or grad.storage_offset() != 0):
         grad = grad.new_empty_strided(grad.shape, strides).copy_(grad)

@@ -9,8 +9,9 @@ from torch.autograd import forward_ad
 from .. import _dispatch
 from .._arrays import READERS
 from .._dispatch import CALLS, Call
+from .._layers import PLAIN
 from .._operation import Operation
-from .custom_ops import PLAIN, run_watched
+from .custom_ops import run_watched
 
 _is_grad_enabled = torch.is_grad_enabled
 _dispatch_modes = torch._C._len_torch_dispatch_stack

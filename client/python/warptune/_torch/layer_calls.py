@@ -9,9 +9,9 @@ from torch import nn
 
 from .._arrays.layout import layout_of
 from .._dispatch import CALLS, Call, tuning_budgets
-from .._layers import in_pytorch, is_routable, is_under_autocast, layer_operation, math_of
+from .._layers import PLAIN, in_pytorch, is_routable, is_under_autocast, layer_operation, math_of
 from .._operation import KINDS, GradientRequest, Operation
-from .custom_ops import PLAIN, in_layout_of_output, is_in_transform, run_as_custom_op
+from .custom_ops import in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
 from .shortcuts import MISSED, SHORTCUTS, is_in_function_mode, remember
 

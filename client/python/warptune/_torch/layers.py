@@ -10,8 +10,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from .._dispatch import observers
 from .._layers import FUSED_INTO, is_fusable, parameters_of, runs_of
+from .._stock_code import is_patched, watch_stand_in
 from .layer_calls import run_layer
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -27,12 +27,14 @@ class StandIn(type):
         is_direct = not any(isinstance(base, StandIn) for base in bases)  # Others may derive from it.
         # A layer that is made from this class, as peft makes them, runs on PyTorch until it is accelerated.
         added = {"_equal_to": bases[0] if is_direct else None, "_warptune_when": None}
+        added |= {"_stands_for": bases[0]} if is_direct else {}
         return super().__new__(cls, name, bases, members | added)
 
     def __init__(cls, *definition: Any) -> None:
         super().__init__(*definition)
         if original := cls.original():
             ACCELERATED[original] = cls
+            watch_stand_in(cls, original)
 
     def original(cls) -> type | None:
         found: type | None = vars(cls)["_equal_to"]
@@ -53,6 +55,8 @@ class Linear(nn.Linear, metaclass=StandIn):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         if not torch.jit.is_scripting():
+            if is_patched("Linear"):
+                return nn.Linear.forward(self, input)
             weight, bias = parameters_of(self)
             output = run_layer(self, "linear", input, weight, bias, None)
             return functional.linear(input, weight, bias) if output is None else output
@@ -62,28 +66,38 @@ class Linear(nn.Linear, metaclass=StandIn):
 def forward(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
     """The method of the three convolutions. A bound method is pickled by its function's name."""
     if not torch.jit.is_scripting():
+        kind = self._stands_for
+        if is_patched(kind.__name__) or "_conv_forward" in self.__dict__:
+            return kind.forward(self, input)
         weight, bias = parameters_of(self)
         output = run_layer(self, "conv", input, weight, bias, None)
         return self._conv_forward(input, weight, bias) if output is None else output
     return self._conv_forward(input, self.weight, self.bias)
 
 
+def _set_attribute(self: nn.Module, name: str, value: Any) -> None:
+    """Quantization begins by setting `qconfig`, and in the end takes only PyTorch's very class of convolution."""
+    nn.Module.__setattr__(self, name, value)
+    if name == "qconfig" and value is not None:
+        restore(self)
+
+
 class Conv1d(nn.Conv1d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv1d`."""
 
-    forward = forward
+    forward, __setattr__ = forward, _set_attribute
 
 
 class Conv2d(nn.Conv2d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv2d`."""
 
-    forward = forward
+    forward, __setattr__ = forward, _set_attribute
 
 
 class Conv3d(nn.Conv3d, metaclass=StandIn):
     """An accelerated `torch.nn.Conv3d`."""
 
-    forward = forward
+    forward, __setattr__ = forward, _set_attribute
 
 
 class Sequential(nn.Sequential, metaclass=StandIn):
@@ -98,7 +112,7 @@ class Sequential(nn.Sequential, metaclass=StandIn):
 
 
 def _run_sequence(sequence: Any, input: Any) -> Any:
-    if observers:
+    if is_patched("Sequential"):  # As it is while `capture` runs.
         return nn.Sequential.forward(sequence, input)
     for members, epilogue in runs_of(sequence):
         first, output = members[0], None

@@ -2,18 +2,24 @@
 
 from typing import Any
 
+import torch
 from torch.nn import functional
 from transformers import pytorch_utils
 
 from .._layers import parameters_of
+from .._stock_code import is_patched, watch
 from .layer_calls import run_layer
 from .layers import StandIn
+
+watch(pytorch_utils.Conv1D, (torch, "addmm"))
 
 
 class Conv1D(pytorch_utils.Conv1D, metaclass=StandIn):
     """Its weight is (inputs, outputs)."""
 
     def forward(self, x: Any) -> Any:
+        if is_patched("Conv1D"):
+            return pytorch_utils.Conv1D.forward(self, x)
         weight, bias = parameters_of(self)
         output = run_layer(self, "matmul", x, weight, bias, None)
         return functional.linear(x, weight.T, bias) if output is None else output
