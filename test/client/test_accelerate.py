@@ -86,7 +86,7 @@ def test_under_autocast_an_untuned_layer_is_pytorchs_until_it_is_tuned(gpu):
     assert len(gpu.ran) == 1
 
 
-@pytest.mark.parametrize(("time_us", "launches"), [(5.0, 0), (500.0, 3)])
+@pytest.mark.parametrize(("time_us", "launches"), [(5.0, 0), (500.0, 0), (2000.0, 3)])
 def test_a_short_layer_is_left_to_pytorch_when_it_needs_gradients(gpu, monkeypatch, time_us, launches):
     monkeypatch.setattr(SimulatedLaunch, "time_us", time_us)
     fast, x = accelerated(nn.Linear(8, 8), untuned=False), torch.randn(4, 8, requires_grad=True)

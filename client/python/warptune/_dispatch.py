@@ -21,8 +21,9 @@ from ._plans import Plan, plan_of
 from ._queueing import queue_in_order, queue_launch
 
 _MAX_CALLS = 1 << 14
-# With its two gradients, a product this long keeps the GPU busy while a slow host runs Python for all three.
-_LONG_US = 250
+# A training step waits for a slow host unless its products are this long, and then our Python would cost more than the
+# kernels save.
+_LONG_US = 1000
 
 
 @dataclass(frozen=True, slots=True)
