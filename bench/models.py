@@ -3,17 +3,19 @@
 
 Each model is timed in a CUDA graph and without one. A ratio is torch.compile's time over the backend's, so above 1
 favours warptune. An error is the distance from the same model in f32 without tf32, relative to its norm. The models
-compile at once, in a process each, and take turns on the GPU. Exit status 1 if one fails, or if the backend's error is
-clearly larger than torch.compile's.
+compile at once, in a process each, and take turns on the GPU. None is timed while another compiles. Exit status 1 if
+one fails, or if the backend's error is clearly larger than torch.compile's.
 """
 
 import argparse
 import contextlib
 import copy
 import dataclasses
+import fcntl
 import functools
 import importlib.util
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -22,7 +24,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 from unittest import mock
 
 import torch
@@ -33,7 +36,7 @@ from torch import nn
 import warptune.torch
 from warptune._torch.backend import choosing, graph_pass
 
-ROUNDS, ROUND_MS = 11, 20
+ROUNDS, ROUND_MS = 21, 20
 MOST_ERROR_RATIO = 1.25
 TRACED_LENGTH = 37
 HEADER = (
@@ -86,10 +89,14 @@ def milliseconds(run: Callable[[], Any], repeats: int) -> float:
 
 
 def times_of(runs: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    """Medians of rounds in which the runs take turns."""
+    """Medians of rounds in which the runs take turns, in a new order each time and after one call to warm up."""
     repeats = {name: max(1, round(ROUND_MS / milliseconds(run, 2))) for name, run in runs.items()}
-    rounds = [{name: milliseconds(run, repeats[name]) for name, run in runs.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in runs}
+    samples: dict[str, list[float]] = {name: [] for name in runs}
+    for seed in range(ROUNDS):
+        for name in random.Random(seed).sample([*runs], len(runs)):
+            runs[name]()
+            samples[name].append(milliseconds(runs[name], repeats[name]))
+    return {name: statistics.median(times) for name, times in samples.items()}
 
 
 def compiled(
@@ -119,7 +126,9 @@ def compiled(
     return fast
 
 
-def measure(scenario: Scenario, gpu: FileLock, budget: float | None) -> Outcome:
+def measure(scenario: Scenario, gpu: FileLock, host: IO[str], budget: float | None) -> Outcome:
+    """The processes share the lock of `host` while they compile, since a busy host slows the steps without a graph."""
+    fcntl.flock(host, fcntl.LOCK_SH)
     torch.manual_seed(0)
     torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
     model, inputs = built(scenario, "cuda")
@@ -137,6 +146,8 @@ def measure(scenario: Scenario, gpu: FileLock, budget: float | None) -> Outcome:
         models = {"warptune": compiled(scenario, model, inputs, "warptune", gpu, options=options)}
     models["inductor"] = compiled(scenario, model, inputs, "inductor", gpu)
     runs = {name: functools.partial(step, scenario, each, inputs, scenario.autocast) for name, each in models.items()}
+    fcntl.flock(host, fcntl.LOCK_UN)
+    fcntl.flock(host, fcntl.LOCK_EX)
     with gpu, torch.compiler.set_stance("fail_on_recompile"):
         exact = exact_result(scenario, model, inputs)
         errors = {name: error_of(run(), exact) for name, run in runs.items()}
@@ -176,7 +187,9 @@ def main() -> int:
         parser.error("PyTorch sees no GPU; run this on a machine that has one")
     if arguments.lock:
         gpu = FileLock(arguments.lock, thread_local=False)  # A backward pass runs in a thread of its own.
-        print(json.dumps(dataclasses.asdict(measure(SCENARIOS[arguments.models[0]], gpu, arguments.budget))))
+        with Path(f"{arguments.lock}.host").open("w") as host:
+            measured = measure(SCENARIOS[arguments.models[0]], gpu, host, arguments.budget)
+        print(json.dumps(dataclasses.asdict(measured)))
         return 0
 
     names = arguments.models or [name for name, each in SCENARIOS.items() if importlib.util.find_spec(each.package)]
