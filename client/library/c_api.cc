@@ -46,7 +46,7 @@ struct CallHeader {
 
 namespace {
 
-constexpr int kAbiVersion = 9;
+constexpr int kAbiVersion = 10;
 
 thread_local std::string last_text;
 

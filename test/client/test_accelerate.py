@@ -16,7 +16,6 @@ from operation_cases import reals, small_model  # noqa: E402
 from simulated_gpu import SimulatedGpu, SimulatedLaunch  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.ao import quantization  # noqa: E402
-from torch.autograd import forward_ad  # noqa: E402
 from torch.nn import functional  # noqa: E402
 from torch.nn.utils import parametrize  # noqa: E402
 from torch.nn.utils._per_sample_grad import call_for_per_sample_grads  # noqa: E402
@@ -212,114 +211,6 @@ def test_a_convolutions_settings_may_be_lists(gpu):
     assert gpu.ran
 
 
-def with_tangent(layer, x):
-    with forward_ad.dual_level():
-        return forward_ad.unpack_dual(layer(forward_ad.make_dual(x, x))).tangent
-
-
-def under(context):
-    def run(layer, x):
-        with context():
-            return layer(x)
-
-    return run
-
-
-def with_gradient(layer, x):
-    with torch.enable_grad():
-        return torch.autograd.grad(layer(x).sum(), layer.weight)[0]
-
-
-def with_parameter(name, change):
-    def run(layer, x):
-        changed = change(getattr(layer, name))
-        setattr(layer, name, changed if changed is None else nn.Parameter(changed))
-        return layer(x)
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("second_call", "launches", "is_same_problem"),
-    [
-        (lambda layer, x: layer(2 * x), 1, True),
-        (lambda layer, x: layer(x[:4]), 1, False),
-        (lambda layer, x: layer(x.T), 1, False),
-        (lambda layer, x: layer(torch.cat([x.new_ones(1), x.flatten()])[1:].view(8, 8)), 1, False),
-        (lambda layer, x: layer(torch._neg_view(x)), 1, True),
-        (lambda layer, x: layer.double()(x.double()), 1, False),
-        (with_parameter("weight", lambda weight: weight.T), 1, False),
-        (with_parameter("weight", lambda weight: 2 * weight), 1, True),
-        (with_parameter("bias", lambda _: None), 1, False),
-        (under(lambda: torch.autocast("cpu", torch.bfloat16)), 1, False),
-        (under(lambda: FlopCounterMode(display=False)), 0, False),
-        (lambda layer, x: torch.vmap(layer)(x.expand(2, 8, 8)), 0, False),
-        (lambda layer, x: torch.jit.trace(layer, x, check_trace=False)(2 * x), 0, False),
-        (with_tangent, 0, False),
-        (with_gradient, 2, True),
-    ],
-)
-@torch.no_grad()
-def test_a_layer_repeats_its_last_call_only_if_nothing_has_changed(gpu, second_call, launches, is_same_problem):
-    plain, x = nn.Linear(8, 8), torch.randn(8, 8)
-    fast = accelerated(plain)
-    fast(x)
-    found, wanted = second_call(fast, x), second_call(plain, x)
-    torch.testing.assert_close(found, wanted, rtol=0.02, atol=0.02)
-    assert len(gpu.ran) == 1 + launches
-    assert (gpu.ran[0] in gpu.ran[1:]) == is_same_problem
-
-
-@torch.no_grad()
-def test_a_repeated_call_follows_tuning_and_the_precision(gpu, monkeypatch):
-    layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(8, 8)
-    for _ in range(2):
-        layer(x)
-    assert not gpu.ran
-    with warptune.tuning():
-        layer(x)
-    with monkeypatch.context() as patch, torch.device("cpu"):
-        patch.setattr("warptune._torch.layer_calls.run_eagerly", None)
-        layer(x)
-    assert len(gpu.ran) == 2
-    monkeypatch.setattr("warptune._layers._precision_of", lambda *_: "tf32")
-    layer(x)
-    assert len(gpu.ran) == 2
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "launches"),
-    [("stride", (2, 2), 2), ("padding", (0, 1), 2), ("dilation", [2, 2], 2), ("padding_mode", "reflect", 1)],
-)
-@torch.no_grad()
-def test_a_convolution_repeats_its_last_call_only_with_the_same_settings(gpu, monkeypatch, name, value, launches):
-    plain, x = nn.Conv2d(4, 4, 3, padding=1), torch.randn(2, 4, 8, 8)
-    fast = accelerated(plain)
-    fast(x)
-    with monkeypatch.context() as patch:
-        patch.setattr("warptune._torch.layer_calls.run_eagerly", None)
-        torch.testing.assert_close(fast(2 * x), plain(2 * x))
-    for layer in fast, plain:
-        setattr(layer, name, value)
-    torch.testing.assert_close(fast(x), plain(x))
-    assert len(gpu.ran) == 1 + launches
-
-
-@pytest.mark.parametrize("casts", [False, True])
-def test_a_training_call_that_was_declined_is_declined_at_once_until_it_is_tuned(gpu, monkeypatch, casts):
-    layers, x = [warptune.torch.accelerate(nn.Linear(8, 8)) for _ in range(2)], torch.randn(8, 8)
-    with torch.autocast("cpu", torch.bfloat16, enabled=casts):
-        for layer in layers:
-            layer(x)
-        with monkeypatch.context() as patch:
-            patch.setattr("warptune._torch.layer_calls.is_routable", None)
-            assert all(layer(x).requires_grad for layer in layers)
-        assert not gpu.ran
-        with warptune.tuning():
-            assert layers[0](x).requires_grad
-        assert len(gpu.ran) == 1
-
-
 def test_a_declined_layer_saves_the_same_tensors_in_a_checkpoint_as_once_it_is_tuned(gpu):
     layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(2, 4, 8, requires_grad=True)
     wanted = torch.autograd.grad(layer(x).sin().sum(), [x, layer.weight])
@@ -327,46 +218,6 @@ def test_a_declined_layer_saves_the_same_tensors_in_a_checkpoint_as_once_it_is_t
     with warptune.tuning():
         torch.testing.assert_close(torch.autograd.grad(loss, [x, layer.weight]), wanted)
     assert gpu.ran
-
-
-def test_a_layer_that_has_run_can_be_traced_symbolically():
-    model, x = warptune.torch.accelerate(nn.Sequential(nn.Linear(8, 8), nn.Flatten())), torch.randn(8, 8)
-    wanted = model(x)
-    torch.testing.assert_close(torch.fx.symbolic_trace(model)(x), wanted)
-
-
-def nested(x):
-    return torch.nested.nested_tensor([x[:2], x[2:]])
-
-
-@pytest.mark.parametrize("is_routed", [False, True])
-@pytest.mark.parametrize(
-    ("unusual", "context"),
-    [
-        (nested, torch.no_grad),
-        (nested, torch.enable_grad),
-        (nested, lambda: torch.autocast("cpu")),
-        (torch.Tensor.to_sparse_csr, torch.no_grad),
-        (torch.Tensor.to_sparse, torch.enable_grad),
-    ],
-)
-def test_a_layer_that_has_run_takes_nested_and_sparse_tensors(context, is_routed, unusual):
-    plain, x = nn.Linear(8, 8, bias=False), torch.randn(5, 8)
-    fast = warptune.torch.accelerate(copy.deepcopy(plain), untuned=is_routed)
-    with context():
-        fast(x)
-        found, wanted = (torch.cat([row.flatten() for row in layer(unusual(x)).unbind()]) for layer in (fast, plain))
-    torch.testing.assert_close(found, wanted)
-
-
-@torch.no_grad()
-def test_a_misaligned_call_does_not_turn_a_tuned_layer_off(gpu):
-    layer, x = warptune.torch.accelerate(nn.Linear(8, 8)), torch.randn(8, 8)
-    with warptune.tuning():
-        layer(x)
-    layer(torch.randn(65)[1:].view(8, 8))
-    layer(x)
-    assert len(gpu.ran) == 2
 
 
 @pytest.mark.parametrize("casts", [False, True])

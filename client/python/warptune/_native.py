@@ -4,13 +4,14 @@ import ctypes
 import functools
 import json
 import os
+from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 from ._errors import FailedPreconditionError, InvalidArgumentError, error_for
 
-_ABI_VERSION = 9
+_ABI_VERSION = 10
 
 
 class ArgumentLayout(ctypes.Structure):
@@ -28,6 +29,7 @@ class ArgumentLayout(ctypes.Structure):
 Answerer = ctypes.CFUNCTYPE(c_bool, c_char_p)
 """Answers the question in a folder with a spec's Python function, and returns whether it could."""
 
+_BINDER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 _NEW_HANDLE = POINTER(c_void_p)
 _NEW_TEXT = POINTER(c_char_p)
 _NEW_JOB = _NEW_HANDLE, POINTER(c_int64)
@@ -107,6 +109,12 @@ def library() -> ctypes.CDLL:
         function = getattr(loaded, f"warptune_{name}")
         function.restype, function.argtypes = result, parameters
     return loaded
+
+
+def python_function(name: str, state: tuple[Any, ...]) -> Callable[..., Any]:
+    """One of the functions of client/library/shortcuts.cc, bound to its state."""
+    function: Callable[..., Any] = _BINDER((f"warptune_python_{name}", library()))(state)
+    return function
 
 
 def check(code: int) -> None:

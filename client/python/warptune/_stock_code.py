@@ -4,6 +4,7 @@ A kernel computes what the library's own code does, so such a layer must run the
 """
 
 import types
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -32,6 +33,11 @@ def watch_stand_in(kind: type, original: type) -> None:
     """Also notes those methods on a subclass, which a program reaches as `type(layer)`."""
     code = _CODE[original.__name__]
     code += [(kind, name, getattr(kind, name)) for owner, name, _ in code if owner is original]
+
+
+def stock_code_of(kind: str) -> Sequence[tuple[Any, str, Any]]:
+    """What `is_patched` compares."""
+    return _CODE[kind]
 
 
 def is_patched(kind: str) -> bool:

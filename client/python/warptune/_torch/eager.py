@@ -40,9 +40,8 @@ def run_eagerly(
             key = key, tensor.dtype, tensor.shape, tensor.stride(), device, address & 15
         except RuntimeError:  # It is sparse or nested.
             return run_watched(operation, tensors, scalars, out)
-        if (
-            not address and tensor._is_zerotensor()
-        ):  # Autograd makes such tensors, and the dispatcher gives them memory.
+        # Autograd makes such tensors, and the dispatcher gives them memory.
+        if not address and tensor._is_zerotensor():
             return run_watched(operation, tensors, scalars, out)
         values.append(address)
     if out is not None:

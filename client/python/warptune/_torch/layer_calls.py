@@ -13,12 +13,13 @@ from .._layers import PLAIN, in_pytorch, is_routable, is_under_autocast, layer_o
 from .._operation import KINDS, GradientRequest, Operation
 from .custom_ops import in_layout_of_output, is_in_transform, run_as_custom_op
 from .eager import run_eagerly
-from .shortcuts import MISSED, SHORTCUTS, is_in_function_mode, remember
+from .shortcuts import Probe, is_in_function_mode, remember
 
 _is_capturing = torch.cuda.is_current_stream_capturing
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 _is_grad_enabled = torch.is_grad_enabled
 _set_grad_enabled = torch._C._set_grad_enabled
+_tuning_blocks = tuning_budgets.__len__
 _cached_operation = functools.lru_cache(maxsize=1 << 12)(layer_operation)
 # An older PyTorch does not tell whether there are such hooks, so they are assumed.
 _saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
@@ -27,14 +28,10 @@ _saved_tensor_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_ho
 def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: str | None) -> Any:
     """The layer's output, or None if the call is left to PyTorch."""
     tensors = (x, weight) if bias is None else (x, weight, bias)
-    if type(x) not in PLAIN or x.is_nested:  # A shortcut's guard would abort the process on a nested tensor.
+    if type(x) not in PLAIN or x.is_nested:
         return None
     if torch.compiler.is_dynamo_compiling():
         return _run_traced(layer, kind, tensors, epilogue)
-    if shortcut := SHORTCUTS.get((id(layer), epilogue)):
-        output = shortcut.run(_conditions_of(layer, kind, tensors), tensors)
-        if output is not MISSED:
-            return output
     if any(type(tensor) not in PLAIN for tensor in tensors) or layer._warptune_when is None or is_in_function_mode():
         return None
     is_cast = _is_any_autocast_enabled() and is_under_autocast(x)
@@ -42,20 +39,26 @@ def run_layer(layer: Any, kind: str, x: Any, weight: Any, bias: Any, epilogue: s
         return None
     output, repeatable = _run_plain(layer, kind, tensors, epilogue, is_cast)
     if repeatable:
-        remember((id(layer), epilogue), kind, _conditions_of(layer, kind, tensors), tensors, repeatable)
+        remember(layer, kind, epilogue, tensors, _probes_of(kind, tensors, is_cast), repeatable)
     return output
 
 
-def _conditions_of(layer: Any, kind: str, tensors: Sequence[Any]) -> Any:
-    """What decides a call besides its tensors' layouts. It is read for every call, so it holds no more than it must."""
-    return (
-        kind,
-        layer._warptune_when,
-        len(tensors),
-        kind == "conv" and (_settings_of(layer), layer.padding_mode),
-        _is_any_autocast_enabled() and (torch.get_autocast_dtype("cuda"), torch.get_autocast_dtype("cpu")),
-        _is_grad_enabled() and (_takes_short_kernels(tensors[0]), _saved_tensor_hooks(False) is None),
-    )
+def _probes_of(kind: str, tensors: Sequence[Any], is_cast: bool) -> list[Probe]:
+    """What decides a call besides its layer and its tensors. Each is run for every call, so there are few."""
+    x = tensors[0]
+    probes: list[Probe] = [(_is_grad_enabled, ()), (_is_any_autocast_enabled, ())]
+    if is_cast:
+        probes.append((torch.get_autocast_dtype, (x.device.type,)))
+    elif x.dtype == torch.float32:
+        probes.append((math_of, (kind, x.dtype)))
+    if _needs_gradient(tensors):
+        probes += [(_tuning_blocks, ()), (_saved_tensor_hooks, (False,))]
+        probes += [(torch._C._cuda_isCurrentStreamCapturing, ())] if x.is_cuda else []
+    return probes
+
+
+def _needs_gradient(tensors: Sequence[Any]) -> bool:
+    return bool(_is_grad_enabled()) and any(tensor.requires_grad for tensor in tensors)
 
 
 def _takes_short_kernels(x: Any) -> bool:
@@ -80,7 +83,7 @@ def _run_plain(
 ) -> tuple[Any, Call | None]:
     """The output or None, and the call if a shortcut can repeat it."""
     x, when, settings = tensors[0], layer._warptune_when, _settings_of(layer) if kind == "conv" else None
-    needs_gradient = _is_grad_enabled() and (x.requires_grad or tensors[1].requires_grad or tensors[-1].requires_grad)
+    needs_gradient = _needs_gradient(tensors)
     if needs_gradient and torch.is_inference_mode_enabled():  # `enable_grad` does not bring autograd back there.
         return None, None
     if needs_gradient and when == "tuned" and not _takes_short_kernels(x):

@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.jit import is_scripting
 from torch.nn import functional
 
 from .._layers import FUSED_INTO, is_fusable, parameters_of, runs_of
 from .._stock_code import is_patched, watch_stand_in
 from .layer_calls import run_layer
+from .shortcuts import UNFUSED, repeat
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -54,7 +56,10 @@ class Linear(nn.Linear, metaclass=StandIn):
     """An accelerated `torch.nn.Linear`."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if not torch.jit.is_scripting():
+        if not is_scripting():
+            output = repeat(self, input)
+            if output is not None:
+                return output
             if is_patched("Linear"):
                 return nn.Linear.forward(self, input)
             weight, bias = parameters_of(self)
@@ -65,7 +70,10 @@ class Linear(nn.Linear, metaclass=StandIn):
 
 def forward(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
     """The method of the three convolutions. A bound method is pickled by its function's name."""
-    if not torch.jit.is_scripting():
+    if not is_scripting():
+        output = repeat(self, input)
+        if output is not None:
+            return output
         kind = self._stands_for
         if is_patched(kind.__name__) or "_conv_forward" in self.__dict__:
             return kind.forward(self, input)
@@ -104,7 +112,7 @@ class Sequential(nn.Sequential, metaclass=StandIn):
     """A `torch.nn.Sequential` in which a layer and the activation after it are one kernel."""
 
     def forward(self, input: torch.Tensor):  # TorchScript must infer what the last member returns.
-        if not torch.jit.is_scripting():
+        if not is_scripting():
             return _run_sequence(self, input)
         for member in self:
             input = member(input)
@@ -116,10 +124,12 @@ def _run_sequence(sequence: Any, input: Any) -> Any:
         return nn.Sequential.forward(sequence, input)
     for members, epilogue in runs_of(sequence):
         first, output = members[0], None
-        if epilogue is not None and isinstance(first, (Linear, Conv1d, Conv2d, Conv3d)) and is_fusable(first, input):
-            kind = "linear" if isinstance(first, nn.Linear) else "conv"
-            output = run_layer(first, kind, input, *parameters_of(first), epilogue)
-        if output is not None:
+        if epilogue is not None and isinstance(first, (Linear, Conv1d, Conv2d, Conv3d)):
+            output = repeat(first, input, epilogue)
+            if output is None and is_fusable(first, input):
+                kind = "linear" if isinstance(first, nn.Linear) else "conv"
+                output = run_layer(first, kind, input, *parameters_of(first), epilogue)
+        if output is not None and output is not UNFUSED:
             input = output
             continue
         for member in members:

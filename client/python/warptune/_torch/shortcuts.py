@@ -1,27 +1,56 @@
-"""Repeats a layer's last call, if its tensors are laid out as they were then.
+"""Repeats a layer's last call in native code, if nothing that decided it has changed.
 
-A decoding model or a small training step is limited by the host, so each check in Python slows the whole step.
-PyTorch's own guard compares the tensors' classes, types, devices, sizes, strides and dispatch keys in one native call.
+A decoding model or a small training step is limited by the host, so each check in Python slows the whole step. This
+module lists the conditions of a call, and client/library/shortcuts.cc checks them. PyTorch's own guard compares the
+tensors' classes, types, devices, sizes, strides and dispatch keys, which also tell of dispatch modes and transforms.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+import copy
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.nn import functional
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
+from .. import _native
 from .._arrays import READERS
 from .._dispatch import CALLS, Call, observers
-from .._layers import math_of
+from .._errors import FailedPreconditionError
+from .._stock_code import stock_code_of
 
-_MOST_LAYERS = 1 << 14
+_MOST_SHORTCUTS = 1 << 14
 _READER: Any = READERS[torch.Tensor]
-_is_grad_enabled = torch.is_grad_enabled
 _function_modes = torch._C._len_torch_function_stack
+_NAMES = "is_nested", "_parameters", "weight", "bias"
+_GEOMETRY = "stride", "padding", "dilation", "groups"
+_OVERRIDES = "weight", "bias", "_conv_forward"
 
-MISSED = object()
+Probe = tuple[Callable[..., Hashable], tuple[Any, ...]]
+"""A function and its arguments, which must keep giving the same result."""
+
+UNFUSED = object()
+"""What a shortcut with an epilogue gives if the layer and its activation must run apart."""
+
+
+class _Shortcut(NamedTuple):
+    run: Callable[[Any, Any], Any]
+    guard: Callable[..., bool]
+    settings: tuple[Any, ...]
+    call: Call
+    token: object  # The call's key in `CALLS`, so that the shortcut ends whenever that call does.
+
+
+# By the layer's id and the epilogue. A shortcut checks all else, so another layer may get that id.
+_OF_LAYERS: dict[tuple[int, str | None], Callable[[Any, Any], Any]] = {}
+# Layers that make the same call share a shortcut, which then stays in the CPU's caches.
+_SHARED: dict[Hashable, _Shortcut] = {}
+# A key in `CALLS`. Once that is cleared, the shortcuts have ended and must let go of their launches.
+_IS_CURRENT = object()
 
 
 def is_in_function_mode() -> bool:
@@ -29,56 +58,100 @@ def is_in_function_mode() -> bool:
     return _function_modes() > 0 and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
 
 
-class Shortcut:
-    """It is also its call's key in `CALLS`, and so ends whenever that call does.
+def repeat(layer: Any, x: Any, epilogue: str | None = None) -> Any:
+    """The layer's output, from warptune or from PyTorch as the last time. None if this is another call."""
+    if is_dynamo_compiling():
+        return None
+    shortcut = _OF_LAYERS.get((id(layer), epilogue))
+    return shortcut and shortcut(layer, x)
+
+
+def _launcher(call: Call, tensors: Sequence[Any]) -> Callable[..., Any]:
+    launch, count, device = call.launch, len(tensors), tensors[0].get_device()
+    if launch and not launch.workspace_bytes and not call.copies:
+        order = tuple(call.order([*range(count + 1)]))
+        assert len(order) == count + 1
+        state = _READER.address, call.allocate, _READER._stream_of, device, launch._run, launch._address, order
+        return _native.python_function("launch", (*state, count > 2, launch))
+
+    def run(*given: Any) -> Any:
+        addresses = [*map(_READER.address, given[:count])]
+        if (addresses[0] | addresses[1] | addresses[-1]) & 15:
+            return None
+        return call.run(given[:count], addresses, (), None, _READER, _READER._stream_of(device))
+
+    return run
+
+
+def _in_pytorch(layer: Any, kind: str, epilogue: str | None) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """The function that runs a declined call, and its arguments after the input, the weight and the bias."""
+    if epilogue:
+        return lambda *_: UNFUSED, ()
+    if kind == "conv":
+        geometry = tuple(copy.copy(getattr(layer, name)) for name in _GEOMETRY)
+        return getattr(functional, f"conv{layer.weight.dim() - 2}d"), geometry
+    return functional.linear if kind == "linear" else lambda x, weight, bias: functional.linear(x, weight.T, bias), ()
+
+
+def _settings_of(layer: Any, kind: str) -> tuple[Any, ...]:
+    """Each name, whether the layer has it, and a copy of its value, which may be a list."""
+    members = vars(layer)
+    names = "_warptune_when", *_OVERRIDES, *((*_GEOMETRY, "padding_mode") if kind == "conv" else ())
+    return tuple(each for name in names for each in (name, name in members, copy.copy(members.get(name))))
+
+
+def _has_plain_parameters(layer: Any, tensors: Sequence[Any]) -> bool:
+    """Pruning and parametrizations compute the weight anew for each call, which a shortcut would not."""
+    own, given = layer._parameters, zip(("weight", "bias"), (*tensors[1:], None), strict=False)
+    return vars(layer).keys().isdisjoint(_OVERRIDES) and all(name in own and own[name] is t for name, t in given)
+
+
+def _new_shortcut(
+    layer: Any, kind: str, epilogue: str | None, tensors: Sequence[Any], results: Sequence[Any], call: Call
+) -> _Shortcut:
+    guard = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    settings, token = _settings_of(layer, kind), object()
+    attributes = stock_code_of(layer._stands_for.__name__)
+    results = [*results, (CALLS.__contains__, (token,), True)]
+    if call.declined:
+        action, extras = _in_pytorch(layer, kind, epilogue)
+    else:
+        action, extras = _launcher(call, tensors), ()
+        attributes = [*attributes, (forward_ad, "_current_level", -1)]
+        results.append((is_in_function_mode, (), False) if _function_modes() else (_function_modes, (), 0))
+    triples = tuple(itertools.chain(*attributes)), tuple(itertools.chain(*results))
+    state = type(layer), type(tensors[0]), _NAMES, settings, *triples, len(tensors) > 2, guard, action, extras
+    return _Shortcut(_native.python_function("shortcut", state), guard, settings, call, token)
+
+
+def remember(
+    layer: Any, kind: str, epilogue: str | None, tensors: Sequence[Any], probes: Sequence[Probe], call: Call
+) -> None:
+    """Makes a call the layer's shortcut.
 
     Args:
-        kind: Of the layer's operation.
-        conditions: All else that decided the call, but for the tensors, the precision and whether gradients are on.
+        layer: An accelerated one.
+        kind: Of its operation.
+        epilogue: That of the activation which is fused into it.
         tensors: As the layer got them.
+        probes: What else decided the call.
+        call: It must be declined, or take these very tensors and need no gradient.
     """
-
-    __slots__ = "_conditions", "_device", "_grad_mode", "_is_f32", "_kind", "_matches", "_math"
-
-    def __init__(self, kind: str, conditions: Hashable, tensors: Sequence[Any]) -> None:
-        guards = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-        self._matches, self._device, self._grad_mode = guards.check, tensors[0].get_device(), _is_grad_enabled()
-        self._kind, self._conditions = kind, conditions
-        self._is_f32, self._math = tensors[0].dtype == torch.float32, math_of(kind, torch.float32)
-
-    def run(self, conditions: Hashable, tensors: Sequence[Any]) -> Any:
-        """The output, None if the call is left to PyTorch, or MISSED if it is another call."""
-        call = CALLS.get(self)
-        if (
-            call is None
-            or self._conditions != conditions
-            or not self._matches(*tensors)  # The dispatch keys also tell of autocast, dispatch modes and transforms.
-            or self._grad_mode != _is_grad_enabled()
-            or (self._is_f32 and self._math != math_of(self._kind, torch.float32))
-        ):
-            return MISSED
-        if call.declined:
-            return None
-        addresses = [*map(_READER.address, tensors)]
-        if (
-            (addresses[0] | addresses[1] | addresses[-1]) & 15
-            or is_in_function_mode()
-            or forward_ad._current_level >= 0
-        ):
-            return MISSED
-        return call.run(tensors, addresses, (), None, _READER, _READER._stream_of(self._device))
-
-
-SHORTCUTS: dict[tuple[int, str | None], Shortcut] = {}
-"""By the layer's id and the epilogue. A shortcut checks all else, so another layer may get that id."""
-
-
-def remember(key: tuple[int, str | None], kind: str, conditions: Hashable, tensors: Sequence[Any], call: Call) -> None:
-    """The call must be declined, or take these very tensors and need no gradient."""
-    if observers or any(tensor.data_ptr() & 15 for tensor in tensors):
+    if observers or any(tensor.data_ptr() & 15 for tensor in tensors) or not _has_plain_parameters(layer, tensors):
         return
-    if len(SHORTCUTS) >= _MOST_LAYERS:
-        SHORTCUTS.clear()
-    CALLS.pop(SHORTCUTS.get(key), None)
-    shortcut = SHORTCUTS[key] = Shortcut(kind, conditions, tensors)
-    CALLS[shortcut] = call
+    if _IS_CURRENT not in CALLS or max(len(_OF_LAYERS), len(_SHARED)) >= _MOST_SHORTCUTS:
+        _OF_LAYERS.clear()
+        _SHARED.clear()
+        CALLS[_IS_CURRENT] = Call("", None)
+    results = tuple((function, arguments, function(*arguments)) for function, arguments in probes)
+    flags = tuple((type(tensor), tensor.requires_grad, tensor.is_inference()) for tensor in tensors)
+    key = id(type(layer)), id(call), epilogue, results, flags, bool(_function_modes())
+    known = _SHARED.get(key)
+    if not (known and known.token in CALLS and known.guard(*tensors) and known.settings == _settings_of(layer, kind)):
+        CALLS.pop(known and known.token, None)
+        try:
+            known = _SHARED[key] = _new_shortcut(layer, kind, epilogue, tensors, results, call)
+        except FailedPreconditionError:  # The library is missing, as the call's warning has said.
+            return
+        CALLS[known.token] = call
+    _OF_LAYERS[id(layer), epilogue] = known.run

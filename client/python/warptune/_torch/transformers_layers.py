@@ -10,6 +10,7 @@ from .._layers import parameters_of
 from .._stock_code import is_patched, watch
 from .layer_calls import run_layer
 from .layers import StandIn
+from .shortcuts import repeat
 
 watch(pytorch_utils.Conv1D, (torch, "addmm"))
 
@@ -18,6 +19,8 @@ class Conv1D(pytorch_utils.Conv1D, metaclass=StandIn):
     """Its weight is (inputs, outputs)."""
 
     def forward(self, x: Any) -> Any:
+        if (output := repeat(self, x)) is not None:
+            return output
         if is_patched("Conv1D"):
             return pytorch_utils.Conv1D.forward(self, x)
         weight, bias = parameters_of(self)
