@@ -17,6 +17,7 @@ using python::owned;
 enum class Repeat : uint8_t {
   kLayerType,
   kInputType,
+  kParametersType,
   kNames,
   kSettings,
   kAttributes,
@@ -45,10 +46,23 @@ bool is_equal(PyObject* found, PyObject* wanted) {
   return found != nullptr && PyObject_RichCompareBool(found, wanted, python::kEqual) == 1;
 }
 
-/// Whether `read(a, b)` equals c for each of the triples (a, b, c), which stand end to end.
-bool all_give(PyObject* (*read)(PyObject*, PyObject*), PyObject* triples) {
+bool has_type(PyObject* object, PyObject* type) {
+  return object != nullptr && Object(PyObject_Type(object)).get() == type;
+}
+
+/// Triples stand end to end. These hold an owner, a name and the very object, since a proxy may equal what it wraps.
+bool has_attributes(PyObject* triples) {
   for (ssize_t i = 0, size = PyTuple_Size(triples); i < size; i += 3) {
-    if (!is_equal(Object(read(at(triples, i), at(triples, i + 1))).get(), at(triples, i + 2))) return false;
+    if (Object(PyObject_GetAttr(at(triples, i), at(triples, i + 1))).get() != at(triples, i + 2)) return false;
+  }
+  return true;
+}
+
+/// The triples hold a function, its arguments and its result.
+bool has_results(PyObject* triples) {
+  for (ssize_t i = 0, size = PyTuple_Size(triples); i < size; i += 3) {
+    const Object found(PyObject_CallObject(at(triples, i), at(triples, i + 1)));
+    if (!is_equal(found.get(), at(triples, i + 2))) return false;
   }
   return true;
 }
@@ -66,8 +80,7 @@ bool has_settings(PyObject* members, PyObject* settings) {
 PyObject* repeat(PyObject* state, PyObject* const* arguments, ssize_t count) {
   if (count != 2) return none_or_error();
   PyObject *const layer = arguments[0], *const input = arguments[1], *const names = at(state, Repeat::kNames);
-  if (Object(PyObject_Type(layer)).get() != at(state, Repeat::kLayerType) ||
-      Object(PyObject_Type(input)).get() != at(state, Repeat::kInputType)) {
+  if (!has_type(layer, at(state, Repeat::kLayerType)) || !has_type(input, at(state, Repeat::kInputType))) {
     return none_or_error();
   }
   // PyTorch's guard would abort the process on a nested tensor.
@@ -76,13 +89,12 @@ PyObject* repeat(PyObject* state, PyObject* const* arguments, ssize_t count) {
 
   const Object members(PyObject_GenericGetDict(layer, nullptr));
   if (members == nullptr || !has_settings(members.get(), at(state, Repeat::kSettings)) ||
-      !all_give(PyObject_GetAttr, at(state, Repeat::kAttributes)) ||
-      !all_give(PyObject_CallObject, at(state, Repeat::kResults))) {
+      !has_attributes(at(state, Repeat::kAttributes)) || !has_results(at(state, Repeat::kResults))) {
     return none_or_error();
   }
 
   PyObject* const parameters = PyDict_GetItem(members.get(), at(names, Name::kParameters));
-  if (parameters == nullptr) return none_or_error();
+  if (!has_type(parameters, at(state, Repeat::kParametersType))) return none_or_error();
   const Object weight = owned(PyDict_GetItem(parameters, at(names, Name::kWeight)));
   const Object bias = owned(PyDict_GetItem(parameters, at(names, Name::kBias)));
   const bool has_bias = is_true(at(state, Repeat::kHasBias));

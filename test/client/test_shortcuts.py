@@ -324,3 +324,73 @@ def test_a_layer_runs_without_the_native_library(monkeypatch):
     monkeypatch.setattr(_native, "python_function", lambda *_: library())
     for _ in range(2):
         torch.testing.assert_close(fast(x), plain(x))
+
+
+class Proxy:
+    """Like wrapt's, it equals the function that it wraps."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __eq__(self, other):
+        return other is self.function
+
+    __hash__ = None
+
+    def __call__(self, *arguments):
+        return 2 * self.function(*arguments)
+
+
+@pytest.mark.parametrize("untuned", [False, True])
+@torch.no_grad()
+def test_a_proxy_of_a_function_ends_a_shortcut(monkeypatch, untuned):
+    fast, x = accelerated(nn.Linear(8, 8), untuned=untuned), torch.randn(4, 8)
+    before = fast(x)
+    monkeypatch.setattr(nn.functional, "linear", Proxy(nn.functional.linear))
+    torch.testing.assert_close(fast(x), 2 * before)
+
+
+@pytest.mark.parametrize("untuned", [False, True])
+@torch.no_grad()
+def test_a_subclass_that_a_layer_is_given_later_keeps_its_convolution(untuned):
+    fast, x = accelerated(nn.Conv2d(4, 4, 3), untuned=untuned), torch.randn(2, 4, 8, 8)
+    fast.__class__ = kind = type("Doubling", (type(fast),), {})
+    before = fast(x)
+    kind._conv_forward = lambda *given: 2 * nn.Conv2d._conv_forward(*given)
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), 2 * before)
+
+
+@torch.no_grad()
+def test_a_dictionary_that_computes_the_parameters_is_asked():
+    class Doubling(dict):
+        def __getitem__(self, name):
+            return 2 * super().__getitem__(name)
+
+    fast, x = accelerated(nn.Linear(8, 8)), torch.randn(4, 8)
+    before = fast(x)
+    fast._parameters = Doubling(fast._parameters)
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), 2 * before)
+
+
+@torch.no_grad()
+def test_layers_that_make_one_call_in_other_ways_keep_a_shortcut_each():
+    layers, x = [accelerated(nn.Conv2d(4, 4, 3)) for _ in range(3)], torch.randn(2, 4, 8, 8)
+    layers[1].stride = [1, 1]
+
+    def run():
+        layers[0](x), layers[1](x)
+        with torch.inference_mode():
+            layers[2](x)
+
+    run()
+    assert "run_layer" not in our_frames(run)
+
+
+def test_gpt2s_layer_calls_what_it_would_in_pytorch(monkeypatch):
+    plain, x = pytest.importorskip("transformers.pytorch_utils").Conv1D(4, 8), torch.randn(2, 3, 8)
+    fast = accelerated(plain, untuned=False)
+    monkeypatch.setattr(nn.functional, "linear", None)
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), plain(x))

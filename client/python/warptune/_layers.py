@@ -126,6 +126,11 @@ def runs_of(sequence: Any) -> Iterator[tuple[Sequence[Any], str | None]]:
         start = end
 
 
+def linear_of_gpt2(x: Any, weight: Any, bias: Any) -> Any:
+    """Calls what transformers' `Conv1D` calls, for the sake of function modes."""
+    return torch.addmm(bias, x.reshape(-1, x.size(-1)), weight).view(*x.shape[:-1], weight.size(1))
+
+
 def in_pytorch(operation: Operation, tensors: Sequence[Any]) -> Any:
     """Runs a layer's operation, or one of its backward pass, on PyTorch's kernels."""
     if operation.kind == "matmul":

@@ -75,7 +75,8 @@ def forward(self: nn.Module, input: torch.Tensor) -> torch.Tensor:
         if output is not None:
             return output
         kind = self._stands_for
-        if is_patched(kind.__name__) or "_conv_forward" in self.__dict__:
+        has_its_own = "_conv_forward" in self.__dict__ or type(self)._conv_forward is not kind._conv_forward
+        if has_its_own or is_patched(kind.__name__):
             return kind.forward(self, input)
         weight, bias = parameters_of(self)
         output = run_layer(self, "conv", input, weight, bias, None)

@@ -7,6 +7,7 @@ tensors' classes, types, devices, sizes, strides and dispatch keys, which also t
 
 import copy
 import itertools
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from .. import _native
 from .._arrays import READERS
 from .._dispatch import CALLS, Call, observers
 from .._errors import FailedPreconditionError
+from .._layers import linear_of_gpt2
 from .._stock_code import stock_code_of
 
 _MOST_SHORTCUTS = 1 << 14
@@ -40,7 +42,6 @@ UNFUSED = object()
 class _Shortcut(NamedTuple):
     run: Callable[[Any, Any], Any]
     guard: Callable[..., bool]
-    settings: tuple[Any, ...]
     call: Call
     token: object  # The call's key in `CALLS`, so that the shortcut ends whenever that call does.
 
@@ -90,7 +91,7 @@ def _in_pytorch(layer: Any, kind: str, epilogue: str | None) -> tuple[Callable[.
     if kind == "conv":
         geometry = tuple(copy.copy(getattr(layer, name)) for name in _GEOMETRY)
         return getattr(functional, f"conv{layer.weight.dim() - 2}d"), geometry
-    return functional.linear if kind == "linear" else lambda x, weight, bias: functional.linear(x, weight.T, bias), ()
+    return functional.linear if kind == "linear" else linear_of_gpt2, ()
 
 
 def _settings_of(layer: Any, kind: str) -> tuple[Any, ...]:
@@ -103,7 +104,9 @@ def _settings_of(layer: Any, kind: str) -> tuple[Any, ...]:
 def _has_plain_parameters(layer: Any, tensors: Sequence[Any]) -> bool:
     """Pruning and parametrizations compute the weight anew for each call, which a shortcut would not."""
     own, given = layer._parameters, zip(("weight", "bias"), (*tensors[1:], None), strict=False)
-    return vars(layer).keys().isdisjoint(_OVERRIDES) and all(name in own and own[name] is t for name, t in given)
+    if type(own) not in (dict, OrderedDict) or not vars(layer).keys().isdisjoint(_OVERRIDES):
+        return False
+    return all(name in own and own[name] is tensor for name, tensor in given)
 
 
 def _new_shortcut(
@@ -111,17 +114,20 @@ def _new_shortcut(
 ) -> _Shortcut:
     guard = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
     settings, token = _settings_of(layer, kind), object()
-    attributes = stock_code_of(layer._stands_for.__name__)
+    attributes = [*stock_code_of(layer._stands_for.__name__)]
+    if kind == "conv":  # The layer may have been given a subclass.
+        attributes.append((type(layer), "_conv_forward", layer._stands_for._conv_forward))
     results = [*results, (CALLS.__contains__, (token,), True)]
     if call.declined:
         action, extras = _in_pytorch(layer, kind, epilogue)
     else:
         action, extras = _launcher(call, tensors), ()
-        attributes = [*attributes, (forward_ad, "_current_level", -1)]
+        attributes.append((forward_ad, "_current_level", -1))
         results.append((is_in_function_mode, (), False) if _function_modes() else (_function_modes, (), 0))
     triples = tuple(itertools.chain(*attributes)), tuple(itertools.chain(*results))
-    state = type(layer), type(tensors[0]), _NAMES, settings, *triples, len(tensors) > 2, guard, action, extras
-    return _Shortcut(_native.python_function("shortcut", state), guard, settings, call, token)
+    types = type(layer), type(tensors[0]), type(layer._parameters)
+    state = *types, _NAMES, settings, *triples, len(tensors) > 2, guard, action, extras
+    return _Shortcut(_native.python_function("shortcut", state), guard, call, token)
 
 
 def remember(
@@ -145,9 +151,10 @@ def remember(
         CALLS[_IS_CURRENT] = Call("", None)
     results = tuple((function, arguments, function(*arguments)) for function, arguments in probes)
     flags = tuple((type(tensor), tensor.requires_grad, tensor.is_inference()) for tensor in tensors)
-    key = id(type(layer)), id(call), epilogue, results, flags, bool(_function_modes())
+    modes = bool(_function_modes()), torch.is_inference_mode_enabled()
+    key = id(type(layer)), id(call), epilogue, repr(_settings_of(layer, kind)), results, flags, modes
     known = _SHARED.get(key)
-    if not (known and known.token in CALLS and known.guard(*tensors) and known.settings == _settings_of(layer, kind)):
+    if not (known and known.token in CALLS and known.guard(*tensors)):
         CALLS.pop(known and known.token, None)
         try:
             known = _SHARED[key] = _new_shortcut(layer, kind, epilogue, tensors, results, call)

@@ -3,10 +3,9 @@
 from typing import Any
 
 import torch
-from torch.nn import functional
 from transformers import pytorch_utils
 
-from .._layers import parameters_of
+from .._layers import linear_of_gpt2, parameters_of
 from .._stock_code import is_patched, watch
 from .layer_calls import run_layer
 from .layers import StandIn
@@ -25,4 +24,4 @@ class Conv1D(pytorch_utils.Conv1D, metaclass=StandIn):
             return pytorch_utils.Conv1D.forward(self, x)
         weight, bias = parameters_of(self)
         output = run_layer(self, "matmul", x, weight, bias, None)
-        return functional.linear(x, weight.T, bias) if output is None else output
+        return linear_of_gpt2(x, weight, bias) if output is None else output
